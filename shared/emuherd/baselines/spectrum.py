@@ -1,0 +1,104 @@
+"""A linear matter spectrum in closed form, good to a few percent, normalised to sigma8.
+
+The transfer function is the smooth one of Eisenstein and Hu (1998, equations 28 to 31) with one
+damped wiggle. Its constants were fitted (see docs/method.md).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from emuherd.arrays import Array, Values
+from emuherd.baselines.growth import WAVENUMBERS, Growth, GrowthSolver
+from emuherd.cosmology import HUBBLE_DISTANCE, PHOTONS, Densities, Epochs, drag_redshift, top_hat
+from emuherd.interpolation import Interpolator
+
+#: The dark-energy fraction at these scale factors is an input of the regression, over these sizes.
+_FEATURE_A = np.array([2e-4, 1e-3, 0.02, 0.1, 0.3, 1.0])
+_FEATURE_SIZE = np.array([0.015, 0.03, 0.05, 0.08, 0.13, 0.1])
+
+# CAMB sums sigma8 by the trapezoid rule on its own grid, which coarsens fivefold at k r_drag = 65.
+# That moves P(k) by 0.1% up or down with h. The same sum here gives that error as a feature.
+_STEP = 0.0445
+_INDEX = np.arange(-100, 36)
+_SIGMA8_PHASES = 64.67 * np.exp(_STEP * _INDEX)
+_COARSE_WEIGHTS = np.select([_INDEX < 0, _INDEX == 0, _INDEX % 5 == 0], [1.0, 3.0, 5.0])
+_ALIASING_SIZE = 7e-4
+_TYPICAL_HORIZON = 147.0
+_TYPICAL_DRAG_A = 1 / 1061
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    log_shape: Array  # ln P at each k, before growth, in Mpc^3.
+    growth: Growth
+    log_amplitude: Any  # ln As, up to a constant.
+    sound_horizon: Any  # Mpc
+    features: Array
+
+
+class SpectrumModel:
+    def __init__(self, k: Array, z: Array) -> None:
+        self.solver = GrowthSolver(np.append(z, 0))  # The last row is for sigma8.
+        interpolator = Interpolator(np.log(WAVENUMBERS))
+        self._to_k = 2 * interpolator.matrix(np.log(k))
+        self._to_sigma8 = 2 * interpolator.matrix(np.log(_SIGMA8_PHASES / _TYPICAL_HORIZON))
+        self._k = k
+        # The sound horizon is an integral up to a typical drag epoch, and a short step from there.
+        nodes, weights = leggauss(8)
+        before_drag = _TYPICAL_DRAG_A * np.append((nodes + 1) / 2, 1)
+        self._weights = weights / 2 * _TYPICAL_DRAG_A
+        self._epochs = Epochs(np.concatenate([before_drag, _FEATURE_A]))
+
+    def __call__(self, point: Values) -> Spectrum:
+        density = Densities(point, self._epochs)
+        a = self._epochs.a
+        slowness = ((3 + 2.25 / PHOTONS * point["omega_b"] * a) * a * density.total) ** -0.5
+        last_step = 1 / (1 + drag_redshift(point)) - _TYPICAL_DRAG_A
+        horizon = HUBBLE_DISTANCE * (self._weights @ slowness[:8] + last_step * slowness[8]).item()
+
+        growth = self.solver.growth(point)
+        sigma8_k = _SIGMA8_PHASES / horizon
+        early = density.dark_energy[10].item() / density.cold
+        shape = _log_shape(np.concatenate([self._k, sigma8_k]), point, horizon, early)
+        today = shape[len(self._k) :] + self._to_sigma8 @ growth.log_total[-1]
+        terms = np.exp(today) * sigma8_k**3 * top_hat(sigma8_k * (8 / point["h"])) ** 2
+        total = terms.sum()
+        amplitude = np.log(point["sigma8"] ** 2 * 2 * np.pi**2 / _STEP / total)
+        features = np.concatenate(
+            [
+                (density.dark_energy / density.total)[9:] / _FEATURE_SIZE,
+                [
+                    np.log(point["omega_nu"] + 1e-3) / 2.5,
+                    (terms @ _COARSE_WEIGHTS / total - 1) / _ALIASING_SIZE,
+                ],
+            ]
+        )
+        return Spectrum(shape[: len(self._k)] + amplitude, growth, amplitude, horizon, features)
+
+    def log_power(self, spectrum: Spectrum, *, total: bool) -> Array:
+        """ln P with the shape (k, z), of all matter or of cold matter and baryons."""
+        growth = spectrum.growth.log_total if total else spectrum.growth.log_cold
+        return self._to_k @ growth[:-1].T + spectrum.log_shape[:, None]
+
+
+def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> Array:
+    """ln of k^ns T(k)^2. `early` is dark energy over cold matter at a = 0.001."""
+    cold = point["omega_m"] - point["omega_nu"]
+    baryons = point["omega_b"] / cold / (1 + 0.338 * early)
+    log_cold = np.log(cold).item()
+    drop = 0.848 * baryons * (0.328 * (6.066 + log_cold) - 0.38 * (3.105 + log_cold) * baryons)
+    phase = k * horizon
+    squared = phase * phase
+    q = k / ((cold * (1 - drop) / 1.0188) + (cold * drop * 266) / (271 + squared * squared))
+    logarithm = np.log(2 * np.e + 1.8 * q)
+    transfer = logarithm / (logarithm + (14.2 + 11.696 / (0.016 + q)) * q * q)
+
+    log_k = np.log(k)
+    silk = 0.1228 * (point["omega_b"] / 0.022) ** 0.651 * (cold / 0.14) ** 0.492
+    damping = np.exp(np.exp(1.622 * log_k) * -((silk * (1 + 1.016 * early)) ** -1.622))
+    height = 0.581 * baryons * (cold / 0.14) ** -1.365
+    wiggle = np.sin(0.9636 * phase + 1.137) * damping * height / (1 + 5.89 / (squared * phase))
+    return point["ns"] * (log_k - np.log(0.05)) + 2 * np.log(transfer) + wiggle

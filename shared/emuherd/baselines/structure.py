@@ -1,0 +1,71 @@
+"""Baselines for what follows from the linear matter spectrum."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from emuherd.arrays import Array, Values
+from emuherd.baselines.growth import WAVENUMBERS
+from emuherd.baselines.spectrum import SpectrumModel
+from emuherd.halos import log_mass_function
+
+_Baseline = Callable[[Values], tuple[Array, Array]]
+_NO_AXIS = np.zeros(0)
+#: How much of sigma8 comes from each of the growth's wavenumbers, roughly.
+_SIGMA8_SHARES = np.exp(-((np.log(WAVENUMBERS / 0.1) / 0.6) ** 2) / 2)
+_SIGMA8_SHARES /= _SIGMA8_SHARES.sum()
+
+
+def linear_power(k: Array, z: Array, *, total: bool) -> _Baseline:
+    model = SpectrumModel(k, z)
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        spectrum = model(point)
+        return model.log_power(spectrum, total=total), spectrum.features
+
+    return baseline
+
+
+def mass_function(mass: Array, z: Array) -> _Baseline:
+    k = np.geomspace(2e-3, 15, 240)
+    cold_power = linear_power(k, z, total=False)
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        log_power, features = cold_power(point)
+        cold = point["omega_m"] - point["omega_nu"]
+        return log_mass_function(mass, z, k, np.exp(log_power), cold), features
+
+    return baseline
+
+
+def fsigma8(z: Array) -> _Baseline:
+    model = SpectrumModel(_NO_AXIS, z)
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        spectrum = model(point)
+        # CAMB takes the velocities of cold matter and baryons, and sigma8 is that of all matter.
+        growth = spectrum.growth.log_cold[:-1] - spectrum.growth.log_total[-1]
+        rate = model.solver.growth_rate(point)[:-1] * point["sigma8"]
+        return (np.log(rate) + growth) @ _SIGMA8_SHARES, spectrum.features
+
+    return baseline
+
+
+def primordial_amplitude() -> _Baseline:
+    model = SpectrumModel(_NO_AXIS, _NO_AXIS)
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        spectrum = model(point)
+        return np.asarray(spectrum.log_amplitude), spectrum.features
+
+    return baseline
+
+
+def sound_horizon() -> _Baseline:
+    model = SpectrumModel(_NO_AXIS, _NO_AXIS)
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        spectrum = model(point)
+        return np.asarray(np.log(spectrum.sound_horizon)), spectrum.features[:2]
+
+    return baseline

@@ -1,0 +1,67 @@
+"""How both command-line programs speak: data on standard output, the rest on standard error."""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from emuherd.errors import EmuherdError
+
+_INTERRUPTED = 130
+
+
+def printable(text: str) -> str:
+    """Others' text must not reach a terminal as control codes."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def say(message: object) -> None:
+    print(printable(str(message)), file=sys.stderr, flush=True)
+
+
+def show(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The first `left` columns are words, and the rest numbers. No cell is ever cut short."""
+    table = Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(Text(name), justify="left" if index < left else "right")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=400, highlight=False).print(table)
+
+
+def run_program(app: typer.Typer) -> None:
+    """A user's mistake gives one sentence and a non-zero exit status, never a traceback."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except EmuherdError as error:
+        say(error)
+        sys.exit(1)
+    except OSError as error:
+        where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str) else ""
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        way_out = "; free some space and give the same command again" if full else ""
+        say(f"{error.strerror or error}{where}{way_out}.")
+        sys.exit(1)
+
+
+def new_program(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )

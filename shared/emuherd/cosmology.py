@@ -1,0 +1,68 @@
+"""The expansion of a flat universe with massive neutrinos and w0-wa dark energy.
+
+Plain NumPy that also takes complex parameters, so that derivatives come from a complex step.
+Densities are physical and comoving: Omega(a) h(a)^2 a^3, which is constant for cold matter.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array, Values
+
+PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
+
+HUBBLE_DISTANCE = 2997.92458  # c / (100 km/s/Mpc), in Mpc.
+CRITICAL_DENSITY = 2.77536627e11  # For h = 1, in solar masses / Mpc^3.
+PHOTONS = 2.4728e-5  # Omega h^2 at T = 2.7255 K.
+MASSLESS_NEUTRINOS = PHOTONS * 3.044 * 7 / 8 * (4 / 11) ** (4 / 3)
+
+#: Joins the relativistic and cold limits of the neutrinos' density (Komatsu et al. 2011, eq. 26).
+_JOIN = 1.83
+
+
+class Epochs:
+    """Scale factors, with the functions of them that no cosmology changes."""
+
+    def __init__(self, a: Array) -> None:
+        self.a = a
+        self.photons = PHOTONS / a
+        self.massless = MASSLESS_NEUTRINOS / a
+        self.massless_joined = self.massless**_JOIN
+        self.w0_exponent = -3 * np.log(a)
+        self.wa_exponent = self.w0_exponent + 3 * (a - 1)
+
+
+class Densities:
+    """Each component's density at some epochs."""
+
+    def __init__(self, point: Values, epochs: Epochs) -> None:
+        self.cold = point["omega_m"] - point["omega_nu"]
+        mass_joined = point["omega_nu"] ** _JOIN
+        joined = epochs.massless_joined + mass_joined
+        self.neutrinos: Array = joined ** (1 / _JOIN)
+        #: 3 p / rho of the neutrinos: 1 while relativistic, 0 once cold.
+        self.relativistic: Array = epochs.massless_joined / joined
+        neutrinos_today = (MASSLESS_NEUTRINOS**_JOIN + mass_joined) ** (1 / _JOIN)
+        today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
+        self.dark_energy: Array = today * np.exp(
+            point["w0"] * epochs.w0_exponent + point["wa"] * epochs.wa_exponent
+        )
+        self.clustering: Array = self.neutrinos + epochs.photons + self.cold
+        self.total: Array = self.clustering + self.dark_energy
+
+
+def hubble_rate(point: Values, epochs: Epochs) -> Array:
+    """H in km/s/Mpc."""
+    return 100 * np.sqrt(Densities(point, epochs).total / epochs.a**3)
+
+
+def top_hat(x: Array) -> Array:
+    """The Fourier transform of a sphere, at x = k R."""
+    return 3 * (np.sin(x) - x * np.cos(x)) / (x * x * x)
+
+
+def drag_redshift(point: Values) -> Any:
+    """When photons let go of baryons; a power law fitted to CAMB."""
+    cold = point["omega_m"] - point["omega_nu"]
+    return 1060 * (point["omega_b"] / 0.02237) ** 0.0475 * (cold / 0.142) ** 0.009

@@ -1,0 +1,25 @@
+"""Scrambled Sobol points: any sizes in any number of dimensions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import qmc
+
+from emuherd.arrays import Array
+from emuherd.designs.cube import Allowed, allowed_fraction, anywhere, check_sizes
+
+MOST_POINTS = 200_000
+
+
+def sobol_tiers(
+    sizes: Sequence[int], dimensions: int, seed: int, allowed: Allowed = anywhere
+) -> list[Array]:
+    """Cut the allowed points of one sequence into tiers, so a later tier moves no earlier one."""
+    check_sizes(sizes, MOST_POINTS)
+    allowed_fraction(dimensions, allowed)
+    sequence = qmc.Sobol(dimensions, rng=seed)
+    blocks: list[Array] = []
+    while sum(map(len, blocks)) < sizes[-1]:
+        block = sequence.random(4096)
+        blocks.append(block[allowed(block)])
+    return np.split(np.concatenate(blocks), sizes)[:-1]

@@ -1,0 +1,50 @@
+"""Errors that a user can act on. Each message is one sentence: the cause and the way out."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+
+class EmuherdError(Exception):
+    """Something that the user can put right. Commands show it without a traceback."""
+
+
+class InputError(EmuherdError, ValueError):
+    """A file, table or argument that cannot be used."""
+
+
+class ParameterError(InputError):
+    """A parameter that is unknown, missing, not finite or outside the trained region."""
+
+
+class AxisError(InputError):
+    """An axis that is unknown, or a value outside its range."""
+
+
+class EmulatorFileError(InputError):
+    """A file that is not a whole emulator in a format that this version reads."""
+
+
+class UnknownObservableError(InputError, KeyError):
+    """An observable that the emulator does not hold."""
+
+    __str__ = Exception.__str__  # KeyError would put the sentence in quotes.
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """End a sentence about an unknown name with the nearest known one, or with all of them."""
+    names = list(known)
+    nearest = get_close_matches(name[:64].lower(), names, n=1, cutoff=0.7)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}."
+
+
+def first_problem(error: ValidationError, *within: str) -> str:
+    """A clause that says which key broke a schema, and how."""
+    problem = error.errors()[0]
+    key = ".".join([*within, *(str(part) for part in problem["loc"])])
+    if problem["type"] == "missing":
+        return f"'{key}' is missing; add it."
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    message = message[0].lower() + message[1:] + ("" if message.endswith("?") else ".")
+    return f"in '{key}', {message}" if key else message

@@ -1,0 +1,81 @@
+"""Read an observable's stored grid at the axis values that a user asks for."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.errors import AxisError
+from emuherd.interpolation import Interpolator
+from emuherd.observables import Axis
+
+#: An end that went through exp and log may land this far outside, relative to its size.
+_EDGE = 1e-12
+#: Samplers ask for the same axis values again and again. Longer requests aren't kept.
+_LONGEST_KEPT = 4096
+
+
+class Grid:
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._readers = {axis.name: _AxisReader(axis) for axis in axes}
+
+    def read(self, values: Array, requested: Mapping[str, Any]) -> Array:
+        """Interpolate the trailing axes of `values`. A scalar request drops its axis."""
+        for name in requested:
+            if name not in self._readers:
+                known = ", ".join(self._readers) or "none"
+                raise AxisError(f"'{name}' is not an axis of this observable; its axes: {known}.")
+        behind = 0  # Axes after the one in hand, as they stand.
+        for name, reader in reversed(self._readers.items()):
+            if requested.get(name) is None:
+                behind += 1
+                continue
+            stencils, weights = reader.weights(requested[name])
+            if behind:
+                place = values.ndim - 1 - behind
+                around = values.take(stencils, axis=place)
+                weights = weights.reshape(weights.shape + (1,) * behind)
+                values = (around * weights).sum(axis=-1 - behind)
+            else:
+                values = np.vecdot(weights, values.take(stencils, axis=-1))
+            behind += stencils.ndim - 1
+        return values
+
+
+class _AxisReader:
+    def __init__(self, axis: Axis) -> None:
+        self._axis = axis
+        self._interpolator = Interpolator(axis.position(axis.values))
+
+    def weights(self, requested: Any) -> tuple[Array, Array]:
+        try:
+            values = np.asarray(requested, dtype=float)
+        except (TypeError, ValueError):
+            raise AxisError(f"{self._axis.name} must be a number or an array of numbers.") from None
+        if values.size > _LONGEST_KEPT:
+            return self._weights(values)
+        return _kept_weights(self, values.tobytes(), values.shape)
+
+    def _weights(self, values: Array) -> tuple[Array, Array]:
+        axis = self._axis
+        low, high = axis.nodes[0], axis.nodes[-1]
+        flat = values.ravel()
+        inside = (flat >= low - _EDGE * abs(low)) & (flat <= high + _EDGE * abs(high))
+        if not inside.all():
+            raise AxisError(
+                f"{axis.name} = {flat[~inside][0]:.10g} is outside its range, "
+                f"{low:.10g} to {high:.10g} {axis.unit}".rstrip()
+                + "."
+            )
+        stencils, weights = self._interpolator.weights(axis.position(flat))
+        shape = (*values.shape, stencils.shape[1])
+        return stencils.reshape(shape), weights.reshape(shape)
+
+
+@lru_cache(maxsize=32)
+def _kept_weights(
+    reader: _AxisReader, values: bytes, shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    return reader._weights(np.frombuffer(values).reshape(shape))

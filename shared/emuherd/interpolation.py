@@ -1,0 +1,41 @@
+"""Local polynomial interpolation along one axis.
+
+SciPy's splines are not used here: importing them doubles the memory of a loaded emulator, and
+building one takes longer than a whole prediction.
+"""
+
+import numpy as np
+
+from emuherd.arrays import Array
+
+STENCIL = 6
+
+
+class Interpolator:
+    """Lagrange's polynomial through the six nodes around each interval."""
+
+    def __init__(self, nodes: Array) -> None:
+        width = min(STENCIL, len(nodes))
+        first = np.clip(np.arange(len(nodes)) - (width - 1) // 2, 0, len(nodes) - width)
+        self._nodes = nodes
+        self._steps = np.append(np.diff(nodes), nodes[-1] - nodes[-2])
+        self._stencils = first[:, None] + np.arange(width)
+        local = (nodes[self._stencils] - nodes[:, None]) / self._steps[:, None]
+        self._powers = np.arange(width)
+        self._coefficients = np.linalg.inv(local[..., None] ** self._powers)
+        self._coefficients[:, 0] = local == 0  # Exact at the nodes, where a value may be zero.
+
+    def weights(self, positions: Array) -> tuple[Array, Array]:
+        """For each position inside the nodes: which nodes count, and how much."""
+        interval = self._nodes[1:].searchsorted(positions, side="right")
+        local = (positions - self._nodes[interval]) / self._steps[interval]
+        powers = np.vander(local, len(self._powers), increasing=True)
+        weights = np.einsum("mp,mpn->mn", powers, self._coefficients.take(interval, axis=0))
+        return self._stencils.take(interval, axis=0), weights
+
+    def matrix(self, positions: Array) -> Array:
+        """The same as a dense matrix. Beyond the nodes, the end values go on."""
+        stencils, weights = self.weights(np.clip(positions, self._nodes[0], self._nodes[-1]))
+        matrix = np.zeros((len(positions), len(self._nodes)))
+        np.put_along_axis(matrix, stencils, weights, axis=1)
+        return matrix

@@ -1,0 +1,38 @@
+"""The grids that results are stored on, fine enough to interpolate to a part in 10^4 or better."""
+
+import math
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.observables import Axis
+
+_FEWEST = 6
+
+
+def wavenumbers(low: float, high: float) -> Axis:
+    """Steps of 10% in k, narrowing to 0.004/Mpc where the baryon wiggles are."""
+    k = np.geomspace(low, high, 4000)
+    density = 10 + 230 * k / (1 + (k / 0.5) ** 6)
+    count = np.append(0, np.cumsum((density[1:] + density[:-1]) / 2 * np.diff(np.log(k))))
+    nodes = np.exp(np.interp(_even(0, count[-1], step=1), count, np.log(k)))
+    return Axis(name="k", unit="1/Mpc", scale="log", nodes=_rounded(nodes, low, high))
+
+
+def redshifts(low: float, high: float) -> Axis:
+    nodes = np.expm1(_even(np.log1p(low), np.log1p(high), step=0.075))
+    return Axis(name="z", unit="", scale="log1p", nodes=_rounded(nodes, low, high))
+
+
+def masses(low: float, high: float) -> Axis:
+    nodes = np.exp(_even(np.log(low), np.log(high), step=0.2))
+    return Axis(name="mass", unit="Msun", scale="log", nodes=_rounded(nodes, low, high))
+
+
+def _even(start: float, stop: float, step: float) -> Array:
+    return np.linspace(start, stop, max(_FEWEST, math.ceil((stop - start) / step) + 1))
+
+
+def _rounded(nodes: Array, low: float, high: float) -> tuple[float, ...]:
+    """Short decimals are the same on every machine, and print cleanly."""
+    return (low, *(float(f"{node:.6g}") for node in nodes[1:-1]), high)

@@ -1,0 +1,56 @@
+"""A job: a kind with its settings and the jobs that feed it. It fixes what a result means."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from emuherd.constraints import Constraint
+from emuherd.errors import InputError
+from emuherd.jobs.kind import JobKind, Output, find_kind
+from emuherd.schema import Name, Record
+
+
+class Job(Record):
+    kind: Name
+    revision: int
+    settings: dict[Name, JsonValue]
+    needs: Annotated[tuple["Job", ...], Field(max_length=32)] = ()
+
+    @cached_property
+    def spec(self) -> JobKind:
+        kind = find_kind(self.kind)
+        if kind.revision != self.revision:
+            raise InputError(
+                f"The campaign uses revision {self.revision} of the job kind '{self.kind}', and "
+                f"this emuherd has revision {kind.revision}; install the campaign's version."
+            )
+        return kind.model_validate(self.settings)
+
+    @cached_property
+    def inputs(self) -> dict[str, Output]:
+        offered = {name: each for job in self.needs for name, each in job.outputs.items()}
+        for name in self.spec.reads:
+            if name not in offered:
+                raise InputError(
+                    f"The job kind '{self.kind}' reads {name}; list a job that gives it in 'needs'."
+                )
+        return {name: offered[name] for name in self.spec.reads}
+
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        return {each.name: each for each in self.spec.outputs(self.inputs)}
+
+    @cached_property
+    def constraints(self) -> dict[str, str]:
+        """Its kind's, and those of all that it stands on."""
+        inherited = {label: text for job in self.needs for label, text in job.constraints.items()}
+        return inherited | dict(self.spec.constraints)
+
+    def forbids(self, point: Mapping[str, float]) -> str | None:
+        """Why physics forbids the point, if it does."""
+        for label, text in self.constraints.items():
+            if not Constraint.parse(text).holds(point):
+                return f"physics forbids it ({label.replace('_', ' ')}: {text})"
+        return None

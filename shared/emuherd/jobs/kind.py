@@ -1,0 +1,67 @@
+"""The interface of a job kind, and how installed kinds are found."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from emuherd.errors import InputError, suggest
+from emuherd.observables import Observable
+from emuherd.schema import Record
+
+
+class Output(Observable):
+    """One array of a job's result."""
+
+    #: Replicas agree if no value differs by more than this fraction.
+    tolerance: float
+    #: The baseline that an observable made from it has, unless the campaign names another.
+    baseline: str = "none"
+
+
+class JobKind(Record):
+    """A subclass is a kind of job, and its fields are that kind's settings.
+
+    Settings come from a coordinator that the volunteer need not trust, so each must be a bounded
+    number or a closed choice: never a path, a command or a name to import.
+    """
+
+    #: Rises whenever the numbers that the job gives change.
+    revision: ClassVar[int]
+    #: The point's parameters that it takes.
+    parameters: ClassVar[tuple[str, ...]]
+    #: Outputs of other jobs at the same point that it takes.
+    reads: ClassVar[tuple[str, ...]] = ()
+    #: Distributions whose version can move its numbers. A campaign pins them.
+    packages: ClassVar[tuple[str, ...]] = ()
+    #: Physics forbids a point that breaks one of these.
+    constraints: ClassVar[Mapping[str, str]] = {}
+
+    @abstractmethod
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]: ...
+
+    @abstractmethod
+    def cost(self) -> float:
+        """Seconds on one core of a recent desktop. Credit is counted in these."""
+
+    @abstractmethod
+    def memory(self) -> int:
+        """The most that the job's process needs, in MB."""
+
+    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
+        """Entries for an emulator's provenance, given the campaign's fixed parameters."""
+        return {}
+
+
+def installed_kinds() -> list[str]:
+    return sorted(entry_points(group="emuherd.job_kinds").names)
+
+
+@cache
+def find_kind(name: str) -> type[JobKind]:
+    for entry in entry_points(group="emuherd.job_kinds", name=name):
+        return entry.load()
+    raise InputError(f"No job kind '{name}' is installed; {suggest(name, installed_kinds())}")

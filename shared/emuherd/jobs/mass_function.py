@@ -1,0 +1,43 @@
+"""The analysis job that turns a linear spectrum into Bhattacharya's halo mass function."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import model_validator
+
+from emuherd.jobs import axes
+from emuherd.jobs.kind import JobKind, Output
+from emuherd.schema import Interval
+
+
+class MassFunctionJob(JobKind):
+    revision = 1
+    parameters = ("omega_m", "omega_nu")
+    reads = ("wide_pk_cb",)
+
+    mass: Interval = (2e12, 1e15)
+
+    @model_validator(mode="after")
+    def _within_fit(self) -> Self:
+        if self.mass[0] < 1e11 or self.mass[1] > 1e16 or self.mass[1] < 1.1 * self.mass[0]:
+            raise ValueError("mass must span at least 10%, from 1e11 up to 1e16 solar masses")
+        return self
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        _, z = inputs["wide_pk_cb"].axes
+        return [
+            Output(
+                name="mass_function",
+                description="Halo abundance dn/dlnM (friends-of-friends, b = 0.2), from a fit",
+                unit="1/Mpc^3",
+                axes=(axes.masses(*self.mass), z),
+                tolerance=1e-6,  # Replicas read the very same spectrum.
+                baseline="mass_function/1",
+            )
+        ]
+
+    def cost(self) -> float:
+        return 0.01
+
+    def memory(self) -> int:
+        return 300

@@ -1,0 +1,49 @@
+"""A result's bytes: safetensors, which hold nothing but named arrays."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from emuherd.arrays import Array, Arrays
+from emuherd.errors import InputError
+from emuherd.jobs.kind import Output
+
+_HEADER_BYTES_EACH = 256
+
+
+class BadResultError(InputError):
+    """Bytes that are not the arrays that the job gives. The message is a clause: 'it ...'."""
+
+
+def encode(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save(
+        {name: np.array(array, dtype=np.float64, order="C") for name, array in arrays.items()}
+    )
+
+
+def size_limit(outputs: Mapping[str, Output]) -> int:
+    return sum(8 * math.prod(each.shape) + _HEADER_BYTES_EACH for each in outputs.values())
+
+
+def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
+    """The arrays, if they are just these outputs with their shapes, all finite."""
+    if len(payload) > size_limit(outputs):
+        raise BadResultError(f"its result is over the job's {size_limit(outputs)} bytes")
+    try:
+        arrays = safetensors.numpy.load(payload)
+    except (SafetensorError, KeyError, ValueError, TypeError):
+        raise BadResultError("its result is not a safetensors file of plain arrays") from None
+    if arrays.keys() != outputs.keys():
+        raise BadResultError(f"its result does not hold just {', '.join(outputs)}")
+    for name, output in outputs.items():
+        array = arrays[name]
+        if array.dtype != np.float64 or array.shape != output.shape:
+            raise BadResultError(f"its {name} is not float64 of shape {output.shape}")
+        if not np.isfinite(array).all():
+            raise BadResultError(f"its {name} holds NaN or infinity")
+        if output.positive and not (array > 0).all():
+            raise BadResultError(f"its {name} is not positive everywhere")
+    return arrays

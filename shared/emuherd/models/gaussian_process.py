@@ -1,0 +1,87 @@
+"""Gaussian processes for several outputs at the same inputs, each with its own kernel.
+
+The kernel is Matern 5/2 with one length an input, plus a linear term and a nugget.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from emuherd.arrays import Array
+
+#: Keeps the covariance positive definite when the nugget and the distances are tiny.
+JITTER = 1e-10
+
+
+def matern(squared_distances: Array) -> Array:
+    r = np.sqrt(5 * squared_distances)
+    return (1 + r + 5 / 3 * squared_distances) * np.exp(-r)
+
+
+def covariance(inputs: Array, kernel: Array) -> Array:
+    """At unit amplitude. `kernel` is each inverse squared length, the linear term, the nugget."""
+    scaled = inputs * np.sqrt(kernel[:-2])
+    norms = (scaled**2).sum(axis=1)
+    squared = np.maximum(norms[:, None] + norms - 2 * scaled @ scaled.T, 0)
+    matrix: Array = matern(squared) + kernel[-2] * (1 + inputs @ inputs.T)
+    return matrix + (kernel[-1] + JITTER) * np.eye(len(inputs))
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    inputs: Array  # (points, inputs), centred.
+    kernels: Array  # (outputs, inputs + 2)
+    amplitudes: Array  # (outputs,), variances.
+    weights: Array  # (outputs, points): the inverse covariance times the training values.
+
+    @classmethod
+    def condition(cls, inputs: Array, outputs: Array, kernels: Array) -> "GaussianProcess":
+        weights = np.array(
+            [
+                np.linalg.solve(covariance(inputs, kernel), column)
+                for kernel, column in zip(kernels, outputs.T, strict=True)
+            ]
+        )
+        return cls(inputs, kernels, (weights * outputs.T).mean(axis=1), weights)
+
+    def mean(self, x: Array) -> Array:
+        offsets, slopes = self._linear
+        local = np.vecdot(self.weights, self._correlations(x))
+        return local + slopes @ x + offsets
+
+    def variance(self, x: Array) -> Array:
+        linear, nugget = self.kernels[:, -2], self.kernels[:, -1]
+        shared = self._correlations(x) + np.outer(linear, 1 + self.inputs @ x)
+        explained = ((self._whiteners @ shared[..., None]) ** 2).sum(axis=(1, 2))
+        left: Array = np.maximum(1 + linear * (1 + x @ x) - explained, 0) + nugget
+        return self.amplitudes * left
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Error and variance at each point, from all others (Rasmussen and Williams, eq. 5.12)."""
+        precision = np.array(
+            [np.linalg.inv(covariance(self.inputs, kernel)).diagonal() for kernel in self.kernels]
+        )
+        errors = -self.weights / precision
+        points = len(self.inputs)
+        others = (points * self.amplitudes[:, None] - errors**2 * precision) / (points - 1)
+        return errors.T, (np.maximum(others, 0) / precision).T
+
+    def _correlations(self, x: Array) -> Array:
+        offsets = self._columns - x[:, None]
+        return matern(self.kernels[:, :-2] @ (offsets * offsets))
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self.inputs.T)
+
+    @cached_property
+    def _linear(self) -> tuple[Array, Array]:
+        weighted = self.kernels[:, -2, None] * self.weights
+        return weighted.sum(axis=1), weighted @ self.inputs
+
+    @cached_property
+    def _whiteners(self) -> Array:
+        """Built on the first call for a variance, as they outweigh all else in an emulator."""
+        factors = (np.linalg.cholesky(covariance(self.inputs, kernel)) for kernel in self.kernels)
+        return np.array([np.linalg.inv(factor) for factor in factors])

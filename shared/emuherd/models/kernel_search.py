@@ -1,0 +1,66 @@
+"""Choose each output's kernel by its marginal likelihood.
+
+A few dozen points cannot settle some twenty settings for each output alone. So one kernel is first
+fitted to the leading outputs together, and then serves as the prior for each.
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize
+
+from emuherd.arrays import Array
+from emuherd.models.gaussian_process import JITTER
+
+_LEADING_OUTPUTS = 10
+#: Log-normal priors as (mean, width) of the logarithm, for inputs that vary by about 1.
+_INVERSE_SQUARED_LENGTH = (-4.0, 2.0)
+_LINEAR = (0.0, 3.0)
+_NUGGET = (-10.0, 3.0)
+_OWN_WIDTH = 0.7
+#: More points than this settle the kernels no better, and cost their cube.
+_MOST_POINTS = 250
+
+
+def search_kernels(inputs: Array, outputs: Array) -> Array:
+    chosen = np.random.default_rng(0).permutation(len(inputs))[:_MOST_POINTS]
+    inputs, outputs = inputs[chosen], outputs[chosen]
+    mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
+    likelihood = _Likelihood(inputs)
+    shared = likelihood.best(outputs[:, :_LEADING_OUTPUTS], mean, width)
+    if outputs.shape[1] == 1:
+        return np.exp([shared])
+    width[:-2] = _OWN_WIDTH
+    return np.exp([likelihood.best(column[:, None], shared, width) for column in outputs.T])
+
+
+class _Likelihood:
+    def __init__(self, inputs: Array) -> None:
+        self._size = len(inputs)
+        self._squares = ((inputs[:, None] - inputs) ** 2).reshape(self._size**2, -1)
+        self._products = 1 + inputs @ inputs.T
+
+    def best(self, outputs: Array, mean: Array, width: Array) -> Array:
+        def cost(standardised: Array) -> tuple[float, Array]:
+            value, gradient = self._cost(np.exp(mean + width * standardised), outputs)
+            return value + standardised @ standardised / 2, gradient * width + standardised
+
+        bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
+        options = {"ftol": 1e-7, "gtol": 1e-2}
+        found = minimize(cost, 0 * mean, jac=True, bounds=bounds, options=options)
+        return mean + width * found.x
+
+    def _cost(self, kernel: Array, outputs: Array) -> tuple[float, Array]:
+        """Minus ln likelihood with each amplitude at its best, and its gradient in ln kernel."""
+        size, count = outputs.shape
+        r = np.sqrt(5 * self._squares @ kernel[:-2]).reshape(size, size)
+        decay = np.exp(-r)
+        identity = np.eye(size)
+        matrix = (1 + r + r * r / 3) * decay + kernel[-2] * self._products
+        factor = cho_factor(matrix + (kernel[-1] + JITTER) * identity, check_finite=False)
+        inverse = cho_solve(factor, identity, check_finite=False)
+        weights = inverse @ outputs
+        fits = (weights * outputs).sum(axis=0) + np.finfo(float).tiny
+        value = size / 2 * np.log(fits).sum() + count * np.log(factor[0].diagonal()).sum()
+        change = (count * inverse - size * (weights / fits) @ weights.T) / 2
+        lengths = (change * (-5 / 6) * (1 + r) * decay).ravel() @ self._squares
+        return value, kernel * np.append(lengths, [(change * self._products).sum(), change.trace()])

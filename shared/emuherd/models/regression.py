@@ -1,0 +1,65 @@
+"""Fit a component model, and set its error bars by cross-validation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.models.components import ComponentModel
+from emuherd.models.gaussian_process import GaussianProcess
+from emuherd.models.kernel_search import search_kernels
+
+FEWEST_POINTS = 5
+MOST_POINTS = 2000  # An exact Gaussian process costs the cube of this.
+
+_MOST_COMPONENTS = 20
+_NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
+_FOLDS = 5
+_TWO_SIGMA = 0.9545
+
+
+@dataclass(frozen=True)
+class Regression:
+    model: ComponentModel
+    #: (points, values): each point predicted from the others, less its true value; and its std.
+    errors: Array
+    stds: Array
+
+
+def regress(inputs: Array, values: Array) -> Regression:
+    """Fit rows of `values`, and scale the error bars so that 95% of left-out errors are in 2 std.
+
+    A left-out point is predicted from all the others, with components and kernels that were chosen
+    without its fold. Keeping those of the full fit would flatter a small design.
+    """
+    errors, variances, beyond = (np.empty_like(values) for _ in range(3))
+    folds = np.random.default_rng(0).permutation(len(inputs)) % _FOLDS
+    for fold in range(_FOLDS):
+        out = folds == fold
+        model = fit_components(inputs, values, unseen=out)
+        centred = values[out] - model.mean
+        beyond[out] = centred @ model.basis.T @ model.basis - centred
+        weight_errors, weight_variances = model.process.leave_one_out()
+        errors[out] = weight_errors[out] @ model.basis + beyond[out]
+        variances[out] = weight_variances[out] @ model.basis**2
+
+    floor = (beyond**2).mean(axis=0)
+    stds = np.sqrt(variances + floor)
+    ratios = np.abs(errors[stds > 0]) / stds[stds > 0]
+    scale = float(np.quantile(ratios, _TWO_SIGMA)) / 2 if ratios.size else 1.0
+    model = fit_components(inputs, values)
+    process = replace(model.process, amplitudes=model.process.amplitudes * scale**2)
+    return Regression(replace(model, process=process, floor=floor * scale**2), errors, stds * scale)
+
+
+def fit_components(inputs: Array, values: Array, unseen: Array | None = None) -> ComponentModel:
+    """`unseen` rows are data for the Gaussian process, but choose no component or kernel."""
+    seen = np.ones(len(inputs), dtype=bool) if unseen is None else ~unseen
+    centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
+    _, sizes, basis = np.linalg.svd(values[seen] - mean, full_matrices=False)
+    count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    basis = basis[:count] * (np.ptp(values, axis=0) > 0)  # A constant stays exactly constant.
+    weights = (values - mean) @ basis.T
+    kernels = search_kernels(inputs[seen] - centre, weights[seen])
+    process = GaussianProcess.condition(inputs - centre, weights, kernels)
+    return ComponentModel(centre, mean, basis, np.zeros_like(mean), process)

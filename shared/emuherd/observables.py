@@ -1,0 +1,62 @@
+"""What is emulated: a quantity's name, unit and axes, and how its errors are measured."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from emuherd.arrays import Array
+from emuherd.schema import Name, Record
+
+
+class Axis(Record):
+    name: Name
+    unit: str
+    #: Values are interpolated, and drawn, in this function of the axis.
+    scale: Literal["linear", "log", "log1p"]
+    nodes: Annotated[tuple[float, ...], Field(min_length=2, max_length=100_000, repr=False)]
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        floor = {"linear": -np.inf, "log": 0, "log1p": -1}[self.scale]
+        if any(low >= high for low, high in pairwise([floor, *self.nodes])):
+            raise ValueError(f"the nodes of {self.name} must rise, from above {floor}")
+        return self
+
+    @property
+    def values(self) -> Array:
+        return np.array(self.nodes)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+    def position(self, values: Array) -> Array:
+        if self.scale == "linear":
+            return values
+        return np.log(values) if self.scale == "log" else np.log1p(values)
+
+
+class Observable(Record):
+    name: Name
+    description: str
+    unit: str
+    axes: tuple[Axis, ...] = ()
+    #: A positive quantity is emulated and interpolated as its logarithm.
+    positive: bool = True
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.nodes) for axis in self.axes)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+def relative_error(estimate: Array, truth: Array) -> Array:
+    """Where the truth is zero, as a distance at z = 0, the error is relative to the estimate."""
+    size = np.where(truth == 0, np.abs(estimate), np.abs(truth))
+    return (estimate - truth) / np.where(size == 0, 1, size)

@@ -1,0 +1,161 @@
+"""Parameter spaces: a box, fixed values and constraints, and the map to the unit cube."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from emuherd.arrays import Array, Mask, Values
+from emuherd.constraints import Constraint
+from emuherd.errors import ParameterError, suggest
+from emuherd.schema import Interval, Name, Number, Record
+
+Point = dict[str, float]
+
+#: A point typed on the box's edge may land this far outside it, as a fraction of the range.
+_EDGE = 1e-9
+#: Names that look like ours and mean another quantity.
+_LOOKALIKES = {
+    **{
+        name: f"{ours} = Omega_{ours[6:]} h^2"
+        for ours in ("omega_m", "omega_b", "omega_nu")
+        for name in (ours.capitalize(), ours.title(), ours.replace("_", ""), f"Omega{ours[6:]}")
+    },
+    "H0": "h = H0 / (100 km/s/Mpc)",
+}
+
+
+class Range(Record):
+    """The range of one design coordinate: the parameter itself, unless `coordinate` is given."""
+
+    range: Interval
+    coordinate: Literal["(-w0-wa)^(1/4)"] | None = None
+
+
+class ParameterSpace(Record):
+    varied: Annotated[dict[Name, Range], Field(min_length=1, max_length=64)]
+    fixed: dict[Name, Number] = {}
+    constraints: dict[Name, Annotated[str, Field(max_length=500)]] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, each in self.varied.items():
+            if each.coordinate and (name != "wa" or "w0" not in self.names or each.range[0] <= 0):
+                raise ValueError(
+                    f"the coordinate {each.coordinate} is for wa, beside w0, with a range above 0"
+                )
+        for label, constraint in self._constraints.items():
+            for name in constraint.weights.keys() - self.names:
+                raise ValueError(f"the constraint '{label}' names '{name}', which is no parameter")
+        return self
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (*self.varied, *self.fixed)
+
+    @cached_property
+    def _constraints(self) -> dict[str, Constraint]:
+        return {label: Constraint.parse(text) for label, text in self.constraints.items()}
+
+    @cached_property
+    def _axes(self) -> list[tuple[str, bool, float, float]]:
+        return [
+            (name, each.coordinate is not None, each.range[0], each.range[1] - each.range[0])
+            for name, each in self.varied.items()
+        ]
+
+    def to_unit(self, values: Values) -> list[Any]:
+        """The design coordinates, each from 0 to 1 inside the box."""
+        return [
+            (((-values["w0"] - values["wa"]) ** 0.25 if root else values[name]) - low) / width
+            for name, root, low, width in self._axes
+        ]
+
+    def from_unit(self, coordinates: Array) -> dict[str, Array]:
+        """Every parameter's values at the rows of an (n, dimensions) array."""
+        values = {name: np.full(len(coordinates), value) for name, value in self.fixed.items()}
+        for (name, each), column in zip(self.varied.items(), coordinates.T, strict=True):
+            values[name] = each.range[0] * (1 - column) + each.range[1] * column
+        if any(root for _, root, _, _ in self._axes):
+            values["wa"] = -values["w0"] - values["wa"] ** 4
+        return {name: values[name] for name in self.names}
+
+    def allows(self, coordinates: Array) -> Mask:
+        values = self.from_unit(coordinates)
+        allowed = np.ones(len(coordinates), dtype=bool)
+        for constraint in self._constraints.values():
+            allowed &= constraint.holds(values)
+        return allowed
+
+    def sample(self, count: int, seed: int) -> list[Point]:
+        """Random points, uniform in the design coordinates, inside the constraints."""
+        coordinates = np.random.default_rng(seed).random((200 * count, len(self.varied)))
+        return self.points(coordinates[self.allows(coordinates)][:count])
+
+    def points(self, coordinates: Array) -> list[Point]:
+        rows = np.column_stack(list(self.from_unit(coordinates).values())).tolist()
+        return [dict(zip(self.names, row, strict=True)) for row in rows]
+
+    def check_names(self, names: Iterable[str]) -> None:
+        given = list(names)
+        for name in given:
+            if name not in self.names:
+                raise ParameterError(unknown_parameter(name, self.names))
+        if missing := [name for name in self.varied if name not in given]:
+            raise ParameterError(
+                f"No value for {', '.join(missing)}; give all of {', '.join(self.varied)}."
+            )
+
+    def check(self, values: Values) -> Point:
+        """One point with its fixed values filled in, or an error that names what is wrong."""
+        if values.keys() != self.varied.keys():
+            self.check_names(values.keys())
+        point = dict(self.fixed)
+        for name, value in values.items():
+            point[name] = _finite(name, value)
+        for name, value in self.fixed.items():
+            if not math.isclose(point[name], value, rel_tol=_EDGE):
+                raise ParameterError(
+                    f"{name} = {point[name]:.10g} differs from its fixed value {value:.10g}; "
+                    "leave it out."
+                )
+        # wa's limits depend on w0, so a bad w0 is named first.
+        for name, root, low, width in self._axes:
+            if not root and not -_EDGE <= (point[name] - low) / width <= 1 + _EDGE:
+                raise _outside(name, point[name], low, low + width)
+        for name, root, low, width in self._axes:
+            if root:
+                least, most = -point["w0"] - (low + width) ** 4, -point["w0"] - low**4
+                if not least - _EDGE <= point[name] <= most + _EDGE:
+                    raise _outside(name, point[name], least, most, f" at w0 = {point['w0']:.10g}")
+        for label, constraint in self._constraints.items():
+            if not constraint.holds(point):
+                given = ", ".join(f"{name} = {point[name]:.10g}" for name in constraint.weights)
+                raise ParameterError(f"{given} breaks the constraint '{label}': {constraint.text}.")
+        return point
+
+
+def unknown_parameter(name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    meaning = _LOOKALIKES.get(name, "")
+    if meaning and meaning.split()[0] in names:
+        return f"'{name}' is another quantity than the parameter here; convert it to {meaning}."
+    return f"'{name}' is not a parameter here; {suggest(str(name), names)}"
+
+
+def _finite(name: str, value: Any) -> float:
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except TypeError:
+        pass
+    raise ParameterError(f"{name} = {value!r} is not a finite number.")
+
+
+def _outside(name: str, value: float, low: float, high: float, where: str = "") -> ParameterError:
+    return ParameterError(
+        f"{name} = {value:.10g} is outside its range, {low:.10g} to {high:.10g}{where}."
+    )

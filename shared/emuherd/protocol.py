@@ -1,0 +1,59 @@
+"""The messages between a coordinator and whatever runs its jobs."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from emuherd.jobs.job import Job
+from emuherd.schema import Name, Record
+
+LONGEST_REASON = 1000
+MOST_IN_A_LEASE = 50
+
+#: The SHA-256 of a result's bytes, which is also its name.
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
+
+
+class Abilities(Record):
+    """What a host offers. No cores means that it takes no work for now."""
+
+    cores: Annotated[int, Field(ge=0, le=1024)]
+    megabytes: Annotated[int, Field(ge=0, le=10**9)]
+    disk_megabytes: Annotated[int, Field(ge=0, le=10**12)]
+    platform: Label
+    #: The revision of each job kind that it runs, and the version of each package behind them.
+    kinds: Annotated[dict[Name, int], Field(max_length=64)]
+    packages: Annotated[dict[Label, Label], Field(max_length=64)]
+
+
+class Limits(Record):
+    seconds: Annotated[float, Field(gt=0)]
+    megabytes: Annotated[int, Field(gt=0)]
+
+
+class Assignment(Record):
+    """One attempt at one task."""
+
+    attempt: Annotated[int, Field(gt=0, lt=2**63)]
+    job: Job
+    parameters: Annotated[dict[Name, float], Field(max_length=128)]
+    #: The result of each job in `job.needs`.
+    inputs: Annotated[tuple[Digest, ...], Field(max_length=32)]
+    limits: Limits
+
+
+class Lease(Record):
+    id: str
+    assignments: Annotated[tuple[Assignment, ...], Field(max_length=MOST_IN_A_LEASE)]
+
+
+class Outcome(Record):
+    """How an attempt ended. Without a failure, the result's bytes come with it."""
+
+    #: As the host measured them, on the processor and on the clock. Only scheduling believes them.
+    seconds: Annotated[float, Field(ge=0, le=1e9)]
+    elapsed: Annotated[float, Field(ge=0, le=1e9)]
+    failure: Annotated[str, Field(min_length=1, max_length=LONGEST_REASON)] | None = None

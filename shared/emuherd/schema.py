@@ -1,0 +1,41 @@
+"""The base of all typed data that crosses a boundary: files that people type, and messages."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from emuherd.errors import suggest
+
+
+class Record(BaseModel):
+    """Frozen, with no unknown keys and no infinities."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                way_out = suggest(key, cls.model_fields) if cls.model_fields else "remove it."
+                raise ValueError(f"'{key[:64]}' is not a known key; {way_out}")
+        return given
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError(f"the range {list(ends)} is reversed or empty; write [lowest, highest]")
+    return ends
+
+
+Number = Annotated[float, Field(strict=True)]
+Interval = Annotated[tuple[Number, Number], AfterValidator(_rising)]
+#: Safe as a file name, an HDF5 name and a keyword argument.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
