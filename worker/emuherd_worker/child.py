@@ -1,0 +1,75 @@
+"""The process in which jobs run, one after another. The runner starts it, and may kill it."""
+
+import os
+import queue
+import sys
+import threading
+import time
+from functools import cache
+from importlib.metadata import entry_points
+from typing import IO
+
+from emuherd.arrays import Array
+from emuherd.jobs import results
+from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
+from emuherd_worker import frames
+from emuherd_worker.jobs import Input, JobFunction
+
+
+def main() -> None:
+    # Fortran prints to descriptor 1, so the pipes move out of its reach.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    received: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_listen, args=(requests, received), daemon=True).start()
+    while True:
+        assignment = Assignment.model_validate_json(received.get())
+        outcome, payload = _attempt(assignment, [received.get() for _ in assignment.inputs])
+        sys.stdout.flush()
+        frames.send(replies, outcome.model_dump_json().encode(), payload)
+
+
+def _listen(requests: IO[bytes], received: queue.Queue[bytes]) -> None:
+    """The pipe closes however the parent ends, and this process goes with it, even mid-job."""
+    try:
+        while True:
+            received.put(frames.receive(requests))
+    finally:
+        os._exit(0)
+
+
+def _attempt(assignment: Assignment, inputs: list[bytes]) -> tuple[Outcome, bytes]:
+    payload, failure = b"", None
+    used, started = time.process_time(), time.monotonic()
+    try:
+        function = _find_function(assignment.job.kind)
+        used, started = time.process_time(), time.monotonic()  # Importing isn't the job's cost.
+        payload = _compute(function, assignment, inputs)
+    except results.BadResultError as error:
+        failure = str(error)
+    except Exception as error:
+        failure = f"it raised {type(error).__name__}: {error}"[:LONGEST_REASON]
+    seconds, elapsed = time.process_time() - used, time.monotonic() - started
+    return Outcome(seconds=seconds, elapsed=elapsed, failure=failure), payload
+
+
+def _compute(function: JobFunction, assignment: Assignment, payloads: list[bytes]) -> bytes:
+    job = assignment.job
+    arrays: dict[str, Array] = {}
+    for need, payload in zip(job.needs, payloads, strict=True):
+        arrays |= results.decode(payload, need.outputs)
+    inputs = {name: Input(output, arrays[name]) for name, output in job.inputs.items()}
+    point = {name: assignment.parameters[name] for name in job.spec.parameters}
+    payload = results.encode(function(job.spec, point, inputs))
+    results.decode(payload, job.outputs)
+    return payload
+
+
+@cache
+def _find_function(kind: str) -> JobFunction:
+    return entry_points(group="emuherd.job_functions")[kind].load()
+
+
+if __name__ == "__main__":
+    main()

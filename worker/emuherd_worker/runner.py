@@ -1,0 +1,131 @@
+"""Run jobs in a child process, because CAMB can hang, segfault, or stop with exit status 0."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any, cast
+
+import psutil
+
+from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
+from emuherd_worker import frames
+from emuherd_worker.watchdog import Watchdog
+
+#: One job a core is faster than one job on all cores.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+# A process group of its own keeps Ctrl-C from looking like the job's crash.
+_APART: dict[str, Any]
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    _LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS
+else:
+    _APART = {"process_group": 0}
+    _LOWEST_PRIORITY = 19
+
+
+class StoppedError(Exception):
+    """The job was stopped from outside, which is no fault of its own."""
+
+
+@dataclass(frozen=True)
+class Run:
+    outcome: Outcome
+    payload: bytes
+    megabytes: float
+
+
+class Runner:
+    """One core's worth of work. One child serves many jobs, as importing CAMB costs half a run."""
+
+    def __init__(self, *, low_priority: bool = False) -> None:
+        self._low_priority = low_priority
+        self._child: _Child | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(self, assignment: Assignment, inputs: Sequence[bytes]) -> Run:
+        """Raises StoppedError if the runner is closed before or meanwhile."""
+        child = self._living_child()
+        with Watchdog(child.process, assignment.limits) as watchdog, suppress(EOFError, OSError):
+            outcome, payload = child.ask(assignment, inputs)
+            if outcome.failure:
+                child.end(patience=0)  # The failure may have left CAMB's global state unsound.
+            return Run(outcome, payload, watchdog.peak_megabytes)
+        last_words = child.end()
+        if self._closed:
+            raise StoppedError
+        reason = (watchdog.verdict or last_words)[:LONGEST_REASON]
+        outcome = Outcome(seconds=watchdog.seconds, elapsed=watchdog.seconds, failure=reason)
+        return Run(outcome, b"", watchdog.peak_megabytes)
+
+    def close(self) -> None:
+        """Safe from any thread."""
+        with self._lock:
+            self._closed = True
+            if self._child:
+                self._child.end(patience=0)
+
+    def _living_child(self) -> "_Child":
+        with self._lock:
+            if self._closed:
+                raise StoppedError
+            if self._child is None or self._child.ended():
+                self._child = _Child(self._low_priority)
+            return self._child
+
+
+class _Child:
+    def __init__(self, low_priority: bool) -> None:
+        self._popen = subprocess.Popen(
+            [sys.executable, "-P", "-m", "emuherd_worker.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+            **_APART,
+        )
+        self._requests = cast(IO[bytes], self._popen.stdin)
+        self._replies = cast(IO[bytes], self._popen.stdout)
+        self.process = psutil.Process(self._popen.pid)
+        if low_priority:
+            self.process.nice(_LOWEST_PRIORITY)
+        self._printed: deque[bytes] = deque(maxlen=3)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def ask(self, assignment: Assignment, inputs: Sequence[bytes]) -> tuple[Outcome, bytes]:
+        self._printed.clear()
+        frames.send(self._requests, assignment.model_dump_json().encode(), *inputs)
+        outcome = Outcome.model_validate_json(frames.receive(self._replies))
+        return outcome, frames.receive(self._replies)
+
+    def ended(self) -> bool:
+        return self._popen.poll() is not None
+
+    def end(self, patience: float = 0.5) -> str:
+        """Kill it unless it is already on its way out, and say how it ended."""
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(patience)
+        self._popen.kill()
+        status = self._popen.wait()
+        self._listener.join(1)
+        how = f"stopped with exit status {status} and no result"
+        if status < 0:
+            how = f"was ended by a signal ({signal.strsignal(-status)})"
+        printed = " ".join(b" ".join(self._printed).decode(errors="replace").split())
+        return f"it {how}" + (f", after printing: {printed}" if printed else "")
+
+    def _listen(self) -> None:
+        with cast(IO[bytes], self._popen.stderr) as output:
+            while line := output.readline(300):
+                if line.strip():
+                    self._printed.append(line)
