@@ -1,0 +1,3 @@
+from emuherd_coordinator.cli import main
+
+main()

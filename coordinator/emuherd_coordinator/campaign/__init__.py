@@ -1,0 +1,1 @@
+"""The campaign file, `campaign.toml`: what it may say, what that means, and what may change."""

@@ -1,0 +1,70 @@
+"""Refuse an edit of `campaign.toml` that would alter what existing results mean."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from emuherd.errors import InputError
+from emuherd.jobs.job import Job
+from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.campaign import Campaign
+from emuherd_coordinator.campaign.design import DesignState
+
+_Change = tuple[str, Any, Any]
+
+
+def check_unchanged(
+    campaign: Campaign, space: ParameterSpace, jobs: Mapping[str, Job], design: DesignState | None
+) -> None:
+    """Compare with what the ledger recorded when points were submitted."""
+    changes = [
+        *_differences("parameters", _as_typed(space), _as_typed(campaign.space)),
+        *_differences("constraints", space.constraints, campaign.space.constraints),
+        *_job_changes(campaign, jobs),
+        *(_design_changes(campaign, design) if design else ()),
+    ]
+    for key, was, now in changes:
+        raise InputError(
+            f"campaign.toml: '{key}' was {_shown(was)} when points were submitted and is now "
+            f"{_shown(now)}, which would change what they mean; put it back, or start a new "
+            "campaign."
+        )
+
+
+def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Change]:
+    for name, was in jobs.items():
+        if name not in campaign.steps:
+            yield f"jobs.{name}", "there", None
+            continue
+        now = campaign.steps[name].job
+        if was.kind != now.kind:
+            yield f"jobs.{name}.kind", was.kind, now.kind
+            continue
+        # Through the spec, so that a setting added by a later version takes its default.
+        yield from _differences(f"jobs.{name}", was.spec.model_dump(mode="json"), now.settings)
+        if [need.spec for need in was.needs] != [need.spec for need in now.needs]:
+            yield f"jobs.{name}.needs", "another list of jobs", list(campaign.steps[name].needs)
+
+
+def _design_changes(campaign: Campaign, state: DesignState) -> Iterator[_Change]:
+    was, now = (each.model_dump(mode="json") for each in (state.design, campaign.settings.design))
+    for each in (was, now):
+        each["tiers"] = each["tiers"][: max(state.submitted)]
+    return _differences("design", was, now)
+
+
+def _differences(table: str, was: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[_Change]:
+    for key in {**was, **now}:
+        if was.get(key) != now.get(key):
+            yield f"{table}.{key}", was.get(key), now.get(key)
+
+
+def _as_typed(space: ParameterSpace) -> dict[str, Any]:
+    ranges = {
+        name: each.model_dump(mode="json") if each.coordinate else list(each.range)
+        for name, each in space.varied.items()
+    }
+    return ranges | space.fixed
+
+
+def _shown(value: Any) -> str:
+    return "absent" if value is None else str(value)

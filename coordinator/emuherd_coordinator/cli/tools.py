@@ -1,0 +1,104 @@
+"""Commands that need no campaign: make a design, and ask an emulator."""
+
+import csv
+import sys
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+import emuherd
+from emuherd.arrays import Array
+from emuherd.console import say
+from emuherd.designs.cube import smallest_distance
+from emuherd.designs.latin import latin_tiers
+from emuherd.designs.lattice import find_lattice
+from emuherd.designs.sobol import sobol_tiers
+from emuherd.errors import InputError
+from emuherd_coordinator.prediction_table import prediction_rows
+from emuherd_coordinator.tables import Row, read_points
+
+app = typer.Typer()
+
+
+class Method(StrEnum):
+    LATTICE = auto()
+    SOBOL = auto()
+    LATIN = auto()
+
+
+@app.command()
+def design(
+    tiers: Annotated[str, typer.Option(help="Points so far after each tier, as 26,55,101.")],
+    dimensions: Annotated[int, typer.Option(min=1, max=64)],
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+    method: Method = Method.LATTICE,
+) -> None:
+    """Print a nested design in the unit cube as CSV: each point once, after its first tier."""
+    try:
+        sizes = [int(size) for size in tiers.split(",")]
+    except ValueError:
+        raise InputError(f"--tiers takes whole numbers, as 26,55,101, not '{tiers}'.") from None
+    if method == Method.LATTICE:
+        made = find_lattice(sizes, dimensions, seed).tiers(sizes)
+    else:
+        made = (sobol_tiers if method == Method.SOBOL else latin_tiers)(sizes, dimensions, seed)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["tier", *(f"x{index + 1}" for index in range(dimensions))])
+    for tier, points in enumerate(made, 1):
+        writer.writerows([tier, *point] for point in points.tolist())
+    whole = np.concatenate(made)
+    if sizes[0] > 1 and sizes[-1] <= 5000:
+        say(
+            "Smallest distances: " + ", ".join(f"{smallest_distance(whole[:n]):.3f}" for n in sizes)
+        )
+
+
+@app.command()
+def predict(
+    emulator: Annotated[str, typer.Argument(help="A ready-made name, a file or a campaign.")],
+    observable: str,
+    values: Annotated[list[str] | None, typer.Argument(metavar="[name=value]...")] = None,
+    points: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of points.")] = None,
+    z: Annotated[str | None, typer.Option(help="Redshifts, as 0,0.5,1.")] = None,
+    k: Annotated[str | None, typer.Option(help="Wavenumbers in 1/Mpc.")] = None,
+    mass: Annotated[str | None, typer.Option(help="Masses in solar masses.")] = None,
+) -> None:
+    """Print predictions and their one-sigma errors as CSV. An axis left out gives its grid."""
+    predictor = emuherd.load(emulator)[observable]
+    if points and values:
+        raise InputError("Give name=value pairs or --points, not both.")
+    if points:
+        rows = read_points(points, predictor.space)
+    else:
+        rows = [Row(predictor.space.check(_pairs(values or [])), None, None)]
+    given = {"k": k, "z": z, "mass": mass}
+    axes = {name: _numbers(name, text) for name, text in given.items() if text is not None}
+    predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
+    labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
+    say(f"Units, without h: {', '.join(labels)}.")
+    table = prediction_rows(predictor, rows, axes, numbered=points is not None)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(table)
+
+
+def _pairs(pairs: Sequence[str]) -> dict[str, float]:
+    values = {}
+    for pair in pairs:
+        name, _, text = pair.partition("=")
+        if name in values:
+            raise InputError(f"{name} is given twice; keep one.")
+        try:
+            values[name] = float(text)
+        except ValueError:
+            raise InputError(f"'{pair}' is not name=number, as in h=0.7.") from None
+    return values
+
+
+def _numbers(name: str, text: str) -> Array:
+    try:
+        return np.array([float(each) for each in text.split(",")])
+    except ValueError:
+        raise InputError(f"--{name} takes numbers with commas between, not '{text}'.") from None

@@ -1,0 +1,106 @@
+"""Show a campaign's status and a training's figures as text."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from emuherd.console import say, show, show_table
+from emuherd_coordinator.durations import in_words
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+from emuherd_coordinator.ledger.states import TaskState
+from emuherd_coordinator.status import Status
+from emuherd_coordinator.versions import REPORT_FILE
+
+_MOST_SETBACKS = 20
+
+
+def show_status(status: Status, directory: Path) -> None:
+    show(status.title)
+    if not status.tasks.total:
+        show(f"Nothing has been submitted. 'emuherd run {directory}' starts with tier 1.")
+        return
+    states = [s for s in TaskState if s.unfinished or s == "done" or getattr(status.tasks, s)]
+    rows = [
+        ("hold-out" if each.tier == HOLDOUT_TIER else each.tier, each.job, each.tasks)
+        for each in status.tiers
+    ]
+    show_table(
+        ["tier", "job", "tasks", *states],
+        [
+            (tier, job, counts.total, *(getattr(counts, state) for state in states))
+            for tier, job, counts in [*rows, ("all", "", status.tasks)]
+        ],
+        left=2,
+    )
+    if status.paused:
+        show(f"Paused. 'emuherd resume {directory}' goes on.")
+    elif status.tasks.unfinished and not status.scheduled:
+        show(f"Nothing is computing. 'emuherd run {directory}' goes on.")
+    if status.hosts_online:
+        show(f"Hosts online: {status.hosts_online}.")
+    if status.seconds_left:
+        show(f"About {in_words(status.seconds_left)} left.")
+    for sentence in status.waiting:
+        show(sentence)
+    show_setbacks(status, show)
+    if emulator := status.emulator:
+        show()
+        show(
+            f"Current emulator: version {emulator.version}, from {emulator.summary.models} models."
+        )
+        if emulator.marked:
+            show(f"It rests on withdrawn results: don't use it before 'emuherd train {directory}'.")
+        _show_figures(emulator.summary)
+
+
+def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
+    for each in status.setbacks[:_MOST_SETBACKS]:
+        at = " ".join(f"{name}={value:.6g}" for name, value in each.parameters.items())
+        tries = f" after {each.attempts} attempts" if each.attempts else ""
+        verb = "failed" if each.state == TaskState.FAILED else "was not run"
+        write(f"{each.point} '{each.job}' {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")
+    if (more := status.tasks.failed + status.tasks.forbidden - _MOST_SETBACKS) > 0:
+        write(f"And {more} more tasks failed or were not run.")
+
+
+def show_training(folder: Folder, version: Version) -> None:
+    for note in version.summary.notes:
+        say(note)
+    show(f"Version {version.number}, from {version.summary.models} models.")
+    _show_figures(version.summary)
+    if version.passed_over:
+        say(
+            f"It did not become the current emulator, as {version.passed_over}; "
+            f"'emuherd train {folder.path} --adopt' overrules that."
+        )
+    else:
+        show(f"Emulator: {folder.emulator}")
+    show(f"Report: {folder.version_folder(version.number) / REPORT_FILE}")
+
+
+def _show_figures(summary: TrainingSummary) -> None:
+    rows = []
+    for name, each in summary.validation.items():
+        held, left = each.holdout, each.leave_one_out
+        figures = [held.rms, held.max, held.max_today] if held else [None] * 3
+        cells = [
+            "-" if value is None else f"{value:.2g}" for value in (*figures, left.rms, left.max)
+        ]
+        rows.append([name, *cells[:3], f"{held.within_2_std:.1f}" if held else "-", *cells[3:]])
+    show_table(
+        [
+            "error in %",
+            "hold-out\nrms",
+            "\nmax",
+            "max at\nz = 0",
+            "within\n2 std",
+            "leave-one-\nout rms",
+            "\nmax",
+        ],
+        rows,
+    )
+    name, first = next(iter(summary.validation.items()))
+    if len(first.by_tier) > 1:
+        steps = (f"{t.models} models: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
+        show(f"{name} by tier, in %: {'; '.join(steps)}.")

@@ -1,0 +1,127 @@
+"""The one path by which results and failures come in, from this machine or a volunteer's."""
+
+import random
+import time
+from enum import StrEnum, auto
+
+from emuherd.arrays import Arrays
+from emuherd.jobs.results import decode
+from emuherd.protocol import Outcome
+from emuherd_coordinator import validation
+from emuherd_coordinator.ledger import attempts, facts, hosts, results, tasks
+from emuherd_coordinator.ledger.attempts import Attempt
+from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.hosts import Host
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.ledger.states import AttemptState, HostState, Wants
+from emuherd_coordinator.scheduler import Clock
+from emuherd_coordinator.store import DamagedResultError, Store
+
+#: Random spot checks stop while this many of a job wait, or trusted hosts would hold up the rest.
+_MOST_WAITING_CHECKS = 100
+#: A shorter job's time is mostly overhead, and says little about its host.
+_SHORTEST_TIMED = 0.5
+
+
+class Receipt(StrEnum):
+    TAKEN = auto()
+    REPEATED = auto()
+    NOT_NEEDED = auto()
+
+
+class UnknownAttemptError(Exception):
+    """No such attempt was leased to this host."""
+
+
+class Intake:
+    def __init__(
+        self,
+        ledger: Ledger,
+        store: Store,
+        clock: Clock = time.time,
+        rng: random.Random | None = None,
+    ) -> None:
+        self._ledger = ledger
+        self._store = store
+        self._clock = clock
+        self._rng = rng or random.SystemRandom()  # A host mustn't foresee which is checked.
+
+    def look_up(self, host_id: int, attempt_id: int) -> tuple[Attempt, PinnedJob]:
+        with self._ledger.reading() as db:
+            attempt = attempts.find_attempt(db, attempt_id, host_id)
+            if attempt is None:
+                raise UnknownAttemptError
+            return attempt, pinned_jobs(db)[attempt.job]
+
+    def deliver(self, host_id: int, attempt_id: int, outcome: Outcome, payload: bytes) -> Receipt:
+        """Safe to repeat. Raises BadResultError, and records nothing, for a malformed result."""
+        attempt, job = self.look_up(host_id, attempt_id)
+        if not attempt.awaited:
+            return _receipt(attempt)
+        arrays, digest = {}, ""
+        if not outcome.failure:
+            arrays = decode(payload, job.job.outputs)
+            digest = self._store.put(payload)
+        with self._ledger.writing() as db:
+            now = self._clock()
+            attempt = attempts.find_attempt(db, attempt_id, host_id) or attempt
+            host = hosts.find_host(db, host_id, now)
+            if not attempt.awaited or host is None or host.state != HostState.ACTIVE:
+                return _receipt(attempt)
+            attempts.end_attempt(db, attempt, outcome, now)
+            touched = [attempt.task_id]
+            if outcome.failure:
+                tasks.note_failure(db, attempt.task_id, outcome.failure, trusted=host.trusted)
+                hosts.note_mishap(db, host_id, now)
+            else:
+                touched += self._record(db, attempt, host, job, arrays, digest)
+                if job.cost >= _SHORTEST_TIMED:
+                    hosts.note_speed(db, host_id, job.cost / max(outcome.elapsed, 1e-3))
+            settle(db, touched, now)
+        return Receipt.TAKEN
+
+    def read(self, digest: str) -> bytes:
+        """A result's bytes. If they are damaged, it is withdrawn, to be computed again."""
+        try:
+            return self._store.get(digest)
+        except DamagedResultError:
+            with self._ledger.writing() as db:
+                now = self._clock()
+                settle(db, results.withdraw_damaged(db, digest, now), now)
+            raise
+
+    def _record(
+        self, db: Db, attempt: Attempt, host: Host, job: PinnedJob, arrays: Arrays, digest: str
+    ) -> list[int]:
+        now, policy = self._clock(), facts.REPLICATION.get(db)
+        others = results.live_digests(db, attempt.task_id)
+        delivered, streak = hosts.note_delivery(db, host.id, attempt.job)
+        alone = self._rng.random() < validation.chance_to_stand_alone(streak, policy)
+        result_id = results.add_result(db, attempt, digest, alone=alone)
+        # After a missed deadline it may hold the task twice, and one answer is all it gets.
+        attempts.void_attempts(db, attempt.task_id, now, host.id)
+
+        touched = []
+        for other_id, other_digest in others.items():
+            if other_digest == digest:
+                continue
+            try:
+                other = decode(self._store.get(other_digest), job.job.outputs)
+            except DamagedResultError:
+                touched += results.withdraw_damaged(db, other_digest, now)
+                continue
+            if found := validation.disagreement(other, arrays, job.job.outputs):
+                results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
+
+        drawn = self._rng.random() < validation.chance_of_spot_check(delivered, policy)
+        if drawn and not host.trusted:
+            waiting = tasks.count_wanting(db, attempt.job, Wants.TRUSTED, _MOST_WAITING_CHECKS)
+            if waiting < _MOST_WAITING_CHECKS:
+                tasks.order_spot_checks(db, [attempt.task_id], now)
+        return touched
+
+
+def _receipt(attempt: Attempt) -> Receipt:
+    ended = attempt.state in (AttemptState.DELIVERED, AttemptState.FAILED)
+    return Receipt.REPEATED if ended else Receipt.NOT_NEEDED

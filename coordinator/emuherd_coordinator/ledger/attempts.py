@@ -1,0 +1,66 @@
+"""Attempts: one task in one lease. A lease closes with its last open attempt."""
+
+from dataclasses import dataclass
+
+from emuherd.protocol import Outcome
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.states import AttemptState
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: int
+    lease_id: str
+    task_id: int
+    host_id: int
+    state: str
+    job: str
+
+    @property
+    def awaited(self) -> bool:
+        return self.state in (AttemptState.OPEN, AttemptState.LOST)
+
+
+def find_attempt(db: Db, attempt_id: int, host_id: int) -> Attempt | None:
+    """None unless it was leased to this host."""
+    row = db.execute(
+        "SELECT attempts.id, lease_id, task_id, host_id, attempts.state, job "
+        "FROM attempts JOIN tasks ON tasks.id = task_id WHERE attempts.id = ? AND host_id = ?",
+        [attempt_id, host_id],
+    ).fetchone()
+    return Attempt(*row) if row else None
+
+
+def open_count(db: Db, task_id: int) -> int:
+    query = "SELECT count(*) FROM attempts WHERE task_id = ? AND state = 'open'"
+    return db.execute(query, [task_id]).fetchone()[0]
+
+
+def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
+    state = AttemptState.FAILED if outcome.failure else AttemptState.DELIVERED
+    db.execute(
+        "UPDATE attempts SET state = ?, ended_at = ?, seconds = ?, failure = ? WHERE id = ?",
+        [state, now, outcome.seconds, outcome.failure, attempt.id],
+    )
+    _close_if_empty(db, attempt.lease_id)
+
+
+def void_attempts(db: Db, task_id: int, now: float, host_id: int | None = None) -> None:
+    """Nothing that these attempts deliver will be used."""
+    for attempt_id, lease_id in db.execute(
+        "SELECT id, lease_id FROM attempts "
+        "WHERE task_id = ? AND state IN ('open', 'lost') AND host_id = coalesce(?, host_id)",
+        [task_id, host_id],
+    ).fetchall():
+        db.execute(
+            "UPDATE attempts SET state = 'void', ended_at = ? WHERE id = ?", [now, attempt_id]
+        )
+        _close_if_empty(db, lease_id)
+
+
+def _close_if_empty(db: Db, lease_id: str) -> None:
+    db.execute(
+        "UPDATE leases SET state = 'closed' WHERE id = ?1 "
+        "AND NOT EXISTS (SELECT 1 FROM attempts WHERE lease_id = ?1 AND +state = 'open')",
+        [lease_id],
+    )

@@ -1,0 +1,99 @@
+"""Open the ledger, bring its schema up to date, and run transactions on it."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from emuherd.errors import EmuherdError
+
+Db = sqlite3.Connection
+
+_MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+_PATIENCE = 120  # Seconds to wait for another process's transaction.
+_TROUBLE = {
+    sqlite3.SQLITE_FULL: "can't grow, as its disk is full; free some space and go on",
+    sqlite3.SQLITE_IOERR: "can't be written; check that its disk has space, and go on",
+    sqlite3.SQLITE_CANTOPEN: "can't be opened; check the folder's permissions and free space",
+    sqlite3.SQLITE_READONLY: "is read-only; check the folder's permissions",
+    sqlite3.SQLITE_BUSY: "is held by another program; close that, and go on",
+    sqlite3.SQLITE_CORRUPT: "is damaged; restore it from a backup",
+    sqlite3.SQLITE_NOTADB: "is damaged or not a ledger; restore it from a backup",
+}
+
+
+class LedgerError(EmuherdError):
+    """The ledger's file can't be used just now. What it had recorded is unharmed."""
+
+
+class Ledger:
+    """One connection, which threads take turns on. Other processes open their own."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._turn = threading.Lock()
+        with self._explained():
+            self._db = sqlite3.connect(
+                path, _PATIENCE, isolation_level=None, check_same_thread=False
+            )
+            self._db.row_factory = sqlite3.Row
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA foreign_keys = ON")
+        with self.reading() as db:
+            current = self._version(db) == len(_MIGRATIONS)
+        if not current:
+            with self.writing() as db:
+                self._migrate(db)
+
+    def reading(self) -> AbstractContextManager[Db]:
+        """A snapshot, which holds up no writer."""
+        return self._transaction("BEGIN")
+
+    def writing(self) -> AbstractContextManager[Db]:
+        """All or nothing, and on disk when the block ends."""
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def copy_to(self, path: Path) -> None:
+        with self._turn, self._explained():
+            self._db.execute("VACUUM INTO ?", [str(path)])
+
+    def close(self) -> None:
+        with self._turn:
+            self._db.close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Db]:
+        with self._turn, self._explained():
+            try:
+                self._db.execute(begin)
+                yield self._db
+                self._db.commit()
+            finally:
+                self._db.rollback()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if trouble := _TROUBLE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                raise LedgerError(f"{self._path} {trouble}.") from error
+            raise
+
+    def _version(self, db: Db) -> int:
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(_MIGRATIONS):
+            raise LedgerError(f"{self._path} was written by a newer emuherd; upgrade this one.")
+        return version
+
+    def _migrate(self, db: Db) -> None:
+        # Statement by statement, as executescript would commit the transaction first.
+        for migration in _MIGRATIONS[self._version(db) :]:
+            statement = ""
+            for line in migration.read_text().splitlines(keepends=True):
+                if sqlite3.complete_statement(statement := statement + line):
+                    db.execute(statement)
+                    statement = ""
+        db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")

@@ -1,0 +1,38 @@
+"""Single values that the ledger keeps about the whole campaign."""
+
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.design import DesignState
+from emuherd_coordinator.campaign.settings import Replication
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.states import Wants
+
+T = TypeVar("T")
+
+
+class Fact(Generic[T]):
+    def __init__(self, key: str, kind: Any, default: T) -> None:
+        self._key = key
+        self._adapter: TypeAdapter[T] = TypeAdapter(kind)
+        self._parse = lru_cache(1)(self._adapter.validate_json)
+        self._default = default
+
+    def get(self, db: Db) -> T:
+        row = db.execute("SELECT value FROM facts WHERE key = ?", [self._key]).fetchone()
+        return self._parse(row[0]) if row else self._default
+
+    def set(self, db: Db, value: T) -> None:
+        text = self._adapter.dump_json(value).decode()
+        db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [self._key, text])
+
+
+SPACE: Fact[ParameterSpace | None] = Fact("space", ParameterSpace, None)
+DESIGN: Fact[DesignState | None] = Fact("design", DesignState, None)
+REPLICATION = Fact("replication", Replication, Replication())
+#: What the machine that holds the folder computes: all under `run`, only checks under `serve`.
+LOCAL_WANTS: Fact[tuple[Wants, ...]] = Fact("local_wants", tuple[Wants, ...], ())
+PAUSED = Fact("paused", bool, False)

@@ -1,0 +1,106 @@
+"""Leases: tasks given to one host until a deadline."""
+
+import json
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from emuherd.protocol import Assignment, Lease
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.settlement import settle
+
+
+@dataclass(frozen=True)
+class OpenLease:
+    id: str
+    host_id: int
+    offered_at: float
+    claimed_at: float | None
+    seconds: float
+    deadline: float
+
+
+def open_leases(db: Db, host_id: int | None = None) -> list[OpenLease]:
+    query = (
+        "SELECT id, host_id, offered_at, claimed_at, seconds, deadline FROM leases "
+        "WHERE state != 'closed'"
+    )
+    rows = (
+        db.execute(query) if host_id is None else db.execute(f"{query} AND host_id = ?", [host_id])
+    )
+    return [OpenLease(*row) for row in rows]
+
+
+def offer_lease(
+    db: Db,
+    host_id: int,
+    due: Sequence[tuple[int, float]],
+    seconds: float,
+    deadline: float,
+    now: float,
+) -> str:
+    """`due` holds each task, and when the host should have it done."""
+    lease_id = secrets.token_hex(16)
+    db.execute(
+        "INSERT INTO leases VALUES (?, ?, 'offered', ?, NULL, ?, ?)",
+        [lease_id, host_id, now, seconds, deadline],
+    )
+    db.executemany(
+        "INSERT INTO attempts (lease_id, task_id, host_id, state, due) VALUES (?, ?, ?, 'open', ?)",
+        [(lease_id, task_id, host_id, when) for task_id, when in due],
+    )
+    settle(db, [task_id for task_id, _ in due], now)
+    return lease_id
+
+
+def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None:
+    """Its work, once only, and only for the host that it was offered to."""
+    if not db.execute(
+        "UPDATE leases SET state = 'claimed', claimed_at = ? "
+        "WHERE id = ? AND host_id = ? AND state = 'offered'",
+        [now, lease_id, host_id],
+    ).rowcount:
+        return None
+    jobs = pinned_jobs(db)
+    rows = db.execute(
+        "SELECT attempts.id, task_id, job, parameters FROM attempts "
+        "JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
+        "WHERE lease_id = ? AND +attempts.state = 'open' ORDER BY attempts.id",
+        [lease_id],
+    ).fetchall()
+    assignments = [
+        Assignment(
+            attempt=attempt,
+            job=jobs[job].job,
+            parameters=json.loads(parameters),
+            inputs=input_digests(db, task_id),
+            limits=jobs[job].limits,
+        )
+        for attempt, task_id, job, parameters in rows
+    ]
+    return Lease(id=lease_id, assignments=tuple(assignments))
+
+
+def input_digests(db: Db, task_id: int) -> tuple[str, ...]:
+    rows = db.execute(
+        "SELECT digest FROM task_inputs JOIN tasks ON tasks.id = input_id "
+        "JOIN results ON results.id = result_id WHERE task_inputs.task_id = ? ORDER BY position",
+        [task_id],
+    )
+    return tuple(row[0] for row in rows)
+
+
+def take_back(db: Db, lease_ids: Iterable[str], now: float) -> None:
+    """Offer their tasks again. An interruption is not a failed attempt."""
+    tasks = []
+    for lease_id in lease_ids:
+        which = "lease_id = ? AND +state = 'open'"
+        tasks += [
+            row[0] for row in db.execute(f"SELECT task_id FROM attempts WHERE {which}", [lease_id])
+        ]
+        db.execute(
+            f"UPDATE attempts SET state = 'lost', ended_at = ? WHERE {which}", [now, lease_id]
+        )
+        db.execute("UPDATE leases SET state = 'closed' WHERE id = ?", [lease_id])
+    settle(db, tasks, now)

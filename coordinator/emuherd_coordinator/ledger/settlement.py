@@ -1,0 +1,103 @@
+"""Work out each task's state from its inputs, attempts and results.
+
+Whatever changes one of those calls `settle`, and nothing else writes a task's state. So there is
+one place where states follow from facts, and settling twice changes nothing.
+"""
+
+import sqlite3
+from collections import deque
+from collections.abc import Iterable, Mapping
+
+from emuherd_coordinator.campaign.settings import Replication
+from emuherd_coordinator.ledger import attempts, hosts, results
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.facts import REPLICATION
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.states import TaskState, Wants
+from emuherd_coordinator.validation import Verdict, judge
+
+
+def settle(db: Db, task_ids: Iterable[int], now: float) -> None:
+    """Settle these tasks, and every task that their new states bear on."""
+    jobs, policy = pinned_jobs(db), REPLICATION.get(db)
+    waiting = deque(task_ids)
+    while waiting:
+        waiting.extend(_settle_one(db, waiting.popleft(), jobs, policy, now))
+
+
+def _settle_one(
+    db: Db, task_id: int, jobs: Mapping[str, PinnedJob], policy: Replication, now: float
+) -> list[int]:
+    task = db.execute("SELECT * FROM tasks WHERE id = ?", [task_id]).fetchone()
+    if task["state"] == TaskState.FORBIDDEN:
+        return []
+    job = jobs[task["job"]]
+    replicas, disputes = results.live_replicas(db, task_id)
+    verdict = judge(replicas, disputes, policy, spot_check=bool(task["spot_check"]))
+    further = _carry_out(db, verdict, task["job"], job.cost, now)
+
+    # The result in use stays while it is live, so that what was built on it stands.
+    kept = [each.id for each in replicas if each not in (*verdict.wrong, *verdict.unfounded)]
+    result_id = task["result_id"] if task["result_id"] in kept else None
+    if result_id is None and verdict.valid:
+        result_id = verdict.valid[0].id
+
+    state, wants, reason = _state(db, task, verdict, job, policy)
+    if not state.unfinished:
+        attempts.void_attempts(db, task_id, now)
+    done_at = (task["done_at"] or now) if state == TaskState.DONE else None
+    db.execute(
+        "UPDATE tasks SET state = ?, wants = ?, reason = ?, result_id = ?, done_at = ?, "
+        "hurried = hurried AND ? WHERE id = ?",
+        [state, wants, reason, result_id, done_at, state == TaskState.RUNNING, task_id],
+    )
+    if state != task["state"] or result_id != task["result_id"]:
+        dependents = db.execute("SELECT task_id FROM task_inputs WHERE input_id = ?", [task_id])
+        further += [row[0] for row in dependents]
+    return further
+
+
+def _carry_out(db: Db, verdict: Verdict, job: str, cost: float, now: float) -> list[int]:
+    further = []
+    for replica in verdict.unfounded:
+        further += results.withdraw(
+            db, replica.id, "its host was caught, and it is unconfirmed", now
+        )
+    for replica in verdict.wrong:
+        further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
+        if not replica.trusted:
+            hosts.strike(db, replica.host)
+            further += results.doubt_host(db, replica.host)
+    for replica in verdict.valid:
+        confirmed = any(each.volunteer != replica.volunteer for each in verdict.valid)
+        results.accept(db, replica, job, cost, now, confirmed=confirmed)
+    return further
+
+
+def _state(
+    db: Db, task: sqlite3.Row, verdict: Verdict, job: PinnedJob, policy: Replication
+) -> tuple[TaskState, Wants | None, str | None]:
+    inputs = db.execute(
+        "SELECT state, job FROM task_inputs JOIN tasks ON id = input_id "
+        "WHERE task_id = ? AND state != 'done'",
+        [task["id"]],
+    ).fetchall()
+    if verdict.valid and not inputs:
+        return TaskState.DONE, None, None
+    if task["cancelled"] or any(each["state"] == TaskState.CANCELLED for each in inputs):
+        return TaskState.CANCELLED, None, None
+    for each in inputs:
+        if each["state"] == TaskState.FAILED:
+            return TaskState.FAILED, None, f"its input '{each['job']}' failed"
+    if inputs:
+        return TaskState.QUEUED, None, None
+
+    # Strangers alone can't fail a task: its last attempt goes to a trusted host.
+    witnessed = task["trusted_failures"] or not policy.spot_checks
+    if task["failures"] >= job.attempts and witnessed:
+        return TaskState.FAILED, None, task["last_failure"]
+    last_chance = task["failures"] >= max(job.attempts - 1, 1) and not witnessed
+    wants = Wants.TRUSTED if last_chance else verdict.wants
+    running = attempts.open_count(db, task["id"])
+    state = TaskState.RUNNING if running else TaskState.QUEUED
+    return state, wants if running <= task["hurried"] else None, None

@@ -1,0 +1,43 @@
+"""The states that rows of the ledger can be in. docs/architecture.md draws them."""
+
+from enum import StrEnum, auto
+
+
+class Role(StrEnum):
+    TRAINING = auto()
+    HOLDOUT = auto()
+
+
+class TaskState(StrEnum):
+    QUEUED = auto()  # Waits for a host, a replica, a spot check or its inputs.
+    RUNNING = auto()
+    DONE = auto()
+    FAILED = auto()
+    FORBIDDEN = auto()
+    CANCELLED = auto()
+
+    @property
+    def unfinished(self) -> bool:
+        return self in (TaskState.QUEUED, TaskState.RUNNING)
+
+
+class Wants(StrEnum):
+    """The attempt that a task is waiting to be leased for."""
+
+    FIRST = auto()
+    REPLICA = auto()  # By another volunteer, or a trusted host.
+    TRUSTED = auto()
+
+
+class AttemptState(StrEnum):
+    OPEN = auto()
+    DELIVERED = auto()
+    FAILED = auto()
+    LOST = auto()  # Taken back, but a late result is still welcome.
+    VOID = auto()  # No longer wanted, or made from inputs that were withdrawn.
+
+
+class HostState(StrEnum):
+    ACTIVE = auto()
+    LEFT = auto()
+    BANNED = auto()

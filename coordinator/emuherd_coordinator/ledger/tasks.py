@@ -1,0 +1,120 @@
+"""Find tasks that want work, and change what is asked of tasks."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.hosts import Host
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.ledger.states import Wants
+
+
+@dataclass(frozen=True, order=True)
+class Candidate:
+    tier: int
+    id: int
+    job: str
+
+
+def candidates(
+    db: Db, host: Host, jobs: Iterable[str], wants: Sequence[Wants], limit: int
+) -> Iterator[Candidate]:
+    """Tasks that this host may take, lowest tier first. No volunteer replicates their own work."""
+    query = """
+        SELECT tier, id, job FROM tasks WHERE job = ?1 AND wants = ?2 AND NOT EXISTS (
+            SELECT 1 FROM attempts JOIN hosts ON hosts.id = attempts.host_id
+            LEFT JOIN results ON attempt_id = attempts.id
+            WHERE attempts.task_id = tasks.id AND volunteer_id = ?3
+            AND (attempts.state = 'open' OR standing != 'withdrawn')
+        ) ORDER BY tier, id LIMIT ?4
+    """
+    return heapq.merge(
+        *(
+            [Candidate(*row) for row in db.execute(query, [job, want, host.volunteer_id, limit])]
+            for job in jobs
+            for want in wants
+        )
+    )
+
+
+def wanted_counts(db: Db) -> dict[tuple[str, Wants], int]:
+    rows = db.execute(
+        "SELECT job, wants, count(*) FROM tasks WHERE wants IS NOT NULL GROUP BY 1, 2"
+    )
+    return {(job, Wants(wants)): count for job, wants, count in rows}
+
+
+def count_wanting(db: Db, job: str, wants: Wants, at_most: int) -> int:
+    query = "SELECT count(*) FROM (SELECT 1 FROM tasks WHERE job = ? AND wants = ? LIMIT ?)"
+    return db.execute(query, [job, wants, at_most]).fetchone()[0]
+
+
+def count_running(db: Db, task_ids: Iterable[int]) -> int:
+    return sum(len(_ids(db, "id = ? AND state = 'running'", each)) for each in task_ids)
+
+
+def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> None:
+    db.execute(
+        "UPDATE tasks SET failures = failures + 1, trusted_failures = trusted_failures + ?, "
+        "last_failure = ? WHERE id = ?",
+        [trusted, reason, task_id],
+    )
+
+
+def order_spot_checks(db: Db, task_ids: Sequence[int], now: float) -> None:
+    db.executemany("UPDATE tasks SET spot_check = 1 WHERE id = ?", [(each,) for each in task_ids])
+    settle(db, task_ids, now)
+
+
+def hurry_stragglers(db: Db, now: float) -> None:
+    """Let a second host try overdue tasks, in tiers that have little else left to hand out."""
+    overdue = db.execute(
+        "SELECT DISTINCT tasks.id, tier FROM attempts INDEXED BY attempts_open "
+        "JOIN tasks ON tasks.id = task_id "
+        "WHERE attempts.state = 'open' AND due < ? AND NOT hurried",
+        [now],
+    ).fetchall()
+    ending = {tier for tier in {tier for _, tier in overdue} if _nearly_done(db, tier)}
+    _change(db, "hurried = 1", [task for task, tier in overdue if tier in ending], now)
+
+
+def retry_failed(db: Db, now: float) -> int:
+    failed = _ids(db, "state = 'failed'")
+    return _change(db, "failures = 0, trusted_failures = 0", failed, now)
+
+
+def cancel_tier(db: Db, tier: int, now: float) -> int:
+    """Finished work stays."""
+    unfinished = _ids(db, "state IN ('queued', 'running') AND tier = ?", tier)
+    return _change(db, "cancelled = 1", unfinished, now)
+
+
+def revive(db: Db, point_ids: Iterable[int], now: float) -> int:
+    cancelled = [
+        task for point in point_ids for task in _ids(db, "point_id = ? AND cancelled", point)
+    ]
+    return _change(db, "cancelled = 0", cancelled, now)
+
+
+def resettle_unfinished(db: Db, now: float) -> None:
+    """After the rules for attempts or replication have changed."""
+    settle(db, _ids(db, "state IN ('queued', 'running', 'failed')"), now)
+
+
+def _nearly_done(db: Db, tier: int) -> bool:
+    """A queued task may only be waiting for a running one, so a few for each are allowed."""
+    count = "SELECT count(*) FROM (SELECT 1 FROM tasks WHERE state = ? AND tier = ? LIMIT ?)"
+    (running,) = db.execute(count, ["running", tier, -1]).fetchone()
+    (queued,) = db.execute(count, ["queued", tier, 4 * running + 1]).fetchone()
+    return bool(queued <= 4 * running)
+
+
+def _ids(db: Db, condition: str, *values: int) -> list[int]:
+    return [row[0] for row in db.execute(f"SELECT id FROM tasks WHERE {condition}", values)]
+
+
+def _change(db: Db, assignment: str, task_ids: Sequence[int], now: float) -> int:
+    db.executemany(f"UPDATE tasks SET {assignment} WHERE id = ?", [(each,) for each in task_ids])
+    settle(db, task_ids, now)
+    return len(task_ids)

@@ -1,0 +1,151 @@
+"""Compute on this machine. The only part of the coordinator that runs jobs."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from emuherd.errors import EmuherdError
+from emuherd.parameters import Point
+from emuherd.protocol import Abilities, Assignment, Lease
+from emuherd_coordinator import matching
+from emuherd_coordinator.campaign.campaign import Step
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.intake import Intake
+from emuherd_coordinator.ledger import facts, hosts
+from emuherd_coordinator.ledger.hosts import LOCAL_HOST
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.states import Wants
+from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.store import DamagedResultError
+from emuherd_worker import machine
+from emuherd_worker.runner import Runner, StoppedError
+
+_TICK = 0.25  # seconds
+
+
+def core_count() -> int:
+    return machine.core_count()
+
+
+class LocalHost:
+    """Leases work as a trusted host, and delivers it by the same path as any other."""
+
+    def __init__(self, folder: Folder, cores: int, *, checks_only: bool = False) -> None:
+        self._folder = folder
+        self._cores = cores
+        self._wants = (Wants.TRUSTED,) if checks_only else tuple(Wants)
+        self._scheduler = Scheduler(folder.ledger)
+        self._intake = Intake(folder.ledger, folder.store)
+        self._change = threading.Condition()
+        self._busy = 0
+        self._stopping = False
+
+    def abilities(self) -> Abilities:
+        """A full disk shows itself on writing, with a plainer message than an idle queue."""
+        with self._folder.ledger.reading() as db:
+            kinds = {each.job.kind for each in pinned_jobs(db).values()}
+        return machine.abilities(self._cores, machine.memory_megabytes(), 10**9, kinds)
+
+    def check_able(self) -> None:
+        abilities = self.abilities()
+        with self._folder.ledger.reading() as db:
+            for name, job in pinned_jobs(db).items():
+                if why := matching.refusal(job, abilities):
+                    raise EmuherdError(f"This machine can't run the job '{name}': {why}.")
+
+    def announce(self) -> None:
+        """Its heartbeat: let `status` know what this machine will take."""
+        abilities = self.abilities()
+        with self._folder.ledger.writing() as db:
+            hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
+            facts.LOCAL_WANTS.set(db, self._wants)
+
+    def work(self, on_tick: Callable[[], None] = lambda: None) -> None:
+        """Until nothing is left that this machine can take, or until it is stopped."""
+        abilities = self.abilities()
+        with self._folder.ledger.reading() as db:
+            count = max(1, matching.slots(pinned_jobs(db).values(), abilities))
+        runners = [Runner() for _ in range(count)]
+        with ThreadPoolExecutor(count) as pool:
+            try:
+                slots = {pool.submit(self._fill_slot, runner, abilities) for runner in runners}
+                while slots and not self._stopping:
+                    ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
+                    for slot in ended:
+                        slot.result()
+                    on_tick()
+            except BaseException:
+                self.stop()
+                raise
+            finally:
+                for runner in runners:
+                    runner.close()
+
+    def stop(self) -> None:
+        with self._change:
+            self._stopping = True
+            self._change.notify_all()
+
+    def _fill_slot(self, runner: Runner, abilities: Abilities) -> None:
+        while lease := self._next_lease(abilities):
+            try:
+                for assignment in lease.assignments:
+                    inputs = [self._intake.read(digest) for digest in assignment.inputs]
+                    run = runner.run(assignment, inputs)
+                    self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+            except (StoppedError, DamagedResultError):
+                self._scheduler.give_up(lease)
+            except BaseException:
+                with suppress(EmuherdError):
+                    self._scheduler.give_up(lease)
+                raise
+            finally:
+                with self._change:
+                    self._busy -= 1
+                    self._change.notify_all()
+
+    def _next_lease(self, abilities: Abilities) -> Lease | None:
+        """While another slot is busy, its result may yet make more work."""
+        with self._change:
+            while not self._stopping:
+                if lease := self._scheduler.lease_here(abilities, self._wants):
+                    self._busy += 1
+                    return lease
+                if not self._busy:
+                    break
+                self._change.wait(4 * _TICK)
+        return None
+
+
+@dataclass(frozen=True)
+class Trial:
+    job: str
+    seconds: float
+    megabytes: float
+    result_bytes: int
+
+
+def try_points(steps: Mapping[str, Step], points: Sequence[Point]) -> Iterator[Trial]:
+    """Run every job at each point, and keep nothing."""
+    with closing(Runner()) as runner:
+        for point in points:
+            payloads: dict[str, bytes] = {}
+            for name, step in steps.items():
+                inputs = [payloads[need] for need in step.needs]
+                assignment = Assignment(
+                    attempt=1,
+                    job=step.job,
+                    parameters=point,
+                    inputs=tuple(sha256(each).hexdigest() for each in inputs),
+                    limits=step.limits,
+                )
+                run = runner.run(assignment, inputs)
+                if run.outcome.failure:
+                    at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
+                    raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")
+                payloads[name] = run.payload
+                yield Trial(name, run.outcome.seconds, run.megabytes, len(run.payload))

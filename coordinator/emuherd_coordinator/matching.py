@@ -1,0 +1,67 @@
+"""Which work fits which host, how much of it, and by when. Pure functions."""
+
+from collections.abc import Iterable, Mapping
+
+from emuherd.protocol import MOST_IN_A_LEASE, Abilities
+from emuherd_coordinator.ledger.jobs import PinnedJob
+from emuherd_coordinator.ledger.tasks import Candidate
+
+#: What claiming, fetching inputs and starting add to a task, in seconds.
+_OVERHEAD = 0.05
+
+
+def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
+    """Why a host can't run a job, as a clause: 'it ...'."""
+    kind = job.job.kind
+    if kind not in abilities.kinds:
+        return f"it doesn't run jobs of the kind '{kind}'"
+    if abilities.kinds[kind] != job.job.revision:
+        return (
+            f"it has revision {abilities.kinds[kind]} of the job kind '{kind}', "
+            f"and the campaign uses {job.job.revision}"
+        )
+    for package, version in job.packages.items():
+        if (installed := abilities.packages.get(package)) != version:
+            return (
+                f"it has {package} {installed or 'missing'}, and the campaign pins {version} "
+                f"(pip install {package}=={version})"
+            )
+    if abilities.megabytes < job.megabytes:
+        return f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes}"
+    if abilities.disk_megabytes * 10**6 < job.result_bytes:
+        return "it has no disk space to spare"
+    return None
+
+
+def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
+    """How many of the largest of these jobs a host can run at once."""
+    largest = max((job.megabytes for job in jobs), default=1)
+    return min(abilities.cores, abilities.megabytes // largest)
+
+
+def fill_lease(
+    candidates: Iterable[Candidate],
+    jobs: Mapping[str, PinnedJob],
+    speed: float,
+    seconds: float,
+    most: int,
+) -> list[tuple[int, float]]:
+    """Tasks worth about `seconds` on a host, and at least one; each with the seconds so far."""
+    chosen: list[tuple[int, float]] = []
+    total = 0.0
+    for candidate in candidates:
+        total += jobs[candidate.job].cost / speed + _OVERHEAD
+        if len(chosen) >= min(most, MOST_IN_A_LEASE) or (chosen and total > seconds):
+            break
+        chosen.append((candidate.id, total))
+    return chosen
+
+
+def due_after(seconds: float) -> float:
+    """Past this, a task is a straggler. It may wait behind one other lease first."""
+    return 10 + 3 * seconds
+
+
+def deadline_after(seconds: float) -> float:
+    """Room for a host that is busy, or works only part of the day."""
+    return 300 + 10 * seconds

@@ -1,0 +1,32 @@
+"""Write a training's report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from emuherd import Emulator
+from emuherd.accuracy import Validation
+from emuherd.files import write_whole
+from emuherd_coordinator.ledger.emulators import Version
+from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.report.pictures import draw_validation
+
+
+def write_report(
+    path: Path,
+    emulator: Emulator,
+    version: Version,
+    validations: Sequence[Validation],
+    progress: Progress,
+) -> None:
+    """The page, and beside it a picture named for each observable."""
+    for done, validation in enumerate(validations, 1):
+        write_whole(
+            path.with_name(f"{validation.observable.name}.png"), draw_validation(validation)
+        )
+        progress("Drawing", done, len(validations))
+    loader = PackageLoader("emuherd_coordinator.report", ".")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    page = environment.get_template("report.html").render(emulator=emulator, version=version)
+    write_whole(path, page.encode())

@@ -1,0 +1,78 @@
+"""Draw an observable's errors: on the hold-out, left out one at a time, and by tier."""
+
+import io
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from emuherd.accuracy import Errors, Validation
+from emuherd.observables import Observable
+
+_INK, _BAND, _ACCENT = "#1f5fa8", "#c9d3df", "#c2571a"
+_MOST_CURVES = 150
+
+
+def draw_validation(validation: Validation) -> bytes:
+    """A PNG file."""
+    observable = validation.observable
+    figure = Figure(figsize=(12, 3.4), dpi=100)
+    figure.subplots_adjust(left=0.07, right=0.99, bottom=0.15, top=0.9, wspace=0.28)
+    held_out, left_out, tiers = figure.subplots(1, 3)
+    _draw_errors(held_out, observable, validation.holdout, "Hold-out")
+    _draw_errors(left_out, observable, validation.leave_one_out, "Leave-one-out")
+    _draw_tiers(tiers, validation)
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
+
+
+def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str) -> None:
+    panel.set_title(f"{title}: {len(errors)} models", loc="left", fontsize=10)
+    if not errors:
+        _say_empty(panel)
+        return
+    panel.set_ylabel(f"error in {observable.name} [%]")
+    panel.axhline(0, color="0.4", linewidth=0.6)
+    percent, bars = 100 * errors.errors, 200 * errors.stds
+    if not observable.axes:
+        panel.errorbar(range(1, len(errors) + 1), percent, bars, fmt=".", color=_INK, ecolor=_BAND)
+        panel.set_xlabel("model (bars: 2 std)")
+        return
+    axis, *others = observable.axes
+    percent = percent.reshape(len(errors), len(axis.nodes), -1)
+    worst = np.take_along_axis(percent, np.abs(percent).argmax(axis=2)[..., None], 2)[..., 0]
+    band = np.sqrt((bars.reshape(percent.shape).max(axis=2) ** 2).mean(axis=0))
+    shown = np.argsort(-np.abs(worst).max(axis=1))[:_MOST_CURVES]
+    panel.fill_between(axis.values, -band, band, color=_BAND, linewidth=0, label="typical 2 std")
+    panel.plot(axis.values, worst[shown].T, color=_INK, linewidth=0.6, alpha=0.6)
+    name = errors.names[shown[0]].replace("$", r"\$")  # A name is text, not mathematics.
+    panel.plot(axis.values, worst[shown[0]], color=_ACCENT, linewidth=1, label=f"worst: {name}")
+    panel.set_xscale("log" if axis.scale == "log" else "linear")
+    panel.set_xlabel(
+        axis.label + "".join(f", at each model's worst {each.name}" for each in others)
+    )
+    panel.legend(fontsize=8, frameon=False, loc="upper right")
+
+
+def _draw_tiers(panel: Axes, validation: Validation) -> None:
+    panel.set_title("Hold-out error by tier", loc="left", fontsize=10)
+    tiers = validation.summary().by_tier
+    if not tiers:
+        _say_empty(panel)
+        return
+    models = [each.models for each in tiers]
+    panel.plot(models, [each.max for each in tiers], "o-", color=_ACCENT, label="largest")
+    panel.plot(models, [each.rms for each in tiers], "o-", color=_INK, label="rms")
+    panel.set_xticks(models)
+    panel.set_ylim(bottom=0)
+    panel.set_xlabel("training models")
+    panel.set_ylabel("error [%]")
+    panel.legend(fontsize=8, frameon=False)
+
+
+def _say_empty(panel: Axes) -> None:
+    panel.text(0.5, 0.5, "No hold-out results", ha="center", color="0.4", transform=panel.transAxes)
+    panel.set_axis_off()

@@ -1,0 +1,63 @@
+"""`emuherd run`: compute what is queued on this machine, and train on it."""
+
+import time
+from collections.abc import Callable
+
+from emuherd.errors import EmuherdError
+from emuherd_coordinator import submission, training, versions
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger.emulators import Version
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.local import LocalHost
+from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.results_table import withdraw_damaged
+from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.status import cost_left, tier_progress, total_counts
+
+
+def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
+    """Needs the scheduler's lock. Queues tier 1 if nothing ever was."""
+    now = time.time()
+    queued = submission.follow_campaign_file(folder, now) or submission.submit_tier(folder, 1, now)
+    if queued.training or queued.holdout:
+        tell(queued)
+    Scheduler(folder.ledger).take_back()  # With no server, volunteers can't deliver theirs either.
+    if damaged := withdraw_damaged(folder):
+        tell(f"The files of {damaged} results are missing or damaged; they are computed again.")
+    versions.publish_current(folder)
+    _compute(folder, cores, progress)
+    while True:
+        version = training.up_to_date(folder) or training.train(folder, progress)
+        # Training may have caught a forger, or more may have been submitted meanwhile.
+        if not _compute(folder, cores, progress):
+            return version
+
+
+def _compute(folder: Folder, cores: int, progress: Progress) -> bool:
+    """False if there was nothing to do."""
+    with folder.ledger.reading() as db:
+        tiers = tier_progress(db)
+        most = cost_left(tiers, pinned_jobs(db))
+    if not total_counts(tiers).unfinished:
+        return False
+
+    def report() -> None:
+        nonlocal most
+        with folder.ledger.reading() as db:
+            tiers = tier_progress(db)
+            left = cost_left(tiers, pinned_jobs(db))
+        most, counts = max(most, left), total_counts(tiers)
+        detail = f"{counts.done}/{counts.total} tasks" + f", {counts.failed} failed" * bool(
+            counts.failed
+        )
+        progress("Computing", most - left, most, detail)
+
+    host = LocalHost(folder, cores)
+    host.check_able()
+    host.announce()
+    host.work(report)
+    with folder.ledger.reading() as db:
+        if facts.PAUSED.get(db):
+            raise EmuherdError(f"The campaign is paused; 'emuherd resume {folder.path}' ends that.")
+    return True

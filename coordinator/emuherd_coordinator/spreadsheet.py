@@ -1,0 +1,5 @@
+"""Keep users' text from becoming a formula when a CSV file is opened in a spreadsheet."""
+
+
+def as_text(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,170 @@
+"""Where a campaign stands: counts, time left, what failed, and what it waits for."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from emuherd.schema import Record
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import emulators, facts, hosts
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.emulators import TrainingSummary
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.states import TaskState
+from emuherd_coordinator.waiting import what_waits
+
+_MOST_LISTED = 200
+#: The rate of work is taken from this many of the latest tasks.
+_RECENT_TASKS = 500
+#: A longer gap between two finished tasks, and twenty times their cost, is a stop and not work.
+_SHORTEST_STOP = 120.0
+
+
+class Counts(Record):
+    total: int = 0
+    queued: int = 0
+    running: int = 0
+    done: int = 0
+    failed: int = 0
+    forbidden: int = 0
+    cancelled: int = 0
+
+    @classmethod
+    def of(cls, states: Mapping[str, int]) -> "Counts":
+        return cls(total=sum(states.values()), **states)
+
+    @property
+    def unfinished(self) -> int:
+        return self.queued + self.running
+
+
+class TierProgress(Record):
+    tier: int
+    job: str
+    tasks: Counts
+
+
+class Setback(Record):
+    point: str
+    job: str
+    state: TaskState
+    attempts: int
+    reason: str
+    parameters: dict[str, float]
+
+
+class CurrentEmulator(Record):
+    version: int
+    marked: bool
+    summary: TrainingSummary
+
+
+class Status(Record):
+    title: str
+    #: Whether `run` or `serve` is at work in the folder.
+    scheduled: bool
+    paused: bool
+    tasks: Counts
+    tiers: tuple[TierProgress, ...]
+    seconds_left: float | None
+    hosts_online: int
+    waiting: tuple[str, ...]
+    setbacks: tuple[Setback, ...]
+    emulator: CurrentEmulator | None
+
+
+def campaign_status(folder: Folder, now: float) -> Status:
+    scheduled = folder.is_scheduled()
+    with folder.ledger.reading() as db:
+        tiers = tier_progress(db, scheduled=scheduled)
+        current = emulators.current_version(emulators.all_versions(db))
+        paused = facts.PAUSED.get(db)
+        online = hosts.online_hosts(db, now) if scheduled else []
+        return Status(
+            title=folder.campaign.settings.title,
+            scheduled=scheduled,
+            paused=paused,
+            tasks=total_counts(tiers),
+            tiers=tiers,
+            seconds_left=_seconds_left(db, tiers, now) if scheduled and not paused else None,
+            hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
+            waiting=tuple(what_waits(db, online, now)) if scheduled and not paused else (),
+            setbacks=_setbacks(db),
+            emulator=current
+            and CurrentEmulator(
+                version=current.number, marked=current.marked, summary=current.summary
+            ),
+        )
+
+
+def tier_progress(db: Db, *, scheduled: bool = True) -> tuple[TierProgress, ...]:
+    """Without a scheduler nothing runs, whatever leases a killed one left."""
+    counts: defaultdict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    for state, tier, job, count in db.execute(
+        "SELECT state, tier, job, count(*) FROM tasks GROUP BY 1, 2, 3"
+    ):
+        idle = state == TaskState.RUNNING and not scheduled
+        counts[tier, job][TaskState.QUEUED if idle else state] += count
+    order = list(pinned_jobs(db))
+    return tuple(
+        TierProgress(tier=tier, job=job, tasks=Counts.of(counts[tier, job]))
+        for tier, job in sorted(counts, key=lambda key: (key[0], order.index(key[1])))
+    )
+
+
+def total_counts(tiers: tuple[TierProgress, ...]) -> Counts:
+    return Counts.of({state: sum(getattr(t.tasks, state) for t in tiers) for state in TaskState})
+
+
+def cost_left(tiers: tuple[TierProgress, ...], jobs: Mapping[str, PinnedJob]) -> float:
+    return sum(each.tasks.unfinished * jobs[each.job].cost for each in tiers)
+
+
+def points_without_results(db: Db) -> list[str]:
+    """Sentences on the points that a training has to do without."""
+    notes = []
+    for states, phrase in (
+        ("'failed'", "where a job failed"),
+        ("'forbidden'", "that physics forbids"),
+        ("'queued', 'running'", "not finished yet"),
+    ):
+        names = [
+            row[0]
+            for row in db.execute(
+                "SELECT name FROM points WHERE id IN "
+                f"(SELECT point_id FROM tasks WHERE state IN ({states})) ORDER BY id"
+            )
+        ]
+        if names:
+            listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+            count = f"{len(names)} point" + "s" * (len(names) > 1)
+            notes.append(f"Trained without results from {count} {phrase} ({listed}).")
+    return notes
+
+
+def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float | None:
+    jobs = pinned_jobs(db)
+    stop = max([_SHORTEST_STOP, *(20 * job.cost for job in jobs.values())])
+    cost, since = 0.0, now
+    for done_at, job in db.execute(
+        "SELECT done_at, job FROM tasks WHERE done_at IS NOT NULL ORDER BY done_at DESC LIMIT ?",
+        [_RECENT_TASKS],
+    ).fetchall():
+        if since - done_at > stop:
+            break
+        cost, since = cost + jobs[job].cost, done_at
+    left = cost_left(tiers, jobs)
+    return left * (now - since) / cost if left and cost and now - since > 3 else None
+
+
+def _setbacks(db: Db) -> tuple[Setback, ...]:
+    rows = db.execute(
+        "SELECT name, job, state, failures, reason, parameters "
+        "FROM tasks JOIN points ON points.id = point_id WHERE state IN ('failed', 'forbidden') "
+        "ORDER BY state, tasks.tier LIMIT ?",
+        [_MOST_LISTED],
+    )
+    return tuple(
+        Setback(point=name, job=job, state=state, attempts=n, reason=why, parameters=json.loads(at))
+        for name, job, state, n, why, at in rows
+    )

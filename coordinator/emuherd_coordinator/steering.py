@@ -1,0 +1,27 @@
+"""The owner's interventions. Each returns a sentence that says what it did."""
+
+from emuherd.errors import InputError
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import facts, points, tasks
+
+
+def retry(folder: Folder, now: float) -> str:
+    with folder.ledger.writing() as db:
+        count = tasks.retry_failed(db, now)
+    return f"Queued {count} failed tasks again." if count else "No task has failed."
+
+
+def cancel(folder: Folder, tier: int, now: float) -> str:
+    with folder.ledger.writing() as db:
+        if tier > (points.last_tier(db) or 0):
+            raise InputError(
+                f"Tier {tier} hasn't been submitted; 'emuherd status' lists the tiers."
+            )
+        count = tasks.cancel_tier(db, tier, now)
+    return f"Cancelled {count} unfinished tasks of tier {tier}."
+
+
+def pause(folder: Folder, *, paused: bool) -> str:
+    with folder.ledger.writing() as db:
+        facts.PAUSED.set(db, paused)
+    return "Paused: no more work is handed out." if paused else "Work is handed out again."

@@ -1,0 +1,44 @@
+"""The `results/` folder: each result's bytes, in a file named by their SHA-256."""
+
+import hashlib
+from pathlib import Path
+
+from emuherd.files import write_whole
+
+
+class DamagedResultError(Exception):
+    """A result's file is missing, or no longer holds the bytes that its name promises."""
+
+    def __init__(self, digest: str) -> None:
+        super().__init__(digest)
+        self.digest = digest
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, payload: bytes) -> str:
+        """On disk when this returns, so the ledger never records what a crash could lose."""
+        digest = hashlib.sha256(payload).hexdigest()
+        try:
+            self.get(digest)
+        except DamagedResultError:
+            self._folder.mkdir(exist_ok=True)
+            write_whole(self.path(digest), payload)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        try:
+            payload = self.path(digest).read_bytes()
+        except FileNotFoundError:
+            raise DamagedResultError(digest) from None
+        if hashlib.sha256(payload).hexdigest() != digest:
+            raise DamagedResultError(digest)
+        return payload
+
+    def path(self, digest: str) -> Path:
+        return self._folder / f"{digest}.safetensors"
+
+    def is_empty(self) -> bool:
+        return not any(self._folder.glob("*.safetensors"))

@@ -1,0 +1,150 @@
+"""Queue points: a tier of the campaign's design, a user's table, or the hold-out."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from emuherd.errors import InputError
+from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.design import begin_design, design_tiers
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
+from emuherd_coordinator.ledger.states import Role
+from emuherd_coordinator.tables import read_points
+
+#: Points this close in every coordinate of the unit cube are one point, typed twice.
+_SAME = 1e-6
+
+
+@dataclass(frozen=True)
+class Submitted:
+    training: int
+    holdout: int
+    #: Points that the campaign had already.
+    known: int
+    #: Tasks that had been cancelled.
+    revived: int
+
+    def __str__(self) -> str:
+        text = f"Queued {self.training} training and {self.holdout} hold-out points"
+        text += f"; {self.known} were there already" if self.known else ""
+        return text + (f"; {self.revived} cancelled tasks go on." if self.revived else ".")
+
+
+def submit_tier(
+    folder: Folder, tier: int | None, now: float, *, holdout: bool = False
+) -> Submitted:
+    """That tier with those below it, or the next one. As hold-out, that tier's own points only."""
+    design, space = folder.campaign.settings.design, folder.campaign.space
+    with folder.ledger.reading() as db:
+        before = facts.DESIGN.get(db)
+    submitted = set(before.submitted if before else ())
+    if tier is None:
+        tier = min(set(range(1, len(submitted) + 2)) - submitted)
+    if not 1 <= tier <= len(design.tiers):
+        raise InputError(
+            f"The design has {len(design.tiers)} tiers and no tier {tier}; add its size to "
+            "design.tiers in campaign.toml, or submit a table with --points."
+        )
+    if holdout and tier in submitted:
+        raise InputError(f"Tier {tier} has been submitted already; hold out a later one.")
+    state = before.model_copy(update={"design": design}) if before else begin_design(design, space)
+    made = design_tiers(state, space, tier)
+    with folder.ledger.writing() as db:
+        meanwhile = facts.DESIGN.get(db)
+        submitted |= set(meanwhile.submitted if meanwhile else ())
+        roles = {each.name: each.tier for each in points.all_points(db).values()}
+        wanted = [
+            DesignPoint(
+                name, roles.get(name, HOLDOUT_TIER if holdout else number), "design", values
+            )
+            for number in ([tier] if holdout else range(1, tier + 1))
+            for index, values in enumerate(made[number - 1], 1)
+            for name in [f"T{number}-{index:03d}"]
+        ]
+        outcome = _queue(folder, db, wanted, now)
+        submitted |= {tier} if holdout else set(range(1, tier + 1))
+        facts.DESIGN.set(db, state.model_copy(update={"submitted": tuple(sorted(submitted))}))
+    return outcome
+
+
+def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
+    """Rows without a tier make a new one, after the last."""
+    rows = read_points(path, folder.campaign.space)
+    with folder.ledger.writing() as db:
+        new_tier = max(points.last_tier(db) or 0, *(row.tier or 0 for row in rows)) + 1
+        wanted = [
+            DesignPoint(
+                row.name
+                or "P-" + hashlib.sha256(repr(sorted(row.point.items())).encode()).hexdigest()[:12],
+                HOLDOUT_TIER if holdout else row.tier or new_tier,
+                "table",
+                row.point,
+            )
+            for row in rows
+        ]
+        return _queue(folder, db, wanted, now)
+
+
+def submit_holdout(folder: Folder, now: float) -> Submitted:
+    """Only what the campaign file itself lists: its hold-out, and any job that was added."""
+    with folder.ledger.writing() as db:
+        return _queue(folder, db, [], now)
+
+
+def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
+    """Take in what was added to the file since the last submission, if there has been one."""
+    with folder.ledger.reading() as db:
+        started = points.last_tier(db) is not None
+    return submit_holdout(folder, now) if started else None
+
+
+def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:
+    campaign = folder.campaign
+    listed = [
+        DesignPoint(name, HOLDOUT_TIER, "campaign file", values)
+        for name, values in campaign.holdout.items()
+    ]
+    existing = points.all_points(db)
+    everything = [*existing.values(), *listed, *wanted]
+    first = _first_alike(everything, campaign.space)
+    new = [each for index, each in enumerate(everything) if len(existing) <= index == first[index]]
+    asked = range(len(everything) - len(wanted), len(everything))
+    ids = list(existing)
+
+    points.add_points(db, new)
+    folder.record_campaign(db, now)
+    revived = tasks.revive(db, {ids[first[i]] for i in asked if first[i] < len(ids)}, now)
+    held_out = sum(each.role == Role.HOLDOUT for each in new)
+    return Submitted(len(new) - held_out, held_out, sum(first[i] != i for i in asked), revived)
+
+
+def _first_alike(everything: Sequence[DesignPoint], space: ParameterSpace) -> list[int]:
+    """For each point, the index of the first at the same place. Refuses clashes of role or name."""
+    if not everything:
+        return []
+    coordinates = np.array([space.to_unit(each.values) for each in everything])
+    places, starts, place_of = np.unique(
+        coordinates, axis=0, return_index=True, return_inverse=True
+    )
+    near = KDTree(places).query_ball_point(places, _SAME, p=np.inf)
+    earliest = np.array([starts[others].min() for others in near])
+    first: list[int] = earliest[place_of].tolist()
+    named: dict[str, int] = {}
+    for index, each in enumerate(everything):
+        first[index] = first[first[index]]
+        twin = everything[first[index]]
+        if twin.role != each.role:
+            raise InputError(
+                f"{each.name} is the same point as {twin.name}, a {twin.role} point, and hold-out "
+                "never enters training; leave it out."
+            )
+        if named.setdefault(each.name, first[index]) != first[index]:
+            raise InputError(f"Two different points are named {each.name}; rename the newer.")
+    return first

@@ -1,0 +1,61 @@
+"""Say why work that is ready isn't being done."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from emuherd_coordinator import matching
+from emuherd_coordinator.ledger import facts, tasks
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.hosts import LOCAL_HOST, Host
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.states import Wants
+
+#: With this many volunteers able to work, replicas find a second one.
+_ENOUGH_VOLUNTEERS = 6
+
+
+def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
+    """A sentence for each kind of task that no host online can take."""
+    local_wants = facts.LOCAL_WANTS.get(db)
+    jobs = pinned_jobs(db)
+    for (name, wants), count in tasks.wanted_counts(db).items():
+        pool = [
+            host
+            for host in online
+            if (
+                wants in local_wants
+                if host.id == LOCAL_HOST
+                else host.trusted or wants != Wants.TRUSTED
+            )
+        ]
+        hindrances = {host.id: _hindrance(host, jobs[name], now) for host in pool}
+        able = {host.volunteer_id: host for host in pool if not hindrances[host.id]}
+        subject = f"{count} '{name}' task" + (" waits" if count == 1 else "s wait")
+        if len(able) >= _ENOUGH_VOLUNTEERS or any(
+            any(tasks.candidates(db, host, [name], [wants], 1)) for host in able.values()
+        ):
+            continue
+        reasons = Counter(filter(None, hindrances.values())).most_common(3)
+        why = "; ".join(f"{n} online can't, as {reason}" for reason, n in reasons)
+        if wants == Wants.TRUSTED:
+            way_out = "serve with --check-cores, or add one with 'emuherd invite --trusted'"
+            yield f"{subject} for a trusted host: {why or way_out}."
+        elif wants == Wants.REPLICA:
+            yield (
+                f"{subject} for a second volunteer to confirm the result: "
+                f"{why or 'invite another, or add a host of your own with invite --trusted'}."
+            )
+        elif not able:
+            yield f"{subject} for a host: {why or 'none is online'}."
+
+
+def _hindrance(host: Host, job: PinnedJob, now: float) -> str | None:
+    if host.abilities is None or not host.abilities.cores:
+        return "it is paused"
+    if refusal := matching.refusal(job, host.abilities):
+        return refusal
+    if host.id == LOCAL_HOST:
+        return None
+    if host.resting_until > now:
+        return "it is resting after failures"
+    return None if host.trusted or host.quota_left > 0 else "it has used today's quota"
