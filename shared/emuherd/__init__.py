@@ -1,7 +1,8 @@
 """Fast cosmological emulators, with error bars and a record of how they were made."""
 
+from os import PathLike
+
 from emuherd.emulator import Emulator
-from emuherd.emulator_file import load
 from emuherd.errors import AxisError, EmuherdError, EmulatorFileError, ParameterError
 from emuherd.predictor import Predictor
 
@@ -15,3 +16,10 @@ __all__ = [
     "Predictor",
     "load",
 ]
+
+
+def load(source: str | PathLike[str]) -> Emulator:
+    """Open a ready-made emulator by name, an emulator file, or a campaign's current emulator."""
+    from emuherd import emulator_file  # A worker imports this package too, and needs no HDF5.
+
+    return emulator_file.load(source)

@@ -1,15 +1,13 @@
 """How both command-line programs speak: data on standard output, the rest on standard error."""
 
 import errno
+import logging
 import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from emuherd.errors import EmuherdError
 
@@ -31,12 +29,29 @@ def show(line: str = "") -> None:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """The first `left` columns are words, and the rest numbers. No cell is ever cut short."""
+    from rich.console import Console  # An idle worker does without these megabytes.
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for index, name in enumerate(header):
         table.add_column(Text(name), justify="left" if index < left else "right")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=400, highlight=False).print(table)
+
+
+class _LogLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {printable(record.message)}"
+
+
+def log_to_console(package: str) -> None:
+    """For the commands that run for days."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogLines())
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    logging.getLogger(package).setLevel(logging.INFO)
 
 
 def run_program(app: typer.Typer) -> None:

@@ -58,7 +58,6 @@ def save(emulator: Emulator, target: Path | BinaryIO) -> None:
 
 
 def load(source: str | PathLike[str]) -> Emulator:
-    """Open a ready-made emulator by name, an emulator file, or a campaign's current emulator."""
     ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
     path = ready.get(source, Path(source)) if isinstance(source, str) else Path(source)
     path = path / "emulator.h5" if path.is_dir() else path

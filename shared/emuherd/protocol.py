@@ -1,4 +1,4 @@
-"""The messages between a coordinator and whatever runs its jobs."""
+"""Work and its outcome, as they pass between a scheduler and whatever runs its jobs."""
 
 from typing import Annotated
 
@@ -14,6 +14,7 @@ MOST_IN_A_LEASE = 50
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
+LeaseId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
 
 
@@ -46,7 +47,7 @@ class Assignment(Record):
 
 
 class Lease(Record):
-    id: str
+    id: LeaseId
     assignments: Annotated[tuple[Assignment, ...], Field(max_length=MOST_IN_A_LEASE)]
 
 

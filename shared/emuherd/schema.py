@@ -1,5 +1,7 @@
 """The base of all typed data that crosses a boundary: files that people type, and messages."""
 
+import tomllib
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
@@ -11,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from emuherd.errors import suggest
+from emuherd.errors import InputError, suggest
 
 
 class Record(BaseModel):
@@ -39,3 +41,14 @@ Number = Annotated[float, Field(strict=True)]
 Interval = Annotated[tuple[Number, Number], AfterValidator(_rising)]
 #: Safe as a file name, an HDF5 name and a keyword argument.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > 10**6:
+        raise InputError(f"{path} is over 1 MB, which is too much for a file of settings.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None

@@ -49,7 +49,7 @@ class Runner:
     def __init__(self, *, low_priority: bool = False) -> None:
         self._low_priority = low_priority
         self._child: _Child | None = None
-        self._closed = False
+        self.closed = False
         self._lock = threading.Lock()
 
     def run(self, assignment: Assignment, inputs: Sequence[bytes]) -> Run:
@@ -61,22 +61,28 @@ class Runner:
                 child.end(patience=0)  # The failure may have left CAMB's global state unsound.
             return Run(outcome, payload, watchdog.peak_megabytes)
         last_words = child.end()
-        if self._closed:
+        if self.closed:
             raise StoppedError
         reason = (watchdog.verdict or last_words)[:LONGEST_REASON]
         outcome = Outcome(seconds=watchdog.seconds, elapsed=watchdog.seconds, failure=reason)
         return Run(outcome, b"", watchdog.peak_megabytes)
 
+    def set_suspended(self, suspended: bool) -> None:
+        with self._lock, suppress(psutil.Error):
+            if self._child and suspended != self._child.suspended:
+                self._child.suspended = suspended
+                (self._child.process.suspend if suspended else self._child.process.resume)()
+
     def close(self) -> None:
         """Safe from any thread."""
         with self._lock:
-            self._closed = True
+            self.closed = True
             if self._child:
                 self._child.end(patience=0)
 
     def _living_child(self) -> "_Child":
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise StoppedError
             if self._child is None or self._child.ended():
                 self._child = _Child(self._low_priority)
@@ -98,6 +104,7 @@ class _Child:
         self.process = psutil.Process(self._popen.pid)
         if low_priority:
             self.process.nice(_LOWEST_PRIORITY)
+        self.suspended = False
         self._printed: deque[bytes] = deque(maxlen=3)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()

@@ -1,0 +1,3 @@
+from emuherd_worker.cli import main
+
+main()

@@ -1,0 +1,130 @@
+"""The `emuherd-worker` command."""
+
+import logging
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emuherd.console import log_to_console, new_program, run_program, say, show
+from emuherd.errors import InputError
+from emuherd.join_link import JoinLink
+from emuherd_worker import joining
+from emuherd_worker.allowance import AllowanceReader
+from emuherd_worker.home import Home, default_home
+
+app = new_program("Give a computer's spare time to an emuherd campaign.")
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", envvar="EMUHERD_WORKER_HOME", help="The worker's folder."
+    ),
+]
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@app.command()
+def join(
+    link: str,
+    home: HomeOption = None,
+    name: Annotated[str | None, typer.Option(help="Your name on the public leader board.")] = None,
+    team: Annotated[str | None, typer.Option(help="Your team on the public leader board.")] = None,
+    host_name: Annotated[
+        str | None, typer.Option(help="What the owner sees this machine as. Default: its name.")
+    ] = None,
+) -> None:
+    """Join the campaign that a link leads to."""
+    place = _home(home)
+    welcome = joining.join(place, JoinLink.parse(link), name, team, host_name)
+    role = "trusted host" if welcome.trusted else "host"
+    say(f"Joined '{welcome.title}' as {welcome.name}, {role} {welcome.credentials.host}.")
+    say(f"Start with 'emuherd-worker run{f' --home {home}' if home else ''}'.")
+    say(f"What this machine gives is set in {place.preferences}.")
+
+
+@app.command()
+def run(
+    home: HomeOption = None,
+    cores: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Overrides the preferences.")
+    ] = None,
+    stop_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop after this long, as 90m or 4h.")
+    ] = None,
+    stop_when_idle: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop after this long with no work.")
+    ] = None,
+) -> None:
+    """Compute for the campaign until stopped."""
+    from emuherd_worker.daemon import run_worker  # Celery is slow to import.
+
+    log_to_console("emuherd_worker")
+    logging.getLogger("celery").setLevel(logging.CRITICAL + 1)  # The heartbeat tells what matters.
+    run_worker(_home(home), cores, _seconds(stop_after), _seconds(stop_when_idle))
+
+
+@app.command()
+def status(home: HomeOption = None) -> None:
+    """Show what the worker is doing, and what it may use."""
+    place = _home(home)
+    membership, state, running = place.membership(), place.state(), place.is_running()
+    show(f"Campaign: {membership.title}, at {membership.address}")
+    stopped = "not running" + ", and paused" * place.is_paused()
+    show(f"Worker: {(state.doing if state else 'starting') if running else stopped}")
+    for notice in state.notices if state and running else ():
+        show(f"Notice: {notice}")
+    show(f"Results waiting to be delivered: {len(place.outbox)}")
+    if state and state.credit is not None:
+        show(f"Credit: {state.credit:.0f}")
+    allowed = AllowanceReader(place, None).read().abilities
+    show(f"Preferences: {place.preferences}")
+    show(
+        f"They allow {allowed.cores} cores, {allowed.megabytes} MB of memory, "
+        f"{allowed.disk_megabytes} MB of disk, and the job kinds {', '.join(allowed.kinds)}."
+    )
+
+
+@app.command()
+def pause(home: HomeOption = None) -> None:
+    """Stop computing until 'resume', even across restarts."""
+    _set_paused(_home(home), paused=True)
+
+
+@app.command()
+def resume(home: HomeOption = None) -> None:
+    """Go on computing."""
+    _set_paused(_home(home), paused=False)
+
+
+@app.command()
+def leave(
+    home: HomeOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Drop undelivered results.")] = False,
+) -> None:
+    """Deliver what is finished, stop the worker, and forget the campaign."""
+    say(f"Left '{joining.leave(_home(home), force=force)}'. Thank you.")
+
+
+def _home(path: Path | None) -> Home:
+    return Home(path or default_home())
+
+
+def _set_paused(home: Home, *, paused: bool) -> None:
+    home.membership()
+    home.set_paused(paused)
+    say("Paused." if paused else "Resumed.")
+
+
+def _seconds(text: str | None) -> float:
+    if text is None:
+        return math.inf
+    if found := re.fullmatch(r"(\d+\.?\d*) ?([smhd]?)", text.lower()):
+        return float(found[1]) * _UNITS[found[2]]
+    raise InputError(f"'{text}' is not a length of time; write it as 30s, 90m, 4h or 2d.")
+
+
+def main() -> None:
+    run_program(app)

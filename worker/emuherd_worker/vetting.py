@@ -1,0 +1,30 @@
+"""Check an assignment against what the volunteer allows, before any of it reaches a job."""
+
+from pydantic import ValidationError
+
+from emuherd.errors import InputError, first_problem
+from emuherd.protocol import Assignment, Limits
+from emuherd_worker.allowance import Allowance
+
+
+def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
+    """The assignment with its limits cut to the volunteer's, or an InputError that says why not."""
+    job, abilities = assignment.job, allowance.abilities
+    if job.kind not in abilities.kinds:
+        raise InputError(f"this host doesn't run jobs of the kind '{job.kind}'")
+    try:
+        spec, _ = job.spec, job.outputs
+    except ValidationError as error:
+        raise InputError(f"this host refuses its settings: {first_problem(error)}") from None
+    if set(spec.parameters) - assignment.parameters.keys() or len(assignment.inputs) != len(
+        job.needs
+    ):
+        raise InputError("it came without all its parameters and inputs")
+    if spec.memory() > abilities.megabytes:
+        raise InputError(f"it needs {spec.memory()} MB, and this host gives {abilities.megabytes}")
+    share = max(spec.memory(), abilities.megabytes // max(abilities.cores, 1))
+    limits = Limits(
+        seconds=min(assignment.limits.seconds, 3600 * allowance.preferences.longest_job_hours),
+        megabytes=min(assignment.limits.megabytes, share),
+    )
+    return assignment.model_copy(update={"limits": limits})
