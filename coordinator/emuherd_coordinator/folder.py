@@ -46,20 +46,36 @@ class Folder:
         self.results_table = path / "results.h5"
         self.emulator = path / "emulator.h5"
         self.store = Store(path / "results")
-        self.campaign: Campaign = read_campaign(path / CAMPAIGN_FILE)
+        self._file_changed_at = (path / CAMPAIGN_FILE).stat().st_mtime_ns
+        self.campaign = read_campaign(path / CAMPAIGN_FILE)
+        #: What is wrong with an edit that `reread` found.
+        self.problem: str | None = None
         if not (path / LEDGER_FILE).exists() and not self.store.is_empty():
             raise InputError(f"{path} has results but no {LEDGER_FILE}; restore it from a backup.")
         with FileLock(path / ".open.lock"):  # SQLite doesn't wait its turn to enter WAL mode.
             self.ledger = Ledger(path / LEDGER_FILE)
         with self.ledger.reading() as db:
-            self._check(db)
+            _check(db, self.campaign)
+
+    def reread(self) -> None:
+        """For a server, which outlives edits. After a bad one, the last good campaign stays."""
+        try:
+            changed_at = (self.path / CAMPAIGN_FILE).stat().st_mtime_ns
+            if changed_at != self._file_changed_at or self.problem:
+                self._file_changed_at = changed_at
+                campaign = read_campaign(self.path / CAMPAIGN_FILE)
+                with self.ledger.reading() as db:
+                    _check(db, campaign)
+                self.campaign, self.problem = campaign, None
+        except (InputError, FileNotFoundError) as error:
+            self.problem = str(error)
 
     def version_folder(self, number: int) -> Path:
         return self.path / "emulators" / f"v{number:04d}"
 
     def record_campaign(self, db: Db, now: float) -> None:
         """Pin the campaign file as it stands, and give each point the tasks that it lacks."""
-        self._check(db)
+        _check(db, self.campaign)
         rules = (jobs.pinned_jobs(db), facts.REPLICATION.get(db))
         facts.SPACE.set(db, self.campaign.space)
         facts.REPLICATION.set(db, self.campaign.settings.replication)
@@ -100,7 +116,8 @@ class Folder:
     def _scheduler_lock(self) -> FileLock:
         return FileLock(self.path / ".scheduler.lock", thread_local=False)
 
-    def _check(self, db: Db) -> None:
-        if space := facts.SPACE.get(db):
-            pinned = {name: each.job for name, each in jobs.pinned_jobs(db).items()}
-            check_unchanged(self.campaign, space, pinned, facts.DESIGN.get(db))
+
+def _check(db: Db, campaign: Campaign) -> None:
+    if space := facts.SPACE.get(db):
+        pinned = {name: each.job for name, each in jobs.pinned_jobs(db).items()}
+        check_unchanged(campaign, space, pinned, facts.DESIGN.get(db))

@@ -47,7 +47,14 @@ class Intake:
         self._clock = clock
         self._rng = rng or random.SystemRandom()  # A host mustn't foresee which is checked.
 
-    def look_up(self, host_id: int, attempt_id: int) -> tuple[Attempt, PinnedJob]:
+    def leased_job(self, host_id: int, lease_id: str, attempt_id: int) -> PinnedJob:
+        """The lease must match too: after a restore from backup, attempts' numbers come again."""
+        attempt, job = self._look_up(host_id, attempt_id)
+        if attempt.lease_id != lease_id:
+            raise UnknownAttemptError
+        return job
+
+    def _look_up(self, host_id: int, attempt_id: int) -> tuple[Attempt, PinnedJob]:
         with self._ledger.reading() as db:
             attempt = attempts.find_attempt(db, attempt_id, host_id)
             if attempt is None:
@@ -56,7 +63,7 @@ class Intake:
 
     def deliver(self, host_id: int, attempt_id: int, outcome: Outcome, payload: bytes) -> Receipt:
         """Safe to repeat. Raises BadResultError, and records nothing, for a malformed result."""
-        attempt, job = self.look_up(host_id, attempt_id)
+        attempt, job = self._look_up(host_id, attempt_id)
         if not attempt.awaited:
             return _receipt(attempt)
         arrays, digest = {}, ""

@@ -92,6 +92,12 @@ class Scheduler:
             ]
             leases.take_back(db, dropped, now)
 
+    def see_off(self, host_id: int) -> None:
+        """The host leaves. Its results and credit stay."""
+        with self._ledger.writing() as db:
+            hosts.set_state(db, host_id, HostState.LEFT)
+        self.take_back(host_id)
+
     def sweep(self) -> None:
         """Take back leases that are late or on silent hosts, and duplicate stragglers."""
         with self._ledger.writing() as db:
@@ -145,7 +151,9 @@ def _offer(
 
 
 def _abandoned(lease: leases.OpenLease, host: Host, now: float) -> bool:
-    if host.id == LOCAL_HOST or host.online(now):
+    if host.id == LOCAL_HOST:
         return False
+    if host.online(now):
+        return lease.claimed_at is None and now - lease.offered_at > SILENCE
     long_and_begun = lease.claimed_at is not None and lease.seconds > _SHORT_LEASE
     return host.state != HostState.ACTIVE or not long_and_begun

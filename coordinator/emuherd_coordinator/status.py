@@ -45,6 +45,7 @@ class TierProgress(Record):
 
 
 class Setback(Record):
+    point_id: int
     point: str
     job: str
     state: TaskState
@@ -66,18 +67,27 @@ class Status(Record):
     paused: bool
     tasks: Counts
     tiers: tuple[TierProgress, ...]
+    #: Of the work, by its cost. A task that failed or was cancelled is no longer work.
+    fraction_done: float
     seconds_left: float | None
     hosts_online: int
     waiting: tuple[str, ...]
     setbacks: tuple[Setback, ...]
     emulator: CurrentEmulator | None
+    #: Why the latest version isn't the current one.
+    passed_over: str | None
 
 
 def campaign_status(folder: Folder, now: float) -> Status:
     scheduled = folder.is_scheduled()
     with folder.ledger.reading() as db:
         tiers = tier_progress(db, scheduled=scheduled)
-        current = emulators.current_version(emulators.all_versions(db))
+        jobs, versions = pinned_jobs(db), emulators.all_versions(db)
+        current = emulators.current_version(versions)
+        done = sum(each.tasks.done * jobs[each.job].cost for each in tiers)
+        passed_over = None
+        if versions and (latest := versions[-1]) != current and latest.passed_over:
+            passed_over = f"Version {latest.number} was passed over, as {latest.passed_over}."
         paused = facts.PAUSED.get(db)
         online = hosts.online_hosts(db, now) if scheduled else []
         return Status(
@@ -86,10 +96,12 @@ def campaign_status(folder: Folder, now: float) -> Status:
             paused=paused,
             tasks=total_counts(tiers),
             tiers=tiers,
+            fraction_done=done and done / (done + cost_left(tiers, jobs)),
+            passed_over=passed_over,
             seconds_left=_seconds_left(db, tiers, now) if scheduled and not paused else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
             waiting=tuple(what_waits(db, online, now)) if scheduled and not paused else (),
-            setbacks=_setbacks(db),
+            setbacks=setbacks(db),
             emulator=current
             and CurrentEmulator(
                 version=current.number, marked=current.marked, summary=current.summary
@@ -157,14 +169,22 @@ def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float 
     return left * (now - since) / cost if left and cost and now - since > 3 else None
 
 
-def _setbacks(db: Db) -> tuple[Setback, ...]:
+def setbacks(db: Db) -> tuple[Setback, ...]:
     rows = db.execute(
-        "SELECT name, job, state, failures, reason, parameters "
+        "SELECT point_id, name, job, state, failures, reason, parameters "
         "FROM tasks JOIN points ON points.id = point_id WHERE state IN ('failed', 'forbidden') "
         "ORDER BY state, tasks.tier LIMIT ?",
         [_MOST_LISTED],
     )
     return tuple(
-        Setback(point=name, job=job, state=state, attempts=n, reason=why, parameters=json.loads(at))
-        for name, job, state, n, why, at in rows
+        Setback(
+            point_id=number,
+            point=name,
+            job=job,
+            state=state,
+            attempts=n,
+            reason=why,
+            parameters=json.loads(at),
+        )
+        for number, name, job, state, n, why, at in rows
     )

@@ -26,6 +26,7 @@ from emuherd_coordinator.results_table import (
 )
 from emuherd_coordinator.screening import far_from_expected
 from emuherd_coordinator.status import points_without_results
+from emuherd_coordinator.training_watch import watched
 
 #: Each round can catch a forger, whose results then hid the next one's.
 _MOST_ROUNDS = 5
@@ -44,7 +45,7 @@ class _Trained:
 
 def train(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
     """With `adopt`, the new version becomes current even if it is clearly worse."""
-    with folder.training_lock():
+    with folder.training_lock(), watched(folder, progress) as progress:
         for round_ in range(1, _MOST_ROUNDS + 1):
             snapshot = write_table(folder, progress)
             trained = _fit_all(folder, snapshot, progress)

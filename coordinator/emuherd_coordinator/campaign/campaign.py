@@ -1,6 +1,5 @@
 """Read `campaign.toml` into a checked whole: a space, a graph of jobs, and observables."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,10 +17,9 @@ from emuherd.jobs.kind import find_kind
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Point, Range, unknown_parameter
 from emuherd.protocol import Limits
-from emuherd.schema import Interval, Number
+from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign.settings import Design, JobControls, ObservableChoice, Settings
 
-_MOST_BYTES = 10**6
 _MOST_POINTS = 10**6
 
 
@@ -65,15 +63,10 @@ class Campaign:
 
 
 def read_campaign(path: Path) -> Campaign:
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is over 1 MB; submit long lists of points as a table.")
+    tables = read_toml(path)
     try:
         with _under():
-            return _resolve(Settings.model_validate(tomllib.loads(path.read_text("utf-8-sig"))))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+            return _resolve(Settings.model_validate(tables))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

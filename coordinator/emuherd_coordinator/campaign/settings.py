@@ -44,6 +44,10 @@ class Replication(Record):
     spot_checks: Annotated[Number, Field(ge=0, le=1)] = 0.05
 
 
+class Training(Record):
+    automatic: Annotated[bool, Field(strict=True)] = True
+
+
 class Settings(Record):
     title: Annotated[str, Field(max_length=200)] = "An emuherd campaign"
     description: Annotated[str, Field(max_length=5000)] = ""
@@ -54,3 +58,4 @@ class Settings(Record):
     jobs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1, max_length=32)]
     observables: Annotated[dict[Name, ObservableChoice], Field(min_length=1)]
     replication: Replication = Replication()
+    training: Training = Training()

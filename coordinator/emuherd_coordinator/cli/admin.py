@@ -1,12 +1,14 @@
 """Commands that steer a campaign under way."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from emuherd.console import say
 from emuherd_coordinator import steering
+from emuherd_coordinator.backup import back_up
 from emuherd_coordinator.cli.arguments import Directory
 from emuherd_coordinator.folder import Folder
 
@@ -38,3 +40,12 @@ def pause(directory: Directory) -> None:
 def resume(directory: Directory) -> None:
     """Hand out work again."""
     say(steering.pause(Folder(directory), paused=False))
+
+
+@app.command()
+def backup(
+    directory: Directory, target: Annotated[Path, typer.Argument(help="A new folder.")]
+) -> None:
+    """Copy a campaign, even while it is at work. The copy is a campaign too."""
+    back_up(Folder(directory), target)
+    say(f"Copied to {target}. It holds the server's keys, so keep it private.")

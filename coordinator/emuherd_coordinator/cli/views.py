@@ -41,7 +41,7 @@ def show_status(status: Status, directory: Path) -> None:
         show(f"Hosts online: {status.hosts_online}.")
     if status.seconds_left:
         show(f"About {in_words(status.seconds_left)} left.")
-    for sentence in status.waiting:
+    for sentence in filter(None, [*status.waiting, status.passed_over]):
         show(sentence)
     show_setbacks(status, show)
     if emulator := status.emulator:

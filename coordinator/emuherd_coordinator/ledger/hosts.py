@@ -136,12 +136,27 @@ def extend_streak(db: Db, host_id: int, job: str) -> None:
 
 def strike(db: Db, host_id: int) -> None:
     """It was caught with a wrong result: its record starts again, and the third time bans it."""
-    db.execute("UPDATE records SET streak = 0, delivered = 0 WHERE host_id = ?", [host_id])
-    db.execute(
-        "UPDATE hosts SET strikes = strikes + 1, quota = max(10, quota / 2), "
-        "state = CASE WHEN strikes + 1 >= ? THEN 'banned' ELSE state END WHERE id = ?",
-        [STRIKES_TO_BAN, host_id],
-    )
+    db.execute("UPDATE records SET streak = 0 WHERE host_id = ?", [host_id])
+    query = "UPDATE hosts SET strikes = strikes + 1, quota = max(10, quota / 2) WHERE id = ?"
+    db.execute(query, [host_id])
+    if (
+        db.execute("SELECT strikes FROM hosts WHERE id = ?", [host_id]).fetchone()[0]
+        >= STRIKES_TO_BAN
+    ):
+        set_state(db, host_id, HostState.BANNED)
+
+
+def set_state(db: Db, host_id: int, state: HostState) -> None:
+    """A ban also ends the host's trust and its invitation, or it would simply join again."""
+    if state == HostState.BANNED:
+        db.execute("UPDATE records SET streak = 0 WHERE host_id = ?", [host_id])
+        db.execute("UPDATE hosts SET trusted = 0 WHERE id = ?", [host_id])
+        db.execute(
+            "UPDATE volunteers SET revoked = 1 "
+            "WHERE id = (SELECT volunteer_id FROM hosts WHERE id = ?)",
+            [host_id],
+        )
+    db.execute("UPDATE hosts SET state = ? WHERE id = ?", [state, host_id])
 
 
 def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: float) -> None:

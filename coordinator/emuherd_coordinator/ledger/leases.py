@@ -91,6 +91,16 @@ def input_digests(db: Db, task_id: int) -> tuple[str, ...]:
     return tuple(row[0] for row in rows)
 
 
+def readable_inputs(db: Db, lease_id: str, host_id: int) -> set[str]:
+    """A lease opens its tasks' inputs to its host, and no other result."""
+    rows = db.execute(
+        "SELECT task_id FROM attempts "
+        "WHERE lease_id = ? AND +host_id = ? AND +state IN ('open', 'lost')",
+        [lease_id, host_id],
+    ).fetchall()
+    return {digest for (task_id,) in rows for digest in input_digests(db, task_id)}
+
+
 def take_back(db: Db, lease_ids: Iterable[str], now: float) -> None:
     """Offer their tasks again. An interruption is not a failed attempt."""
     tasks = []

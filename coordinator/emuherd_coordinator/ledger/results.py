@@ -104,6 +104,10 @@ def withdraw_damaged(db: Db, digest: str, now: float) -> list[int]:
     return [task for (id_,) in rows for task in withdraw(db, id_, "its file was damaged", now)]
 
 
+def withdrawn_count(db: Db) -> int:
+    return db.execute("SELECT count(*) FROM results WHERE standing = 'withdrawn'").fetchone()[0]
+
+
 def doubt_host(db: Db, host_id: int) -> list[int]:
     """From now on, its results stand only where others vouch for them."""
     which = "host_id = ? AND standing IN ('pending', 'accepted') AND NOT doubted"

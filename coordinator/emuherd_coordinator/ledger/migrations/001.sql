@@ -182,3 +182,9 @@ CREATE TABLE emulator_results (
     PRIMARY KEY (result_id, version)
 ) WITHOUT ROWID;
 CREATE INDEX emulator_results_by_version ON emulator_results (version);
+
+CREATE TABLE logins (
+    secret TEXT PRIMARY KEY, -- SHA-256
+    kind TEXT NOT NULL CHECK (kind IN ('link', 'session', 'reader')),
+    expires_at REAL NOT NULL
+) WITHOUT ROWID;

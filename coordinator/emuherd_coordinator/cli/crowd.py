@@ -1,0 +1,181 @@
+"""Commands that serve a campaign to volunteers, and manage who takes part."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emuherd.console import log_to_console, say, show, show_table
+from emuherd_coordinator import access
+from emuherd_coordinator.cli.arguments import AsJson, Directory
+from emuherd_coordinator.durations import in_words
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import logins, volunteers
+from emuherd_coordinator.roster import host_rows
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    directory: Directory,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Default: as last time, or 8350.")
+    ] = None,
+    public: Annotated[
+        str | None,
+        typer.Option(metavar="HOST", help="The name that volunteers reach. Turns on encryption."),
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="With --public. Default: every interface.")
+    ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your PEM chain. Default: a generated one.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    redis: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="EMUHERD_REDIS", help="Default: a private Redis."),
+    ] = None,
+    redis_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Default: as last time, or the next port.")
+    ] = None,
+    open_joining: Annotated[bool, typer.Option("--open", help="Let anybody join.")] = False,
+    check_cores: Annotated[int, typer.Option(min=0, max=1024, help="Cores for spot checks.")] = 1,
+) -> None:
+    """Serve the dashboard, and hand the campaign's work to volunteers."""
+    from emuherd_coordinator.server import serve as server  # Flask and Celery are slow to import.
+
+    log_to_console("emuherd_coordinator")
+    options = server.Options(
+        port, public, listen, certificate, key, redis, redis_port, open_joining, check_cores
+    )
+    server.serve(directory, options)
+
+
+@app.command()
+def invite(
+    directory: Directory,
+    trusted: Annotated[
+        bool, typer.Option("--trusted", help="For one host of your own: it needs no replicas.")
+    ] = False,
+    note: Annotated[str | None, typer.Option(help="Whom it is for. Only you see this.")] = None,
+) -> None:
+    """Print a join link for one volunteer."""
+    number, link = access.invite(Folder(directory), note, time.time(), trusted=trusted)
+    reach = "one trusted host" if trusted else "one volunteer, on any number of hosts"
+    say(f"Invitation {number} is for {reach}. They run: emuherd-worker join LINK")
+    if not link.address.encrypted:
+        say("It works on this machine only, as the server was started without --public.")
+    show(str(link))
+
+
+@app.command()
+def hosts(directory: Directory, as_json: AsJson = False) -> None:
+    """List the hosts and the invitations."""
+    now = time.time()
+    with Folder(directory).ledger.reading() as db:
+        rows = host_rows(db, now)
+        invited = [
+            each for each in volunteers.all_volunteers(db).values() if each.id != volunteers.OWNER
+        ]
+    if as_json:
+        print(json.dumps([row.model_dump() for row in rows], indent=2))
+        return
+    if not invited:
+        show(f"Nobody has been invited. 'emuherd invite {directory}' prints a link.")
+        return
+    show_table(
+        [
+            "host",
+            "name",
+            "volunteer",
+            "standing",
+            "invitation",
+            "cores",
+            "speed",
+            "streak",
+            "strikes",
+            "credit",
+            "last heard",
+        ],
+        [
+            (
+                row.id,
+                row.name,
+                row.volunteer,
+                row.standing + ", trusted" * row.trusted,
+                row.invitation,
+                "-" if row.cores is None else row.cores,
+                f"{row.speed:.2f}",
+                row.streak,
+                row.strikes,
+                round(row.credit),
+                f"{in_words(now - row.seen_at)} ago" if row.seen_at else "never",
+            )
+            for row in rows
+        ],
+        left=4,
+    )
+    for row in rows:
+        for reason in row.cannot:
+            show(f"Host {row.id} can't run {reason}.")
+    show()
+    show_table(
+        ["invitation", "volunteer", "team", "note", "state", "hosts"],
+        [
+            (
+                v.id,
+                v.name,
+                v.team or "",
+                v.note or "",
+                "revoked" if v.revoked else "trusted" if v.trusted else "valid",
+                v.hosts,
+            )
+            for v in invited
+        ],
+        left=5,
+    )
+
+
+@app.command()
+def ban(
+    directory: Directory,
+    host: Annotated[str, typer.Argument(help="Its number or name.")],
+    lift: Annotated[bool, typer.Option("--lift", help="End the ban.")] = False,
+) -> None:
+    """Cut a host off, and withdraw the results that rest on its word alone."""
+    say((access.lift_ban if lift else access.ban)(Folder(directory), host, time.time()))
+
+
+@app.command()
+def revoke(
+    directory: Directory,
+    invitation: Annotated[int, typer.Argument(min=1, max=10**9, help="Its number.")],
+    ban_hosts: Annotated[
+        bool, typer.Option("--ban-hosts", help="Also ban those it admitted.")
+    ] = False,
+) -> None:
+    """Stop an invitation from admitting more hosts."""
+    say(access.revoke(Folder(directory), invitation, time.time(), ban_hosts=ban_hosts))
+
+
+@app.command()
+def login(
+    directory: Directory,
+    token: Annotated[
+        bool, typer.Option("--token", help="Print a read-only API token instead.")
+    ] = False,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="First end all logins and tokens.")
+    ] = False,
+) -> None:
+    """Print a link that logs one browser in to the dashboard."""
+    folder, now = Folder(directory), time.time()
+    with folder.ledger.writing() as db:
+        if reset:
+            logins.end_all(db)
+        secret = logins.issue(db, logins.Pass.READER, now) if token else None
+    show(secret or access.login_link(folder, now))

@@ -1,0 +1,213 @@
+"""Start a server's parts, keep them going, and stop them."""
+
+import logging
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from emuherd.errors import EmuherdError, InputError
+from emuherd.join_link import Address, JoinLink, is_loopback
+from emuherd_coordinator import access, submission
+from emuherd_coordinator.folder import Folder, FolderBusyError
+from emuherd_coordinator.intake import Intake
+from emuherd_coordinator.ledger.hosts import LOCAL_HOST
+from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.server import certificates, redis_server
+from emuherd_coordinator.server.broker import Broker, BrokerDownError
+from emuherd_coordinator.server.certificates import Certificate
+from emuherd_coordinator.server.checker import checking
+from emuherd_coordinator.server.dispatcher import Dispatcher
+from emuherd_coordinator.server.http import serving
+from emuherd_coordinator.server.identity import (
+    Identity,
+    keep_identity,
+    read_identity,
+    server_folder,
+)
+from emuherd_coordinator.server.ports import choose_port
+from emuherd_coordinator.server.redis_server import PrivateRedis, RedisAccess
+from emuherd_coordinator.server.trainer import Trainer
+from emuherd_coordinator.web.app import create_app
+from emuherd_coordinator.web.site import Crowd, Site
+
+_log = logging.getLogger(__name__)
+
+_USUAL_PORT = 8350
+_TICK = 0.25
+#: Results that arrive together are answered with one round of offers.
+_BREATH = 0.02
+_TRAINER_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Options:
+    port: int | None = None
+    public: str | None = None
+    listen: str | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    redis: str | None = None
+    redis_port: int | None = None
+    open_joining: bool = False
+    check_cores: int = 1
+
+
+def serve(path: Path, options: Options) -> NoReturn:
+    """Until interrupted. On a busy folder, or without Redis, it serves the dashboard alone."""
+    folder, identity = Folder(path), read_identity(path)
+    certificate = _certificate(path, options)
+    existing = options.redis and redis_server.existing_redis(
+        options.redis, public=bool(options.public)
+    )
+    host, interface = options.public or "127.0.0.1", _interface(options)
+    with ExitStack() as stack:
+        alone = _take_the_folder(
+            folder, stack, has_redis=bool(existing or redis_server.installed_redis())
+        )
+        # Volunteers know the port, so it can't move. A dashboard beside them needs another.
+        remembered = identity.address.port if identity.address else None
+        port = choose_port(
+            interface,
+            options.port or (None if alone else remembered),
+            remembered or _USUAL_PORT,
+            "--port",
+        )
+        address = Address(host, port, encrypted=certificate is not None)
+        identity = identity.model_copy(update={"dashboard": address})
+        crowd = private = None
+        if not alone:
+            if not existing:
+                private = _private_redis(path, identity, options, address, certificate)
+                stack.callback(private.stop)
+            redis = existing or (private and private.access)
+            assert redis
+            identity = identity.model_copy(
+                update={
+                    "address": address,
+                    "fingerprint": certificate and certificate.fingerprint,
+                    "redis_port": redis.for_volunteers.port if private else identity.redis_port,
+                }
+            )
+            crowd = _gather_crowd(folder, identity, options, redis, private)
+            stack.enter_context(checking(folder, options.check_cores))
+        keep_identity(path, identity)
+
+        # Pages read through a connection of their own, so that none holds up an upload.
+        site = Site(Folder(path), Trainer(Folder(path)), identity, crowd)
+        stack.callback(site.trainer.stop)
+        stack.enter_context(serving(create_app(site), interface, port, certificate))
+        _log.info("Serving %s at %s.", "the dashboard alone" if alone else "the campaign", address)
+        if crowd and options.public:
+            _log.info("Volunteers need to reach ports %d and %d.", port, crowd.queue.port)
+        if crowd and crowd.open_link:
+            _log.info("Anybody may join with %s", crowd.open_link)
+        print(f"Log in once with {access.login_link(folder, time.time())}", flush=True)
+        _keep_going(site, private)
+
+
+def _take_the_folder(folder: Folder, stack: ExitStack, *, has_redis: bool) -> bool:
+    """True if this server has to do without volunteers, and then it has said why."""
+    if not has_redis:
+        _log.warning("No volunteer can work, as %s", redis_server.HOW_TO_GET_REDIS)
+        return True
+    try:
+        stack.enter_context(folder.scheduling())
+    except FolderBusyError:
+        _log.warning(
+            "No volunteer can work through this server, as another emuherd has the folder."
+        )
+        return True
+    return False
+
+
+def _interface(options: Options) -> str:
+    host = options.public or "127.0.0.1"
+    if options.listen and not options.public:
+        raise InputError("--listen needs --public, which turns encryption on.")
+    if is_loopback(host):
+        return options.listen or ("127.0.0.1" if host == "localhost" else host)
+    return options.listen or ("::" if ":" in host else "0.0.0.0")
+
+
+def _certificate(path: Path, options: Options) -> Certificate | None:
+    if not (options.certificate or options.key):
+        folder = server_folder(path)
+        return (
+            certificates.generated_certificate(folder, options.public) if options.public else None
+        )
+    if not (options.public and options.certificate):
+        raise InputError("Your own certificate needs --public, --certificate and --key together.")
+    key = options.key or options.certificate
+    return certificates.owners_certificate(options.certificate, key, options.public)
+
+
+def _private_redis(
+    path: Path,
+    identity: Identity,
+    options: Options,
+    address: Address,
+    certificate: Certificate | None,
+) -> PrivateRedis:
+    folder, interface = server_folder(path), _interface(options)
+    redis_server.end_leftover_redis(folder)
+    wanted = options.redis_port or (
+        identity.redis_port if identity.redis_port != address.port else None
+    )
+    port = choose_port(interface, wanted, address.port % 65_000 + 1, "--redis-port")
+    if port == address.port:
+        raise InputError("--port and --redis-port must differ.")
+    return PrivateRedis(str(redis_server.installed_redis()), folder, interface, port, certificate)
+
+
+def _gather_crowd(
+    folder: Folder,
+    identity: Identity,
+    options: Options,
+    redis: RedisAccess,
+    private: PrivateRedis | None,
+) -> Crowd:
+    scheduler, broker = Scheduler(folder.ledger), Broker(redis, identity.prefix)
+    dispatcher = Dispatcher(folder.ledger, scheduler, broker)
+    if private:
+        private.keep_running()
+        for _ in range(100):
+            private.check_started()
+            with suppress(BrokerDownError):
+                dispatcher.reconcile()
+                break
+            time.sleep(0.05)
+    elif options.public:
+        broker.check_private()
+    dispatcher.reconcile()
+    scheduler.take_back(LOCAL_HOST)
+    if submission.follow_campaign_file(folder, time.time()) is None:
+        _log.info("Nothing is queued yet; 'emuherd submit %s' queues tier 1.", folder.path)
+    assert identity.address
+    open_link = (
+        JoinLink(identity.address, None, identity.fingerprint) if options.open_joining else None
+    )
+    intake = Intake(folder.ledger, folder.store)
+    return Crowd(folder.ledger, scheduler, intake, dispatcher, redis.for_volunteers, open_link)
+
+
+def _keep_going(site: Site, private: PrivateRedis | None) -> NoReturn:
+    while site.crowd is None:
+        time.sleep(3600)
+    dispatcher, followed, complaint = site.crowd.dispatcher, 0.0, None
+    while True:
+        dispatcher.wake.clear()
+        try:
+            if private:
+                private.keep_running()
+            dispatcher.step()
+            if time.monotonic() - followed > _TRAINER_SECONDS:
+                followed = time.monotonic()
+                site.trainer.follow()
+            complaint = None
+        except (EmuherdError, OSError) as error:  # A full disk, say. It may be freed.
+            if str(error) != complaint:
+                _log.error("%s", complaint := str(error))
+        dispatcher.wake.wait(_TICK)
+        time.sleep(_TICK if dispatcher.trouble else _BREATH)

@@ -1,0 +1,67 @@
+"""Train in a process of its own, so that a training never disturbs uploads."""
+
+import subprocess
+import sys
+import threading
+
+from emuherd_coordinator import training, versions
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.status import tier_progress
+from emuherd_coordinator.training_watch import TrainingState, keep_training_state, training_state
+
+
+class Trainer:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._turn = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._seen: object = None
+
+    def is_busy(self) -> bool:
+        state = training_state(self._folder)
+        return bool(state and state.running) or bool(self._process and self._process.poll() is None)
+
+    def start(self, *, adopt: bool = False) -> bool:
+        """False if one is under way already."""
+        with self._turn:
+            if self.is_busy():
+                return False
+            command = [sys.executable, "-P", "-m", "emuherd_coordinator", "train"]
+            self._process = subprocess.Popen(
+                [*command, *(["--adopt"] if adopt else []), str(self._folder.path.resolve())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+            )
+            threading.Thread(target=self._await, args=(self._process,), daemon=True).start()
+            return True
+
+    def follow(self) -> None:
+        """Keep emulator.h5 current, and train when a tier completes or the emulator is marked."""
+        self._folder.reread()
+        with self._folder.ledger.reading() as db:
+            tiers = tier_progress(db)
+            current = emulators.current_version(emulators.all_versions(db))
+        unfinished = {each.tier for each in tiers if each.tasks.unfinished}
+        # Tiers complete from the hold-out upwards. Their counts change if work is redone.
+        complete = [each for each in tiers if each.tier < min(unfinished, default=sys.maxsize)]
+        seen = (complete, current and current.marked and current.number)
+        if seen == self._seen or self.is_busy():
+            return
+        self._seen = seen
+        versions.publish_current(self._folder)
+        due = any(each.tier and each.tasks.done for each in complete)
+        automatic = self._folder.campaign.settings.training.automatic
+        if automatic and due and not training.up_to_date(self._folder):
+            self.start()
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+
+    def _await(self, process: "subprocess.Popen[bytes]") -> None:
+        """A training that couldn't even begin has left no word of its own."""
+        said = process.communicate()[1].decode(errors="replace").strip().splitlines()
+        if process.returncode == 1 and said:
+            keep_training_state(self._folder, TrainingState(failure=said[-1][:1000]))

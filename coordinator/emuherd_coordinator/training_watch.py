@@ -1,0 +1,71 @@
+"""Let other processes, such as the dashboard, see how a training is going and how it ended."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from filelock import Timeout
+from pydantic import ValidationError
+
+from emuherd.errors import EmuherdError
+from emuherd.files import write_whole
+from emuherd.schema import Record
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.progress import Progress
+
+_FILE = ".training.json"
+_SECONDS_BETWEEN_NOTES = 0.3
+
+
+class TrainingState(Record):
+    running: bool = False
+    stage: str = ""
+    fraction: float = 0.0
+    failure: str | None = None
+
+
+def keep_training_state(folder: Folder, state: TrainingState) -> None:
+    with suppress(OSError):  # On a full disk, the training itself will say so.
+        write_whole(folder.path / _FILE, state.model_dump_json().encode())
+
+
+def training_state(folder: Folder) -> TrainingState | None:
+    """None if there has been no training."""
+    state = _read(folder)
+    if state and state.running:
+        with suppress(Timeout), folder.training_lock().acquire(blocking=False):
+            state = _read(folder)  # It may have ended well just now.
+            if state and state.running:
+                return TrainingState(failure="It was stopped before it finished.")
+    return state
+
+
+@contextmanager
+def watched(folder: Folder, progress: Progress) -> Iterator[Progress]:
+    """Needs the training lock."""
+    noted = 0.0
+
+    def note(stage: str, done: float, total: float, detail: str = "") -> None:
+        nonlocal noted
+        progress(stage, done, total, detail)
+        if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+            noted = time.monotonic()
+            state = TrainingState(
+                running=True, stage=f"{stage} {detail}".strip(), fraction=done / total
+            )
+            keep_training_state(folder, state)
+
+    keep_training_state(folder, TrainingState(running=True, stage="Starting"))
+    try:
+        yield note
+    except (EmuherdError, OSError) as error:
+        keep_training_state(folder, TrainingState(failure=str(error)))
+        raise
+    keep_training_state(folder, TrainingState())
+
+
+def _read(folder: Folder) -> TrainingState | None:
+    try:
+        return TrainingState.model_validate_json((folder.path / _FILE).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

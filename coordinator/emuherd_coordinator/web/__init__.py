@@ -1,0 +1,1 @@
+"""The Flask application: the API that workers use, the public page, and the dashboard."""

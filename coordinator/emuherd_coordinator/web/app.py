@@ -1,0 +1,109 @@
+"""Put the application together, with the defences that every route shares."""
+
+import errno
+from typing import Any
+
+from flask import Flask, Response, jsonify, render_template, request
+from flask.typing import ResponseReturnValue
+from flask_limiter import Limiter
+from flask_limiter.util import get_remote_address
+from flask_wtf import CSRFProtect
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import (
+    HTTPException,
+    InternalServerError,
+    SecurityError,
+    ServiceUnavailable,
+)
+
+from emuherd.errors import EmuherdError
+from emuherd_coordinator.web import actions, formats, json_api, login, public, worker_api
+from emuherd_coordinator.web.pages import design, emulators, explorer, hosts, overview
+from emuherd_coordinator.web.site import Site
+
+#: For every request but a result, which has its job's own limit.
+_MOST_BYTES = 256_000
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_OWNERS = (overview, design, hosts, emulators, explorer, actions)
+
+
+def create_app(site: Site) -> Flask:
+    address = site.identity.dashboard
+    encrypted = bool(address and address.encrypted)
+    app = Flask(__name__)
+    app.extensions["emuherd"] = site
+    app.config.update(
+        SECRET_KEY=site.identity.cookie_key,
+        # Browsers share cookies between ports, so each campaign's has a name of its own.
+        SESSION_COOKIE_NAME=f"{site.identity.prefix}session",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=encrypted,
+        SESSION_REFRESH_EACH_REQUEST=False,
+        WTF_CSRF_TIME_LIMIT=None,
+        MAX_CONTENT_LENGTH=_MOST_BYTES,
+        # A web page can point its own name at 127.0.0.1, and must get nothing by that.
+        TRUSTED_HOSTS=None if encrypted else ["127.0.0.1", "localhost"],
+    )
+    app.jinja_env.undefined = StrictUndefined
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(formats.FILTERS)
+    app.jinja_env.globals["site"] = site
+
+    CSRFProtect(app).exempt(worker_api.blueprint)  # Workers send a token, and no cookie.
+    for module in (public, login, json_api, worker_api):
+        app.register_blueprint(module.blueprint)
+    for module in _OWNERS:
+        app.register_blueprint(module.blueprint, url_prefix="/admin")
+    app.before_request(login.guard_admin)
+    _limit_rates(app)
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, _explain)
+    app.register_error_handler(EmuherdError, _explain_trouble)
+    app.register_error_handler(OSError, _explain_trouble)
+    return app
+
+
+def _limit_rates(app: Flask) -> None:
+    """By address. A cluster may join hundreds of hosts from one, so refusals count apart."""
+    limiter = Limiter(get_remote_address, app=app, storage_uri="memory://")
+    app.extensions["emuherd_limiter"] = limiter  # Its decorators hold it only weakly.
+    refusals = limiter.limit("10/minute", deduct_when=lambda reply: reply.status_code >= 400)
+    views: dict[str, Any] = app.view_functions
+    for endpoint in ("worker.join", "login.log_in"):
+        views[endpoint] = limiter.limit("300/minute;5000/day")(refusals(views[endpoint]))
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    if request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _explain(error: HTTPException) -> ResponseReturnValue:
+    message = error.description
+    if error.code == 429:
+        message = "Too many tries from this address; wait a minute."
+    if request.path.startswith("/api/") or isinstance(error, SecurityError):
+        response = jsonify(emuherd_error=message)
+    else:
+        response = Response(render_template("error.html", error=error, message=message))
+    if request.content_length:
+        response.headers["Connection"] = "close"  # Its body may be unread, and stays so.
+    return response, error.code or 500
+
+
+def _explain_trouble(error: Exception) -> ResponseReturnValue:
+    """Strangers learn no path from it. Workers keep their results, and try again."""
+    if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        request.environ["wsgi.errors"].write(f"{error!r}\n")
+        return _explain(InternalServerError("The coordinator couldn't use one of its files."))
+    return _explain(ServiceUnavailable("The coordinator can't use its disk just now; is it full?"))

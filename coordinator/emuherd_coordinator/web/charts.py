@@ -1,0 +1,126 @@
+"""Lay charts out for SVG. Positions are percentages, so text keeps its size on any screen.
+
+Colours are class names for the style sheet, which makes charts follow light and dark.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from emuherd.arrays import Array
+
+COLOURS = 6
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_HUGE = 1e150  # A forged value may be anything finite, and must still be drawn.
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    low: float
+    high: float
+    log: bool = False
+
+    @classmethod
+    def around(
+        cls, label: str, values: ArrayLike, *, log: bool = False, margin: float = 0.04
+    ) -> "Scale":
+        placed = _transform(values, log)
+        low, high = float(placed.min()), float(placed.max())
+        pad = (high - low) * margin if high > low else abs(low) * 0.05 or 1.0
+        return cls(label, low - pad, high + pad, log)
+
+    def percent(self, values: ArrayLike) -> Array:
+        return np.round(100 * (_transform(values, self.log) - self.low) / (self.high - self.low), 2)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        if self.log and self.high - self.low > 1.5:
+            powers = MaxNLocator(6, integer=True).tick_values(self.low, self.high)
+            marks = [(10.0**power, _power_of_ten(int(power))) for power in powers]
+        else:
+            ends = (10**self.low, 10**self.high) if self.log else (self.low, self.high)
+            values = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*ends)
+            step = abs(values[1] - values[0])
+            marks = [(v, _decimal(v, step)) for v in map(float, values) if v > 0 or not self.log]
+        placed = [(float(self.percent(value)), text) for value, text in marks]
+        return [(at, text) for at, text in placed if -0.01 <= at <= 100.01]
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    style: str
+    title: str
+    link: str | None
+
+
+@dataclass
+class Chart:
+    #: For those who can't see it.
+    description: str
+    x: Scale
+    y: Scale
+    paths: list[tuple[str, str]] = field(default_factory=list)
+    dots: list[Dot] = field(default_factory=list)
+    legend: dict[str, str] = field(default_factory=dict)
+
+    def line(self, x: ArrayLike, y: ArrayLike, style: str, label: str | None = None) -> None:
+        self._add(f"line {style}", self._trace(x, y), label)
+
+    def band(
+        self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: str, label: str | None = None
+    ) -> None:
+        outline = self._trace(np.append(x, np.flip(x)), np.append(high, np.flip(low)))
+        self._add(f"band {style}", f"{outline}Z", label)
+
+    def scatter(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        style: str,
+        titles: Sequence[str],
+        links: Sequence[str | None] | None = None,
+    ) -> None:
+        places = zip(self.x.percent(x).tolist(), self._down(y).tolist(), strict=True)
+        for (left, top), title, link in zip(
+            places, titles, links or [None] * len(titles), strict=True
+        ):
+            self.dots.append(Dot(left, top, style, title, link))
+
+    def _add(self, style: str, path: str, label: str | None) -> None:
+        self.paths.append((style, path))
+        if label:
+            self.legend[label] = style
+
+    def _down(self, y: ArrayLike) -> Array:
+        return np.round(100 - self.y.percent(y), 2)
+
+    def _trace(self, x: ArrayLike, y: ArrayLike) -> str:
+        places = zip(self.x.percent(x).tolist(), self._down(y).tolist(), strict=True)
+        return "M" + "L".join(f"{left},{top}" for left, top in places)
+
+
+def colour(index: int) -> str:
+    return f"c{index % COLOURS}"
+
+
+def _transform(values: ArrayLike, log: bool) -> Array:
+    return np.log10(np.clip(values, 1 / _HUGE, _HUGE)) if log else np.clip(values, -_HUGE, _HUGE)
+
+
+def _power_of_ten(power: int) -> str:
+    return f"{10.0**power:g}" if -2 <= power <= 2 else "10" + str(power).translate(_SUPERSCRIPTS)
+
+
+def _decimal(value: float, step: float) -> str:
+    if abs(value) < step / 1000:
+        return "0"
+    digits = max(0, math.floor(math.log10(abs(value))) - math.floor(math.log10(step * 1.001)))
+    if 1e-3 <= abs(value) < 1e5:
+        return f"{value:.{max(digits + 1, 6)}g}".replace("-", "\N{MINUS SIGN}")
+    return f"{value:.{digits}e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")

@@ -1,0 +1,46 @@
+"""How numbers and times are written on a page."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from emuherd_coordinator.durations import in_words
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+
+_NOTHING = "\N{EN DASH}"
+
+
+def _whole(value: float | None) -> str:
+    return _NOTHING if value is None else f"{value:,.0f}"
+
+
+def _figure(value: float | None) -> str:
+    """Two significant digits, as a decimal while that stays short."""
+    if value is None:
+        return _NOTHING
+    if value and not 1e-4 <= abs(value) < 1e6:
+        return f"{value:.1e}"
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
+
+
+def _ago(moment: float | None) -> str:
+    return f"{in_words(time.time() - moment)} ago" if moment else "never"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "whole": _whole,
+    "figure": _figure,
+    "precise": lambda value: f"{value:.6g}",
+    "ago": _ago,
+    "duration": in_words,
+    "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+    "counted": _counted,
+    "tier": lambda tier: "Hold-out" if tier == HOLDOUT_TIER else f"Tier {tier}",
+}

@@ -1,0 +1,81 @@
+"""The owner's JSON API. It only reads, for a session or a token from `emuherd login --token`."""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+from flask import Blueprint, Response, abort, request
+
+from emuherd_coordinator import browsing
+from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.roster import host_rows
+from emuherd_coordinator.training_watch import TrainingState, training_state
+from emuherd_coordinator.web.login import is_reader
+from emuherd_coordinator.web.pages.emulators import send_emulator
+from emuherd_coordinator.web.replies import as_json
+from emuherd_coordinator.web.site import ID, site
+
+blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
+
+_POINTS_A_PAGE = 1000
+
+
+@blueprint.before_request
+def _authenticate() -> None:
+    if not is_reader():
+        abort(401, "Send 'Authorization: Bearer TOKEN', with a token from 'emuherd login --token'.")
+
+
+@blueprint.get("/status")
+def status() -> Response:
+    return as_json(site().status())
+
+
+@blueprint.get("/training")
+def training() -> Response:
+    return as_json(training_state(site().folder) or TrainingState())
+
+
+@blueprint.get("/hosts")
+def hosts() -> list[dict[str, Any]]:
+    with site().folder.ledger.reading() as db:
+        return [row.model_dump() for row in host_rows(db, time.time())]
+
+
+@blueprint.get("/points")
+def points() -> list[dict[str, Any]]:
+    after = min(max(request.args.get("after", 0, type=int), 0), 2**62)
+    with site().folder.ledger.reading() as db:
+        return [asdict(each) for each in browsing.points_after(db, after, _POINTS_A_PAGE)]
+
+
+@blueprint.get(f"/points/<{ID}:number>")
+def point(number: int) -> dict[str, Any]:
+    with site().folder.ledger.reading() as db:
+        found = browsing.find_point(db, number) or abort(404, "There is no such point.")
+        return asdict(found) | {
+            "tasks": [asdict(each) for each in browsing.point_tasks(db, number)]
+        }
+
+
+@blueprint.get("/emulators")
+def versions() -> list[dict[str, Any]]:
+    with site().folder.ledger.reading() as db:
+        known = emulators.all_versions(db)
+    current = emulators.current_version(known)
+    return [
+        {
+            "version": each.number,
+            "trained_at": each.trained_at,
+            "current": each == current,
+            "marked": each.marked,
+            "passed_over": each.passed_over,
+            **each.summary.model_dump(mode="json"),
+        }
+        for each in known
+    ]
+
+
+@blueprint.get(f"/emulators/<{ID}:number>/emulator.h5")
+def download(number: int) -> Response:
+    return send_emulator(number)

@@ -1,0 +1,44 @@
+"""The campaign in Prometheus's text format. No label holds a volunteer's or a host's name."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from emuherd_coordinator.ledger.states import TaskState
+from emuherd_coordinator.roster import STANDINGS, HostRow
+from emuherd_coordinator.status import Status
+
+
+def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace="emuherd", registry=registry)
+
+    tasks = gauge(
+        "tasks", "Tasks by their state now. Tier 0 is the hold-out.", "tier", "job", "state"
+    )
+    for each in status.tiers:
+        for state in TaskState:
+            tasks.labels(each.tier, each.job, state).set(getattr(each.tasks, state))
+    by_standing = gauge("hosts", "Volunteers' hosts.", "standing")
+    counts = Counter(row.standing for row in hosts)
+    for standing in STANDINGS:
+        by_standing.labels(standing).set(counts[standing])
+    emulator = status.emulator
+    for name, meaning, value in (
+        ("credit_seconds", "Volunteers' accepted work.", sum(row.credit for row in hosts)),
+        ("paused", "1 while the campaign is paused.", status.paused),
+        ("seconds_left", "At the present rate of work.", status.seconds_left),
+        ("waiting_reasons", "Kinds of task that no host can take.", len(status.waiting)),
+        ("emulator_version", "The current emulator.", emulator.version if emulator else None),
+        (
+            "emulator_marked",
+            "1 if it rests on withdrawn results.",
+            emulator.marked if emulator else None,
+        ),
+    ):
+        if value is not None:
+            gauge(name, meaning).set(value)
+    return generate_latest(registry)

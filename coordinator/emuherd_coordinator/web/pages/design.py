@@ -1,0 +1,124 @@
+"""The design in any two parameters, and one point's whole story."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from flask import Blueprint, Response, abort, render_template, request, url_for
+
+from emuherd.jobs.results import decode
+from emuherd_coordinator import browsing
+from emuherd_coordinator.browsing import PointRow, TaskRow
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+from emuherd_coordinator.status import setbacks
+from emuherd_coordinator.store import DamagedResultError
+from emuherd_coordinator.web.charts import Chart, Scale, colour
+from emuherd_coordinator.web.formats import FILTERS
+from emuherd_coordinator.web.replies import as_csv
+from emuherd_coordinator.web.site import ID, site
+from emuherd_coordinator.web.spectra import draw_slices
+
+blueprint = Blueprint("design", __name__)
+
+_MOST_DOTS = 1500
+_ROWS_A_PAGE = 40
+
+
+@blueprint.get("/design")
+def page() -> str:
+    names = list(site().folder.campaign.space.varied)
+    x, y = request.args.get("x", names[0]), request.args.get("y", names[min(1, len(names) - 1)])
+    by = request.args.get("by", "state")
+    if not {x, y} <= set(names) or by not in ("state", "tier"):
+        abort(404, "This campaign has no such parameter or colouring.")
+    after = min(max(request.args.get("after", 0, type=int), 0), 2**62)
+    with site().folder.ledger.reading() as db:
+        total, sample = browsing.sample_points(db, _MOST_DOTS)
+        listed = browsing.points_after(db, after, _ROWS_A_PAGE + 1)
+        troubles = setbacks(db)
+    return render_template(
+        "design.html",
+        names=names,
+        choice={"x": x, "y": y, "by": by},
+        chart=_scatter(sample, x, y, by) if sample else None,
+        shown=len(sample),
+        total=total,
+        rows=listed[:_ROWS_A_PAGE],
+        earlier=max(after - _ROWS_A_PAGE, 0) if after else None,
+        later=listed[-2].id if len(listed) > _ROWS_A_PAGE else None,
+        setbacks=troubles,
+    )
+
+
+@blueprint.get("/points.csv")
+def export() -> Response:
+    names = site().folder.campaign.space.names
+    with site().folder.ledger.reading() as db:
+        points = browsing.points_after(db, 0, -1)
+        reasons = browsing.reasons_by_point(db)
+    rows = (
+        [p.name, p.tier, p.state, reasons.get(p.id, ""), *(p.parameters[name] for name in names)]
+        for p in points
+    )
+    return as_csv("points", ["model", "tier", "state", "reason", *names], rows)
+
+
+@blueprint.get(f"/points/<{ID}:number>")
+def point(number: int) -> str:
+    with site().folder.ledger.reading() as db:
+        found = browsing.find_point(db, number) or abort(404, "There is no such point.")
+        tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
+    scalars, charts = [], []
+    for task in tasks:
+        outputs = jobs[task.job].job.outputs
+        with suppress(DamagedResultError):
+            arrays = decode(site().folder.store.get(task.digest), outputs) if task.digest else {}
+            for output in outputs.values() if arrays else ():
+                if output.axes:
+                    charts.append((output, draw_slices(output, arrays[output.name])))
+                else:
+                    scalars.append((output, float(arrays[output.name])))
+    return render_template(
+        "point.html",
+        point=found,
+        tasks=tasks,
+        stages=list(_stages(tasks)),
+        scalars=scalars,
+        charts=charts,
+    )
+
+
+def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:
+    chart = Chart(
+        f"Points in {x} and {y}, coloured by {by}. The table below lists them.",
+        Scale.around(x, [each.parameters[x] for each in points]),
+        Scale.around(y, [each.parameters[y] for each in points]),
+    )
+    groups = defaultdict(list)
+    for each in points:
+        if by == "state":  # The gravest are drawn last, on top.
+            groups[browsing.GRAVITY.index(each.state), each.state, each.state].append(each)
+        else:
+            style = "hollow" if each.tier == HOLDOUT_TIER else colour(each.tier - 1)
+            groups[each.tier, FILTERS["tier"](each.tier), style].append(each)
+    prefix = url_for("design.point", number=0)[:-1]
+    for (_, label, style), members in sorted(groups.items()):
+        chart.scatter(
+            [each.parameters[x] for each in members],
+            [each.parameters[y] for each in members],
+            style,
+            [f"{each.name}: {label}" for each in members],
+            [f"{prefix}{each.id}" for each in members],
+        )
+        chart.legend[label] = f"dot {style}"
+    return chart
+
+
+def _stages(tasks: Sequence[TaskRow]) -> Iterator[list[TaskRow]]:
+    """The graph in columns: each task stands right of all that it needs."""
+    depths: dict[str, int] = {}
+    for task in tasks:
+        depths[task.job] = 1 + max((depths[need] for need in task.needs), default=-1)
+    for depth in sorted(set(depths.values())):
+        yield [task for task in tasks if depths[task.job] == depth]

@@ -1,0 +1,104 @@
+"""Every trained version: its figures, pictures, training set and file."""
+
+from collections.abc import Sequence
+
+from flask import Blueprint, Response, abort, render_template, request, send_from_directory
+
+from emuherd_coordinator import browsing
+from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.ledger.emulators import Version
+from emuherd_coordinator.training_watch import training_state
+from emuherd_coordinator.versions import EMULATOR_FILE
+from emuherd_coordinator.web.charts import Chart, Scale
+from emuherd_coordinator.web.replies import as_csv
+from emuherd_coordinator.web.site import ID, site
+
+blueprint = Blueprint("emulators", __name__)
+
+
+@blueprint.get("/emulators")
+def index() -> str:
+    known = all_versions()
+    current = emulators.current_version(known)
+    names = list(current.summary.validation) if current else []
+    name = request.args.get("observable") or next(iter(names), "")
+    if names and name not in names:
+        abort(404, "The current emulator has no such observable.")
+    return render_template(
+        "emulators.html",
+        versions=known[::-1],
+        current=current,
+        names=names,
+        name=name,
+        chart=_learning_curve(known, current, name) if current else None,
+        training=training_state(site().folder),
+    )
+
+
+@blueprint.get(f"/emulators/<{ID}:number>")
+def version(number: int) -> str:
+    known = all_versions()
+    found = find_version(known, number)
+    with site().folder.ledger.reading() as db:
+        tiers = browsing.version_tiers(db, number)
+    return render_template(
+        "emulator.html", version=found, current=emulators.current_version(known), tiers=tiers
+    )
+
+
+@blueprint.get(f"/emulators/<{ID}:number>/{EMULATOR_FILE}")
+def send_emulator(number: int) -> Response:
+    find_version(
+        all_versions(), number
+    )  # A training that was cut off leaves files, but no version.
+    place = site().folder.version_folder(number).resolve()
+    name = f"emulator-v{number}.h5"
+    return send_from_directory(place, EMULATOR_FILE, as_attachment=True, download_name=name)
+
+
+@blueprint.get(f"/emulators/<{ID}:number>/<name>.png")
+def picture(number: int, name: str) -> Response:
+    return send_from_directory(site().folder.version_folder(number).resolve(), f"{name}.png")
+
+
+@blueprint.get(f"/emulators/<{ID}:number>/points.csv")
+def training_set(number: int) -> Response:
+    find_version(all_versions(), number)
+    names = site().folder.campaign.space.names
+    with site().folder.ledger.reading() as db:
+        points = browsing.version_points(db, number)
+    rows = ([p.name, p.tier, *(p.parameters[name] for name in names)] for p in points if p.tier)
+    return as_csv(f"training-set-v{number}", ["model", "tier", *names], rows)
+
+
+def all_versions() -> list[Version]:
+    with site().folder.ledger.reading() as db:
+        return emulators.all_versions(db)
+
+
+def find_version(known: Sequence[Version], number: int) -> Version:
+    found = [each for each in known if each.number == number]
+    return found[0] if found else abort(404, "There is no such version.")
+
+
+def _learning_curve(known: Sequence[Version], current: Version, name: str) -> Chart:
+    """The current version's tiers on its hold-out or, without one, each clean version left out."""
+    steps = {each.models: (each.rms, each.max) for each in current.summary.validation[name].by_tier}
+    measure = "hold-out" if steps else "leave-one-out"
+    for each in known if not steps else ():
+        if name in each.summary.validation and (each == current or not each.marked):
+            figures = each.summary.validation[name].leave_one_out
+            steps[figures.models] = (figures.rms, figures.max)
+    models = sorted(steps)
+    top = max(largest for _, largest in steps.values())
+    chart = Chart(
+        f"The {measure} error of {name} against the number of training models",
+        Scale("training models", 0, 1.1 * models[-1]),
+        Scale(f"{measure} error [%]", 0, 1.15 * top or 1),
+    )
+    for index, label, style in ((1, "largest", "c1"), (0, "rms", "c0")):
+        errors = [steps[count][index] for count in models]
+        chart.line(models, errors, style, label)
+        titles = [f"{n} models: {label} {e:.2g}%" for n, e in zip(models, errors, strict=True)]
+        chart.scatter(models, errors, style, titles)
+    return chart

@@ -1,0 +1,101 @@
+"""The explorer: a slider for each parameter, and the prediction with its error band."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flask import Blueprint, abort, render_template, request
+
+import emuherd
+from emuherd.arrays import Values
+from emuherd.observables import relative_error
+from emuherd.parameters import Point
+from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.web.pages.emulators import all_versions, find_version
+from emuherd_coordinator.web.site import site
+from emuherd_coordinator.web.spectra import frame
+
+blueprint = Blueprint("explorer", __name__)
+
+
+@dataclass(frozen=True)
+class Slider:
+    """It runs from 0 to 1 along a design coordinate or an axis, so it can't leave the box."""
+
+    key: str
+    label: str
+    position: float
+    value: float
+
+
+@blueprint.get("/explorer")
+def page() -> str:
+    known = all_versions()
+    wanted = request.args.get("version", type=int)
+    version = emulators.current_version(known) if wanted is None else find_version(known, wanted)
+    if version is None:
+        return render_template("explorer.html", version=None)
+    try:
+        emulator = _load(site().folder.version_folder(version.number))
+        predictor = emulator[request.args.get("observable") or next(iter(emulator))]
+    except emuherd.EmuherdError as error:
+        abort(404, str(error))
+
+    space, others = emulator.space, predictor.observable.axes[1:]
+    positions = [_position(f"p.{name}", 0.5) for name in space.varied]
+    centre, point = space.points(np.array([[0.5] * len(positions), positions]))
+    sliders = [
+        Slider(f"p.{name}", name, position, point[name])
+        for name, position in zip(space.varied, positions, strict=True)
+    ]
+    axes = {}
+    for axis in others:
+        position = _position(f"a.{axis.name}", 0.0)
+        axes[axis.name] = float(np.interp(position, np.linspace(0, 1, len(axis.nodes)), axis.nodes))
+        sliders.append(Slider(f"a.{axis.name}", axis.label, position, axes[axis.name]))
+    return render_template(
+        "explorer.html",
+        version=version,
+        names=list(emulator),
+        observable=predictor.observable,
+        sliders=sliders,
+        **_prediction(predictor, point, centre, axes),
+    )
+
+
+def _prediction(
+    predictor: emuherd.Predictor, point: Point, centre: Point, axes: Values
+) -> dict[str, Any]:
+    observable = predictor.observable
+    try:
+        values, band = predictor(point, **axes), 2 * predictor.std(point, **axes)
+    except emuherd.ParameterError as error:
+        return {"refusal": str(error), "scalar": None, "charts": []}
+    if not observable.axes:
+        return {"refusal": None, "scalar": (float(values), float(band)), "charts": []}
+    try:
+        references = [predictor(centre, **axes)]
+    except emuherd.ParameterError:
+        references = []
+    x, percent = observable.axes[0].values, 100 * relative_error(values + band, values)
+    chart = frame(observable, np.array([values, values + band, *references]))
+    for reference in references:
+        chart.line(x, reference, "muted dashed", "centre of the box")
+    chart.band(x, values - band, values + band, "c0", "2 std")
+    chart.line(x, values, "c0", "prediction")
+    errors = frame(observable, np.array([-percent, percent]), "2 std [%]")
+    errors.band(x, -percent, percent, "c0")
+    return {"refusal": None, "scalar": None, "charts": [chart, errors]}
+
+
+def _position(key: str, default: float) -> float:
+    position = request.args.get(key, default, type=float)
+    return min(max(position, 0.0), 1.0) if math.isfinite(position) else default
+
+
+@lru_cache(2)
+def _load(folder: Path) -> emuherd.Emulator:
+    return emuherd.load(folder)

@@ -1,0 +1,95 @@
+"""Hosts, invitations, and disputes between replicas."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from flask import Blueprint, Response, abort, render_template, request
+
+from emuherd.jobs.results import decode
+from emuherd_coordinator import browsing
+from emuherd_coordinator.ledger import volunteers
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.roster import STANDINGS, HostRow, host_rows
+from emuherd_coordinator.store import DamagedResultError
+from emuherd_coordinator.web.replies import as_csv
+from emuherd_coordinator.web.site import ID, site
+from emuherd_coordinator.web.spectra import draw_replicas
+
+blueprint = Blueprint("hosts", __name__)
+
+_ROWS_A_PAGE = 50
+_ORDERS: dict[str, Callable[[HostRow], float]] = {
+    "standing": lambda row: STANDINGS.index(row.standing),
+    "speed": lambda row: -row.speed,
+    "strikes": lambda row: -row.strikes,
+    "credit": lambda row: -row.credit,
+    "heard": lambda row: -(row.seen_at or 0),
+}
+
+
+@blueprint.get("/hosts")
+def index() -> str:
+    order = request.args.get("sort", "standing")
+    start = max(request.args.get("start", 0, type=int), 0)
+    with site().folder.ledger.reading() as db:
+        rows = host_rows(db, time.time())
+        invited = [
+            each for each in volunteers.all_volunteers(db).values() if each.id != volunteers.OWNER
+        ]
+        disputes = browsing.latest_disputes(db, _ROWS_A_PAGE)
+    rows.sort(key=_ORDERS.get(order) or abort(404, "Hosts can't be sorted by that."))
+    counts = Counter(row.standing for row in rows)
+    return render_template(
+        "hosts.html",
+        rows=rows[start : start + _ROWS_A_PAGE],
+        counts={standing: counts[standing] for standing in STANDINGS if counts[standing]},
+        order=order,
+        earlier=max(start - _ROWS_A_PAGE, 0) if start else None,
+        later=start + _ROWS_A_PAGE if start + _ROWS_A_PAGE < len(rows) else None,
+        invitations=invited[::-1][:_ROWS_A_PAGE],
+        invited=len(invited),
+        disputes=disputes,
+    )
+
+
+@blueprint.get("/hosts.csv")
+def export() -> Response:
+    columns = [name for name in HostRow.model_fields if name not in ("versions", "cannot")]
+    with site().folder.ledger.reading() as db:
+        rows = host_rows(db, time.time())
+    return as_csv("hosts", columns, ([getattr(row, name) for name in columns] for row in rows))
+
+
+@blueprint.get(f"/hosts/<{ID}:number>")
+def host(number: int) -> str:
+    with site().folder.ledger.reading() as db:
+        found = [row for row in host_rows(db, time.time()) if row.id == number]
+        attempts = browsing.host_attempts(db, number, 25)
+    if not found:
+        abort(404, "There is no such host.")
+    return render_template("host.html", host=found[0], attempts=attempts)
+
+
+@blueprint.get(f"/disputes/<{ID}:task>")
+def dispute(task: int) -> str:
+    with site().folder.ledger.reading() as db:
+        found = browsing.find_dispute(db, task) or abort(404, "That task has had no dispute.")
+        replicas = browsing.disputed_replicas(db, task)
+        outputs = pinned_jobs(db)[found.job].job.outputs
+    output, values = outputs[found.output], {}
+    for index, each in enumerate(replicas, 1):
+        with suppress(DamagedResultError):
+            arrays = decode(site().folder.store.get(each.digest or ""), outputs)
+            values[f"{index}. {each.host_name} ({each.standing})"] = arrays[output.name]
+    place, charts = draw_replicas(output, values) if output.axes and values else ("", [])
+    return render_template(
+        "dispute.html",
+        dispute=found,
+        output=output,
+        attempts=replicas,
+        place=place,
+        charts=charts,
+        scalars={} if output.axes else {label: float(value) for label, value in values.items()},
+    )

@@ -1,0 +1,102 @@
+"""The overview: how far, how fast, what is wrong, and how good the emulator is."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from flask import Blueprint, render_template, url_for
+
+from emuherd_coordinator import browsing
+from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.status import Status
+from emuherd_coordinator.training_watch import TrainingState, training_state
+from emuherd_coordinator.web.charts import Chart, Scale
+from emuherd_coordinator.web.site import site
+
+blueprint = Blueprint("overview", __name__)
+
+_BINS = 40
+_TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+
+
+@dataclass(frozen=True)
+class Concern:
+    text: str
+    link: str | None = None
+    grave: bool = False
+
+
+@blueprint.get("/")
+def page() -> str:
+    folder, status, now = site().folder, site().status(), time.time()
+    training = training_state(folder)
+    with folder.ledger.reading() as db:
+        design = facts.DESIGN.get(db)
+        concerns = list(_concerns(db, status, training))
+        throughput = _throughput(db, now)
+    sizes = folder.campaign.settings.design.tiers
+    unsubmitted = set(range(1, len(sizes) + 1)) - set(design.submitted if design else ())
+    return render_template(
+        "overview.html",
+        status=status,
+        training=training,
+        concerns=concerns,
+        throughput=throughput,
+        next_tier=min(unsubmitted, default=None),
+        now=now,
+    )
+
+
+def _concerns(db: Db, status: Status, training: TrainingState | None) -> Iterator[Concern]:
+    crowd, emulators = site().crowd, url_for("emulators.index")
+    if problem := site().folder.problem:
+        yield Concern(problem, grave=True)
+    if crowd and crowd.dispatcher.trouble:
+        yield Concern(f"{crowd.dispatcher.trouble} No work goes out.", grave=True)
+    if status.emulator and status.emulator.marked:
+        yield Concern(
+            "The current emulator rests on withdrawn results. Retrain it.", emulators, True
+        )
+    if training and training.failure:
+        yield Concern(f"The last training failed. {training.failure}", emulators, True)
+    if status.passed_over:
+        yield Concern(status.passed_over, emulators)
+    if failed := status.tasks.failed:
+        yield Concern(
+            f"Failed tasks: {failed:,}.", url_for("design.page", _anchor="setbacks"), True
+        )
+    if status.paused:
+        yield Concern("The campaign is paused, so no work goes out.")
+    elif status.tasks.unfinished and not status.scheduled:
+        yield Concern("Nothing is computing. Start 'emuherd run', or 'emuherd serve' with Redis.")
+    for sentence in status.waiting:
+        yield Concern(sentence, url_for("hosts.index"))
+    if disputes := browsing.open_dispute_count(db):
+        yield Concern(
+            f"Tasks whose replicas disagree: {disputes:,}.",
+            url_for("hosts.index", _anchor="disputes"),
+        )
+    if caught := browsing.caught_host_count(db):
+        yield Concern(
+            f"Hosts caught with a wrong result, and not banned: {caught:,}.",
+            url_for("hosts.index", sort="strikes"),
+        )
+
+
+def _throughput(db: Db, now: float) -> Chart | None:
+    span, counts = browsing.finishes_over_time(db, now, _BINS)
+    if not counts.any():
+        return None
+    unit, size = next((each for each in _TIME_UNITS if span >= 3 * each[1]), _TIME_UNITS[-1])
+    edges, rates = np.linspace(-span, 0, _BINS + 1) / size, counts * size * _BINS / span
+    chart = Chart(
+        "Tasks finished over time",
+        Scale(f"{unit}s from now", edges[0], 0),
+        Scale(f"tasks finished per {unit}", 0, 1.1 * rates.max()),
+    )
+    x, y = np.repeat(edges, 2)[1:-1], np.repeat(rates, 2)
+    chart.band(x, 0 * y, y, "c0")
+    chart.line(x, y, "c0")
+    return chart

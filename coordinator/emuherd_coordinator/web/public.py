@@ -1,0 +1,95 @@
+"""What anybody may see: the campaign's page, its progress, its health and its metrics."""
+
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+
+from flask import Blueprint, Response, render_template
+from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from emuherd.schema import Record
+from emuherd_coordinator.roster import HostRow, Leaders, host_rows, leaders
+from emuherd_coordinator.status import Counts, Status, TierProgress
+from emuherd_coordinator.web.login import is_owner
+from emuherd_coordinator.web.metrics import prometheus_text
+from emuherd_coordinator.web.replies import as_json
+from emuherd_coordinator.web.site import Site, site
+
+blueprint = Blueprint("public", __name__)
+
+
+class PublicProgress(Record):
+    """Chosen field by field, as a status also holds hosts' words and the points' values."""
+
+    title: str
+    paused: bool
+    fraction_done: float
+    tasks: Counts
+    tiers: tuple[TierProgress, ...]
+    seconds_left: float | None
+    hosts_online: int
+    volunteers: int
+    #: Seconds of accepted work, on the core that job costs are stated for.
+    credit: float
+    leaders: Leaders
+
+
+@dataclass(frozen=True)
+class _Glance:
+    status: Status
+    hosts: list[HostRow]
+    progress: PublicProgress
+
+
+@blueprint.get("/")
+@blueprint.get("/join")
+def home() -> str:
+    return render_template("public.html", progress=_glance().progress, owner=is_owner())
+
+
+@blueprint.get("/api/v1/progress")
+def progress() -> Response:
+    return as_json(_glance().progress)
+
+
+@blueprint.get("/metrics")
+def metrics() -> Response:
+    glance = _glance()
+    return Response(prometheus_text(glance.status, glance.hosts), content_type=CONTENT_TYPE_LATEST)
+
+
+@blueprint.get("/healthz")
+def health() -> ResponseReturnValue:
+    with site().folder.ledger.reading() as db:
+        db.execute("SELECT 1 FROM facts LIMIT 1")
+    crowd = site().crowd
+    if crowd and crowd.dispatcher.trouble:
+        return {"status": "Redis is down", "volunteers": False}, 503
+    return {"status": "ok", "volunteers": crowd is not None}
+
+
+def _glance() -> _Glance:
+    return _glance_at(site(), int(time.time()))
+
+
+@lru_cache(1)
+def _glance_at(site: Site, second: int) -> _Glance:
+    """Once a second at most, however many strangers ask."""
+    site.folder.reread()
+    status = site.status()
+    with site.folder.ledger.reading() as db:
+        hosts = host_rows(db, time.time())
+    progress = PublicProgress(
+        title=status.title,
+        paused=status.paused,
+        fraction_done=status.fraction_done,
+        tasks=status.tasks,
+        tiers=status.tiers,
+        seconds_left=status.seconds_left,
+        hosts_online=status.hosts_online,
+        volunteers=len({row.invitation for row in hosts}),
+        credit=sum(row.credit for row in hosts),
+        leaders=leaders(hosts),
+    )
+    return _Glance(status, hosts, progress)

@@ -1,0 +1,47 @@
+"""What the routes work with."""
+
+import time
+from dataclasses import dataclass
+
+from flask import current_app
+
+from emuherd.join_link import JoinLink
+from emuherd.messages import QueueAddress
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.intake import Intake
+from emuherd_coordinator.ledger.database import Ledger
+from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.server.dispatcher import Dispatcher
+from emuherd_coordinator.server.identity import Identity
+from emuherd_coordinator.server.trainer import Trainer
+from emuherd_coordinator.status import Status, campaign_status
+
+#: The URL converter for a row's number, which SQLite holds in 64 bits.
+ID = f"int(max={2**63 - 1})"
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """The parts that exist only while this server schedules volunteers' work."""
+
+    ledger: Ledger
+    scheduler: Scheduler
+    intake: Intake
+    dispatcher: Dispatcher
+    queue: QueueAddress
+    open_link: JoinLink | None
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    folder: Folder
+    trainer: Trainer
+    identity: Identity
+    crowd: Crowd | None
+
+    def status(self) -> Status:
+        return campaign_status(self.folder, time.time())
+
+
+def site() -> Site:
+    return current_app.extensions["emuherd"]

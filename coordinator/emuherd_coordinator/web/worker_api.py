@@ -1,0 +1,153 @@
+"""The routes that volunteers' workers use. Nothing that arrives here is believed unchecked."""
+
+import hashlib
+import time
+from typing import TypeVar
+
+from flask import Blueprint, Response, abort, g, request
+from pydantic import ValidationError
+
+from emuherd.errors import first_problem
+from emuherd.jobs.results import BadResultError
+from emuherd.messages import API, Credentials, Heartbeat, JoinRequest, Welcome
+from emuherd.protocol import Outcome
+from emuherd.schema import Record
+from emuherd_coordinator.heartbeats import answer_heartbeat
+from emuherd_coordinator.intake import UnknownAttemptError
+from emuherd_coordinator.ledger import leases, volunteers
+from emuherd_coordinator.ledger.jobs import PinnedJob
+from emuherd_coordinator.ledger.states import HostState
+from emuherd_coordinator.server.broker import queue_name
+from emuherd_coordinator.store import DamagedResultError
+from emuherd_coordinator.web.replies import as_json
+from emuherd_coordinator.web.site import ID, Crowd, site
+
+R = TypeVar("R", bound=Record)
+
+blueprint = Blueprint("worker", __name__, url_prefix=API)
+
+_ATTEMPT = f"/leases/<lease>/attempts/<{ID}:attempt>"
+_CUT_OFF = {
+    None: "The coordinator doesn't know this host; leave, and join with a new link.",
+    HostState.BANNED: "This host has been banned from the campaign; ask its owner.",
+    HostState.LEFT: "This host has left the campaign.",
+}
+
+
+@blueprint.before_request
+def _authenticate() -> None:
+    """Against the ledger every time, so that a ban holds from the next request."""
+    with _crowd().ledger.reading() as db:
+        token = request.authorization.token if request.authorization else None
+        g.host, state = volunteers.token_holder(db, token or "") or (None, None)
+    if state != HostState.ACTIVE and request.endpoint != "worker.join":
+        abort(401, _CUT_OFF[HostState(state) if state else None])
+
+
+@blueprint.post("/join")
+def join() -> Response:
+    crowd, asked = _crowd(), _message(JoinRequest)
+    try:
+        with crowd.ledger.writing() as db:
+            admitted = volunteers.admit(db, asked, time.time(), open_joining=bool(crowd.open_link))
+    except volunteers.NotAdmittedError as error:
+        abort(403, str(error))
+    crowd.dispatcher.host_joined()
+    credentials = Credentials(
+        host=admitted.host,
+        token=admitted.token,
+        queue=queue_name(site().identity.prefix, volunteers.digest(admitted.queue_password)),
+        queue_password=admitted.queue_password,
+    )
+    return as_json(
+        Welcome(
+            credentials=credentials,
+            title=site().folder.campaign.settings.title,
+            name=admitted.volunteer.name,
+            trusted=admitted.volunteer.trusted,
+        )
+    )
+
+
+@blueprint.post("/leave")
+def leave() -> dict[str, str]:
+    _crowd().scheduler.see_off(g.host)
+    return {}
+
+
+@blueprint.post("/heartbeat")
+def heartbeat() -> Response:
+    crowd, beat = _crowd(), _message(Heartbeat)
+    crowd.scheduler.hear(g.host, beat.abilities, beat.held)
+    crowd.dispatcher.wake.set()
+    with crowd.ledger.reading() as db:
+        return as_json(answer_heartbeat(db, g.host, beat, crowd.queue, time.time()))
+
+
+@blueprint.post("/leases/<lease>/claim")
+def claim(lease: str) -> Response:
+    return as_json(
+        _crowd().scheduler.claim(g.host, lease) or abort(404, "No such lease is on offer.")
+    )
+
+
+@blueprint.get("/leases/<lease>/inputs/<digest>")
+def fetch_input(lease: str, digest: str) -> Response:
+    crowd = _crowd()
+    with crowd.ledger.reading() as db:
+        if digest not in leases.readable_inputs(db, lease, g.host):
+            abort(404, "That is no input of a lease that this host holds.")
+    try:
+        return Response(crowd.intake.read(digest), mimetype="application/octet-stream")
+    except DamagedResultError:
+        abort(404, "That input was damaged, and is being computed again.")
+
+
+@blueprint.put(f"{_ATTEMPT}/result")
+def deliver(lease: str, attempt: int) -> dict[str, str]:
+    request.max_content_length = _own_job(lease, attempt).result_bytes
+    payload = request.get_data()
+    if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
+        abort(400, "The upload doesn't match its checksum.")
+    try:
+        outcome = Outcome.model_validate(
+            {key: request.args.get(key) for key in ("seconds", "elapsed")}
+        )
+        return _take(attempt, outcome, payload)
+    except ValidationError as error:
+        abort(422, f"The upload is refused: {first_problem(error)}")
+    except BadResultError as error:
+        abort(422, f"The upload is refused: {error}.")
+
+
+@blueprint.put(f"{_ATTEMPT}/failure")
+def report_failure(lease: str, attempt: int) -> dict[str, str]:
+    _own_job(lease, attempt)
+    outcome = _message(Outcome)
+    if not outcome.failure:
+        abort(422, "A failure needs its reason.")
+    return _take(attempt, outcome, b"")
+
+
+def _own_job(lease: str, attempt_id: int) -> PinnedJob:
+    try:
+        return _crowd().intake.leased_job(g.host, lease, attempt_id)
+    except UnknownAttemptError:
+        abort(404, "No such attempt was leased to this host.")
+
+
+def _take(attempt: int, outcome: Outcome, payload: bytes) -> dict[str, str]:
+    receipt = _crowd().intake.deliver(g.host, attempt, outcome, payload)
+    _crowd().dispatcher.wake.set()
+    return {"receipt": receipt}
+
+
+def _crowd() -> Crowd:
+    return site().crowd or abort(503, "The coordinator is serving its dashboard alone just now.")
+
+
+def _message(kind: type[R]) -> R:
+    try:
+        return kind.model_validate_json(request.get_data())
+    except ValidationError as error:
+        abort(422, f"The message is refused: {first_problem(error)[:300]}")
