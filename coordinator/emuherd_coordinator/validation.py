@@ -94,5 +94,5 @@ def chance_to_stand_alone(streak: int, policy: Replication) -> float:
 
 
 def chance_of_spot_check(delivered: int, policy: Replication) -> float:
-    """A host's first result is always checked, and the rate then falls to the campaign's."""
+    """A new or caught host's next result is checked, and the rate then falls to the campaign's."""
     return max(policy.spot_checks, 1 / (1 + delivered)) if policy.spot_checks else 0.0

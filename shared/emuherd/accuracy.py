@@ -51,7 +51,7 @@ class Errors:
 
     def figures(self, observable: Observable) -> Figures:
         sizes = 100 * np.abs(self.errors)
-        claimed = self.stds > 0  # An exact value, as a distance at z = 0, tests no error bar.
+        claimed = self.errors != 0  # An exact value, as a distance at z = 0, tests no error bar.
         covered = np.abs(self.errors[claimed]) <= 2 * self.stds[claimed]
         today = [
             float(sizes.take(0, axis=1 + place).max())

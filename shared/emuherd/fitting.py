@@ -1,7 +1,7 @@
 """Train one observable's predictor from arrays, and measure it on points that it never saw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,6 +10,7 @@ from emuherd.accuracy import Errors, Validation
 from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE, make_baseline
 from emuherd.errors import InputError
+from emuherd.interpolation import interpolation_error
 from emuherd.models.regression import FEWEST_POINTS, MOST_POINTS, fit_components, regress
 from emuherd.observables import Observable, relative_error
 from emuherd.parameters import ParameterSpace, Point
@@ -49,7 +50,8 @@ def fit_observable(samples: Samples, space: ParameterSpace, baseline: str) -> Fi
     inputs, residuals = _residuals(samples, rows, space, baseline)
     with threadpool_limits(1):  # Threads slow matrices this small.
         regression = regress(inputs, residuals)
-        predictor = Predictor(observable, space, baseline, regression.model)
+        floor = regression.model.floor + _between_nodes(observable, samples.values[rows[:200]])
+        predictor = Predictor(observable, space, baseline, replace(regression.model, floor=floor))
         holdout = holdout_errors(predictor, samples)
         by_tier = {}
         for tier in np.unique(samples.tiers[rows]) if holdout else []:
@@ -95,6 +97,16 @@ def _residuals(
             np.ravel((np.log(values) if samples.observable.positive else values) - expected)
         )
     return np.array(inputs), np.array(residuals)
+
+
+def _between_nodes(observable: Observable, values: Array) -> Array:
+    """The variance that interpolating adds. It outweighs the fit's for the expansion history."""
+    smooth = np.log(values) if observable.positive else values
+    variance = np.zeros(observable.shape)
+    for place, axis in enumerate(observable.axes, 1):
+        errors = interpolation_error(axis.position(axis.values), smooth.swapaxes(place, -1))
+        variance += (errors.swapaxes(place, -1) ** 2).mean(axis=0)
+    return variance.ravel()
 
 
 def holdout_errors(predictor: Predictor, samples: Samples) -> Errors:

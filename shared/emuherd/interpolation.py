@@ -12,10 +12,10 @@ STENCIL = 6
 
 
 class Interpolator:
-    """Lagrange's polynomial through the six nodes around each interval."""
+    """Lagrange's polynomial through the nodes around each interval."""
 
-    def __init__(self, nodes: Array) -> None:
-        width = min(STENCIL, len(nodes))
+    def __init__(self, nodes: Array, width: int = STENCIL) -> None:
+        width = min(width, len(nodes))
         first = np.clip(np.arange(len(nodes)) - (width - 1) // 2, 0, len(nodes) - width)
         self._nodes = nodes
         self._steps = np.append(np.diff(nodes), nodes[-1] - nodes[-2])
@@ -39,3 +39,17 @@ class Interpolator:
         matrix = np.zeros((len(positions), len(self._nodes)))
         np.put_along_axis(matrix, stencils, weights, axis=1)
         return matrix
+
+
+def interpolation_error(nodes: Array, values: Array) -> Array:
+    """The error to expect beside each node, along the last axis: how far a higher order differs."""
+    middles = (nodes[1:] + nodes[:-1]) / 2
+    estimates = []
+    for width in (STENCIL, STENCIL + 2):
+        stencils, weights = Interpolator(nodes, width).weights(middles)
+        estimates.append(
+            sum(values[..., s] * w for s, w in zip(stencils.T, weights.T, strict=True))
+        )
+    between = np.abs(estimates[0] - estimates[1])
+    padded = np.concatenate([between[..., :1], between, between[..., -1:]], axis=-1)
+    return np.maximum(padded[..., 1:], padded[..., :-1])

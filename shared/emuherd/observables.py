@@ -31,7 +31,7 @@ class Axis(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.name} [{self.unit}]" if self.unit else self.name
+        return _labelled(self.name, self.unit)
 
     def position(self, values: Array) -> Array:
         if self.scale == "linear":
@@ -53,7 +53,11 @@ class Observable(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.name} [{self.unit}]" if self.unit else self.name
+        return _labelled(self.name, self.unit)
+
+
+def _labelled(name: str, unit: str) -> str:
+    return f"{name} [{unit}]" if unit else name
 
 
 def relative_error(estimate: Array, truth: Array) -> Array:

@@ -123,14 +123,13 @@ class ParameterSpace(Record):
                     "leave it out."
                 )
         # wa's limits depend on w0, so a bad w0 is named first.
-        for name, root, low, width in self._axes:
-            if not root and not -_EDGE <= (point[name] - low) / width <= 1 + _EDGE:
-                raise _outside(name, point[name], low, low + width)
-        for name, root, low, width in self._axes:
-            if root:
-                least, most = -point["w0"] - (low + width) ** 4, -point["w0"] - low**4
-                if not least - _EDGE <= point[name] <= most + _EDGE:
-                    raise _outside(name, point[name], least, most, f" at w0 = {point['w0']:.10g}")
+        for name, each in self.varied.items():
+            if not each.coordinate:
+                point[name] = _within(name, point[name], *each.range)
+        for name, each in self.varied.items():
+            if each.coordinate:
+                most, least = (-point["w0"] - end**4 for end in each.range)
+                point[name] = _within(name, point[name], least, most, " at this w0")
         for label, constraint in self._constraints.items():
             if not constraint.holds(point):
                 given = ", ".join(f"{name} = {point[name]:.10g}" for name in constraint.weights)
@@ -155,7 +154,12 @@ def _finite(name: str, value: Any) -> float:
     raise ParameterError(f"{name} = {value!r} is not a finite number.")
 
 
-def _outside(name: str, value: float, low: float, high: float, where: str = "") -> ParameterError:
-    return ParameterError(
+def _within(name: str, value: float, low: float, high: float, where: str = "") -> float:
+    """A value that rounding put just outside comes back as the edge itself."""
+    if low <= value <= high:
+        return value
+    if abs((edge := min(max(value, low), high)) - value) <= _EDGE * (high - low):
+        return edge
+    raise ParameterError(
         f"{name} = {value:.10g} is outside its range, {low:.10g} to {high:.10g}{where}."
     )

@@ -1,7 +1,9 @@
 """The process in which jobs run, one after another. The runner starts it, and may kill it."""
 
+import ctypes
 import os
 import queue
+import signal
 import sys
 import threading
 import time
@@ -15,8 +17,12 @@ from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
 from emuherd_worker import frames
 from emuherd_worker.jobs import Input, JobFunction
 
+_PR_SET_PDEATHSIG = 1
+
 
 def main() -> None:
+    if sys.platform == "linux":  # This also ends a job that never lets the listening thread run.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Fortran prints to descriptor 1, so the pipes move out of its reach.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -84,7 +84,9 @@ class Consumer:
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,
             task_queues=[
-                Queue(credentials.queue, Exchange(""), credentials.queue, no_declare=True, no_ack=True)
+                Queue(
+                    credentials.queue, Exchange(""), credentials.queue, no_declare=True, no_ack=True
+                )
             ],
             task_default_queue=credentials.queue,
             worker_enable_remote_control=False,

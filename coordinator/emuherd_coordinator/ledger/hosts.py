@@ -101,14 +101,14 @@ def use_quota(db: Db, host_id: int, tasks: int, now: float) -> None:
 
 
 def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int]:
-    """Count it, and return how many came before, and the host's streak, for this job."""
+    """Count it. Returns how many came before since any strike, and the streak, for this job."""
     db.execute(
-        "INSERT INTO records (host_id, job, delivered) VALUES (?, ?, 1) "
-        "ON CONFLICT (host_id, job) DO UPDATE SET delivered = delivered + 1",
+        "INSERT INTO records VALUES (?, ?, 1, 1, 0) ON CONFLICT (host_id, job) "
+        "DO UPDATE SET delivered = delivered + 1, since_strike = since_strike + 1",
         [host_id, job],
     )
     db.execute("UPDATE hosts SET mishaps = 0, resting_until = 0 WHERE id = ?", [host_id])
-    query = "SELECT delivered - 1, streak FROM records WHERE host_id = ? AND job = ?"
+    query = "SELECT since_strike - 1, streak FROM records WHERE host_id = ? AND job = ?"
     before, streak = db.execute(query, [host_id, job]).fetchone()
     return before, streak
 
@@ -136,7 +136,7 @@ def extend_streak(db: Db, host_id: int, job: str) -> None:
 
 def strike(db: Db, host_id: int) -> None:
     """It was caught with a wrong result: its record starts again, and the third time bans it."""
-    db.execute("UPDATE records SET streak = 0 WHERE host_id = ?", [host_id])
+    _clear_record(db, host_id)
     query = "UPDATE hosts SET strikes = strikes + 1, quota = max(10, quota / 2) WHERE id = ?"
     db.execute(query, [host_id])
     if (
@@ -149,7 +149,7 @@ def strike(db: Db, host_id: int) -> None:
 def set_state(db: Db, host_id: int, state: HostState) -> None:
     """A ban also ends the host's trust and its invitation, or it would simply join again."""
     if state == HostState.BANNED:
-        db.execute("UPDATE records SET streak = 0 WHERE host_id = ?", [host_id])
+        _clear_record(db, host_id)
         db.execute("UPDATE hosts SET trusted = 0 WHERE id = ?", [host_id])
         db.execute(
             "UPDATE volunteers SET revoked = 1 "
@@ -169,6 +169,10 @@ def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: fl
         "quota = quota + ? WHERE id = ?",
         [credit, recent, now, 2 * (credit > 0), host_id],
     )
+
+
+def _clear_record(db: Db, host_id: int) -> None:
+    db.execute("UPDATE records SET since_strike = 0, streak = 0 WHERE host_id = ?", [host_id])
 
 
 def _faded(seconds: float) -> float:

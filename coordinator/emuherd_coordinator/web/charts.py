@@ -4,6 +4,7 @@ Colours are class names for the style sheet, which makes charts follow light and
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,7 +33,12 @@ class Scale:
         placed = _transform(values, log)
         low, high = float(placed.min()), float(placed.max())
         pad = (high - low) * margin if high > low else abs(low) * 0.05 or 1.0
-        return cls(label, low - pad, high + pad, log)
+        return cls(
+            re.sub(r"\^(-?\d+)", lambda m: m[1].translate(_SUPERSCRIPTS), label),
+            low - pad,
+            high + pad,
+            log,
+        )
 
     def percent(self, values: ArrayLike) -> Array:
         return np.round(100 * (_transform(values, self.log) - self.low) / (self.high - self.low), 2)
@@ -40,7 +46,7 @@ class Scale:
     def ticks(self) -> list[tuple[float, str]]:
         if self.log and self.high - self.low > 1.5:
             powers = MaxNLocator(6, integer=True).tick_values(self.low, self.high)
-            marks = [(10.0**power, _power_of_ten(int(power))) for power in powers]
+            marks = [(10.0**p, "10" + str(int(p)).translate(_SUPERSCRIPTS)) for p in powers]
         else:
             ends = (10**self.low, 10**self.high) if self.log else (self.low, self.high)
             values = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*ends)
@@ -111,10 +117,6 @@ def colour(index: int) -> str:
 
 def _transform(values: ArrayLike, log: bool) -> Array:
     return np.log10(np.clip(values, 1 / _HUGE, _HUGE)) if log else np.clip(values, -_HUGE, _HUGE)
-
-
-def _power_of_ten(power: int) -> str:
-    return f"{10.0**power:g}" if -2 <= power <= 2 else "10" + str(power).translate(_SUPERSCRIPTS)
 
 
 def _decimal(value: float, step: float) -> str:

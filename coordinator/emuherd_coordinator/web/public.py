@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache
 
-from flask import Blueprint, Response, render_template
+from flask import Blueprint, Response, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -43,9 +43,13 @@ class _Glance:
 
 
 @blueprint.get("/")
-@blueprint.get("/join")
 def home() -> str:
     return render_template("public.html", progress=_glance().progress, owner=is_owner())
+
+
+@blueprint.get("/join")
+def opened_join_link() -> ResponseReturnValue:
+    return redirect(url_for("public.home", _anchor="join"))
 
 
 @blueprint.get("/api/v1/progress")

@@ -53,14 +53,15 @@ def symmetric_latin_hypercube(
 def latin_tiers(
     sizes: Sequence[int], dimensions: int, seed: int, allowed: Allowed = anywhere
 ) -> list[Array]:
-    """One hypercube a tier. Later ones shrink slightly, so that no point comes twice."""
+    """One hypercube a tier. Later ones shrink and shift, or they would share points."""
     check_sizes(sizes, MOST_POINTS)
     tiers = []
     for tier, (before, total) in enumerate(pairwise([0, *sizes])):
-        low = tier / (np.pi * (tier + 1) * total)
+        room = min(tier, 1) / (total - before)
+        shift = room * np.random.default_rng([seed, tier]).random(dimensions)
 
-        def place(points: Array, low: float = low) -> Array:
-            return low + points * (1 - 1.5 * low)
+        def place(points: Array, room: float = room, shift: Array = shift) -> Array:
+            return shift + (1 - room) * points
 
         points = symmetric_latin_hypercube(
             total - before, dimensions, [seed, tier], lambda points: allowed(place(points))

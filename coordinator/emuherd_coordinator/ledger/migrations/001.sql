@@ -99,7 +99,8 @@ CREATE TABLE records (
     host_id INTEGER NOT NULL REFERENCES hosts,
     job TEXT NOT NULL REFERENCES jobs,
     delivered INTEGER NOT NULL DEFAULT 0,
-    streak INTEGER NOT NULL DEFAULT 0,
+    since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since the host was last caught.
+    streak INTEGER NOT NULL DEFAULT 0, -- Confirmed since then.
     PRIMARY KEY (host_id, job)
 ) WITHOUT ROWID;
 

@@ -86,9 +86,15 @@ def _prediction(
         chart.line(x, reference, "muted dashed", "centre of the box")
     chart.band(x, values - band, values + band, "c0", "2 std")
     chart.line(x, values, "c0", "prediction")
+    charts = [chart]
+    for reference in references:
+        change = 100 * relative_error(np.array([values - band, values, values + band]), reference)
+        charts.append(frame(observable, change, "vs. centre [%]"))
+        charts[-1].band(x, change[0], change[2], "c0")
+        charts[-1].line(x, change[1], "c0")
     errors = frame(observable, np.array([-percent, percent]), "2 std [%]")
     errors.band(x, -percent, percent, "c0")
-    return {"refusal": None, "scalar": None, "charts": [chart, errors]}
+    return {"refusal": None, "scalar": None, "charts": [*charts, errors]}
 
 
 def _position(key: str, default: float) -> float:

@@ -1,0 +1,111 @@
+"""Accuracy against fresh CAMB runs, off the stored grid, beside the paper's method.
+
+python benchmarks/accuracy.py WORK_FOLDER [--points design.csv] [--random 100] [--seed 2026]
+
+The campaign in WORK_FOLDER is made if it isn't there, from the template's design or a table.
+The paper's method is the same components and Gaussian processes with no baseline.
+"""
+
+import argparse
+import multiprocessing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from harness import Programs, Universe, verdict
+
+from emuherd.fitting import fit_observable
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.progress import unwatched
+from emuherd_coordinator.results_table import read_samples, write_table
+
+AXES = {
+    "k": np.geomspace(0.001, 10, 400),
+    "mass": np.geomspace(2e12, 1e15, 23),
+    "z": np.array([0, 0.04, 0.31, 0.66, 1.006, 1.5, 1.9, 2.02]),
+}
+
+
+def truth(point):
+    return Universe(point, AXES["z"]).observables(AXES["k"], AXES["mass"])
+
+
+def trained(folder, snapshot, name, tier, baseline=None):
+    target = folder.campaign.targets[name]
+    samples, _ = read_samples(folder, snapshot, target)
+    samples = replace(samples, holdout=samples.holdout | (samples.tiers > tier))
+    fit = fit_observable(samples, folder.campaign.trained_space, baseline or target.baseline)
+    return fit.predictor, len(fit.rows)
+
+
+def errors(predictor, points, truths):
+    """In percent, and the percentage of them within two std."""
+    axes = {name: AXES[name] for name in predictor.axes}
+    true = np.array([each[predictor.observable.name] for each in truths])
+    misses = np.abs(np.array([predictor(point, **axes) for point in points]) - true)
+    stds = np.array([predictor.std(point, **axes) for point in points])
+    return 100 * misses / np.where(true, true, 1), 100 * (misses <= 2 * stds)[true != 0].mean()
+
+
+def rms(values):
+    return np.sqrt((values**2).mean())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--points", type=Path)
+    parser.add_argument("--random", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=2026)
+    options = parser.parse_args()
+    programs = Programs(options.work)
+    if not options.work.exists():
+        programs.emuherd("init", options.work)
+    programs.emuherd(
+        "submit", options.work, *(["--points", options.points] if options.points else ["--tier", 3])
+    )
+    programs.emuherd("run", options.work, timeout=3600)
+
+    folder = Folder(options.work)
+    with folder.training_lock():
+        snapshot = write_table(folder, unwatched)
+    validation = list(folder.campaign.holdout.values())
+    anywhere = folder.campaign.trained_space.sample(options.random, options.seed)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        held, box = ((points, pool.map(truth, points, 1)) for points in (validation, anywhere))
+
+    print(
+        f"{'error in %':<34}{'validation: rms':>16}{'max':>9}{'in 2 std':>9}{'box: rms':>12}{'99%':>9}{'max':>9}{'in 2 std':>9}"
+    )
+    found = {}
+    rows = [(name, tier, None) for name in folder.campaign.targets for tier in (1, 3)]
+    rows += [(name, tier, "none") for name in ("linear_pk", "mass_function") for tier in (1, 3)]
+    for name, tier, baseline in rows:
+        predictor, models = trained(folder, snapshot, name, tier, baseline)
+        (on_held, cover), (on_box, box_cover) = errors(predictor, *held), errors(predictor, *box)
+        if name == "mass_function":
+            name, on_held, on_box = "mass_function z=0", on_held[..., 0], on_box[..., 0]
+        label = f"{name}, {models}" + (", paper" if baseline else "")
+        found[label] = on_held, cover, on_box
+        print(
+            f"{label:<34}{rms(on_held):>16.2g}{on_held.max():>9.2g}{cover:>9.1f}{rms(on_box):>12.2g}{np.quantile(on_box, 0.99):>9.2g}{on_box.max():>9.2g}{box_cover:>9.1f}"
+        )
+
+    print()
+    for label, limit in [
+        ("linear_pk, 36", 1),
+        ("linear_pk, 111", 0.3),
+        ("mass_function z=0, 36", 1),
+        ("mass_function z=0, 111", 0.3),
+    ]:
+        on_held, cover, _ = found[label]
+        verdict(f"{label}: largest", f"{on_held.max():.2f}%", f"{limit}%", on_held.max() <= limit)
+        verdict(f"{label}: within 2 std", f"{cover:.1f}%", "90 to 99%", 90 <= cover <= 99)
+    on_held, _, on_box = found["linear_pk, 111"]
+    verdict("linear_pk, 111: rms", f"{rms(on_held):.3f}%", "0.06%", rms(on_held) <= 0.06)
+    inside = 100 * (on_box <= 0.3).mean()
+    verdict("linear_pk, 111: random points within 0.3%", f"{inside:.2f}%", "99%", inside >= 99)
+
+
+if __name__ == "__main__":
+    main()

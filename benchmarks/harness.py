@@ -1,0 +1,29 @@
+"""What the benchmarks share. They borrow the tests' reference calculation and process handling."""
+
+import os
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT), str(ROOT / "tests" / "toy")]
+os.environ["OMP_NUM_THREADS"] = "1"  # Every figure is for one core, the peer's too.
+
+from tests.campaigns import all_done, count, edit, query  # noqa: E402
+from tests.programs import Programs, wait_until  # noqa: E402
+from tests.reference import MASSIVE, Universe  # noqa: E402
+
+__all__ = [
+    "MASSIVE",
+    "Programs",
+    "Universe",
+    "all_done",
+    "count",
+    "edit",
+    "query",
+    "verdict",
+    "wait_until",
+]
+
+
+def verdict(what, figure, target, met):
+    print(f"{what:<58} {figure:>14}   target {target:<12} {'met' if met else 'MISSED'}")

@@ -1,0 +1,67 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.programs import Programs, chromium
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+# Job processes and commands find the toy job kinds as this process does.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "toy")
+
+_NEEDS = {
+    "redis": (shutil.which("redis-server"), "redis-server is not installed"),
+    "browser": (chromium(), "Chromium is not on the PATH"),
+    "data": (
+        os.environ.get("EMUHERD_TEST_DATA"),
+        "EMUHERD_TEST_DATA names no folder of public data",
+    ),
+}
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        for need in marker.args:
+            present, reason = _NEEDS[need]
+            if not present:
+                pytest.skip(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Under CI nothing may skip: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def programs(tmp_path):
+    with Programs(tmp_path) as started:
+        yield started
+    print(started.logs())  # Shown if the test failed.
+
+
+@pytest.fixture
+def data():
+    return Path(os.environ["EMUHERD_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tier_one(tmp_path_factory):
+    """Tier 1 of the template, computed by `emuherd run` with real CAMB. Not to be changed."""
+    folder = tmp_path_factory.mktemp("tier-one") / "campaign"
+    programs = Programs(folder.parent)
+    programs.emuherd("init", folder, "--template", "mira-titan")
+    return folder, programs.emuherd("run", folder, timeout=900)

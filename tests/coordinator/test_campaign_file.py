@@ -1,0 +1,99 @@
+import pytest
+
+from emuherd.errors import InputError
+from emuherd_coordinator import submission
+from emuherd_coordinator.folder import Folder, create_folder
+from tests.campaigns import count, edit
+
+
+@pytest.fixture
+def path(tmp_path):
+    create_folder(tmp_path, "mira-titan")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seed = 1", "sead = 1", "in 'design', 'sead' is not a known key; did you mean 'seed'"),
+        ("[design]", "[Design]", "did you mean 'design'"),
+        (
+            "k = [",
+            "kmx = 20\nk = [",
+            "in 'jobs.camb', 'kmx' is not a known key; did you mean 'kmax'",
+        ),
+        (
+            "[0.55, 0.85]",
+            "[0.85, 0.55]",
+            r"in 'parameters.h', the range \[0.85, 0.55\] is reversed",
+        ),
+        ("[0.55, 0.85]", "[0, 55, 0, 85]", "parameters.h.*decimal points"),
+        ("[0.55, 0.85]", "[0.55, inf]", "parameters.h"),
+        ("[0.55, 0.85]", "true", "parameters.h"),
+        ("omega_m = [", "Omega_m = [", "'Omega_m' is another quantity"),
+        ("ns = [0.85, 1.05]", "", "needs ns"),
+        ("ns = [0.85, 1.05]", "ns = [0.85, 1.05", "not valid TOML.*line"),
+        ("[0.55, 0.85]", "[0.55, 0.75]", "in 'holdout.E001', h = 0.7822 is outside"),
+        ("[26, 55, 101]", "[26, 29, 20]", "rise"),
+        ("omega_nu = [0.0, 0.01]", "omega_nu = 0.0", "the edge holds omega_nu"),
+        ('needs = ["camb"]', 'needs = ["cmab"]', "did you mean 'camb'"),
+        ('needs = ["camb"]', 'needs = ["analysis"]', "ring"),
+        ('needs = ["camb"]', "", "reads wide_pk_cb"),
+        ("k = [0.001, 10.0]", "k = [0.001, 20.0]", "kmax"),
+        ("rdrag = {", "r_drag = {", "did you mean 'rdrag'"),
+        ('"As/1"', '"As/9"', "no baseline 'As/9'"),
+        ("[design]", '[constraints]\nx = "w0 + wb < 0"\n[design]', "'wb', which is no parameter"),
+    ],
+)
+def test_a_mistake_gets_one_sentence(path, old, new, message):
+    edit(path, old, new)
+    with pytest.raises(InputError, match=message) as caught:
+        Folder(path)
+    assert "\n" not in str(caught.value)
+
+
+def test_notepads_byte_order_mark_and_line_ends_change_nothing(path):
+    before, file = Folder(path).campaign, path / "campaign.toml"
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert Folder(path).campaign == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        ("[0.55, 0.85]", "[0.5, 0.85]", "parameters.h"),
+        ("z = [0.0, 2.02]", "z = [0.0, 3.0]", "jobs.camb.z"),
+        ("k = [", "accuracy_boost = 2\nk = [", "jobs.camb.accuracy_boost"),
+        ("seed = 1", "seed = 2", "design.seed"),
+        ("[26, 55, 101]", "[27, 55, 101]", "design.tiers"),
+        ("[jobs.analysis]", "[jobs.halos]", "jobs.analysis"),
+        ("[design]", '[constraints]\nx = "h < 0.84"\n[design]', "constraints.x"),
+    ],
+)
+def test_a_change_of_meaning_is_refused_by_name_once_points_are_submitted(path, old, new, key):
+    original = (path / "campaign.toml").read_text()
+    edit(path, old, new)
+    Folder(path)
+    (path / "campaign.toml").write_text(original)
+    submission.submit_tier(Folder(path), 1, 0)
+    edit(path, old, new)
+    with pytest.raises(InputError, match=f"'{key}' was"):
+        Folder(path)
+
+
+def test_tiers_jobs_observables_and_limits_may_be_added(path):
+    submission.submit_tier(Folder(path), 1, 0)
+    edit(path, "[26, 55, 101]", "[26, 60, 101, 150]")
+    edit(path, "k = [", "time_limit = 999\nk = [")
+    edit(
+        path,
+        "[jobs.analysis]",
+        '[jobs.small]\nkind = "mass_function"\nneeds = ["camb"]\n[jobs.analysis]',
+    )
+    edit(
+        path,
+        "mass_function = {",
+        'dwarfs = { job = "small", output = "mass_function" }\nmass_function = { job = "analysis",',
+    )
+    submission.submit_tier(Folder(path), 4, 0)
+    assert count(path, "tasks") == 3 * (160 + 11)

@@ -1,0 +1,72 @@
+import csv
+
+import numpy as np
+import pytest
+
+import emuherd
+from tests.campaigns import count, toy_campaign
+from tests.reference import FIDUCIAL
+
+PAIRS = [f"{name}={value}" for name, value in FIDUCIAL.items()]
+PREDICT = ["predict", "mira-titan-linear", "linear_pk"]
+
+
+def test_design_prints_each_point_once_after_its_first_tier(programs):
+    printed = programs.emuherd(
+        "design", "--tiers", "26,55,101", "--dimensions", 8, "--seed", 4
+    ).stdout
+    table = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
+    assert table.shape == (101, 9)
+    assert np.bincount(table[:, 0].astype(int)).tolist() == [0, 26, 29, 46]
+
+
+def test_predict_prints_what_python_gives(programs):
+    header, *rows = programs.emuherd(*PREDICT, *PAIRS, "--z", 0.5).stdout.splitlines()
+    pk = emuherd.load("mira-titan-linear")["linear_pk"]
+    k, _, values, stds = np.loadtxt(rows, delimiter=",").T
+    assert header == "k,z,linear_pk,std"
+    assert np.array_equal(k, pk.axes["k"])
+    np.testing.assert_allclose(values, pk(FIDUCIAL, z=0.5), rtol=1e-12)
+    np.testing.assert_allclose(stds, pk.std(FIDUCIAL, z=0.5), rtol=1e-3)
+
+
+def test_predict_keeps_a_models_name_text(programs, tmp_path):
+    values = ",".join(map(str, FIDUCIAL.values()))
+    (tmp_path / "t.csv").write_text(f"model,{','.join(FIDUCIAL)}\n=1+1,{values}\n,{values}\n")
+    printed = programs.emuherd(
+        "predict", "mira-titan-linear", "rdrag", "--points", tmp_path / "t.csv"
+    ).stdout
+    assert [row["model"] for row in csv.DictReader(printed.splitlines())] == ["'=1+1", "2"]
+
+
+def test_plan_measures_and_queues_nothing(programs, tmp_path):
+    lines = programs.emuherd("plan", toy_campaign(tmp_path / "campaign")).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[2:]] == [
+        ["hold-out", "2"],
+        ["1", "8"],
+        ["2", "8"],
+        ["all", "18"],
+    ]
+    assert count(tmp_path / "campaign", "points") == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*PREDICT, *PAIRS, "--z", "3"], "z = 3 is outside"),
+        ([*PREDICT, *PAIRS, "h=0.7"], "h is given twice"),
+        ([*PREDICT, "--points", "absent.csv"], "No such file"),
+        (["status", "nowhere"], "holds no campaign.toml"),
+        (["init", "campaign"], "already holds a campaign"),
+        (["init", "new", "--template", "mira"], "mira-titan"),
+        (["train", "campaign"], "5 or more training points"),
+        (["invite", "campaign"], "emuherd serve"),
+        (["design", "--tiers", "a", "--dimensions", "2"], "whole numbers"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_output(programs, tmp_path, arguments, message):
+    toy_campaign(tmp_path / "campaign")
+    done = programs.emuherd(*arguments, fails=True, cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert message in line
+    assert not done.stdout

@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emuherd.errors import InputError
+from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.tables import Row, read_points
+
+SPACE = ParameterSpace(varied={"omega_m": {"range": (0.1, 0.2)}, "w0": {"range": (-2, 0)}})
+CLEAN = "model,tier,omega_m,w0\nA,1,0.125,-1\nB,2,0.15,-0.75\n"
+ROWS = [Row({"omega_m": 0.125, "w0": -1}, "A", 1), Row({"omega_m": 0.15, "w0": -0.75}, "B", 2)]
+
+
+def read(tmp_path, content):
+    path = tmp_path / "points.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_points(path, SPACE)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "# " + CLEAN.replace(",", "   "),
+        ("Mod\xe8les for w0, and omega_m\r\n\r\n" + CLEAN.replace("\n", "\r\n")).encode("cp1252"),
+        b"\xef\xbb\xbf" + CLEAN.upper().encode(),
+        CLEAN.replace(",", " , ").replace("\n", ",\n,,,,\n"),
+        CLEAN.replace("\nB", "\n# a note\nmodel,tier,omega_m,w0\nB"),
+        ',w0,"omega_m",Tier,Model\n0,\u22121.0,"0,125",1.0,A\n1,-7.5E-01,.15,2,"B"',
+    ],
+)
+def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
+    assert read(tmp_path, content) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("omega_m\n0.1", "line 1: No value for w0"),
+        ("omega_m,w0,W0\n0.1,-1,-1", "w0 comes twice"),
+        ("Omega_m,w0\n0.15,-1", "'Omega_m' is another quantity"),
+        ("omega_m,w0,h\n0.1,-1,0.7", "'h' is not a parameter"),
+        (CLEAN.replace("0.15", "0.3"), "line 3: omega_m = 0.3 is outside"),
+        (CLEAN.replace("0.15", "nan"), "line 3: omega_m is 'nan'"),
+        (CLEAN.replace("0.15", ""), "line 3: omega_m is ''"),
+        (CLEAN.replace("0.15", "0,15"), "line 3: it has 5 values under 4 names"),
+        (CLEAN.replace(",-0.75", ""), "line 3: it has 3 values"),
+        (CLEAN.replace("B,2", "B,0"), "tier is 0"),
+        ("0.1,-1\n0.2,-1", "no header"),
+        ("omega_m,w0\n", "no points"),
+    ],
+)
+def test_what_is_wrong_is_named_with_its_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+@given(st.binary(max_size=30), st.integers(0, len(CLEAN)))
+def test_any_bytes_give_points_in_the_box_or_a_message(tmp_path, junk, place):
+    try:
+        rows = read(tmp_path, CLEAN[:place].encode() + junk + CLEAN[place:].encode())
+    except InputError:
+        return
+    assert all(0.1 <= row.point["omega_m"] <= 0.2 for row in rows)

@@ -1,0 +1,158 @@
+import random
+
+import numpy as np
+import pytest
+import toy_jobs
+
+import emuherd
+from emuherd_coordinator import access, training
+from emuherd_coordinator.intake import Receipt
+from emuherd_coordinator.ledger.volunteers import NotAdmittedError
+from emuherd_coordinator.progress import unwatched
+from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query
+
+NO_REPLICAS = "[replication]\nquorum = 1\nspot_checks = 0\n"
+
+
+def test_a_trusted_host_needs_no_replica_and_its_link_works_once(tmp_path):
+    crowd = Crowd(tmp_path)
+    host = crowd.join(trusted=True)
+    assert (crowd.work(host), crowd.check()) == (20, 0)
+    assert all_done(tmp_path)
+    with pytest.raises(NotAdmittedError, match="works once"):
+        crowd.join(sibling=host)
+
+
+def test_a_lone_volunteer_cannot_confirm_themselves_and_is_told_so(tmp_path):
+    crowd = Crowd(tmp_path, extra=NO_CHECKS)
+    host = crowd.join()
+    crowd.finish(host, crowd.join(sibling=host))
+    assert crowd.count("results") == crowd.count("results", "standing = 'pending'") == 10
+    assert crowd.host(host).credit == 0
+    assert "10 'toy' tasks wait for a second volunteer" in crowd.status().waiting[0]
+
+
+def test_unlike_processors_agree_within_the_tolerance(tmp_path):
+    crowd = Crowd(tmp_path)
+    first, second = crowd.join(), crowd.join()
+    crowd.finish(first, second, biases={second: 3e-5})
+    assert all_done(tmp_path)
+    assert crowd.count("disputes") == crowd.count("hosts", "strikes") == 0
+
+
+def test_without_spot_checks_a_third_volunteer_ends_a_dispute(tmp_path):
+    crowd = Crowd(tmp_path, extra=NO_CHECKS)
+    cheat, honest = crowd.join(), crowd.join()
+    crowd.finish(cheat, honest, biases={cheat: 1e-3})
+    assert (crowd.count("disputes"), crowd.count("tasks", "state = 'done'")) == (10, 0)
+    crowd.finish(honest, crowd.join())
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 0
+    assert (crowd.host(cheat).credit, crowd.host(honest).strikes) == (0, 0)
+    assert crowd.host(cheat).strikes
+
+
+def test_replication_falls_as_a_record_grows(tmp_path):
+    crowd = Crowd(tmp_path, tiers=(100, 400), holdout=False)
+    hosts = [crowd.join() for _ in range(3)]
+    crowd.finish(*hosts)
+    early = crowd.count("results")
+    crowd.submit(2)
+    crowd.finish(*hosts)
+    assert all_done(tmp_path)
+    assert (crowd.count("results") - early) / 600 < 1.2 < early / 200
+
+
+def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0), tiers=(12, 24, 25), holdout=False, extra=NO_CHECKS)
+    cheat, honest, third = crowd.join(), crowd.join(), crowd.join()
+    crowd.finish(cheat, honest)
+    training.train(crowd.folder, unwatched)
+    earned = crowd.host(cheat).credit
+    crowd.submit(2)
+    crowd.work(cheat, bias=0.01)
+    training.train(crowd.folder, unwatched, adopt=True)
+    assert crowd.wrong_results_in_use() == 24
+    assert emuherd.load(tmp_path).provenance["models"] == 24
+
+    crowd.rng.number = 0.999  # This one is replicated.
+    crowd.submit(3)
+    crowd.work(cheat, bias=0.01)
+    crowd.finish(honest, third)
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 0
+    assert crowd.host(cheat).credit == pytest.approx(earned)
+    assert query(tmp_path, "SELECT marked FROM emulators") == [(0,), (1,)]
+    assert crowd.status().emulator.version == 1
+    assert crowd.host(honest).strikes == crowd.host(third).strikes == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_person_with_two_names_cannot_confirm_a_forgery(tmp_path, seed):
+    crowd = Crowd(tmp_path, random.Random(seed), tiers=(30,))
+    names = [crowd.join(), crowd.join()]
+    crowd.finish(*names, biases=dict.fromkeys(names, 0.01))
+    assert all(crowd.host(each).strikes for each in names)
+    assert crowd.wrong_results_in_use() == 0
+    crowd.finish(crowd.join(), crowd.join())
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 0
+
+
+def test_a_lone_forgery_that_luck_let_through_is_caught_as_an_outlier(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.999), tiers=(30,))
+    names = [crowd.join(), crowd.join()]
+    ((target,),) = query(
+        tmp_path, "SELECT json_extract(parameters, '$.a') FROM points WHERE id = 20"
+    )
+    for _ in range(40):
+        for host in names:
+            for each in crowd.assignments(host):
+                crowd.deliver(host, each, bias=0.02 * (each.parameters["a"] == target))
+        crowd.check()
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 2
+
+    with pytest.raises(training.TooFewResultsError):  # All else rested on those two.
+        training.train(crowd.folder, unwatched)
+    assert [crowd.host(each).strikes for each in names] == [1, 1]
+    crowd.finish(crowd.join(trusted=True))
+    training.train(crowd.folder, unwatched)
+    predicted = emuherd.load(tmp_path)["curve"]({"a": target, "b": 0.5})
+    np.testing.assert_allclose(predicted, toy_jobs.curve(target, 0.5), rtol=1e-3)
+
+
+def test_a_forgers_majority_does_not_outvote_an_honest_host(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.999))
+    honest, *league = crowd.join(), crowd.join(), crowd.join()
+    crowd.work(honest)
+    for host in league:
+        crowd.work(host, bias=0.01)
+    assert crowd.count("tasks", "state = 'done'") == 0
+    crowd.finish(honest)
+    assert (crowd.host(honest).strikes, crowd.wrong_results_in_use()) == (0, 0)
+
+
+def test_strangers_alone_cannot_fail_a_task(tmp_path):
+    crowd = Crowd(tmp_path)
+    for _ in range(6):
+        crowd.work(crowd.join(), failure="it says so")
+    assert crowd.count("tasks", "state = 'failed'") == 0
+    assert crowd.check() == 10
+
+
+def test_a_ban_withdraws_at_once_and_voids_work_on_the_withdrawn_inputs(tmp_path):
+    crowd = Crowd(tmp_path, extra=NO_REPLICAS)
+    banned, other = crowd.join(kinds={"toy": 1}), crowd.join()
+    crowd.work(banned, bias=0.5)
+    built_on_it = crowd.assignments(other)
+    crowd.deliver(other, built_on_it[0])
+    assert "11 results are withdrawn" in access.ban(crowd.folder, str(banned), crowd.now)
+    assert crowd.deliver(other, built_on_it[1]) == Receipt.NOT_NEEDED
+    assert crowd.host(other).credit == crowd.host(banned).credit == 0
+    assert crowd.assignments(banned) == []
+    with pytest.raises(NotAdmittedError, match="revoked"):
+        crowd.join(sibling=banned)
+    crowd.finish(other)
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 0

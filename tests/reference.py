@@ -1,0 +1,79 @@
+"""CAMB and Bhattacharya's fit, written out apart from the product, to measure it against."""
+
+import camb
+import numpy as np
+from scipy.integrate import simpson
+from scipy.interpolate import CubicSpline
+
+FIDUCIAL = {
+    "omega_m": 0.1335, "omega_b": 0.02258, "sigma8": 0.8, "h": 0.71,
+    "ns": 0.963, "w0": -1.0, "wa": 0.0, "omega_nu": 0.0,
+}  # fmt: skip
+MASSIVE = {
+    "omega_m": 0.149, "omega_b": 0.022, "sigma8": 0.76, "h": 0.62,
+    "ns": 1.01, "w0": -0.85, "wa": 0.3, "omega_nu": 0.006,
+}  # fmt: skip
+
+
+class Universe:
+    def __init__(self, point, z):
+        """`z` rises from 0."""
+        self.point, self.z = point, np.asarray(z, dtype=float)
+        self.results = camb.get_results(
+            camb.set_params(
+                H0=100 * point["h"],
+                ombh2=point["omega_b"],
+                omch2=point["omega_m"] - point["omega_b"] - point["omega_nu"],
+                omnuh2_active=point["omega_nu"],
+                mnu=None,
+                num_massive_neutrinos=3 if point["omega_nu"] else 0,
+                nnu=3.044,
+                ns=point["ns"],
+                As=2.1e-9,
+                w=point["w0"],
+                wa=point["wa"],
+                dark_energy_model="ppf",
+                kmax=15,
+                WantCls=False,
+                redshifts=list(self.z[::-1]),
+            )
+        )
+        self.scale = (point["sigma8"] / self.results.get_sigma8_0()) ** 2
+
+    def power(self, k, field="delta_tot"):
+        grid, _, power = self.results.get_linear_matter_power_spectrum(
+            field, field, hubble_units=False, k_hunit=False
+        )
+        return self.scale * np.exp(CubicSpline(np.log(grid), np.log(power.T))(np.log(k)))
+
+    def mass_function(self, mass):
+        k = np.geomspace(2e-4, 15, 4001)
+        power = self.power(k, "delta_nonu")
+        density = 2.775e11 * 1.000132 * (self.point["omega_m"] - self.point["omega_nu"])
+
+        def sigma(mass):
+            x = np.outer((mass / density / (4 * np.pi / 3)) ** (1 / 3), k)
+            window = 3 * (np.sin(x) / x**3 - np.cos(x) / x**2)
+            integrand = (window**2 * k**3)[..., None] * power
+            return np.sqrt(simpson(integrand, x=np.log(k), axis=1) / (2 * np.pi**2))
+
+        slope = np.log(sigma(mass / 1.001) / sigma(mass * 1.001)) / (2 * np.log(1.001))
+        a, nu = 0.788 / (1 + self.z) ** 0.01, 1.686 / sigma(mass)
+        f = 0.333 / (1 + self.z) ** 0.11 * np.sqrt(2 / np.pi) * np.exp(-a * nu**2 / 2)
+        f *= (1 + (a * nu**2) ** -0.807) * (nu * np.sqrt(a)) ** 1.795
+        return f * density / mass[:, None] * slope
+
+    def observables(self, k, mass):
+        results = self.results
+        return {
+            "linear_pk": self.power(k),
+            "linear_pk_cb": self.power(k, "delta_nonu"),
+            "mass_function": self.mass_function(mass),
+            "fsigma8": results.get_fsigma8()[::-1] * np.sqrt(self.scale),
+            "As": np.asarray(2.1e-9 * self.scale),
+            "rdrag": np.asarray(results.get_derived_params()["rdrag"]),
+            "hubble": results.hubble_parameter(self.z),
+            "comoving_distance": results.comoving_radial_distance(self.z),
+            "angular_diameter_distance": results.angular_diameter_distance(self.z),
+            "luminosity_distance": results.luminosity_distance(self.z),
+        }

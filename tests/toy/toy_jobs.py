@@ -1,0 +1,83 @@
+"""Two instant job kinds, installed through entry points as another package's would be.
+
+CAMB can't be made to hang or crash on demand. These can.
+"""
+
+import ctypes
+import os
+import time
+from typing import Literal
+
+import numpy as np
+
+from emuherd.jobs.kind import JobKind, Output
+from emuherd.observables import Axis
+
+X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))
+
+
+def curve(a, b, x=X.values):
+    return np.exp(a * np.sin(x) + 0.3 * b * b * x)
+
+
+class Toy(JobKind):
+    revision = 1
+    parameters = ("a", "b")
+    constraints = {"positive_b": "b >= 0"}
+
+    fault: Literal["none", "hang", "spin", "crash", "stop", "nan", "raise", "hog", "chatter"] = (
+        "none"
+    )
+    fault_above: float = -1.0
+    sleep: float = 0.0
+    stated_cost: float = 1.0
+
+    def outputs(self, inputs):
+        return [
+            Output(name="curve", description="A curve", unit="kg", axes=(X,), tolerance=1e-4),
+            Output(name="offset", description="A number", unit="", positive=False, tolerance=1e-4),
+        ]
+
+    def cost(self):
+        return self.stated_cost
+
+    def memory(self):
+        return 200
+
+
+class ToyTotal(JobKind):
+    revision = 1
+    parameters = ()
+    reads = ("curve",)
+
+    def outputs(self, inputs):
+        return [Output(name="total", description="Its sum", unit="kg", tolerance=1e-9)]
+
+    def cost(self):
+        return 0.1
+
+    def memory(self):
+        return 200
+
+
+def run_toy(job, point, inputs):
+    time.sleep(job.sleep)
+    values = curve(point["a"], point["b"]) * (1 + float(os.environ.get("TOY_BIAS", 0)))
+    faults = {
+        "none": lambda: None,
+        "hang": lambda: time.sleep(600),
+        "spin": lambda: sum(range(10**12)),
+        "crash": lambda: ctypes.string_at(0),
+        "stop": lambda: (os.write(1, b"STOP in the solver\n"), os._exit(0)),
+        "nan": lambda: values.fill(np.nan),
+        "raise": lambda: int("<b>=no</b>"),
+        "hog": lambda: (np.ones(10**8), time.sleep(600)),
+        "chatter": lambda: os.write(1, b"noise\n" * 50_000),
+    }
+    if point["a"] > job.fault_above:
+        faults[job.fault]()
+    return {"curve": values, "offset": np.asarray(point["a"] - point["b"] + 5)}
+
+
+def run_total(job, point, inputs):
+    return {"total": inputs["curve"].values.sum()}

@@ -1,0 +1,100 @@
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+import toy_jobs
+
+from emuherd.jobs.job import Job
+from emuherd.jobs.results import decode
+from emuherd.protocol import Assignment, Limits
+from emuherd_worker.runner import Runner, StoppedError
+from tests.programs import is_alive, wait_until
+
+
+def toy(seconds=30, **settings):
+    return Assignment(
+        attempt=1,
+        job=Job(kind="toy", revision=1, settings=settings),
+        parameters={"a": 0.5, "b": 0.2},
+        inputs=(),
+        limits=Limits(seconds=seconds, megabytes=400),
+    )
+
+
+def job_processes(parent=None):
+    children = (parent or psutil.Process()).children()
+    return [
+        each for each in children if is_alive(each) and "emuherd_worker.child" in each.cmdline()
+    ]
+
+
+@pytest.fixture
+def runner():
+    with closing(Runner(low_priority=True)) as runner:
+        yield runner
+
+
+def test_one_child_serves_many_jobs_at_low_priority_however_much_they_print(runner):
+    runner.run(toy(), [])
+    (child,) = job_processes()
+    run = runner.run(toy(fault="chatter"), [])
+    assert np.array_equal(decode(run.payload, toy().job.outputs)["curve"], toy_jobs.curve(0.5, 0.2))
+    assert job_processes() == [child]
+    assert child.nice() == 19
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds", "reason"),
+    [
+        ("hang", 1.5, "time limit of 1.5 s"),
+        ("spin", 1.5, "time limit of 1.5 s"),
+        ("crash", 30, "Segmentation fault"),
+        ("stop", 30, "exit status 0 and no result, after printing: STOP in the solver"),
+        ("nan", 30, "curve holds NaN"),
+        ("raise", 30, "raised ValueError"),
+        ("hog", 30, "memory limit of 400 MB"),
+    ],
+)
+def test_each_way_to_fail_has_its_reason_and_the_next_job_runs(runner, fault, seconds, reason):
+    assert reason in runner.run(toy(seconds, fault=fault), []).outcome.failure
+    assert runner.run(toy(), []).outcome.failure is None
+
+
+def test_being_stopped_is_no_failure(runner):
+    threading.Timer(1, runner.close).start()
+    with pytest.raises(StoppedError):
+        runner.run(toy(fault="hang"), [])
+
+
+def test_time_suspended_is_not_charged(runner):
+    runner.run(toy(), [])
+    runner.set_suspended(True)
+    threading.Timer(2.5, runner.set_suspended, [False]).start()
+    started = time.monotonic()
+    assert runner.run(toy(seconds=1), []).outcome.failure is None
+    assert time.monotonic() - started > 2
+
+
+@pytest.mark.parametrize("fault", ["hang", "spin"])
+def test_the_child_dies_with_a_killed_parent(fault):
+    script = (
+        "import sys; from emuherd_worker.runner import Runner, Assignment; runner = Runner()\n"
+        "for job in sys.argv[1:]:\n"
+        "    runner.run(Assignment.model_validate_json(job), []); print(flush=True)"
+    )
+    jobs = [toy().model_dump_json(), toy(fault=fault).model_dump_json()]
+    with psutil.Popen([sys.executable, "-c", script, *jobs], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        (child,) = job_processes(parent)
+        time.sleep(0.5)
+        parent.kill()
+    try:
+        assert wait_until(lambda: not is_alive(child), 10)
+    finally:
+        if is_alive(child):
+            child.kill()
