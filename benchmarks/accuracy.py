@@ -51,6 +51,10 @@ def rms(values):
     return np.sqrt((values**2).mean())
 
 
+def columns(cells):
+    return "".join(f"{cell:>10}" for cell in cells)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
@@ -74,9 +78,8 @@ def main():
     with multiprocessing.get_context("spawn").Pool() as pool:
         held, box = ((points, pool.map(truth, points, 1)) for points in (validation, anywhere))
 
-    print(
-        f"{'error in %':<34}{'validation: rms':>16}{'max':>9}{'in 2 std':>9}{'box: rms':>12}{'99%':>9}{'max':>9}{'in 2 std':>9}"
-    )
+    print(f"{'error in %':<32}{'at the validation models':>30}{'at random points':>40}")
+    print(" " * 32 + columns(["rms", "max", "in 2 std", "rms", "99%", "max", "in 2 std"]))
     found = {}
     rows = [(name, tier, None) for name in folder.campaign.targets for tier in (1, 3)]
     rows += [(name, tier, "none") for name in ("linear_pk", "mass_function") for tier in (1, 3)]
@@ -87,8 +90,16 @@ def main():
             name, on_held, on_box = "mass_function z=0", on_held[..., 0], on_box[..., 0]
         label = f"{name}, {models}" + (", paper" if baseline else "")
         found[label] = on_held, cover, on_box
+        figures = [
+            rms(on_held),
+            on_held.max(),
+            rms(on_box),
+            np.quantile(on_box, 0.99),
+            on_box.max(),
+        ]
+        cells = [f"{each:.2g}" for each in figures]
         print(
-            f"{label:<34}{rms(on_held):>16.2g}{on_held.max():>9.2g}{cover:>9.1f}{rms(on_box):>12.2g}{np.quantile(on_box, 0.99):>9.2g}{on_box.max():>9.2g}{box_cover:>9.1f}"
+            f"{label:<32}" + columns([*cells[:2], f"{cover:.1f}", *cells[2:], f"{box_cover:.1f}"])
         )
 
     print()

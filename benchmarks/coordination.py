@@ -46,9 +46,8 @@ def main():
         in_pool = sum(pool.map(seconds_in_camb, points, 1))
     bare = cores * (time.time() - pool_started) / in_pool - 1
     ours = cores * (computed - started) / in_camb - 1
-    print(
-        f"{len(points)} points on {cores} cores: {in_camb:.0f} s in CAMB. A bare pool adds {bare:.1%}."
-    )
+    print(f"{len(points)} points on {cores} cores: {in_camb:.0f} s in CAMB.")
+    print(f"A bare pool adds {bare:.1%}.")
     print(f"Training and the report took {ended - computed:.0f} s more.")
     verdict("Coordination, of the time in CAMB", f"{ours:.1%}", "5%", ours < 0.05)
 

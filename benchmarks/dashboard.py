@@ -93,8 +93,7 @@ with tempfile.TemporaryDirectory() as temporary, Programs(Path(temporary)) as pr
     )
     print(f"{sizes}\n{'ms':<36}{'62 tasks':>9}{'median':>9}{'slowest':>9}")
     for page, (median, slowest) in large.items():
-        print(
-            f"{page:<36}{format(small[page][0], '.0f') if page in small else '':>9}{median:>9.0f}{slowest:>9.0f}"
-        )
+        before = f"{small[page][0]:.0f}" if page in small else ""
+        print(f"{page:<36}{before:>9}{median:>9.0f}{slowest:>9.0f}")
     slowest = max(each[1] for each in large.values())
     verdict("The slowest request to any page", f"{slowest:.0f} ms", "300 ms", slowest < 300)

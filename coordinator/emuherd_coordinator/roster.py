@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
 from emuherd.schema import Record
 from emuherd_coordinator import matching
@@ -15,7 +16,8 @@ STANDINGS = ("online", "resting", "paused", "offline", "left", "banned")
 _LEADERS = 10
 
 
-class HostRow(Record):
+@dataclass
+class HostRow:
     id: int
     name: str
     invitation: int

@@ -78,8 +78,9 @@ class Status(Record):
     passed_over: str | None
 
 
-def campaign_status(folder: Folder, now: float) -> Status:
-    scheduled = folder.is_scheduled()
+def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> Status:
+    """A caller who is `scheduling` needn't wait on the lock to find that out."""
+    scheduled = scheduling or folder.is_scheduled()
     with folder.ledger.reading() as db:
         tiers = tier_progress(db, scheduled=scheduled)
         jobs, versions = pinned_jobs(db), emulators.all_versions(db)

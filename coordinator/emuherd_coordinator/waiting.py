@@ -28,14 +28,19 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
                 else host.trusted or wants != Wants.TRUSTED
             )
         ]
-        hindrances = {host.id: _hindrance(host, jobs[name], now) for host in pool}
-        able = {host.volunteer_id: host for host in pool if not hindrances[host.id]}
+        able: dict[int, Host] = {}
+        hindrances: Counter[str] = Counter()
+        for host in pool:
+            if hindrance := _hindrance(host, jobs[name], now):
+                hindrances[hindrance] += 1
+            elif len(able := able | {host.volunteer_id: host}) >= _ENOUGH_VOLUNTEERS:
+                break
         subject = f"{count} '{name}' task" + (" waits" if count == 1 else "s wait")
         if len(able) >= _ENOUGH_VOLUNTEERS or any(
             any(tasks.candidates(db, host, [name], [wants], 1)) for host in able.values()
         ):
             continue
-        reasons = Counter(filter(None, hindrances.values())).most_common(3)
+        reasons = hindrances.most_common(3)
         why = "; ".join(f"{n} online can't, as {reason}" for reason, n in reasons)
         if wants == Wants.TRUSTED:
             way_out = "serve with --check-cores, or add one with 'emuherd invite --trusted'"

@@ -29,8 +29,8 @@ class Epochs:
         self.photons = PHOTONS / a
         self.massless = MASSLESS_NEUTRINOS / a
         self.massless_joined = self.massless**_JOIN
-        self.w0_exponent = -3 * np.log(a)
-        self.wa_exponent = self.w0_exponent + 3 * (a - 1)
+        #: Times (w0, wa), the logarithm of dark energy's density over today's.
+        self.exponents = np.stack([-3 * np.log(a), 3 * (a - 1 - np.log(a))], axis=-1)
 
 
 class Densities:
@@ -45,9 +45,7 @@ class Densities:
         self.relativistic: Array = epochs.massless_joined / joined
         neutrinos_today = (MASSLESS_NEUTRINOS**_JOIN + mass_joined) ** (1 / _JOIN)
         today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
-        self.dark_energy: Array = today * np.exp(
-            point["w0"] * epochs.w0_exponent + point["wa"] * epochs.wa_exponent
-        )
+        self.dark_energy: Array = today * np.exp(epochs.exponents @ (point["w0"], point["wa"]))
         self.clustering: Array = self.neutrinos + epochs.photons + self.cold
         self.total: Array = self.clustering + self.dark_energy
 
@@ -59,7 +57,7 @@ def hubble_rate(point: Values, epochs: Epochs) -> Array:
 
 def top_hat(x: Array) -> Array:
     """The Fourier transform of a sphere, at x = k R."""
-    return 3 * (np.sin(x) - x * np.cos(x)) / (x * x * x)
+    return (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0
 
 
 def drag_redshift(point: Values) -> Any:

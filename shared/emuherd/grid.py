@@ -38,6 +38,8 @@ class Grid:
                 around = values.take(stencils, axis=place)
                 weights = weights.reshape(weights.shape + (1,) * behind)
                 values = (around * weights).sum(axis=-1 - behind)
+            elif stencils.ndim == 1:
+                values = values[..., stencils[0] : stencils[-1] + 1] @ weights
             else:
                 values = np.vecdot(weights, values.take(stencils, axis=-1))
             behind += stencils.ndim - 1
@@ -50,6 +52,11 @@ class _AxisReader:
         self._interpolator = Interpolator(axis.position(axis.values))
 
     def weights(self, requested: Any) -> tuple[Array, Array]:
+        if (
+            isinstance(requested, float)
+            and self._axis.nodes[0] <= requested <= self._axis.nodes[-1]
+        ):
+            return self._interpolator.weights_at(float(self._axis.position(np.array(requested))))
         try:
             values = np.asarray(requested, dtype=float)
         except (TypeError, ValueError):

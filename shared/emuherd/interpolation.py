@@ -4,6 +4,8 @@ SciPy's splines are not used here: importing them doubles the memory of a loaded
 building one takes longer than a whole prediction.
 """
 
+from bisect import bisect_right
+
 import numpy as np
 
 from emuherd.arrays import Array
@@ -17,7 +19,7 @@ class Interpolator:
     def __init__(self, nodes: Array, width: int = STENCIL) -> None:
         width = min(width, len(nodes))
         first = np.clip(np.arange(len(nodes)) - (width - 1) // 2, 0, len(nodes) - width)
-        self._nodes = nodes
+        self._nodes, self._node_list = nodes, nodes.tolist()
         self._steps = np.append(np.diff(nodes), nodes[-1] - nodes[-2])
         self._stencils = first[:, None] + np.arange(width)
         local = (nodes[self._stencils] - nodes[:, None]) / self._steps[:, None]
@@ -32,6 +34,12 @@ class Interpolator:
         powers = np.vander(local, len(self._powers), increasing=True)
         weights = np.einsum("mp,mpn->mn", powers, self._coefficients.take(interval, axis=0))
         return self._stencils.take(interval, axis=0), weights
+
+    def weights_at(self, position: float) -> tuple[Array, Array]:
+        """The same for a single position, several times faster."""
+        interval = max(bisect_right(self._node_list, position) - 1, 0)
+        local = (position - self._node_list[interval]) / self._steps[interval]
+        return self._stencils[interval], local**self._powers @ self._coefficients[interval]
 
     def matrix(self, positions: Array) -> Array:
         """The same as a dense matrix. Beyond the nodes, the end values go on."""

@@ -34,6 +34,8 @@ class Predictor:
         self.model = model
         self._baseline = make_baseline(baseline, observable, space.names)
         self._grid = Grid(observable.axes)
+        # A likelihood asks for many redshifts, and for `std`, at one point.
+        self._last: tuple[Values, Array] = {}, np.zeros(0)
 
     @property
     def axes(self) -> dict[str, Array]:
@@ -83,11 +85,13 @@ class Predictor:
         return baseline, np.concatenate([self.space.to_unit(point), features])
 
     def _value(self, point: Values, axes: Values) -> Array:
-        baseline, inputs = self._inputs(point)
-        values = self._grid.read(
-            baseline + self.model.predict(inputs).reshape(baseline.shape), axes
-        )
-        return np.exp(values) if self.observable.positive else values
+        last_point, on_grid = self._last
+        if point != last_point:
+            baseline, inputs = self._inputs(point)
+            on_grid = baseline + self.model.predict(inputs).reshape(baseline.shape)
+            self._last = point, on_grid
+        values = self._grid.read(on_grid, axes)
+        return np.exp(values) if self.observable.positive else values.copy()
 
     def _each(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
         parameters = dict(parameters)  # A pandas row or table will do too.

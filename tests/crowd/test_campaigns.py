@@ -1,6 +1,9 @@
 """Whole campaigns on real Redis, Celery and worker processes."""
 
+import os
 import signal
+import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -255,3 +258,22 @@ def test_a_campaign_moves_from_serve_to_run(programs):
     programs.emuherd("run", folder)
     assert count(folder, "results") == 20
     assert is_alive(worker.process)
+
+
+def test_the_slurm_script_joins_once_and_works_until_idle(programs):
+    folder, _ = serve_toy(programs)
+    (programs.folder / "link").write_text(programs.invite(folder, "--trusted") + "\n")
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "EMUHERD_HOMES": str(programs.folder / "homes"),
+        "EMUHERD_IDLE": "5s",
+        "SLURM_ARRAY_TASK_ID": "7",
+        "SLURM_CPUS_PER_TASK": "2",
+    }
+    script = Path(__file__).parents[2] / "deploy/worker.slurm"
+    for _ in range(2):
+        programs.run("bash", script, programs.folder / "link", env=environment)
+    assert all_done(folder)
+    assert query(
+        folder, "SELECT name, json_extract(abilities, '$.megabytes') FROM hosts WHERE id > 1"
+    ) == [("slurm-7", 1000)]

@@ -91,6 +91,16 @@ def test_nothing_is_extrapolated_or_ignored(axes, message):
             method(FIDUCIAL, **axes)
 
 
+@pytest.mark.parametrize("name", ["linear_pk", "comoving_distance"])
+def test_one_call_leaves_nothing_behind_for_the_next(name):
+    predictor = EMULATOR[name]
+    expected = predictor(MASSIVE).copy()
+    predictor(MASSIVE)[:] = 0
+    assert np.array_equal(predictor(MASSIVE), expected)
+    predictor.jacobian(MASSIVE)
+    assert np.array_equal(predictor(MASSIVE), expected)
+
+
 def test_a_bad_batch_is_named():
     with pytest.raises(ValueError, match=r"index 1 of the batch, h = 0\.9 "):
         PK(FIDUCIAL | {"h": [0.7, 0.9]})

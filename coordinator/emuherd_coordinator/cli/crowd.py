@@ -82,7 +82,7 @@ def hosts(directory: Directory, as_json: AsJson = False) -> None:
             each for each in volunteers.all_volunteers(db).values() if each.id != volunteers.OWNER
         ]
     if as_json:
-        print(json.dumps([row.model_dump() for row in rows], indent=2))
+        print(json.dumps([vars(row) for row in rows], indent=2))
         return
     if not invited:
         show(f"Nobody has been invited. 'emuherd invite {directory}' prints a link.")

@@ -1,5 +1,6 @@
 """Start a server's parts, keep them going, and stop them."""
 
+import gc
 import logging
 import time
 from contextlib import ExitStack, suppress
@@ -104,6 +105,7 @@ def serve(path: Path, options: Options) -> NoReturn:
         if crowd and crowd.open_link:
             _log.info("Anybody may join with %s", crowd.open_link)
         print(f"Log in once with {access.login_link(folder, time.time())}", flush=True)
+        gc.freeze()  # Or each full collection stalls every request, to walk what was imported.
         _keep_going(site, private)
 
 

@@ -39,14 +39,14 @@ def training() -> Response:
 @blueprint.get("/hosts")
 def hosts() -> list[dict[str, Any]]:
     with site().folder.ledger.reading() as db:
-        return [row.model_dump() for row in host_rows(db, time.time())]
+        return [vars(row) for row in host_rows(db, time.time())]
 
 
 @blueprint.get("/points")
 def points() -> list[dict[str, Any]]:
     after = min(max(request.args.get("after", 0, type=int), 0), 2**62)
     with site().folder.ledger.reading() as db:
-        return [asdict(each) for each in browsing.points_after(db, after, _POINTS_A_PAGE)]
+        return [vars(each) for each in browsing.points_after(db, after, _POINTS_A_PAGE)]
 
 
 @blueprint.get(f"/points/<{ID}:number>")

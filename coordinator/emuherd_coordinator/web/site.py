@@ -40,7 +40,7 @@ class Site:
     crowd: Crowd | None
 
     def status(self) -> Status:
-        return campaign_status(self.folder, time.time())
+        return campaign_status(self.folder, time.time(), scheduling=self.crowd is not None)
 
 
 def site() -> Site:

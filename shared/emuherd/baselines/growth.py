@@ -21,11 +21,19 @@ _NODES = 24
 _FIRST_A = 1e-5
 
 
+# Outside the horizon, growth feels the neutrinos cool and dark energy cluster. Each such term of S
+# is a strength over (constant + x^2) or (constant + x^4), for x = k / aH.
+_CONSTANTS = np.array([0.3455, 2.411, 131.6])[:, None, None]
+#: Dark energy's two strengths over Omega_de (1 + w), as weights of 1, w, Omega_de and Omega_r.
+_DARK_ENERGY = np.array([[1.21, -2.349, 1.293, -0.241], [59.2, 0, -93.9, -107.8]])
+
+
 @dataclass(frozen=True)
 class Growth:
     """Each has the shape (redshifts, WAVENUMBERS)."""
 
-    log_cold: Array  # ln D of cold matter and baryons, up to a constant.
+    rate: Array  # f of cold matter and baryons.
+    log_cold: Array  # Their ln D, up to a constant.
     log_total: Array  # The same with neutrinos.
 
 
@@ -39,63 +47,63 @@ class GrowthSolver:
         outputs = 2 * ((1 + z) ** -0.25 - first) / (1 - first) - 1
 
         slopes = chebyshev.chebvander(nodes, _NODES - 2) @ chebyshev.chebder(series)
-        self._derivative = slopes / stretch[:, None]
-        # The guess is exact at the first node, so the step is zero there.
-        self._inner_derivative = self._derivative[1:, 1:].copy()
         integrals = chebyshev.chebvander(outputs, _NODES) @ chebyshev.chebint(series, lbnd=-1)
+        self._derivative = slopes / stretch[:, None]
         self._integral = integrals * stretch
         self._value = chebyshev.chebvander(outputs, _NODES - 1) @ series
-        self._epochs = Epochs(root**4)
-        self._remaining = 1 - self._epochs.a
-        self._scales = WAVENUMBERS * HUBBLE_DISTANCE
+        # The guess is exact at the first node, so the step is zero there.
+        self._inner_derivative = self._derivative[1:, 1:].copy()
+        self._inner_identity = np.eye(_NODES - 1)
 
-    def rates(self, point: Values) -> tuple[Array, Array]:
-        """f, and the neutrinos' contrast over the cold matter's, at the nodes and WAVENUMBERS."""
-        epochs = self._epochs
-        density = Densities(point, epochs)
-        inverse = 1 / density.total
-        cold, dark = density.cold * inverse, density.dark_energy * inverse
-        pressure = density.neutrinos * density.relativistic
-        radiation = (epochs.photons + pressure) * inverse
-        w = point["w0"] + point["wa"] * self._remaining
-        rest = 1 - radiation
-        friction = 0.5 * rest - 1.5 * w * dark
-        guess = 3 * rest / (2 + rest) * (cold / rest) ** 0.57  # Meszaros times Omega^gamma.
-
-        # Neutrinos cluster above their free-streaming scale (Ali-Haimoud and Bird 2013).
-        inverse_speed = 3 + 2.05 * point["omega_nu"] ** 2 / epochs.massless**2
-        streaming = 0.68 * np.sqrt(epochs.a / (density.clustering * inverse_speed))
-        neutrino_contrast = 1 / (1 + np.multiply.outer(streaming, self._scales)) ** 2
-        cooled = (density.neutrinos - pressure) * (1 + 0.663 * density.relativistic) * inverse
-        # Outside the horizon, growth also feels the neutrinos cool and dark energy cluster.
-        horizon = np.multiply.outer(epochs.a * inverse, self._scales**2)  # (k / aH)^2
-        cooling = 1.751 * (pressure - epochs.massless) * inverse
-        enthalpy = dark * (1 + w)
-        outside = enthalpy * (1.21 - 2.349 * w + 1.293 * dark - 0.241 * radiation)
-        crossing = enthalpy * (59.2 - 107.8 * radiation - 93.9 * dark)
-        unsolved = cold - (self._derivative @ guess + guess * (guess + friction)) / 1.5
-        pull = (
-            unsolved[:, None]
-            + cooled[:, None] * neutrino_contrast
-            + cooling[:, None] / (0.3455 + horizon)
-            + outside[:, None] / (2.411 + horizon)
-            + crossing[:, None] / (131.6 + horizon * horizon)
-        )
-
-        operator = self._inner_derivative + np.diag((2 * guess + friction)[1:])
-        pull[0] = 0
-        pull[1:] = np.linalg.solve(operator, pull[1:])
-        return guess[:, None] + 1.5 * pull, neutrino_contrast
+        # What no cosmology changes is worked out here, as a prediction's time goes on NumPy calls.
+        self._epochs = epochs = Epochs(root**4)
+        self._ones, self._remaining = np.ones(_NODES), 1 - epochs.a
+        self._coldness = 2.05 / epochs.massless**2
+        horizon = np.outer(
+            epochs.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2
+        )  # x^2, times the density.
+        self._horizon = np.array([horizon, horizon, horizon**2])
+        self._streaming = 0.68 * np.sqrt(horizon)
 
     def growth(self, point: Values) -> Growth:
-        rates, neutrino_contrast = self.rates(point)
+        rates, neutrino_contrast = self._solve(point)
         fraction = point["omega_nu"] / point["omega_m"]
         cold = point["omega_m"] - point["omega_nu"]
         start = np.log(1 / cold + 1.5 * _FIRST_A / (PHOTONS + MASSLESS_NEUTRINOS))
         log_cold = self._integral @ rates + start
         weight = (1 - fraction) + fraction * (self._value @ neutrino_contrast)
-        return Growth(log_cold, log_cold + np.log(weight))
+        return Growth(self._value @ rates, log_cold, log_cold + np.log(weight))
 
-    def growth_rate(self, point: Values) -> Array:
-        """f at the redshifts and WAVENUMBERS."""
-        return self._value @ self.rates(point)[0]
+    def _solve(self, point: Values) -> tuple[Array, Array]:
+        """f, and the neutrinos' contrast over the cold matter's, at the nodes and WAVENUMBERS."""
+        epochs = self._epochs
+        density = Densities(point, epochs)
+        inverse = 1.0 / density.total
+        cold, dark = density.cold * inverse, density.dark_energy * inverse
+        pressure = density.neutrinos * density.relativistic
+        radiation = (epochs.photons + pressure) * inverse
+        w = point["w0"] + point["wa"] * self._remaining
+        rest, dark_pressure = 1.0 - radiation, w * dark
+        friction = 0.5 * rest - 1.5 * dark_pressure
+        guess = 3.0 * rest / (2.0 + rest) * (cold / rest) ** 0.57  # Meszaros times Omega^gamma.
+        damping = guess + friction
+        unsolved = cold - (self._derivative @ guess + guess * damping) / 1.5
+
+        # Neutrinos cluster above their free-streaming scale (Ali-Haimoud and Bird 2013).
+        slowness = (3.0 + point["omega_nu"] ** 2 * self._coldness) * density.clustering
+        neutrino_contrast = 1.0 / np.square(1.0 + self._streaming / np.sqrt(slowness)[:, None])
+        cooled = (density.neutrinos - pressure) * (1.0 + 0.663 * density.relativistic) * inverse
+
+        cooling = 1.751 * (pressure - epochs.massless) * inverse
+        clustering = (
+            _DARK_ENERGY @ np.array([self._ones, w, dark, radiation]) * (dark + dark_pressure)
+        )
+        strengths = np.concatenate([cooling[None], clustering])[..., None]
+        x_powers = self._horizon * np.array([inverse, inverse, inverse * inverse])[..., None]
+        pull = np.add.reduce(strengths / (_CONSTANTS + x_powers))
+        pull += unsolved[:, None] + cooled[:, None] * neutrino_contrast
+
+        operator = self._inner_derivative + self._inner_identity * (guess + damping)[1:]
+        pull[0] = 0.0
+        pull[1:] = np.linalg.solve(operator, pull[1:])
+        return guess[:, None] + 1.5 * pull, neutrino_contrast

@@ -24,6 +24,7 @@ _FEATURE_SIZE = np.array([0.015, 0.03, 0.05, 0.08, 0.13, 0.1])
 _STEP = 0.0445
 _INDEX = np.arange(-100, 36)
 _SIGMA8_PHASES = 64.67 * np.exp(_STEP * _INDEX)
+_SIGMA8_CUBES = _SIGMA8_PHASES**3
 _COARSE_WEIGHTS = np.select([_INDEX < 0, _INDEX == 0, _INDEX % 5 == 0], [1.0, 3.0, 5.0])
 _ALIASING_SIZE = 7e-4
 _TYPICAL_HORIZON = 147.0
@@ -41,7 +42,7 @@ class Spectrum:
 
 class SpectrumModel:
     def __init__(self, k: Array, z: Array) -> None:
-        self.solver = GrowthSolver(np.append(z, 0))  # The last row is for sigma8.
+        self._solver = GrowthSolver(np.append(z, 0))  # The last row is for sigma8.
         interpolator = Interpolator(np.log(WAVENUMBERS))
         self._to_k = 2 * interpolator.matrix(np.log(k))
         self._to_sigma8 = 2 * interpolator.matrix(np.log(_SIGMA8_PHASES / _TYPICAL_HORIZON))
@@ -59,12 +60,14 @@ class SpectrumModel:
         last_step = 1 / (1 + drag_redshift(point)) - _TYPICAL_DRAG_A
         horizon = HUBBLE_DISTANCE * (self._weights @ slowness[:8] + last_step * slowness[8]).item()
 
-        growth = self.solver.growth(point)
+        growth = self._solver.growth(point)
         sigma8_k = _SIGMA8_PHASES / horizon
         early = density.dark_energy[10].item() / density.cold
         shape = _log_shape(np.concatenate([self._k, sigma8_k]), point, horizon, early)
         today = shape[len(self._k) :] + self._to_sigma8 @ growth.log_total[-1]
-        terms = np.exp(today) * sigma8_k**3 * top_hat(sigma8_k * (8 / point["h"])) ** 2
+        terms = (
+            np.exp(today) * (_SIGMA8_CUBES / horizon**3) * top_hat(sigma8_k * (8 / point["h"])) ** 2
+        )
         total = terms.sum()
         amplitude = np.log(point["sigma8"] ** 2 * 2 * np.pi**2 / _STEP / total)
         features = np.concatenate(
@@ -92,13 +95,19 @@ def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> Array:
     drop = 0.848 * baryons * (0.328 * (6.066 + log_cold) - 0.38 * (3.105 + log_cold) * baryons)
     phase = k * horizon
     squared = phase * phase
-    q = k / ((cold * (1 - drop) / 1.0188) + (cold * drop * 266) / (271 + squared * squared))
-    logarithm = np.log(2 * np.e + 1.8 * q)
-    transfer = logarithm / (logarithm + (14.2 + 11.696 / (0.016 + q)) * q * q)
+    q = k / ((cold * (1 - drop) / 1.0188) + (cold * drop * 266) / (271.0 + squared * squared))
+    inverse_transfer = 1.0 + (14.2 + 11.696 / (0.016 + q)) * q * q / np.log(2 * np.e + 1.8 * q)
 
-    log_k = np.log(k)
     silk = 0.1228 * (point["omega_b"] / 0.022) ** 0.651 * (cold / 0.14) ** 0.492
-    damping = np.exp(np.exp(1.622 * log_k) * -((silk * (1 + 1.016 * early)) ** -1.622))
+    log_k = np.log(k * 20.0)  # From the pivot, 0.05/Mpc.
+    # Past the cap the wiggle is long gone, and exp would take its slow path to underflow.
+    damping = np.exp(np.minimum(1.622 * log_k, 7.0)) * -(
+        (20 * silk * (1 + 1.016 * early)) ** -1.622
+    )
     height = 0.581 * baryons * (cold / 0.14) ** -1.365
-    wiggle = np.sin(0.9636 * phase + 1.137) * damping * height / (1 + 5.89 / (squared * phase))
-    return point["ns"] * (log_k - np.log(0.05)) + 2 * np.log(transfer) + wiggle
+    wiggle = (
+        np.sin(0.9636 * phase + 1.137)
+        * np.exp(damping)
+        / (1 / height + 5.89 / height / (squared * phase))
+    )
+    return point["ns"] * log_k - 2.0 * np.log(inverse_transfer) + wiggle

@@ -45,7 +45,7 @@ def fsigma8(z: Array) -> _Baseline:
         spectrum = model(point)
         # CAMB takes the velocities of cold matter and baryons, and sigma8 is that of all matter.
         growth = spectrum.growth.log_cold[:-1] - spectrum.growth.log_total[-1]
-        rate = model.solver.growth_rate(point)[:-1] * point["sigma8"]
+        rate = spectrum.growth.rate[:-1] * point["sigma8"]
         return (np.log(rate) + growth) @ _SIGMA8_SHARES, spectrum.features
 
     return baseline

@@ -17,7 +17,9 @@ class ComponentModel:
     process: GaussianProcess
 
     def predict(self, x: Array) -> Array:
-        return self.process.mean(x - self.centre) @ self.basis + self.mean
+        values = self.process.mean(x - self.centre) @ self.basis
+        values += self.mean
+        return values
 
     def std(self, x: Array) -> Array:
         return np.sqrt(self.process.variance(x - self.centre) @ self.basis**2 + self.floor)

@@ -15,8 +15,13 @@ JITTER = 1e-10
 
 
 def matern(squared_distances: Array) -> Array:
-    r = np.sqrt(5 * squared_distances)
-    return (1 + r + 5 / 3 * squared_distances) * np.exp(-r)
+    """(1 + r + r^2 / 3) exp(-r), for r^2 = 5 d^2. In place, as every prediction passes here."""
+    r = np.sqrt(5.0 * squared_distances)
+    correlation = 5 / 3 * squared_distances
+    correlation += r
+    correlation += 1.0
+    correlation *= np.exp(np.negative(r, out=r), out=r)
+    return correlation
 
 
 def covariance(inputs: Array, kernel: Array) -> Array:
@@ -69,11 +74,15 @@ class GaussianProcess:
 
     def _correlations(self, x: Array) -> Array:
         offsets = self._columns - x[:, None]
-        return matern(self.kernels[:, :-2] @ (offsets * offsets))
+        return matern(self._inverse_squared_lengths @ (offsets * offsets))
 
     @cached_property
     def _columns(self) -> Array:
         return np.ascontiguousarray(self.inputs.T)
+
+    @cached_property
+    def _inverse_squared_lengths(self) -> Array:
+        return np.ascontiguousarray(self.kernels[:, :-2])
 
     @cached_property
     def _linear(self) -> tuple[Array, Array]:

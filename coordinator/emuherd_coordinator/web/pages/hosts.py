@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import fields
 
 from flask import Blueprint, Response, abort, render_template, request
 
@@ -56,7 +57,7 @@ def index() -> str:
 
 @blueprint.get("/hosts.csv")
 def export() -> Response:
-    columns = [name for name in HostRow.model_fields if name not in ("versions", "cannot")]
+    columns = [each.name for each in fields(HostRow) if each.name not in ("versions", "cannot")]
     with site().folder.ledger.reading() as db:
         rows = host_rows(db, time.time())
     return as_csv("hosts", columns, ([getattr(row, name) for name in columns] for row in rows))

@@ -1,0 +1,21 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t emuherd .
+FROM python:3.11-slim-bookworm
+
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends redis-server \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY pyproject.toml README.md LICENSE /source/
+COPY shared /source/shared
+COPY worker /source/worker
+COPY coordinator /source/coordinator
+RUN pip install --no-cache-dir /source \
+    && rm -r /source \
+    && useradd --uid 1000 --no-create-home --home-dir /data emuherd \
+    && install -d -o emuherd /data
+
+USER 1000
+WORKDIR /data
+ENV EMUHERD_WORKER_HOME=/data/worker
+CMD ["emuherd", "--help"]
