@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from emuherd.errors import InputError
 from emuherd.parameters import ParameterSpace
@@ -100,9 +100,8 @@ def submit_holdout(folder: Folder, now: float) -> Submitted:
 
 def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
     """Take in what was added to the file since the last submission, if there has been one."""
-    with folder.ledger.reading() as db:
-        started = points.last_tier(db) is not None
-    return submit_holdout(folder, now) if started else None
+    with folder.ledger.writing() as db:
+        return None if points.last_tier(db) is None else _queue(folder, db, [], now)
 
 
 def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:
@@ -112,6 +111,11 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
         for name, values in campaign.holdout.items()
     ]
     existing = points.all_points(db)
+    by_name = {each.name: each for each in existing.values()}
+    listed = [each for each in listed if each != by_name.get(each.name)]
+    if not listed and not wanted:
+        folder.record_campaign(db, now)
+        return Submitted(0, 0, 0, 0)
     everything = [*existing.values(), *listed, *wanted]
     first = _first_alike(everything, campaign.space)
     new = [each for index, each in enumerate(everything) if len(existing) <= index == first[index]]
@@ -127,13 +131,11 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
 
 def _first_alike(everything: Sequence[DesignPoint], space: ParameterSpace) -> list[int]:
     """For each point, the index of the first at the same place. Refuses clashes of role or name."""
-    if not everything:
-        return []
     coordinates = np.array([space.to_unit(each.values) for each in everything])
     places, starts, place_of = np.unique(
         coordinates, axis=0, return_index=True, return_inverse=True
     )
-    near = KDTree(places).query_ball_point(places, _SAME, p=np.inf)
+    near = scipy.spatial.KDTree(places).query_ball_point(places, _SAME, p=np.inf)
     earliest = np.array([starts[others].min() for others in near])
     first: list[int] = earliest[place_of].tolist()
     named: dict[str, int] = {}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from emuherd.arrays import Array, Mask
 from emuherd.errors import InputError
@@ -40,4 +40,4 @@ def allowed_fraction(dimensions: int, allowed: Allowed) -> float:
 
 
 def smallest_distance(points: Array) -> float:
-    return float(KDTree(points).query(points, k=2)[0][:, 1].min())
+    return float(scipy.spatial.KDTree(points).query(points, k=2)[0][:, 1].min())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial.distance import pdist
+import scipy
 
 from emuherd.arrays import Array
 from emuherd.designs.cube import Allowed, DesignError, anywhere, check_sizes
@@ -32,7 +32,8 @@ def symmetric_latin_hypercube(
     def badness(half: Array) -> tuple[int, float]:
         # The sum of a high inverse power is a smooth stand-in for the smallest distance.
         points = whole(half)
-        return int((~allowed(points)).sum()), float((pdist(points, "sqeuclidean") ** -5).sum())
+        squares = scipy.spatial.distance.pdist(points, "sqeuclidean")
+        return int((~allowed(points)).sum()), float((squares**-5).sum())
 
     least = badness(half)
     for _ in range(_EXCHANGES):

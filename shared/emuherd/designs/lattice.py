@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, pairwise
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from emuherd.arrays import Array
 from emuherd.designs.cube import Allowed, DesignError, allowed_fraction, anywhere, check_sizes
@@ -152,7 +152,9 @@ def _farthest_first(candidates: Array, chosen: Array) -> Array:
         return candidates
     # Neighbours on a lattice are all equally far. Crowding, which counts every neighbour, breaks
     # those ties; rounding keeps the order the same on every machine.
-    nearest = KDTree(chosen).query(candidates, k=list(range(1, min(len(chosen), 30) + 1)))[0]
+    nearest = scipy.spatial.KDTree(chosen).query(
+        candidates, k=list(range(1, min(len(chosen), 30) + 1))
+    )[0]
     unit = nearest.min()
     crowding = ((nearest / unit) ** -12).sum(axis=1)
     order = []

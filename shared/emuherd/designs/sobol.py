@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import qmc
+import scipy
 
 from emuherd.arrays import Array
 from emuherd.designs.cube import Allowed, allowed_fraction, anywhere, check_sizes
@@ -17,7 +17,7 @@ def sobol_tiers(
     """Cut the allowed points of one sequence into tiers, so a later tier moves no earlier one."""
     check_sizes(sizes, MOST_POINTS)
     allowed_fraction(dimensions, allowed)
-    sequence = qmc.Sobol(dimensions, rng=seed)
+    sequence = scipy.stats.qmc.Sobol(dimensions, rng=seed)
     blocks: list[Array] = []
     while sum(map(len, blocks)) < sizes[-1]:
         block = sequence.random(4096)

@@ -5,8 +5,7 @@ fitted to the leading outputs together, and then serves as the prior for each.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.optimize import minimize
+import scipy
 
 from emuherd.arrays import Array
 from emuherd.models.gaussian_process import JITTER
@@ -46,7 +45,7 @@ class _Likelihood:
 
         bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
         options = {"ftol": 1e-7, "gtol": 1e-2}
-        found = minimize(cost, 0 * mean, jac=True, bounds=bounds, options=options)
+        found = scipy.optimize.minimize(cost, 0 * mean, jac=True, bounds=bounds, options=options)
         return mean + width * found.x
 
     def _cost(self, kernel: Array, outputs: Array) -> tuple[float, Array]:
@@ -56,8 +55,10 @@ class _Likelihood:
         decay = np.exp(-r)
         identity = np.eye(size)
         matrix = (1 + r + r * r / 3) * decay + kernel[-2] * self._products
-        factor = cho_factor(matrix + (kernel[-1] + JITTER) * identity, check_finite=False)
-        inverse = cho_solve(factor, identity, check_finite=False)
+        factor = scipy.linalg.cho_factor(
+            matrix + (kernel[-1] + JITTER) * identity, check_finite=False
+        )
+        inverse = scipy.linalg.cho_solve(factor, identity, check_finite=False)
         weights = inverse @ outputs
         fits = (weights * outputs).sum(axis=0) + np.finfo(float).tiny
         value = size / 2 * np.log(fits).sum() + count * np.log(factor[0].diagonal()).sum()
