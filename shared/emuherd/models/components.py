@@ -13,6 +13,7 @@ class ComponentModel:
     centre: Array  # (inputs,)
     mean: Array  # (values,)
     basis: Array  # (components, values)
+    scales: Array  # (values,): what cross-validation multiplies the processes' variance by.
     floor: Array  # (values,): the variance of what the components leave out.
     process: GaussianProcess
 
@@ -22,10 +23,11 @@ class ComponentModel:
         return values
 
     def std(self, x: Array) -> Array:
-        return np.sqrt(self.process.variance(x - self.centre) @ self.basis**2 + self.floor)
+        variance = self.process.variance(x - self.centre) @ self.basis**2
+        return np.sqrt(self.scales * variance + self.floor)
 
     def arrays(self) -> dict[str, Array]:
-        own = {name: getattr(self, name) for name in ("centre", "mean", "basis", "floor")}
+        own = {name: getattr(self, name) for name in ("centre", "mean", "basis", "scales", "floor")}
         names = ("inputs", "kernels", "amplitudes", "weights")
         return own | {name: getattr(self.process, name) for name in names}
 
@@ -36,6 +38,7 @@ class ComponentModel:
         shapes = {
             "centre": (inputs,),
             "mean": (values,),
+            "scales": (values,),
             "floor": (values,),
             "kernels": (components, inputs + 2),
             "amplitudes": (components,),
@@ -43,9 +46,9 @@ class ComponentModel:
         }
         if any(arrays[name].shape != shape for name, shape in shapes.items()):
             raise ValueError("the arrays' shapes disagree")
-        if any((arrays[name] < 0).any() for name in ("floor", "kernels", "amplitudes")):
+        if any((arrays[name] < 0).any() for name in ("scales", "floor", "kernels", "amplitudes")):
             raise ValueError("a variance is negative")
         process = GaussianProcess(
             arrays["inputs"], arrays["kernels"], arrays["amplitudes"], arrays["weights"]
         )
-        return cls(arrays["centre"], arrays["mean"], arrays["basis"], arrays["floor"], process)
+        return cls(arrays["centre"], arrays["mean"], arrays["basis"], arrays["scales"], arrays["floor"], process)

@@ -16,6 +16,7 @@ _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _FOLDS = 5
 _TWO_SIGMA = 0.9545
+_POINTS_FOR_HALF_TRUST = 50
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,21 @@ def regress(inputs: Array, values: Array) -> Regression:
 
     floor = (beyond**2).mean(axis=0)
     stds = np.sqrt(variances + floor)
-    ratios = np.abs(errors[stds > 0]) / stds[stds > 0]
-    scale = float(np.quantile(ratios, _TWO_SIGMA)) / 2 if ratios.size else 1.0
-    model = fit_components(inputs, values)
-    process = replace(model.process, amplitudes=model.process.amplitudes * scale**2)
-    return Regression(replace(model, process=process, floor=floor * scale**2), errors, stds * scale)
+    scales = _calibrate(errors, stds)
+    model = replace(fit_components(inputs, values), scales=scales**2, floor=floor * scales**2)
+    return Regression(model, errors, stds * scales)
+
+
+def _calibrate(errors: Array, stds: Array) -> Array:
+    """A factor for each value's std. With few points, each leans towards the common one."""
+    tested = stds > 0
+    if not (errors[tested] != 0).any():
+        return np.ones(errors.shape[1])
+    ratios = np.abs(errors) / np.where(tested, stds, 1)
+    cap = 1.5 * np.quantile(ratios[tested & (errors != 0)], _TWO_SIGMA)  # One bad point is no trend.
+    own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
+    shape = np.where(own > 0, own, 1) ** (len(errors) / (len(errors) + _POINTS_FOR_HALF_TRUST))
+    return shape * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2
 
 
 def fit_components(inputs: Array, values: Array, unseen: Array | None = None) -> ComponentModel:
@@ -62,4 +73,4 @@ def fit_components(inputs: Array, values: Array, unseen: Array | None = None) ->
     weights = (values - mean) @ basis.T
     kernels = search_kernels(inputs[seen] - centre, weights[seen])
     process = GaussianProcess.condition(inputs - centre, weights, kernels)
-    return ComponentModel(centre, mean, basis, np.zeros_like(mean), process)
+    return ComponentModel(centre, mean, basis, np.ones_like(mean), np.zeros_like(mean), process)
