@@ -15,12 +15,12 @@ from emuherd.messages import JoinRequest
 from emuherd.protocol import Abilities, Outcome
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger import hosts, volunteers
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.scheduler import Scheduler
-from emuherd_coordinator.status import campaign_status
 
 ABLE = Abilities(
     cores=1,

@@ -2,7 +2,6 @@
 
 from emuherd.errors import EmuherdError, InputError
 from emuherd.join_link import JoinLink
-from emuherd_coordinator import versions
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import hosts, leases, logins, results, volunteers
 from emuherd_coordinator.ledger.database import Db
@@ -11,6 +10,7 @@ from emuherd_coordinator.ledger.logins import Pass
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import HostState
 from emuherd_coordinator.server.identity import read_identity
+from emuherd_coordinator.training import versions
 
 
 def invite(folder: Folder, note: str | None, now: float, *, trusted: bool) -> tuple[int, JoinLink]:

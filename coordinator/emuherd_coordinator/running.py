@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 
 from emuherd.errors import EmuherdError
-from emuherd_coordinator import submission, training, versions
+from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import cost_left, tier_progress, total_counts
 from emuherd_coordinator.ledger import facts
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -13,7 +14,8 @@ from emuherd_coordinator.local import LocalHost
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results_table import withdraw_damaged
 from emuherd_coordinator.scheduler import Scheduler
-from emuherd_coordinator.status import cost_left, tier_progress, total_counts
+from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
@@ -28,7 +30,7 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     versions.publish_current(folder)
     _compute(folder, cores, progress)
     while True:
-        version = training.up_to_date(folder) or training.train(folder, progress)
+        version = up_to_date(folder) or train_emulator(folder, progress)
         # Training may have caught a forger, or more may have been submitted meanwhile.
         if not _compute(folder, cores, progress):
             return version

@@ -1,9 +1,9 @@
 import pytest
 
 from emuherd_coordinator import matching, steering
+from emuherd_coordinator.insight.roster import host_rows, leaders
 from emuherd_coordinator.intake import Receipt, UnknownAttemptError
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.roster import host_rows, leaders
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, all_done, query
 
 

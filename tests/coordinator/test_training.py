@@ -6,9 +6,10 @@ import pytest
 import toy_jobs
 
 import emuherd
-from emuherd_coordinator import access, submission, training
+from emuherd_coordinator import access, submission
 from emuherd_coordinator.progress import unwatched
-from emuherd_coordinator.training_watch import training_state
+from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from emuherd_coordinator.training.watch import training_state
 from tests.campaigns import Crowd
 
 
@@ -20,12 +21,12 @@ def crowd(tmp_path):
 
 
 def test_holdout_results_have_no_effect_on_the_emulator(crowd):
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     before = emuherd.load(crowd.path)["curve"].model.arrays()
     (crowd.path / "more.csv").write_text("a,b\n0.2,0.2\n0.8,0.3\n")
     submission.submit_table(crowd.folder, crowd.path / "more.csv", crowd.now, holdout=True)
     crowd.work(crowd.join(trusted=True), bias=0.5)
-    version = training.train(crowd.folder, unwatched)
+    version = train_emulator(crowd.folder, unwatched)
     after = emuherd.load(crowd.folder.version_folder(2))["curve"].model.arrays()
     assert all(np.array_equal(before[name], after[name]) for name in before)
     assert version.summary.validation["curve"].holdout.max == pytest.approx(100 / 3, rel=0.01)
@@ -34,7 +35,7 @@ def test_holdout_results_have_no_effect_on_the_emulator(crowd):
 def test_the_figures_are_the_saved_emulators_true_errors(crowd):
     crowd.submit(2)
     crowd.finish(crowd.join(trusted=True))
-    summary = training.train(crowd.folder, unwatched).summary.validation["curve"]
+    summary = train_emulator(crowd.folder, unwatched).summary.validation["curve"]
     curve = emuherd.load(crowd.path)["curve"]
     errors = [curve(p) / toy_jobs.curve(**p) - 1 for p in crowd.folder.campaign.holdout.values()]
     assert summary.holdout.max == pytest.approx(100 * np.abs(errors).max())
@@ -43,32 +44,32 @@ def test_the_figures_are_the_saved_emulators_true_errors(crowd):
 
 
 def test_a_clearly_worse_version_is_passed_over_unless_adopted(crowd):
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     crowd.submit(2)
     crowd.work(crowd.join(trusted=True), bias=0.05)
-    assert "its rms error in curve is" in training.train(crowd.folder, unwatched).passed_over
+    assert "its rms error in curve is" in train_emulator(crowd.folder, unwatched).passed_over
     assert emuherd.load(crowd.path).provenance["models"] == 12
     assert "Version 2 was passed over" in crowd.status().passed_over
-    training.train(crowd.folder, unwatched, adopt=True)
+    train_emulator(crowd.folder, unwatched, adopt=True)
     assert emuherd.load(crowd.path).provenance["models"] == 24
 
 
 def test_a_marked_emulator_yields_even_to_a_worse_one(crowd):
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     access.ban(crowd.folder, "2", crowd.now)
     assert crowd.status().emulator.marked
-    with pytest.raises(training.TooFewResultsError):
-        training.train(crowd.folder, unwatched)
+    with pytest.raises(TooFewResultsError):
+        train_emulator(crowd.folder, unwatched)
     assert "5 or more" in training_state(crowd.folder).failure
     crowd.work(crowd.join(trusted=True), bias=0.05)
-    assert training.train(crowd.folder, unwatched).passed_over is None
+    assert train_emulator(crowd.folder, unwatched).passed_over is None
     assert (crowd.status().emulator.version, training_state(crowd.folder).failure) == (2, None)
 
 
 def test_plain_h5py_reads_the_results_with_axes_units_and_provenance(crowd):
     crowd.submit(2)
     crowd.work(crowd.join(trusted=True, kinds={"toy": 1}))
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     with h5py.File(crowd.path / "results.h5") as file:
         curve, a, b = file["observables/curve"], file["parameters/a"][:], file["parameters/b"][:]
         assert (curve.attrs["unit"], [each.label for each in curve.dims]) == ("kg", ["point", "x"])

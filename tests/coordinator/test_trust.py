@@ -5,10 +5,11 @@ import pytest
 import toy_jobs
 
 import emuherd
-from emuherd_coordinator import access, training
+from emuherd_coordinator import access
 from emuherd_coordinator.intake import Receipt
 from emuherd_coordinator.ledger.volunteers import NotAdmittedError
 from emuherd_coordinator.progress import unwatched
+from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
 from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query
 
 NO_REPLICAS = "[replication]\nquorum = 1\nspot_checks = 0\n"
@@ -67,11 +68,11 @@ def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_pa
     crowd = Crowd(tmp_path, Luck(0), tiers=(12, 24, 25), holdout=False, extra=NO_CHECKS)
     cheat, honest, third = crowd.join(), crowd.join(), crowd.join()
     crowd.finish(cheat, honest)
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     earned = crowd.host(cheat).credit
     crowd.submit(2)
     crowd.work(cheat, bias=0.01)
-    training.train(crowd.folder, unwatched, adopt=True)
+    train_emulator(crowd.folder, unwatched, adopt=True)
     assert crowd.wrong_results_in_use() == 24
     assert emuherd.load(tmp_path).provenance["models"] == 24
 
@@ -113,11 +114,11 @@ def test_a_lone_forgery_that_luck_let_through_is_caught_as_an_outlier(tmp_path):
     assert all_done(tmp_path)
     assert crowd.wrong_results_in_use() == 2
 
-    with pytest.raises(training.TooFewResultsError):  # All else rested on those two.
-        training.train(crowd.folder, unwatched)
+    with pytest.raises(TooFewResultsError):  # All else rested on those two.
+        train_emulator(crowd.folder, unwatched)
     assert [crowd.host(each).strikes for each in names] == [1, 1]
     crowd.finish(crowd.join(trusted=True))
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     predicted = emuherd.load(tmp_path)["curve"]({"a": target, "b": 0.5})
     np.testing.assert_allclose(predicted, toy_jobs.curve(target, 0.5), rtol=1e-3)
 

@@ -8,12 +8,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from emuherd.join_link import Address
-from emuherd_coordinator import access, training
+from emuherd_coordinator import access
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import logins
 from emuherd_coordinator.progress import unwatched
 from emuherd_coordinator.server.identity import Identity, keep_identity
 from emuherd_coordinator.server.trainer import Trainer
+from emuherd_coordinator.training.train import train_emulator
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Site
 from tests.campaigns import Crowd, edit, query, toy_campaign
@@ -61,7 +62,7 @@ def crowd(tmp_path):
     crowd.work(cheat, bias=0.01)
     own = crowd.join(trusted=True)
     crowd.finish(honest, own)
-    training.train(crowd.folder, unwatched)
+    train_emulator(crowd.folder, unwatched)
     crowd.submit(2)
     for _ in range(8):
         crowd.now += 3600

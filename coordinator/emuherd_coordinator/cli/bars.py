@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from emuherd.console import say
-from emuherd_coordinator.durations import in_words
+from emuherd_coordinator.insight.durations import in_words
 from emuherd_coordinator.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15

@@ -8,14 +8,16 @@ import typer
 
 from emuherd.console import say, show, show_table
 from emuherd.errors import InputError
-from emuherd_coordinator import planning, running, submission, training, versions
+from emuherd_coordinator import planning, running, submission
 from emuherd_coordinator.cli import views
 from emuherd_coordinator.cli.arguments import AsJson, Directory
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.folder import Folder, create_folder
+from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.local import core_count
 from emuherd_coordinator.results_table import write_table
-from emuherd_coordinator.status import campaign_status
+from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.train import train_emulator
 
 app = typer.Typer()
 
@@ -108,7 +110,7 @@ def train(
     """Train a new version from the results so far, and write its report."""
     folder = Folder(directory)
     with progress_bars() as progress:
-        version = training.train(folder, progress, adopt=adopt)
+        version = train_emulator(folder, progress, adopt=adopt)
     views.show_training(folder, version)
 
 

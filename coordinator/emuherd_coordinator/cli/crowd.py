@@ -10,10 +10,10 @@ import typer
 from emuherd.console import log_to_console, say, show, show_table
 from emuherd_coordinator import access
 from emuherd_coordinator.cli.arguments import AsJson, Directory
-from emuherd_coordinator.durations import in_words
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.roster import host_rows
 from emuherd_coordinator.ledger import logins, volunteers
-from emuherd_coordinator.roster import host_rows
 
 app = typer.Typer()
 
@@ -46,13 +46,13 @@ def serve(
     check_cores: Annotated[int, typer.Option(min=0, max=1024, help="Cores for spot checks.")] = 1,
 ) -> None:
     """Serve the dashboard, and hand the campaign's work to volunteers."""
-    from emuherd_coordinator.server import serve as server  # Flask and Celery are slow to import.
+    from emuherd_coordinator import serving  # Flask and Celery are slow to import.
 
     log_to_console("emuherd_coordinator")
-    options = server.Options(
+    options = serving.Options(
         port, public, listen, certificate, key, redis, redis_port, open_joining, check_cores
     )
-    server.serve(directory, options)
+    serving.serve(directory, options)
 
 
 @app.command()

@@ -18,7 +18,7 @@ from emuherd.designs.latin import latin_tiers
 from emuherd.designs.lattice import find_lattice
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.errors import InputError
-from emuherd_coordinator.prediction_table import prediction_rows
+from emuherd_coordinator.cli.prediction_table import prediction_rows
 from emuherd_coordinator.tables import Row, read_points
 
 app = typer.Typer()

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from emuherd.console import say, show, show_table
-from emuherd_coordinator.durations import in_words
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 from emuherd_coordinator.ledger.states import TaskState
-from emuherd_coordinator.status import Status
-from emuherd_coordinator.versions import REPORT_FILE
+from emuherd_coordinator.training.versions import REPORT_FILE
 
 _MOST_SETBACKS = 20
 

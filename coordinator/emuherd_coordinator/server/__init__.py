@@ -1,1 +1,1 @@
-"""`emuherd serve`: the HTTPS server, the queue, and the loop that keeps both true to the ledger."""
+"""A server's parts: HTTPS, the queue, and what keeps both true to the ledger."""

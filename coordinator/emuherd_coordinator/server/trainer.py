@@ -4,11 +4,12 @@ import subprocess
 import sys
 import threading
 
-from emuherd_coordinator import training, versions
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import tier_progress
 from emuherd_coordinator.ledger import emulators
-from emuherd_coordinator.status import tier_progress
-from emuherd_coordinator.training_watch import TrainingState, keep_training_state, training_state
+from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.train import up_to_date
+from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state
 
 
 class Trainer:
@@ -53,7 +54,7 @@ class Trainer:
         versions.publish_current(self._folder)
         due = any(each.tier and each.tasks.done for each in complete)
         automatic = self._folder.campaign.settings.training.automatic
-        if automatic and due and not training.up_to_date(self._folder):
+        if automatic and due and not up_to_date(self._folder):
             self.start()
 
     def stop(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from emuherd_coordinator.durations import in_words
+from emuherd_coordinator.insight.durations import in_words
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 
 _NOTHING = "\N{EN DASH}"

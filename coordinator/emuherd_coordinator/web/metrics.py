@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from emuherd_coordinator.insight.roster import STANDINGS, HostRow
+from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.states import TaskState
-from emuherd_coordinator.roster import STANDINGS, HostRow
-from emuherd_coordinator.status import Status
 
 
 def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:

@@ -9,8 +9,8 @@ from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from emuherd.schema import Record
-from emuherd_coordinator.roster import HostRow, Leaders, host_rows, leaders
-from emuherd_coordinator.status import Counts, Status, TierProgress
+from emuherd_coordinator.insight.roster import HostRow, Leaders, host_rows, leaders
+from emuherd_coordinator.insight.status import Counts, Status, TierProgress
 from emuherd_coordinator.web.login import is_owner
 from emuherd_coordinator.web.metrics import prometheus_text
 from emuherd_coordinator.web.replies import as_json

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from flask import Response
 
 from emuherd.schema import Record
-from emuherd_coordinator.spreadsheet import as_text
+from emuherd_coordinator.insight.spreadsheet import as_text
 
 
 def as_json(record: Record) -> Response:

@@ -12,12 +12,12 @@ from emuherd.jobs.results import BadResultError
 from emuherd.messages import API, Credentials, Heartbeat, JoinRequest, Welcome
 from emuherd.protocol import Outcome
 from emuherd.schema import Record
-from emuherd_coordinator.heartbeats import answer_heartbeat
 from emuherd_coordinator.intake import UnknownAttemptError
 from emuherd_coordinator.ledger import leases, volunteers
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.states import HostState
 from emuherd_coordinator.server.broker import queue_name
+from emuherd_coordinator.server.heartbeats import answer_heartbeat
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.web.replies import as_json
 from emuherd_coordinator.web.site import ID, Crowd, site

@@ -51,4 +51,11 @@ class ComponentModel:
         process = GaussianProcess(
             arrays["inputs"], arrays["kernels"], arrays["amplitudes"], arrays["weights"]
         )
-        return cls(arrays["centre"], arrays["mean"], arrays["basis"], arrays["scales"], arrays["floor"], process)
+        return cls(
+            arrays["centre"],
+            arrays["mean"],
+            arrays["basis"],
+            arrays["scales"],
+            arrays["floor"],
+            process,
+        )

@@ -57,7 +57,9 @@ def _calibrate(errors: Array, stds: Array) -> Array:
     if not (errors[tested] != 0).any():
         return np.ones(errors.shape[1])
     ratios = np.abs(errors) / np.where(tested, stds, 1)
-    cap = 1.5 * np.quantile(ratios[tested & (errors != 0)], _TWO_SIGMA)  # One bad point is no trend.
+    cap = 1.5 * np.quantile(
+        ratios[tested & (errors != 0)], _TWO_SIGMA
+    )  # One bad point is no trend.
     own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
     shape = np.where(own > 0, own, 1) ** (len(errors) / (len(errors) + _POINTS_FOR_HALF_TRUST))
     return shape * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2

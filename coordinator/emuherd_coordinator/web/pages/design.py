@@ -7,11 +7,11 @@ from contextlib import suppress
 from flask import Blueprint, Response, abort, render_template, request, url_for
 
 from emuherd.jobs.results import decode
-from emuherd_coordinator import browsing
-from emuherd_coordinator.browsing import PointRow, TaskRow
+from emuherd_coordinator.insight import browsing
+from emuherd_coordinator.insight.browsing import PointRow, TaskRow
+from emuherd_coordinator.insight.status import setbacks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
-from emuherd_coordinator.status import setbacks
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.web.charts import Chart, Scale, colour
 from emuherd_coordinator.web.formats import FILTERS

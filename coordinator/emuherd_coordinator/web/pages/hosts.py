@@ -9,10 +9,10 @@ from dataclasses import fields
 from flask import Blueprint, Response, abort, render_template, request
 
 from emuherd.jobs.results import decode
-from emuherd_coordinator import browsing
+from emuherd_coordinator.insight import browsing
+from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.ledger import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site

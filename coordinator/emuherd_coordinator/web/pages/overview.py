@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from flask import Blueprint, render_template, url_for
 
-from emuherd_coordinator import browsing
+from emuherd_coordinator.insight import browsing
+from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger import facts
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.status import Status
-from emuherd_coordinator.training_watch import TrainingState, training_state
+from emuherd_coordinator.training.watch import TrainingState, training_state
 from emuherd_coordinator.web.charts import Chart, Scale
 from emuherd_coordinator.web.site import site
 

@@ -1,4 +1,4 @@
-"""Start a server's parts, keep them going, and stop them."""
+"""`emuherd serve`: start a server's parts, keep them going, and stop them."""
 
 import gc
 import logging

@@ -38,7 +38,9 @@ def add_version(
     folder: Folder, candidate: Candidate, progress: Progress, *, adopt: bool
 ) -> Version:
     """Needs the training lock. Its files are whole before the ledger knows of it."""
-    from emuherd_coordinator.report.page import write_report  # Matplotlib is slow to import.
+    from emuherd_coordinator.training.report.page import (
+        write_report,
+    )  # Matplotlib is slow to import.
 
     with folder.ledger.reading() as db:
         known = emulators.all_versions(db)

@@ -5,7 +5,7 @@ from itertools import product
 
 from emuherd import Predictor
 from emuherd.arrays import Array
-from emuherd_coordinator.spreadsheet import as_text
+from emuherd_coordinator.insight.spreadsheet import as_text
 from emuherd_coordinator.tables import Row
 
 

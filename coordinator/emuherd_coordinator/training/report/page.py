@@ -10,7 +10,7 @@ from emuherd.accuracy import Validation
 from emuherd.files import write_whole
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.report.pictures import draw_validation
+from emuherd_coordinator.training.report.pictures import draw_validation
 
 
 def write_report(
@@ -26,7 +26,7 @@ def write_report(
             path.with_name(f"{validation.observable.name}.png"), draw_validation(validation)
         )
         progress("Drawing", done, len(validations))
-    loader = PackageLoader("emuherd_coordinator.report", ".")
+    loader = PackageLoader("emuherd_coordinator.training.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     page = environment.get_template("report.html").render(emulator=emulator, version=version)
     write_whole(path, page.encode())

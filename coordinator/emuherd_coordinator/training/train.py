@@ -9,14 +9,13 @@ from emuherd import Emulator, __version__
 from emuherd.errors import InputError
 from emuherd.fitting import Fit, Samples, fit_observable
 from emuherd.models.regression import FEWEST_POINTS, MOST_POINTS
-from emuherd_coordinator import versions
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import points_without_results
 from emuherd_coordinator.ledger import emulators, tasks
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.local import LocalHost, core_count
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.provenance import provenance
 from emuherd_coordinator.results_table import (
     Accepted,
     Snapshot,
@@ -24,9 +23,10 @@ from emuherd_coordinator.results_table import (
     take_snapshot,
     write_table,
 )
-from emuherd_coordinator.screening import far_from_expected
-from emuherd_coordinator.status import points_without_results
-from emuherd_coordinator.training_watch import watched
+from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.provenance import provenance
+from emuherd_coordinator.training.screening import far_from_expected
+from emuherd_coordinator.training.watch import watched
 
 #: Each round can catch a forger, whose results then hid the next one's.
 _MOST_ROUNDS = 5
@@ -43,7 +43,7 @@ class _Trained:
     sources: Mapping[str, Accepted]  # By the point's name.
 
 
-def train(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
+def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
     """With `adopt`, the new version becomes current even if it is clearly worse."""
     with folder.training_lock(), watched(folder, progress) as progress:
         for round_ in range(1, _MOST_ROUNDS + 1):

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from emuherd.schema import Record
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.waiting import what_waits
 from emuherd_coordinator.ledger import emulators, facts, hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import TaskState
-from emuherd_coordinator.waiting import what_waits
 
 _MOST_LISTED = 200
 #: The rate of work is taken from this many of the latest tasks.

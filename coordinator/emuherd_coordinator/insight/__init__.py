@@ -1,0 +1,1 @@
+"""Read-only accounts of a campaign, which the commands and the dashboard both show."""

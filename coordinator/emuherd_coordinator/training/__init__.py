@@ -1,0 +1,1 @@
+"""From accepted results to a checked, versioned emulator with its report."""
