@@ -32,7 +32,7 @@ def truth(point):
 
 def trained(folder, snapshot, name, tier, baseline=None):
     target = folder.campaign.targets[name]
-    samples, _ = read_samples(folder, snapshot, target)
+    samples = read_samples(folder, snapshot, target)
     samples = replace(samples, holdout=samples.holdout | (samples.tiers > tier))
     fit = fit_observable(samples, folder.campaign.trained_space, baseline or target.baseline)
     return fit.predictor, len(fit.rows)

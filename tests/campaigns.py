@@ -112,7 +112,8 @@ class Crowd:
         self.rng = rng or random.Random(1)
         self.intake = Intake(self.folder.ledger, self.folder.store, lambda: self.now, self.rng)
         self.abilities, self.offers, self.invitations = {}, {}, {}
-        self.submit(tier)
+        if tier:
+            self.submit(tier)
 
     def submit(self, tier):
         submission.submit_tier(self.folder, tier, self.now)

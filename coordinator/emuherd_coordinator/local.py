@@ -64,7 +64,7 @@ class LocalHost:
             hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
             facts.LOCAL_WANTS.set(db, self._wants)
 
-    def work(self, on_tick: Callable[[], None] = lambda: None) -> None:
+    def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
         """Until nothing is left that this machine can take, or until it is stopped."""
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:

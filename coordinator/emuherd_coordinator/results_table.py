@@ -1,10 +1,7 @@
 """`results.h5`: the accepted results as one table that plain h5py reads. See docs/formats.md."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
 
 import h5py
 import numpy as np
@@ -13,69 +10,18 @@ from emuherd.arrays import Array
 from emuherd.files import replacing
 from emuherd.fitting import Samples
 from emuherd.jobs.results import decode
-from emuherd.models.regression import MOST_POINTS
+from emuherd.models.regression import MOST_TRAINING_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign, Target
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.intake import Intake
-from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint, all_points
+from emuherd_coordinator.ledger.jobs import PinnedJob
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.snapshot import Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.store import DamagedResultError
 
 FORMAT = "emuherd-results"
 FORMAT_VERSION = 1
 UNITS = "Mpc, 1/Mpc and solar masses, without h"
-
-
-@dataclass(frozen=True)
-class Accepted:
-    task: int
-    result: int
-    digest: str
-    #: A trusted host computed or checked it.
-    verified: bool
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The ledger's accepted results at one moment, in the rows of the table."""
-
-    points: list[DesignPoint]
-    jobs: Mapping[str, PinnedJob]
-    accepted: Mapping[str, Mapping[int, Accepted]]  # By job and row.
-
-    @property
-    def everything(self) -> list[Accepted]:
-        return [each for rows in self.accepted.values() for each in rows.values()]
-
-
-def take_snapshot(folder: Folder) -> Snapshot:
-    with folder.ledger.reading() as db:
-        points, jobs = all_points(db), pinned_jobs(db)
-        done = db.execute(
-            """
-            SELECT point_id, job, tasks.id, result_id, digest, EXISTS (
-                SELECT 1 FROM results AS replicas JOIN hosts ON hosts.id = replicas.host_id
-                WHERE replicas.task_id = tasks.id AND replicas.standing = 'accepted' AND trusted
-            ) FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
-            """
-        ).fetchall()
-    rows = {point: row for row, point in enumerate(sorted({each[0] for each in done}))}
-    accepted: dict[str, dict[int, Accepted]] = {name: {} for name in jobs}
-    for point, job, *rest in done:
-        accepted[job][rows[point]] = Accepted(*rest)
-    return Snapshot([points[point] for point in rows], jobs, accepted)
-
-
-def withdraw_damaged(folder: Folder) -> int:
-    """Read every result in use, and withdraw those whose files have gone or changed."""
-    intake, damaged = Intake(folder.ledger, folder.store), 0
-    for accepted in take_snapshot(folder).everything:
-        try:
-            intake.read(accepted.digest)
-        except DamagedResultError:
-            damaged += 1
-    return damaged
 
 
 def write_table(folder: Folder, progress: Progress) -> Snapshot:
@@ -92,18 +38,18 @@ def write_table(folder: Folder, progress: Progress) -> Snapshot:
             return snapshot
 
 
-def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> tuple[Samples, list[int]]:
-    """An observable's samples, and the table's row for each. Only what a fit can use is read."""
+def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
+    """Past what a fit can use, only the lowest tiers are read: they fill the box evenly."""
     rows = sorted(snapshot.accepted.get(target.job, ()), key=lambda r: (snapshot.points[r].tier, r))
     held_out = [row for row in rows if snapshot.points[row].tier == HOLDOUT_TIER]
-    rows = sorted(held_out[:MOST_POINTS] + rows[len(held_out) :][:MOST_POINTS])
+    rows = sorted(held_out[:MOST_TRAINING_POINTS] + rows[len(held_out) :][:MOST_TRAINING_POINTS])
     points = [snapshot.points[row] for row in rows]
     values = np.empty((len(rows), *target.observable.shape))
     if rows:
         with h5py.File(folder.results_table, "r", locking=False) as file:
             values = file[f"jobs/{target.job}/{target.output}"][rows]
     tiers = np.array([point.tier for point in points], dtype=int)
-    samples = Samples(
+    return Samples(
         target.observable,
         [point.name for point in points],
         [point.values for point in points],
@@ -111,12 +57,6 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> tuple[Sa
         tiers,
         holdout=tiers == HOLDOUT_TIER,
     )
-    return samples, rows
-
-
-def code_versions(jobs: Mapping[str, PinnedJob]) -> dict[str, str]:
-    own = {name: version(name) for name in ("emuherd", "numpy", "scipy")}
-    return own | {name: pinned for job in jobs.values() for name, pinned in job.packages.items()}
 
 
 def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> None:
@@ -126,7 +66,7 @@ def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> No
         title=campaign.settings.title,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         units=UNITS,
-        versions=json.dumps(code_versions(snapshot.jobs)),
+        versions=json.dumps(snapshot.code_versions()),
         space=campaign.space.model_dump_json(),
         design=campaign.settings.design.model_dump_json(),
     )

@@ -7,21 +7,26 @@ from emuherd.errors import EmuherdError
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.status import cost_left, tier_progress, total_counts
-from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger import facts, points
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.results_table import withdraw_damaged
 from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.snapshot import withdraw_damaged
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
-    """Needs the scheduler's lock. Queues tier 1 if nothing ever was."""
+    """Needs the scheduler's lock. Queues tier 1 if no training point ever was."""
     now = time.time()
-    queued = submission.follow_campaign_file(folder, now) or submission.submit_tier(folder, 1, now)
+    with folder.ledger.reading() as db:
+        untrained = not points.last_tier(db)
+    if untrained:
+        queued = submission.submit_tier(folder, 1, now)
+    else:
+        queued = submission.submit_holdout(folder, now)
     if queued.training or queued.holdout:
         tell(queued)
     Scheduler(folder.ledger).take_back()  # With no server, volunteers can't deliver theirs either.

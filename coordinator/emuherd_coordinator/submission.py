@@ -59,10 +59,10 @@ def submit_tier(
     with folder.ledger.writing() as db:
         meanwhile = facts.DESIGN.get(db)
         submitted |= set(meanwhile.submitted if meanwhile else ())
-        roles = {each.name: each.tier for each in points.all_points(db).values()}
+        tiers_so_far = {each.name: each.tier for each in points.all_points(db).values()}
         wanted = [
             DesignPoint(
-                name, roles.get(name, HOLDOUT_TIER if holdout else number), "design", values
+                name, tiers_so_far.get(name, HOLDOUT_TIER if holdout else number), "design", values
             )
             for number in ([tier] if holdout else range(1, tier + 1))
             for index, values in enumerate(made[number - 1], 1)
@@ -75,10 +75,11 @@ def submit_tier(
 
 
 def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
-    """Rows without a tier make a new one, after the last."""
+    """Rows without a tier make a new one, after the last and those of a design that is in use."""
     rows = read_points(path, folder.campaign.space)
     with folder.ledger.writing() as db:
-        new_tier = max(points.last_tier(db) or 0, *(row.tier or 0 for row in rows)) + 1
+        reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
+        new_tier = max(points.last_tier(db) or 0, reserved, *(row.tier or 0 for row in rows)) + 1
         wanted = [
             DesignPoint(
                 row.name
@@ -113,6 +114,12 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
     existing = points.all_points(db)
     by_name = {each.name: each for each in existing.values()}
     listed = [each for each in listed if each != by_name.get(each.name)]
+    for each in listed:
+        if each.name in by_name and by_name[each.name].values != each.values:
+            raise InputError(
+                f"campaign.toml: 'holdout.{each.name}' differs from the submitted point of that "
+                "name; put it back, or give the new point a new name."
+            )
     if not listed and not wanted:
         folder.record_campaign(db, now)
         return Submitted(0, 0, 0, 0)

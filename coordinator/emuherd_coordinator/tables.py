@@ -1,4 +1,7 @@
-"""Read a table of points as people save it. One reader serves every command."""
+"""Read a table of points as people save it. One reader serves every command.
+
+pandas would rename a doubled column and lose the line numbers that messages need.
+"""
 
 import csv
 import re
@@ -15,6 +18,7 @@ MOST_BYTES = 50 * 10**6
 _NAME, _TIER = "model", "tier"
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_PREAMBLE = 50  # Lines above the header.
+_MINUS = "\N{MINUS SIGN}"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+]?\d+)?")
 
 
@@ -33,8 +37,7 @@ def read_points(path: Path, space: ParameterSpace) -> list[Row]:
     if text is None:
         raise InputError(f"{path} is not a text table; save it as CSV.")
     lines = str(text).splitlines()
-    known = (*space.names, _NAME, _TIER)
-    start, separator = _find_header(path, lines, known)
+    start, separator = _find_header(path, lines, space)
     rows = []
     number = start + 1
     try:
@@ -49,21 +52,33 @@ def read_points(path: Path, space: ParameterSpace) -> list[Row]:
     return rows
 
 
-def _find_header(path: Path, lines: Sequence[str], known: Sequence[str]) -> tuple[int, str]:
-    """The line and separator that give the most known names, and the fewest other cells."""
-    folded = {name.casefold() for name in known}
+def _find_header(path: Path, lines: Sequence[str], space: ParameterSpace) -> tuple[int, str]:
+    """The line and separator, above any row of numbers, that give the most known names."""
+    known = {name.casefold() for name in (*space.names, _NAME, _TIER)}
     best, found = (0, 0), None
     for index, line in enumerate(lines[:_LONGEST_PREAMBLE]):
-        for separator in _SEPARATORS:
-            cells = [cell for cell in _split(line[:10_000].lstrip("# "), separator) if cell]
-            hits = len(folded & {cell.casefold() for cell in cells})
+        splits = {
+            each: [cell for cell in _split(line[:10_000].lstrip("# "), each) if cell]
+            for each in _SEPARATORS
+        }
+        if not line.lstrip().startswith("#") and any(
+            _is_row(cells, space) for cells in splits.values()
+        ):
+            break
+        for separator, cells in splits.items():
+            hits = len(known & {cell.casefold() for cell in cells})
             if (score := (hits, hits - len(cells))) > best:
                 best, found = score, (index, separator)
     if found is None:
         raise InputError(
-            f"{path} has no header line; put one above the rows, naming {', '.join(known[:-2])}."
+            f"{path} has no header line; put one above the rows, naming {', '.join(space.varied)}."
         )
     return found
+
+
+def _is_row(cells: Sequence[str], space: ParameterSpace) -> bool:
+    numbers = sum(bool(_NUMBER.fullmatch(cell.replace(_MINUS, "-"))) for cell in cells)
+    return numbers >= max(len(space.varied), len(cells) - 1)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -123,7 +138,7 @@ def _row(cells: Sequence[str], columns: Sequence[str], space: ParameterSpace) ->
 
 
 def _number(column: str, cell: str) -> float:
-    cell = cell.replace("\N{MINUS SIGN}", "-")
+    cell = cell.replace(_MINUS, "-")
     if not _NUMBER.fullmatch(cell):
         raise InputError(f"{column} is '{cell[:40]}', which is not a number.")
     return float(cell.replace(",", ".").lower().replace("d", "e"))

@@ -59,7 +59,14 @@ def save(emulator: Emulator, target: Path | BinaryIO) -> None:
 
 def load(source: str | PathLike[str]) -> Emulator:
     ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
-    path = ready.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    path = Path(source)
+    if isinstance(source, str) and source in ready:
+        if path.exists():
+            raise EmulatorFileError(
+                f"'{source}' is both a ready-made emulator and a path here; write './{source}' for "
+                "yours, or rename it."
+            )
+        path = ready[source]
     path = path / "emulator.h5" if path.is_dir() else path
     if not path.is_file():
         raise EmulatorFileError(

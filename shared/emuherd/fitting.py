@@ -11,7 +11,7 @@ from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE, make_baseline
 from emuherd.errors import InputError
 from emuherd.interpolation import interpolation_error
-from emuherd.models.regression import FEWEST_POINTS, MOST_POINTS, fit_components, regress
+from emuherd.models.regression import FEWEST_POINTS, fit_components, regress
 from emuherd.observables import Observable, relative_error
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.predictor import Predictor
@@ -31,6 +31,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class Fit:
+    samples: Samples
     predictor: Predictor
     validation: Validation
     #: The rows of the samples that it was trained on.
@@ -38,15 +39,10 @@ class Fit:
 
 
 def fit_observable(samples: Samples, space: ParameterSpace, baseline: str) -> Fit:
-    """Past the Gaussian process's limit, the lowest tiers are used: they fill the box evenly."""
+    """The samples need at least FEWEST_POINTS rows that aren't held out."""
     observable = samples.observable
     rows = np.flatnonzero(~samples.holdout)
-    rows = rows[np.argsort(samples.tiers[rows], kind="stable")][:MOST_POINTS]
-    if len(rows) < FEWEST_POINTS:
-        raise InputError(
-            f"{observable.name} has {len(rows)} training results and needs at least "
-            f"{FEWEST_POINTS}; submit a tier and run it."
-        )
+    rows = rows[np.argsort(samples.tiers[rows], kind="stable")]
     inputs, residuals = _residuals(samples, rows, space, baseline)
     with threadpool_limits(1):  # Threads slow matrices this small.
         regression = regress(inputs, residuals)
@@ -74,7 +70,7 @@ def fit_observable(samples: Samples, space: ParameterSpace, baseline: str) -> Fi
     else:
         errors, stds = relative_error(truth + errors, truth), relative_error(truth + stds, truth)
     left_out = Errors([samples.names[row] for row in rows.tolist()], errors, stds)
-    return Fit(predictor, Validation(observable, left_out, holdout, by_tier), rows)
+    return Fit(samples, predictor, Validation(observable, left_out, holdout, by_tier), rows)
 
 
 def _residuals(

@@ -67,6 +67,9 @@ class ParameterSpace(Record):
             for name, each in self.varied.items()
         ]
 
+    def with_constraints(self, constraints: dict[str, str]) -> "ParameterSpace":
+        return ParameterSpace(varied=self.varied, fixed=self.fixed, constraints=constraints)
+
     def to_unit(self, values: Values) -> list[Any]:
         """The design coordinates, each from 0 to 1 inside the box."""
         return [

@@ -76,6 +76,10 @@ class Predictor:
 
         return {name: derivative(name) for name in self.space.varied}
 
+    def __reduce__(self) -> tuple[type["Predictor"], tuple[Any, ...]]:
+        """So that a sampler can hand it to a pool of processes."""
+        return Predictor, (self.observable, self.space, self.baseline, self.model)
+
     def __repr__(self) -> str:
         ranges = (f"{a.label} {a.nodes[0]:g} to {a.nodes[-1]:g}" for a in self.observable.axes)
         return f"<{'; '.join([self.observable.label, *ranges])}>"

@@ -40,6 +40,8 @@ def path(tmp_path):
         ('needs = ["camb"]', 'needs = ["analysis"]', "ring"),
         ('needs = ["camb"]', "", "reads wide_pk_cb"),
         ("k = [0.001, 10.0]", "k = [0.001, 20.0]", "kmax"),
+        ('needs = ["camb"]', 'needs = ["camb", "camb"]', "exactly one job"),
+        ("z = [0.0, 2.02]", "z = [0.0, 20.0]", "fit ends at z = 5"),
         ("rdrag = {", "r_drag = {", "did you mean 'rdrag'"),
         ('"As/1"', '"As/9"', "no baseline 'As/9'"),
         ("[design]", '[constraints]\nx = "w0 + wb < 0"\n[design]', "'wb', which is no parameter"),

@@ -18,6 +18,7 @@ def test_tier_one_of_the_template_meets_its_targets_and_has_a_report(tier_one):
     figures = {name: each["holdout"] for name, each in provenance["validation"].items()}
     assert (provenance["models"], figures["linear_pk"]["models"]) == (36, 11)
     assert figures["linear_pk"]["max"] < 1
+    assert 90 <= figures["linear_pk"]["within_2_std"] < 100
     assert figures["mass_function"]["max_today"] < 1
     assert f"{figures['linear_pk']['max']:.2g}" in run.stdout
     report = folder / "emulators/v0001/report.html"

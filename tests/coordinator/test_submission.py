@@ -57,13 +57,13 @@ def test_reordering_the_parameters_moves_no_point(tmp_path):
     assert kept == reordered
 
 
-def test_a_table_makes_the_next_tier_and_is_queued_once(tmp_path):
+def test_a_table_makes_a_tier_after_the_designs_and_is_queued_once(tmp_path):
     folder = Folder(toy_campaign(tmp_path))
     submit_tier(folder, 1, 0)
     path = table(tmp_path, "a,b\n0.1,0.2\n0.3,0.4\n0.1,0.2\n")
     assert submit_table(folder, path, 0) == Submitted(2, 0, 1, 0)
     assert submit_table(folder, path, 0) == Submitted(0, 0, 3, 0)
-    assert count(tmp_path, "points", "tier = 2") == 2
+    assert count(tmp_path, "points", "tier = 3") == 2
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,8 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
         (CLEAN.replace(",-0.75", ""), "line 3: it has 3 values"),
         (CLEAN.replace("B,2", "B,0"), "tier is 0"),
         ("0.1,-1\n0.2,-1", "no header"),
+        ("0.1,-1\nomega_m,w0\n0.2,-1", "no header"),
+        ("omega_m,w0\n0.1,-1\n" + CLEAN, "line 3: it has 4 values under 2 names"),
         ("omega_m,w0\n", "no points"),
     ],
 )

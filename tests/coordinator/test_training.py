@@ -79,3 +79,33 @@ def test_plain_h5py_reads_the_results_with_axes_units_and_provenance(crowd):
         assert list(file["points/role"].asstr()[1:3]) == ["holdout", "training"]
         assert np.array_equal(np.isnan(file["observables/total"][:]), file["points/tier"][:] == 2)
         assert json.loads(file.attrs["versions"])["emuherd"] == emuherd.__version__
+
+
+def test_the_emulator_answers_only_where_its_points_reach_until_more_come(tmp_path):
+    crowd = Crowd(tmp_path, tier=None, holdout=False)
+    host, table = crowd.join(trusted=True), tmp_path / "table.csv"
+    for rows in ([(a / 7, 0) for a in range(8)], [(a / 5, (3 * a % 7 + 1) / 7) for a in range(6)]):
+        table.write_text("a,b\n" + "".join(f"{a},{b}\n" for a, b in rows))
+        submission.submit_table(crowd.folder, table, crowd.now)
+        crowd.finish(host)
+        version = train_emulator(crowd.folder, unwatched)
+    assert (version.passed_over, version.summary.notes) == (None, ())
+    np.testing.assert_allclose(
+        emuherd.load(tmp_path)["curve"]({"a": 0.5, "b": 1}), toy_jobs.curve(0.5, 1), rtol=0.05
+    )
+    first = emuherd.load(crowd.folder.version_folder(1))
+    assert "only b from 0 to 0" in first.provenance["notes"][0]
+    np.testing.assert_allclose(
+        first["curve"]({"a": 0.5, "b": 0}), toy_jobs.curve(0.5, 0), rtol=1e-4
+    )
+    with pytest.raises(emuherd.ParameterError, match="b = 1 breaks"):
+        first["curve"]({"a": 0.5, "b": 1})
+
+
+def test_a_damaged_version_never_replaces_the_good_copy_and_is_trained_again(crowd, programs):
+    train_emulator(crowd.folder, unwatched)
+    (crowd.folder.version_folder(1) / "emulator.h5").write_bytes(b"rot")
+    programs.emuherd("collect", crowd.path)
+    assert emuherd.load(crowd.path).provenance["version"] == 1
+    programs.emuherd("run", crowd.path)
+    assert emuherd.load(crowd.path).provenance["version"] == 2

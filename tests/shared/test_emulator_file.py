@@ -73,3 +73,10 @@ def test_foreign_files_and_names(tmp_path):
         emuherd.load("mira-titan")
     with pytest.raises(KeyError, match="did you mean 'linear_pk'"):
         emuherd.load(WHOLE)["linear_Pk"]
+
+
+def test_a_ready_made_name_never_hides_a_users_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mira-titan-linear").mkdir()
+    with pytest.raises(ValueError, match="both a ready-made emulator and a path"):
+        emuherd.load("mira-titan-linear")

@@ -1,5 +1,7 @@
+import copy
 import subprocess
 import sys
+from multiprocessing.reduction import ForkingPickler
 
 import camb
 import numpy as np
@@ -99,6 +101,11 @@ def test_one_call_leaves_nothing_behind_for_the_next(name):
     assert np.array_equal(predictor(MASSIVE), expected)
     predictor.jacobian(MASSIVE)
     assert np.array_equal(predictor(MASSIVE), expected)
+
+
+def test_an_emulator_can_go_to_another_process():
+    assert np.array_equal(copy.deepcopy(EMULATOR)["linear_pk"](MASSIVE), PK(MASSIVE))
+    assert len(ForkingPickler.dumps(PK)) > PK.model.basis.nbytes
 
 
 def test_a_bad_batch_is_named():

@@ -28,3 +28,19 @@ def test_fixed_parameters_are_among_the_camb_settings():
     settings = CambJob().provenance({"h": 0.7, "omega_nu": 0.0, "sigma8": 0.8})["camb_settings"]
     assert (settings["H0"], settings["omnuh2_active"]) == (70, 0)
     assert "omch2" not in settings
+
+
+def test_revision_one_keeps_its_grids():
+    """Stored results hold no axes, so a change here needs a new revision."""
+    outputs = {each.name: each for each in CambJob().outputs({})}
+    axes = [
+        *outputs["linear_pk"].axes,
+        outputs["wide_pk_cb"].axes[0],
+        MassFunctionJob().outputs(outputs)[0].axes[0],
+    ]
+    assert [(len(axis.nodes), axis.nodes[len(axis.nodes) // 2]) for axis in axes] == [
+        (214, 0.228782),
+        (16, 0.803033),
+        (234, 0.206512),
+        (33, 44721400000000.0),
+    ]

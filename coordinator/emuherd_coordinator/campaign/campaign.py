@@ -54,12 +54,12 @@ class Campaign:
     @property
     def trained_space(self) -> ParameterSpace:
         """The space less what physics forbids, where no result can have been."""
-        physics = {k: v for step in self.steps.values() for k, v in step.job.constraints.items()}
-        return ParameterSpace(
-            varied=self.space.varied,
-            fixed=self.space.fixed,
-            constraints={**physics, **self.space.constraints},
-        )
+        physics = {
+            f"physics_{label}": text
+            for step in self.steps.values()
+            for label, text in step.job.constraints.items()
+        }
+        return self.space.with_constraints(self.space.constraints | physics)
 
 
 def read_campaign(path: Path) -> Campaign:

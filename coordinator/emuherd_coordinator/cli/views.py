@@ -67,7 +67,7 @@ def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
 def show_training(folder: Folder, version: Version) -> None:
     for note in version.summary.notes:
         say(note)
-    show(f"Version {version.number}, from {version.summary.models} models.")
+    show(f"Version {version.number}, from {version.summary.models} models, on the stored grid:")
     _show_figures(version.summary)
     if version.passed_over:
         say(

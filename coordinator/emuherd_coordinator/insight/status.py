@@ -133,28 +133,6 @@ def cost_left(tiers: tuple[TierProgress, ...], jobs: Mapping[str, PinnedJob]) ->
     return sum(each.tasks.unfinished * jobs[each.job].cost for each in tiers)
 
 
-def points_without_results(db: Db) -> list[str]:
-    """Sentences on the points that a training has to do without."""
-    notes = []
-    for states, phrase in (
-        ("'failed'", "where a job failed"),
-        ("'forbidden'", "that physics forbids"),
-        ("'queued', 'running'", "not finished yet"),
-    ):
-        names = [
-            row[0]
-            for row in db.execute(
-                "SELECT name FROM points WHERE id IN "
-                f"(SELECT point_id FROM tasks WHERE state IN ({states})) ORDER BY id"
-            )
-        ]
-        if names:
-            listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
-            count = f"{len(names)} point" + "s" * (len(names) > 1)
-            notes.append(f"Trained without results from {count} {phrase} ({listed}).")
-    return notes
-
-
 def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float | None:
     jobs = pinned_jobs(db)
     stop = max([_SHORTEST_STOP, *(20 * job.cost for job in jobs.values())])

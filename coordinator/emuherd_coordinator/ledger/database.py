@@ -40,12 +40,13 @@ class Ledger:
             self._db.row_factory = sqlite3.Row
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute("PRAGMA foreign_keys = ON")
         with self.reading() as db:
             current = self._version(db) == len(_MIGRATIONS)
         if not current:
             with self.writing() as db:
                 self._migrate(db)
+        # Only now, as a migration that rebuilds a table has to drop it while others refer to it.
+        self._db.execute("PRAGMA foreign_keys = ON")
 
     def reading(self) -> AbstractContextManager[Db]:
         """A snapshot, which holds up no writer."""
@@ -96,4 +97,6 @@ class Ledger:
                 if sqlite3.complete_statement(statement := statement + line):
                     db.execute(statement)
                     statement = ""
+        if db.execute("PRAGMA foreign_key_check").fetchone():
+            raise LedgerError(f"{self._path} is inconsistent, and was left as it is.")
         db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")

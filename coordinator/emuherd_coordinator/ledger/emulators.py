@@ -20,6 +20,7 @@ class Version:
     number: int
     trained_at: float
     fingerprint: str
+    digest: str
     summary: TrainingSummary
     passed_over: str | None
     #: A result that it was made from has been withdrawn.
@@ -29,8 +30,16 @@ class Version:
 def all_versions(db: Db) -> list[Version]:
     rows = db.execute("SELECT * FROM emulators ORDER BY version")
     return [
-        Version(number, at, fingerprint, TrainingSummary.model_validate_json(text), why, bool(mark))
-        for number, at, fingerprint, text, why, mark in rows
+        Version(
+            number,
+            at,
+            fingerprint,
+            digest,
+            TrainingSummary.model_validate_json(text),
+            why,
+            bool(mark),
+        )
+        for number, at, fingerprint, digest, text, why, mark in rows
     ]
 
 
@@ -47,8 +56,15 @@ def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
     """A result may have been withdrawn while the training ran, which marks it at once."""
     summary = version.summary.model_dump_json()
     db.execute(
-        "INSERT INTO emulators VALUES (?, ?, ?, ?, ?, 0)",
-        [version.number, version.trained_at, version.fingerprint, summary, version.passed_over],
+        "INSERT INTO emulators VALUES (?, ?, ?, ?, ?, ?, 0)",
+        [
+            version.number,
+            version.trained_at,
+            version.fingerprint,
+            version.digest,
+            summary,
+            version.passed_over,
+        ],
     )
     db.executemany(
         "INSERT INTO emulator_results VALUES (?, ?)",

@@ -2,23 +2,28 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from hashlib import sha256
 from typing import Any
 
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.states import Role
-from emuherd_coordinator.results_table import UNITS, Snapshot, code_versions
+from emuherd_coordinator.results_table import UNITS
+from emuherd_coordinator.snapshot import Snapshot
 
 
 def provenance(campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary) -> dict[str, Any]:
     training = [each for each in snapshot.points if each.role == Role.TRAINING]
     origins = Counter(each.origin for each in training)
     design = campaign.settings.design.model_dump(mode="json") if origins["design"] else {}
+    own = {
+        name: each.job.spec.provenance(campaign.space.fixed) for name, each in snapshot.jobs.items()
+    }
     record: dict[str, Any] = {
         "title": campaign.settings.title,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "units": UNITS,
-        "versions": code_versions(snapshot.jobs),
+        "versions": snapshot.code_versions(),
         "design": design
         | {
             "points_by_origin": dict(origins),
@@ -26,11 +31,21 @@ def provenance(campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary)
         },
         "fixed": campaign.space.fixed,
         "jobs": {
-            name: each.job.model_dump(exclude={"needs"}) | {"needs": list(each.needs)}
+            name: each.job.model_dump(exclude={"needs"}) | {"needs": list(each.needs)} | own[name]
             for name, each in snapshot.jobs.items()
         },
+        "sources": {name: campaign.targets[name].job for name in summary.validation},
+        "results_sha256": sha256(
+            "".join(sorted(e.digest for e in snapshot.everything)).encode()
+        ).hexdigest(),
         **summary.model_dump(mode="json"),
     }
-    for pinned in snapshot.jobs.values():
-        record = pinned.job.spec.provenance(campaign.space.fixed) | record
-    return record
+    # An entry such as camb_settings stands at the top only if it holds for every observable.
+    used = list(record["sources"].values())
+    for name in used:
+        used += snapshot.jobs[name].needs
+    entries = [entry for name in used for entry in own[name].items()]
+    agreed = {
+        key: value for key, value in entries if all(v == value for k, v in entries if k == key)
+    }
+    return agreed | record

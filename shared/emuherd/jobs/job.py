@@ -30,13 +30,16 @@ class Job(Record):
 
     @cached_property
     def inputs(self) -> dict[str, Output]:
-        offered = {name: each for job in self.needs for name, each in job.outputs.items()}
+        inputs = {}
         for name in self.spec.reads:
-            if name not in offered:
+            offered = [job.outputs[name] for job in self.needs if name in job.outputs]
+            if len(offered) != 1:
                 raise InputError(
-                    f"The job kind '{self.kind}' reads {name}; list a job that gives it in 'needs'."
+                    f"The job kind '{self.kind}' reads {name}; list exactly one job that gives it "
+                    "in 'needs'."
                 )
-        return {name: offered[name] for name in self.spec.reads}
+            inputs[name] = offered[0]
+        return inputs
 
     @cached_property
     def outputs(self) -> dict[str, Output]:

@@ -5,9 +5,13 @@ from typing import Self
 
 from pydantic import model_validator
 
+from emuherd.errors import InputError
 from emuherd.jobs import axes
 from emuherd.jobs.kind import JobKind, Output
 from emuherd.schema import Interval
+
+#: Beyond it, the abundance of the largest halos underflows.
+_HIGHEST_Z = 5
 
 
 class MassFunctionJob(JobKind):
@@ -24,7 +28,16 @@ class MassFunctionJob(JobKind):
         return self
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
-        _, z = inputs["wide_pk_cb"].axes
+        k, z = inputs["wide_pk_cb"].axes
+        if z.nodes[-1] > _HIGHEST_Z:
+            raise InputError(
+                f"The mass function's fit ends at z = {_HIGHEST_Z}; lower its input's z."
+            )
+        # The smallest halo's window must have died away before the spectrum ends.
+        if (kmax := 13 / (self.mass[0] / 1e11) ** (1 / 3)) > k.nodes[-1]:
+            raise InputError(
+                f"Masses from {self.mass[0]:g} need an input with kmax over {kmax:.3g}."
+            )
         return [
             Output(
                 name="mass_function",

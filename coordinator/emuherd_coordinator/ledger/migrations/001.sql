@@ -172,6 +172,7 @@ CREATE TABLE emulators (
     version INTEGER PRIMARY KEY,
     trained_at REAL NOT NULL,
     fingerprint TEXT NOT NULL, -- Of all that went into it.
+    digest TEXT NOT NULL, -- SHA-256 of its file.
     summary TEXT NOT NULL, -- JSON
     passed_over TEXT, -- Why it didn't become the current one.
     marked INTEGER NOT NULL DEFAULT 0

@@ -1,0 +1,69 @@
+"""The accepted results at one moment, from which `results.h5` and a training are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.intake import Intake
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.points import DesignPoint, all_points
+from emuherd_coordinator.store import DamagedResultError
+
+
+@dataclass(frozen=True)
+class Accepted:
+    task: int
+    result: int
+    digest: str
+    #: A trusted host computed or checked it.
+    verified: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The ledger's accepted results at one moment, in the rows of the table."""
+
+    points: list[DesignPoint]
+    jobs: Mapping[str, PinnedJob]
+    accepted: Mapping[str, Mapping[int, Accepted]]  # By job and row.
+
+    @property
+    def everything(self) -> list[Accepted]:
+        return [each for rows in self.accepted.values() for each in rows.values()]
+
+    def by_name(self, job: str) -> dict[str, Accepted]:
+        return {self.points[row].name: each for row, each in self.accepted[job].items()}
+
+    def code_versions(self) -> dict[str, str]:
+        own = {name: version(name) for name in ("emuherd", "numpy", "scipy")}
+        return own | {name: pin for job in self.jobs.values() for name, pin in job.packages.items()}
+
+
+def take_snapshot(folder: Folder) -> Snapshot:
+    with folder.ledger.reading() as db:
+        points, jobs = all_points(db), pinned_jobs(db)
+        done = db.execute(
+            """
+            SELECT point_id, job, tasks.id, result_id, digest, EXISTS (
+                SELECT 1 FROM results AS replicas JOIN hosts ON hosts.id = replicas.host_id
+                WHERE replicas.task_id = tasks.id AND replicas.standing = 'accepted' AND trusted
+            ) FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
+            """
+        ).fetchall()
+    rows = {point: row for row, point in enumerate(sorted({each[0] for each in done}))}
+    accepted: dict[str, dict[int, Accepted]] = {name: {} for name in jobs}
+    for point, job, *rest in done:
+        accepted[job][rows[point]] = Accepted(*rest)
+    return Snapshot([points[point] for point in rows], jobs, accepted)
+
+
+def withdraw_damaged(folder: Folder) -> int:
+    """Read every result in use, and withdraw those whose files have gone or changed."""
+    intake, damaged = Intake(folder.ledger, folder.store), 0
+    for accepted in take_snapshot(folder).everything:
+        try:
+            intake.read(accepted.digest)
+        except DamagedResultError:
+            damaged += 1
+    return damaged

@@ -1,0 +1,52 @@
+"""Whether a new version is clearly worse than the current one, judged on the same points."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from emuherd import Emulator, Predictor
+from emuherd.arrays import Array
+from emuherd.fitting import Fit, holdout_errors
+from emuherd_coordinator.ledger.emulators import Version
+
+#: Clearly worse is this many times the rms error, and by more than this many percent.
+_WORSE_TIMES, _WORSE_BY = 2.0, 0.02
+
+
+def why_worse(
+    fits: Iterable[Fit], current: Version, incumbent: Emulator, seen: Collection[str]
+) -> str | None:
+    """`seen` names the points that the incumbent was trained on."""
+    for fit in fits:
+        observable = fit.samples.observable
+        name = observable.name
+        if name not in incumbent or incumbent[name].observable != observable:
+            continue
+        # Over the whole box, even where its own file refuses to answer.
+        rival = Predictor(
+            observable, fit.predictor.space, incumbent[name].baseline, incumbent[name].model
+        )
+        left_out = fit.validation.leave_one_out
+        fresh = [point not in seen for point in left_out.names]
+        if fit.validation.holdout:
+            new, old = (
+                _rms(fit.validation.holdout.errors),
+                _rms(holdout_errors(rival, fit.samples).errors),
+            )
+        elif any(fresh):
+            unseen = np.array([point not in seen for point in fit.samples.names])
+            new = _rms(left_out.errors[fresh])
+            old = _rms(holdout_errors(rival, replace(fit.samples, holdout=unseen)).errors)
+        else:
+            new, old = _rms(left_out.errors), current.summary.validation[name].leave_one_out.rms
+        if new > max(_WORSE_TIMES * old, old + _WORSE_BY):
+            return (
+                f"its rms error in {name} is {new:.3g}%, "
+                f"against {old:.3g}% for version {current.number}"
+            )
+    return None
+
+
+def _rms(errors: Array) -> float:
+    return 100 * float(np.sqrt((errors**2).mean()))
