@@ -3,7 +3,7 @@
 from emuherd.errors import EmuherdError, InputError
 from emuherd.join_link import JoinLink
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import hosts, leases, logins, results, volunteers
+from emuherd_coordinator.ledger import hosts, leases, logins, results, suspicion, volunteers
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST, Host
 from emuherd_coordinator.ledger.logins import Pass
@@ -57,8 +57,8 @@ def lift_ban(folder: Folder, which: str, now: float) -> str:
         host = _find(db, which, now)
         if host.state != HostState.BANNED:
             raise InputError(f"Host {host.id} ({host.name}) isn't banned.")
-        hosts.set_state(db, host.id, HostState.ACTIVE)
-    return f"Host {host.id} ({host.name}) may work again, as a newcomer."
+        hosts.pardon(db, host.id)
+    return f"Host {host.id} ({host.name}) may work again, as a newcomer; its link stays revoked."
 
 
 def login_link(folder: Folder, now: float) -> str:
@@ -72,7 +72,7 @@ def login_link(folder: Folder, now: float) -> str:
 def _ban(db: Db, host: Host, now: float) -> None:
     hosts.set_state(db, host.id, HostState.BANNED)
     leases.take_back(db, [each.id for each in leases.open_leases(db, host.id)], now)
-    settle(db, results.doubt_host(db, host.id), now)
+    settle(db, suspicion.doubt_host(db, host.id), now)
 
 
 def _find(db: Db, which: str, now: float) -> Host:

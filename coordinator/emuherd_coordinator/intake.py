@@ -14,12 +14,12 @@ from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.hosts import Host
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
-from emuherd_coordinator.ledger.states import AttemptState, HostState, Wants
+from emuherd_coordinator.ledger.states import AttemptState, HostState
 from emuherd_coordinator.scheduler import Clock
 from emuherd_coordinator.store import DamagedResultError, Store
 
-#: Random spot checks stop while this many of a job wait, or trusted hosts would hold up the rest.
-_MOST_WAITING_CHECKS = 100
+#: A host draws no more checks while this many of its own wait, to bound trusted hosts' load.
+_MOST_WAITING_CHECKS = 3
 #: A shorter job's time is mostly overhead, and says little about its host.
 _SHORTEST_TIMED = 0.5
 
@@ -76,11 +76,15 @@ class Intake:
             host = hosts.find_host(db, host_id, now)
             if not attempt.awaited or host is None or host.state != HostState.ACTIVE:
                 return _receipt(attempt)
+            failed_before = attempts.lease_has_failure(db, attempt.lease_id)
             attempts.end_attempt(db, attempt, outcome, now)
             touched = [attempt.task_id]
             if outcome.failure:
-                tasks.note_failure(db, attempt.task_id, outcome.failure, trusted=host.trusted)
-                hosts.note_mishap(db, host_id, now)
+                first = tasks.note_failure(
+                    db, attempt.task_id, outcome.failure, trusted=host.trusted
+                )
+                if first and not failed_before:
+                    hosts.note_mishap(db, host_id, now)
             else:
                 touched += self._record(db, attempt, host, job, arrays, digest)
                 if job.cost >= _SHORTEST_TIMED:
@@ -95,7 +99,7 @@ class Intake:
         except DamagedResultError:
             with self._ledger.writing() as db:
                 now = self._clock()
-                settle(db, results.withdraw_damaged(db, digest, now), now)
+                settle(db, results.withdraw_by_digest(db, digest, now), now)
             raise
 
     def _record(
@@ -103,8 +107,10 @@ class Intake:
     ) -> list[int]:
         now, policy = self._clock(), facts.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
-        delivered, streak = hosts.note_delivery(db, host.id, attempt.job)
-        alone = self._rng.random() < validation.chance_to_stand_alone(streak, policy)
+        delivered, streak, vouched = hosts.note_delivery(db, host.id, attempt.job)
+        alone = self._rng.random() < validation.chance_to_stand_alone(
+            streak, policy, vouched=vouched
+        )
         result_id = results.add_result(db, attempt, digest, alone=alone)
         # After a missed deadline it may hold the task twice, and one answer is all it gets.
         attempts.void_attempts(db, attempt.task_id, now, host.id)
@@ -116,16 +122,18 @@ class Intake:
             try:
                 other = decode(self._store.get(other_digest), job.job.outputs)
             except DamagedResultError:
-                touched += results.withdraw_damaged(db, other_digest, now)
+                touched += results.withdraw_by_digest(db, other_digest, now)
                 continue
             if found := validation.disagreement(other, arrays, job.job.outputs):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
 
         drawn = self._rng.random() < validation.chance_of_spot_check(delivered, policy)
-        if drawn and not host.trusted:
-            waiting = tasks.count_wanting(db, attempt.job, Wants.TRUSTED, _MOST_WAITING_CHECKS)
-            if waiting < _MOST_WAITING_CHECKS:
-                tasks.order_spot_checks(db, [attempt.task_id], now)
+        if (
+            drawn
+            and not host.trusted
+            and tasks.checks_waiting(db, attempt.job, host.id) < _MOST_WAITING_CHECKS
+        ):
+            tasks.order_spot_checks(db, [attempt.task_id], now)
         return touched
 
 

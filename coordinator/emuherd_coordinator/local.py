@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -27,16 +27,23 @@ from emuherd_worker.runner import Runner, StoppedError
 _TICK = 0.25  # seconds
 
 
-def core_count() -> int:
-    return machine.core_count()
+core_count = machine.core_count
 
 
 class LocalHost:
     """Leases work as a trusted host, and delivers it by the same path as any other."""
 
-    def __init__(self, folder: Folder, cores: int, *, checks_only: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        cores: int,
+        *,
+        checks_only: bool = False,
+        only: Collection[int] | None = None,
+    ) -> None:
         self._folder = folder
         self._cores = cores
+        self._only = only
         self._wants = (Wants.TRUSTED,) if checks_only else tuple(Wants)
         self._scheduler = Scheduler(folder.ledger)
         self._intake = Intake(folder.ledger, folder.store)
@@ -65,7 +72,8 @@ class LocalHost:
             facts.LOCAL_WANTS.set(db, self._wants)
 
     def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
-        """Until nothing is left that this machine can take, or until it is stopped."""
+        """Until nothing is left that this machine can take, or `on_tick` raises."""
+        self._stopping = False
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
             count = max(1, matching.slots(pinned_jobs(db).values(), abilities))
@@ -73,22 +81,17 @@ class LocalHost:
         with ThreadPoolExecutor(count) as pool:
             try:
                 slots = {pool.submit(self._fill_slot, runner, abilities) for runner in runners}
-                while slots and not self._stopping:
+                while slots:
                     ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
                     for slot in ended:
                         slot.result()
                     on_tick()
-            except BaseException:
-                self.stop()
-                raise
             finally:
+                with self._change:
+                    self._stopping = True
+                    self._change.notify_all()
                 for runner in runners:
                     runner.close()
-
-    def stop(self) -> None:
-        with self._change:
-            self._stopping = True
-            self._change.notify_all()
 
     def _fill_slot(self, runner: Runner, abilities: Abilities) -> None:
         while lease := self._next_lease(abilities):
@@ -112,7 +115,7 @@ class LocalHost:
         """While another slot is busy, its result may yet make more work."""
         with self._change:
             while not self._stopping:
-                if lease := self._scheduler.lease_here(abilities, self._wants):
+                if lease := self._scheduler.lease_here(abilities, self._wants, self._only):
                     self._busy += 1
                     return lease
                 if not self._busy:

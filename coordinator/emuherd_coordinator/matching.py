@@ -28,9 +28,15 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
             )
     if abilities.megabytes < job.megabytes:
         return f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes}"
+    if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
+        return f"it takes no job of over {abilities.longest_job_hours:g} hours"
     if abilities.disk_megabytes * 10**6 < job.result_bytes:
         return "it has no disk space to spare"
     return None
+
+
+def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, PinnedJob]:
+    return {name: job for name, job in jobs.items() if not refusal(job, abilities)}
 
 
 def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
@@ -58,7 +64,7 @@ def fill_lease(
 
 
 def due_after(seconds: float) -> float:
-    """Past this, a task is a straggler. It may wait behind one other lease first."""
+    """Past this, a task is a straggler. Waiting behind other work makes it one too."""
     return 10 + 3 * seconds
 
 

@@ -1,7 +1,9 @@
 """Hand tasks to hosts as leases, and take them back. `run` and `serve` share it."""
 
+import heapq
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from emuherd.protocol import MOST_IN_A_LEASE, Abilities, Lease
 from emuherd_coordinator import matching
@@ -28,52 +30,28 @@ class Scheduler:
         self._clock = clock
         self._listening_since = self._last_sweep = clock()
 
-    def lease_here(self, abilities: Abilities, wants: Sequence[Wants]) -> Lease | None:
-        """Work for the machine that holds the folder, which needs no message to claim it."""
+    def lease_here(
+        self, abilities: Abilities, wants: Sequence[Wants], only: Collection[int] | None = None
+    ) -> Lease | None:
+        """Work for the machine that holds the folder. Tasks named by id go out in a pause too."""
         with self._ledger.writing() as db:
             now = self._clock()
             host = hosts.find_host(db, LOCAL_HOST, now)
-            assert host is not None
-            lease_id = _offer(db, host, abilities, wants, _LOCAL_LEASE_SECONDS, now)
-            if lease_id is None:
+            if host is None or (only is None and facts.PAUSED.get(db)):
                 return None
-            return leases.claim_lease(db, lease_id, LOCAL_HOST, now)
+            jobs = matching.fitting(pinned_jobs(db), abilities)
+            found = tasks.candidates(db, host, jobs, wants, MOST_IN_A_LEASE, only)
+            chosen = matching.fill_lease(
+                found, jobs, host.speed, _LOCAL_LEASE_SECONDS, MOST_IN_A_LEASE
+            )
+            if not chosen:
+                return None
+            return leases.claim_lease(db, _offer(db, host, chosen, 0, now), LOCAL_HOST, now)
 
     def offer_leases(self) -> list[tuple[int, str]]:
         """Keep each volunteer's core supplied with a lease to run and one to follow."""
         with self._ledger.writing() as db:
-            now = self._clock()
-            jobs = pinned_jobs(db)
-            online = [
-                (host, host.abilities)
-                for host in hosts.online_hosts(db, now)
-                if host.id != LOCAL_HOST and host.abilities and host.resting_until <= now
-            ]
-            # Near the end, leases shrink, so that no host sits on work while another idles.
-            cores = sum(abilities.cores for _, abilities in online)
-            backlog = sum(
-                job.cost * tasks.count_wanting(db, name, wants, 4 * MOST_IN_A_LEASE * cores)
-                for name, job in jobs.items()
-                for wants in Wants
-            )
-            if not backlog:
-                return []
-            seconds = min(_LEASE_SECONDS, max(1.0, backlog / (4 * cores)))
-            held = dict.fromkeys((host.id for host, _ in online), 0)
-            for lease in leases.open_leases(db):
-                held[lease.host_id] = held.get(lease.host_id, 0) + 1
-            offers = []
-            for depth in (1, 2):  # Every idle core is fed before any gets a spare.
-                for host, abilities in sorted(online, key=lambda each: -each[0].speed):
-                    fitting = [j for j in jobs.values() if not matching.refusal(j, abilities)]
-                    wants = list(Wants) if host.trusted else [Wants.FIRST, Wants.REPLICA]
-                    while held[host.id] < depth * matching.slots(fitting, abilities):
-                        fresh = hosts.find_host(db, host.id, now) or host
-                        if not (lease_id := _offer(db, fresh, abilities, wants, seconds, now)):
-                            break
-                        offers.append((host.id, lease_id))
-                        held[host.id] += 1
-            return offers
+            return [] if facts.PAUSED.get(db) else _Round(db, self._clock()).offers()
 
     def claim(self, host_id: int, lease_id: str) -> Lease | None:
         with self._ledger.writing() as db:
@@ -91,6 +69,10 @@ class Scheduler:
                 and (not abilities.cores or now - (lease.claimed_at or now) > _CLAIM_GRACE)
             ]
             leases.take_back(db, dropped, now)
+            if (
+                dropped and abilities.cores
+            ):  # Or it could take the same tasks and drop them for ever.
+                hosts.note_mishap(db, host_id, now)
 
     def see_off(self, host_id: int) -> None:
         """The host leaves. Its results and credit stay."""
@@ -131,23 +113,87 @@ class Scheduler:
             leases.take_back(db, [lease.id], self._clock())
 
 
+class _Round:
+    """One pass over the hosts that are online, fastest first."""
+
+    def __init__(self, db: Db, now: float) -> None:
+        self._db, self._now = db, now
+        self._jobs = pinned_jobs(db)
+        self._held: defaultdict[int, list[float]] = defaultdict(list)
+        self._given: Counter[int] = Counter()
+        #: Kinds of task, as (job, wants), that there are still some of.
+        self._left = {
+            (name, wants)
+            for name in self._jobs
+            for wants in Wants
+            if tasks.count_wanting(db, name, wants, 1)
+        }
+
+    def offers(self) -> list[tuple[int, str]]:
+        online = hosts.online_hosts(self._db, self._now) if self._left else []
+        ready = [
+            (host, host.abilities)
+            for host in sorted(online, key=lambda each: -each.speed)
+            if host.id != LOCAL_HOST
+            and host.abilities
+            and host.abilities.cores
+            and host.resting_until <= self._now
+        ]
+        if not ready:
+            return []
+        # Near the end, leases shrink, so that no host sits on work while another idles.
+        cores = sum(abilities.cores for _, abilities in ready)
+        backlog = sum(
+            self._jobs[name].cost
+            * tasks.count_wanting(self._db, name, wants, 4 * MOST_IN_A_LEASE * cores)
+            for name, wants in self._left
+        )
+        seconds = min(_LEASE_SECONDS, max(1.0, backlog / (4 * cores)))
+        for lease in leases.open_leases(self._db):
+            self._held[lease.host_id].append(lease.seconds)
+        return [
+            (host.id, lease_id)
+            for depth in (1, 2)  # Every idle core is fed before any gets a spare.
+            for host, abilities in ready
+            for lease_id in self._feed(host, abilities, depth, seconds)
+        ]
+
+    def _feed(self, host: Host, abilities: Abilities, depth: int, seconds: float) -> Iterator[str]:
+        held = self._held[host.id]
+        if len(held) >= depth * abilities.cores:
+            return
+        jobs = matching.fitting(self._jobs, abilities)
+        slots = matching.slots(jobs.values(), abilities)
+        while len(held) < depth * slots:
+            open_to_it = [
+                (n, w) for n, w in self._left if n in jobs and (host.trusted or w != Wants.TRUSTED)
+            ]
+            found = heapq.merge(*(self._candidates(host, *each) for each in open_to_it))
+            most = MOST_IN_A_LEASE if host.trusted else host.quota_left - self._given[host.id]
+            if not (chosen := matching.fill_lease(found, jobs, host.speed, seconds, most)):
+                return
+            ahead = sum(held) / slots if len(held) >= slots else 0
+            yield _offer(self._db, host, chosen, ahead, self._now)
+            held.append(chosen[-1][1])
+            self._given[host.id] += len(chosen)
+
+    def _candidates(self, host: Host, job: str, wants: Wants) -> list[tasks.Candidate]:
+        found = list(tasks.candidates(self._db, host, [job], [wants], MOST_IN_A_LEASE))
+        if not found and not tasks.count_wanting(self._db, job, wants, 1):
+            self._left.discard((job, wants))
+        return found
+
+
 def _offer(
-    db: Db, host: Host, abilities: Abilities, wants: Sequence[Wants], seconds: float, now: float
-) -> str | None:
-    if facts.PAUSED.get(db):
-        return None
-    jobs = {
-        name: job for name, job in pinned_jobs(db).items() if not matching.refusal(job, abilities)
-    }
-    most = MOST_IN_A_LEASE if host.trusted else host.quota_left
-    candidates = tasks.candidates(db, host, jobs, wants, MOST_IN_A_LEASE)
-    chosen = matching.fill_lease(candidates, jobs, host.speed, seconds, most)
-    if not chosen:
-        return None
+    db: Db, host: Host, chosen: Sequence[tuple[int, float]], ahead: float, now: float
+) -> str:
+    """`ahead` is the seconds of work that the host must finish before it can begin."""
     total = chosen[-1][1]
     hosts.use_quota(db, host.id, len(chosen), now)
     due = [(task, now + matching.due_after(so_far)) for task, so_far in chosen]
-    return leases.offer_lease(db, host.id, due, total, now + matching.deadline_after(total), now)
+    return leases.offer_lease(
+        db, host.id, due, total, now + matching.deadline_after(ahead + total), now
+    )
 
 
 def _abandoned(lease: leases.OpenLease, host: Host, now: float) -> bool:

@@ -2,12 +2,13 @@
 
 from emuherd.errors import InputError
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger import facts, hosts, points, tasks
 
 
 def retry(folder: Folder, now: float) -> str:
     with folder.ledger.writing() as db:
         count = tasks.retry_failed(db, now)
+        hosts.wake_all(db)  # The failures that they rest for may have been the campaign's.
     return f"Queued {count} failed tasks again." if count else "No task has failed."
 
 

@@ -88,9 +88,13 @@ def disagreement(
     return max(past)[1:] if past else None
 
 
-def chance_to_stand_alone(streak: int, policy: Replication) -> float:
-    """BOINC's rule: after a run of confirmed results, one in that many is still replicated."""
-    return 1 - 1 / streak if streak >= policy.trust_after else 0.0
+def chance_to_stand_alone(streak: int, policy: Replication, *, vouched: bool) -> float:
+    """BOINC's rule: after a run of confirmed results, one in that many is still replicated.
+
+    Accomplices can give each other a run, so a trusted host must have confirmed part of it.
+    """
+    proven = streak >= policy.trust_after and (vouched or not policy.spot_checks)
+    return 1 - 1 / streak if proven else 0.0
 
 
 def chance_of_spot_check(delivered: int, policy: Replication) -> float:

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StringConstraints
 
 from emuherd.protocol import Abilities, LeaseId
-from emuherd.schema import Record
+from emuherd.schema import Message
 
 #: The number rises when a message changes in a way that the other side can't ignore.
 API = "/api/v1/worker"
@@ -31,14 +31,14 @@ Secret = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32,64}$")]
 _Text = Annotated[str, Field(max_length=1000)]
 
 
-class JoinRequest(Record):
+class JoinRequest(Message):
     invitation: Secret | None
     name: Nickname | None
     team: Nickname | None
     host_name: Nickname
 
 
-class Credentials(Record):
+class Credentials(Message):
     host: int
     token: Secret
     #: The host's Redis user, and the one queue that this user may pop.
@@ -46,14 +46,14 @@ class Credentials(Record):
     queue_password: Secret
 
 
-class Welcome(Record):
+class Welcome(Message):
     credentials: Credentials
     title: _Text
     name: _Text
     trusted: bool
 
 
-class QueueAddress(Record):
+class QueueAddress(Message):
     #: None for the coordinator's own machine, under the name and certificate of the join link.
     host: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.:_-]{1,253}$")] | None
     port: Annotated[int, Field(ge=1, le=65535)]
@@ -63,13 +63,13 @@ class QueueAddress(Record):
     authority: Annotated[str, Field(max_length=20_000)] | None = None
 
 
-class Heartbeat(Record):
+class Heartbeat(Message):
     abilities: Abilities
     #: Leases being worked on, or with results still in the outbox.
     held: Annotated[frozenset[LeaseId], Field(max_length=MOST_LEASES_HELD)]
 
 
-class HeartbeatReply(Record):
+class HeartbeatReply(Message):
     #: Attempts in the leases held whose results are no longer wanted.
     cancelled: frozenset[int]
     #: A lease has lain unclaimed, so messages aren't getting through.

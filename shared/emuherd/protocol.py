@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from emuherd.jobs.job import Job
-from emuherd.schema import Name, Record
+from emuherd.schema import Message, Name, Record
 
 LONGEST_REASON = 1000
 MOST_IN_A_LEASE = 50
@@ -18,12 +18,13 @@ LeaseId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
 
 
-class Abilities(Record):
+class Abilities(Message):
     """What a host offers. No cores means that it takes no work for now."""
 
     cores: Annotated[int, Field(ge=0, le=1024)]
     megabytes: Annotated[int, Field(ge=0, le=10**9)]
     disk_megabytes: Annotated[int, Field(ge=0, le=10**12)]
+    longest_job_hours: Annotated[float, Field(gt=0)] | None = None
     platform: Label
     #: The revision of each job kind that it runs, and the version of each package behind them.
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
@@ -36,7 +37,7 @@ class Limits(Record):
 
 
 class Assignment(Record):
-    """One attempt at one task."""
+    """One attempt at one task. An unknown key could change its meaning, and is refused."""
 
     attempt: Annotated[int, Field(gt=0, lt=2**63)]
     job: Job
@@ -46,12 +47,12 @@ class Assignment(Record):
     limits: Limits
 
 
-class Lease(Record):
+class Lease(Message):
     id: LeaseId
     assignments: Annotated[tuple[Assignment, ...], Field(max_length=MOST_IN_A_LEASE)]
 
 
-class Outcome(Record):
+class Outcome(Message):
     """How an attempt ended. Without a failure, the result's bytes come with it."""
 
     #: As the host measured them, on the processor and on the clock. Only scheduling believes them.

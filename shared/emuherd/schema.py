@@ -24,11 +24,18 @@ class Record(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        strict = cls.model_config.get("extra") == "forbid"
+        for key in given if strict and isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 way_out = suggest(key, cls.model_fields) if cls.model_fields else "remove it."
                 raise ValueError(f"'{key[:64]}' is not a known key; {way_out}")
         return given
+
+
+class Message(Record):
+    """Its reader may be an older emuherd, so it ignores keys that it doesn't know."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 def _rising(ends: tuple[float, float]) -> tuple[float, float]:

@@ -86,7 +86,7 @@ def test_a_long_task_stays_with_a_silent_host_until_its_deadline(tmp_path):
     crowd.assignments(crowd.join())
     crowd.wait(600)
     assert crowd.count("attempts", "state = 'open'") == 2
-    crowd.wait(7000)
+    crowd.wait(14_000)
     assert crowd.count("attempts", "state = 'open'") == 0
 
 
@@ -119,10 +119,12 @@ def test_a_tiers_last_stragglers_are_duplicated(crowd):
 
 
 def test_a_failing_host_rests_ever_longer_and_recovers(crowd):
-    host, rests = crowd.join(), []
-    *failing, good = crowd.assignments(host)[:6]
-    for each in failing:
-        crowd.deliver(host, each, failure="it broke")
+    host, rests = crowd.join(cores=3), []
+    *failing, good = (lease.assignments for lease in crowd.claim(host))
+    good = good[0]
+    for lease in failing:
+        for each in lease:  # One lease is one mishap.
+            crowd.deliver(host, each, failure="it broke")
         rests.append(crowd.host(host).resting_until - crowd.now)
     assert rests == [0, 5, 10, 20, 40]
     crowd.scheduler.take_back(host)
@@ -175,3 +177,30 @@ def test_credit_is_the_tasks_cost_whatever_the_claim_and_halves_in_a_week(crowd)
     recent = crowd.host(first).recent_credit
     crowd.now += 7 * 86_400
     assert crowd.host(first).recent_credit == pytest.approx(recent / 2)
+
+
+def test_a_host_that_keeps_dropping_its_leases_is_rested(crowd):
+    dropper = crowd.join(cores=16)
+    for _ in range(2):
+        assert crowd.claim(dropper)
+        crowd.now += 10
+        crowd.scheduler.hear(dropper, ABLE, ())
+    assert crowd.claim(dropper) == []
+
+
+def test_tasks_known_to_fail_are_not_held_against_a_host(crowd):
+    first, second = crowd.join(trusted=True), crowd.join(trusted=True)
+    for each in crowd.assignments(first):
+        crowd.deliver(first, each, failure="a bad corner")
+    for each in crowd.assignments(second):
+        crowd.deliver(second, each, failure="a bad corner")
+    assert query(crowd.path, "SELECT mishaps FROM hosts WHERE id > 1") == [(2,), (0,)]
+
+
+def test_a_spare_leases_deadline_allows_for_the_work_ahead_of_it(tmp_path):
+    crowd = Crowd(tmp_path, job="stated_cost = 1000")
+    crowd.claim(crowd.join())
+    first, spare = (
+        row[0] for row in query(tmp_path, "SELECT deadline - offered_at FROM leases ORDER BY 1")
+    )
+    assert spare - first == pytest.approx(10_000, rel=0.01)

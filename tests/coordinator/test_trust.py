@@ -5,12 +5,13 @@ import pytest
 import toy_jobs
 
 import emuherd
-from emuherd_coordinator import access
+from emuherd_coordinator import access, steering
 from emuherd_coordinator.intake import Receipt
+from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.ledger.volunteers import NotAdmittedError
 from emuherd_coordinator.progress import unwatched
 from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
-from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query
+from tests.campaigns import ABLE, NO_CHECKS, Crowd, Luck, all_done, query
 
 NO_REPLICAS = "[replication]\nquorum = 1\nspot_checks = 0\n"
 
@@ -55,13 +56,17 @@ def test_without_spot_checks_a_third_volunteer_ends_a_dispute(tmp_path):
 
 def test_replication_falls_as_a_record_grows(tmp_path):
     crowd = Crowd(tmp_path, tiers=(100, 400), holdout=False)
-    hosts = [crowd.join() for _ in range(3)]
-    crowd.finish(*hosts)
-    early = crowd.count("results")
-    crowd.submit(2)
-    crowd.finish(*hosts)
-    assert all_done(tmp_path)
-    assert (crowd.count("results") - early) / 600 < 1.2 < early / 200
+    hosts, runs = [crowd.join() for _ in range(3)], []
+    for tier in (1, 2):
+        crowd.submit(tier)
+        for _ in range(40):
+            for host in hosts:
+                for each in crowd.assignments(host):
+                    crowd.deliver(host, each)
+            crowd.check()
+        assert all_done(tmp_path)
+        runs.append(crowd.count("results"))
+    assert (runs[1] - runs[0]) / 600 < 1.2 < runs[0] / 200
 
 
 def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_path):
@@ -157,3 +162,49 @@ def test_a_ban_withdraws_at_once_and_voids_work_on_the_withdrawn_inputs(tmp_path
     crowd.finish(other)
     assert all_done(tmp_path)
     assert crowd.wrong_results_in_use() == 0
+
+
+@pytest.mark.parametrize("tie", ["accomplice", "sibling"])
+def test_catching_one_host_brings_its_associates_forgeries_down(tmp_path, tie):
+    crowd = Crowd(tmp_path, Luck(0.6), tiers=(30, 60), holdout=False)
+    first, accomplice = crowd.join(), crowd.join()
+    forger = accomplice if tie == "accomplice" else crowd.join(sibling=first)
+    crowd.finish(forger, first if tie == "accomplice" else accomplice)
+    crowd.submit(2)
+    crowd.work(forger, bias=0.01)
+    assert crowd.wrong_results_in_use() == 60
+
+    access.ban(crowd.folder, str(first), crowd.now)
+    crowd.check()
+    assert crowd.host(forger).strikes
+    assert crowd.wrong_results_in_use() == 0
+
+
+def test_accomplices_earn_no_trust_until_a_trusted_host_has_agreed(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.6), tiers=(60,))
+    names = [crowd.join(), crowd.join()]
+    for _ in range(20):
+        for host in names:
+            for each in crowd.assignments(host):
+                crowd.deliver(host, each, bias=0.01)
+    assert crowd.count("records", "streak > 10") == 4
+    assert crowd.count("results", "alone") == 0
+
+
+def test_a_result_that_no_trusted_host_can_reproduce_is_withdrawn(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.999))
+    host = crowd.join(kinds={"toy": 1})
+    crowd.deliver(host, crowd.assignments(host)[0])
+    while lease := crowd.scheduler.lease_here(ABLE, [Wants.TRUSTED]):
+        crowd.deliver(1, lease.assignments[0], failure="it crashed")
+    assert query(tmp_path, "SELECT withdrawn_for FROM results") == [("it could not be confirmed",)]
+
+
+def test_training_in_a_pause_checks_its_outliers_and_keeps_every_honest_point(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.999), tiers=(24,))
+    crowd.finish(crowd.join(), crowd.join())
+    checked = crowd.count("results", "host_id = 1")
+    steering.pause(crowd.folder, paused=True)
+    assert train_emulator(crowd.folder, unwatched).summary.models == 24
+    assert crowd.count("results", "host_id = 1") > checked
+    assert all_done(tmp_path)

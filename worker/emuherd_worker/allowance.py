@@ -57,4 +57,8 @@ class AllowanceReader:
             max(0, disk),
             self._installed if wishes.kinds is None else wishes.kinds,
         )
-        return Allowance(wishes, abilities, hindrance)
+        return Allowance(
+            wishes,
+            abilities.model_copy(update={"longest_job_hours": wishes.longest_job_hours}),
+            hindrance,
+        )

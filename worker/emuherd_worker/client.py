@@ -26,6 +26,10 @@ class UnreachableError(EmuherdError):
     """Worth trying again later."""
 
 
+class ServerFaultError(UnreachableError):
+    """The coordinator answers, but this request made it fail."""
+
+
 class RefusedError(EmuherdError):
     """The coordinator understood, and will say the same next time."""
 
@@ -113,7 +117,8 @@ class Client:
             raise CutOffError(complaint)
         if complaint and response.status in (400, 403, 404, 409, 413, 422):
             raise RefusedError(complaint)
-        raise UnreachableError(complaint or f"{self._address} answers with HTTP {response.status}.")
+        error_type = ServerFaultError if response.status == 500 else UnreachableError
+        raise error_type(complaint or f"{self._address} answers with HTTP {response.status}.")
 
     def _parse(self, kind: type[R], answer: bytes) -> R:
         try:

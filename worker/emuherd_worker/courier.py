@@ -4,7 +4,13 @@ import logging
 import random
 import threading
 
-from emuherd_worker.client import Client, CutOffError, RefusedError, UnreachableError
+from emuherd_worker.client import (
+    Client,
+    CutOffError,
+    RefusedError,
+    ServerFaultError,
+    UnreachableError,
+)
 from emuherd_worker.outbox import Outbox
 
 _log = logging.getLogger(__name__)
@@ -12,12 +18,19 @@ _LONGEST_WAIT = 300.0
 
 
 def deliver_all(outbox: Outbox, client: Client) -> None:
+    """One parcel that the coordinator chokes on is kept, and holds up no other."""
+    fault = None
     for parcel, payload in outbox:
         try:
             client.deliver(parcel, payload)
+        except ServerFaultError as error:
+            fault = error
+            continue
         except RefusedError as error:
             _log.warning("The coordinator refused a result: %s", error)
         outbox.remove(parcel)
+    if fault:
+        raise fault
 
 
 class Courier:

@@ -18,7 +18,7 @@ from emuherd_worker import frames
 from emuherd_worker.watchdog import Watchdog
 
 #: One job a core is faster than one job on all cores.
-_ONE_THREAD = dict.fromkeys(
+_ENVIRONMENT = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
@@ -27,9 +27,13 @@ _APART: dict[str, Any]
 if sys.platform == "win32":
     _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     _LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS
+    # A virtual environment's python.exe only launches the real one, which is the process to watch.
+    _PYTHON = getattr(sys, "_base_executable", sys.executable)
+    _ENVIRONMENT["__PYVENV_LAUNCHER__"] = sys.executable
 else:
     _APART = {"process_group": 0}
     _LOWEST_PRIORITY = 19
+    _PYTHON = sys.executable
 
 
 class StoppedError(Exception):
@@ -92,11 +96,11 @@ class Runner:
 class _Child:
     def __init__(self, low_priority: bool) -> None:
         self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-m", "emuherd_worker.child"],
+            [_PYTHON, "-P", "-m", "emuherd_worker.child"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | _ENVIRONMENT,
             **_APART,
         )
         self._requests = cast(IO[bytes], self._popen.stdin)

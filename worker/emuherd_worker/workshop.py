@@ -4,10 +4,9 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 
-from emuherd.errors import EmuherdError, InputError
+from emuherd.errors import InputError
 from emuherd.jobs.results import size_limit
 from emuherd.protocol import LONGEST_REASON, Assignment, Lease, Outcome
 from emuherd_worker.allowance import Allowance
@@ -103,14 +102,11 @@ class Workshop:
             with self._change:
                 self._change.wait_for(lambda: self._closed or self._can_start())
             runner = Runner(low_priority=self._allowance.preferences.low_priority)
-            with suppress(StoppedError):
-                while not runner.closed and (piece := self._next_piece(runner)):
-                    try:
-                        self._attempt(piece, runner)
-                    finally:
-                        with self._change:
-                            del self._running[piece]
-                            self._change.notify_all()
+            while not runner.closed and (piece := self._next_piece(runner)):
+                self._attempt(piece, runner)
+                with self._change:
+                    del self._running[piece]
+                    self._change.notify_all()
             runner.close()
 
     def _can_start(self) -> bool:
@@ -139,7 +135,9 @@ class Workshop:
                 for need, digest in zip(assignment.job.needs, assignment.inputs, strict=True)
             ]
             run = runner.run(assignment, inputs)
-        except (EmuherdError, OSError) as error:
+        except StoppedError:
+            return
+        except Exception as error:  # Whatever it was, this core goes on to the next task.
             _log.info("Gave a task back: %s", error)
             return
         kind = assignment.job.kind

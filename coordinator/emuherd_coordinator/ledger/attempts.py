@@ -36,6 +36,11 @@ def open_count(db: Db, task_id: int) -> int:
     return db.execute(query, [task_id]).fetchone()[0]
 
 
+def lease_has_failure(db: Db, lease_id: str) -> bool:
+    query = "SELECT 1 FROM attempts WHERE lease_id = ? AND +state = 'failed'"
+    return db.execute(query, [lease_id]).fetchone() is not None
+
+
 def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
     state = AttemptState.FAILED if outcome.failure else AttemptState.DELIVERED
     db.execute(

@@ -1,5 +1,7 @@
 """Results and their standing. Functions that return task ids leave those to be settled."""
 
+from collections.abc import Sequence
+
 from emuherd_coordinator.ledger import attempts, hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.validation import Replica
@@ -8,9 +10,10 @@ from emuherd_coordinator.validation import Replica
 def add_result(db: Db, attempt: attempts.Attempt, digest: str, *, alone: bool) -> int:
     """It was made from its inputs' present results: any change to those voids the attempt."""
     result_id = db.execute(
-        "INSERT INTO results (attempt_id, task_id, host_id, digest, standing, alone) "
-        "VALUES (?, ?, ?, ?, 'pending', ?)",
-        [attempt.id, attempt.task_id, attempt.host_id, digest, alone],
+        "INSERT INTO results (attempt_id, task_id, host_id, digest, platform, standing, alone) "
+        "SELECT ?, ?, id, ?, json_extract(abilities, '$.platform'), 'pending', ? "
+        "FROM hosts WHERE id = ?",
+        [attempt.id, attempt.task_id, digest, alone, attempt.host_id],
     ).lastrowid
     assert result_id is not None
     db.execute(
@@ -48,7 +51,9 @@ def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, i
     return replicas, {(first, second) for first, second in pairs}
 
 
-def accept(db: Db, replica: Replica, job: str, cost: float, now: float, *, confirmed: bool) -> None:
+def accept(
+    db: Db, replica: Replica, job: str, cost: float, now: float, backers: Sequence[Replica]
+) -> None:
     """Credit is the job's cost, whatever the host says that it spent, and is given once."""
     if db.execute(
         "UPDATE results SET standing = 'accepted', credit = ?, accepted_at = ? "
@@ -56,10 +61,12 @@ def accept(db: Db, replica: Replica, job: str, cost: float, now: float, *, confi
         [cost, now, replica.id],
     ).rowcount:
         hosts.add_credit(db, replica.host, cost, earned_at=now, now=now)
-    if confirmed and not replica.doubted:
+    if backers and not replica.doubted:
         first = "UPDATE results SET confirmed = 1 WHERE id = ? AND NOT confirmed"
         if db.execute(first, [replica.id]).rowcount:
             hosts.extend_streak(db, replica.host, job)
+        if any(each.trusted for each in backers):
+            hosts.note_vouched(db, replica.host, job)
 
 
 def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
@@ -99,18 +106,10 @@ def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
     return touched
 
 
-def withdraw_damaged(db: Db, digest: str, now: float) -> list[int]:
+def withdraw_by_digest(db: Db, digest: str, now: float) -> list[int]:
     rows = db.execute("SELECT id FROM results WHERE digest = ?", [digest]).fetchall()
     return [task for (id_,) in rows for task in withdraw(db, id_, "its file was damaged", now)]
 
 
 def withdrawn_count(db: Db) -> int:
     return db.execute("SELECT count(*) FROM results WHERE standing = 'withdrawn'").fetchone()[0]
-
-
-def doubt_host(db: Db, host_id: int) -> list[int]:
-    """From now on, its results stand only where others vouch for them."""
-    which = "host_id = ? AND standing IN ('pending', 'accepted') AND NOT doubted"
-    tasks = [row[0] for row in db.execute(f"SELECT task_id FROM results WHERE {which}", [host_id])]
-    db.execute(f"UPDATE results SET doubted = 1 WHERE {which}", [host_id])
-    return tasks

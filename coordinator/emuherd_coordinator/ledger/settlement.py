@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from emuherd_coordinator.campaign.settings import Replication
-from emuherd_coordinator.ledger import attempts, hosts, results
+from emuherd_coordinator.ledger import attempts, hosts, results, suspicion
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.facts import REPLICATION
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -43,6 +43,10 @@ def _settle_one(
         result_id = verdict.valid[0].id
 
     state, wants, reason = _state(db, task, verdict, job, policy)
+    if state == TaskState.FAILED and not verdict.valid:
+        for unproven in kept:
+            further += results.withdraw(db, unproven, "it could not be confirmed", now)
+        result_id = None
     if not state.unfinished:
         attempts.void_attempts(db, task_id, now)
     done_at = (task["done_at"] or now) if state == TaskState.DONE else None
@@ -67,10 +71,10 @@ def _carry_out(db: Db, verdict: Verdict, job: str, cost: float, now: float) -> l
         further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
         if not replica.trusted:
             hosts.strike(db, replica.host)
-            further += results.doubt_host(db, replica.host)
+            further += suspicion.doubt_host(db, replica.host)
     for replica in verdict.valid:
-        confirmed = any(each.volunteer != replica.volunteer for each in verdict.valid)
-        results.accept(db, replica, job, cost, now, confirmed=confirmed)
+        backers = [e for e in verdict.valid if e.volunteer != replica.volunteer and not e.doubted]
+        results.accept(db, replica, job, cost, now, backers)
     return further
 
 
@@ -92,8 +96,8 @@ def _state(
     if inputs:
         return TaskState.QUEUED, None, None
 
-    # Strangers alone can't fail a task: its last attempt goes to a trusted host.
-    witnessed = task["trusted_failures"] or not policy.spot_checks
+    # Strangers alone can't fail a task: its last attempts go to a trusted host.
+    witnessed = task["trusted_failures"] >= min(job.attempts, 2) or not policy.spot_checks
     if task["failures"] >= job.attempts and witnessed:
         return TaskState.FAILED, None, task["last_failure"]
     last_chance = task["failures"] >= max(job.attempts - 1, 1) and not witnessed

@@ -1,7 +1,8 @@
 """Find tasks that want work, and change what is asked of tasks."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from emuherd_coordinator.ledger.database import Db
@@ -18,20 +19,30 @@ class Candidate:
 
 
 def candidates(
-    db: Db, host: Host, jobs: Iterable[str], wants: Sequence[Wants], limit: int
+    db: Db,
+    host: Host,
+    jobs: Iterable[str],
+    wants: Sequence[Wants],
+    limit: int,
+    only: Collection[int] | None = None,
 ) -> Iterator[Candidate]:
     """Tasks that this host may take, lowest tier first. No volunteer replicates their own work."""
     query = """
-        SELECT tier, id, job FROM tasks WHERE job = ?1 AND wants = ?2 AND NOT EXISTS (
+        SELECT tier, id, job FROM tasks WHERE job = ?1 AND wants = ?2
+        AND (?5 IS NULL OR id IN (SELECT value FROM json_each(?5))) AND NOT EXISTS (
             SELECT 1 FROM attempts JOIN hosts ON hosts.id = attempts.host_id
             LEFT JOIN results ON attempt_id = attempts.id
             WHERE attempts.task_id = tasks.id AND volunteer_id = ?3
             AND (attempts.state = 'open' OR standing != 'withdrawn')
         ) ORDER BY tier, id LIMIT ?4
     """
+    chosen = None if only is None else json.dumps(list(only))
     return heapq.merge(
         *(
-            [Candidate(*row) for row in db.execute(query, [job, want, host.volunteer_id, limit])]
+            [
+                Candidate(*row)
+                for row in db.execute(query, [job, want, host.volunteer_id, limit, chosen])
+            ]
             for job in jobs
             for want in wants
         )
@@ -50,16 +61,29 @@ def count_wanting(db: Db, job: str, wants: Wants, at_most: int) -> int:
     return db.execute(query, [job, wants, at_most]).fetchone()[0]
 
 
-def count_running(db: Db, task_ids: Iterable[int]) -> int:
-    return sum(len(_ids(db, "id = ? AND state = 'running'", each)) for each in task_ids)
+def count_being_checked(db: Db, task_ids: Iterable[int]) -> int:
+    pending = "id = ? AND (wants = 'trusted' OR state = 'running')"
+    return sum(len(_ids(db, pending, each)) for each in task_ids)
 
 
-def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> None:
+def checks_waiting(db: Db, job: str, host_id: int) -> int:
+    """How many of this host's results wait for a trusted host."""
+    return db.execute(
+        "SELECT count(*) FROM tasks CROSS JOIN results ON task_id = tasks.id "
+        "WHERE job = ? AND wants = 'trusted' AND +host_id = ? AND standing != 'withdrawn'",
+        [job, host_id],
+    ).fetchone()[0]
+
+
+def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> bool:
+    """True if the task has never failed before, so that the host may be to blame."""
+    first = bool(_ids(db, "id = ? AND last_failure IS NULL", task_id))
     db.execute(
         "UPDATE tasks SET failures = failures + 1, trusted_failures = trusted_failures + ?, "
         "last_failure = ? WHERE id = ?",
         [trusted, reason, task_id],
     )
+    return first
 
 
 def order_spot_checks(db: Db, task_ids: Sequence[int], now: float) -> None:

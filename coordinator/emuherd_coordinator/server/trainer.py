@@ -41,6 +41,7 @@ class Trainer:
     def follow(self) -> None:
         """Keep emulator.h5 current, and train when a tier completes or the emulator is marked."""
         self._folder.reread()
+        versions.publish_current(self._folder)
         with self._folder.ledger.reading() as db:
             tiers = tier_progress(db)
             current = emulators.current_version(emulators.all_versions(db))
@@ -51,7 +52,6 @@ class Trainer:
         if seen == self._seen or self.is_busy():
             return
         self._seen = seen
-        versions.publish_current(self._folder)
         due = any(each.tier and each.tasks.done for each in complete)
         automatic = self._folder.campaign.settings.training.automatic
         if automatic and due and not up_to_date(self._folder):

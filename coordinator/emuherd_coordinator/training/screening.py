@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Mapping
+from enum import Enum, auto
 
 import numpy as np
 
 from emuherd.accuracy import Errors, Validation
 from emuherd.fitting import Fit
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import tasks
+from emuherd_coordinator.ledger import hosts, tasks
+from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost, core_count
+from emuherd_coordinator.matching import due_after
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
 
@@ -18,10 +21,15 @@ _TIMES_TYPICAL = 4.0
 _MOST_AN_OBSERVABLE = 5
 
 
+class Screened(Enum):
+    SOUND = auto()
+    CAUGHT = auto()  # Results were withdrawn, and may have hidden other forgeries.
+    UNCHECKED = auto()  # No trusted host got to some. They wait, and are left out meanwhile.
+
+
 def check_outliers(
     folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], progress: Progress
-) -> bool:
-    """True if that changed what is accepted."""
+) -> Screened:
     suspects = set()
     for name, fit in fits.items():
         target = folder.campaign.targets[name]
@@ -33,21 +41,43 @@ def check_outliers(
             for point in _far_from_expected(fit.validation, tolerance, unverified)
         }
     if not suspects or not folder.campaign.settings.replication.spot_checks:
-        return False
+        return Screened.SOUND
+    _check(folder, suspects, progress)
+    now = {each.result for each in take_snapshot(folder).everything}
+    with folder.ledger.reading() as db:
+        unchecked = tasks.count_being_checked(db, suspects)
+    if unchecked:
+        return Screened.UNCHECKED
+    return (
+        Screened.CAUGHT
+        if any(each.result not in now for each in snapshot.everything)
+        else Screened.SOUND
+    )
+
+
+def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:
+    """Here, on as many cores as a scheduler at work here has; its trusted hosts may take some."""
     with folder.ledger.writing() as db:
         tasks.order_spot_checks(db, sorted(suspects), time.time())
+        here, cost = (
+            hosts.find_host(db, hosts.LOCAL_HOST, time.time()),
+            max(job.cost for job in pinned_jobs(db).values()),
+        )
+    cores = (
+        here.abilities.cores if here and here.abilities and folder.is_scheduled() else core_count()
+    )
 
     def report() -> int:
         with folder.ledger.reading() as db:
-            running = tasks.count_running(db, suspects)
-        progress("Checking", len(suspects) - running, len(suspects), "outliers")
-        return running
+            left = tasks.count_being_checked(db, suspects)
+        progress("Checking", len(suspects) - left, len(suspects), "outliers")
+        return left
 
-    LocalHost(folder, core_count(), checks_only=True).work(report)
-    while report() and folder.is_scheduled():  # A server's trusted hosts took some.
+    if cores:
+        LocalHost(folder, cores, checks_only=True, only=suspects).work(report)
+    patience = time.monotonic() + due_after(cost * (1 + report()))
+    while report() and folder.is_scheduled() and time.monotonic() < patience:
         time.sleep(0.25)
-    now = {each.result for each in take_snapshot(folder).everything}
-    return any(each.result not in now for each in snapshot.everything)
 
 
 def _far_from_expected(validation: Validation, tolerance: float, unverified: set[str]) -> list[str]:

@@ -18,7 +18,7 @@ from emuherd_coordinator.snapshot import Snapshot, take_snapshot
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.region import reached_region
-from emuherd_coordinator.training.screening import check_outliers
+from emuherd_coordinator.training.screening import Screened, check_outliers
 from emuherd_coordinator.training.watch import watched
 
 #: Each round can catch a forger, whose results then hid the next one's.
@@ -32,10 +32,12 @@ class TooFewResultsError(InputError):
 def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
     """With `adopt`, the new version becomes current even if it is clearly worse."""
     with folder.training_lock(), watched(folder, progress) as progress:
-        for round_ in range(1, _MOST_ROUNDS + 1):
-            snapshot = write_table(folder, progress)
-            fits = _fit_all(folder, snapshot, progress)
-            if round_ == _MOST_ROUNDS or not check_outliers(folder, snapshot, fits, progress):
+        snapshot, fits = _fit_all(folder, progress)
+        for _ in range(_MOST_ROUNDS):
+            screened = check_outliers(folder, snapshot, fits, progress)
+            if screened != Screened.SOUND:
+                snapshot, fits = _fit_all(folder, progress)
+            if screened != Screened.CAUGHT:
                 break
         return versions.add_version(
             folder, _candidate(folder, snapshot, fits), progress, adopt=adopt
@@ -53,8 +55,8 @@ def up_to_date(folder: Folder) -> Version | None:
     return known[-1] if versions.whole_file(folder, current) else None
 
 
-def _fit_all(folder: Folder, snapshot: Snapshot, progress: Progress) -> dict[str, Fit]:
-    campaign, fits = folder.campaign, {}
+def _fit_all(folder: Folder, progress: Progress) -> tuple[Snapshot, dict[str, Fit]]:
+    campaign, snapshot, fits = folder.campaign, write_table(folder, progress), {}
     for done, (name, target) in enumerate(campaign.targets.items()):
         progress("Training", done, len(campaign.targets), name)
         samples = read_samples(folder, snapshot, target)
@@ -66,7 +68,7 @@ def _fit_all(folder: Folder, snapshot: Snapshot, progress: Progress) -> dict[str
             f"Training needs results at {FEWEST_POINTS} or more training points; "
             "submit a tier and run it, or see 'emuherd status' for what failed."
         )
-    return fits
+    return snapshot, fits
 
 
 def _candidate(folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit]) -> versions.Candidate:

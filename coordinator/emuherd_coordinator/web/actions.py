@@ -16,7 +16,7 @@ blueprint = Blueprint("actions", __name__)
 
 @blueprint.post("/train")
 def train() -> ResponseReturnValue:
-    started = site().trainer.start()
+    started = site().trainer.start(adopt="adopt" in request.args)
     return _done(lambda: "Training has started." if started else "A training is under way already.")
 
 
@@ -65,7 +65,9 @@ def invite() -> ResponseReturnValue:
 
 @blueprint.post(f"/invitations/<{ID}:number>/revoke")
 def revoke(number: int) -> ResponseReturnValue:
-    return _done(lambda: access.revoke(site().folder, number, time.time(), ban_hosts=False))
+    return _done(
+        lambda: access.revoke(site().folder, number, time.time(), ban_hosts="ban" in request.args)
+    )
 
 
 @blueprint.post(f"/hosts/<{ID}:number>/ban")

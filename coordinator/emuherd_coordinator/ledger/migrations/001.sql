@@ -99,8 +99,9 @@ CREATE TABLE records (
     host_id INTEGER NOT NULL REFERENCES hosts,
     job TEXT NOT NULL REFERENCES jobs,
     delivered INTEGER NOT NULL DEFAULT 0,
-    since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since the host was last caught.
+    since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since it last came under suspicion.
     streak INTEGER NOT NULL DEFAULT 0, -- Confirmed since then.
+    vouched INTEGER NOT NULL DEFAULT 0, -- Whether a trusted host confirmed any of those.
     PRIMARY KEY (host_id, job)
 ) WITHOUT ROWID;
 
@@ -137,6 +138,7 @@ CREATE TABLE results (
     task_id INTEGER NOT NULL REFERENCES tasks,
     host_id INTEGER NOT NULL REFERENCES hosts,
     digest TEXT NOT NULL,
+    platform TEXT, -- As its host described itself then.
     standing TEXT NOT NULL CHECK (standing IN ('pending', 'accepted', 'withdrawn')),
     alone INTEGER NOT NULL, -- Its host's record lets it stand without a replica.
     confirmed INTEGER NOT NULL DEFAULT 0, -- It has counted towards its host's streak.
