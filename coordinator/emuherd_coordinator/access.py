@@ -1,9 +1,17 @@
 """Who may take part: invitations, bans, and the owner's own login."""
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.join_link import JoinLink
+from emuherd.join_link import Address, JoinLink
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import hosts, leases, logins, results, suspicion, volunteers
+from emuherd_coordinator.ledger import (
+    emulators,
+    hosts,
+    leases,
+    logins,
+    results,
+    suspicion,
+    volunteers,
+)
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST, Host
 from emuherd_coordinator.ledger.logins import Pass
@@ -45,11 +53,12 @@ def ban(folder: Folder, which: str, now: float) -> str:
         before = results.withdrawn_count(db)
         _ban(db, host, now)
         withdrawn = results.withdrawn_count(db) - before
+        current = emulators.current_version(emulators.all_versions(db))
     versions.publish_current(folder)
     return (
         f"Banned host {host.id} ({host.name}) and revoked its invitation; "
-        f"{withdrawn} results are withdrawn."
-    )
+        f"{withdrawn} results are withdrawn, counting those built on its own."
+    ) + " The current emulator rests on some." * bool(current and current.marked)
 
 
 def lift_ban(folder: Folder, which: str, now: float) -> str:
@@ -58,11 +67,11 @@ def lift_ban(folder: Folder, which: str, now: float) -> str:
         if host.state != HostState.BANNED:
             raise InputError(f"Host {host.id} ({host.name}) isn't banned.")
         hosts.pardon(db, host.id)
-    return f"Host {host.id} ({host.name}) may work again, as a newcomer; its link stays revoked."
+    return f"Host {host.id} ({host.name}) may work again, as an untrusted newcomer; its link stays revoked."
 
 
-def login_link(folder: Folder, now: float) -> str:
-    address = read_identity(folder.path).dashboard
+def login_link(folder: Folder, now: float, address: Address | None = None) -> str:
+    address = address or read_identity(folder.path).dashboard
     if address is None:
         raise _never_served(folder)
     with folder.ledger.writing() as db:
@@ -89,5 +98,6 @@ def _find(db: Db, which: str, now: float) -> Host:
 
 def _never_served(folder: Folder) -> EmuherdError:
     return EmuherdError(
-        f"A link holds the server's address, so start 'emuherd serve {folder.path}' first."
+        f"A link holds the server's address, so first start 'emuherd serve {folder.path}', with "
+        "Redis and without 'run'."
     )

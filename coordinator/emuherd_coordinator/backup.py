@@ -20,8 +20,8 @@ def back_up(folder: Folder, target: Path) -> None:
         for name in ("results", "emulators", "server"):
             if (folder.path / name).exists():
                 shutil.copytree(folder.path / name, target / name, ignore=passing)
-        if folder.emulator.exists():
-            shutil.copy2(folder.emulator, target)
+        for current in folder.path.glob("emulator.*"):
+            shutil.copy2(current, target)
         shutil.copy2(folder.path / CAMPAIGN_FILE, target)  # Last, so half a backup won't open.
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)

@@ -69,7 +69,7 @@ class LocalHost:
         abilities = self.abilities()
         with self._folder.ledger.writing() as db:
             hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
-            facts.LOCAL_WANTS.set(db, self._wants)
+            facts.LOCAL_WANTS.set(db, self._wants if self._cores else ())
 
     def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
         """Until nothing is left that this machine can take, or `on_tick` raises."""

@@ -20,6 +20,8 @@ from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
     """Needs the scheduler's lock. Queues tier 1 if no training point ever was."""
+    if _is_paused(folder):
+        raise EmuherdError(f"The campaign is paused; 'emuherd resume {folder.path}' ends that.")
     now = time.time()
     with folder.ledger.reading() as db:
         untrained = not points.last_tier(db)
@@ -33,15 +35,17 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     if damaged := withdraw_damaged(folder):
         tell(f"The files of {damaged} results are missing or damaged; they are computed again.")
     versions.publish_current(folder)
-    _compute(folder, cores, progress)
+    _compute(folder, cores, progress, tell)
     while True:
         version = up_to_date(folder) or train_emulator(folder, progress)
         # Training may have caught a forger, or more may have been submitted meanwhile.
-        if not _compute(folder, cores, progress):
+        if not _compute(folder, cores, progress, tell):
             return version
 
 
-def _compute(folder: Folder, cores: int, progress: Progress) -> bool:
+def _compute(
+    folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]
+) -> bool:
     """False if there was nothing to do."""
     with folder.ledger.reading() as db:
         tiers = tier_progress(db)
@@ -64,7 +68,14 @@ def _compute(folder: Folder, cores: int, progress: Progress) -> bool:
     host.check_able()
     host.announce()
     host.work(report)
-    with folder.ledger.reading() as db:
-        if facts.PAUSED.get(db):
-            raise EmuherdError(f"The campaign is paused; 'emuherd resume {folder.path}' ends that.")
+    if _is_paused(folder):
+        tell(f"Paused, until 'emuherd resume {folder.path}'.")
+        while _is_paused(folder):
+            time.sleep(0.5)
+        _compute(folder, cores, progress, tell)
     return True
+
+
+def _is_paused(folder: Folder) -> bool:
+    with folder.ledger.reading() as db:
+        return facts.PAUSED.get(db)

@@ -13,7 +13,9 @@ from emuherd.join_link import Address, JoinLink, is_loopback
 from emuherd_coordinator import access, submission
 from emuherd_coordinator.folder import Folder, FolderBusyError
 from emuherd_coordinator.intake import Intake
+from emuherd_coordinator.ledger import facts, volunteers
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
+from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.scheduler import Scheduler
 from emuherd_coordinator.server import certificates, redis_server
 from emuherd_coordinator.server.broker import Broker, BrokerDownError
@@ -84,6 +86,7 @@ def serve(path: Path, options: Options) -> NoReturn:
                 stack.callback(private.stop)
             redis = existing or (private and private.access)
             assert redis
+            _warn_of_move(folder, identity, address, certificate)
             identity = identity.model_copy(
                 update={
                     "address": address,
@@ -93,7 +96,9 @@ def serve(path: Path, options: Options) -> NoReturn:
             )
             crowd = _gather_crowd(folder, identity, options, redis, private)
             stack.enter_context(checking(folder, options.check_cores))
-        keep_identity(path, identity)
+        # Beside another server, `emuherd login` goes on leading to that one.
+        if not (alone and _is_served(folder)):
+            keep_identity(path, identity)
 
         # Pages read through a connection of their own, so that none holds up an upload.
         site = Site(Folder(path), Trainer(Folder(path)), identity, crowd)
@@ -104,7 +109,7 @@ def serve(path: Path, options: Options) -> NoReturn:
             _log.info("Volunteers need to reach ports %d and %d.", port, crowd.queue.port)
         if crowd and crowd.open_link:
             _log.info("Anybody may join with %s", crowd.open_link)
-        print(f"Log in once with {access.login_link(folder, time.time())}", flush=True)
+        print(f"Log in once with {access.login_link(folder, time.time(), address)}", flush=True)
         gc.freeze()  # Or each full collection stalls every request, to walk what was imported.
         _keep_going(site, private)
 
@@ -122,6 +127,26 @@ def _take_the_folder(folder: Folder, stack: ExitStack, *, has_redis: bool) -> bo
         )
         return True
     return False
+
+
+def _is_served(folder: Folder) -> bool:
+    with folder.ledger.reading() as db:
+        running = Wants.FIRST in facts.LOCAL_WANTS.get(db)
+    return folder.is_scheduled() and not running and read_identity(folder.path).address is not None
+
+
+def _warn_of_move(
+    folder: Folder, before: Identity, address: Address, certificate: Certificate | None
+) -> None:
+    with folder.ledger.reading() as db:
+        joined = len(volunteers.queue_passwords(db))
+    pin = certificate.fingerprint if certificate else None
+    if joined and before.address and (before.address, before.fingerprint) != (address, pin):
+        _log.warning(
+            "This server was last at %s. Hosts that joined there can't reach it now, as its address "
+            "or certificate differs: serve with those options again, or send new links.",
+            before.address,
+        )
 
 
 def _interface(options: Options) -> str:

@@ -7,6 +7,8 @@ from emuherd_coordinator.ledger import facts, hosts, points, tasks
 
 def retry(folder: Folder, now: float) -> str:
     with folder.ledger.writing() as db:
+        if points.last_tier(db) is not None:
+            folder.record_campaign(db, now)  # A limit may have been raised.
         count = tasks.retry_failed(db, now)
         hosts.wake_all(db)  # The failures that they rest for may have been the campaign's.
     return f"Queued {count} failed tasks again." if count else "No task has failed."

@@ -33,7 +33,7 @@ class Submitted:
 
     def __str__(self) -> str:
         text = f"Queued {self.training} training and {self.holdout} hold-out points"
-        text += f"; {self.known} were there already" if self.known else ""
+        text += f", beside {self.known} that the campaign had" if self.known else ""
         return text + (f"; {self.revived} cancelled tasks go on." if self.revived else ".")
 
 

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 
 import typer
@@ -57,6 +58,7 @@ def log_to_console(package: str) -> None:
 def run_program(app: typer.Typer) -> None:
     """A user's mistake gives one sentence and a non-zero exit status, never a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: say(message)
     try:
         app()
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """Emulator files: HDF5 that holds numbers and JSON text, and no code. See docs/formats.md."""
 
 import hashlib
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -21,6 +22,9 @@ from emuherd.schema import Record
 FORMAT = "emuherd-emulator"
 FORMAT_VERSION = 1
 READY_MADE = Path(__file__).parent / "pretrained"
+
+#: A campaign puts a file with this suffix beside an emulator that rests on withdrawn results.
+MARK = ".withdrawn"
 
 _MOST_BYTES = 2**30
 
@@ -73,6 +77,9 @@ def load(source: str | PathLike[str]) -> Emulator:
             f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "
             f"of the ready-made names: {', '.join(sorted(ready))}."
         )
+    if path.with_suffix(MARK).exists():
+        advice = "wait until they are computed again, and train anew"
+        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=3)
     try:
         return _build(_read(path))
     except EmulatorFileError:

@@ -42,9 +42,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def first_problem(error: ValidationError, *within: str) -> str:
     """A clause that says which key broke a schema, and how."""
     problem = error.errors()[0]
-    key = ".".join([*within, *(str(part) for part in problem["loc"])])
+    key = ".".join([*within, *(part for part in problem["loc"] if isinstance(part, str))])
     if problem["type"] == "missing":
         return f"'{key}' is missing; add it."
+    if problem["type"] == "tuple_type":
+        return f"'{key}' takes a list, in square brackets."
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     message = message[0].lower() + message[1:] + ("" if message.endswith("?") else ".")
     return f"in '{key}', {message}" if key else message

@@ -24,6 +24,8 @@ class Abilities(Message):
     cores: Annotated[int, Field(ge=0, le=1024)]
     megabytes: Annotated[int, Field(ge=0, le=10**9)]
     disk_megabytes: Annotated[int, Field(ge=0, le=10**12)]
+    #: The worker is ending, and not only pausing.
+    stopping: bool = False
     longest_job_hours: Annotated[float, Field(gt=0)] | None = None
     platform: Label
     #: The revision of each job kind that it runs, and the version of each package behind them.

@@ -7,6 +7,8 @@ import signal
 import pytest
 
 import emuherd
+from emuherd_coordinator import steering
+from emuherd_coordinator.folder import Folder
 from tests.campaigns import all_done, count, edit, query, toy_campaign, wrong_results_in_use
 from tests.programs import is_alive, wait_until
 
@@ -111,3 +113,15 @@ def test_a_damaged_result_is_computed_again_and_a_later_tier_is_added(tmp_path, 
     assert "missing or damaged" in programs.emuherd("run", folder).stderr
     assert (count(folder, "results"), wrong_results_in_use(folder)) == (28 + 2, 0)
     assert emuherd.load(folder).provenance["models"] == 12
+
+
+def test_a_run_waits_out_a_pause(tmp_path, programs):
+    folder = toy_campaign(tmp_path / "campaign", job="sleep = 0.6")
+    run = programs.start("emuherd", "run", folder, "--cores", 1)
+    run.says("Queued")
+    steering.pause(Folder(folder), paused=True)
+    run.says("Paused")
+    assert not all_done(folder)
+    programs.emuherd("resume", folder)
+    assert run.process.wait(90) == 0
+    assert all_done(folder)

@@ -58,11 +58,15 @@ def test_a_marked_emulator_yields_even_to_a_worse_one(crowd):
     train_emulator(crowd.folder, unwatched)
     access.ban(crowd.folder, "2", crowd.now)
     assert crowd.status().emulator.marked
+    for source in (crowd.path, crowd.folder.version_folder(1)):
+        with pytest.warns(UserWarning, match="withdrawn"):
+            emuherd.load(source)
     with pytest.raises(TooFewResultsError):
         train_emulator(crowd.folder, unwatched)
     assert "5 or more" in training_state(crowd.folder).failure
     crowd.work(crowd.join(trusted=True), bias=0.05)
     assert train_emulator(crowd.folder, unwatched).passed_over is None
+    assert not (crowd.path / "emulator.withdrawn").exists()
     assert (crowd.status().emulator.version, training_state(crowd.folder).failure) == (2, None)
 
 

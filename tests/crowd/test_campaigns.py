@@ -198,6 +198,7 @@ def test_a_worker_stops_by_itself_and_hands_its_work_back(programs, ending):
         worker.process.send_signal(signal.SIGTERM)
     assert worker.process.wait(60) == (130 if ending == "signal" else 0)
     assert bool(all_done(folder)) == (ending == "idle")
+    assert programs.status(folder)["hosts_online"] == 0
     assert not count(folder, "attempts", "state = 'open'")
 
 

@@ -119,6 +119,7 @@ def test_a_second_server_shows_the_dashboard_alone_and_training_starts_by_itself
     assert "dashboard alone" in second.output
     link = programs.invite(folder, "--trusted")
     assert link.startswith(first.url)
+    assert programs.emuherd("login", folder).stdout.startswith(first.url)
     programs.work(programs.join(link, "own"))
     page.goto(second.login_link)
     page.get_by_role("button", name="Submit tier 1").click()

@@ -40,7 +40,7 @@ class AllowanceReader:
         try:
             self._preferences = read_preferences(self._home.preferences)
         except InputError as error:
-            hindrance = str(error).rstrip(".")
+            hindrance = str(error).rstrip(".?")
         wishes = self._preferences
         hindrance = hindrance or wishes.hindrance(
             datetime.now().time(),

@@ -74,17 +74,17 @@ def status(home: HomeOption = None) -> None:
     show(f"Campaign: {membership.title}, at {membership.address}")
     stopped = "not running" + ", and paused" * place.is_paused()
     show(f"Worker: {(state.doing if state else 'starting') if running else stopped}")
-    for notice in state.notices if state and running else ():
+    for notice in state.notices if state else ():
         show(f"Notice: {notice}")
     show(f"Results waiting to be delivered: {len(place.outbox)}")
     if state and state.credit is not None:
         show(f"Credit: {state.credit:.0f}")
-    allowed = AllowanceReader(place, None).read().abilities
-    show(f"Preferences: {place.preferences}")
-    show(
-        f"They allow {allowed.cores} cores, {allowed.megabytes} MB of memory, "
-        f"{allowed.disk_megabytes} MB of disk, and the job kinds {', '.join(allowed.kinds)}."
-    )
+    allowance = AllowanceReader(place, None).read()
+    allowed = allowance.abilities
+    show(f"Preferences, in {place.preferences}:")
+    show(f"  cores: {allowed.cores}, unless run with --cores")
+    show(f"  memory: {allowed.megabytes} MB; disk: {allowed.disk_megabytes} MB")
+    show(f"  hours: {allowance.preferences.hours}; kinds: {', '.join(allowed.kinds) or 'none'}")
 
 
 @app.command()
@@ -105,7 +105,7 @@ def leave(
     force: Annotated[bool, typer.Option("--force", help="Drop undelivered results.")] = False,
 ) -> None:
     """Deliver what is finished, stop the worker, and forget the campaign."""
-    say(f"Left '{joining.leave(_home(home), force=force)}'. Thank you.")
+    say(f"{joining.leave(_home(home), force=force)} Thank you.")
 
 
 def _home(path: Path | None) -> Home:

@@ -95,9 +95,16 @@ class _Worker:
         with suppress(EmuherdError):
             deliver_all(self._home.outbox, self._client)
             self._client.heartbeat(
-                self._beat(self._allowance.abilities.model_copy(update={"cores": 0}))
+                self._beat(
+                    self._allowance.abilities.model_copy(update={"cores": 0, "stopping": True})
+                )
             )
-        if waiting := len(self._home.outbox):
+        last_word = (str(self._fatal),) if self._fatal else ()
+        with suppress(OSError):
+            self._home.keep_state(
+                WorkerState(doing="stopped", notices=last_word, credit=self._credit)
+            )
+        if (waiting := len(self._home.outbox)) and not self._fatal:
             _log.info("%d results wait in the outbox, and are delivered on the next run.", waiting)
 
     def _follow(self, allowance: Allowance) -> None:

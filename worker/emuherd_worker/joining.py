@@ -29,6 +29,8 @@ def join(
     except ValidationError as error:
         raise InputError(f"Can't join: {first_problem(error)}") from None
     # A home that can't be written shows now, before a link that works once is spent.
+    if home.path.is_file():
+        raise InputError(f"{home.path} is a file; --home takes a folder.")
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not home.preferences.exists():
         write_whole(home.preferences, TEMPLATE.read_bytes())
@@ -48,20 +50,24 @@ def join(
 def leave(home: Home, *, force: bool) -> str:
     """Deliver what is finished, and forget the campaign. A running worker then stops."""
     membership = home.membership()
-    client = member_client(membership)
+    client, remark = member_client(membership), ""
     try:
         deliver_all(home.outbox, client)
         client.leave()
-    except CutOffError:
-        pass
-    except UnreachableError as error:
-        if (waiting := len(home.outbox)) and not force:
+    except (CutOffError, UnreachableError) as error:
+        waiting = len(home.outbox)
+        if waiting and isinstance(error, UnreachableError) and not force:
             raise EmuherdError(
                 f"{waiting} finished results can't be delivered ({str(error).rstrip('.')}); try "
                 "later, or drop them with --force."
             ) from None
+        remark = (
+            " The coordinator couldn't be told"
+            + f", and {waiting} finished results were dropped" * bool(waiting)
+            + "."
+        )
     home.end_membership()
-    return membership.title
+    return f"Left '{membership.title}'.{remark}"
 
 
 def member_client(membership: Membership) -> Client:

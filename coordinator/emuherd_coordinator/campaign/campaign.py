@@ -52,6 +52,15 @@ class Campaign:
     targets: Mapping[str, Target]
 
     @property
+    def labels(self) -> dict[str, str]:
+        """Each parameter's name, with its meaning where a job gives one."""
+        meanings = {k: v for step in self.steps.values() for k, v in step.job.spec.meanings.items()}
+        return {
+            name: f"{name} ({meanings[name]})" if name in meanings else name
+            for name in self.space.names
+        }
+
+    @property
     def trained_space(self) -> ParameterSpace:
         """The space less what physics forbids, where no result can have been."""
         physics = {

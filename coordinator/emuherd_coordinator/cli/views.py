@@ -36,7 +36,7 @@ def show_status(status: Status, directory: Path) -> None:
     if status.paused:
         show(f"Paused. 'emuherd resume {directory}' goes on.")
     elif status.tasks.unfinished and not status.scheduled:
-        show(f"Nothing is computing. 'emuherd run {directory}' goes on.")
+        show(f"Nothing is computing. 'emuherd run {directory}' or 'emuherd serve' goes on.")
     if status.hosts_online:
         show(f"Hosts online: {status.hosts_online}.")
     if status.seconds_left:
@@ -50,7 +50,9 @@ def show_status(status: Status, directory: Path) -> None:
             f"Current emulator: version {emulator.version}, from {emulator.summary.models} models."
         )
         if emulator.marked:
-            show(f"It rests on withdrawn results: don't use it before 'emuherd train {directory}'.")
+            show("It rests on withdrawn results: don't use it, and train once they are done again.")
+        for note in emulator.summary.notes:
+            show(note)
         _show_figures(emulator.summary)
 
 

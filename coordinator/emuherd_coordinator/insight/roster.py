@@ -115,7 +115,7 @@ def leaders(rows: Sequence[HostRow]) -> Leaders:
     return Leaders(
         volunteers=board(lambda row: row.invitation, lambda row: row.volunteer),
         teams=board(lambda row: row.team and row.team.casefold(), lambda row: row.team or ""),
-        hosts=board(lambda row: row.id, lambda row: f"No. {row.id}, of {row.volunteer}"),
+        hosts=board(lambda row: row.id, lambda row: f"{row.volunteer} (#{row.id})"),
     )
 
 

@@ -91,17 +91,20 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             passed_over = f"Version {latest.number} was passed over, as {latest.passed_over}."
         paused = facts.PAUSED.get(db)
         online = hosts.online_hosts(db, now) if scheduled else []
+        waiting = tuple(what_waits(db, online, now)) if scheduled and not paused else ()
+        totals = total_counts(tiers)
+        moving = scheduled and not paused and not waiting
         return Status(
             title=folder.campaign.settings.title,
             scheduled=scheduled,
             paused=paused,
-            tasks=total_counts(tiers),
+            tasks=totals,
             tiers=tiers,
             fraction_done=done and done / (done + cost_left(tiers, jobs)),
             passed_over=passed_over,
-            seconds_left=_seconds_left(db, tiers, now) if scheduled and not paused else None,
+            seconds_left=_seconds_left(db, tiers, now) if moving else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
-            waiting=tuple(what_waits(db, online, now)) if scheduled and not paused else (),
+            waiting=waiting,
             setbacks=setbacks(db),
             emulator=current
             and CurrentEmulator(
@@ -152,7 +155,7 @@ def setbacks(db: Db) -> tuple[Setback, ...]:
     rows = db.execute(
         "SELECT point_id, name, job, state, failures, reason, parameters "
         "FROM tasks JOIN points ON points.id = point_id WHERE state IN ('failed', 'forbidden') "
-        "ORDER BY state, tasks.tier LIMIT ?",
+        "ORDER BY state, NOT failures, tasks.tier LIMIT ?",
         [_MOST_LISTED],
     )
     return tuple(

@@ -41,17 +41,13 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
         ):
             continue
         reasons = hindrances.most_common(3)
-        why = "; ".join(f"{n} online can't, as {reason}" for reason, n in reasons)
+        why = "".join(f"; {n} online can't, as {reason}" for reason, n in reasons)
         if wants == Wants.TRUSTED:
-            way_out = "serve with --check-cores, or add one with 'emuherd invite --trusted'"
-            yield f"{subject} for a trusted host: {why or way_out}."
+            yield f"{subject} for a trusted host ('emuherd invite --trusted' adds one){why}."
         elif wants == Wants.REPLICA:
-            yield (
-                f"{subject} for a second volunteer to confirm the result: "
-                f"{why or 'invite another, or add a host of your own with invite --trusted'}."
-            )
+            yield f"{subject} for a second volunteer or a trusted host to confirm the result{why}."
         elif not able:
-            yield f"{subject} for a host: {why or 'none is online'}."
+            yield f"{subject} for a host{why or '; none is online'}."
 
 
 def _hindrance(host: Host, job: PinnedJob, now: float) -> str | None:

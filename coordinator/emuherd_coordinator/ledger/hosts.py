@@ -64,7 +64,11 @@ class Host:
 
     def online(self, now: float) -> bool:
         heard = self.seen_at is not None and now - self.seen_at < SILENCE
-        return heard and self.state == HostState.ACTIVE
+        return (
+            heard
+            and self.state == HostState.ACTIVE
+            and not (self.abilities and self.abilities.stopping)
+        )
 
 
 def find_host(db: Db, host_id: int, now: float) -> Host | None:
@@ -82,7 +86,8 @@ def online_hosts(db: Db, now: float) -> list[Host]:
         "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? OR id = ?)",
         [now - SILENCE, LOCAL_HOST],
     )
-    return [Host.from_row(row, now) for row in rows]
+    heard = (Host.from_row(row, now) for row in rows)
+    return [host for host in heard if host.id == LOCAL_HOST or host.online(now)]
 
 
 def note_contact(db: Db, host_id: int, abilities: Abilities, now: float) -> None:

@@ -65,7 +65,7 @@ def _carry_out(db: Db, verdict: Verdict, job: str, cost: float, now: float) -> l
     further = []
     for replica in verdict.unfounded:
         further += results.withdraw(
-            db, replica.id, "its host was caught, and it is unconfirmed", now
+            db, replica.id, "nobody confirms it, and its host was caught or banned", now
         )
     for replica in verdict.wrong:
         further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)

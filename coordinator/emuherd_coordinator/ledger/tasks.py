@@ -2,6 +2,7 @@
 
 import heapq
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -49,11 +50,14 @@ def candidates(
     )
 
 
-def wanted_counts(db: Db) -> dict[tuple[str, Wants], int]:
-    rows = db.execute(
-        "SELECT job, wants, count(*) FROM tasks WHERE wants IS NOT NULL GROUP BY 1, 2"
-    )
-    return {(job, Wants(wants)): count for job, wants, count in rows}
+def wanted_counts(db: Db) -> Counter[tuple[str, Wants]]:
+    """Without the stragglers, which are running already and only want a second host."""
+
+    def counts(condition: str) -> Counter[tuple[str, Wants]]:
+        rows = db.execute(f"SELECT job, wants, count(*) FROM tasks WHERE {condition} GROUP BY 1, 2")
+        return Counter({(job, Wants(wants)): count for job, wants, count in rows})
+
+    return counts("wants IS NOT NULL") - counts("state = 'running' AND +wants IS NOT NULL")
 
 
 def count_wanting(db: Db, job: str, wants: Wants, at_most: int) -> int:

@@ -1,5 +1,6 @@
 """Choose ports, and say plainly when one is taken."""
 
+import os
 import socket
 
 from emuherd.errors import EmuherdError
@@ -12,7 +13,9 @@ def choose_port(interface: str, wanted: int | None, usual: int, option: str) -> 
             with socket.create_server((interface, port), family=_family(interface)):
                 return port
         except OSError as error:
-            trouble = error.strerror
+            trouble = (
+                os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            )
     raise EmuherdError(
         f"Can't listen on port {wanted or usual} of {interface} ({trouble}); free it, or choose "
         f"another with {option}."

@@ -117,7 +117,7 @@ class PrivateRedis:
         ):
             return
         if self._process:
-            _log.warning("Redis stopped (%s), and starts again.", self.last_words())
+            _log.warning("Redis ended with status %d, and starts again.", self._process.returncode)
         write_whole(self._folder / "redis.conf", "\n".join([*self._settings, ""]).encode(), 0o600)
         with (self._folder / "redis.log").open("wb") as log:
             self._process = subprocess.Popen(
@@ -135,9 +135,9 @@ class PrivateRedis:
 
     def check_started(self) -> None:
         if self._process and self._process.poll() is not None:
-            raise EmuherdError(f"redis-server wouldn't start: {self.last_words()}.")
+            raise EmuherdError(f"redis-server wouldn't start: {self._last_words()}.")
 
-    def last_words(self) -> str:
+    def _last_words(self) -> str:
         lines = (self._folder / "redis.log").read_text(errors="replace").split("\n")
         return next((line for line in reversed(lines) if line.strip()), "it said nothing")[-200:]
 

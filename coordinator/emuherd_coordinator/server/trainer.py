@@ -1,5 +1,6 @@
 """Train in a process of its own, so that a training never disturbs uploads."""
 
+import logging
 import subprocess
 import sys
 import threading
@@ -10,6 +11,8 @@ from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
 from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state
+
+_log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -64,5 +67,8 @@ class Trainer:
     def _await(self, process: "subprocess.Popen[bytes]") -> None:
         """A training that couldn't even begin has left no word of its own."""
         said = process.communicate()[1].decode(errors="replace").strip().splitlines()
+        _log.info(
+            "A training %s.", "failed or was stopped" if process.returncode else "has finished"
+        )
         if process.returncode == 1 and said:
             keep_training_state(self._folder, TrainingState(failure=said[-1][:1000]))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -66,13 +67,25 @@ def add_version(
 
 
 def publish_current(folder: Folder) -> None:
-    """Make `emulator.h5` the version that the ledger holds to be current."""
+    """Make `emulator.h5` the version that the ledger holds to be current, and show the marks."""
     with FileLock(folder.path / ".publishing.lock"):
         with folder.ledger.reading() as db:
-            current = emulators.current_version(emulators.all_versions(db))
-        content = current and whole_file(folder, current)
-        if content and (not folder.emulator.exists() or folder.emulator.read_bytes() != content):
-            write_whole(folder.emulator, content)
+            known = emulators.all_versions(db)
+        for version in known:
+            _show_mark(folder.version_folder(version.number) / EMULATOR_FILE, version)
+        current = emulators.current_version(known)
+        if current and (content := whole_file(folder, current)):
+            if not folder.emulator.exists() or folder.emulator.read_bytes() != content:
+                write_whole(folder.emulator, content)
+            _show_mark(folder.emulator, current)
+
+
+def _show_mark(emulator: Path, version: Version) -> None:
+    mark = emulator.with_suffix(emulator_file.MARK)
+    if not version.marked:
+        mark.unlink(missing_ok=True)
+    elif emulator.exists() and not mark.exists():
+        mark.write_text("This emulator was made from results that have since been withdrawn.\n")
 
 
 def whole_file(folder: Folder, version: Version) -> bytes | None:

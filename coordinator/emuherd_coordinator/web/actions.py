@@ -8,6 +8,7 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from emuherd.errors import EmuherdError, InputError
+from emuherd.models.regression import FEWEST_POINTS
 from emuherd_coordinator import access, steering, submission
 from emuherd_coordinator.web.site import ID, site
 
@@ -16,8 +17,17 @@ blueprint = Blueprint("actions", __name__)
 
 @blueprint.post("/train")
 def train() -> ResponseReturnValue:
-    started = site().trainer.start(adopt="adopt" in request.args)
-    return _done(lambda: "Training has started." if started else "A training is under way already.")
+    def act() -> str:
+        tiers = site().status().tiers
+        if (
+            sum(each.tasks.done for each in tiers if each.tier and each.job == tiers[0].job)
+            < FEWEST_POINTS
+        ):
+            raise InputError(f"Training needs results at {FEWEST_POINTS} or more training points.")
+        started = site().trainer.start(adopt="adopt" in request.args)
+        return "Training has started." if started else "A training is under way already."
+
+    return _done(act)
 
 
 @blueprint.post(f"/tiers/<{ID}:tier>/submit")

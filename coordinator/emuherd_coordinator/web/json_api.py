@@ -44,9 +44,11 @@ def hosts() -> list[dict[str, Any]]:
 
 @blueprint.get("/points")
 def points() -> list[dict[str, Any]]:
-    after = min(max(request.args.get("after", 0, type=int), 0), 2**62)
+    after = request.args.get("after", "0")
+    if not (after.isdecimal() and len(after) < 19):
+        abort(400, "'after' is a point's id.")
     with site().folder.ledger.reading() as db:
-        return [vars(each) for each in browsing.points_after(db, after, _POINTS_A_PAGE)]
+        return [vars(each) for each in browsing.points_after(db, int(after), _POINTS_A_PAGE)]
 
 
 @blueprint.get(f"/points/<{ID}:number>")

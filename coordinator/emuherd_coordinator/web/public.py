@@ -93,7 +93,7 @@ def _glance_at(site: Site, second: int) -> _Glance:
         seconds_left=status.seconds_left,
         hosts_online=status.hosts_online,
         volunteers=len({row.invitation for row in hosts}),
-        credit=sum(row.credit for row in hosts),
+        credit=sum(row.credit for row in hosts if row.standing != "banned"),
         leaders=leaders(hosts),
     )
     return _Glance(status, hosts, progress)

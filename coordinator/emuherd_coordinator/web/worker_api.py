@@ -1,6 +1,7 @@
 """The routes that volunteers' workers use. Nothing that arrives here is believed unchecked."""
 
 import hashlib
+import logging
 import time
 from typing import TypeVar
 
@@ -21,6 +22,8 @@ from emuherd_coordinator.server.heartbeats import answer_heartbeat
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.web.replies import as_json
 from emuherd_coordinator.web.site import ID, Crowd, site
+
+_log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
 
@@ -53,6 +56,7 @@ def join() -> Response:
     except volunteers.NotAdmittedError as error:
         abort(403, str(error))
     crowd.dispatcher.host_joined()
+    _log.info("Host %d has joined, by invitation %d.", admitted.host, admitted.volunteer.id)
     credentials = Credentials(
         host=admitted.host,
         token=admitted.token,

@@ -22,6 +22,11 @@ _BACKGROUND = 1e-5
 class CambJob(JobKind):
     revision = 1
     parameters = PARAMETERS
+    meanings: ClassVar[Mapping[str, str]] = {
+        "omega_m": "Ωm h²",
+        "omega_b": "Ωb h²",
+        "omega_nu": "Ων h²",
+    }
     packages = ("camb",)
     constraints: ClassVar[Mapping[str, str]] = {
         "cold_dark_matter": "omega_m - omega_b - omega_nu > 0",

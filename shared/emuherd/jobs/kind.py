@@ -33,6 +33,8 @@ class JobKind(Record):
     revision: ClassVar[int]
     #: The point's parameters that it takes.
     parameters: ClassVar[tuple[str, ...]]
+    #: What a parameter stands for, where its name could mislead.
+    meanings: ClassVar[Mapping[str, str]] = {}
     #: Outputs of other jobs at the same point that it takes.
     reads: ClassVar[tuple[str, ...]] = ()
     #: Distributions whose version can move its numbers. A campaign pins them.

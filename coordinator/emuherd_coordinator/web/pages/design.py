@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, url_for
 
 from emuherd.jobs.results import decode
@@ -90,10 +91,13 @@ def point(number: int) -> str:
 
 
 def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:
+    campaign = site().folder.campaign
+    # The whole box, so that an empty corner shows.
+    box = campaign.space.from_unit(np.outer([0, 1], np.ones(len(campaign.space.varied))))
     chart = Chart(
         f"Points in {x} and {y}, coloured by {by}. The table below lists them.",
-        Scale.around(x, [each.parameters[x] for each in points]),
-        Scale.around(y, [each.parameters[y] for each in points]),
+        Scale.around(campaign.labels[x], box[x]),
+        Scale.around(campaign.labels[y], box[y]),
     )
     groups = defaultdict(list)
     for each in points:

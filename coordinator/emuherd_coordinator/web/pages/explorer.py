@@ -10,8 +10,7 @@ import numpy as np
 from flask import Blueprint, abort, render_template, request
 
 import emuherd
-from emuherd.arrays import Values
-from emuherd.observables import relative_error
+from emuherd.arrays import Array, Values
 from emuherd.parameters import Point
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.web.pages.emulators import all_versions, find_version
@@ -46,9 +45,15 @@ def page() -> str:
 
     space, others = emulator.space, predictor.observable.axes[1:]
     positions = [_position(f"p.{name}", 0.5) for name in space.varied]
-    centre, point = space.points(np.array([[0.5] * len(positions), positions]))
+    # wa falls as its coordinate rises, and a slider should rise with its parameter.
+    unit = [
+        1 - at if each.coordinate else at
+        for at, each in zip(positions, space.varied.values(), strict=True)
+    ]
+    centre, point = space.points(np.array([[0.5] * len(unit), unit]))
+    labels = site().folder.campaign.labels
     sliders = [
-        Slider(f"p.{name}", name, position, point[name])
+        Slider(f"p.{name}", labels[name], position, point[name])
         for name, position in zip(space.varied, positions, strict=True)
     ]
     axes = {}
@@ -62,6 +67,7 @@ def page() -> str:
         names=list(emulator),
         observable=predictor.observable,
         sliders=sliders,
+        tied=any(each.coordinate for each in space.varied.values()),
         **_prediction(predictor, point, centre, axes),
     )
 
@@ -80,7 +86,7 @@ def _prediction(
         references = [predictor(centre, **axes)]
     except emuherd.ParameterError:
         references = []
-    x, percent = observable.axes[0].values, 100 * relative_error(values + band, values)
+    x, percent = observable.axes[0].values, _percent(band, values)
     chart = frame(observable, np.array([values, values + band, *references]))
     for reference in references:
         chart.line(x, reference, "muted dashed", "centre of the box")
@@ -88,13 +94,18 @@ def _prediction(
     chart.line(x, values, "c0", "prediction")
     charts = [chart]
     for reference in references:
-        change = 100 * relative_error(np.array([values - band, values, values + band]), reference)
+        change = _percent(np.array([values - band, values, values + band]) - reference, reference)
         charts.append(frame(observable, change, "vs. centre [%]"))
         charts[-1].band(x, change[0], change[2], "c0")
         charts[-1].line(x, change[1], "c0")
     errors = frame(observable, np.array([-percent, percent]), "2 std [%]")
     errors.band(x, -percent, percent, "c0")
     return {"refusal": None, "scalar": None, "charts": [*charts, errors]}
+
+
+def _percent(part: Array, whole: Array) -> Array:
+    """Of nothing, such as a distance at z = 0, no percentage is drawn."""
+    return 100 * part / np.where(whole == 0, np.inf, np.abs(whole))
 
 
 def _position(key: str, default: float) -> float:

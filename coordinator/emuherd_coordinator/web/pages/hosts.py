@@ -14,6 +14,7 @@ from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.ledger import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.store import DamagedResultError
+from emuherd_coordinator.web.formats import FILTERS
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
 from emuherd_coordinator.web.spectra import draw_replicas
@@ -57,10 +58,22 @@ def index() -> str:
 
 @blueprint.get("/hosts.csv")
 def export() -> Response:
-    columns = [each.name for each in fields(HostRow) if each.name not in ("versions", "cannot")]
+    columns = [
+        each.name for each in fields(HostRow) if each.name not in ("versions", "seen_at", "cannot")
+    ]
     with site().folder.ledger.reading() as db:
         rows = host_rows(db, time.time())
-    return as_csv("hosts", columns, ([getattr(row, name) for name in columns] for row in rows))
+    return as_csv(
+        "hosts",
+        [*columns, "last_heard"],
+        (
+            [
+                *(getattr(row, name) for name in columns),
+                row.seen_at and FILTERS["moment"](row.seen_at),
+            ]
+            for row in rows
+        ),
+    )
 
 
 @blueprint.get(f"/hosts/<{ID}:number>")

@@ -1,6 +1,7 @@
 """The overview: how far, how fast, what is wrong, and how good the emulator is."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from emuherd_coordinator.web.site import site
 
 blueprint = Blueprint("overview", __name__)
 
-_BINS = 40
+_BINS = 24
 _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
@@ -57,15 +58,21 @@ def _concerns(db: Db, status: Status, training: TrainingState | None) -> Iterato
         yield Concern(f"{crowd.dispatcher.trouble} No work goes out.", grave=True)
     if status.emulator and status.emulator.marked:
         yield Concern(
-            "The current emulator rests on withdrawn results. Retrain it.", emulators, True
+            "The current emulator rests on withdrawn results. Retrain once they are redone.",
+            emulators,
+            True,
         )
     if training and training.failure:
         yield Concern(f"The last training failed. {training.failure}", emulators, True)
     if status.passed_over:
         yield Concern(status.passed_over, emulators)
     if failed := status.tasks.failed:
+        causes = Counter(each.reason for each in status.setbacks if each.attempts)
+        cause = causes.most_common(1)[0][0] if causes else "an input failed"
         yield Concern(
-            f"Failed tasks: {failed:,}.", url_for("design.page", _anchor="setbacks"), True
+            f"Failed tasks: {failed:,}. Most often, {cause.rstrip('.')[:200]}.",
+            url_for("design.page", _anchor="setbacks"),
+            True,
         )
     if status.paused:
         yield Concern("The campaign is paused, so no work goes out.")
@@ -90,10 +97,10 @@ def _throughput(db: Db, now: float) -> Chart | None:
     if not counts.any():
         return None
     unit, size = next((each for each in _TIME_UNITS if span >= 3 * each[1]), _TIME_UNITS[-1])
-    edges, rates = np.linspace(-span, 0, _BINS + 1) / size, counts * size * _BINS / span
+    edges, rates = np.linspace(span, 0, _BINS + 1) / size, counts * size * _BINS / span
     chart = Chart(
         "Tasks finished over time",
-        Scale(f"{unit}s from now", edges[0], 0),
+        Scale(f"{unit}s ago", edges[0], 0),
         Scale(f"tasks finished per {unit}", 0, 1.1 * rates.max()),
     )
     x, y = np.repeat(edges, 2)[1:-1], np.repeat(rates, 2)

@@ -51,6 +51,9 @@ async function slide(form) {
   for (let query; (query = `?${new URLSearchParams(new FormData(form))}`) !== shown; shown = query) {
     await refresh("[data-slid]", query);
   }
+  for (const output of form.querySelectorAll("output")) {
+    document.getElementById(output.htmlFor.value).ariaValueText = output.value;
+  }
   history.replaceState(null, "", shown);
   drawing = false;
 }
@@ -62,6 +65,8 @@ document.addEventListener("input", ({ target }) => {
   target.form.submit();
 });
 
+// A button loads the page again. The keyboard goes on from the sentence that says what it did.
+document.querySelector("[data-answer]")?.focus();
 document.getElementsByName(sessionStorage.getItem("choosing") ?? "")[0]?.focus();
 sessionStorage.removeItem("choosing");
 if (document.querySelector("[data-live]")) setTimeout(keepLive, REFRESH_MS);
