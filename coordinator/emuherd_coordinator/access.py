@@ -55,10 +55,11 @@ def ban(folder: Folder, which: str, now: float) -> str:
         withdrawn = results.withdrawn_count(db) - before
         current = emulators.current_version(emulators.all_versions(db))
     versions.publish_current(folder)
+    marked = " The current emulator rests on some." if current and current.marked else ""
     return (
-        f"Banned host {host.id} ({host.name}) and revoked its invitation; "
-        f"{withdrawn} results are withdrawn, counting those built on its own."
-    ) + " The current emulator rests on some." * bool(current and current.marked)
+        f"Banned host {host.id} ({host.name}) and revoked its invitation; {withdrawn} results are "
+        f"withdrawn, counting those built on its own.{marked}"
+    )
 
 
 def lift_ban(folder: Folder, which: str, now: float) -> str:
@@ -67,7 +68,7 @@ def lift_ban(folder: Folder, which: str, now: float) -> str:
         if host.state != HostState.BANNED:
             raise InputError(f"Host {host.id} ({host.name}) isn't banned.")
         hosts.pardon(db, host.id)
-    return f"Host {host.id} ({host.name}) may work again, as an untrusted newcomer; its link stays revoked."
+    return f"Host {host.id} may work again, as an untrusted newcomer; its link stays revoked."
 
 
 def login_link(folder: Folder, now: float, address: Address | None = None) -> str:

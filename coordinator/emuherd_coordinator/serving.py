@@ -143,8 +143,8 @@ def _warn_of_move(
     pin = certificate.fingerprint if certificate else None
     if joined and before.address and (before.address, before.fingerprint) != (address, pin):
         _log.warning(
-            "This server was last at %s. Hosts that joined there can't reach it now, as its address "
-            "or certificate differs: serve with those options again, or send new links.",
+            "This server was last at %s. Hosts that joined there can't reach it now, as its "
+            "address or certificate differs: serve with those options again, or send new links.",
             before.address,
         )
 

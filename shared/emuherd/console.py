@@ -7,6 +7,8 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from io import TextIOWrapper
+from typing import Any, cast
 
 import typer
 
@@ -55,9 +57,18 @@ def log_to_console(package: str) -> None:
     logging.getLogger(package).setLevel(logging.INFO)
 
 
+def _honour_swallowed_interrupt(unraisable: Any) -> None:
+    """Compiled code, such as SciPy's Sobol set-up, can drop Ctrl-C and go on with wrong numbers."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        os._exit(_INTERRUPTED)
+    sys.__unraisablehook__(unraisable)
+
+
 def run_program(app: typer.Typer) -> None:
     """A user's mistake gives one sentence and a non-zero exit status, never a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _honour_swallowed_interrupt
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(message)
     try:
         app()

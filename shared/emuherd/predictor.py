@@ -98,7 +98,12 @@ class Predictor:
         return np.exp(values) if self.observable.positive else values.copy()
 
     def _each(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
-        parameters = dict(parameters)  # A pandas row or table will do too.
+        if not hasattr(parameters, "keys"):  # A pandas row or table will do too.
+            raise ParameterError(
+                f"Give the parameters as a mapping from {', '.join(self.space.varied)} to numbers, "
+                "or to arrays for a batch."
+            )
+        parameters = dict(parameters)
         arrays = {
             name: value
             for name, value in parameters.items()

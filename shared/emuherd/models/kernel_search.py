@@ -25,7 +25,9 @@ def search_kernels(inputs: Array, outputs: Array) -> Array:
     inputs, outputs = inputs[chosen], outputs[chosen]
     mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
     likelihood = _Likelihood(inputs)
-    shared = likelihood.best(outputs[:, :_LEADING_OUTPUTS], mean, width)
+    # Nearly as many components as points span every direction, and together look like noise.
+    leading = np.clip(len(inputs) // 4, 1, _LEADING_OUTPUTS)
+    shared = likelihood.best(outputs[:, :leading], mean, width)
     if outputs.shape[1] == 1:
         return np.exp([shared])
     width[:-2] = _OWN_WIDTH
