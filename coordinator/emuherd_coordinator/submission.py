@@ -30,11 +30,23 @@ class Submitted:
     known: int
     #: Tasks that had been cancelled.
     revived: int
+    #: New points where physics forbids a job.
+    forbidden: int = 0
 
     def __str__(self) -> str:
         text = f"Queued {self.training} training and {self.holdout} hold-out points"
         text += f", beside {self.known} that the campaign had" if self.known else ""
+        text += f"; physics forbids {self.forbidden} of them" if self.forbidden else ""
         return text + (f"; {self.revived} cancelled tasks go on." if self.revived else ".")
+
+
+def next_tier(folder: Folder) -> int | None:
+    """The design's lowest tier that hasn't been submitted, unless only tables have been."""
+    with folder.ledger.reading() as db:
+        design, started = facts.DESIGN.get(db), points.last_tier(db)
+    listed = range(1, len(folder.campaign.settings.design.tiers) + 1)
+    left = set(listed) - set(design.submitted if design else ())
+    return min(left, default=None) if design or not started else None
 
 
 def submit_tier(
@@ -49,7 +61,7 @@ def submit_tier(
         tier = min(set(range(1, len(submitted) + 2)) - submitted)
     if not 1 <= tier <= len(design.tiers):
         raise InputError(
-            f"The design has {len(design.tiers)} tiers and no tier {tier}; add its size to "
+            f"The design has no tier {tier}; add its size to "
             "design.tiers in campaign.toml, or submit a table with --points."
         )
     if holdout and tier in submitted:
@@ -132,8 +144,13 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
     points.add_points(db, new)
     folder.record_campaign(db, now)
     revived = tasks.revive(db, {ids[first[i]] for i in asked if first[i] < len(ids)}, now)
+    forbidden = sum(
+        any(s.job.forbids(each.values) for s in campaign.steps.values()) for each in new
+    )
     held_out = sum(each.role == Role.HOLDOUT for each in new)
-    return Submitted(len(new) - held_out, held_out, sum(first[i] != i for i in asked), revived)
+    return Submitted(
+        len(new) - held_out, held_out, sum(first[i] != i for i in asked), revived, forbidden
+    )
 
 
 def _first_alike(everything: Sequence[DesignPoint], space: ParameterSpace) -> list[int]:

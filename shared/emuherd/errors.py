@@ -45,6 +45,8 @@ def first_problem(error: ValidationError, *within: str) -> str:
     key = ".".join([*within, *(part for part in problem["loc"] if isinstance(part, str))])
     if problem["type"] == "missing":
         return f"'{key}' is missing; add it."
+    if problem["type"] == "too_short":
+        return f"'{key}' is empty; fill it in."
     if problem["type"] == "tuple_type":
         return f"'{key}' takes a list, in square brackets."
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")

@@ -123,7 +123,7 @@ class ParameterSpace(Record):
             if not math.isclose(point[name], value, rel_tol=_EDGE):
                 raise ParameterError(
                     f"{name} = {point[name]:.10g} differs from its fixed value {value:.10g}; "
-                    "leave it out."
+                    "give that, or none."
                 )
         # wa's limits depend on w0, so a bad w0 is named first.
         for name, each in self.varied.items():

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -38,6 +39,12 @@ class Message(Record):
     model_config = ConfigDict(extra="ignore")
 
 
+def _pair(given: Any) -> Any:
+    if not isinstance(given, list | tuple) or len(given) != 2:
+        raise ValueError("write two numbers, as [lowest, highest]")
+    return given
+
+
 def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] >= ends[1]:
         raise ValueError(f"the range {list(ends)} is reversed or empty; write [lowest, highest]")
@@ -45,7 +52,7 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 Number = Annotated[float, Field(strict=True)]
-Interval = Annotated[tuple[Number, Number], AfterValidator(_rising)]
+Interval = Annotated[tuple[Number, Number], BeforeValidator(_pair), AfterValidator(_rising)]
 #: Safe as a file name, an HDF5 name and a keyword argument.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
 

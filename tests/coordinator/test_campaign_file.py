@@ -42,6 +42,8 @@ def path(tmp_path):
         ("k = [0.001, 10.0]", "k = [0.001, 20.0]", "kmax"),
         ('needs = ["camb"]', 'needs = ["camb", "camb"]', "exactly one job"),
         ("z = [0.0, 2.02]", "z = [0.0, 20.0]", "fit ends at z = 5"),
+        ("[0.55, 0.85]", "[55, 85]", "forbids the whole box .h is H0 over 100"),
+        ("z = [0.0, 2.02]", "z = 0", r"jobs.camb.z.*\[lowest, highest\]"),
         ("rdrag = {", "r_drag = {", "did you mean 'rdrag'"),
         ('"As/1"', '"As/9"', "no baseline 'As/9'"),
         ("[design]", '[constraints]\nx = "w0 + wb < 0"\n[design]', "'wb', which is no parameter"),

@@ -1,4 +1,5 @@
 import csv
+import sys
 
 import numpy as np
 import pytest
@@ -70,3 +71,13 @@ def test_a_mistake_gets_one_line_and_no_output(programs, tmp_path, arguments, me
     (line,) = done.stderr.splitlines()
     assert message in line
     assert not done.stdout
+
+
+def test_an_interrupt_that_compiled_code_swallows_still_ends_the_command(programs):
+    script = """
+from emuherd.console import run_program
+class Swallower:
+    def __del__(self): raise KeyboardInterrupt
+run_program(lambda: (Swallower().__class__, print("went on")))
+"""
+    assert programs.run(sys.executable, "-c", script, fails=True).stdout == ""

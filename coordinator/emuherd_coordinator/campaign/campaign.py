@@ -7,9 +7,11 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from emuherd.baselines import make_baseline
+from emuherd.constraints import Constraint
 from emuherd.designs.cube import check_sizes
 from emuherd.errors import InputError, first_problem, suggest
 from emuherd.jobs.job import Job
@@ -173,7 +175,17 @@ def _space(settings: Settings, steps: Mapping[str, Step]) -> ParameterSpace:
         raise InputError(f"the job '{taken[name]}' needs {name}; add it under [parameters].")
     if not varied:
         raise InputError("no parameter varies; give at least one a range, [lowest, highest].")
-    return ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
+    space = ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
+    _check_physics(space, steps)
+    return space
+
+
+def _check_physics(space: ParameterSpace, steps: Mapping[str, Step]) -> None:
+    box = space.from_unit(np.random.default_rng(0).random((1000, len(space.varied))))
+    for label, text in (each for step in steps.values() for each in step.job.constraints.items()):
+        if not Constraint.parse(text).holds(box).any():
+            reason = label.replace("_", " ")
+            raise InputError(f"physics forbids the whole box ({reason}: {text}); check the ranges.")
 
 
 def _check_design(design: Design, space: ParameterSpace) -> None:
@@ -198,7 +210,7 @@ def _target(name: str, choice: ObservableChoice, steps: Mapping[str, Step]) -> T
     givers = [job for job in jobs if wanted in steps[job].job.outputs]
     if not givers:
         offered = [output for job in jobs for output in steps[job].job.outputs]
-        raise InputError(f"no job gives '{wanted}'; {suggest(wanted, offered)}")
+        raise InputError(f"no job gives '{wanted}'; add one, or else {suggest(wanted, offered)}")
     if len(givers) > 1:
         raise InputError(f"{' and '.join(givers)} both give '{wanted}'; choose one with 'job'.")
     output = steps[givers[0]].job.outputs[wanted]

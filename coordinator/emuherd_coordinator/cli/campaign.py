@@ -88,6 +88,8 @@ def run(
     finally:
         views.show_setbacks(campaign_status(folder, time.time()), say)
     views.show_training(folder, version)
+    if tier := submission.next_tier(folder):
+        say(f"For more accuracy, use 'emuherd submit {directory} --tier {tier}', and run again.")
 
 
 @app.command()

@@ -63,9 +63,9 @@ def predict(
     observable: str,
     values: Annotated[list[str] | None, typer.Argument(metavar="[name=value]...")] = None,
     points: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of points.")] = None,
-    z: Annotated[str | None, typer.Option(help="Redshifts, as 0,0.5,1.")] = None,
-    k: Annotated[str | None, typer.Option(help="Wavenumbers in 1/Mpc.")] = None,
-    mass: Annotated[str | None, typer.Option(help="Masses in solar masses.")] = None,
+    z: Annotated[list[str] | None, typer.Option(help="Redshifts, as 0,0.5,1.")] = None,
+    k: Annotated[list[str] | None, typer.Option(help="Wavenumbers in 1/Mpc.")] = None,
+    mass: Annotated[list[str] | None, typer.Option(help="Masses in solar masses.")] = None,
 ) -> None:
     """Print predictions and their one-sigma errors as CSV. An axis left out gives its grid."""
     predictor = emuherd.load(emulator)[observable]
@@ -76,7 +76,7 @@ def predict(
     else:
         rows = [Row(predictor.space.check(_pairs(values or [])), None, None)]
     given = {"k": k, "z": z, "mass": mass}
-    axes = {name: _numbers(name, text) for name, text in given.items() if text is not None}
+    axes = {name: _numbers(name, ",".join(texts)) for name, texts in given.items() if texts}
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
     say(f"Units, without h: {', '.join(labels)}.")
@@ -88,6 +88,8 @@ def _pairs(pairs: Sequence[str]) -> dict[str, float]:
     values = {}
     for pair in pairs:
         name, _, text = pair.partition("=")
+        if name in ("k", "z", "mass"):
+            raise InputError(f"{name} is an axis; give it as --{name} {text}.")
         if name in values:
             raise InputError(f"{name} is given twice; keep one.")
         try:

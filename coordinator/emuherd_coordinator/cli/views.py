@@ -97,7 +97,7 @@ def _show_figures(summary: TrainingSummary) -> None:
             "\nmax",
             "max at\nz = 0",
             "within\n2 std",
-            "leave-one-\nout rms",
+            "left out\nrms",
             "\nmax",
         ],
         rows,

@@ -56,7 +56,7 @@ def make_baseline(name: str, observable: Observable, parameters: Iterable[str]) 
     entry = _BASELINES[name]
     axes = tuple(axis.name for axis in observable.axes)
     if (axes, observable.positive) != (entry.axes, entry.positive):
-        raise InputError(f"The baseline '{name}' doesn't fit {observable.name}; use '{NONE}'.")
+        raise InputError(f"The baseline '{name}' doesn't fit {observable.name}; remove it.")
     if missing := sorted(set(PARAMETERS) - set(parameters)):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
     return entry.make(*(axis.values for axis in observable.axes))

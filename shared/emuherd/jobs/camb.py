@@ -35,6 +35,7 @@ class CambJob(JobKind):
         "neutrino_density": "omega_nu >= 0",
         "amplitude": "sigma8 > 0",
         "expansion": "h > 0",
+        "h_is_H0_over_100": "h < 5",
     }
 
     k: Interval = (0.001, 10.0)
@@ -46,7 +47,7 @@ class CambJob(JobKind):
     @model_validator(mode="after")
     def _within_reach(self) -> Self:
         if self.k[0] < LOWEST_K or self.k[1] > self.kmax or self.k[1] < 1.1 * self.k[0]:
-            raise ValueError(f"k must span at least 10%, from {LOWEST_K} up to kmax = {self.kmax}")
+            raise ValueError(f"k must lie from {LOWEST_K} to kmax = {self.kmax}, and span 10%")
         if self.z[0] < 0 or self.z[1] > _HIGHEST_Z or self.z[1] < self.z[0] + 0.1:
             raise ValueError(f"z must span at least 0.1, from 0 up to {_HIGHEST_Z}")
         return self

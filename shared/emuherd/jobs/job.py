@@ -1,7 +1,7 @@
 """A job: a kind with its settings and the jobs that feed it. It fixes what a result means."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated
 
 from pydantic import Field, JsonValue
@@ -10,6 +10,8 @@ from emuherd.constraints import Constraint
 from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind, Output, find_kind
 from emuherd.schema import Name, Record
+
+_parse = cache(Constraint.parse)
 
 
 class Job(Record):
@@ -54,6 +56,6 @@ class Job(Record):
     def forbids(self, point: Mapping[str, float]) -> str | None:
         """Why physics forbids the point, if it does."""
         for label, text in self.constraints.items():
-            if not Constraint.parse(text).holds(point):
+            if not _parse(text).holds(point):
                 return f"physics forbids it ({label.replace('_', ' ')}: {text})"
         return None

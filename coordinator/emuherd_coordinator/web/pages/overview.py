@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from flask import Blueprint, render_template, url_for
 
+from emuherd_coordinator import submission
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.status import Status
-from emuherd_coordinator.ledger import facts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.training.watch import TrainingState, training_state
 from emuherd_coordinator.web.charts import Chart, Scale
@@ -34,18 +34,15 @@ def page() -> str:
     folder, status, now = site().folder, site().status(), time.time()
     training = training_state(folder)
     with folder.ledger.reading() as db:
-        design = facts.DESIGN.get(db)
         concerns = list(_concerns(db, status, training))
         throughput = _throughput(db, now)
-    sizes = folder.campaign.settings.design.tiers
-    unsubmitted = set(range(1, len(sizes) + 1)) - set(design.submitted if design else ())
     return render_template(
         "overview.html",
         status=status,
         training=training,
         concerns=concerns,
         throughput=throughput,
-        next_tier=min(unsubmitted, default=None),
+        next_tier=submission.next_tier(folder),
         now=now,
     )
 
