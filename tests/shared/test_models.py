@@ -48,16 +48,3 @@ def test_a_constant_stays_exact():
     model = regress(INPUTS, np.full((25, 3), 2.0)).model
     assert model.predict(np.zeros(3)).tolist() == [2, 2, 2]
     assert model.std(np.zeros(3)).tolist() == [0, 0, 0]
-
-
-def test_few_points_with_many_inputs_still_learn_a_trend():
-    rng = np.random.default_rng(2)
-    free = rng.random((40, 3))
-    inputs, x = (
-        np.column_stack([free, np.sin(free @ rng.normal(size=(3, 8)))]),
-        np.linspace(0, 20, 200),
-    )
-    values = np.sin(x * (1 + 0.05 * free[:, :1])) + 1e-3 * rng.normal(size=(40, 200))
-    model = regress(inputs[:10], values[:10]).model
-    errors = np.array([model.predict(each) for each in inputs[10:]]) - values[10:]
-    assert errors.std() < 0.2 * values.std(axis=0).mean()

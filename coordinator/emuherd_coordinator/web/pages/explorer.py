@@ -11,8 +11,10 @@ from flask import Blueprint, abort, render_template, request
 
 import emuherd
 from emuherd.arrays import Array, Values
+from emuherd.observables import Observable
 from emuherd.parameters import Point
 from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.web.charts import Chart
 from emuherd_coordinator.web.pages.emulators import all_versions, find_version
 from emuherd_coordinator.web.site import site
 from emuherd_coordinator.web.spectra import frame
@@ -86,26 +88,37 @@ def _prediction(
         references = [predictor(centre, **axes)]
     except emuherd.ParameterError:
         references = []
-    x, percent = observable.axes[0].values, _percent(band, values)
+    x = observable.axes[0].values
     chart = frame(observable, np.array([values, values + band, *references]))
     for reference in references:
         chart.line(x, reference, "muted dashed", "centre of the box")
     chart.band(x, values - band, values + band, "c0", "2 std")
     chart.line(x, values, "c0", "prediction")
-    charts = [chart]
-    for reference in references:
-        change = _percent(np.array([values - band, values, values + band]) - reference, reference)
-        charts.append(frame(observable, change, "vs. centre [%]"))
-        charts[-1].band(x, change[0], change[2], "c0")
-        charts[-1].line(x, change[1], "c0")
-    errors = frame(observable, np.array([-percent, percent]), "2 std [%]")
-    errors.band(x, -percent, percent, "c0")
-    return {"refusal": None, "scalar": None, "charts": [*charts, errors]}
+    charts = [
+        chart,
+        *(_relative(observable, values, band, each, "vs. centre [%]") for each in references),
+    ]
+    charts.append(_relative(observable, values, band, values, "2 std [%]"))
+    return {"refusal": None, "scalar": None, "charts": [each for each in charts if each]}
 
 
-def _percent(part: Array, whole: Array) -> Array:
+def _relative(
+    observable: Observable, values: Array, band: Array, whole: Array, label: str
+) -> Chart | None:
     """Of nothing, such as a distance at z = 0, no percentage is drawn."""
-    return 100 * part / np.where(whole == 0, np.inf, np.abs(whole))
+    drawn = whole != 0
+    if not drawn.any():
+        return None
+    x = observable.axes[0].values[drawn]
+    percent = (
+        100
+        * (np.array([values - band, values, values + band]) - whole)[:, drawn]
+        / np.abs(whole[drawn])
+    )
+    chart = frame(observable, percent, label)
+    chart.band(x, percent[0], percent[2], "c0")
+    chart.line(x, percent[1], "c0")
+    return chart
 
 
 def _position(key: str, default: float) -> float:
