@@ -25,7 +25,8 @@ INSERT INTO volunteers (id, name, team) SELECT i, 'Name ' || i, 'Team ' || (i % 
 INSERT INTO hosts (id, volunteer_id, name, abilities, seen_at, credit, strikes)
     SELECT id, id, 'host-' || id, json_set(:abilities, '$.megabytes', 4000 + id), :now + 3600,
         id * 7 % 997, id % 100 = 0 FROM volunteers WHERE id > 1;
-INSERT INTO records SELECT hosts.id, jobs.name, 80, 80, 40 FROM hosts, jobs WHERE hosts.id > 1;
+INSERT INTO records (host_id, job, delivered, streak)
+    SELECT hosts.id, jobs.name, 80, 40 FROM hosts, jobs WHERE hosts.id > 1;
 CREATE TEMP TABLE past AS
     SELECT 1000 + 2 * id + replica AS id, id AS task, job, 2 + (id + 500 * replica) % 1000 AS host,
         :now - 10 * (90000 - id) AS at
