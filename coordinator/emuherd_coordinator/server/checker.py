@@ -8,6 +8,9 @@ from contextlib import contextmanager
 
 from emuherd.errors import EmuherdError
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.ledger import tasks
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.local import LocalHost
 
 _log = logging.getLogger(__name__)
@@ -36,7 +39,8 @@ def checking(folder: Folder, cores: int) -> Iterator[None]:
                 if time.monotonic() - announced > _SECONDS_BETWEEN_ANNOUNCEMENTS:
                     announced = time.monotonic()
                     host.announce()  # A job may have been added.
-                host.work(stop_if_ended)
+                if _checks_wait(folder):
+                    host.work(stop_if_ended)
             except InterruptedError:
                 return
             except Exception as error:  # Without this thread, the campaign would stall.
@@ -50,3 +54,9 @@ def checking(folder: Folder, cores: int) -> Iterator[None]:
     finally:
         ended.set()
         thread.join(5)
+
+
+def _checks_wait(folder: Folder) -> bool:
+    """A read, so that an idle server starts no threads and takes no write lock to find out."""
+    with folder.ledger.reading() as db:
+        return any(tasks.count_wanting(db, job, Wants.TRUSTED, 1) for job in pinned_jobs(db))
