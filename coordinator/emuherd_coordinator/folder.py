@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.errors import EmuherdError, InputError, suggest
 from emuherd.files import remove_unfinished, write_whole
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign
@@ -44,7 +45,7 @@ class Folder:
             )
         self.path = path
         self.results_table = path / "results.h5"
-        self.emulator = path / "emulator.h5"
+        self.emulator = path / EMULATOR_FILE
         self.store = Store(path / "results")
         self._file_changed_at = (path / CAMPAIGN_FILE).stat().st_mtime_ns
         self.campaign = read_campaign(path / CAMPAIGN_FILE)

@@ -21,6 +21,8 @@ from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
 FORMAT_VERSION = 1
+#: Its name in a campaign's folder, and in each version's.
+EMULATOR_FILE = "emulator.h5"
 READY_MADE = Path(__file__).parent / "pretrained"
 
 #: A campaign puts a file with this suffix beside an emulator that rests on withdrawn results.
@@ -71,7 +73,7 @@ def load(source: str | PathLike[str]) -> Emulator:
                 "yours, or rename it."
             )
         path = ready[source]
-    path = path / "emulator.h5" if path.is_dir() else path
+    path = path / EMULATOR_FILE if path.is_dir() else path
     if not path.is_file():
         raise EmulatorFileError(
             f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "

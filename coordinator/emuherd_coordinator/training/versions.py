@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from emuherd import Emulator, emulator_file
+from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.files import write_whole
 from emuherd.fitting import Fit
 from emuherd_coordinator.folder import Folder
@@ -19,7 +20,6 @@ from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training.comparison import why_worse
 
-EMULATOR_FILE = "emulator.h5"
 REPORT_FILE = "report.html"
 
 

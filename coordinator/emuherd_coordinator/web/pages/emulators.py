@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from flask import Blueprint, Response, abort, render_template, request, send_from_directory
 
+from emuherd.emulator_file import EMULATOR_FILE
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
-from emuherd_coordinator.training.versions import EMULATOR_FILE
 from emuherd_coordinator.training.watch import training_state
 from emuherd_coordinator.web.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
