@@ -12,7 +12,7 @@ from emuherd.errors import EmuherdError
 from emuherd.parameters import Point
 from emuherd.protocol import Abilities, Assignment, Lease
 from emuherd_coordinator import matching
-from emuherd_coordinator.campaign.campaign import Step
+from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger import facts, hosts

@@ -8,13 +8,10 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.files import replacing
-from emuherd.fitting import Samples
 from emuherd.jobs.results import decode
-from emuherd.models.regression import MOST_TRAINING_POINTS
-from emuherd_coordinator.campaign.campaign import Campaign, Target
+from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.jobs import PinnedJob
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.store import DamagedResultError
@@ -38,27 +35,6 @@ def write_table(folder: Folder, progress: Progress) -> Snapshot:
             return snapshot
 
 
-def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
-    """Past what a fit can use, only the lowest tiers are read: they fill the box evenly."""
-    rows = sorted(snapshot.accepted.get(target.job, ()), key=lambda r: (snapshot.points[r].tier, r))
-    held_out = [row for row in rows if snapshot.points[row].tier == HOLDOUT_TIER]
-    rows = sorted(held_out[:MOST_TRAINING_POINTS] + rows[len(held_out) :][:MOST_TRAINING_POINTS])
-    points = [snapshot.points[row] for row in rows]
-    values = np.empty((len(rows), *target.observable.shape))
-    if rows:
-        with h5py.File(folder.results_table, "r", locking=False) as file:
-            values = file[f"jobs/{target.job}/{target.output}"][rows]
-    tiers = np.array([point.tier for point in points], dtype=int)
-    return Samples(
-        target.observable,
-        [point.name for point in points],
-        [point.values for point in points],
-        values,
-        tiers,
-        holdout=tiers == HOLDOUT_TIER,
-    )
-
-
 def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> None:
     file.attrs.update(
         format=FORMAT,
@@ -74,6 +50,7 @@ def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> No
     file["points/name"] = _text([each.name for each in points])
     file["points/name"].make_scale("point")
     file["points/role"] = _text([str(each.role) for each in points])
+    file["points/origin"] = _text([each.origin for each in points])
     file["points/tier"] = np.array([each.tier for each in points], dtype=int)
     for name in campaign.space.names:
         file[f"parameters/{name}"] = np.array([each.values[name] for each in points])

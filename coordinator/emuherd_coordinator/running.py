@@ -1,13 +1,13 @@
-"""`emuherd run`: compute what is queued on this machine, and train on it."""
+"""Compute what is queued on this machine: all of it for `emuherd run`, or just some tasks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from emuherd.errors import EmuherdError
 from emuherd_coordinator import submission
-from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.folder import Folder, FolderBusyError
 from emuherd_coordinator.insight.status import cost_left, tier_progress, total_counts
-from emuherd_coordinator.ledger import facts, points
+from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost
@@ -20,8 +20,7 @@ from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
     """Needs the scheduler's lock. Queues tier 1 if no training point ever was."""
-    if _is_paused(folder):
-        raise EmuherdError(f"The campaign is paused; 'emuherd resume {folder.path}' ends that.")
+    _refuse_paused(folder)
     now = time.time()
     with folder.ledger.reading() as db:
         untrained = not points.last_tier(db)
@@ -41,6 +40,34 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
         # Training may have caught a forger, or more may have been submitted meanwhile.
         if not _compute(folder, cores, progress, tell):
             return version
+
+
+def see_through(
+    folder: Folder,
+    task_ids: Sequence[int],
+    cores: int,
+    progress: Progress,
+    tell: Callable[[object], None],
+) -> None:
+    """Wait for these tasks while the folder has a scheduler, and else compute them here."""
+
+    def report() -> int:
+        with folder.ledger.reading() as db:
+            done = len(task_ids) - tasks.count_unfinished(db, task_ids)
+        progress("Computing", done, len(task_ids), f"{done}/{len(task_ids)} tasks")
+        return len(task_ids) - done
+
+    told = False
+    while task_ids and report():
+        _refuse_paused(folder)
+        try:
+            with folder.scheduling():
+                Scheduler(folder.ledger).take_back()
+                _work(LocalHost(folder, cores, only=task_ids), report)
+        except FolderBusyError:
+            if not told:
+                tell(f"Waiting for the hosts; 'emuherd status {folder.path}' follows them.")
+            told = True
 
 
 def _compute(
@@ -64,16 +91,24 @@ def _compute(
         )
         progress("Computing", most - left, most, detail)
 
-    host = LocalHost(folder, cores)
-    host.check_able()
-    host.announce()
-    host.work(report)
+    _work(LocalHost(folder, cores), report)
     if _is_paused(folder):
         tell(f"Paused, until 'emuherd resume {folder.path}'.")
         while _is_paused(folder):
             time.sleep(0.5)
         _compute(folder, cores, progress, tell)
     return True
+
+
+def _work(host: LocalHost, report: Callable[[], object]) -> None:
+    host.check_able()
+    host.announce()
+    host.work(report)
+
+
+def _refuse_paused(folder: Folder) -> None:
+    if _is_paused(folder):
+        raise EmuherdError(f"The campaign is paused; 'emuherd resume {folder.path}' ends that.")
 
 
 def _is_paused(folder: Folder) -> bool:

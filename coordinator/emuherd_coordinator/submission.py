@@ -9,12 +9,17 @@ import numpy as np
 import scipy
 
 from emuherd.errors import InputError
-from emuherd.parameters import ParameterSpace
+from emuherd.parameters import ParameterSpace, Point
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
+from emuherd_coordinator.ledger.points import (
+    HOLDOUT_TIER,
+    NEAR_PEAK,
+    VERIFICATION_TIER,
+    DesignPoint,
+)
 from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.tables import read_points
 
@@ -87,15 +92,13 @@ def submit_tier(
 
 
 def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
-    """Rows without a tier make a new one, after the last and those of a design that is in use."""
+    """Rows without a tier make a new one."""
     rows = read_points(path, folder.campaign.space)
     with folder.ledger.writing() as db:
-        reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
-        new_tier = max(points.last_tier(db) or 0, reserved, *(row.tier or 0 for row in rows)) + 1
+        new_tier = max(_free_tier(folder, db), *(1 + (row.tier or 0) for row in rows))
         wanted = [
             DesignPoint(
-                row.name
-                or "P-" + hashlib.sha256(repr(sorted(row.point.items())).encode()).hexdigest()[:12],
+                row.name or f"P-{_digest(row.point)}",
                 HOLDOUT_TIER if holdout else row.tier or new_tier,
                 "table",
                 row.point,
@@ -103,6 +106,37 @@ def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = Fals
             for row in rows
         ]
         return _queue(folder, db, wanted, now)
+
+
+def submit_near_peak(
+    folder: Folder, training: Sequence[Point], holdout: Sequence[Point], now: float
+) -> Submitted:
+    with folder.ledger.writing() as db:
+        tier = _free_tier(folder, db)
+        wanted = [
+            DesignPoint(f"R-{_digest(values)}", own_tier, NEAR_PEAK, values)
+            for own_tier, drawn in ((tier, training), (HOLDOUT_TIER, holdout))
+            for values in drawn
+        ]
+        return _queue(folder, db, wanted, now)
+
+
+def submit_verification(folder: Folder, drawn: Sequence[Point], now: float) -> list[int]:
+    """Nothing else is queued with them, not even the hold-out. Returns the points' ids."""
+    wanted = {verification_name(values): values for values in drawn}
+    with folder.ledger.writing() as db:
+        new = wanted.keys() - {each.name for each in points.all_points(db).values()}
+        points.add_points(
+            db, (DesignPoint(n, VERIFICATION_TIER, "verify", wanted[n]) for n in wanted if n in new)
+        )
+        folder.record_campaign(db, now)
+        numbers = [number for number, each in points.all_points(db).items() if each.name in wanted]
+        tasks.revive(db, numbers, now)
+        return numbers
+
+
+def verification_name(values: Point) -> str:
+    return f"V-{_digest(values)}"
 
 
 def submit_holdout(folder: Folder, now: float) -> Submitted:
@@ -115,6 +149,16 @@ def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
     """Take in what was added to the file since the last submission, if there has been one."""
     with folder.ledger.writing() as db:
         return None if points.last_tier(db) is None else _queue(folder, db, [], now)
+
+
+def _free_tier(folder: Folder, db: Db) -> int:
+    """After the last, and after all those of a design that is in use."""
+    reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
+    return max(points.last_tier(db) or 0, reserved) + 1
+
+
+def _digest(values: Point) -> str:
+    return hashlib.sha256(repr(sorted(values.items())).encode()).hexdigest()[:12]
 
 
 def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:

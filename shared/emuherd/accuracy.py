@@ -2,18 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.observables import Observable
+from emuherd.observables import Measure, Observable
 from emuherd.schema import Record
+
+#: Below it, a CMB spectrum's errors are reported apart.
+LOW_ELL = 30
+
+
+class LowEllFigures(Record):
+    mean: float
+    p99: float
+    max: float
 
 
 class Figures(Record):
-    """Relative errors in percent, over every value of the stored grid."""
+    """Errors in percent of the observable's measure, over every value of the stored grid."""
 
     models: int
+    mean: float | None = None
     rms: float
     p99: float
     max: float
@@ -21,6 +32,8 @@ class Figures(Record):
     #: The largest at z = 0, for an observable whose grid holds it.
     max_today: float | None
     within_2_std: float
+    #: For a CMB spectrum. The figures above leave these multipoles out.
+    low_ell: LowEllFigures | None = None
 
 
 class TierFigures(Record):
@@ -33,14 +46,20 @@ class TierFigures(Record):
 
 
 class Summary(Record):
+    measure: Measure = "relative"
     holdout: Figures | None
     leave_one_out: Figures
     by_tier: tuple[TierFigures, ...]
+    #: At hold-out points within 25 of the likelihood's peak.
+    near_peak: Figures | None = None
+    #: Against a correcting job's own hold-out runs: the emulator, and the cheaper job itself.
+    corrected: Figures | None = None
+    uncorrected: Figures | None = None
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Relative errors, and the error bars claimed for them, one row a point."""
+    """Errors in yardsticks, and the error bars claimed for them, one row a point."""
 
     names: Sequence[str]
     errors: Array
@@ -50,7 +69,10 @@ class Errors:
         return len(self.names)
 
     def figures(self, observable: Observable) -> Figures:
-        sizes = 100 * np.abs(self.errors)
+        sizes, low_ell = 100 * np.abs(self.errors), None
+        if observable.measure == "cosmic":
+            low, sizes = np.split(sizes, [observable.axes[0].values.searchsorted(LOW_ELL)], axis=1)
+            low_ell = LowEllFigures(mean=low.mean(), p99=np.quantile(low, 0.99), max=low.max())
         claimed = self.errors != 0  # An exact value, as a distance at z = 0, tests no error bar.
         covered = np.abs(self.errors[claimed]) <= 2 * self.stds[claimed]
         today = [
@@ -60,12 +82,14 @@ class Errors:
         ]
         return Figures(
             models=len(self),
+            mean=float(sizes.mean()),
             rms=float(np.sqrt((sizes**2).mean())),
             p99=float(np.quantile(sizes, 0.99)),
             max=float(sizes.max()),
             worst_model=self.names[sizes.reshape(len(self), -1).max(axis=1).argmax()],
             max_today=today[0] if today else None,
             within_2_std=100 * float(covered.mean()) if covered.size else 100.0,
+            low_ell=low_ell,
         )
 
 
@@ -76,14 +100,26 @@ class Validation:
     holdout: Errors
     #: For each tier, the number of training points so far and the hold-out errors from those.
     by_tier: Mapping[int, tuple[int, Errors]]
+    near_peak: Errors
+    #: The emulator's errors against a correcting job's own hold-out runs, and the cheaper job's.
+    corrected: tuple[Errors, Errors] | None = None
 
+    @cached_property
     def summary(self) -> Summary:
         tiers = []
         for tier, (models, errors) in self.by_tier.items():
             figures = errors.figures(self.observable)
             tiers.append(TierFigures(tier=tier, models=models, rms=figures.rms, max=figures.max))
+        others = (self.holdout, self.near_peak, *(self.corrected or (None, None)))
+        holdout, near_peak, corrected, uncorrected = (
+            each.figures(self.observable) if each else None for each in others
+        )
         return Summary(
-            holdout=self.holdout.figures(self.observable) if self.holdout else None,
+            measure=self.observable.measure,
+            holdout=holdout,
             leave_one_out=self.leave_one_out.figures(self.observable),
             by_tier=tuple(tiers),
+            near_peak=near_peak,
+            corrected=corrected,
+            uncorrected=uncorrected,
         )

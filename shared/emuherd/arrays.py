@@ -1,4 +1,4 @@
-"""Type names for NumPy arrays."""
+"""Type names for NumPy arrays, and groups of named ones."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,3 +12,8 @@ Mask = NDArray[np.bool_]
 Arrays = Mapping[str, Array]
 #: Parameter values by name: numbers for one point, or arrays of one length for many.
 Values = Mapping[str, Any]
+
+
+def within(arrays: Arrays, prefix: str) -> dict[str, Array]:
+    """The arrays of one group, under their names in it."""
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

@@ -1,9 +1,12 @@
-"""Linear inequalities between parameters, such as `w0 + wa < 0`. Parsed, never evaluated."""
+"""Linear inequalities, such as `w0 + wa < 0` or `H0 > 50`. Parsed, never evaluated."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from emuherd import acoustic
 from emuherd.arrays import Values
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -43,9 +46,23 @@ class Constraint:
             raise unreadable
         return cls(text, weights, constant, strict="=" not in relation)
 
+    @property
+    def parameters(self) -> set[str]:
+        """Those that it names, and those behind the derived quantities that it names."""
+        derived = self.weights.keys() & acoustic.DERIVED.keys()
+        return self.weights.keys() - derived | set(acoustic.PARAMETERS if derived else ())
+
     def holds(self, values: Values) -> Any:
         """True or false for one point; a mask for arrays of them."""
         total = self.constant
         for name, weight in self.weights.items():
-            total = total + weight * values[name]
+            total = total + weight * quantity(name, values)
         return total < 0 if self.strict else total <= _ROUNDING
+
+
+def quantity(name: str, values: Values) -> Any:
+    """A parameter or derived quantity. One with no value is NaN, which breaks any constraint."""
+    if name in values:
+        return values[name]
+    with np.errstate(all="ignore"):
+        return acoustic.DERIVED[name](acoustic.expansion(values))

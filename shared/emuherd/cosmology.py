@@ -18,7 +18,7 @@ PHOTONS = 2.4728e-5  # Omega h^2 at T = 2.7255 K.
 MASSLESS_NEUTRINOS = PHOTONS * 3.044 * 7 / 8 * (4 / 11) ** (4 / 3)
 
 #: Joins the relativistic and cold limits of the neutrinos' density (Komatsu et al. 2011, eq. 26).
-_JOIN = 1.83
+NEUTRINO_JOIN = 1.83
 
 
 class Epochs:
@@ -28,7 +28,7 @@ class Epochs:
         self.a = a
         self.photons = PHOTONS / a
         self.massless = MASSLESS_NEUTRINOS / a
-        self.massless_joined = self.massless**_JOIN
+        self.massless_joined = self.massless**NEUTRINO_JOIN
         #: Times (w0, wa), the logarithm of dark energy's density over today's.
         self.exponents = np.stack([-3 * np.log(a), 3 * (a - 1 - np.log(a))], axis=-1)
 
@@ -38,12 +38,12 @@ class Densities:
 
     def __init__(self, point: Values, epochs: Epochs) -> None:
         self.cold = point["omega_m"] - point["omega_nu"]
-        mass_joined = point["omega_nu"] ** _JOIN
+        mass_joined = point["omega_nu"] ** NEUTRINO_JOIN
         joined = epochs.massless_joined + mass_joined
-        self.neutrinos: Array = joined ** (1 / _JOIN)
+        self.neutrinos: Array = joined ** (1 / NEUTRINO_JOIN)
         #: 3 p / rho of the neutrinos: 1 while relativistic, 0 once cold.
         self.relativistic: Array = epochs.massless_joined / joined
-        neutrinos_today = (MASSLESS_NEUTRINOS**_JOIN + mass_joined) ** (1 / _JOIN)
+        neutrinos_today = (MASSLESS_NEUTRINOS**NEUTRINO_JOIN + mass_joined) ** (1 / NEUTRINO_JOIN)
         today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
         self.dark_energy: Array = today * np.exp(epochs.exponents @ (point["w0"], point["wa"]))
         self.clustering: Array = self.neutrinos + epochs.photons + self.cold

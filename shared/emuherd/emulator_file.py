@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections import defaultdict
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -10,17 +11,20 @@ import h5py
 import numpy as np
 from pydantic import JsonValue
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, within
 from emuherd.emulator import Emulator
 from emuherd.errors import EmulatorFileError, InputError
 from emuherd.models.components import ComponentModel
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.polynomial import PolynomialModel
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
+from emuherd.parts import Form, Part
 from emuherd.predictor import Predictor
 from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: Its name in a campaign's folder, and in each version's.
 EMULATOR_FILE = "emulator.h5"
 READY_MADE = Path(__file__).parent / "pretrained"
@@ -29,12 +33,23 @@ READY_MADE = Path(__file__).parent / "pretrained"
 MARK = ".withdrawn"
 
 _MOST_BYTES = 2**30
+_PACKED = {"compression": "gzip", "shuffle": True}
+_TYPES = (np.float64, np.float32, np.uint8)
+_MODELS = {each.kind: each for each in (ComponentModel, PolynomialModel)}
 
 
 class _Entry(Record):
     observable: Observable
     baseline: str
-    model: Literal["gaussian_process"] = "gaussian_process"
+    model: Literal["gaussian_process", "polynomial"] = "gaussian_process"
+    #: For a part of a sum: the observable that it adds to, and the parameter that it is times.
+    part_of: Observable | None = None
+    weight: str | None = None
+
+    @property
+    def prefix(self) -> str:
+        whole = f"{self.part_of.name}/" if self.part_of else ""
+        return f"models/{whole}{self.observable.name}/"
 
 
 class _Description(Record):
@@ -44,23 +59,32 @@ class _Description(Record):
 
 
 def save(emulator: Emulator, target: Path | BinaryIO) -> None:
+    parts = [(each.observable, part) for each in emulator.values() for part in each.parts]
     description = _Description(
         space=emulator.space,
         observables=tuple(
-            _Entry(observable=each.observable, baseline=each.baseline) for each in emulator.values()
+            _Entry(
+                observable=part.form.observable,
+                baseline=part.form.baseline,
+                model=part.model.kind,
+                part_of=None if part.form.observable == whole else whole,
+                weight=part.form.weight,
+            )
+            for whole, part in parts
         ),
         provenance=dict(emulator.provenance),
     )
     arrays = {"description": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
-    for name, predictor in emulator.items():
-        arrays |= {f"models/{name}/{key}": each for key, each in predictor.model.arrays().items()}
+    for entry, (_, part) in zip(description.observables, parts, strict=True):
+        own = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
+        arrays |= {entry.prefix + key: each for key, each in own.items()}
     with h5py.File(target, "w") as file:
         # Fixed-length text stays out of HDF5's heap, where damage can hang the library.
         file.attrs["format"] = np.bytes_(FORMAT)
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["sha256"] = np.bytes_(_checksum(arrays))
         for name, array in arrays.items():
-            file[name] = array
+            file.create_dataset(name, data=array, **(_PACKED if array.size > 256 else {}))
 
 
 def load(source: str | PathLike[str]) -> Emulator:
@@ -102,9 +126,9 @@ def _read(path: Path) -> dict[str, Array]:
             raise EmulatorFileError(
                 f"'{path}' is HDF5 but not an emuherd emulator; a campaign's is its emulator.h5."
             )
-        if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
+        if not 1 <= (version := int(file.attrs["format_version"])) <= FORMAT_VERSION:
             raise EmulatorFileError(
-                f"'{path}' has format version {version}, and this emuherd reads version "
+                f"'{path}' has format version {version}, and this emuherd reads up to "
                 f"{FORMAT_VERSION}; upgrade emuherd."
             )
         # Visiting follows no link into another file.
@@ -112,7 +136,7 @@ def _read(path: Path) -> dict[str, Array]:
         file.visititems(found.__setitem__)
         datasets = {name: each for name, each in found.items() if isinstance(each, h5py.Dataset)}
         for each in datasets.values():
-            if each.external or each.is_virtual or each.dtype not in (np.float64, np.uint8):
+            if each.external or each.is_virtual or each.dtype not in _TYPES:
                 raise ValueError("a dataset is not plain numbers")
         if sum(each.nbytes for each in datasets.values()) > _MOST_BYTES:
             raise EmulatorFileError(f"'{path}' holds over 1 GiB, more than any emulator.")
@@ -126,15 +150,19 @@ def _build(arrays: dict[str, Array]) -> Emulator:
     description = _Description.model_validate_json(arrays["description"].tobytes())
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a value is not finite")
-    predictors = []
+    space, sums = description.space, defaultdict(list)
     for entry in description.observables:
-        prefix = f"models/{entry.observable.name}/"
-        model = ComponentModel.from_arrays(
-            {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
-        )
+        own = {
+            name: each.astype(float) if each.dtype == np.float32 else each
+            for name, each in within(arrays, entry.prefix).items()
+        }
+        model = _MODELS[entry.model].from_arrays(own)
         if model.mean.size != np.prod(entry.observable.shape):
             raise ValueError("a model doesn't fit its observable's axes")
-        predictors.append(Predictor(entry.observable, description.space, entry.baseline, model))
+        whole = entry.part_of or entry.observable
+        form = Form(whole, space, entry.observable, entry.baseline, entry.weight)
+        sums[whole].append(Part(form, model, Ellipsoid(own["domain"]) if "domain" in own else None))
+    predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
     return Emulator(description.space, predictors, description.provenance)
 
 

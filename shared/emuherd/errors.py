@@ -18,6 +18,14 @@ class ParameterError(InputError):
     """A parameter that is unknown, missing, not finite or outside the trained region."""
 
 
+class OutsideError(ParameterError):
+    """A point beyond one edge of the trained region, which `edge` names."""
+
+    def __init__(self, message: str, edge: str = "") -> None:
+        super().__init__(message)
+        self.edge = edge
+
+
 class AxisError(InputError):
     """An axis that is unknown, or a value outside its range."""
 

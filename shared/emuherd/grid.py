@@ -1,7 +1,7 @@
 """Read an observable's stored grid at the axis values that a user asks for."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,10 @@ class Grid:
             if requested.get(name) is None:
                 behind += 1
                 continue
+            if run := reader.run(requested[name]):
+                values = values.swapaxes(-1, -1 - behind)[..., run].swapaxes(-1, -1 - behind)
+                behind += 1
+                continue
             stencils, weights = reader.weights(requested[name])
             if behind:
                 place = values.ndim - 1 - behind
@@ -49,7 +53,22 @@ class Grid:
 class _AxisReader:
     def __init__(self, axis: Axis) -> None:
         self._axis = axis
-        self._interpolator = Interpolator(axis.position(axis.values))
+        self._places = {node: place for place, node in enumerate(axis.nodes)}
+        self._nodes = axis.values
+
+    @cached_property
+    def _interpolator(self) -> Interpolator:
+        return Interpolator(self._axis.position(self._nodes))
+
+    def run(self, requested: Any) -> slice | None:
+        """Where the request is a run of nodes, as multipoles mostly are."""
+        if not isinstance(requested, np.ndarray) or requested.ndim != 1 or not len(requested):
+            return None
+        if (start := self._places.get(requested.item(0))) is None:
+            return None
+        run = slice(start, start + len(requested))
+        nodes = self._nodes[run]
+        return run if len(nodes) == len(requested) and not (nodes != requested).any() else None
 
     def weights(self, requested: Any) -> tuple[Array, Array]:
         if (

@@ -41,8 +41,18 @@ class Interpolator:
         local = (position - self._node_list[interval]) / self._steps[interval]
         return self._stencils[interval], local**self._powers @ self._coefficients[interval]
 
+    def evaluate(self, values: Array, positions: Array) -> Array:
+        """One row of values at many positions, which may be complex, that won't be asked again."""
+        interval = self._nodes[1:].searchsorted(positions.real, side="right")
+        local = (positions - self._nodes.take(interval)) / self._steps.take(interval)
+        polynomials = np.einsum("ipn,in->pi", self._coefficients, values.take(self._stencils))
+        *lower, total = polynomials.take(interval, axis=1)
+        for coefficient in lower[::-1]:
+            total = total * local + coefficient
+        return total
+
     def matrix(self, positions: Array) -> Array:
-        """The same as a dense matrix. Beyond the nodes, the end values go on."""
+        """The weights as a dense matrix. Beyond the nodes, the end values go on."""
         stencils, weights = self.weights(np.clip(positions, self._nodes[0], self._nodes[-1]))
         matrix = np.zeros((len(positions), len(self._nodes)))
         np.put_along_axis(matrix, stencils, weights, axis=1)

@@ -1,5 +1,6 @@
 """What is emulated: a quantity's name, unit and axes, and how its errors are measured."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -9,6 +10,10 @@ from pydantic import Field, model_validator
 
 from emuherd.arrays import Array
 from emuherd.schema import Name, Record
+
+Measure = Literal["relative", "cosmic", "absolute"]
+#: How a percentage of each is put into words.
+MEASURES = {"relative": "%", "cosmic": "% of cosmic std", "absolute": "% of 1"}
 
 
 class Axis(Record):
@@ -46,6 +51,8 @@ class Observable(Record):
     axes: tuple[Axis, ...] = ()
     #: A positive quantity is emulated and interpolated as its logarithm.
     positive: bool = True
+    #: What its errors are measured against: itself, the cosmic standard deviation, or 1.
+    measure: Measure = "relative"
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -60,7 +67,14 @@ def _labelled(name: str, unit: str) -> str:
     return f"{name} [{unit}]" if unit else name
 
 
-def relative_error(estimate: Array, truth: Array) -> Array:
-    """Where the truth is zero, as a distance at z = 0, the error is relative to the estimate."""
-    size = np.where(truth == 0, np.abs(estimate), np.abs(truth))
-    return (estimate - truth) / np.where(size == 0, 1, size)
+def yardsticks(observable: Observable, values: Array, autos: Sequence[Array] = ()) -> Array:
+    """What errors in these values are measured against. TE needs its `autos`, TT and EE."""
+    if observable.measure != "cosmic":
+        return np.abs(values) if observable.measure == "relative" else np.ones_like(values)
+    first, second = autos or (values, values)
+    return np.sqrt((first * second + values**2) / (2 * observable.axes[0].values + 1))
+
+
+def in_yardsticks(errors: Array, sizes: Array) -> Array:
+    """Against a zero, as a distance at z = 0, any error is a whole one."""
+    return errors / np.where(sizes == 0, np.where(errors == 0, 1, np.abs(errors)), sizes)

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Mask, Values
-from emuherd.constraints import Constraint
-from emuherd.errors import ParameterError, suggest
+from emuherd.constraints import Constraint, quantity
+from emuherd.errors import OutsideError, ParameterError, suggest
 from emuherd.schema import Interval, Name, Number, Record
 
 Point = dict[str, float]
@@ -25,6 +25,9 @@ _LOOKALIKES = {
         for name in (ours.capitalize(), ours.title(), ours.replace("_", ""), f"Omega{ours[6:]}")
     },
     "H0": "h = H0 / (100 km/s/Mpc)",
+    "As": "logA = ln(1e10 As)",
+    "cosmomc_theta": "theta_MC_100 = 100 cosmomc_theta",
+    "theta_s_100": "theta_MC_100, which is 100 times CAMB's cosmomc_theta",
 }
 
 
@@ -48,8 +51,8 @@ class ParameterSpace(Record):
                     f"the coordinate {each.coordinate} is for wa, beside w0, with a range above 0"
                 )
         for label, constraint in self._constraints.items():
-            for name in constraint.weights.keys() - self.names:
-                raise ValueError(f"the constraint '{label}' names '{name}', which is no parameter")
+            for name in sorted(constraint.parameters - set(self.names)):
+                raise ValueError(f"the constraint '{label}' needs '{name}', which is no parameter")
         return self
 
     @cached_property
@@ -95,8 +98,12 @@ class ParameterSpace(Record):
 
     def sample(self, count: int, seed: int) -> list[Point]:
         """Random points, uniform in the design coordinates, inside the constraints."""
-        coordinates = np.random.default_rng(seed).random((200 * count, len(self.varied)))
-        return self.points(coordinates[self.allows(coordinates)][:count])
+        generator, found = np.random.default_rng(seed), np.zeros((0, len(self.varied)))
+        for _ in range(200):
+            if len(found) < count:
+                block = generator.random((count, len(self.varied)))
+                found = np.concatenate([found, block[self.allows(block)]])
+        return self.points(found[:count])
 
     def points(self, coordinates: Array) -> list[Point]:
         rows = np.column_stack(list(self.from_unit(coordinates).values())).tolist()
@@ -114,8 +121,29 @@ class ParameterSpace(Record):
 
     def check(self, values: Values) -> Point:
         """One point with its fixed values filled in, or an error that names what is wrong."""
-        if values.keys() != self.varied.keys():
-            self.check_names(values.keys())
+        point = self._plainly_inside(values) or self._in_box(values)
+        for label, constraint in self._constraints.items():
+            if not constraint.holds(point):
+                given = ", ".join(f"{n} = {quantity(n, point):.10g}" for n in constraint.weights)
+                raise OutsideError(
+                    f"{given} breaks the constraint '{label}': {constraint.text}.", constraint.text
+                )
+        return point
+
+    def _plainly_inside(self, values: Values) -> Point | None:
+        """A sampler's usual case, in a fifth of the time: just the varied ones, all in range."""
+        if len(values) != len(self._axes):
+            return None
+        point = dict(self.fixed)
+        for name, root, low, width in self._axes:
+            value = values.get(name)
+            if root or not isinstance(value, float) or not low < value < low + width:
+                return None
+            point[name] = float(value)
+        return point
+
+    def _in_box(self, values: Values) -> Point:
+        self.check_names(values.keys())
         point = dict(self.fixed)
         for name, value in values.items():
             point[name] = _finite(name, value)
@@ -133,17 +161,13 @@ class ParameterSpace(Record):
             if each.coordinate:
                 most, least = (-point["w0"] - end**4 for end in each.range)
                 point[name] = _within(name, point[name], least, most, " at this w0")
-        for label, constraint in self._constraints.items():
-            if not constraint.holds(point):
-                given = ", ".join(f"{name} = {point[name]:.10g}" for name in constraint.weights)
-                raise ParameterError(f"{given} breaks the constraint '{label}': {constraint.text}.")
         return point
 
 
 def unknown_parameter(name: str, known: Iterable[str]) -> str:
     names = list(known)
     meaning = _LOOKALIKES.get(name, "")
-    if meaning and meaning.split()[0] in names:
+    if meaning and meaning.split()[0].rstrip(",") in names:
         return f"'{name}' is another quantity than the parameter here; convert it to {meaning}."
     return f"'{name}' is not a parameter here; {suggest(str(name), names)}"
 
@@ -163,6 +187,7 @@ def _within(name: str, value: float, low: float, high: float, where: str = "") -
         return value
     if abs((edge := min(max(value, low), high)) - value) <= _EDGE * (high - low):
         return edge
-    raise ParameterError(
-        f"{name} = {value:.10g} is outside its range, {low:.10g} to {high:.10g}{where}."
+    raise OutsideError(
+        f"{name} = {value:.10g} is outside its range, {low:.10g} to {high:.10g}{where}.",
+        f"the {'lowest' if value < low else 'highest'} {name}",
     )

@@ -1,17 +1,16 @@
 """Predictions of one observable: values, error bars and derivatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.baselines import make_baseline
 from emuherd.errors import ParameterError
 from emuherd.grid import Grid
-from emuherd.models.components import ComponentModel
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Point
+from emuherd.parts import Part
 
 #: f(x + ih) = f(x) + i h f'(x) to rounding, with no difference taken.
 _COMPLEX_STEP = 1e-30
@@ -26,13 +25,13 @@ class Predictor:
     """
 
     def __init__(
-        self, observable: Observable, space: ParameterSpace, baseline: str, model: ComponentModel
+        self, observable: Observable, space: ParameterSpace, parts: Sequence[Part]
     ) -> None:
         self.observable = observable
         self.space = space
-        self.baseline = baseline
-        self.model = model
-        self._baseline = make_baseline(baseline, observable, space.names)
+        self.parts = parts
+        #: A lone part on the observable's own grid is interpolated as it was fitted.
+        self._whole = parts[0] if len(parts) == 1 and parts[0].form.is_whole else None
         self._grid = Grid(observable.axes)
         # A likelihood asks for many redshifts, and for `std`, at one point.
         self._last: tuple[Values, Array] = {}, np.zeros(0)
@@ -53,12 +52,19 @@ class Predictor:
         """The one-sigma error of emulating the job, in the prediction's unit and shape.
 
         It leaves out the job's own error. For P(k), CAMB at its default accuracy differs from CAMB
-        at raised accuracy by 0.05% rms and up to 0.16%.
+        at raised accuracy by 0.05% rms and up to 0.16%. docs/method.md has the same for the CMB.
         """
 
         def std(point: Point) -> Array:
-            _, inputs = self._inputs(point)
-            on_grid = self.model.std(inputs).reshape(self.observable.shape)
+            if self._whole and self.observable.positive:
+                on_grid = self._whole.std(point)
+            else:
+                spreads = (
+                    part.form.spread(point, part.smooth(point), part.std(point))
+                    for part in self.parts
+                )
+                on_grid = np.sqrt(sum(each**2 for each in spreads))
+                on_grid = on_grid / self._value(point, {}) if self.observable.positive else on_grid
             spread: Array = np.abs(self._grid.read(on_grid, axes))
             return spread * self._value(point, axes) if self.observable.positive else spread
 
@@ -78,23 +84,22 @@ class Predictor:
 
     def __reduce__(self) -> tuple[type["Predictor"], tuple[Any, ...]]:
         """So that a sampler can hand it to a pool of processes."""
-        return Predictor, (self.observable, self.space, self.baseline, self.model)
+        return Predictor, (self.observable, self.space, self.parts)
 
     def __repr__(self) -> str:
         ranges = (f"{a.label} {a.nodes[0]:g} to {a.nodes[-1]:g}" for a in self.observable.axes)
         return f"<{'; '.join([self.observable.label, *ranges])}>"
 
-    def _inputs(self, point: Values) -> tuple[Array, Array]:
-        baseline, features = self._baseline(point)
-        return baseline, np.concatenate([self.space.to_unit(point), features])
-
     def _value(self, point: Values, axes: Values) -> Array:
         last_point, on_grid = self._last
         if point != last_point:
-            baseline, inputs = self._inputs(point)
-            on_grid = baseline + self.model.predict(inputs).reshape(baseline.shape)
+            if self._whole:
+                on_grid = self._whole.smooth(point)
+            else:
+                total = sum(part.form.addend(point, part.smooth(point)) for part in self.parts)
+                on_grid = np.log(total) if self.observable.positive else np.asarray(total)
             self._last = point, on_grid
-        values = self._grid.read(on_grid, axes)
+        values = self._grid.read(on_grid, axes) if axes else on_grid
         return np.exp(values) if self.observable.positive else values.copy()
 
     def _each(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
@@ -107,7 +112,7 @@ class Predictor:
         arrays = {
             name: value
             for name, value in parameters.items()
-            if type(value) is not float and np.ndim(value)
+            if not isinstance(value, float) and np.ndim(value)
         }
         if not arrays:
             return predict(self.space.check(parameters))

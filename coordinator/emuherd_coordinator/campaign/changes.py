@@ -46,7 +46,8 @@ def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Chang
 
 
 def _design_changes(campaign: Campaign, state: DesignState) -> Iterator[_Change]:
-    was, now = (each.model_dump(mode="json") for each in (state.design, campaign.settings.design))
+    designs = (state.design, campaign.settings.design)
+    was, now = (each.model_dump(mode="json", exclude={"holdout"}) for each in designs)
     for each in (was, now):
         each["tiers"] = each["tiers"][: max(state.submitted)]
     return _differences("design", was, now)

@@ -1,13 +1,18 @@
 """The tables of `campaign.toml`, as typed. docs/campaign-file.md describes each key."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, JsonValue, StringConstraints, ValidationError
 
+from emuherd.errors import InputError, first_problem
+from emuherd.fitting.recipe import ModelName
 from emuherd.schema import Name, Number, Record
 
 PointName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=80)]
 _Count = Annotated[int, Field(strict=True, ge=1)]
+_UpTo10000 = Annotated[int, Field(strict=True, ge=0, le=10_000)]
 
 
 class Edge(Record):
@@ -20,6 +25,14 @@ class Design(Record):
     seed: Annotated[int, Field(strict=True, ge=0)] = 1
     tiers: tuple[_Count, ...] = ()
     edge: Edge | None = None
+    holdout: _UpTo10000 = 0
+
+
+class Share(Record):
+    """How many points of each role have a costly job: the first to be submitted."""
+
+    training: Annotated[int, Field(strict=True, ge=0)] = 0
+    holdout: Annotated[int, Field(strict=True, ge=0)] = 0
 
 
 class JobControls(Record):
@@ -27,6 +40,8 @@ class JobControls(Record):
 
     kind: Name | None = None
     needs: tuple[Name, ...] = ()
+    only: Share | None = None
+    corrects: Name | None = None
     attempts: Annotated[_Count, Field(le=20)] = 3
     time_limit: Annotated[Number, Field(gt=0)] | None = None
     memory_limit: _Count | None = None
@@ -36,6 +51,27 @@ class ObservableChoice(Record):
     job: Name | None = None
     output: Name | None = None
     baseline: str | None = None
+    # `Method` checks these.
+    model: Any = None
+    order: Any = None
+    cuts: Any = None
+    clusters: Any = None
+
+
+class Prior(Record):
+    mean: Number
+    std: Annotated[Number, Field(gt=0)]
+
+
+class Likelihood(Record):
+    #: Cobaya's likelihoods by name, each with its options.
+    use: Annotated[dict[str, dict[str, JsonValue]], Field(min_length=1)]
+    priors: dict[Name, Prior] = {}
+    nuisance: dict[str, Number] = {}
+    packages_path: str | None = None
+    #: How many a refinement draws.
+    points: _UpTo10000 = 200
+    holdout: _UpTo10000 = 40
 
 
 class Replication(Record):
@@ -46,6 +82,7 @@ class Replication(Record):
 
 class Training(Record):
     automatic: Annotated[bool, Field(strict=True)] = True
+    model: ModelName = "gaussian_process"
 
 
 class Settings(Record):
@@ -57,5 +94,21 @@ class Settings(Record):
     holdout: dict[PointName, dict[str, Number]] = {}
     jobs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1, max_length=32)]
     observables: Annotated[dict[Name, ObservableChoice], Field(min_length=1)]
+    likelihood: Likelihood | None = None
     replication: Replication = Replication()
     training: Training = Training()
+
+
+@contextmanager
+def under(*keys: str) -> Iterator[None]:
+    """Say under which key a problem lies."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(first_problem(error, *keys)) from None
+    except InputError as error:
+        if not keys:
+            raise
+        message = str(error)
+        first = message[0].lower() if message[1:2].islower() else message[0]
+        raise InputError(f"in '{'.'.join(keys)}', {first}{message[1:]}") from None

@@ -10,7 +10,7 @@ from emuherd.console import say, show, show_table
 from emuherd.errors import InputError
 from emuherd_coordinator import planning, running, submission
 from emuherd_coordinator.cli import views
-from emuherd_coordinator.cli.arguments import AsJson, Directory
+from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.folder import Folder, create_folder
 from emuherd_coordinator.insight.status import campaign_status
@@ -75,7 +75,7 @@ def submit(
 @app.command()
 def run(
     directory: Directory,
-    cores: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: all.")] = None,
+    cores: Cores = None,
 ) -> None:
     """Compute what is queued (tier 1 if nothing ever was), then train and report."""
     folder = Folder(directory)

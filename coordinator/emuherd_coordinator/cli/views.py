@@ -8,7 +8,7 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.durations import in_words
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+from emuherd_coordinator.ledger.points import tier_label
 from emuherd_coordinator.ledger.states import TaskState
 from emuherd_coordinator.training.versions import REPORT_FILE
 
@@ -21,10 +21,7 @@ def show_status(status: Status, directory: Path) -> None:
         show(f"Nothing has been submitted. 'emuherd run {directory}' starts with tier 1.")
         return
     states = [s for s in TaskState if s.unfinished or s == "done" or getattr(status.tasks, s)]
-    rows = [
-        ("hold-out" if each.tier == HOLDOUT_TIER else each.tier, each.job, each.tasks)
-        for each in status.tiers
-    ]
+    rows = [(tier_label(each.tier), each.job, each.tasks) for each in status.tiers]
     show_table(
         ["tier", "job", "tasks", *states],
         [

@@ -7,7 +7,8 @@ from emuherd.jobs import results
 from emuherd.jobs.job import Job
 from emuherd.protocol import Limits
 from emuherd.schema import Record
-from emuherd_coordinator.campaign.campaign import Step
+from emuherd_coordinator.campaign.settings import Share
+from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.ledger.database import Db
 
 
@@ -16,9 +17,11 @@ class PinnedJob(Record):
     needs: tuple[str, ...]
     #: The versions that were installed when the job was first submitted.
     packages: dict[str, str]
-    # These two may change, as they alter no result.
+    # The rest may change, as they alter no result.
     attempts: int
     limits: Limits
+    only: Share | None = None
+    corrects: str | None = None
 
     @cached_property
     def cost(self) -> float:
@@ -51,6 +54,8 @@ def pin_job(db: Db, name: str, step: Step) -> None:
         packages=packages,
         attempts=step.attempts,
         limits=step.limits,
+        only=step.only,
+        corrects=step.corrects,
     )
     db.execute(
         "INSERT INTO jobs VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET definition = ?2",

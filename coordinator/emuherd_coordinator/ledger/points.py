@@ -2,17 +2,20 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from emuherd.parameters import Point
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import Role, TaskState
 
-#: Hold-out points have this tier, which also puts them first in the queue.
-HOLDOUT_TIER = 0
+#: Points that aren't for training have these tiers, which also put them first in the queue.
+HOLDOUT_TIER, VERIFICATION_TIER = 0, -1
+#: The origin of points that were drawn around the likelihood's peak.
+NEAR_PEAK = "refine"
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,16 @@ class DesignPoint:
 
     @property
     def role(self) -> Role:
-        return Role.HOLDOUT if self.tier == HOLDOUT_TIER else Role.TRAINING
+        roles = {HOLDOUT_TIER: Role.HOLDOUT, VERIFICATION_TIER: Role.VERIFICATION}
+        return roles.get(self.tier, Role.TRAINING)
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "DesignPoint":
         return cls(row["name"], row["tier"], row["origin"], json.loads(row["parameters"]))
+
+
+def tier_label(tier: int) -> str:
+    return {HOLDOUT_TIER: "hold-out", VERIFICATION_TIER: "verification"}.get(tier, str(tier))
 
 
 def all_points(db: Db) -> dict[int, DesignPoint]:
@@ -37,8 +45,8 @@ def all_points(db: Db) -> dict[int, DesignPoint]:
 
 
 def last_tier(db: Db) -> int | None:
-    """None until something has been submitted."""
-    return db.execute("SELECT max(tier) FROM points").fetchone()[0]
+    """None until something has been submitted for the emulator."""
+    return db.execute("SELECT max(tier) FROM points WHERE tier >= 0").fetchone()[0]
 
 
 def add_points(db: Db, points: Iterable[DesignPoint]) -> None:
@@ -49,17 +57,21 @@ def add_points(db: Db, points: Iterable[DesignPoint]) -> None:
 
 
 def add_missing_tasks(db: Db, now: float) -> None:
-    """Give every point a task for every job."""
+    """Give every point a task for every job that is due there."""
     jobs = pinned_jobs(db)
-    lacking = db.execute(
-        "SELECT * FROM points WHERE (SELECT count(*) FROM tasks WHERE point_id = points.id) < ?",
-        [len(jobs)],
+    rows = db.execute(
+        "SELECT *, (SELECT count(*) FROM tasks WHERE point_id = points.id) AS tasks "
+        "FROM points ORDER BY id"
     ).fetchall()
     added = []
-    for point in lacking:
+    seen: Counter[Role] = Counter()
+    for point in rows:
+        seen[role := Role(point["role"])] += 1
+        if point["tasks"] == len(jobs):
+            continue
         values = json.loads(point["parameters"])
         tasks = dict(db.execute("SELECT job, id FROM tasks WHERE point_id = ?", [point["id"]]))
-        for name, pinned in jobs.items():
+        for name, pinned in _due(jobs, role, seen[role]).items():
             if name in tasks:
                 continue
             forbidden = pinned.job.forbids(values)
@@ -75,3 +87,17 @@ def add_missing_tasks(db: Db, now: float) -> None:
             )
             added.append(tasks[name])
     settle(db, added, now)
+
+
+def _due(jobs: Mapping[str, PinnedJob], role: Role, place: int) -> dict[str, PinnedJob]:
+    """The jobs of the point that has this place, from 1, among those of its role."""
+    spared = {job.corrects for job in jobs.values()} - {n for j in jobs.values() for n in j.needs}
+    due: dict[str, PinnedJob] = {}
+    for name, job in jobs.items():
+        if role == Role.VERIFICATION:
+            wanted = name not in spared
+        else:
+            wanted = job.only is None or place <= getattr(job.only, role)
+        if wanted and due.keys() >= set(job.needs):
+            due[name] = job
+    return due

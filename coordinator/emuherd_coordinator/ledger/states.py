@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 class Role(StrEnum):
     TRAINING = auto()
     HOLDOUT = auto()
+    VERIFICATION = auto()  # From a finished chain, to check it.
 
 
 class TaskState(StrEnum):

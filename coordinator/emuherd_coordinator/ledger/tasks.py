@@ -70,6 +70,17 @@ def count_being_checked(db: Db, task_ids: Iterable[int]) -> int:
     return sum(len(_ids(db, pending, each)) for each in task_ids)
 
 
+def unfinished_at(db: Db, point_ids: Iterable[int]) -> list[int]:
+    unfinished = "point_id = ? AND +state IN ('queued', 'running')"
+    return [task for point in point_ids for task in _ids(db, unfinished, point)]
+
+
+def count_unfinished(db: Db, task_ids: Iterable[int]) -> int:
+    return sum(
+        len(_ids(db, "id = ? AND state IN ('queued', 'running')", each)) for each in task_ids
+    )
+
+
 def checks_waiting(db: Db, job: str, host_id: int) -> int:
     """How many of this host's results wait for a trusted host."""
     return db.execute(

@@ -8,6 +8,7 @@ import threading
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.status import tier_progress
 from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.ledger.points import VERIFICATION_TIER
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
 from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state
@@ -46,7 +47,7 @@ class Trainer:
         self._folder.reread()
         versions.publish_current(self._folder)
         with self._folder.ledger.reading() as db:
-            tiers = tier_progress(db)
+            tiers = [each for each in tier_progress(db) if each.tier != VERIFICATION_TIER]
             current = emulators.current_version(emulators.all_versions(db))
         unfinished = {each.tier for each in tiers if each.tasks.unfinished}
         # Tiers complete from the hold-out upwards. Their counts change if work is redone.

@@ -1,13 +1,12 @@
 """Whether a new version is clearly worse than the current one, judged on the same points."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from emuherd import Emulator, Predictor
 from emuherd.arrays import Array
-from emuherd.fitting import Fit, holdout_errors
+from emuherd.fitting.fit import Fit, errors_at
 from emuherd_coordinator.ledger.emulators import Version
 
 #: Clearly worse is this many times the rms error, and by more than this many percent.
@@ -23,23 +22,22 @@ def why_worse(
         name = observable.name
         if name not in incumbent or incumbent[name].observable != observable:
             continue
+        if fit.predictor.parts[0].domain:  # Its peak may have moved, and its likelihood changed.
+            continue
         # Over the whole box, even where its own file refuses to answer.
-        rival = Predictor(
-            observable, fit.predictor.space, incumbent[name].baseline, incumbent[name].model
-        )
-        left_out = fit.validation.leave_one_out
+        rival = Predictor(observable, fit.predictor.space, incumbent[name].parts)
+        samples, left_out = fit.samples, fit.validation.leave_one_out
         fresh = [point not in seen for point in left_out.names]
         if fit.validation.holdout:
-            new, old = (
-                _rms(fit.validation.holdout.errors),
-                _rms(holdout_errors(rival, fit.samples).errors),
-            )
-        elif any(fresh):
-            unseen = np.array([point not in seen for point in fit.samples.names])
-            new = _rms(left_out.errors[fresh])
-            old = _rms(holdout_errors(rival, replace(fit.samples, holdout=unseen)).errors)
+            new, test = _rms(fit.validation.holdout.errors), samples.holdout & ~samples.near_peak
         else:
-            new, old = _rms(left_out.errors), current.summary.validation[name].leave_one_out.rms
+            new = _rms(left_out.errors[fresh] if any(fresh) else left_out.errors)
+            test = ~samples.holdout & [point not in seen for point in samples.names]
+        if test.any():
+            old = _rms(errors_at(rival, samples.take(test), with_stds=False).errors)
+        else:
+            new = fit.validation.summary.leave_one_out.rms
+            old = current.summary.validation[name].leave_one_out.rms
         if new > max(_WORSE_TIMES * old, old + _WORSE_BY):
             return (
                 f"its rms error in {name} is {new:.3g}%, "

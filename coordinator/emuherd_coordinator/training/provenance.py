@@ -12,7 +12,10 @@ from emuherd_coordinator.results_table import UNITS
 from emuherd_coordinator.snapshot import Snapshot
 
 
-def provenance(campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary) -> dict[str, Any]:
+def provenance(
+    campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary, sources: dict[str, str]
+) -> dict[str, Any]:
+    """`sources` gives the job whose numbers each observable stands for."""
     training = [each for each in snapshot.points if each.role == Role.TRAINING]
     origins = Counter(each.origin for each in training)
     design = campaign.settings.design.model_dump(mode="json") if origins["design"] else {}
@@ -34,14 +37,14 @@ def provenance(campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary)
             name: each.job.model_dump(exclude={"needs"}) | {"needs": list(each.needs)} | own[name]
             for name, each in snapshot.jobs.items()
         },
-        "sources": {name: campaign.targets[name].job for name in summary.validation},
+        "sources": sources,
         "results_sha256": sha256(
             "".join(sorted(e.digest for e in snapshot.everything)).encode()
         ).hexdigest(),
         **summary.model_dump(mode="json"),
     }
     # An entry such as camb_settings stands at the top only if it holds for every observable.
-    used = list(record["sources"].values())
+    used = list(sources.values())
     for name in used:
         used += snapshot.jobs[name].needs
     entries = [entry for name in used for entry in own[name].items()]

@@ -1,15 +1,18 @@
 """The region that an emulator may answer in: the campaign's, less what its points don't reach."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
+from emuherd.constraints import Constraint
 from emuherd.parameters import ParameterSpace, Point
 
 #: Points that span this much of a range stand for all of it, as no design touches every face.
 _ENOUGH = 0.5
 #: Otherwise the region ends this fraction of their span beyond them.
 _MARGIN = 0.1
+_MOST_DIMENSIONS = 14  # Beyond it, a box has too many corners to try.
 
 
 def reached_region(
@@ -19,7 +22,7 @@ def reached_region(
     units = [np.array([space.to_unit(point) for point in points]) for points in point_sets]
     lows = np.max([each.min(axis=0) for each in units], axis=0)
     highs = np.min([each.max(axis=0) for each in units], axis=0)
-    constraints, notes = dict(space.constraints), []
+    constraints, notes = _binding(space), []
     for (name, each), low, high in zip(space.varied.items(), lows, highs, strict=True):
         if high - low >= _ENOUGH:
             continue
@@ -35,3 +38,17 @@ def reached_region(
             "so the emulator refuses the rest of that range."
         )
     return space.with_constraints(constraints), notes
+
+
+def _binding(space: ParameterSpace) -> dict[str, str]:
+    """Without those that hold at every corner and inside, which would only slow each prediction."""
+    dimensions = len(space.varied)
+    if dimensions > _MOST_DIMENSIONS:
+        return dict(space.constraints)
+    inside = np.random.default_rng(0).random((2000, dimensions))
+    box = space.from_unit(np.vstack([list(product([0, 1], repeat=dimensions)), inside]))
+    return {
+        label: text
+        for label, text in space.constraints.items()
+        if not Constraint.parse(text).holds(box).all()
+    }

@@ -7,7 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from emuherd.accuracy import Errors, Validation
-from emuherd.fitting import Fit
+from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import hosts, tasks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -31,8 +31,8 @@ def check_outliers(
     folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], progress: Progress
 ) -> Screened:
     suspects = set()
-    for name, fit in fits.items():
-        target = folder.campaign.targets[name]
+    for name in fits.keys() & folder.campaign.targets.keys():
+        fit, target = fits[name], folder.campaign.targets[name]
         tolerance = snapshot.jobs[target.job].job.outputs[target.output].tolerance
         accepted = snapshot.by_name(target.job)
         unverified = {point for point, each in accepted.items() if not each.verified}
@@ -85,7 +85,7 @@ def _far_from_expected(validation: Validation, tolerance: float, unverified: set
     typical = np.median(_sizes(validation.leave_one_out))
     scored = [
         (size, name)
-        for errors in (validation.leave_one_out, validation.holdout)
+        for errors in (validation.leave_one_out, validation.holdout, validation.near_peak)
         if errors
         for name, size in zip(errors.names, _sizes(errors), strict=True)
         if name in unverified and size > max(_TIMES_TYPICAL * typical, tolerance)

@@ -1,28 +1,43 @@
 """Train a new version of the emulator from the accepted results."""
 
 import hashlib
-from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from emuherd import Emulator, Predictor, __version__
 from emuherd.errors import InputError
-from emuherd.fitting import Fit, fit_observable
-from emuherd.models.regression import FEWEST_POINTS, MOST_TRAINING_POINTS
+from emuherd.fitting.fit import Fit, fit_observable
+from emuherd.models.regression import FEWEST_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
+from emuherd_coordinator.campaign.targets import LOGLIKE
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
+from emuherd_coordinator.ledger.states import Role
+from emuherd_coordinator.local import core_count
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.results_table import read_samples, write_table
+from emuherd_coordinator.results_table import write_table
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.region import reached_region
+from emuherd_coordinator.training.samples import TrainingSet, gather
 from emuherd_coordinator.training.screening import Screened, check_outliers
 from emuherd_coordinator.training.watch import watched
 
 #: Each round can catch a forger, whose results then hid the next one's.
 _MOST_ROUNDS = 5
+_MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
+
+
+class _Trained(NamedTuple):
+    snapshot: Snapshot
+    found: TrainingSet
+    fits: dict[str, Fit]
 
 
 class TooFewResultsError(InputError):
@@ -32,16 +47,14 @@ class TooFewResultsError(InputError):
 def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
     """With `adopt`, the new version becomes current even if it is clearly worse."""
     with folder.training_lock(), watched(folder, progress) as progress:
-        snapshot, fits = _fit_all(folder, progress)
+        trained = _fit_all(folder, progress)
         for _ in range(_MOST_ROUNDS):
-            screened = check_outliers(folder, snapshot, fits, progress)
+            screened = check_outliers(folder, trained.snapshot, trained.fits, progress)
             if screened != Screened.SOUND:
-                snapshot, fits = _fit_all(folder, progress)
+                trained = _fit_all(folder, progress)
             if screened != Screened.CAUGHT:
                 break
-        return versions.add_version(
-            folder, _candidate(folder, snapshot, fits), progress, adopt=adopt
-        )
+        return versions.add_version(folder, _candidate(folder, trained), progress, adopt=adopt)
 
 
 def up_to_date(folder: Folder) -> Version | None:
@@ -55,55 +68,81 @@ def up_to_date(folder: Folder) -> Version | None:
     return known[-1] if versions.whole_file(folder, current) else None
 
 
-def _fit_all(folder: Folder, progress: Progress) -> tuple[Snapshot, dict[str, Fit]]:
-    campaign, snapshot, fits = folder.campaign, write_table(folder, progress), {}
-    for done, (name, target) in enumerate(campaign.targets.items()):
-        progress("Training", done, len(campaign.targets), name)
-        samples = read_samples(folder, snapshot, target)
-        if (~samples.holdout).sum() >= FEWEST_POINTS:
-            fits[name] = fit_observable(samples, campaign.trained_space, target.baseline)
-    progress("Training", len(campaign.targets), len(campaign.targets))
+def _fit_all(folder: Folder, progress: Progress) -> _Trained:
+    snapshot, space = write_table(folder, progress), folder.campaign.trained_space
+    # A thread for each observable, as BLAS's own threads only slow matrices this small.
+    with threadpool_limits(1), ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool:
+        found = gather(folder, snapshot)
+        started = {
+            name: pool.submit(fit_observable, each.samples, space, each.recipe, each.correction)
+            for name, each in found.materials.items()
+            if (~each.samples.holdout).sum() >= FEWEST_POINTS
+        }
+        fits: dict[str, Fit] = {}
+        try:
+            for name, future in started.items():
+                progress("Training", len(fits), len(started), name)
+                fits[name] = future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
     if not fits:
         raise TooFewResultsError(
             f"Training needs results at {FEWEST_POINTS} or more training points; "
             "submit a tier and run it, or see 'emuherd status' for what failed."
         )
-    return snapshot, fits
+    progress("Training", len(fits), len(fits))
+    return _Trained(snapshot, found, fits)
 
 
-def _candidate(folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit]) -> versions.Candidate:
-    campaign = folder.campaign
-    trained_on = [[fit.samples.points[row] for row in fit.rows] for fit in fits.values()]
+def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
+    campaign, (snapshot, found, fits) = folder.campaign, trained
+    trained_on = [
+        list(compress(fit.samples.points, ~fit.samples.holdout))
+        for name, fit in fits.items()
+        if name in campaign.targets
+    ]
     region, notes = reached_region(campaign.trained_space, trained_on)
     with folder.ledger.reading() as db:
-        notes += _points_without_results(db)
-    result_ids = set()
+        notes += [*_points_without_results(db), *found.notes]
+    result_ids, sources = set(), {}
     for name, target in campaign.targets.items():
         if name not in fits:
             notes.append(f"{name} is left out: it has fewer than {FEWEST_POINTS} results.")
             continue
-        accepted, used = snapshot.by_name(target.job), fits[name].samples.names
-        result_ids |= {accepted[point].result for point in used}
-        if len(accepted) > len(used):
-            notes.append(f"{name} uses only {MOST_TRAINING_POINTS} points, from the lowest tiers.")
+        sources[name] = target.best_job if found.materials[name].correction else target.job
+        used = set(fits[name].samples.names)
+        for job in {target.job, sources[name]}:
+            result_ids |= {each.result for n, each in snapshot.by_name(job).items() if n in used}
+        if (~fits[name].samples.holdout).sum() == (most := target.recipe.method.most_points):
+            notes.append(f"{name} uses only {most} points, leaving out the box's highest tiers.")
+    if campaign.loglike and LOGLIKE.name not in fits:
+        notes.append("loglike is left out until 'emuherd refine' has made points near the peak.")
     summary = TrainingSummary(
         models=max(map(len, trained_on)),
-        validation={name: fit.validation.summary() for name, fit in fits.items()},
+        validation={name: fit.validation.summary for name, fit in fits.items()},
         notes=tuple(notes),
     )
-    predictors = [
-        Predictor(each.observable, region, each.baseline, each.model)
-        for each in (fit.predictor for fit in fits.values())
-    ]
-    emulator = Emulator(region, predictors, provenance(campaign, snapshot, summary))
-    fingerprint = _fingerprint(campaign, snapshot)
+    record = provenance(campaign, snapshot, summary, sources)
+    record |= {"likelihood": found.likelihood} if found.likelihood else {}
+    predictors = [Predictor(f.samples.observable, region, f.predictor.parts) for f in fits.values()]
+    emulator, fingerprint = Emulator(region, predictors, record), _fingerprint(campaign, snapshot)
     return versions.Candidate(emulator, summary, list(fits.values()), result_ids, fingerprint)
 
 
 def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
-    results = sorted(each.result for each in snapshot.everything)
-    targets = [(name, t.job, t.output, t.baseline) for name, t in campaign.targets.items()]
-    return hashlib.sha256(repr((__version__, targets, results)).encode()).hexdigest()
+    results = sorted(
+        each.result
+        for rows in snapshot.accepted.values()
+        for row, each in rows.items()
+        if snapshot.points[row].role != Role.VERIFICATION
+    )
+    likelihood = campaign.settings.likelihood
+    asked = (
+        campaign.targets,
+        campaign.loglike,
+        likelihood and likelihood.model_dump(include={"use", "priors", "nuisance"}),
+    )
+    return hashlib.sha256(repr((__version__, asked, results)).encode()).hexdigest()
 
 
 def _points_without_results(db: Db) -> list[str]:
@@ -117,7 +156,7 @@ def _points_without_results(db: Db) -> list[str]:
         names = [
             row[0]
             for row in db.execute(
-                "SELECT name FROM points WHERE id IN "
+                "SELECT name FROM points WHERE role != 'verification' AND id IN "
                 f"(SELECT point_id FROM tasks WHERE state IN ({states})) ORDER BY id"
             )
         ]

@@ -12,7 +12,7 @@ from filelock import FileLock
 from emuherd import Emulator, emulator_file
 from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.files import write_whole
-from emuherd.fitting import Fit
+from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.browsing import version_points
 from emuherd_coordinator.ledger import emulators

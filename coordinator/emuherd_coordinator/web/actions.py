@@ -1,6 +1,7 @@
 """The dashboard's buttons. Each does one thing, says what came of it, and goes back."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
@@ -18,11 +19,10 @@ blueprint = Blueprint("actions", __name__)
 @blueprint.post("/train")
 def train() -> ResponseReturnValue:
     def act() -> str:
-        tiers = site().status().tiers
-        if (
-            sum(each.tasks.done for each in tiers if each.tier and each.job == tiers[0].job)
-            < FEWEST_POINTS
-        ):
+        done: Counter[str] = Counter()
+        for each in site().status().tiers:
+            done[each.job] += each.tasks.done if each.tier > 0 else 0
+        if max(done.values(), default=0) < FEWEST_POINTS:
             raise InputError(f"Training needs results at {FEWEST_POINTS} or more training points.")
         started = site().trainer.start(adopt="adopt" in request.args)
         return "Training has started." if started else "A training is under way already."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emuherd_coordinator.insight.durations import in_words
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER, tier_label
 
 _NOTHING = "\N{EN DASH}"
 
@@ -42,5 +42,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "duration": in_words,
     "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     "counted": _counted,
-    "tier": lambda tier: "Hold-out" if tier == HOLDOUT_TIER else f"Tier {tier}",
+    "tier": lambda tier: f"Tier {tier}" if tier > HOLDOUT_TIER else tier_label(tier).capitalize(),
 }

@@ -7,28 +7,45 @@ takes the next number, and the old one stays.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from emuherd import acoustic, cosmology
 from emuherd.arrays import Array, Values
-from emuherd.baselines import background, structure
-from emuherd.cosmology import PARAMETERS
+from emuherd.baselines import background, cmb, structure
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
-
-#: From one point: the model on the observable's grid (its logarithm, for a positive observable),
-#: and extra inputs for the regression, scaled to vary by about 1.
-Baseline = Callable[[Values], tuple[Array, Array]]
 
 NONE = "none"
 
 
 @dataclass(frozen=True)
-class _Entry:
-    make: Callable[..., Baseline]  # Takes the nodes of each axis.
-    axes: tuple[str, ...]
-    positive: bool = True
+class Baseline:
+    #: From one point: the model on the observable's grid, and extra inputs for the regression,
+    #: scaled to vary by about 1.
+    guess: Callable[[Values], tuple[Array, Array]]
+    #: The model is a logarithm to divide by. Otherwise it is a value to take away.
+    divides: bool
+    #: The factor by which a point's multipoles are stretched, to line its peaks up with others'.
+    stretch: Callable[[Values], Any] | None = None
 
+
+@dataclass(frozen=True)
+class _Entry:
+    make: Callable[..., Callable[[Values], tuple[Array, Array]]]  # Takes the nodes of each axis.
+    #: None suits any axes, or either sign.
+    axes: tuple[str, ...] | None
+    positive: bool | None = True
+    parameters: tuple[str, ...] = cosmology.PARAMETERS
+    #: An envelope divides even a quantity that changes sign.
+    envelope: bool = False
+    stretch: Callable[[Values], Any] | None = None
+
+
+_cmb = partial(_Entry, parameters=acoustic.PARAMETERS)
+_spectrum = partial(_cmb, axes=("ell",), positive=None, envelope=True)
+_DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 
 _BASELINES = {
     "linear_pk/1": _Entry(partial(structure.linear_power, total=True), ("k", "z")),
@@ -40,7 +57,21 @@ _BASELINES = {
     "hubble/1": _Entry(background.hubble, ("z",)),
     **{
         f"{name}_distance/1": _Entry(partial(background.distance, power=power), ("z",), False)
-        for name, power in (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
+        for name, power in _DISTANCES
+    },
+    "cmb_amplitude/1": _spectrum(cmb.amplitude),
+    "cmb_peaks/1": _spectrum(cmb.scalars, stretch=cmb.acoustic_stretch),
+    "cmb_tensors/1": _spectrum(cmb.tensors, stretch=cmb.acoustic_stretch),
+    "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
+    "cmb_transfer/1": _cmb(cmb.transfer, ("k",)),
+    "cmb_inputs/1": _cmb(cmb.inputs_alone, None, None),
+    "cmb_hubble/1": _cmb(cmb.hubble, ("z",)),
+    "cmb_H0/1": _cmb(partial(cmb.today, "H0"), ()),
+    "cmb_omegam/1": _cmb(partial(cmb.today, "omegam"), ()),
+    "cmb_omega_de/1": _cmb(partial(cmb.today, "omega_de"), (), False),
+    **{
+        f"cmb_{name}_distance/1": _cmb(partial(cmb.distance, power=power), ("z",), False)
+        for name, power in _DISTANCES
     },
 }
 
@@ -48,15 +79,16 @@ _BASELINES = {
 def make_baseline(name: str, observable: Observable, parameters: Iterable[str]) -> Baseline:
     if name == NONE:
         zeros, no_features = np.zeros(observable.shape), np.zeros(0)
-        return lambda _: (zeros, no_features)
+        return Baseline(lambda _: (zeros, no_features), observable.positive)
     if name not in _BASELINES:
         raise InputError(
             f"This version has no baseline '{name}'; {suggest(name, [NONE, *_BASELINES])}"
         )
     entry = _BASELINES[name]
     axes = tuple(axis.name for axis in observable.axes)
-    if (axes, observable.positive) != (entry.axes, entry.positive):
+    if entry.axes not in (None, axes) or entry.positive not in (None, observable.positive):
         raise InputError(f"The baseline '{name}' doesn't fit {observable.name}; remove it.")
-    if missing := sorted(set(PARAMETERS) - set(parameters)):
+    if missing := sorted(set(entry.parameters) - set(parameters)):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
-    return entry.make(*(axis.values for axis in observable.axes))
+    guess = entry.make(*(axis.values for axis in observable.axes))
+    return Baseline(guess, observable.positive or entry.envelope, entry.stretch)

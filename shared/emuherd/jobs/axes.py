@@ -29,6 +29,16 @@ def masses(low: float, high: float) -> Axis:
     return Axis(name="mass", unit="Msun", scale="log", nodes=_rounded(nodes, low, high))
 
 
+def every_multipole(highest: int) -> Axis:
+    return Axis(name="ell", unit="", scale="linear", nodes=tuple(range(2, highest + 1)))
+
+
+def multipoles(highest: int) -> Axis:
+    """Every one through the reionisation bump, thinning to 40 for each acoustic peak."""
+    nodes = (*range(2, 40), *range(40, 100, 2), *range(100, 200, 4), *range(200, highest - 3, 8))
+    return Axis(name="ell", unit="", scale="linear", nodes=(*nodes, highest))
+
+
 def _even(start: float, stop: float, step: float) -> Array:
     return np.linspace(start, stop, max(_FEWEST, math.ceil((stop - start) / step) + 1))
 

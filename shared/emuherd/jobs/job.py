@@ -51,7 +51,7 @@ class Job(Record):
     def constraints(self) -> dict[str, str]:
         """Its kind's, and those of all that it stands on."""
         inherited = {label: text for job in self.needs for label, text in job.constraints.items()}
-        return inherited | dict(self.spec.constraints)
+        return inherited | dict(self.spec.requirements())
 
     def forbids(self, point: Mapping[str, float]) -> str | None:
         """Why physics forbids the point, if it does."""

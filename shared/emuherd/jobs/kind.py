@@ -20,6 +20,12 @@ class Output(Observable):
     tolerance: float
     #: The baseline that an observable made from it has, unless the campaign names another.
     baseline: str = "none"
+    #: For a cross spectrum, the two outputs that its cosmic variance also depends on.
+    autos: tuple[str, ...] = ()
+    #: Other outputs that add up to it and are easier to fit. Each may be times a parameter.
+    parts: tuple[tuple[str, str | None], ...] = ()
+    #: From this node on, the job puts rare spikes on it, which a fit should pass over.
+    spiky_from: float | None = None
 
 
 class JobKind(Record):
@@ -52,6 +58,10 @@ class JobKind(Record):
     @abstractmethod
     def memory(self) -> int:
         """The most that the job's process needs, in MB."""
+
+    def requirements(self) -> Mapping[str, str]:
+        """Its constraints, with any that follow from its settings."""
+        return self.constraints
 
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
         """Entries for an emulator's provenance, given the campaign's fixed parameters."""

@@ -1,6 +1,7 @@
 """Principal components of an observable, with a Gaussian process for each one's weight."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from emuherd.models.gaussian_process import GaussianProcess
 
 @dataclass(frozen=True)
 class ComponentModel:
+    kind: ClassVar = "gaussian_process"
+
     centre: Array  # (inputs,)
     mean: Array  # (values,)
     basis: Array  # (components, values)

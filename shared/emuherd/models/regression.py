@@ -1,10 +1,11 @@
-"""Fit a component model, and set its error bars by cross-validation."""
+"""Fit Gaussian processes to principal components, and set the error bars by cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.models.calibration import Regression, calibrate
 from emuherd.models.components import ComponentModel
 from emuherd.models.gaussian_process import GaussianProcess
 from emuherd.models.kernel_search import search_kernels
@@ -15,16 +16,6 @@ MOST_TRAINING_POINTS = 2000  # An exact Gaussian process costs the cube of this.
 _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _FOLDS = 5
-_TWO_SIGMA = 0.9545
-_POINTS_FOR_HALF_TRUST = 50
-
-
-@dataclass(frozen=True)
-class Regression:
-    model: ComponentModel
-    #: (points, values): each point predicted from the others, less its true value; and its std.
-    errors: Array
-    stds: Array
 
 
 def regress(inputs: Array, values: Array) -> Regression:
@@ -46,23 +37,9 @@ def regress(inputs: Array, values: Array) -> Regression:
 
     floor = (beyond**2).mean(axis=0)
     stds = np.sqrt(variances + floor)
-    scales = _calibrate(errors, stds)
+    scales = calibrate(errors, stds)
     model = replace(fit_components(inputs, values), scales=scales**2, floor=floor * scales**2)
     return Regression(model, errors, stds * scales)
-
-
-def _calibrate(errors: Array, stds: Array) -> Array:
-    """A factor for each value's std. With few points, each leans towards the common one."""
-    tested = stds > 0
-    if not (errors[tested] != 0).any():
-        return np.ones(errors.shape[1])
-    ratios = np.abs(errors) / np.where(tested, stds, 1)
-    cap = 1.5 * np.quantile(
-        ratios[tested & (errors != 0)], _TWO_SIGMA
-    )  # One bad point is no trend.
-    own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
-    shape = np.where(own > 0, own, 1) ** (len(errors) / (len(errors) + _POINTS_FOR_HALF_TRUST))
-    return shape * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2
 
 
 def fit_components(inputs: Array, values: Array, unseen: Array | None = None) -> ComponentModel:

@@ -59,7 +59,7 @@ def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str
 
 def _draw_tiers(panel: Axes, validation: Validation) -> None:
     panel.set_title("Hold-out error by tier", loc="left", fontsize=10)
-    tiers = validation.summary().by_tier
+    tiers = validation.summary.by_tier
     if not tiers:
         _say_empty(panel)
         return

@@ -104,7 +104,7 @@ def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:
         if by == "state":  # The gravest are drawn last, on top.
             groups[browsing.GRAVITY.index(each.state), each.state, each.state].append(each)
         else:
-            style = "hollow" if each.tier == HOLDOUT_TIER else colour(each.tier - 1)
+            style = "hollow" if each.tier <= HOLDOUT_TIER else colour(each.tier - 1)
             groups[each.tier, FILTERS["tier"](each.tier), style].append(each)
     prefix = url_for("design.point", number=0)[:-1]
     for (_, label, style), members in sorted(groups.items()):

@@ -1,0 +1,86 @@
+"""What `[jobs]` asks for: the graph of jobs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from emuherd.errors import InputError, suggest
+from emuherd.jobs.job import Job
+from emuherd.jobs.kind import find_kind
+from emuherd.protocol import Limits
+from emuherd_coordinator.campaign.settings import JobControls, Share, under
+
+
+@dataclass(frozen=True)
+class Step:
+    """A job's place in the campaign's graph, and the limits that it runs under."""
+
+    job: Job
+    needs: tuple[str, ...]
+    attempts: int
+    limits: Limits
+    only: Share | None
+    #: The cheaper job whose observables are corrected to this one.
+    corrects: str | None
+
+
+def resolve_steps(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Step]:
+    controls = {}
+    for name, table in tables.items():
+        with under("jobs", name):
+            own = {key: value for key, value in table.items() if key in JobControls.model_fields}
+            controls[name] = JobControls.model_validate(own)
+            for need in set(controls[name].needs) - tables.keys():
+                raise InputError(f"it needs '{need}', which is no job; {suggest(need, tables)}")
+    try:
+        order = list(TopologicalSorter({n: c.needs for n, c in controls.items()}).static_order())
+    except CycleError as error:
+        raise InputError(f"jobs need each other in a ring: {', '.join(error.args[1])}.") from None
+    steps: dict[str, Step] = {}
+    for name in order:
+        with under("jobs", name):
+            steps[name] = _step(name, tables[name], controls[name], steps)
+    if all(step.only for step in steps.values() if not step.needs):
+        raise InputError("every job is at only some points; remove 'only' from the cheapest.")
+    for name, step in steps.items():
+        with under("jobs", name):
+            if step.corrects:
+                _check_correction(step.job, step.corrects, steps)
+    return steps
+
+
+def _step(
+    name: str, table: Mapping[str, Any], controls: JobControls, before: Mapping[str, Step]
+) -> Step:
+    kind = find_kind(controls.kind or name)
+    keys = [*kind.model_fields, *JobControls.model_fields]
+    for key in table.keys() - set(keys):
+        raise InputError(f"'{key}' is not a known key; {suggest(key, keys)}")
+    spec = kind.model_validate({key: table[key] for key in table.keys() & kind.model_fields})
+    job = Job(
+        kind=controls.kind or name,
+        revision=kind.revision,
+        settings=spec.model_dump(mode="json"),
+        needs=tuple(before[need].job for need in controls.needs),
+    )
+    if not job.outputs:
+        raise InputError("the job gives nothing.")
+    # Generous, as a slow host is not a hung one.
+    limits = Limits(
+        seconds=controls.time_limit or max(120, 60 * spec.cost()),
+        megabytes=controls.memory_limit or 4 * spec.memory(),
+    )
+    return Step(job, controls.needs, controls.attempts, limits, controls.only, controls.corrects)
+
+
+def _check_correction(job: Job, corrects: str, steps: Mapping[str, Step]) -> None:
+    if corrects not in steps:
+        raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, steps)}")
+    if steps[corrects].corrects or sum(step.corrects == corrects for step in steps.values()) > 1:
+        raise InputError("a job can be corrected by only one other, and can't itself correct any.")
+    if job.outputs != steps[corrects].job.outputs:
+        raise InputError(
+            f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
+            "let only their accuracy differ."
+        )

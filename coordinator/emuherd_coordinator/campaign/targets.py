@@ -1,0 +1,105 @@
+"""What `[observables]` asks for: which output each is trained on, and how."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from emuherd.baselines import NONE, make_baseline
+from emuherd.errors import InputError, suggest
+from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe
+from emuherd.jobs.kind import Output
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.settings import ObservableChoice
+from emuherd_coordinator.campaign.steps import Step
+
+#: The one observable that no job gives. The owner's side works it out from the others.
+LOGLIKE = Observable(
+    name="loglike",
+    description="Log-likelihood near its peak, with its priors, at fixed nuisance parameters",
+    unit="",
+    positive=False,
+    measure="absolute",
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """An observable, and the output of a job that it is trained on."""
+
+    observable: Observable
+    job: str
+    output: str
+    recipe: Recipe
+    #: A costlier job at some of the same points, to whose accuracy it is brought.
+    corrected_by: str | None
+
+    @property
+    def best_job(self) -> str:
+        return self.corrected_by or self.job
+
+
+def resolve_target(
+    name: str,
+    choice: ObservableChoice,
+    steps: Mapping[str, Step],
+    space: ParameterSpace,
+    model: ModelName,
+) -> Target:
+    if choice.job and choice.job not in steps:
+        raise InputError(f"'{choice.job}' is no job; {suggest(choice.job, steps)}")
+    jobs = [choice.job] if choice.job else [job for job in steps if not steps[job].corrects]
+    wanted = choice.output or name
+    givers = [job for job in jobs if wanted in steps[job].job.outputs]
+    if not givers:
+        offered = [output for job in jobs for output in steps[job].job.outputs]
+        raise InputError(f"no job gives '{wanted}'; add one, or else {suggest(wanted, offered)}")
+    if len(givers) > 1:
+        raise InputError(f"{' and '.join(givers)} both give '{wanted}'; choose one with 'job'.")
+    outputs = steps[givers[0]].job.outputs
+    observable = _observable(outputs[wanted], name)
+    baseline = choice.baseline or outputs[wanted].baseline
+    stretches = make_baseline(baseline, observable, space.names).stretch
+    parts = outputs[wanted].parts
+    pieces = [Piece(observable, baseline)]
+    if len(parts) > 1 or (parts and stretches):  # A lone part only adds room to stretch into.
+        pieces = [
+            Piece(
+                _observable(outputs[part], part),
+                outputs[part].baseline if place else baseline,
+                weight,
+                outputs[part].spiky_from,
+            )
+            for place, (part, weight) in enumerate(parts)
+        ]
+    corrector = next((job for job, step in steps.items() if step.corrects == givers[0]), None)
+    return Target(
+        observable, givers[0], wanted, Recipe(pieces, _method(choice, space, model)), corrector
+    )
+
+
+def loglike_recipe(choice: ObservableChoice, space: ParameterSpace, model: ModelName) -> Recipe:
+    if choice.job or choice.output:
+        raise InputError("it comes from [likelihood], and from no job; remove 'job' and 'output'.")
+    baseline = choice.baseline or NONE
+    make_baseline(baseline, LOGLIKE, space.names)
+    return Recipe([Piece(LOGLIKE, baseline)], _method(choice, space, model), local=True)
+
+
+def _observable(output: Output, name: str) -> Observable:
+    return Observable(**output.model_dump(include=set(Observable.model_fields)) | {"name": name})
+
+
+def _method(choice: ObservableChoice, space: ParameterSpace, model: ModelName) -> Method:
+    given = choice.model_dump(include=set(Method.model_fields), exclude_none=True)
+    method = Method.model_validate({"model": model} | given)
+    for name, values in method.cuts.items():
+        each = space.varied.get(name)
+        if (
+            not each
+            or each.coordinate
+            or not all(each.range[0] < v < each.range[1] for v in values)
+        ):
+            raise InputError(
+                f"the cuts in {name} must lie inside a plain range under [parameters]."
+            )
+    return method

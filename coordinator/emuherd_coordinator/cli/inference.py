@@ -1,0 +1,120 @@
+"""Commands that need a likelihood: refine around its peak, sample it, and verify the chain.
+
+Cobaya is an extra, and slow to import, so each command imports what stands on it.
+"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emuherd.console import say, show, show_table
+from emuherd_coordinator import running
+from emuherd_coordinator.cli import views
+from emuherd_coordinator.cli.arguments import Cores, Directory
+from emuherd_coordinator.cli.bars import progress_bars
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import campaign_status
+from emuherd_coordinator.local import core_count
+from emuherd_coordinator.training.train import train_emulator, up_to_date
+
+app = typer.Typer()
+
+_Count = Annotated[int | None, typer.Option(min=0, max=10_000, help="Default: campaign.toml's.")]
+_QueueOnly = Annotated[bool, typer.Option("--queue-only", help="Leave the computing for later.")]
+
+
+@app.command()
+def refine(
+    directory: Directory,
+    points: _Count = None,
+    holdout: _Count = None,
+    cores: Cores = None,
+    queue_only: _QueueOnly = False,
+) -> None:
+    """Queue a tier around the likelihood's peak, have it computed, and retrain."""
+    from emuherd_coordinator.inference.refining import queue_near_peak
+
+    folder = Folder(directory)
+    with progress_bars() as progress:
+        waiting = queue_near_peak(folder, points, holdout, progress, say)
+        if queue_only:
+            return
+        running.see_through(folder, waiting, cores or core_count(), progress, say)
+        version = up_to_date(folder) or train_emulator(folder, progress)
+    views.show_setbacks(campaign_status(folder, time.time()), say)
+    views.show_training(folder, version)
+
+
+@app.command()
+def sample(
+    analysis: Annotated[str, typer.Argument(help="A Cobaya YAML, planck or pico-desi.")],
+    output: Annotated[
+        Path | None, typer.Option(metavar="PREFIX", help="Default: the YAML's, or chains/NAME.")
+    ] = None,
+    packages_path: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Cobaya's packages folder.")
+    ] = None,
+    low_ell: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Planck's compressed low-ell data.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a chain that is there.")] = False,
+) -> None:
+    """Run a chain with Cobaya until it converges, and draw its triangle plot."""
+    from emuherd_coordinator.inference import sampling
+
+    info = sampling.read_analysis(analysis, packages_path, low_ell)
+    prefix = output or Path(info.get("output") or Path("chains", Path(analysis).stem))
+    found = sampling.sample(info, prefix, force=force)
+    moments = ((name, *found.chain.moments(name)) for name in found.names)
+    show_table(["parameter", "mean", "std"], [(n, f"{m:.6g}", f"{s:.2g}") for n, m, s in moments])
+    if found.r_minus_1 is not None:
+        show(f"R - 1: {found.r_minus_1:.2g}")
+    show(f"Chain: {found.prefix}")
+    show(f"Plot: {found.plot}")
+    for sentence in found.cuts:
+        say(sentence)
+
+
+@app.command()
+def verify(
+    directory: Directory,
+    chain: Annotated[Path, typer.Argument(help="Cobaya's output prefix, as chains/planck.")],
+    points: Annotated[int, typer.Option(min=5, max=10_000, help="How many true runs.")] = 40,
+    cores: Cores = None,
+    queue_only: _QueueOnly = False,
+) -> None:
+    """Compute a sample of a finished chain in truth, and report what the emulator shifted."""
+    from emuherd_coordinator.inference.chains import read_chain
+    from emuherd_coordinator.inference.verifying import Verification
+
+    folder = Folder(directory)
+    verification = Verification(folder, read_chain(chain), points)
+    if other := verification.other_settings():
+        say(f"The true runs differ from the emulator's training in {other}.")
+    waiting = verification.queue()
+    say(f"{len(waiting)} true runs are queued.")
+    if queue_only:
+        return
+    with progress_bars() as progress:
+        running.see_through(folder, waiting, cores or core_count(), progress, say)
+    verdict = verification.verdict()
+    differences = verdict.differences
+    show(
+        f"True less emulated log-likelihood at {len(differences)} of {points} samples: mean "
+        f"{differences.mean():+.3f}, spread {differences.std(ddof=1):.3f}, from "
+        f"{differences.min():+.3f} to {differences.max():+.3f}."
+    )
+    show_table(
+        ["parameter", "mean", "std", "shift / std", "error"],
+        [
+            (s.name, f"{s.mean:.6g}", f"{s.std:.2g}", f"{s.shift:+.3f}", f"{s.error:.3f}")
+            for s in verdict.shifts
+        ],
+    )
+    if verdict.effective_samples < len(differences) / 2:
+        say(
+            f"The weights leave {verdict.effective_samples:.0f} effective samples, too few to "
+            "trust these shifts; the emulator is too rough here, so refine it and sample again."
+        )

@@ -1,0 +1,1 @@
+"""Likelihoods and chains, through Cobaya. They run only on the owner's side."""

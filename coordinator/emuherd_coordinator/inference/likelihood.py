@@ -1,0 +1,75 @@
+"""A campaign's log-likelihood, at fixed nuisance parameters: from an emulator, or from results."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from emuherd import Emulator
+from emuherd.arrays import Arrays
+from emuherd.errors import InputError, suggest
+from emuherd.parameters import Point
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.inference.models import THEORY, open_model
+from emuherd_coordinator.inference.replay import Replay
+
+
+class CampaignLikelihood:
+    def __init__(self, folder: Folder, emulator: Emulator | None = None) -> None:
+        """Without an emulator, it can only judge results."""
+        campaign = folder.campaign
+        if campaign.settings.likelihood is None:
+            raise InputError("campaign.toml has no [likelihood]; the template 'planck' shows one.")
+        self.settings, self._varied = campaign.settings.likelihood, list(campaign.space.varied)
+        observables = {name: target.observable for name, target in campaign.targets.items()}
+        self._replay = Replay(campaign.space, observables)
+        self._emulator = emulator
+        info: dict[str, Any] = {
+            "theory": {THEORY: {"emulator": self._replay}},
+            "likelihood": self.settings.use,
+            "params": {name: {"prior": [-1e30, 1e30]} for name in self._varied},
+        }
+        if self.settings.packages_path:
+            info["packages_path"] = str(folder.path / self.settings.packages_path)
+        self._model, self._theory = open_model(info)
+        sampled = self._model.parameterization.sampled_params_info()
+        self.nuisance = self._fixed({n: sampled[n] for n in sampled if n not in self._varied})
+
+    def emulated(self, point: Point) -> float:
+        """Minus infinity outside the emulator's region."""
+        self._theory.emulator = self._emulator
+        return self._at(point)
+
+    def computed(self, point: Point, arrays: Arrays) -> float:
+        self._theory.emulator, self._replay.arrays = self._replay, arrays
+        return self._at(point)
+
+    def record(self) -> dict[str, Any]:
+        """What it is, without this machine's folders."""
+        use = {
+            n: {k: v for k, v in each.items() if k != "path"}
+            for n, each in self.settings.use.items()
+        }
+        return {
+            "use": use,
+            **self.settings.model_dump(include={"priors"}),
+            "nuisance": self.nuisance,
+        }
+
+    def _at(self, point: Point) -> float:
+        values = {name: point[name] for name in self._varied} | self.nuisance
+        priors = self.settings.priors.items()
+        penalty = sum(((point[name] - each.mean) / each.std) ** 2 / 2 for name, each in priors)
+        return float(self._model.loglike(values, return_derived=False, cached=False)) - penalty
+
+    def _fixed(self, sampled: Mapping[str, Mapping[str, Any]]) -> Point:
+        """Each at the campaign's value, or else at the centre that its likelihood suggests."""
+        for name in self.settings.nuisance.keys() - sampled.keys():
+            way_out = suggest(name, sampled) if sampled else "remove it."
+            raise InputError(f"No likelihood has the nuisance parameter '{name}'; {way_out}")
+        values = {}
+        for name, info in sampled.items():
+            centre = self.settings.nuisance.get(name, info.get("ref", info["prior"]))
+            centre = centre.get("loc") if isinstance(centre, Mapping) else centre
+            if not isinstance(centre, int | float):
+                raise InputError(f"Give {name} a value under likelihood.nuisance in campaign.toml.")
+            values[name] = float(centre)
+        return values

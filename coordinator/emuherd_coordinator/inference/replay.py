@@ -1,0 +1,49 @@
+"""Computed results in an emulator's guise, for a likelihood to see as it sees predictions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array, Arrays, Values
+from emuherd.errors import UnknownObservableError
+from emuherd.grid import Grid
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace
+
+
+@dataclass(frozen=True)
+class _Reader:
+    observable: Observable
+    grid: Grid
+    replay: "Replay"
+
+    def __call__(self, point: Values, /, **axes: Any) -> Array:
+        values = self.replay.arrays[self.observable.name]
+        if self.observable.positive:
+            return np.exp(self.grid.read(np.log(values), axes))
+        return self.grid.read(values, axes)
+
+
+class Replay(Mapping[str, _Reader]):
+    """Answers from `arrays`, whatever the point. Set them before each evaluation."""
+
+    def __init__(self, space: ParameterSpace, observables: Mapping[str, Observable]) -> None:
+        self.space = space
+        self.provenance: dict[str, Any] = {}
+        self.arrays: Arrays = {}
+        self._readers = {n: _Reader(each, Grid(each.axes), self) for n, each in observables.items()}
+
+    def __getitem__(self, name: str) -> _Reader:
+        if name not in self._readers:
+            raise UnknownObservableError(
+                f"The likelihood needs '{name}'; add it under [observables] in campaign.toml."
+            )
+        return self._readers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)

@@ -1,0 +1,174 @@
+"""The expansion of a curved wCDM universe that is given by its acoustic angle, as CMB fits are.
+
+Plain NumPy, for one point or arrays of them, real or complex. It follows CAMB's `cosmomc_theta` to
+about a part in 10^5, so it tells in microseconds where CAMB will find a model.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from emuherd.arrays import Array, Values
+from emuherd.cosmology import HUBBLE_DISTANCE, MASSLESS_NEUTRINOS, NEUTRINO_JOIN, PHOTONS
+
+PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
+#: The range of H0 / (100 km/s/Mpc) that is searched for the angle: Pico's prior.
+LOWEST_H, HIGHEST_H = 0.3, 1.0
+
+_DENSITY_PER_EV = 0.0107483  # Omega h^2 of one neutrino.
+#: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
+_OPACITY = 0.0691 * 0.816
+_HIGHEST_ZREI = 50  # CAMB looks no further.
+_MOST_STEPS = 12
+
+
+def unit_gauss(count: int) -> tuple[Array, Array]:
+    """Nodes and weights of Gauss's rule from 0 to 1."""
+    nodes, weights = leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+# In sqrt(a), which is linear in its value at last scattering: before that, and since.
+(_T0, _W0), (_T1, _W1) = unit_gauss(8), unit_gauss(24)
+_ROOT_SLOPE, _ROOT_START = np.append(_T0, 1 - _T1), np.append(0 * _T0, _T1)
+_EARLY, _LATE = np.append(_W0, 0 * _W1), np.append(0 * _W0, _W1)
+_IONISED = _T1 + (1 - _T1) / np.sqrt(1 + _HIGHEST_ZREI)
+_IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + _HIGHEST_ZREI)) / _IONISED**3
+_outer = np.multiply.outer
+
+
+class Expansion:
+    """Densities are Omega(a) h(a)^2 a^4, which is constant for radiation. Lengths are in Mpc."""
+
+    def __init__(self, ombh2: Any, omch2: Any, theta: Any, omk: Any, w: Any, mnu: Any) -> None:
+        self.ombh2, self.theta, self.omk, self.w = ombh2, theta, omk, w
+        self.cold = ombh2 + omch2
+        self.neutrino = _DENSITY_PER_EV * mnu
+        self.matter = self.cold + self.neutrino
+        # Hu and Sugiyama 1996, eq. E-1.
+        slope = 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763)
+        power = 0.560 / (1 + 21.1 * ombh2**1.81)
+        self.zstar = 1048 * (1 + 0.00124 * ombh2**-0.738) * (1 + slope * self.matter**power)
+        self._root = (1 + self.zstar) ** -0.5
+        roots = _outer(self._root, _ROOT_SLOPE) + _ROOT_START
+        a = roots * roots
+        self._base, self._per_h2 = self._densities(a)
+        self._late = roots * _LATE
+        self._early = roots * _EARLY
+        self._sound = self._early / np.sqrt(3 + _column(9e4 * ombh2) * a)
+
+    @cached_property
+    def h(self) -> Any:
+        """By Newton's rule in ln h, from below, as an open model's angle falls again at large h."""
+        h = LOWEST_H + 0 * self.theta
+        for _ in range(_MOST_STEPS):
+            theta, slope = self._angle(h)
+            step = np.log(self.theta / theta) / slope
+            h = np.minimum(h * np.exp(np.minimum(step, 1.0)), 1.01 * HIGHEST_H)
+            if (abs(step) < 1e-7).all():
+                break
+        return h
+
+    @cached_property
+    def dark_energy(self) -> Any:
+        """Its Omega h^2 today."""
+        return self.h**2 * (1 - self.omk) - self._today
+
+    @cached_property
+    def sound_horizon(self) -> Any:
+        """At last scattering."""
+        return 2 * HUBBLE_DISTANCE * self._root * np.vecdot(self._sound.conj(), self._pace(self.h))
+
+    @cached_property
+    def greatest_depth(self) -> Any:
+        """The optical depth if reionisation came as early as CAMB allows."""
+        return _OPACITY * self.ombh2 * (self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
+
+    def density(self, a: Array) -> Array:
+        base, per_h2 = self._densities(a)
+        return base + _column(self.h**2) * per_h2
+
+    def transverse(self, distance: Any) -> Any:
+        """The transverse comoving distance at a radial one."""
+        return distance * _sinh_over(self.omk * (self.h * distance / HUBBLE_DISTANCE) ** 2)[0]
+
+    def theta_at(self, h: float) -> Any:
+        return self._angle(h)[0]
+
+    def horizon_angle_at(self, h: float) -> Any:
+        """How far round a closed universe light has come, in radians; 0 if it isn't closed."""
+        pace = self._pace(h)
+        time = self._root * (self._early * pace).sum(-1) + (1 - self._root) * (
+            self._late * pace
+        ).sum(-1)
+        return 2 * h * time * np.sqrt(np.maximum(-self.omk, 0))
+
+    @cached_property
+    def _today(self) -> Any:
+        return self.cold + _radiation(self.neutrino)
+
+    def _densities(self, a: Array) -> tuple[Array, Array]:
+        """The whole density is the first plus h^2 times the second."""
+        dark = a ** _column(1 - 3 * self.w)
+        base = _column(self.cold) * a + _radiation(_column(self.neutrino) * a)
+        curvature = _column(self.omk)
+        return base - _column(self._today) * dark, dark + curvature * (a * a - dark)
+
+    def _pace(self, h: Any) -> Array:
+        """1 / sqrt(density). A universe that bounces takes all but for ever."""
+        return np.maximum(self._base + _column(h * h) * self._per_h2, 1e-12) ** -0.5
+
+    def _angle(self, h: Any) -> tuple[Any, Any]:
+        """100 theta, and its logarithmic slope in h."""
+        pace = self._pace(h)
+        change = pace * pace * self._per_h2
+        sound, late = self._sound * pace, self._late * pace
+        horizon, distance = sound.sum(-1), late.sum(-1)
+        horizon_slope = -h * h * (sound * change).sum(-1) / horizon
+        distance_slope = -h * h * (late * change).sum(-1) / distance
+        distance = 2 * (1 - self._root) * distance
+        bending, stretch = _sinh_over(self.omk * (h * distance) ** 2)
+        theta = 200 * self._root * horizon / (distance * bending)
+        return theta, horizon_slope + 1 - (1 + distance_slope) * stretch / bending
+
+
+def expansion(point: Values) -> Expansion:
+    """A point's constraints and every observable's baseline share one."""
+    given = (point["ombh2"], point["omch2"], point["theta_MC_100"])
+    given_late = (point["omk"], point["w"], point["mnu"])
+    return (Expansion if isinstance(given[0], np.ndarray) else _kept)(*given, *given_late)
+
+
+_kept = lru_cache(maxsize=4, typed=True)(Expansion)
+
+#: Quantities that a constraint may name beside the parameters.
+DERIVED: dict[str, Callable[[Expansion], Any]] = {
+    "H0": lambda each: 100 * each.h,
+    "theta_at_H0_30": lambda each: each.theta_at(LOWEST_H),
+    "theta_at_H0_100": lambda each: each.theta_at(HIGHEST_H),
+    "horizon_angle_at_H0_100": lambda each: each.horizon_angle_at(HIGHEST_H),
+    "tau_at_zrei_50": lambda each: each.greatest_depth,
+}
+
+
+def _column(value: Any) -> Any:
+    return value[..., None] if isinstance(value, np.ndarray) else value
+
+
+def _radiation(cold_neutrino: Any) -> Any:
+    """Photons, two massless neutrinos, and one that would have this density if it were cold."""
+    one = MASSLESS_NEUTRINOS / 3
+    massive = (one**NEUTRINO_JOIN + cold_neutrino**NEUTRINO_JOIN) ** (1 / NEUTRINO_JOIN)
+    return PHOTONS + 2 * one + massive
+
+
+def _sinh_over(square: Any) -> tuple[Any, Any]:
+    """sinh(x) / x and cosh(x) from x^2, by series, which pass smoothly from open to closed."""
+    sinh = cosh = 1.0
+    for even in range(20, 0, -2):
+        sinh = 1 + square * sinh / (even * (even + 1))
+        cosh = 1 + square * cosh / (even * (even - 1))
+    return sinh, cosh

@@ -1,0 +1,165 @@
+"""The theory that stands in for `camb` in a Cobaya YAML."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from cobaya.log import LoggedError
+from cobaya.theory import Provider, Theory
+
+import emuherd
+from emuherd.arrays import Array
+from emuherd.cobaya.edges import Edges
+from emuherd.cobaya.inputs import Inputs, claimed_names
+from emuherd.cosmology import HUBBLE_DISTANCE
+from emuherd.errors import EmuherdError, InputError, OutsideError
+
+#: Cobaya's names for what varies with z, and ours.
+_OF_REDSHIFT = {
+    "Hubble": "hubble",
+    "angular_diameter_distance": "angular_diameter_distance",
+    "comoving_radial_distance": "comoving_distance",
+    "fsigma8": "fsigma8",
+}
+_RENAMED = {"omegal": "omega_de", "yheused": "YHe", "YpBBN": "Y_p", "zre": "zrei"}
+_SPECTRUM_UNITS = {"1": 2.7255e6**-2, "muK2": 1.0, "FIRASmuK2": 1.0, "K2": 1e-12, "FIRASK2": 1e-12}
+_HUBBLE_UNITS = {"km/s/Mpc": 1.0, "1/Mpc": 0.01 / HUBBLE_DISTANCE}
+
+
+class EmulatorTheory(Theory):  # type: ignore[misc]
+    """Serves spectra, distances and derived values. A point outside its region is rejected."""
+
+    #: A ready-made name, an emulator file or a campaign's folder; from Python, also an emulator.
+    emulator: Any = None
+    #: CAMB's, left over from the YAML. They must agree with the emulator's training.
+    extra_args: dict[str, Any] | None = None
+    speed = 3000
+    stop_at_error = True
+
+    def initialize(self) -> None:
+        with self._refusing():
+            if self.emulator is None:
+                raise InputError("Name an emulator, as in 'emulator: planck'.")
+            if isinstance(self.emulator, str | PathLike):
+                self.emulator = emuherd.load(self.emulator)
+        self.edges = Edges()
+        self._spectra: set[str] = set()
+        self._ell = np.zeros(0)
+        self._required: set[str] = set()
+
+    def get_version(self) -> str:
+        return emuherd.__version__
+
+    def get_can_support_params(self) -> list[str]:
+        return claimed_names(self.emulator.space)
+
+    def get_can_provide_params(self) -> list[str]:
+        scalars = [name for name, each in self.emulator.items() if not each.observable.axes]
+        renamed = [theirs for theirs, ours in _RENAMED.items() if ours in scalars]
+        return [*scalars, *renamed, *(["As"] if "logA" in self.emulator.space.names else [])]
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        super().initialize_with_provider(provider)
+        constants = provider.model.parameterization.constant_params()
+        with self._refusing():
+            self._inputs = Inputs(
+                self.emulator.space,
+                self.emulator.provenance.get("camb_settings", {}),
+                self.input_params,
+                {name: constants[name] for name in self.input_params if name in constants},
+                self.extra_args or {},
+            )
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        with self._refusing():
+            for name, wanted in requirements.items():
+                if name == "Cl":
+                    for spectrum, lmax in wanted.items():
+                        spectrum = spectrum.lower().replace("et", "te")
+                        self._check_reach(spectrum, [lmax])
+                        self._spectra.add(spectrum)
+                        self._ell = np.arange(max(lmax + 1, len(self._ell)), dtype=float)
+                elif name in _OF_REDSHIFT:
+                    self._check_reach(_OF_REDSHIFT[name], wanted["z"])
+                else:
+                    self._required.add(name)
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
+        edge = None
+        try:
+            point = state["point"] = self._inputs.point(values)
+            names = self._required.union(self.output_params if want_derived else ())
+            state["scalars"] = {name: self._scalar(name, point) for name in names}
+            state["Cl"] = {
+                name: self.emulator[name](point, ell=self._ell[2:]) for name in self._spectra
+            }
+        except OutsideError as error:
+            edge = error.edge
+        except EmuherdError as error:
+            raise LoggedError(self.log, "%s", error) from None
+        for sentence in self.edges.note(edge):
+            self.log.warning(sentence)
+        if edge is None and want_derived:
+            state["derived"] = {name: state["scalars"][name] for name in self.output_params}
+        return edge is None
+
+    def close(self, *args: Any) -> None:
+        if self.edges.rejections:
+            self.log.info(self.edges.total())
+        for sentence in self.edges.cutting().values():
+            self.log.warning(sentence)
+
+    def get_param(self, p: str) -> float:
+        return self.current_state["scalars"][p]
+
+    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
+        """The lensed spectra that were asked for, from ell = 0, as Cobaya's `camb` gives them."""
+        spectra = {"ell": self._ell.astype(int)}
+        for name, values in self.current_state["Cl"].items():
+            if not ell_factor:
+                ell = self._ell[2:]
+                values = 2 * np.pi * values / (ell * (ell + 1)) ** (2 if name == "pp" else 1)
+            spectra[name] = np.zeros(len(self._ell))
+            spectra[name][2:] = values if name == "pp" else _SPECTRUM_UNITS[str(units)] * values
+        return spectra | ({"et": spectra["te"]} if "te" in spectra else {})
+
+    def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> Array:
+        return self._at("Hubble", z) * _HUBBLE_UNITS[units]
+
+    def get_angular_diameter_distance(self, z: Any) -> Array:
+        return self._at("angular_diameter_distance", z)
+
+    def get_comoving_radial_distance(self, z: Any) -> Array:
+        return self._at("comoving_radial_distance", z)
+
+    def get_fsigma8(self, z: Any) -> Array:
+        return self._at("fsigma8", z)
+
+    def _at(self, name: str, z: Any) -> Array:
+        return np.atleast_1d(self.emulator[_OF_REDSHIFT[name]](self.current_state["point"], z=z))
+
+    def _scalar(self, name: str, point: dict[str, float]) -> float:
+        if name == "As" and name not in self.emulator:
+            return 1e-10 * math.exp((self.emulator.space.fixed | point)["logA"])
+        return float(self.emulator[_RENAMED.get(name, name)](point))
+
+    def _check_reach(self, name: str, values: Any) -> None:
+        axis = self.emulator[name].observable.axes[0]
+        for value in np.ravel(values):
+            if not axis.nodes[0] <= value <= axis.nodes[-1]:
+                raise InputError(
+                    f"A likelihood needs {name} at {axis.name} = {value:g}, and the emulator has "
+                    f"it from {axis.nodes[0]:g} to {axis.nodes[-1]:g}; train one that goes further."
+                )
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """Cobaya shows its own kind of error without a traceback."""
+        try:
+            yield
+        except EmuherdError as error:
+            raise LoggedError(self.log, "%s", error) from None

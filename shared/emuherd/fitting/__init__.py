@@ -1,0 +1,1 @@
+"""Train one observable's predictor from arrays, and measure it on points that it never saw."""

@@ -1,0 +1,59 @@
+"""Bring many cheap runs up to the accuracy of a few costly ones, by learning their ratio."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emuherd.arrays import Array, Arrays
+from emuherd.fitting.piece import layout_for
+from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.models.least_squares import regress_polynomials
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace
+
+
+@dataclass(frozen=True)
+class Correction:
+    samples: Samples
+    #: By each piece's name, and in its shape: the std that the ratio leaves in its values.
+    doubts: Arrays
+    #: The costly runs' own values at hold-out points, and the cheap runs' there.
+    finer: Samples
+    coarser: Array
+
+
+def paired_points(coarse: Samples, fine: Samples) -> int:
+    return len(set(coarse.names) & set(fine.take(~fine.holdout).names))
+
+
+def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recipe) -> Correction:
+    """`fine` holds the costly job's values at some of the same points."""
+    rows = {name: row for row, name in enumerate(coarse.names)}
+    fine = fine.take(np.array([name in rows for name in fine.names], dtype=bool))
+    twins = np.array([rows[name] for name in fine.names])
+    inputs = np.array([space.to_unit(point) for point in coarse.points])
+    paired = twins[~fine.holdout]
+
+    def corrected(observable: Observable, cheap: Array, costly: Array) -> tuple[Array, Array]:
+        flat = cheap.reshape(len(cheap), -1)
+        # A ratio means nothing where values cross zero; there, a share of their overall size.
+        sizes = flat if observable.positive else np.linalg.norm(flat, axis=1, keepdims=True)
+        sizes = np.where(sizes == 0, 1, sizes)
+        shares = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
+        whole = observable == coarse.observable
+        yardsticks = coarse.yardsticks.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
+        layout = layout_for(observable, np.median(yardsticks, axis=0), coarse.observable)
+        fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
+        change = sizes * [fit.model.predict(x) for x in inputs]
+        doubt = sizes * np.sqrt((fit.stds**2).mean(axis=0))
+        return cheap + change.reshape(cheap.shape), doubt.reshape(cheap.shape)
+
+    values, doubt = corrected(coarse.observable, coarse.values, fine.values)
+    parts, doubts = {}, {coarse.observable.name: doubt}
+    for piece in recipe.pieces if coarse.parts else ():
+        name = piece.observable.name
+        parts[name], doubts[name] = corrected(
+            piece.observable, coarse.parts[name], fine.parts[name]
+        )
+    samples = replace(coarse, values=values, parts=parts)
+    return Correction(samples, doubts, fine.take(fine.holdout), coarse.values[twins[fine.holdout]])

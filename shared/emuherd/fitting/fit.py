@@ -1,0 +1,104 @@
+"""Put an observable's fitted parts together, and measure the sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emuherd.accuracy import Errors, Validation
+from emuherd.arrays import Array
+from emuherd.fitting.correction import Correction
+from emuherd.fitting.piece import PieceFit
+from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.models.calibration import Model, Regression
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.regression import FEWEST_POINTS
+from emuherd.observables import in_yardsticks
+from emuherd.parameters import ParameterSpace
+from emuherd.parts import Part
+from emuherd.predictor import Predictor
+
+#: A local fit answers this far beyond its furthest point, as fresh points scatter further.
+_REACH = 1.3
+
+
+@dataclass(frozen=True)
+class Fit:
+    samples: Samples
+    predictor: Predictor
+    validation: Validation
+
+
+def fit_observable(
+    samples: Samples, space: ParameterSpace, recipe: Recipe, correction: Correction | None = None
+) -> Fit:
+    """The samples need FEWEST_POINTS rows that aren't held out. Threads only slow it down."""
+    observable = samples.observable
+    training = samples.take(~samples.holdout)
+    box, peak = (
+        samples.take(samples.holdout & (samples.near_peak == near)) for near in (False, True)
+    )
+    pieces = [PieceFit(training, space, piece, recipe.method) for piece in recipe.pieces]
+    regressions = [piece.regress() for piece in pieces]
+
+    def predictor(models: Sequence[Model]) -> Predictor:
+        parts = [Part(piece.form, model) for piece, model in zip(pieces, models, strict=True)]
+        return Predictor(observable, space, parts)
+
+    models = [
+        _widened(r.model, p.between_nodes()) for r, p in zip(regressions, pieces, strict=True)
+    ]
+    holdout, near_peak = errors_at(predictor(models), box), errors_at(predictor(models), peak)
+    by_tier = {}
+    if holdout:
+        for tier in np.unique(training.tiers[~training.near_peak])[:-1].tolist():
+            rows = (training.tiers <= tier) & ~training.near_peak
+            if rows.sum() >= FEWEST_POINTS:
+                early = predictor([piece.model_of(rows) for piece in pieces])
+                by_tier[tier] = (int(rows.sum()), errors_at(early, box, with_stds=False))
+        by_tier[int(training.tiers.max())] = (len(training.tiers), holdout)
+    left_out = _left_out(training, pieces, regressions)
+    validation = Validation(observable, left_out, holdout, by_tier, near_peak)
+
+    if correction:  # Its doubt is no part of the errors above, whose truths it corrected too.
+        doubts = (correction.doubts[p.form.observable.name][~samples.holdout] for p in pieces)
+        models = [
+            _widened(m, p.variance_of(d)) for m, p, d in zip(models, pieces, doubts, strict=True)
+        ]
+        finer = correction.finer
+        uncorrected = _errors(finer, correction.coarser, 0 * correction.coarser)
+        validation = replace(
+            validation, corrected=(errors_at(predictor(models), finer), uncorrected)
+        )
+    parts = predictor(models).parts
+    if recipe.local:
+        parts = [replace(parts[0], domain=Ellipsoid.around(pieces[0].inputs, _REACH))]
+    return Fit(samples, Predictor(observable, space, parts), validation)
+
+
+def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True) -> Errors:
+    shape = samples.values.shape
+    predicted = np.reshape([predictor(point) for point in samples.points], shape)
+    stds = [predictor.std(point) for point in samples.points] if with_stds else 0 * predicted
+    return _errors(samples, predicted, np.reshape(stds, shape))
+
+
+def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
+    errors = in_yardsticks(predicted - samples.values, samples.yardsticks)
+    return Errors(samples.names, errors, in_yardsticks(stds, samples.yardsticks))
+
+
+def _left_out(
+    training: Samples, pieces: Sequence[PieceFit], regressions: Sequence[Regression]
+) -> Errors:
+    totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
+    for piece, regression in zip(pieces, regressions, strict=True):
+        for row in range(len(totals)):
+            addend, std = piece.left_out(regression, row)
+            totals[row] += addend
+            variances[row] += std**2
+    return _errors(training, totals, np.sqrt(variances))
+
+
+def _widened(model: Model, variance: Array) -> Model:
+    return replace(model, floor=model.floor + variance)

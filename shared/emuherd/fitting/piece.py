@@ -1,0 +1,132 @@
+"""Fit one part of an observable: take out its baseline, and regress what is left."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from emuherd.arrays import Array, Mask
+from emuherd.baselines import NONE
+from emuherd.errors import InputError
+from emuherd.fitting.recipe import Method, Piece, Samples
+from emuherd.interpolation import interpolation_error
+from emuherd.models.calibration import Model, Regression
+from emuherd.models.least_squares import Layout, regress_polynomials
+from emuherd.models.regression import fit_components, regress
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace
+from emuherd.parts import Form
+
+#: Where an axis passes from one kind of physics to another: reionisation and the late
+#: Sachs-Wolfe effect, their tails, the acoustic peaks, lensing; and the scale of equality.
+_BANDS = {"ell": (30, 200, 1400), "k": (0.008,)}
+#: An rms error that nobody would notice, in each measure.
+ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5}
+_SPIKE = 5.0  # Times the usual error.
+
+
+class PieceFit:
+    """The regression's view of a piece at the samples' points, which are all for training."""
+
+    def __init__(
+        self, samples: Samples, space: ParameterSpace, piece: Piece, method: Method
+    ) -> None:
+        self.form = Form(samples.observable, space, piece.observable, piece.baseline, piece.weight)
+        self._samples, self._method = samples, method
+        self._values = samples.values_of(piece)
+        self.guesses, self.inputs = _guesses(self.form, samples)
+        self._residuals = self._residuals_of(self._values)
+        self._layout = layout_for(piece.observable, self._yardsticks(), samples.observable)
+        if piece.spiky_from is not None:
+            self._remove_spikes(int(piece.observable.axes[0].values.searchsorted(piece.spiky_from)))
+        cuts = {}
+        for name, values in method.cuts.items():
+            low, high = space.varied[name].range
+            cuts[list(space.varied).index(name)] = [(v - low) / (high - low) for v in values]
+        self._layout = replace(
+            self._layout, order=method.order, cuts=cuts, clusters=method.clusters
+        )
+
+    def regress(self) -> Regression:
+        if self._method.model == "gaussian_process":
+            return regress(self.inputs, self._residuals)
+        near = self._samples.near_peak
+        return regress_polynomials(self.inputs, self._residuals, near, self._layout)
+
+    def model_of(self, rows: Mask) -> Model:
+        """From only these rows of the box, with no care for its error bars."""
+        inputs, residuals = self.inputs[rows], self._residuals[rows]
+        if self._method.model == "gaussian_process":
+            return fit_components(inputs, residuals)
+        return regress_polynomials(inputs, residuals, ~rows[rows], self._layout).model
+
+    def left_out(self, regression: Regression, row: int) -> tuple[Array, Array]:
+        """The row's addend to the whole as the other rows predict it, and its std."""
+        point, guess = self._samples.points[row], self.guesses[row]
+        smooth = self.form.smooth(guess, self._residuals[row] + regression.errors[row])
+        std = self.form.gain(guess) * regression.stds[row].reshape(guess.shape)
+        return self.form.addend(point, smooth), self.form.spread(point, smooth, std)
+
+    def between_nodes(self) -> Array:
+        """The variance that interpolating adds. For H(z), it outweighs the fit's."""
+        observable, values = self.form.observable, self._values[:200]
+        smooth = np.log(values) if observable.positive else values
+        variance = np.zeros(observable.shape)
+        for place, axis in enumerate(observable.axes, 1):
+            if axis.name != "ell":  # There is nothing between multipoles.
+                errors = interpolation_error(axis.position(axis.values), smooth.swapaxes(place, -1))
+                variance += (errors.swapaxes(place, -1) ** 2).mean(axis=0)
+        return variance.ravel()
+
+    def variance_of(self, doubt: Array) -> Array:
+        """Of the residuals, if each of the piece's values is unsure by this much."""
+        return ((self._residuals_of(self._values + doubt) - self._residuals) ** 2).mean(axis=0)
+
+    def _residuals_of(self, values: Array) -> Array:
+        rows = zip(self._samples.points, self.guesses, values, strict=True)
+        return np.array([self.form.residual(*row) for row in rows])
+
+    def _yardsticks(self) -> Array:
+        """The change in each residual that moves the whole by its own yardstick, typically."""
+        form, sizes = self.form, []
+        for row in range(0, len(self._values), 1 + len(self._values) // 100):
+            gain = self._values[row] if form.observable.positive else form.gain(self.guesses[row])
+            gain = gain * self._samples.points[row][form.weight] if form.weight else gain
+            with np.errstate(divide="ignore", invalid="ignore"):
+                sizes.append(form.pulled_back(self._samples.yardsticks[row]) / np.abs(gain))
+        return np.median(sizes, axis=0).ravel()
+
+    def _remove_spikes(self, first: int) -> None:
+        """Where a quadratic through the other points misses by far, its value stands in."""
+        residuals = self._residuals[:, first:]
+        rough = Layout(self._layout.yardsticks[first:], self._layout.enough, order=2)
+        errors = regress_polynomials(
+            self.inputs, residuals, np.zeros(len(residuals), bool), rough
+        ).errors
+        residuals += errors * (np.abs(errors) > _SPIKE * 1.48 * np.median(np.abs(errors), axis=0))
+
+
+def layout_for(observable: Observable, yardsticks: Array, whole: Observable) -> Layout:
+    bands: list[int] = []
+    for axis in observable.axes[:1]:
+        starts = axis.values.searchsorted(_BANDS.get(axis.name, ()))
+        stride = len(yardsticks) // len(axis.nodes)
+        bands = [
+            stride * start for start in np.unique(starts).tolist() if 0 < start < len(axis.nodes)
+        ]
+    usable = np.isfinite(yardsticks) & (yardsticks > 0)
+    return Layout(np.where(usable, yardsticks, 1), ENOUGH[whole.measure], bands)
+
+
+def _guesses(form: Form, samples: Samples) -> tuple[list[Array], Array]:
+    guesses, inputs = [], []
+    for name, point in zip(samples.names, samples.points, strict=True):
+        with np.errstate(all="ignore"):
+            guess, own = form.inputs(point)
+        if np.iscomplexobj(guess) or not np.isfinite(np.append(guess, own)).all():
+            raise InputError(
+                f"The baseline '{form.baseline}' breaks down at {name}; set baseline = "
+                f'"{NONE}" for {samples.observable.name}.'
+            )
+        guesses.append(guess)
+        inputs.append(own)
+    return guesses, np.array(inputs)

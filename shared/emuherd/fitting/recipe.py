@@ -1,0 +1,95 @@
+"""What a fit is given: an observable's computed values, and how to model them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from emuherd.arrays import Array, Arrays, Mask
+from emuherd.models import least_squares, regression
+from emuherd.models.legendre import HIGHEST_ORDER
+from emuherd.observables import Observable
+from emuherd.parameters import Point
+from emuherd.schema import Name, Number, Record
+
+ModelName = Literal["gaussian_process", "polynomial"]
+_MOST_CELLS = 12
+
+
+class Method(Record):
+    """The kind of model and, for polynomials, their highest order and their partition."""
+
+    model: ModelName = "gaussian_process"
+    order: Annotated[int, Field(strict=True, ge=1, le=HIGHEST_ORDER)] = HIGHEST_ORDER
+    cuts: dict[Name, tuple[Number, ...]] = {}
+    clusters: Annotated[int, Field(strict=True, ge=1, le=_MOST_CELLS)] = 1
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model != "polynomial" and (
+            self.cuts or self.clusters > 1 or self.order < HIGHEST_ORDER
+        ):
+            raise ValueError('order, cuts and clusters go with model = "polynomial"')
+        if self.cuts and self.clusters > 1:
+            raise ValueError("give cuts or clusters, not both")
+        if np.prod([len(values) + 1 for values in self.cuts.values()]) > _MOST_CELLS:
+            raise ValueError(f"the cuts make more than {_MOST_CELLS} cells")
+        if any((np.diff(values) <= 0).any() for values in self.cuts.values()):
+            raise ValueError("list each parameter's cuts in rising order")
+        return self
+
+    @property
+    def most_points(self) -> int:
+        return (least_squares if self.model == "polynomial" else regression).MOST_TRAINING_POINTS
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One part of the observable, or all of it."""
+
+    observable: Observable
+    baseline: str
+    weight: str | None = None
+    spiky_from: float | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pieces: Sequence[Piece]
+    method: Method = field(default_factory=Method)
+    #: Its predictor refuses points beyond the cloud that it was trained on.
+    local: bool = False
+
+
+@dataclass(frozen=True)
+class Samples:
+    """An observable's computed values, one row a point."""
+
+    observable: Observable
+    names: Sequence[str]
+    points: Sequence[Point]
+    values: Array
+    #: What an error in each value is measured against.
+    yardsticks: Array
+    tiers: Array
+    holdout: Mask
+    #: Drawn around the likelihood's peak, and not over the box.
+    near_peak: Mask
+    #: The values of its parts, by name, if it is fitted as a sum.
+    parts: Arrays = field(default_factory=dict)
+
+    def values_of(self, piece: Piece) -> Array:
+        return self.parts.get(piece.observable.name, self.values)
+
+    def take(self, chosen: Mask) -> "Samples":
+        rows = np.flatnonzero(chosen).tolist()
+        arrays = ("values", "yardsticks", "tiers", "holdout", "near_peak")
+        return replace(
+            self,
+            names=[self.names[row] for row in rows],
+            points=[self.points[row] for row in rows],
+            parts={name: values[rows] for name, values in self.parts.items()},
+            **{name: getattr(self, name)[rows] for name in arrays},
+        )

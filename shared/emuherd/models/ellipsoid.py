@@ -1,0 +1,28 @@
+"""The smallest ellipsoid of a cloud's own shape that holds the cloud."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emuherd.arrays import Array
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    #: (inputs + 1, inputs): its centre, then the map to the unit ball.
+    rows: Array
+
+    @classmethod
+    def around(cls, points: Array, margin: float = 1.0) -> "Ellipsoid":
+        centre, sizes = points.mean(axis=0), np.ptp(points, axis=0)
+        sizes = np.where(sizes > 0, sizes, 1)
+        _, widths, turn = np.linalg.svd((points - centre) / sizes, full_matrices=False)
+        # Extra inputs follow from the others, so the cloud may be all but flat.
+        whitener = turn.T / np.hypot(widths, 1e-3 * widths[0]) / sizes[:, None]
+        reach = margin * np.linalg.norm((points - centre) @ whitener, axis=1).max()
+        return cls(np.vstack([centre, whitener / reach]))
+
+    def squared_radius(self, x: Array) -> Array:
+        """1 on its surface."""
+        offsets = (x - self.rows[0]) @ self.rows[1:]
+        return (offsets * offsets).sum(axis=-1)

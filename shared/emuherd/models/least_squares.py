@@ -1,0 +1,168 @@
+"""Fit Pico's model, choosing its terms and components by leave-one-out cross-validation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy
+
+from emuherd.arrays import Array, Mask
+from emuherd.models.calibration import Regression, calibrate
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.partition import cluster_walls, hyperplane_walls, no_walls
+from emuherd.models.polynomial import UNUSED, Level, PolynomialModel
+from emuherd.models.term_search import Choice, choose_terms
+
+MOST_TRAINING_POINTS = 10_000
+
+_MOST_COMPONENTS = 48
+#: Components are dropped while that adds less than this to the squared left-out error.
+_AFFORDABLE = 0.03
+#: Terms and components are added until errors are this fraction of what is good enough.
+_MARGIN = 0.1
+#: The near-peak level must cut the squared error there to this fraction to earn its time.
+_WORTHWHILE = 0.4
+#: Points near the peak count this many times in choosing components, as more is asked there.
+_PEAK_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: What an error in each value is measured against.
+    yardsticks: Array
+    #: An rms error, in yardsticks, that nobody would notice.
+    enough: float
+    #: Where each band but the first begins.
+    bands: Sequence[int] = ()
+    order: int = HIGHEST_ORDER
+    #: Hyperplanes, as rising values of some inputs; or else a number of k-means cells.
+    cuts: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    clusters: int = 1
+
+
+def regress_polynomials(inputs: Array, values: Array, near: Mask, layout: Layout) -> Regression:
+    """The rows marked `near` get a level of their own, if they are enough and it gains much."""
+    if near.all() or near.sum() < 4 * inputs.shape[1]:
+        near = np.zeros_like(near)
+    mean = values.mean(axis=0)
+    blocks = np.split((values - mean) / layout.yardsticks, layout.bands, axis=1)
+    yardsticks = np.split(layout.yardsticks, layout.bands)
+    emphasis = np.where(near, _PEAK_WEIGHT, 1)[:, None]
+    bases, weights = [], []
+    for block, yardstick in zip(blocks, yardsticks, strict=True):
+        basis = (_components(block * emphasis) * yardstick).astype(np.float32).astype(float)
+        bases.append(basis)
+        weights.append(block @ np.linalg.pinv(basis / yardstick))
+
+    box = _LevelFit(inputs[~near], [each[~near] for each in weights], layout)
+    levels = [(box, ~near)]
+    if near.any():
+        left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
+        peak = _LevelFit(inputs[near], left, layout)
+        beyond = sum(
+            ((b[near] ** 2).sum() - (w[near] ** 2).sum())
+            for b, w in zip(blocks, weights, strict=True)
+        )
+        before, after = (beyond + sum((e**2).sum() for e in each) for each in (left, peak.errors))
+        if after < _WORTHWHILE * before and before > layout.enough**2 * values[near].size:
+            levels.append((peak, near))
+        else:
+            levels = [(_LevelFit(inputs, weights, layout), np.ones_like(near))]
+
+    counts = [
+        max(_needed(block[rows], w[rows], fit.errors[band], layout) for fit, rows in levels)
+        for band, (block, w) in enumerate(zip(blocks, weights, strict=True))
+    ]
+    bases = [basis[:count] for basis, count in zip(bases, counts, strict=True)]
+    errors, stds, made = np.empty_like(values), np.empty_like(values), []
+    for fit, rows in levels:
+        unseen = (w[rows] + e for w, e in zip(weights, fit.errors, strict=True))
+        found = np.hstack([w[:, : len(b)] @ b for w, b in zip(unseen, bases, strict=True)])
+        errors[rows] = found + mean - values[rows]
+        spreads = np.repeat(fit.spreads, [basis.shape[1] for basis in bases], axis=1)
+        noise = np.sqrt(((errors[rows] / spreads) ** 2).mean(axis=0))
+        noise *= calibrate(errors[rows], noise * spreads)
+        stds[rows] = noise * spreads
+        made.append(fit.level(counts, noise))
+    hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
+    return Regression(PolynomialModel(mean, bases, 0 * mean, made[0], hierarchy), errors, stds)
+
+
+class _LevelFit:
+    """Each band's polynomials, for the weights of its components at the same points."""
+
+    def __init__(self, inputs: Array, weights: Sequence[Array], layout: Layout) -> None:
+        low, high = inputs.min(axis=0), inputs.max(axis=0)
+        self._frame = np.array([(high + low) / 2, np.where(high > low, (high - low) / 2, 1)])
+        self._points = self._framed(inputs)
+        self._walls = self._partition(layout)
+        self._choices: list[Choice] = []
+        self._coefficients: list[Array] = []
+        #: For each band: the left-out errors of its weights; and their size over the noise's.
+        self.errors: list[Array] = []
+        spreads = []
+        widths = np.diff([0, *layout.bands, len(layout.yardsticks)])
+        for outputs, width in zip(weights, widths, strict=True):
+            enough = width * (_MARGIN * layout.enough) ** 2
+            choice = choose_terms(self._points, outputs, self._walls, enough, layout.order)
+            design = Terms(choice.degrees, self._walls)(self._points)
+            # By QR, as the normal equations would square a condition number of 10^7.
+            q, r = np.linalg.qr(np.vstack([design, np.diag(choice.ridges)]))
+            q = q[: len(design)]
+            projected = q.T @ outputs
+            freedom = np.maximum(1 - (q * q).sum(axis=1), 1e-15)
+            self._choices.append(choice)
+            self._coefficients.append(scipy.linalg.solve_triangular(r, projected))
+            self.errors.append((q @ projected - outputs) / freedom[:, None])
+            spreads.append(freedom**-0.5)
+        self.spreads = np.column_stack(spreads)
+
+    def at(self, inputs: Array) -> list[Array]:
+        return [
+            Terms(choice.degrees, self._walls)(self._framed(inputs)) @ coefficients
+            for choice, coefficients in zip(self._choices, self._coefficients, strict=True)
+        ]
+
+    def level(self, counts: Sequence[int], noise: Array) -> Level:
+        """With one list of terms for all bands, so that a prediction works them out once."""
+        degrees, places = np.unique(
+            np.concatenate([each.degrees for each in self._choices]), axis=0, return_inverse=True
+        )
+        ridges, columns = np.full((len(counts), len(degrees)), UNUSED), []
+        ends = np.cumsum([len(each.degrees) for each in self._choices])
+        for band, own in enumerate(np.split(places, ends[:-1])):
+            ridges[band, own] = self._choices[band].ridges
+            columns.append(np.zeros((len(degrees), counts[band])))
+            columns[-1][own] = self._coefficients[band][:, : counts[band]]
+        terms = Terms(degrees, self._walls)
+        return Level(self._frame, terms, np.hstack(columns), self._points, ridges, noise)
+
+    def _framed(self, inputs: Array) -> Array:
+        return (inputs - self._frame[0]) / self._frame[1]
+
+    def _partition(self, layout: Layout) -> Array:
+        inputs = self._points.shape[1]
+        if layout.clusters > 1:
+            return cluster_walls(self._points, min(layout.clusters, len(self._points)))
+        cuts = {}
+        for column, values in layout.cuts.items():
+            places = (np.array(values) - self._frame[0, column]) / self._frame[1, column]
+            if inside := places[np.abs(places) < 0.9].tolist():  # A cell needs points of its own.
+                cuts[column] = inside
+        return hyperplane_walls(cuts, inputs) if cuts else no_walls(inputs)
+
+
+def _needed(block: Array, weights: Array, errors: Array, layout: Layout) -> int:
+    """How many leading components earn their place. One that is left out errs by its weight."""
+    gains = (weights**2 - errors**2).sum(axis=0)
+    least = (block**2).sum() - gains.sum()
+    lost = np.cumsum(gains[::-1])[::-1]
+    affordable = _AFFORDABLE * least + block.size * (_MARGIN * layout.enough) ** 2
+    return int(np.flatnonzero(lost > affordable).max(initial=0)) + 1
+
+
+def _components(rows: Array) -> Array:
+    sizes, basis = np.linalg.svd(rows, full_matrices=False)[1:]
+    count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    return basis[:count] * (np.ptp(rows, axis=0) > 0)  # A constant stays exactly constant.

@@ -1,0 +1,52 @@
+"""Cells of the input space, by hyperplanes or by k-means, that fade smoothly into each other."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import scipy
+
+from emuherd.arrays import Array
+
+
+def smooth_step(x: Array) -> Array:
+    """0 below 0 and 1 above 1, with two continuous derivatives."""
+    t = np.minimum(np.maximum(x, 0.0), 1.0)
+    return t * t * t * (10 + t * (6 * t - 15))
+
+
+def memberships(walls: Array, x: Array) -> Array:
+    """Each cell's share of the points `x`. The shares add up to 1.
+
+    `walls` is (cells, walls, inputs + 1): a wall's offset and slopes, which give 1 or more well
+    inside its cell and 0 or less well outside.
+    """
+    inside = smooth_step(np.inner(x, walls[..., 1:]) + walls[..., 0]).prod(axis=-1)
+    return inside / inside.sum(axis=-1, keepdims=True)
+
+
+def no_walls(inputs: int) -> Array:
+    return np.zeros((0, 0, inputs + 1))
+
+
+def hyperplane_walls(cuts: Mapping[int, Sequence[float]], inputs: int) -> Array:
+    """Cut each of these inputs at rising places between -1 and 1. Neighbours overlap by half."""
+    strips = []
+    for column, places in cuts.items():
+        gaps = np.diff([-1, *places, 1])
+        rising = np.zeros((len(places) + 2, inputs + 1))
+        rising[1:-1, 1 + column] = 1 / np.minimum(gaps[1:], gaps[:-1])
+        rising[:, 0] = [1, *(0.5 - rising[1:-1, 1 + column] * places), 0]
+        falling = np.eye(1, inputs + 1) - rising
+        strips.append(np.stack([rising[:-1], falling[1:]], axis=1))
+    return np.array([np.concatenate(cell) for cell in product(*strips)])
+
+
+def cluster_walls(x: Array, count: int) -> Array:
+    """Between each two k-means centres, one cell gives way to the other."""
+    centres = scipy.cluster.vq.kmeans(x, count, iter=3, rng=0)[0]
+    apart = centres[:, None] - centres
+    squares = (apart**2).sum(axis=-1, keepdims=True)
+    slopes = apart / np.where(squares > 0, squares, 1)
+    offsets = (squares == 0) - (slopes * centres).sum(axis=-1, keepdims=True)
+    return np.concatenate([offsets, slopes], axis=-1)

@@ -1,0 +1,136 @@
+"""Pico's model (Fendt and Wandelt 2007): polynomials for Karhunen-Loeve components.
+
+One level of polynomials covers the box. A second may correct it near the likelihood's peak, and
+fades out around there. Each band of the observable's axis has components and terms of its own.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from emuherd.arrays import Array, within
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.partition import smooth_step
+
+#: The near-peak level is whole out to its furthest point, and gone at this squared radius.
+FADED = 2.0
+#: Marks a term that a band does without.
+UNUSED = -1.0
+
+
+@dataclass(frozen=True)
+class Level:
+    frame: Array  # (2, inputs): the centre and the half-width of its points.
+    terms: Terms
+    coefficients: Array  # (terms, components of every band)
+    points: Array  # (points, inputs), in the frame.
+    ridges: Array  # (bands, terms)
+    noise: Array  # (values,): the standard deviation of what no term explains.
+
+    def weights(self, x: Array) -> Array:
+        return self.terms((x - self.frame[0]) / self.frame[1]) @ self.coefficients
+
+    def std(self, x: Array, widths: Sequence[int]) -> Array:
+        """The noise, and what it and the ridges leave unsure in the coefficients."""
+        row = self.terms((x - self.frame[0]) / self.frame[1])
+        leverages = [((row[used] @ root) ** 2).sum() for used, root in self._roots]
+        return self.noise * np.repeat(np.sqrt(1 + np.array(leverages)), widths)
+
+    @cached_property
+    def _roots(self) -> list[tuple[Array, Array]]:
+        """Of each band's covariance. Built on the first call for a std, as they are large."""
+        design, roots = self.terms(self.points), []
+        for ridges in self.ridges:
+            used = ridges != UNUSED
+            stacked = np.vstack([design[:, used], np.diag(ridges[used])])
+            roots.append((used, np.linalg.inv(np.linalg.qr(stacked, mode="r"))))
+        return roots
+
+    def arrays(self) -> dict[str, Array]:
+        own = {name: getattr(self, name) for name in ("frame", "points", "ridges")}
+        return own | {
+            "degrees": self.terms.degrees,
+            "walls": self.terms.walls,
+            "coefficients": self.coefficients,
+            "noise": self.noise.astype(np.float32),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], bases: Sequence[Array]) -> "Level":
+        degrees, walls = arrays["degrees"], arrays["walls"]
+        terms, inputs = len(degrees), arrays["frame"].shape[1]
+        shapes = {
+            "frame": (2, inputs),
+            "degrees": (terms, inputs + 1),
+            "walls": (*walls.shape[:2], inputs + 1),
+            "coefficients": (terms, sum(len(basis) for basis in bases)),
+            "points": (len(arrays["points"]), inputs),
+            "ridges": (len(bases), terms),
+            "noise": (sum(basis.shape[1] for basis in bases),),
+        }
+        if any(arrays[name].shape != shape for name, shape in shapes.items()):
+            raise ValueError("the arrays' shapes disagree")
+        if degrees.dtype != np.uint8 or (degrees > [*[HIGHEST_ORDER] * inputs, len(walls)]).any():
+            raise ValueError("a term is out of range")
+        rest = (arrays[name] for name in ("coefficients", "points", "ridges", "noise"))
+        return cls(arrays["frame"], Terms(degrees, walls), *rest)
+
+
+@dataclass(frozen=True)
+class PolynomialModel:
+    kind: ClassVar = "polynomial"
+
+    mean: Array  # (values,)
+    bases: Sequence[Array]  # For each band, (components, values).
+    floor: Array  # (values,): variance from outside the fit.
+    box: Level
+    peak: tuple[Level, Ellipsoid] | None = None
+
+    def predict(self, x: Array) -> Array:
+        weights = self.box.weights(x)
+        if self.peak and (share := self._share(self.peak[1], x)):
+            weights += share * self.peak[0].weights(x)
+        values = np.concatenate([weights[own] @ basis for own, basis in self._bands])
+        values += self.mean
+        return values
+
+    def std(self, x: Array) -> Array:
+        widths = [basis.shape[1] for basis in self.bases]
+        std = self.box.std(x, widths)
+        if self.peak and (share := self._share(self.peak[1], x)):
+            std += share * (self.peak[0].std(x, widths) - std)
+        return np.sqrt(std**2 + self.floor)
+
+    @staticmethod
+    def _share(region: Ellipsoid, x: Array) -> Array:
+        return smooth_step((FADED - region.squared_radius(x)) / (FADED - 1))
+
+    @cached_property
+    def _bands(self) -> list[tuple[slice, Array]]:
+        ends = np.cumsum([len(basis) for basis in self.bases]).tolist()
+        return [(slice(end - len(b), end), b) for end, b in zip(ends, self.bases, strict=True)]
+
+    def arrays(self) -> dict[str, Array]:
+        """The bases were rounded to single precision before anything was fitted to them."""
+        arrays = {"mean": self.mean, "floor": self.floor.astype(np.float32)}
+        arrays |= {f"bases/{n}": basis.astype(np.float32) for n, basis in enumerate(self.bases)}
+        arrays |= {f"box/{name}": each for name, each in self.box.arrays().items()}
+        if self.peak:
+            arrays |= {f"peak/{name}": each for name, each in self.peak[0].arrays().items()}
+            arrays["peak/region"] = self.peak[1].rows
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "PolynomialModel":
+        """Raises ValueError or KeyError unless the arrays are all there and fit together."""
+        bases = [arrays[f"bases/{n}"] for n in range(len(within(arrays, "bases/")))]
+        box, peak = Level.from_arrays(within(arrays, "box/"), bases), None
+        if near := within(arrays, "peak/"):
+            peak = Level.from_arrays(near, bases), Ellipsoid(near["region"])
+        if not arrays["mean"].shape == arrays["floor"].shape == box.noise.shape:
+            raise ValueError("the arrays' shapes disagree")
+        return cls(arrays["mean"], bases, arrays["floor"], box, peak)

@@ -1,0 +1,101 @@
+"""Run CAMB for the CMB at one point."""
+
+from collections.abc import Mapping
+
+import camb
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import newton
+
+from emuherd.acoustic import expansion
+from emuherd.arrays import Array, Arrays
+from emuherd.jobs.cmb import DERIVED, SPECTRA, CmbJob
+from emuherd_worker.jobs import Input
+
+
+def run(job: CmbJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
+    nodes = {each.name: each.axes[0].values for each in job.outputs({}) if each.axes}
+    z = nodes["hubble"]
+    computed = np.union1d(z, 0)  # sigma8 is today's, whatever the range.
+    arguments = job.camb_arguments({**point, "r": float(job.tensors)})
+    theta = arguments.pop("cosmomc_theta")
+    settings = camb.set_params(
+        **arguments, H0=100 * float(expansion(point).h), redshifts=list(computed[::-1])
+    )
+    _match_angle(settings, theta)
+    tensor = _tensor_spectra(settings) if job.tensors else None
+    settings.WantTensors, settings.InitPower.r = False, 0
+    results = camb.get_results(settings)
+
+    transfers = results.get_matter_transfer_data()
+    transfer = CubicSpline(
+        np.log(transfers.q),
+        np.log(transfers.transfer_z("delta_tot", -1).astype(float)),
+        extrapolate=False,
+    )
+    distance = np.where(z > 0, results.angular_diameter_distance(z), 0)
+    derived = results.get_derived_params() | {
+        "H0": settings.H0,
+        "omegam": settings.omegam,
+        "omega_de": results.omega_de,
+        "sigma8": results.get_sigma8_0(),
+        "zrei": results.Params.get_zrei(),
+        "YHe": settings.YHe,
+        "Y_p": settings.get_Y_p(),
+        "DH": settings.get_DH(),
+    }
+    spectra = _spectra(job, results, tensor, point["r"])
+    return {
+        **{name: spectra[name][nodes[name].astype(int)] for name in spectra.keys() & nodes},
+        "transfer": np.exp(transfer(np.log(nodes["transfer"]))),
+        "fsigma8": results.get_fsigma8()[::-1][-len(z) :],
+        "hubble": results.hubble_parameter(z),
+        "comoving_distance": np.where(z > 0, results.comoving_radial_distance(z), 0),
+        "angular_diameter_distance": distance,
+        "luminosity_distance": distance * (1 + z) ** 2,
+        **{name: np.asarray(derived[name]) for name in DERIVED},
+    }
+
+
+def _match_angle(settings: camb.CAMBparams, theta: float) -> None:
+    """CAMB's own search stops within 1e-5 of H0, which would be the largest noise in a fit."""
+    background = camb.CAMBdata()
+
+    def excess(hubble: float) -> float:
+        settings.H0 = hubble
+        background.calc_background_no_thermo(settings)
+        return background.cosmomc_theta() - theta
+
+    settings.H0 = newton(excess, settings.H0, tol=1e-6)
+
+
+def _tensor_spectra(settings: camb.CAMBparams) -> Array:
+    """In a run of their own, without extra time steps at reionisation.
+
+    CAMB 2.0 adds those only where zrei is above about 25, and in a curved model its Bessel
+    functions then blow up, to the point of negative power. The usual steps are fine enough.
+    """
+    alone = settings.copy()
+    alone.WantScalars = alone.WantTransfer = alone.DoLensing = False
+    alone.NonLinear = camb.model.NonLinear_none
+    alone.Reion.timestep_boost = 0.1
+    return camb.get_results(alone).get_tensor_cls(alone.max_l_tensor, "muK")
+
+
+def _spectra(
+    job: CmbJob, results: camb.CAMBdata, tensor: Array | None, r: float
+) -> dict[str, Array]:
+    """From ell = 0."""
+    parts = {
+        "_scalar": results.get_lensed_scalar_cls(job.reach, "muK"),
+        "_unlensed": results.get_unlensed_scalar_cls(job.reach, "muK"),
+    }
+    parts[""] = parts["_scalar"].copy()
+    if tensor is not None:
+        parts["_tensor"] = tensor
+        parts[""][: len(tensor)] += r * tensor
+    return {"pp": results.get_lens_potential_cls(job.lmax)[:, 0]} | {
+        name + suffix: columns[:, place]
+        for suffix, columns in parts.items()
+        for place, name in enumerate(SPECTRA)
+    }
