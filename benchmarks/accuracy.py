@@ -14,10 +14,12 @@ from pathlib import Path
 import numpy as np
 from harness import Programs, Universe, verdict
 
-from emuherd.fitting import fit_observable
+from emuherd.fitting.fit import fit_observable
+from emuherd.fitting.recipe import Piece, Recipe
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.progress import unwatched
-from emuherd_coordinator.results_table import read_samples, write_table
+from emuherd_coordinator.results_table import write_table
+from emuherd_coordinator.training.samples import read_samples
 
 AXES = {
     "k": np.geomspace(0.001, 10, 400),
@@ -34,8 +36,9 @@ def trained(folder, snapshot, name, tier, baseline=None):
     target = folder.campaign.targets[name]
     samples = read_samples(folder, snapshot, target)
     samples = replace(samples, holdout=samples.holdout | (samples.tiers > tier))
-    fit = fit_observable(samples, folder.campaign.trained_space, baseline or target.baseline)
-    return fit.predictor, len(fit.rows)
+    recipe = Recipe([Piece(target.observable, baseline)]) if baseline else target.recipe
+    fit = fit_observable(samples, folder.campaign.trained_space, recipe)
+    return fit.predictor, (~samples.holdout).sum()
 
 
 def errors(predictor, points, truths):

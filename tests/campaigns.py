@@ -32,6 +32,15 @@ ABLE = Abilities(
 )
 NO_CHECKS = "[replication]\nspot_checks = 0\n"
 NO_AUTOMATIC_TRAINING = "[training]\nautomatic = false\n"
+LIKELIHOOD = """loglike = {}
+[training]
+model = "polynomial"
+[likelihood]
+use = { "toy_likelihood.Toy" = {} }
+priors = { a = { mean = 0.55, std = 0.1 } }
+points = 40
+holdout = 10
+"""
 
 
 def toy_campaign(path, tiers=(8, 16), job="", extra="", holdout=True):

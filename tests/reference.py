@@ -77,3 +77,46 @@ class Universe:
             "angular_diameter_distance": results.angular_diameter_distance(self.z),
             "luminosity_distance": results.luminosity_distance(self.z),
         }
+
+
+PLANCK = {
+    "ombh2": 0.02236,
+    "omch2": 0.1202,
+    "theta_MC_100": 1.0409,
+    "tau": 0.0544,
+    "logA": 3.045,
+    "ns": 0.9649,
+}
+PICO_BOX = {
+    "ombh2": (0.018, 0.034),
+    "omch2": (0.06, 0.2),
+    "theta_MC_100": (1.02, 1.08),
+    "tau": (0.01, 0.55),
+    "logA": (2.75, 4.0),
+    "ns": (0.85, 1.25),
+    "omk": (-0.3, 0.3),
+    "r": (0.0, 2.0),
+    "w": (-1.5, -0.3),
+}
+ELL = np.arange(2, 3001)
+
+
+def cmb_results(point, settings):
+    """CAMB, called as its own documentation shows."""
+    values = dict(point)
+    values["As"] = 1e-10 * np.exp(values.pop("logA"))
+    values["cosmomc_theta"] = values.pop("theta_MC_100") / 100
+    return camb.get_results(camb.set_params(**values, **settings))
+
+
+def cmb_spectra(results, lmax=3000):
+    total = results.get_total_cls(lmax, "muK")[2:].T
+    return dict(zip(("tt", "ee", "bb", "te"), total, strict=True))
+
+
+def cosmic_std(spectra, name):
+    """For one model's spectra, or rows of them."""
+    modes = 2 * np.arange(2, spectra[name].shape[-1] + 2) + 1
+    if name == "te":
+        return np.sqrt((spectra["tt"] * spectra["ee"] + spectra["te"] ** 2) / modes)
+    return spectra[name] * np.sqrt(2 / modes)

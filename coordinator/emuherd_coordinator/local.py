@@ -132,10 +132,10 @@ class Trial:
     result_bytes: int
 
 
-def try_points(steps: Mapping[str, Step], points: Sequence[Point]) -> Iterator[Trial]:
-    """Run every job at each point, and keep nothing."""
+def try_points(work: Sequence[tuple[Point, Mapping[str, Step]]]) -> Iterator[Trial]:
+    """Run these jobs at each point, and keep nothing."""
     with closing(Runner()) as runner:
-        for point in points:
+        for point, steps in work:
             payloads: dict[str, bytes] = {}
             for name, step in steps.items():
                 inputs = [payloads[need] for need in step.needs]

@@ -1,15 +1,20 @@
 """What each tier of a campaign will cost, from a few trial points on this machine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from math import inf
+from statistics import fmean
 
 from emuherd.errors import InputError
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import begin_design
+from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.local import try_points
 from emuherd_coordinator.progress import Progress
 
 _TRIALS = 3
+_LATE = 10**9  # So many points have come before that no costly job is left.
 
 
 @dataclass(frozen=True)
@@ -29,19 +34,46 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
     sample = campaign.trained_space.sample(_TRIALS, design.seed)
     if not sample:
         raise InputError("The constraints and physics leave almost none of the box; narrow it.")
-    trials = []
-    total = len(sample) * len(campaign.steps)
+    steps, trials = campaign.steps, []
+    usual = {name: step for name, step in steps.items() if _most(name, steps, "training") == inf}
+    total = len(steps) + (len(sample) - 1) * len(usual)
     progress("Trying points", 0, total)
-    for trial in try_points(campaign.steps, sample):
+    # A job at only some points is a costly one, and is tried once.
+    for trial in try_points([(sample[0], steps), *((point, usual) for point in sample[1:])]):
         trials.append(trial)
         progress("Trying points", len(trials), total)
 
-    hours = sum(each.seconds for each in trials) / len(sample) / 3600
-    memory = max(each.megabytes for each in trials)
-    # Each result is stored once by itself and once in results.h5.
-    disk = 2 * sum(each.result_bytes for each in trials) / len(sample) / 1e6
-    counts = {"hold-out": len(campaign.holdout)}
-    for tier, (before, size) in enumerate(pairwise([0, *design.tiers]), 1):
-        counts[str(tier)] = size - before + (design.edge.points if design.edge and tier == 1 else 0)
-    counts = {"one point": 1} | counts | {"all": sum(counts.values())}
-    return [TierCost(label, n, n * hours, memory, n * disk) for label, n in counts.items() if n]
+    def cost(label: str, points: int, role: str, before: int) -> TierCost:
+        seconds = size = memory = 0.0
+        for name in steps:
+            own = [each for each in trials if each.job == name]
+            if runs := min(points, max(_most(name, steps, role) - before, 0)):
+                seconds += runs * fmean(each.seconds for each in own)
+                size += runs * own[0].result_bytes
+                memory = max(memory, *(each.megabytes for each in own))
+        # Each result is stored once by itself and once in results.h5.
+        return TierCost(label, points, seconds / 3600, memory, 2 * size / 1e6)
+
+    edge = design.edge.points if design.edge else 0
+    sizes = [0, *(edge + size for size in design.tiers)]
+    costs = [cost("hold-out", len(campaign.holdout), "holdout", 0)]
+    costs += [cost(str(n), b - a, "training", a) for n, (a, b) in enumerate(pairwise(sizes), 1)]
+    if likelihood := campaign.settings.likelihood:
+        costs.append(cost("refine", likelihood.points + likelihood.holdout, "training", _LATE))
+    whole = TierCost(
+        "all",
+        sum(each.points for each in costs),
+        sum(each.cpu_hours for each in costs),
+        max(each.memory_megabytes for each in costs),
+        sum(each.disk_megabytes for each in costs),
+    )
+    return [
+        each for each in (cost("one point", 1, "training", _LATE), *costs, whole) if each.points
+    ]
+
+
+def _most(name: str, steps: Mapping[str, Step], role: str) -> float:
+    """How many points of this role have the job."""
+    step = steps[name]
+    own = getattr(step.only, role) if step.only else inf
+    return min([own, *(_most(need, steps, role) for need in step.needs)])

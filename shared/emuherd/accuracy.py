@@ -31,7 +31,8 @@ class Figures(Record):
     worst_model: str
     #: The largest at z = 0, for an observable whose grid holds it.
     max_today: float | None
-    within_2_std: float
+    #: None for errors that come with no error bar.
+    within_2_std: float | None
     #: For a CMB spectrum. The figures above leave these multipoles out.
     low_ell: LowEllFigures | None = None
 
@@ -41,7 +42,9 @@ class TierFigures(Record):
 
     tier: int
     models: int
+    mean: float | None = None
     rms: float
+    p99: float | None = None
     max: float
 
 
@@ -75,6 +78,7 @@ class Errors:
             low_ell = LowEllFigures(mean=low.mean(), p99=np.quantile(low, 0.99), max=low.max())
         claimed = self.errors != 0  # An exact value, as a distance at z = 0, tests no error bar.
         covered = np.abs(self.errors[claimed]) <= 2 * self.stds[claimed]
+        within = 100 * float(covered.mean()) if covered.size else 100.0
         today = [
             float(sizes.take(0, axis=1 + place).max())
             for place, axis in enumerate(observable.axes)
@@ -88,7 +92,7 @@ class Errors:
             max=float(sizes.max()),
             worst_model=self.names[sizes.reshape(len(self), -1).max(axis=1).argmax()],
             max_today=today[0] if today else None,
-            within_2_std=100 * float(covered.mean()) if covered.size else 100.0,
+            within_2_std=None if np.isnan(self.stds).any() else within,
             low_ell=low_ell,
         )
 
@@ -108,8 +112,10 @@ class Validation:
     def summary(self) -> Summary:
         tiers = []
         for tier, (models, errors) in self.by_tier.items():
-            figures = errors.figures(self.observable)
-            tiers.append(TierFigures(tier=tier, models=models, rms=figures.rms, max=figures.max))
+            found = errors.figures(self.observable).model_dump(
+                include={"mean", "rms", "p99", "max"}
+            )
+            tiers.append(TierFigures(tier=tier, models=models, **found))
         others = (self.holdout, self.near_peak, *(self.corrected or (None, None)))
         holdout, near_peak, corrected, uncorrected = (
             each.figures(self.observable) if each else None for each in others

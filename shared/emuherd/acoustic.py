@@ -1,9 +1,10 @@
 """The expansion of a curved wCDM universe that is given by its acoustic angle, as CMB fits are.
 
 Plain NumPy, for one point or arrays of them, real or complex. It follows CAMB's `cosmomc_theta` to
-about a part in 10^5, so it tells in microseconds where CAMB will find a model.
+three parts in 10^5, so it tells in microseconds where CAMB will find a model.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -37,6 +38,8 @@ _ROOT_SLOPE, _ROOT_START = np.append(_T0, 1 - _T1), np.append(0 * _T0, _T1)
 _EARLY, _LATE = np.append(_W0, 0 * _W1), np.append(0 * _W0, _W1)
 _IONISED = _T1 + (1 - _T1) / np.sqrt(1 + _HIGHEST_ZREI)
 _IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + _HIGHEST_ZREI)) / _IONISED**3
+_ORDERS = np.arange(11)
+_SINH_SERIES = np.array([1 / math.factorial(2 * n + 1) for n in range(11)])
 _outer = np.multiply.outer
 
 
@@ -56,20 +59,22 @@ class Expansion:
         roots = _outer(self._root, _ROOT_SLOPE) + _ROOT_START
         a = roots * roots
         self._base, self._per_h2 = self._densities(a)
-        self._late = roots * _LATE
-        self._early = roots * _EARLY
-        self._sound = self._early / np.sqrt(3 + _column(9e4 * ombh2) * a)
+        early = 2 * _column(self._root) * roots * _EARLY
+        sound = early / np.sqrt(3 + _column(9e4 * ombh2) * a)
+        late = 2 * _column(1 - self._root) * roots * _LATE
+        #: Times the pace, these give the sound horizon, the distance to it, and the time until it.
+        self._paths = np.stack([sound, late, early], axis=-2)
 
     @cached_property
     def h(self) -> Any:
         """By Newton's rule in ln h, from below, as an open model's angle falls again at large h."""
-        h = LOWEST_H + 0 * self.theta
+        h, (theta, slope) = LOWEST_H, self._slowest
         for _ in range(_MOST_STEPS):
-            theta, slope = self._angle(h)
-            step = np.log(self.theta / theta) / slope
-            h = np.minimum(h * np.exp(np.minimum(step, 1.0)), 1.01 * HIGHEST_H)
+            step = np.minimum(np.log(self.theta / theta) / slope, 1.0)
+            h = _plain(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
             if (abs(step) < 1e-7).all():
                 break
+            theta, slope = self._angle(h)
         return h
 
     @cached_property
@@ -78,9 +83,9 @@ class Expansion:
         return self.h**2 * (1 - self.omk) - self._today
 
     @cached_property
-    def sound_horizon(self) -> Any:
-        """At last scattering."""
-        return 2 * HUBBLE_DISTANCE * self._root * np.vecdot(self._sound.conj(), self._pace(self.h))
+    def depth(self) -> Any:
+        """The radial distance to last scattering."""
+        return HUBBLE_DISTANCE * self._integrals(self._pace(self.h))[1]
 
     @cached_property
     def greatest_depth(self) -> Any:
@@ -93,18 +98,28 @@ class Expansion:
 
     def transverse(self, distance: Any) -> Any:
         """The transverse comoving distance at a radial one."""
-        return distance * _sinh_over(self.omk * (self.h * distance / HUBBLE_DISTANCE) ** 2)[0]
+        square = self.omk * (self.h * distance / HUBBLE_DISTANCE) ** 2
+        return distance * (np.power.outer(square, _ORDERS) @ _SINH_SERIES)
+
+    def radiation(self, a: Array) -> Array:
+        """What `density` has beyond matter, curvature and dark energy."""
+        return _radiation(self.neutrino * a) - self.neutrino * a
 
     def theta_at(self, h: float) -> Any:
-        return self._angle(h)[0]
+        return (self._slowest if h == LOWEST_H else self._angle(h))[0]
 
     def horizon_angle_at(self, h: float) -> Any:
         """How far round a closed universe light has come, in radians; 0 if it isn't closed."""
-        pace = self._pace(h)
-        time = self._root * (self._early * pace).sum(-1) + (1 - self._root) * (
-            self._late * pace
-        ).sum(-1)
-        return 2 * h * time * np.sqrt(np.maximum(-self.omk, 0))
+        _, since, before = self._integrals(self._pace(h))
+        return h * (before + since) * np.sqrt(np.maximum(-self.omk, 0))
+
+    @cached_property
+    def _slowest(self) -> tuple[Any, Any]:
+        return self._angle(LOWEST_H)
+
+    def _integrals(self, values: Array) -> Any:
+        integrals = (self._paths @ values[..., None])[..., 0]
+        return integrals.tolist() if integrals.ndim == 1 else integrals.T
 
     @cached_property
     def _today(self) -> Any:
@@ -124,14 +139,12 @@ class Expansion:
     def _angle(self, h: Any) -> tuple[Any, Any]:
         """100 theta, and its logarithmic slope in h."""
         pace = self._pace(h)
-        change = pace * pace * self._per_h2
-        sound, late = self._sound * pace, self._late * pace
-        horizon, distance = sound.sum(-1), late.sum(-1)
-        horizon_slope = -h * h * (sound * change).sum(-1) / horizon
-        distance_slope = -h * h * (late * change).sum(-1) / distance
-        distance = 2 * (1 - self._root) * distance
+        horizon, distance, _ = self._integrals(pace)
+        horizon_change, distance_change, _ = self._integrals(pace * pace * pace * self._per_h2)
+        horizon_slope = -h * h * horizon_change / horizon
+        distance_slope = -h * h * distance_change / distance
         bending, stretch = _sinh_over(self.omk * (h * distance) ** 2)
-        theta = 200 * self._root * horizon / (distance * bending)
+        theta = 100 * horizon / (distance * bending)
         return theta, horizon_slope + 1 - (1 + distance_slope) * stretch / bending
 
 
@@ -152,6 +165,11 @@ DERIVED: dict[str, Callable[[Expansion], Any]] = {
     "horizon_angle_at_H0_100": lambda each: each.horizon_angle_at(HIGHEST_H),
     "tau_at_zrei_50": lambda each: each.greatest_depth,
 }
+
+
+def _plain(value: Any) -> Any:
+    """Python's own numbers compute several times faster than NumPy's."""
+    return value if value.ndim else value.item()
 
 
 def _column(value: Any) -> Any:

@@ -55,6 +55,7 @@ class _AxisReader:
         self._axis = axis
         self._places = {node: place for place, node in enumerate(axis.nodes)}
         self._nodes = axis.values
+        self._last: tuple[object, slice] = None, slice(0)
 
     @cached_property
     def _interpolator(self) -> Interpolator:
@@ -64,11 +65,16 @@ class _AxisReader:
         """Where the request is a run of nodes, as multipoles mostly are."""
         if not isinstance(requested, np.ndarray) or requested.ndim != 1 or not len(requested):
             return None
+        key, (known, run) = (requested.dtype, requested.tobytes()), self._last
+        if key == known:
+            return run
         if (start := self._places.get(requested.item(0))) is None:
             return None
         run = slice(start, start + len(requested))
-        nodes = self._nodes[run]
-        return run if len(nodes) == len(requested) and not (nodes != requested).any() else None
+        if not np.array_equal(self._nodes[run], requested):
+            return None
+        self._last = key, run
+        return run
 
     def weights(self, requested: Any) -> tuple[Array, Array]:
         if (

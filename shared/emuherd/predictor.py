@@ -14,6 +14,7 @@ from emuherd.parts import Part
 
 #: f(x + ih) = f(x) + i h f'(x) to rounding, with no difference taken.
 _COMPLEX_STEP = 1e-30
+_SCALARS = {float, np.float64}
 
 
 class Predictor:
@@ -108,12 +109,10 @@ class Predictor:
                 f"Give the parameters as a mapping from {', '.join(self.space.varied)} to numbers, "
                 "or to arrays for a batch."
             )
+        if isinstance(parameters, dict) and _SCALARS.issuperset(map(type, parameters.values())):
+            return predict(self.space.check(parameters))
         parameters = dict(parameters)
-        arrays = {
-            name: value
-            for name, value in parameters.items()
-            if not isinstance(value, float) and np.ndim(value)
-        }
+        arrays = {name: value for name, value in parameters.items() if np.ndim(value)}
         if not arrays:
             return predict(self.space.check(parameters))
         self.space.check_names(parameters)

@@ -56,6 +56,32 @@ def test_a_mistake_gets_one_sentence(path, old, new, message):
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("logA = [", "As = [", r"'As' is another quantity.*logA = ln"),
+        ("r = 0.0", "r = [0.0, 0.1]", "r needs tensors true"),
+        ("tau = [0.01, 0.13]", "tau = [-0.2, -0.1]", "forbids the whole box .optical depth"),
+        ("[1.03842, 1.04338]", "[0.0103, 0.0105]", "forbids the whole box .H0 at least 30"),
+        ('corrects = "camb"', 'corrects = "cmab"', "did you mean 'camb'"),
+        ('corrects = "camb"', 'corrects = "camb"\nlmax = 2000', "same outputs"),
+        ("[jobs.camb]", "[jobs.camb]\nonly = { training = 5 }", "every job is at only some"),
+        ('model = "polynomial"', 'model = "gaussian_process"', "observables.te.*go with model"),
+        ('model = "polynomial"', 'model = "pico"', "training.model.*polynomial"),
+        ("tt = { ", "tt = { order = 7, ", "observables.tt.order"),
+        ("tt = { ", "tt = { cuts = { tau = [0.5] }, ", "cuts in tau must lie inside"),
+        ("tt = { ", "tt = { cuts = { tau = [0.08, 0.04] }, ", "rising"),
+        ("priors = { tau", "priors = { Tau", "did you mean 'tau'"),
+        ("std = 0.0075", "std = 0", "likelihood.priors.tau.std"),
+    ],
+)
+def test_a_mistake_in_a_cmb_campaign_gets_one_sentence(tmp_path, old, new, message):
+    create_folder(tmp_path, "planck")
+    edit(tmp_path, old, new)
+    with pytest.raises(InputError, match=message):
+        Folder(tmp_path)
+
+
 def test_notepads_byte_order_mark_and_line_ends_change_nothing(path):
     before, file = Folder(path).campaign, path / "campaign.toml"
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))

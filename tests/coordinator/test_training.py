@@ -22,12 +22,12 @@ def crowd(tmp_path):
 
 def test_holdout_results_have_no_effect_on_the_emulator(crowd):
     train_emulator(crowd.folder, unwatched)
-    before = emuherd.load(crowd.path)["curve"].model.arrays()
+    before = emuherd.load(crowd.path)["curve"].parts[0].model.arrays()
     (crowd.path / "more.csv").write_text("a,b\n0.2,0.2\n0.8,0.3\n")
     submission.submit_table(crowd.folder, crowd.path / "more.csv", crowd.now, holdout=True)
     crowd.work(crowd.join(trusted=True), bias=0.5)
     version = train_emulator(crowd.folder, unwatched)
-    after = emuherd.load(crowd.folder.version_folder(2))["curve"].model.arrays()
+    after = emuherd.load(crowd.folder.version_folder(2))["curve"].parts[0].model.arrays()
     assert all(np.array_equal(before[name], after[name]) for name in before)
     assert version.summary.validation["curve"].holdout.max == pytest.approx(100 / 3, rel=0.01)
 

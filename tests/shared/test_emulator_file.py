@@ -53,8 +53,8 @@ def test_a_link_into_another_file_is_not_followed(copy):
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
     with h5py.File(copy, "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(emuherd.EmulatorFileError, match=r"format version 2.*upgrade"):
+        file.attrs["format_version"] = 3
+    with pytest.raises(emuherd.EmulatorFileError, match=r"format version 3.*upgrade"):
         emuherd.load(copy)
 
 

@@ -2,7 +2,8 @@ import numpy as np
 
 import emuherd
 from emuherd.designs.sobol import sobol_tiers
-from emuherd.fitting import Samples, fit_observable
+from emuherd.fitting.fit import fit_observable
+from emuherd.fitting.recipe import Piece, Recipe, Samples
 from emuherd.parameters import ParameterSpace
 from tests.reference import FIDUCIAL, Universe
 
@@ -16,7 +17,9 @@ def test_ten_models_are_enough_for_three_parameters():
     )
     points = space.points(sobol_tiers([14], 3, seed=1)[0])
     values = np.array([Universe(point, pk.axes["z"]).power(pk.axes["k"]) for point in points])
+    names, held_out = list("abcdefghijklmn"), np.arange(14) >= 10
     samples = Samples(
-        pk.observable, list("abcdefghijklmn"), points, values, np.ones(14), np.arange(14) >= 10
+        pk.observable, names, points, values, values, np.ones(14), held_out, np.zeros(14, bool)
     )
-    assert fit_observable(samples, space, pk.baseline).validation.summary().holdout.rms < 0.1
+    recipe = Recipe([Piece(pk.observable, "linear_pk/1")])
+    assert fit_observable(samples, space, recipe).validation.summary.holdout.rms < 0.1

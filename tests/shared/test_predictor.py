@@ -105,7 +105,7 @@ def test_one_call_leaves_nothing_behind_for_the_next(name):
 
 def test_an_emulator_can_go_to_another_process():
     assert np.array_equal(copy.deepcopy(EMULATOR)["linear_pk"](MASSIVE), PK(MASSIVE))
-    assert len(ForkingPickler.dumps(PK)) > PK.model.basis.nbytes
+    assert len(ForkingPickler.dumps(PK)) > PK.parts[0].model.basis.nbytes
 
 
 def test_a_bad_batch_is_named():

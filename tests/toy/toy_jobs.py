@@ -31,6 +31,8 @@ class Toy(JobKind):
     fault_above: float = -1.0
     sleep: float = 0.0
     stated_cost: float = 1.0
+    #: As a simulator at low accuracy has: a small, smooth error.
+    roughness: float = 0.0
 
     def outputs(self, inputs):
         return [
@@ -63,6 +65,7 @@ class ToyTotal(JobKind):
 def run_toy(job, point, inputs):
     time.sleep(job.sleep)
     values = curve(point["a"], point["b"]) * (1 + float(os.environ.get("TOY_BIAS", 0)))
+    values *= 1 + job.roughness * (1 + point["a"]) * np.cos(X.values)
     faults = {
         "none": lambda: None,
         "hang": lambda: time.sleep(600),

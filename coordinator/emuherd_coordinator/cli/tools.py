@@ -65,6 +65,7 @@ def predict(
     points: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of points.")] = None,
     z: Annotated[list[str] | None, typer.Option(help="Redshifts, as 0,0.5,1.")] = None,
     k: Annotated[list[str] | None, typer.Option(help="Wavenumbers in 1/Mpc.")] = None,
+    ell: Annotated[list[str] | None, typer.Option(help="Multipoles.")] = None,
     mass: Annotated[list[str] | None, typer.Option(help="Masses in solar masses.")] = None,
 ) -> None:
     """Print predictions and their one-sigma errors as CSV. An axis left out gives its grid."""
@@ -75,7 +76,7 @@ def predict(
         rows = read_points(points, predictor.space)
     else:
         rows = [Row(predictor.space.check(_pairs(values or [])), None, None)]
-    given = {"k": k, "z": z, "mass": mass}
+    given = {"k": k, "z": z, "ell": ell, "mass": mass}
     axes = {name: _numbers(name, ",".join(texts)) for name, texts in given.items() if texts}
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
@@ -88,7 +89,7 @@ def _pairs(pairs: Sequence[str]) -> dict[str, float]:
     values = {}
     for pair in pairs:
         name, _, text = pair.partition("=")
-        if name in ("k", "z", "mass"):
+        if name in ("k", "z", "ell", "mass"):
             raise InputError(f"{name} is an axis; give it as --{name} {text}.")
         if name in values:
             raise InputError(f"{name} is given twice; keep one.")

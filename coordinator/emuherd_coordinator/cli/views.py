@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from emuherd.console import say, show, show_table
+from emuherd.observables import MEASURES
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.ledger.points import tier_label
@@ -79,27 +81,11 @@ def show_training(folder: Folder, version: Version) -> None:
 
 
 def _show_figures(summary: TrainingSummary) -> None:
-    rows = []
-    for name, each in summary.validation.items():
-        held, left = each.holdout, each.leave_one_out
-        figures = [held.rms, held.max, held.max_today] if held else [None] * 3
-        cells = [
-            "-" if value is None else f"{value:.2g}" for value in (*figures, left.rms, left.max)
-        ]
-        rows.append([name, *cells[:3], f"{held.within_2_std:.1f}" if held else "-", *cells[3:]])
-    show_table(
-        [
-            "error in %",
-            "hold-out\nrms",
-            "\nmax",
-            "max at\nz = 0",
-            "within\n2 std",
-            "left out\nrms",
-            "\nmax",
-        ],
-        rows,
-    )
+    for table in figure_tables(summary):
+        show(table.title)
+        show_table(["", *table.header], table.rows)
+        show()
     name, first = next(iter(summary.validation.items()))
     if len(first.by_tier) > 1:
         steps = (f"{t.models} models: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
-        show(f"{name} by tier, in %: {'; '.join(steps)}.")
+        show(f"{name} by tier, in {MEASURES[first.measure]}: {'; '.join(steps)}.")

@@ -23,7 +23,7 @@ class CampaignLikelihood:
         self._replay = Replay(campaign.space, observables)
         self._emulator = emulator
         info: dict[str, Any] = {
-            "theory": {THEORY: {"emulator": self._replay}},
+            "theory": {THEORY: {"emulator": lambda: self._replay}},
             "likelihood": self.settings.use,
             "params": {name: {"prior": [-1e30, 1e30]} for name in self._varied},
         }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, tier_label
 
 _NOTHING = "\N{EN DASH}"
@@ -42,5 +43,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "duration": in_words,
     "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     "counted": _counted,
+    "figure_tables": lambda summary: list(figure_tables(summary)),
     "tier": lambda tier: f"Tier {tier}" if tier > HOLDOUT_TIER else tier_label(tier).capitalize(),
 }

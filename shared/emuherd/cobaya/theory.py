@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ _HUBBLE_UNITS = {"km/s/Mpc": 1.0, "1/Mpc": 0.01 / HUBBLE_DISTANCE}
 class EmulatorTheory(Theory):  # type: ignore[misc]
     """Serves spectra, distances and derived values. A point outside its region is rejected."""
 
-    #: A ready-made name, an emulator file or a campaign's folder; from Python, also an emulator.
+    #: A ready-made name, an emulator file or a campaign's folder; or a function that gives one.
     emulator: Any = None
     #: CAMB's, left over from the YAML. They must agree with the emulator's training.
     extra_args: dict[str, Any] | None = None
@@ -43,8 +42,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         with self._refusing():
             if self.emulator is None:
                 raise InputError("Name an emulator, as in 'emulator: planck'.")
-            if isinstance(self.emulator, str | PathLike):
-                self.emulator = emuherd.load(self.emulator)
+            source = self.emulator
+            self.emulator = source() if callable(source) else emuherd.load(str(source))
         self.edges = Edges()
         self._spectra: set[str] = set()
         self._ell = np.zeros(0)

@@ -66,7 +66,7 @@ def fit_observable(
             _widened(m, p.variance_of(d)) for m, p, d in zip(models, pieces, doubts, strict=True)
         ]
         finer = correction.finer
-        uncorrected = _errors(finer, correction.coarser, 0 * correction.coarser)
+        uncorrected = _errors(finer, correction.coarser, np.nan * correction.coarser)
         validation = replace(
             validation, corrected=(errors_at(predictor(models), finer), uncorrected)
         )
@@ -79,7 +79,7 @@ def fit_observable(
 def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True) -> Errors:
     shape = samples.values.shape
     predicted = np.reshape([predictor(point) for point in samples.points], shape)
-    stds = [predictor.std(point) for point in samples.points] if with_stds else 0 * predicted
+    stds = [predictor.std(point) for point in samples.points] if with_stds else np.nan * predicted
     return _errors(samples, predicted, np.reshape(stds, shape))
 
 

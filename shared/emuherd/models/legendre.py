@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from emuherd.arrays import Array
-from emuherd.models.partition import memberships
+from emuherd.models.partition import memberships_at
 
 HIGHEST_ORDER = 6
 
@@ -31,7 +31,8 @@ class Terms:
         """At one point, or at each row."""
         table = ((x[..., None] ** _POWERS) @ _FROM_POWERS).reshape(*x.shape[:-1], -1)
         if self._in_cells:
-            table = np.concatenate([table, memberships(self.walls, x)], axis=-1)
+            shares = [memberships_at(self.walls, each) for each in np.atleast_2d(x)]
+            table = np.concatenate([table, np.reshape(shares, (*x.shape[:-1], -1))], axis=-1)
         return np.multiply.reduce(table.take(self._factors, axis=-1), axis=-2)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Cells of the input space, by hyperplanes or by k-means, that fade smoothly into each other."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 
@@ -9,20 +10,23 @@ import scipy
 from emuherd.arrays import Array
 
 
-def smooth_step(x: Array) -> Array:
+def smooth_step(x: complex) -> complex:
     """0 below 0 and 1 above 1, with two continuous derivatives."""
-    t = np.minimum(np.maximum(x, 0.0), 1.0)
-    return t * t * t * (10 + t * (6 * t - 15))
+    if x.real <= 0:
+        return 0.0
+    return 1.0 if x.real >= 1 else x * x * x * (10 + x * (6 * x - 15))
 
 
-def memberships(walls: Array, x: Array) -> Array:
-    """Each cell's share of the points `x`. The shares add up to 1.
+def memberships_at(walls: Array, x: Array) -> list[complex]:
+    """Each cell's share of the point `x`. The shares add up to 1.
 
     `walls` is (cells, walls, inputs + 1): a wall's offset and slopes, which give 1 or more well
     inside its cell and 0 or less well outside.
     """
-    inside = smooth_step(np.inner(x, walls[..., 1:]) + walls[..., 0]).prod(axis=-1)
-    return inside / inside.sum(axis=-1, keepdims=True)
+    sides = (walls[..., 1:] @ x + walls[..., 0]).tolist()
+    inside = [math.prod(map(smooth_step, cell)) for cell in sides]
+    total = sum(inside)
+    return [each / total for each in inside]
 
 
 def no_walls(inputs: int) -> Array:

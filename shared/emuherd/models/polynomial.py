@@ -14,7 +14,7 @@ import numpy as np
 from emuherd.arrays import Array, within
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.legendre import HIGHEST_ORDER, Terms
-from emuherd.models.partition import smooth_step
+from emuherd.models.partition import memberships_at, smooth_step
 
 #: The near-peak level is whole out to its furthest point, and gone at this squared radius.
 FADED = 2.0
@@ -32,13 +32,33 @@ class Level:
     noise: Array  # (values,): the standard deviation of what no term explains.
 
     def weights(self, x: Array) -> Array:
-        return self.terms((x - self.frame[0]) / self.frame[1]) @ self.coefficients
+        centre, size, terms, everywhere, cells = self._by_cell
+        x = (x - centre) / size
+        row = terms(x)
+        weights = row @ everywhere
+        if cells:
+            for share, own in zip(memberships_at(self.terms.walls, x), cells, strict=True):
+                if share:
+                    weights[: own.shape[1]] += share * (row @ own)
+        return weights
 
     def std(self, x: Array, widths: Sequence[int]) -> Array:
         """The noise, and what it and the ridges leave unsure in the coefficients."""
         row = self.terms((x - self.frame[0]) / self.frame[1])
         leverages = [((row[used] @ root) ** 2).sum() for used, root in self._roots]
         return self.noise * np.repeat(np.sqrt(1 + np.array(leverages)), widths)
+
+    @cached_property
+    def _by_cell(self) -> tuple[Array, Array, Terms, Array, list[Array]]:
+        """Cells share most terms, few are felt at a point, and only the first bands have any."""
+        degrees, cell = self.terms.degrees.copy(), self.terms.degrees[:, -1]
+        degrees[:, -1] = 0
+        degrees, places = np.unique(degrees, axis=0, return_inverse=True)
+        table = np.zeros((1 + len(self.terms.walls), len(degrees), self.coefficients.shape[1]))
+        table[cell, places] = self.coefficients
+        width = np.flatnonzero(table[1:].any(axis=(0, 1))).max(initial=-1) + 1
+        cells = [each[:, :width].copy() for each in table[1:]] if width else []
+        return self.frame[0], self.frame[1], Terms(degrees, self.terms.walls), table[0], cells
 
     @cached_property
     def _roots(self) -> list[tuple[Array, Array]]:
@@ -106,8 +126,8 @@ class PolynomialModel:
         return np.sqrt(std**2 + self.floor)
 
     @staticmethod
-    def _share(region: Ellipsoid, x: Array) -> Array:
-        return smooth_step((FADED - region.squared_radius(x)) / (FADED - 1))
+    def _share(region: Ellipsoid, x: Array) -> complex:
+        return smooth_step((FADED - region.squared_radius(x).item()) / (FADED - 1))
 
     @cached_property
     def _bands(self) -> list[tuple[slice, Array]]:

@@ -23,8 +23,8 @@ _STEPS = 3
 _WORTHWHILE = 0.95
 #: Outputs are correlated, so together they count as no more independent ones than this.
 _INDEPENDENT_OUTPUTS = 3
-#: A term with less than this fraction of the noise's variance, summed over points, is dropped.
-_NEGLIGIBLE = 0.01
+#: A partition must cut it to this fraction, as each cell has terms of its own.
+_WORTH_CELLS = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,23 @@ class Choice:
 
 def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: int) -> Choice:
     """`x` lies between -1 and 1. A mean squared error of `enough` needs no higher order."""
+    plain, error = _search(x, outputs, walls[:0], enough, order)
+    if not len(walls) or error <= enough:
+        return plain
+    divided, smaller = _search(x, outputs, walls, enough, order)
+    return divided if smaller < _WORTH_CELLS * error else plain
+
+
+def _search(
+    x: Array, outputs: Array, walls: Array, enough: float, order: int
+) -> tuple[Choice, float]:
     chosen = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
     most = min(_MOST_TERMS, int(_TERMS_A_POINT * len(x)))
     x, outputs = x[chosen], outputs[chosen]
     inputs = x.shape[1]
     linear = np.eye(inputs + 1, k=-1, dtype=np.uint8)
     if len(x) < inputs + 4:
-        return Choice(linear, np.append(0, np.full(inputs, 1e-3)))
+        return Choice(linear, np.append(0, np.full(inputs, 1e-3))), 0.0
     # Linear terms are free, so the search sees only what they can't explain.
     beyond = scipy.linalg.qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
     evidence = _Evidence(beyond, outputs)
@@ -64,14 +74,14 @@ def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: i
         variances = np.exp(traits @ factors)
         error = evidence.left_out_error(_whitener(columns, variances))
         if error < _WORTHWHILE * least:
-            kept = variances * len(x) > _NEGLIGIBLE
+            kept = variances * len(x) > 1  # Even all points together can't feel the others.
             least = error
             best = Choice(
                 np.concatenate([linear, degrees[kept]]), np.append(free, variances[kept] ** -0.5)
             )
         elif reached > 3:  # An odd order may add nothing where the next one does.
             break
-    return best
+    return best, least
 
 
 def _grown(degrees: Array, linear: Array, cells: int, order: int) -> Array:

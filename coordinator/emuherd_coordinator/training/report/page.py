@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from emuherd import Emulator
 from emuherd.accuracy import Validation
 from emuherd.files import write_whole
+from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training.report.pictures import draw_validation
@@ -28,5 +29,7 @@ def write_report(
         progress("Drawing", done, len(validations))
     loader = PackageLoader("emuherd_coordinator.training.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    page = environment.get_template("report.html").render(emulator=emulator, version=version)
+    page = environment.get_template("report.html").render(
+        emulator=emulator, version=version, tables=figure_tables(version.summary)
+    )
     write_whole(path, page.encode())

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from emuherd.accuracy import Errors, Validation
-from emuherd.observables import Observable
+from emuherd.accuracy import LOW_ELL, Errors, Validation
+from emuherd.arrays import Array
+from emuherd.observables import MEASURES, Observable
 
 _INK, _BAND, _ACCENT = "#1f5fa8", "#c9d3df", "#c2571a"
 _MOST_CURVES = 150
@@ -18,9 +19,13 @@ def draw_validation(validation: Validation) -> bytes:
     observable = validation.observable
     figure = Figure(figsize=(12, 3.4), dpi=100)
     figure.subplots_adjust(left=0.07, right=0.99, bottom=0.15, top=0.9, wspace=0.28)
-    held_out, left_out, tiers = figure.subplots(1, 3)
-    _draw_errors(held_out, observable, validation.holdout, "Hold-out")
-    _draw_errors(left_out, observable, validation.leave_one_out, "Leave-one-out")
+    left, middle, tiers = figure.subplots(1, 3)
+    shown = {"Hold-out": validation.holdout, "Leave-one-out": validation.leave_one_out}
+    if validation.near_peak:
+        del shown["Leave-one-out" if validation.holdout else "Hold-out"]
+        shown["Hold-out near the peak"] = validation.near_peak
+    for panel, (title, errors) in zip((left, middle), shown.items(), strict=True):
+        _draw_errors(panel, observable, errors, title)
     _draw_tiers(tiers, validation)
     for panel in figure.axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -34,7 +39,10 @@ def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str
     if not errors:
         _say_empty(panel)
         return
-    panel.set_ylabel(f"error in {observable.name} [%]")
+    panel.set_ylabel(f"error in {observable.name} [{MEASURES[observable.measure]}]")
+    if observable.axes and observable.axes[0].name == "ell":
+        _draw_against_ell(panel, observable.axes[0].values, 100 * np.abs(errors.errors))
+        return
     panel.axhline(0, color="0.4", linewidth=0.6)
     percent, bars = 100 * errors.errors, 200 * errors.stds
     if not observable.axes:
@@ -57,6 +65,17 @@ def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str
     panel.legend(fontsize=8, frameon=False, loc="upper right")
 
 
+def _draw_against_ell(panel: Axes, ell: Array, sizes: Array) -> None:
+    """As Pico's figures do, on an axis that gives room to both the low multipoles and the peaks."""
+    panel.plot(ell, np.quantile(sizes, 0.99, axis=0), color=_ACCENT, linewidth=0.8, label="99%")
+    panel.plot(ell, sizes.mean(axis=0), color=_INK, linewidth=0.8, label="mean")
+    panel.axvline(LOW_ELL, color="0.6", linewidth=0.6)
+    panel.set_xscale("function", functions=(np.sqrt, np.square))
+    panel.set_xticks([2, LOW_ELL, 200, 500, 1000, 2000, 3000])
+    panel.set(xlim=(ell[0], ell[-1]), yscale="log", xlabel="ell")
+    panel.legend(fontsize=8, frameon=False, loc="upper center")
+
+
 def _draw_tiers(panel: Axes, validation: Validation) -> None:
     panel.set_title("Hold-out error by tier", loc="left", fontsize=10)
     tiers = validation.summary.by_tier
@@ -69,7 +88,7 @@ def _draw_tiers(panel: Axes, validation: Validation) -> None:
     panel.set_xticks(models)
     panel.set_ylim(bottom=0)
     panel.set_xlabel("training models")
-    panel.set_ylabel("error [%]")
+    panel.set_ylabel(f"error [{MEASURES[validation.observable.measure]}]")
     panel.legend(fontsize=8, frameon=False)
 
 

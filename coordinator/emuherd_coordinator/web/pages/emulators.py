@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from flask import Blueprint, Response, abort, render_template, request, send_from_directory
 
 from emuherd.emulator_file import EMULATOR_FILE
+from emuherd.observables import MEASURES
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
@@ -94,7 +95,11 @@ def _learning_curve(known: Sequence[Version], current: Version, name: str) -> Ch
     chart = Chart(
         f"The {measure} error of {name} against the number of training models",
         Scale("training models", 0, 1.1 * models[-1]),
-        Scale(f"{measure} error [%]", 0, 1.15 * top or 1),
+        Scale(
+            f"{measure} error [{MEASURES[current.summary.validation[name].measure]}]",
+            0,
+            1.15 * top or 1,
+        ),
     )
     for index, label, style in ((1, "largest", "c1"), (0, "rms", "c0")):
         errors = [steps[count][index] for count in models]

@@ -1,0 +1,176 @@
+"""A CMB campaign's hold-out errors, beside Pico's method on the same runs; and its training time.
+
+python benchmarks/cmb_accuracy.py CAMPAIGN [--plot FILE]
+
+CAMPAIGN is a computed `planck` or `pico`, as docs/cmb.md makes them. Pico's method is plain least
+squares on the spectra, at whichever order does best on the hold-out, which flatters it.
+"""
+
+import argparse
+import time
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+from harness import ELL, Programs, verdict
+from matplotlib.figure import Figure
+
+import emuherd
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.inference.likelihood import CampaignLikelihood
+from emuherd_coordinator.snapshot import take_snapshot
+from emuherd_coordinator.training.samples import gather
+
+SPECTRA = ("tt", "te", "ee", "bb")
+BACKGROUND = ("hubble", "comoving_distance", "angular_diameter_distance", "rdrag")
+HIGH = ELL >= 30
+
+
+def percent(predicted, samples):
+    sizes = np.where(samples.yardsticks == 0, 1, samples.yardsticks)
+    return 100 * np.abs(predicted - samples.values) / sizes
+
+
+def ours(emulator, samples):
+    return percent(
+        np.array([emulator[samples.observable.name](p) for p in samples.points]), samples
+    )
+
+
+def picos(space, training, test):
+    x, x_test = (
+        np.array([space.to_unit(p) for p in each.points]) - 0.5 for each in (training, test)
+    )
+    terms, tries = [()], []
+    for order in range(1, 7):
+        terms += combinations_with_replacement(range(x.shape[1]), order)
+        if len(terms) < len(x):
+            design, at = (np.array([u[:, t].prod(axis=1) for t in terms]).T for u in (x, x_test))
+            tries.append(percent(at @ np.linalg.lstsq(design, training.values)[0], test))
+    return min(tries, key=np.mean)
+
+
+def spectra_table(emulator, materials, near, panels):
+    print(f"\n{'Near the peak' if near else 'Over the box'}, in % of the cosmic std")
+    print(f"{'':<22}{'mean':>9}{'99%':>9}{'ell<30 mean':>13}{'99%':>9}{'ells with 99% < 5':>20}")
+    found = {}
+    for name, panel in zip(SPECTRA, panels, strict=True):
+        samples = materials[name].samples.take(materials[name].samples.near_peak == near)
+        training, test = samples.take(~samples.holdout), samples.take(samples.holdout)
+        found[name] = ours(emulator, test)
+        peer = picos(emulator.space, training, test)
+        for label, errors in (
+            (f"{name}, {len(test.names)} points", found[name]),
+            ("  Pico's method", peer),
+        ):
+            high, low = errors[:, HIGH], errors[:, ~HIGH]
+            good = (np.quantile(high, 0.99, axis=0) < 5).mean()
+            print(
+                f"{label:<22}{high.mean():>9.3f}{np.quantile(high, 0.99):>9.2f}"
+                f"{low.mean():>13.3f}{np.quantile(low, 0.99):>9.2f}{good:>20.0%}"
+            )
+        panel.plot(ELL, np.quantile(found[name], 0.99, axis=0), "C1", lw=0.7, label="99%")
+        panel.plot(ELL, found[name].mean(axis=0), "C0", lw=0.7, label="mean")
+        panel.plot(ELL, peer.mean(axis=0), "0.6", lw=0.7, label="Pico's method, mean")
+        panel.set_xscale("function", functions=(np.sqrt, np.square))
+        panel.set(xticks=[2, 30, 200, 1000, 3000], xlim=(2, 3000), yscale="log")
+        panel.set_title(f"{name.upper()}, {'near the peak' if near else 'over the box'}", size=10)
+    return found
+
+
+def at_most(what, figure, limit):
+    verdict(what, f"{figure:.2g}", f"{limit:g}", figure <= limit)
+
+
+def likelihood_figures(folder, emulator, samples):
+    test, likelihood = samples.take(samples.holdout), CampaignLikelihood(folder, emulator)
+
+    def direct(point):
+        try:
+            return emulator["loglike"](point)
+        except emuherd.ParameterError:
+            return np.inf
+
+    found = {}
+    for way, loglike in (("through spectra", likelihood.emulated), ("directly", direct)):
+        misses = np.abs([loglike(point) for point in test.points] - test.values)
+        found[way] = [100 * (misses <= limit).mean() for limit in (0.25, 0.1)]
+        print(
+            f"ln L {way}, {len(misses)} points: {found[way][0]:.1f}% within 0.25, "
+            f"{found[way][1]:.1f}% within 0.1, median {np.median(misses):.2g}"
+        )
+    return found
+
+
+def planck_targets(emulator, materials, box, loglike):
+    for name, errors in box.items():
+        at_most(f"{name}: mean", errors[:, HIGH].mean(), 0.1)
+        at_most(f"{name}: 99% under", np.quantile(errors[:, HIGH], 0.99), 1)
+        correction = materials[name].correction
+        emulated = ours(emulator, correction.finer).mean()
+        default = percent(correction.coarser, correction.finer).mean()
+        what = f"{name}: against {len(correction.coarser)} boosted runs, {emulated:.2g} / {default:.2g}"
+        verdict(what, f"{default / emulated:.1f} times", "3 times", default >= 3 * emulated)
+    at_most("ee below ell = 30: 99% under", np.quantile(box["ee"][:, ~HIGH], 0.99), 10)
+    for name in (*BACKGROUND, "pp"):
+        largest = ours(emulator, materials[name].correction.finer).max()
+        at_most(
+            f"{name}: largest against boosted runs, in %", largest, 0.1 if name == "pp" else 0.003
+        )
+    for way, limit, place, share in (
+        ("through spectra", 0.25, 0, 99.5),
+        ("directly", 0.25, 0, 99.5),
+        ("through spectra", 0.1, 1, 99),
+    ):
+        found = loglike[way][place]
+        verdict(f"ln L {way} within {limit}", f"{found:.1f}%", f"{share}%", found >= share)
+
+
+def pico_targets(box, peak):
+    for name in SPECTRA:
+        at_most(f"{name} near the peak: mean", peak[name][:, HIGH].mean(), 0.5)
+        at_most(f"{name} near the peak: 99% under", np.quantile(peak[name][:, HIGH], 0.99), 4)
+        good = (np.quantile(box[name][:, HIGH], 0.99, axis=0) < 5).mean()
+        verdict(f"{name} over the box: ells with 99% under 5", f"{good:.0%}", "most", good > 0.5)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("campaign", type=Path)
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+    started = time.perf_counter()
+    Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=900)
+    seconds = time.perf_counter() - started
+    folder, emulator = Folder(options.campaign), emuherd.load(options.campaign)
+    materials = gather(folder, take_snapshot(folder)).materials
+    print("Trained on", emulator.provenance["design"]["points_by_origin"])
+
+    figure = Figure(figsize=(13, 5.5), layout="constrained")
+    panels = figure.subplots(2, 4, sharex=True, sharey=True)
+    box, peak = (spectra_table(emulator, materials, bool(n), panels[n]) for n in (0, 1))
+    panels[0, 0].legend(fontsize=8, frameon=False)
+    figure.supxlabel("ell")
+    figure.supylabel("error, in % of the cosmic standard deviation", size=10)
+    if options.plot:
+        figure.savefig(options.plot, dpi=80)
+    print("\nThe learning curve over the box, as models: mean, 99%")
+    for name in SPECTRA:
+        tiers = emulator.provenance["validation"][name]["by_tier"]
+        print(name, *(f"{t['models']}: {t['mean']:.2g}, {t['p99']:.2g};" for t in tiers))
+    loglike = likelihood_figures(folder, emulator, materials["loglike"].samples)
+
+    print()
+    if materials["tt"].correction:
+        planck_targets(emulator, materials, box, loglike)
+    else:
+        pico_targets(box, peak)
+    transfer = materials["transfer"].samples
+    errors = ours(emulator, transfer.take(transfer.holdout & transfer.near_peak))
+    at_most("transfer near the peak: mean, in %", errors.mean(), 0.02)
+    at_most("transfer near the peak: 99% under", np.quantile(errors, 0.99), 0.25)
+    verdict("Training, with results.h5 and the report", f"{seconds:.0f} s", "60 s", seconds < 60)
+
+
+if __name__ == "__main__":
+    main()

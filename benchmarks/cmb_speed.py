@@ -1,0 +1,63 @@
+"""One CMB spectrum at a new point, beside CAMB and a network of CosmoPower's size; one core each.
+
+python benchmarks/cmb_speed.py
+"""
+
+import time
+
+import numpy as np
+from harness import ELL, PLANCK, cmb_results, verdict
+
+import emuherd
+
+RANDOM = np.random.default_rng(1)
+
+
+def network(names):
+    """Four layers of 512 with CosmoPower's activation, in single precision, and no range check."""
+    sizes = [len(names), 512, 512, 512, 512, len(ELL)]
+    layers = [
+        (
+            RANDOM.normal(0, rows**-0.5, (rows, columns)).astype("f"),
+            *RANDOM.random((3, columns), "f"),
+        )
+        for rows, columns in zip(sizes, sizes[1:], strict=False)
+    ]
+
+    def predict(point):
+        x = np.array([point[name] for name in names], "f")
+        for weights, bias, alpha, beta in layers[:-1]:
+            x = x @ weights + bias
+            x = (beta + (1 - beta) / (1 + np.exp(-alpha * x))) * x
+        weights, bias, scale, mean = layers[-1]
+        return 10 ** ((x @ weights + bias) * scale + mean)
+
+    return predict
+
+
+def seconds_each(call, points):
+    started = time.perf_counter()
+    for point in points:
+        call(point)
+    return (time.perf_counter() - started) / len(points)
+
+
+def compare(name, centre):
+    emulator = emuherd.load(name)
+    points = [{n: v * (1 + 1e-3 * RANDOM.random()) for n, v in centre.items()} for _ in range(200)]
+    default = {k: v for k, v in emulator.provenance["camb_settings"].items() if "Boost" not in k}
+    calls = {s: lambda p, f=emulator[s]: f(p, ell=ELL) for s in ("tt", "te", "ee", "bb")}
+    calls["network"] = network(list(centre))
+    # In turns, and the best round of each, as other programs can only slow a round down.
+    camb = min(seconds_each(lambda p: cmb_results(p, default), [point]) for point in points[:2])
+    rounds = [[seconds_each(call, points) for call in calls.values()] for _ in range(15)]
+    *spectra, net = np.min(rounds, axis=0)
+    print(f"{name}: CAMB at its default accuracy {camb:.1f} s, the network {1e6 * net:.0f} us")
+    for spectrum, ours in zip(calls, spectra, strict=False):
+        what = f"{spectrum}, {1e6 * ours:.0f} us: times faster than"
+        verdict(f"{what} CAMB", f"{camb / ours:,.0f}", "50,000", camb / ours >= 50_000)
+        verdict(f"{what} the network", f"{net / ours:.1f}", "4", net / ours >= 4)
+
+
+compare("planck", PLANCK)
+compare("pico", PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95})

@@ -1,0 +1,73 @@
+"""A rough model of the late gravitational potential, and of the lensing that it causes."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from emuherd.acoustic import Expansion, unit_gauss
+from emuherd.arrays import Array
+from emuherd.cosmology import HUBBLE_DISTANCE
+
+_COUNT = 16
+_FIRST_ROOT = 0.08  # Of the scale factor. Little lensing comes from before z = 150.
+_NODES, _WEIGHTS = unit_gauss(_COUNT)
+_ROOTS = _FIRST_ROOT + (1 - _FIRST_ROOT) * _NODES
+_A, _STEPS = _ROOTS**2, (1 - _FIRST_ROOT) * _WEIGHTS
+
+
+def _integrals_so_far() -> Array:
+    """The matrix from values at the nodes to their integrals in sqrt(a) up to each node."""
+    x = 2 * _NODES - 1
+    series = np.linalg.inv(legendre.legvander(x, _COUNT - 1))
+    integrals = legendre.legvander(x, _COUNT) @ legendre.legint(series, lbnd=-1)
+    return integrals * (1 - _FIRST_ROOT) / 2
+
+
+_SO_FAR = _integrals_so_far()
+NL = [0.25, 1.0, 0.6]
+
+
+def shape(universe: Expansion, k: Array) -> Array:
+    """The transfer function without its wiggles (Eisenstein and Hu 1998, eqs. 26 to 31)."""
+    matter, share = universe.cold, universe.ombh2 / universe.cold
+    horizon = 44.5 * np.log(9.83 / matter) / np.sqrt(1 + 10 * universe.ombh2**0.75)
+    least = 1 - share * (0.328 * np.log(431 * matter) - 0.38 * np.log(22.3 * matter) * share)
+    square = (0.43 * horizon * k) ** 2
+    q = 1.019 / matter * k / (least + (1 - least) / (1 + square * square))
+    logarithm = np.log(2 * np.e + 1.8 * q)
+    return logarithm / (logarithm + (14.2 + 731 / (1 + 62.5 * q)) * q * q)
+
+
+class Potential:
+    def __init__(self, universe: Expansion) -> None:
+        self._universe = universe
+        density = universe.density(_A)
+        # The growth rate is about Omega_m^gamma (Linder 2005). Radiation has no part in the decay.
+        share = universe.matter * _A / (density - universe.radiation(_A))
+        index = 0.55 + 0.035 * (1 + universe.w) * universe.dark_energy / (
+            universe.dark_energy + 0.5
+        )
+        fading = 2 * (share**index - 1) / _ROOTS
+        #: The logarithm of what is left of the potential today.
+        self.left = _STEPS @ fading
+        self._left = np.exp(_SO_FAR @ fading)
+        pace = 2 * HUBBLE_DISTANCE * _ROOTS / np.sqrt(density)
+        radial = _STEPS @ pace - _SO_FAR @ pace
+        self._distances, behind = universe.transverse(np.array([radial, universe.depth - radial]))
+        self._kernel = (
+            _STEPS * pace * (behind / universe.transverse(universe.depth)) ** 2 / self._distances
+        )
+
+    def lensing(self, ell: Array, log_amplitude: Any, tilt: Any) -> Array:
+        """ln of [L (L + 1)]^2 C / 2 pi by Limber's rule, with a crude boost on small scales."""
+        k = (ell[:, None] + 0.5) / self._distances
+        power = 0.36e-10 * np.exp(log_amplitude) * (k / 0.05) ** (tilt - 1)
+        power = power * (shape(self._universe, k) * self._left) ** 2
+        contrast = power * (2 / 3 * (k * HUBBLE_DISTANCE) ** 2 * _A / self._universe.matter) ** 2
+        boost = (1 + NL[0] * contrast ** NL[1]) ** NL[2]
+        return np.log(4 * np.pi * ell * ((power * boost) @ self._kernel))
+
+
+potential = lru_cache(maxsize=4)(Potential)

@@ -1,0 +1,56 @@
+import numpy as np
+import toy_jobs
+
+import emuherd
+from emuherd_coordinator import submission
+from emuherd_coordinator.folder import Folder
+from tests.campaigns import edit, query, toy_campaign
+
+FINE = """
+[jobs.fine]
+kind = "toy"
+corrects = "toy"
+only = { training = 3, holdout = 1 }
+[training]
+model = "polynomial"
+"""
+
+
+def test_a_few_costly_runs_correct_many_cheap_ones(tmp_path, programs):
+    folder = toy_campaign(tmp_path / "toy", tiers=(60,), job="roughness = 0.01", extra=FINE)
+    point = {"a": 0.4, "b": 0.7}
+
+    def error():
+        return np.abs(emuherd.load(folder)["curve"](point) / toy_jobs.curve(**point) - 1).max()
+
+    assert "Not corrected to 'fine'" in programs.emuherd("run", folder).stderr
+    assert error() > 0.01
+    assert emuherd.load(folder).provenance["sources"]["curve"] == "toy"
+
+    edit(folder, "training = 3", "training = 12")
+    assert "Errors against the correcting job" in programs.emuherd("run", folder).stdout
+    assert error() < 2e-5
+    provenance = emuherd.load(folder).provenance
+    assert provenance["sources"]["curve"] == "fine"
+    figures = provenance["validation"]["curve"]
+    assert figures["corrected"]["max"] < 0.01 < 1 < figures["uncorrected"]["max"]
+    tiers = "SELECT tier, count(*) FROM tasks WHERE job = 'fine' GROUP BY 1"
+    assert query(folder, tiers) == [(0, 1), (1, 12)]
+    behind = "SELECT count(*) FROM emulator_results WHERE version = 2"
+    assert query(folder, behind) == [(2 * 62 + 13,)]
+
+
+def test_verification_runs_the_correcting_job_in_place_of_the_cheap_one(tmp_path):
+    folder = toy_campaign(tmp_path, extra=FINE)
+    edit(folder, 'needs = ["toy"]', 'needs = ["fine"]')
+    submission.submit_verification(Folder(folder), [{"a": 0.5, "b": 0.5}], 0)
+    assert query(folder, "SELECT job FROM tasks ORDER BY 1") == [("fine",), ("sum",)]
+
+
+def test_the_plan_counts_a_costly_job_only_where_it_runs(tmp_path, programs):
+    folder = toy_campaign(tmp_path / "toy", tiers=(4000, 8000), extra=FINE)
+    edit(folder, "training = 3,", "training = 5000,")
+    rows = {
+        row.split()[0]: row.split() for row in programs.emuherd("plan", folder).stdout.splitlines()
+    }
+    assert 1.4 < float(rows["1"][-1]) / float(rows["2"][-1]) < 1.6

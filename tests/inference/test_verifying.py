@@ -1,0 +1,94 @@
+import shutil
+
+import getdist
+import numpy as np
+import pytest
+
+from emuherd.errors import InputError
+from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.inference.chains import read_chain
+from emuherd_coordinator.inference.verifying import Verification, reweighted_shifts
+from tests.campaigns import LIKELIHOOD, count, toy_campaign
+from tests.programs import Programs
+
+pytestmark = pytest.mark.xdist_group("toy chains")
+
+ANALYSIS = """
+theory:
+  emuherd.cobaya.EmulatorTheory: {{emulator: {emulator}}}
+likelihood:
+  toy_likelihood.Toy:
+params:
+  a: {{prior: [0, 1], ref: 0.55, proposal: 0.005}}
+  b: {{prior: [0, 1], ref: 0.6, proposal: 0.005}}
+  total:
+sampler:
+  mcmc: {{seed: 1, Rminus1_stop: 0.01, measure_speeds: false}}
+"""
+
+
+@pytest.fixture(scope="module")
+def chains(tmp_path_factory):
+    """One from a good emulator, and one from an emulator of a job that is a little wrong."""
+    root = tmp_path_factory.mktemp("chains")
+    programs, printed = Programs(root), {}
+    for name, job in (("good", ""), ("biased", "roughness = 0.006")):
+        programs.emuherd("run", toy_campaign(root / name, tiers=(40,), job=job, extra=LIKELIHOOD))
+        (root / f"{name}.yaml").write_text(ANALYSIS.format(emulator=root / name))
+        printed[name] = programs.emuherd("sample", f"{name}.yaml", cwd=root).stdout
+    return root, printed
+
+
+def shifts(printed):
+    rows = [line.split() for line in printed.splitlines()[2:]]
+    return {row[0]: float(row[3]) for row in rows}
+
+
+def test_sample_writes_what_getdist_reads_and_a_plot(chains, programs):
+    root, printed = chains
+    samples = getdist.loadMCSamples(str(root / "chains" / "good"), settings={"ignore_rows": 0.3})
+    assert abs(samples.mean("a") - 0.55) < 0.3 * samples.std("a")
+    assert float(printed["good"].split("R - 1: ")[1].split()[0]) < 0.01
+    assert (root / "chains" / "good.png").read_bytes().startswith(b"\x89PNG")
+    before = (root / "chains" / "good.1.txt").read_text()
+    programs.emuherd("sample", "good.yaml", cwd=root)
+    assert (root / "chains" / "good.1.txt").read_text().startswith(before)
+
+
+def test_verify_clears_a_good_emulator_in_a_campaign_of_its_own(chains, tmp_path, programs):
+    folder = toy_campaign(tmp_path / "fresh")
+    command = ("verify", folder, chains[0] / "chains" / "good")
+    assert max(map(abs, shifts(programs.emuherd(*command, "--points", 10).stdout).values())) < 0.01
+    assert count(folder, "points") == count(folder, "points", "role = 'verification'") == 10
+    assert "4 true runs are queued" in programs.emuherd(*command, "--points", 12).stderr
+    assert "verification" in programs.emuherd("status", folder).stdout
+    assert "from 8 models" in programs.emuherd("run", folder).stdout
+
+
+def test_verify_finds_the_shift_that_a_biased_emulator_made(chains, tmp_path, programs):
+    root = chains[0] / "chains"
+    folder = toy_campaign(tmp_path / "true")
+    found = shifts(programs.emuherd("verify", folder, root / "biased", "--points", 150).stdout)
+    (wrong, std), (right, _) = (read_chain(root / name).moments("a") for name in ("biased", "good"))
+    assert found["a"] > 0.25
+    assert found["a"] == pytest.approx((right - wrong) / std, abs=0.15)
+
+
+def test_a_tilt_in_the_weights_moves_a_gaussian_by_that_much():
+    x = np.random.default_rng(0).normal(size=(4000, 1))
+    (shift,), (error,) = reweighted_shifts(x, x, np.exp(0.1 * x[:, 0]))
+    assert shift == pytest.approx(0.1, abs=3 * error)
+    assert error == pytest.approx(0.1 * np.sqrt(2 / 4000), rel=0.2)
+
+
+def test_a_chain_that_is_missing_cut_off_or_from_another_emulator_is_refused(chains, tmp_path):
+    with pytest.raises(InputError, match="no chain at"):
+        read_chain(tmp_path / "nothing")
+    shutil.copytree(chains[0] / "chains", tmp_path / "copy")
+    info, table = tmp_path / "copy" / "good.updated.yaml", tmp_path / "copy" / "good.1.txt"
+    info.write_text(info.read_text().replace(str(chains[0] / "good"), str(chains[0] / "biased")))
+    with pytest.raises(InputError, match="has changed since"):
+        Verification(Folder(toy_campaign(tmp_path / "toy")), read_chain(table), 5)
+    table.write_text(table.read_text()[:-40])
+    with pytest.raises(InputError, match="cut off"):
+        read_chain(table)
