@@ -109,7 +109,7 @@ def planck_targets(emulator, materials, box, loglike):
         correction = materials[name].correction
         emulated = ours(emulator, correction.finer).mean()
         default = percent(correction.coarser, correction.finer).mean()
-        what = f"{name}: against {len(correction.coarser)} boosted runs, {emulated:.2g} / {default:.2g}"
+        what = f"{name}: {emulated:.2g} from boosted runs; default CAMB, {default:.2g}"
         verdict(what, f"{default / emulated:.1f} times", "3 times", default >= 3 * emulated)
     at_most("ee below ell = 30: 99% under", np.quantile(box["ee"][:, ~HIGH], 0.99), 10)
     for name in (*BACKGROUND, "pp"):

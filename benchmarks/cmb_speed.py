@@ -4,6 +4,7 @@ python benchmarks/cmb_speed.py
 """
 
 import time
+from itertools import pairwise
 
 import numpy as np
 from harness import ELL, PLANCK, cmb_results, verdict
@@ -21,7 +22,7 @@ def network(names):
             RANDOM.normal(0, rows**-0.5, (rows, columns)).astype("f"),
             *RANDOM.random((3, columns), "f"),
         )
-        for rows, columns in zip(sizes, sizes[1:], strict=False)
+        for rows, columns in pairwise(sizes)
     ]
 
     def predict(point):

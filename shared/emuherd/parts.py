@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class Form:
         self._baseline = make_baseline(baseline, observable, space.names)
         #: Whether its smooth values are the whole observable's.
         self.is_whole = observable == whole and not self._baseline.stretch
+        #: The parameters that are the model's first inputs.
+        self.parameters = [name for name in space.varied if name not in self._baseline.hides]
+        self._shown = [name in self.parameters for name in space.varied]
         self._scales = self._baseline.divides and not observable.positive
 
     def __reduce__(self) -> tuple[type["Form"], tuple[Any, ...]]:
@@ -48,6 +52,7 @@ class Form:
         """The baseline's guess, and the model's inputs."""
         guess, features = self._baseline.guess(point)
         unit = self._space.to_unit(point)
+        unit = list(compress(unit, self._shown)) if self._baseline.hides else unit
         return guess, np.concatenate([unit, features]) if len(features) else np.array(unit)
 
     def residual(self, point: Values, guess: Array, values: Array) -> Array:

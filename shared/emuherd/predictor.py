@@ -53,7 +53,7 @@ class Predictor:
         """The one-sigma error of emulating the job, in the prediction's unit and shape.
 
         It leaves out the job's own error. For P(k), CAMB at its default accuracy differs from CAMB
-        at raised accuracy by 0.05% rms and up to 0.16%. docs/method.md has the same for the CMB.
+        at raised accuracy by 0.05% rms and up to 0.16%. docs/cmb-method.md has the CMB's.
         """
 
         def std(point: Point) -> Array:

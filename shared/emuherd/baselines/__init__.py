@@ -29,6 +29,8 @@ class Baseline:
     divides: bool
     #: The factor by which a point's multipoles are stretched, to line its peaks up with others'.
     stretch: Callable[[Values], Any] | None = None
+    #: Parameters that the regression does without: the extra inputs stand in, or they do nothing.
+    hides: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,10 @@ class _Entry:
     #: An envelope divides even a quantity that changes sign.
     envelope: bool = False
     stretch: Callable[[Values], Any] | None = None
+    hides: tuple[str, ...] = ()
 
 
-_cmb = partial(_Entry, parameters=acoustic.PARAMETERS)
+_cmb = partial(_Entry, parameters=acoustic.PARAMETERS, hides=cmb.REPLACED)
 _spectrum = partial(_cmb, axes=("ell",), positive=None, envelope=True)
 _DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 
@@ -59,7 +62,7 @@ _BASELINES = {
         f"{name}_distance/1": _Entry(partial(background.distance, power=power), ("z",), False)
         for name, power in _DISTANCES
     },
-    "cmb_amplitude/1": _spectrum(cmb.amplitude),
+    "cmb_amplitude/1": _spectrum(cmb.amplitude, hides=()),
     "cmb_peaks/1": _spectrum(cmb.scalars, stretch=cmb.acoustic_stretch),
     "cmb_tensors/1": _spectrum(cmb.tensors, stretch=cmb.acoustic_stretch),
     "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
@@ -91,4 +94,4 @@ def make_baseline(name: str, observable: Observable, parameters: Iterable[str]) 
     if missing := sorted(set(entry.parameters) - set(parameters)):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
     guess = entry.make(*(axis.values for axis in observable.axes))
-    return Baseline(guess, observable.positive or entry.envelope, entry.stretch)
+    return Baseline(guess, observable.positive or entry.envelope, entry.stretch, entry.hides)

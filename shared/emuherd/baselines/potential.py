@@ -26,7 +26,6 @@ def _integrals_so_far() -> Array:
 
 
 _SO_FAR = _integrals_so_far()
-NL = [0.25, 1.0, 0.6]
 
 
 def shape(universe: Expansion, k: Array) -> Array:
@@ -66,7 +65,7 @@ class Potential:
         power = 0.36e-10 * np.exp(log_amplitude) * (k / 0.05) ** (tilt - 1)
         power = power * (shape(self._universe, k) * self._left) ** 2
         contrast = power * (2 / 3 * (k * HUBBLE_DISTANCE) ** 2 * _A / self._universe.matter) ** 2
-        boost = (1 + NL[0] * contrast ** NL[1]) ** NL[2]
+        boost = (1 + contrast**0.8) ** 0.4
         return np.log(4 * np.pi * ell * ((power * boost) @ self._kernel))
 
 

@@ -25,6 +25,8 @@ _MARGIN = 0.1
 _WORTHWHILE = 0.4
 #: Points near the peak count this many times in choosing components, as more is asked there.
 _PEAK_WEIGHT = 10
+#: An input that varies by less than this is a constant, as where its parameters are fixed.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ class _LevelFit:
 
     def __init__(self, inputs: Array, weights: Sequence[Array], layout: Layout) -> None:
         low, high = inputs.min(axis=0), inputs.max(axis=0)
-        self._frame = np.array([(high + low) / 2, np.where(high > low, (high - low) / 2, 1)])
+        flat = high - low < _ROUNDING * np.maximum(np.abs(high), 1)
+        self._frame = np.array([(high + low) / 2, np.where(flat, 1, (high - low) / 2)])
         self._points = self._framed(inputs)
         self._walls = self._partition(layout)
         self._choices: list[Choice] = []

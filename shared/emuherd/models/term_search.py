@@ -25,6 +25,8 @@ _WORTHWHILE = 0.95
 _INDEPENDENT_OUTPUTS = 3
 #: A partition must cut it to this fraction, as each cell has terms of its own.
 _WORTH_CELLS = 0.5
+#: This biases nothing, and keeps least squares solvable where one input repeats others.
+_LEAST_RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def _search(
     # Linear terms are free, so the search sees only what they can't explain.
     beyond = scipy.linalg.qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
     evidence = _Evidence(beyond, outputs)
-    free = np.full(inputs + 1, 0.0)
+    free = np.append(0, np.full(inputs, _LEAST_RIDGE))
     best, least = Choice(linear, free), evidence.left_out_error(np.eye(beyond.shape[1]))
     prior = _Prior(inputs, len(walls))
     degrees, factors = linear, prior.mean
