@@ -18,11 +18,11 @@ from emuherd.cosmology import HUBBLE_DISTANCE, MASSLESS_NEUTRINOS, NEUTRINO_JOIN
 PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
 #: The range of H0 / (100 km/s/Mpc) that is searched for the angle: Pico's prior.
 LOWEST_H, HIGHEST_H = 0.3, 1.0
+HIGHEST_ZREI = 50  # CAMB looks no further.
 
 _DENSITY_PER_EV = 0.0107483  # Omega h^2 of one neutrino.
 #: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
 _OPACITY = 0.0691 * 0.816
-_HIGHEST_ZREI = 50  # CAMB looks no further.
 _MOST_STEPS = 12
 
 
@@ -36,8 +36,8 @@ def unit_gauss(count: int) -> tuple[Array, Array]:
 (_T0, _W0), (_T1, _W1) = unit_gauss(8), unit_gauss(24)
 _ROOT_SLOPE, _ROOT_START = np.append(_T0, 1 - _T1), np.append(0 * _T0, _T1)
 _EARLY, _LATE = np.append(_W0, 0 * _W1), np.append(0 * _W0, _W1)
-_IONISED = _T1 + (1 - _T1) / np.sqrt(1 + _HIGHEST_ZREI)
-_IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + _HIGHEST_ZREI)) / _IONISED**3
+_IONISED = _T1 + (1 - _T1) / np.sqrt(1 + HIGHEST_ZREI)
+_IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + HIGHEST_ZREI)) / _IONISED**3
 _ORDERS = np.arange(11)
 _SINH_SERIES = np.array([1 / math.factorial(2 * n + 1) for n in range(11)])
 _outer = np.multiply.outer

@@ -80,7 +80,10 @@ class Form:
         if self._baseline.stretch:
             at = np.minimum(_stretched(at, self._baseline.stretch(point)), self._nodes[-1])
         values = self._interpolator.evaluate(smooth, at)
-        values = np.exp(values) if self.observable.positive else values
+        if self.observable.positive:
+            values = np.exp(values)
+        elif self._whole.positive:  # A rough fit of a power may dip below zero.
+            values = values * (values.real > 0)
         values = values * point[self.weight] if self.weight else values
         return np.concatenate([values, np.zeros(self._whole.shape[0] - len(values))])
 

@@ -71,6 +71,7 @@ def test_a_mistake_gets_one_sentence(path, old, new, message):
         ("tt = { ", "tt = { order = 7, ", "observables.tt.order"),
         ("tt = { ", "tt = { cuts = { tau = [0.5] }, ", "cuts in tau must lie inside"),
         ("tt = { ", "tt = { cuts = { tau = [0.08, 0.04] }, ", "rising"),
+        ('tt = { baseline = "none"', "tt = { cuts = { omch2 = [0.12] }", "in place of omch2"),
         ("priors = { tau", "priors = { Tau", "did you mean 'tau'"),
         ("std = 0.0075", "std = 0", "likelihood.priors.tau.std"),
     ],

@@ -130,3 +130,14 @@ def test_a_handful_of_points_and_a_constant_are_fitted(count):
     np.testing.assert_allclose(model.predict(FRESH[0]), [FRESH[0] @ [1, 2, 3], 7], rtol=1e-4)
     assert np.isfinite(model.std(FRESH[0])).all()
     assert fit(X[:count], np.full((count, 2), 3.0)).model.predict(FRESH[0]).tolist() == [3, 3]
+
+
+def test_inputs_that_are_constant_or_repeat_others_do_no_harm():
+    """A baseline's extra inputs become so where their parameters are fixed."""
+
+    def padded(x):
+        return np.column_stack([x, 2 * x[:, 0], 0 * x[:, 0], (0.1 + x[:, 1]) - x[:, 1]])
+
+    model = fit(padded(X), sextic(X)).model
+    assert worst(model, lambda x: sextic(x[:, :3]), padded(FRESH)) < 1e-3
+    assert model.std(padded(FRESH)[0]).max() < 1e-2

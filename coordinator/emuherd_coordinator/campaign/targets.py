@@ -58,10 +58,15 @@ def resolve_target(
     outputs = steps[givers[0]].job.outputs
     observable = _observable(outputs[wanted], name)
     baseline = choice.baseline or outputs[wanted].baseline
-    stretches = make_baseline(baseline, observable, space.names).stretch
+    made, method = make_baseline(baseline, observable, space.names), _method(choice, space, model)
+    for hidden in method.cuts.keys() & made.hides:
+        raise InputError(
+            f"the baseline '{baseline}' gives other inputs in place of {hidden}, so it can't be "
+            "cut there; use 'clusters'."
+        )
     parts = outputs[wanted].parts
     pieces = [Piece(observable, baseline)]
-    if len(parts) > 1 or (parts and stretches):  # A lone part only adds room to stretch into.
+    if len(parts) > 1 or (parts and made.stretch):  # A lone part only adds room to stretch into.
         pieces = [
             Piece(
                 _observable(outputs[part], part),
@@ -72,9 +77,7 @@ def resolve_target(
             for place, (part, weight) in enumerate(parts)
         ]
     corrector = next((job for job, step in steps.items() if step.corrects == givers[0]), None)
-    return Target(
-        observable, givers[0], wanted, Recipe(pieces, _method(choice, space, model)), corrector
-    )
+    return Target(observable, givers[0], wanted, Recipe(pieces, method), corrector)
 
 
 def loglike_recipe(choice: ObservableChoice, space: ParameterSpace, model: ModelName) -> Recipe:

@@ -48,6 +48,7 @@ class _Entry:
 
 _cmb = partial(_Entry, parameters=acoustic.PARAMETERS, hides=cmb.REPLACED)
 _spectrum = partial(_cmb, axes=("ell",), positive=None, envelope=True)
+_stretched = partial(_spectrum, stretch=cmb.acoustic_stretch, hides=(*cmb.REPLACED, "r"))
 _DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 
 _BASELINES = {
@@ -63,10 +64,15 @@ _BASELINES = {
         for name, power in _DISTANCES
     },
     "cmb_amplitude/1": _spectrum(cmb.amplitude, hides=()),
-    "cmb_peaks/1": _spectrum(cmb.scalars, stretch=cmb.acoustic_stretch),
-    "cmb_tensors/1": _spectrum(cmb.tensors, stretch=cmb.acoustic_stretch),
+    "cmb_peaks/1": _stretched(cmb.scalars),
+    "cmb_b_modes/1": _stretched(cmb.lensed_b_modes),
+    "cmb_tensors/1": _stretched(cmb.tensors, hides=(*cmb.REPLACED, "r", "logA", "ns")),
+    "cmb_likelihood/1": _cmb(cmb.likelihood, (), False),
     "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
     "cmb_transfer/1": _cmb(cmb.transfer, ("k",)),
+    "cmb_sigma8/1": _cmb(cmb.sigma8, ()),
+    "cmb_fsigma8/1": _cmb(cmb.fsigma8, ("z",)),
+    "cmb_zrei/1": _cmb(cmb.reionisation, (), False),
     "cmb_inputs/1": _cmb(cmb.inputs_alone, None, None),
     "cmb_hubble/1": _cmb(cmb.hubble, ("z",)),
     "cmb_H0/1": _cmb(partial(cmb.today, "H0"), ()),

@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from emuherd.acoustic import Expansion, expansion, unit_gauss
+from emuherd.acoustic import HIGHEST_ZREI, Expansion, expansion, unit_gauss
 from emuherd.arrays import Array, Values
-from emuherd.baselines.potential import potential, shape
+from emuherd.baselines.potential import at_redshifts, potential, shape
 from emuherd.cosmology import HUBBLE_DISTANCE
 from emuherd.interpolation import Interpolator
 
 Guess = Callable[[Values], tuple[Array, Array]]
 
 #: The parameters that every baseline here, but `amplitude`, gives inputs in place of.
-REPLACED = ("ombh2", "omch2", "omk", "r")
+REPLACED = ("ombh2", "omch2", "omk")
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
 _LENSES = np.array([60.0, 1000.0])  # The multipoles that smooth the peaks, and that add power.
+_LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
 _NO_FEATURES = np.zeros(0)
 
 
@@ -40,7 +41,14 @@ def amplitude(ell: Array) -> Guess:
 
 def scalars(ell: Array) -> Guess:
     plain = amplitude(ell)
-    return lambda point: (plain(point)[0], _with_lensing(point))
+
+    def guess(point: Values) -> tuple[Array, Array]:
+        universe = expansion(point)
+        power, slope = _lenses(universe, point["logA"], point["ns"])
+        # Peaks blur with the rms deflection, and not with its logarithm.
+        return plain(point)[0], np.append(_features(universe), [1e3 * np.exp(power / 2), slope])
+
+    return guess
 
 
 def tensors(ell: Array) -> Guess:
@@ -48,13 +56,24 @@ def tensors(ell: Array) -> Guess:
 
 
 def lensing(ell: Array) -> Guess:
-    """Worked out at a few multipoles, as it is smooth."""
-    nodes = np.linspace(np.log(ell[0]), np.log(ell[-1]), 24)
-    spread = Interpolator(nodes).matrix(np.log(ell))
+    nodes = np.geomspace(ell[0], ell[-1], _LENSING_NODES)
+    spread = Interpolator(np.log(nodes)).matrix(np.log(ell))
 
     def guess(point: Values) -> tuple[Array, Array]:
-        power = potential(expansion(point)).lensing(np.exp(nodes), point["logA"], point["ns"])
-        return spread @ power, _with_lensing(point)
+        universe, primordial = expansion(point), (point["logA"], point["ns"])
+        model = spread @ potential(universe).lensing(nodes, *primordial)
+        return model, np.append(_features(universe), _lenses(universe, *primordial))
+
+    return guess
+
+
+def lensed_b_modes(ell: Array) -> Guess:
+    """E modes times the lenses that turn them, which at low ell are of the E modes' own size."""
+    lenses = lensing(np.hypot(ell, 500))
+
+    def guess(point: Values) -> tuple[Array, Array]:
+        model, features = lenses(point)
+        return model + _height(point), features
 
     return guess
 
@@ -62,8 +81,33 @@ def lensing(ell: Array) -> Guess:
 def transfer(k: Array) -> Guess:
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
-        model = np.log(shape(universe, k) / universe.matter) + potential(universe).left
-        return model, _features(universe)
+        return _log_transfer(universe, k), _features(universe)
+
+    return guess
+
+
+def sigma8() -> Guess:
+    return lambda point: (np.asarray(_log_sigma8(point)), _features(expansion(point)))
+
+
+def fsigma8(z: Array) -> Guess:
+    spread = at_redshifts(z)
+
+    def guess(point: Values) -> tuple[Array, Array]:
+        universe = expansion(point)
+        return _log_sigma8(point) + spread @ potential(universe).log_velocity, _features(universe)
+
+    return guess
+
+
+def reionisation() -> Guess:
+    """Its redshift if it were sudden, and matter ruled."""
+
+    def guess(point: Values) -> tuple[Array, Array]:
+        universe = expansion(point)
+        share = point["tau"] / universe.greatest_depth
+        redshift = (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
+        return np.asarray(redshift), np.append(_features(universe), np.log1p(redshift))
 
     return guess
 
@@ -71,6 +115,12 @@ def transfer(k: Array) -> Guess:
 def inputs_alone(*axes: Array) -> Guess:
     zeros = np.zeros([len(each) for each in axes])
     return lambda point: (zeros, _features(expansion(point)))
+
+
+def likelihood() -> Guess:
+    """No model, but the spectra's own inputs, along which its ridges are straighter."""
+    spectrum = scalars(np.ones(1))
+    return lambda point: (np.zeros(()), spectrum(point)[1])
 
 
 def hubble(z: Array) -> Guess:
@@ -116,21 +166,29 @@ def _height(point: Values) -> Any:
     return point["logA"] - 3 - 2 * point["tau"]
 
 
+def _log_sigma8(point: Values) -> Any:
+    """From a single wavenumber, near the one that counts most."""
+    universe = expansion(point)
+    k = np.array([0.2]) * universe.h
+    primordial = point["logA"] + (point["ns"] - 1) * np.log(k / 0.05)
+    return (primordial / 2 + np.log(k * k) + _log_transfer(universe, k))[0]
+
+
+def _log_transfer(universe: Expansion, k: Array) -> Array:
+    return np.log(shape(universe, k) / universe.matter) + potential(universe).left
+
+
 @lru_cache(maxsize=4)
 def _features(universe: Expansion) -> Array:
-    """The densities' logarithms, how curved the view is, and dark energy at z = 3 and 1100."""
-    share = universe.dark_energy / universe.matter
-    late, early = share * 4 ** (3 * universe.w), share * 1100 ** (3 * universe.w)
+    """The densities' logarithms, the view's curvature, the potential's decay, early dark energy."""
     bending = universe.omk * (universe.h * universe.depth / HUBBLE_DISTANCE) ** 2
+    early = universe.dark_energy / universe.matter * 30 ** (3 * universe.w)
     densities = np.log([universe.ombh2, universe.matter])
-    return np.array([*densities, bending, late / (1 + late), early])
-
-
-def _with_lensing(point: Values) -> Array:
-    return _lensed_features(expansion(point), point["logA"], point["ns"])
+    return np.array([*densities, bending, potential(universe).left, early])
 
 
 @lru_cache(maxsize=4, typed=True)
-def _lensed_features(universe: Expansion, log_amplitude: Any, tilt: Any) -> Array:
+def _lenses(universe: Expansion, log_amplitude: Any, tilt: Any) -> tuple[Any, Any]:
+    """The logarithm of the large lenses' power, and of the small ones' over that."""
     large, small = potential(universe).lensing(_LENSES, log_amplitude, tilt)
-    return np.append(_features(universe), [np.exp(large / 2) * 1e3, small - large])
+    return large, small - large

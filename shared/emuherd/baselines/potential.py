@@ -15,17 +15,17 @@ _FIRST_ROOT = 0.08  # Of the scale factor. Little lensing comes from before z = 
 _NODES, _WEIGHTS = unit_gauss(_COUNT)
 _ROOTS = _FIRST_ROOT + (1 - _FIRST_ROOT) * _NODES
 _A, _STEPS = _ROOTS**2, (1 - _FIRST_ROOT) * _WEIGHTS
+#: From values at the nodes to their Legendre series, and to their integrals in sqrt(a) so far.
+_SERIES = np.linalg.inv(legendre.legvander(2 * _NODES - 1, _COUNT - 1))
+_SO_FAR = legendre.legvander(2 * _NODES - 1, _COUNT) @ legendre.legint(
+    _SERIES, lbnd=-1, scl=(1 - _FIRST_ROOT) / 2
+)
 
 
-def _integrals_so_far() -> Array:
-    """The matrix from values at the nodes to their integrals in sqrt(a) up to each node."""
-    x = 2 * _NODES - 1
-    series = np.linalg.inv(legendre.legvander(x, _COUNT - 1))
-    integrals = legendre.legvander(x, _COUNT) @ legendre.legint(series, lbnd=-1)
-    return integrals * (1 - _FIRST_ROOT) / 2
-
-
-_SO_FAR = _integrals_so_far()
+def at_redshifts(z: Array) -> Array:
+    """The matrix from values at the nodes to those at these redshifts."""
+    place = ((1 + z) ** -0.5 - _FIRST_ROOT) / (1 - _FIRST_ROOT)
+    return legendre.legvander(2 * place - 1, _COUNT - 1) @ _SERIES
 
 
 def shape(universe: Expansion, k: Array) -> Array:
@@ -52,6 +52,8 @@ class Potential:
         #: The logarithm of what is left of the potential today.
         self.left = _STEPS @ fading
         self._left = np.exp(_SO_FAR @ fading)
+        #: ln of the growth rate times the growth since today, at the nodes of `at_redshifts`.
+        self.log_velocity = np.log(share**index * self._left * _A) - self.left
         pace = 2 * HUBBLE_DISTANCE * _ROOTS / np.sqrt(density)
         radial = _STEPS @ pace - _SO_FAR @ pace
         self._distances, behind = universe.transverse(np.array([radial, universe.depth - radial]))

@@ -17,8 +17,9 @@ from emuherd.parameters import ParameterSpace
 from emuherd.parts import Form
 
 #: Where an axis passes from one kind of physics to another: reionisation and the late
-#: Sachs-Wolfe effect, their tails, the acoustic peaks, lensing; and the scale of equality.
-_BANDS = {"ell": (30, 200, 1400), "k": (0.008,)}
+#: Sachs-Wolfe effect, their tails, the acoustic peaks, their blurring by lenses, the power that
+#: small lenses add; and the scale of equality.
+_BANDS = {"ell": (30, 200, 1300, 2200), "k": (0.008,)}
 #: An rms error that nobody would notice, in each measure.
 ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5}
 _SPIKE = 5.0  # Times the usual error.
@@ -40,8 +41,9 @@ class PieceFit:
             self._remove_spikes(int(piece.observable.axes[0].values.searchsorted(piece.spiky_from)))
         cuts = {}
         for name, values in method.cuts.items():
-            low, high = space.varied[name].range
-            cuts[list(space.varied).index(name)] = [(v - low) / (high - low) for v in values]
+            if name in self.form.parameters:
+                low, high = space.varied[name].range
+                cuts[self.form.parameters.index(name)] = [(v - low) / (high - low) for v in values]
         self._layout = replace(
             self._layout, order=method.order, cuts=cuts, clusters=method.clusters
         )

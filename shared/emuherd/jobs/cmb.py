@@ -45,7 +45,7 @@ DERIVED = {
 #: These have a baseline of their own name. The rest only gain extra inputs.
 _MODELLED = (
     *("transfer", "hubble", "comoving_distance", "angular_diameter_distance"),
-    *("luminosity_distance", "H0", "omegam", "omega_de"),
+    *("luminosity_distance", "H0", "omegam", "omega_de", "sigma8", "fsigma8", "zrei"),
 )
 
 _Boost = Annotated[Number, Field(ge=1, le=3)]
@@ -133,17 +133,18 @@ class CmbJob(JobKind):
         for name in SPECTRA:
             what = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
             scalar, tensor = f"{name}_scalar", f"{name}_tensor"
+            lensed = "cmb_b_modes/1" if name == "bb" else "cmb_peaks/1"
             outputs += [
                 output(
                     name,
                     f"Lensed {what}",
                     every,
                     measure="cosmic",
-                    baseline="cmb_peaks/1",
+                    baseline=lensed,
                     autos=("tt", "ee") if name == "te" else (),
                     parts=((scalar, None), (tensor, "r"))[: 1 + self.tensors],
                 ),
-                output(scalar, f"Lensed scalar {what}", spaced, baseline="cmb_peaks/1"),
+                output(scalar, f"Lensed scalar {what}", spaced, baseline=lensed),
             ]
             if name != "bb":
                 unlensed = f"Unlensed scalar {what}"

@@ -148,9 +148,10 @@ class _Evidence:
         self._weight = min(outputs.shape[1], _INDEPENDENT_OUTPUTS) / 2
 
     def left_out_error(self, whitener: Array) -> float:
+        """The mean size, squared. In a mean of squares, one far corner would choose the order."""
         root = whitener @ self._beyond.T
         errors = root.T @ (whitener @ self._outputs) / (root**2).sum(axis=0)[:, None]
-        return float((errors**2).sum(axis=1).mean())
+        return float(np.linalg.norm(errors, axis=1).mean() ** 2)
 
     def improve(
         self, columns: Array, traits: Array, factors: Array, prior: _Prior, steps: int
