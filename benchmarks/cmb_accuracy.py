@@ -19,6 +19,7 @@ import emuherd
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
 from emuherd_coordinator.snapshot import take_snapshot
+from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import gather
 
 SPECTRA = ("tt", "te", "ee", "bb")
@@ -143,7 +144,9 @@ def main():
     Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=900)
     seconds = time.perf_counter() - started
     folder, emulator = Folder(options.campaign), emuherd.load(options.campaign)
-    materials = gather(folder, take_snapshot(folder)).materials
+    found = gather(folder, take_snapshot(folder))
+    prune(folder, found)
+    materials = found.materials
     print("Trained on", emulator.provenance["design"]["points_by_origin"])
 
     figure = Figure(figsize=(13, 5.5), layout="constrained")

@@ -8,6 +8,7 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.points import DesignPoint, all_points
+from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.store import DamagedResultError
 
 
@@ -31,6 +32,16 @@ class Snapshot:
     @property
     def everything(self) -> list[Accepted]:
         return [each for rows in self.accepted.values() for each in rows.values()]
+
+    @property
+    def for_training(self) -> list[Accepted]:
+        """With the hold-out, and without the runs that verify a chain."""
+        return [
+            each
+            for rows in self.accepted.values()
+            for row, each in rows.items()
+            if self.points[row].role != Role.VERIFICATION
+        ]
 
     def by_name(self, job: str) -> dict[str, Accepted]:
         return {self.points[row].name: each for row, each in self.accepted[job].items()}

@@ -82,9 +82,10 @@ def disagreement(
         if not output.positive:
             size = size.max()  # Near a zero, only the overall scale means anything.
         scale = np.where(size > 0, size, 1)
-        difference = float(np.abs(one[name] / scale - other[name] / scale).max())
-        if difference > output.tolerance:
-            past.append((difference / max(output.tolerance, 1e-300), name, difference))
+        differences = np.abs(one[name] / scale - other[name] / scale)
+        excess = differences / np.maximum(output.tolerances(), 1e-300)
+        if excess.max() > 1:
+            past.append((excess.max(), name, float(differences.flat[excess.argmax()])))
     return max(past)[1:] if past else None
 
 

@@ -107,6 +107,8 @@ class Validation:
     near_peak: Errors
     #: The emulator's errors against a correcting job's own hold-out runs, and the cheaper job's.
     corrected: tuple[Errors, Errors] | None = None
+    #: The left-out errors of the ratio to that job.
+    ratio: Errors | None = None
 
     @cached_property
     def summary(self) -> Summary:

@@ -13,7 +13,7 @@ from emuherd.schema import Name, Record
 
 Measure = Literal["relative", "cosmic", "absolute"]
 #: How a percentage of each is put into words.
-MEASURES = {"relative": "%", "cosmic": "% of cosmic std", "absolute": "% of 1"}
+MEASURES = {"relative": "%", "cosmic": "% of cosmic std", "absolute": "hundredths"}
 
 
 class Axis(Record):

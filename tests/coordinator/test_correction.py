@@ -1,10 +1,14 @@
+from contextlib import suppress
+
 import numpy as np
 import toy_jobs
 
 import emuherd
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
-from tests.campaigns import edit, query, toy_campaign
+from emuherd_coordinator.progress import unwatched
+from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from tests.campaigns import Crowd, Luck, all_done, edit, query, toy_campaign
 
 FINE = """
 [jobs.fine]
@@ -38,6 +42,24 @@ def test_a_few_costly_runs_correct_many_cheap_ones(tmp_path, programs):
     assert query(folder, tiers) == [(0, 1), (1, 12)]
     behind = "SELECT count(*) FROM emulator_results WHERE version = 2"
     assert query(folder, behind) == [(2 * 62 + 13,)]
+
+
+def test_a_forged_costly_run_is_caught_though_it_bends_all_values_alike(tmp_path):
+    extra = FINE.replace("training = 3", "training = 20")
+    crowd = Crowd(tmp_path, Luck(0.999), tiers=(30,), extra=extra)
+    league = [crowd.join(), crowd.join()]
+    ((target,),) = query(tmp_path, "SELECT max(id) FROM tasks WHERE job = 'fine'")
+    for _ in range(60):
+        for host in league:
+            for each in crowd.assignments(host):
+                forged = crowd.count("attempts", f"id = {each.attempt} AND task_id = {target}")
+                crowd.deliver(host, each, bias=0.02 * forged)
+        crowd.check()
+    assert all_done(tmp_path)
+    assert [crowd.host(each).strikes for each in league] == [0, 0]
+    with suppress(TooFewResultsError):
+        train_emulator(crowd.folder, unwatched)
+    assert [crowd.host(each).strikes for each in league] == [1, 1]
 
 
 def test_verification_runs_the_correcting_job_in_place_of_the_cheap_one(tmp_path):

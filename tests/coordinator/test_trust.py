@@ -5,12 +5,14 @@ import pytest
 import toy_jobs
 
 import emuherd
+from emuherd.jobs.cmb import CmbJob
 from emuherd_coordinator import access, steering
 from emuherd_coordinator.intake import Receipt
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.ledger.volunteers import NotAdmittedError
 from emuherd_coordinator.progress import unwatched
 from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from emuherd_coordinator.validation import disagreement
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, Luck, all_done, query
 
 NO_REPLICAS = "[replication]\nquorum = 1\nspot_checks = 0\n"
@@ -40,6 +42,18 @@ def test_unlike_processors_agree_within_the_tolerance(tmp_path):
     crowd.finish(first, second, biases={second: 3e-5})
     assert all_done(tmp_path)
     assert crowd.count("disputes") == crowd.count("hosts", "strikes") == 0
+
+
+def test_a_glitch_of_cambs_at_a_low_multipole_is_no_dispute():
+    outputs = {each.name: each for each in CmbJob().outputs({}) if each.name == "tt"}
+    ell = outputs["tt"].axes[0].values
+
+    def found(change):
+        return disagreement({"tt": 1 + 0 * ell}, {"tt": 1 - change}, outputs)
+
+    assert found(0.012 * (ell == 38)) is None
+    assert found(0.1 * (ell == 38)) == ("tt", pytest.approx(0.1))
+    assert found(0.012 * (ell == 38) + 0.002 * (ell == 900)) == ("tt", pytest.approx(0.002))
 
 
 def test_without_spot_checks_a_third_volunteer_ends_a_dispute(tmp_path):

@@ -9,9 +9,9 @@ import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator import running
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.inference.refining import queue_near_peak
 from emuherd_coordinator.inference.tempering import points_near_peak
 from emuherd_coordinator.progress import unwatched
+from emuherd_coordinator.refining import queue_near_peak
 from emuherd_coordinator.submission import submit_near_peak
 from emuherd_coordinator.training.train import train_emulator
 from tests.campaigns import LIKELIHOOD, Crowd, count, edit, toy_campaign
@@ -85,6 +85,11 @@ def test_an_interrupted_refinement_goes_on_and_waits_for_the_hosts(crowd):
         running.see_through(Folder(crowd.path), waiting, 1, unwatched, said.append)
     assert "Waiting for the hosts" in said[-1]
     assert crowd.count("results", f"host_id = {host}") == len(waiting) == 12
+
+    assert queue_near_peak(crowd.folder, 6, 0, unwatched, said.append) == []
+    assert "not trained on yet" in said[-1]
+    train_emulator(crowd.folder, unwatched)
+    assert len(queue_near_peak(crowd.folder, 6, 0, unwatched, said.append)) == 12
 
 
 @pytest.mark.parametrize(

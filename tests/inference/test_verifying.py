@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import getdist
@@ -7,8 +8,9 @@ import pytest
 from emuherd.errors import InputError
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.chains import read_chain
+from emuherd_coordinator.inference.sampling import read_analysis, sample
 from emuherd_coordinator.inference.verifying import Verification, reweighted_shifts
-from tests.campaigns import LIKELIHOOD, count, toy_campaign
+from tests.campaigns import LIKELIHOOD, count, edit, toy_campaign
 from tests.programs import Programs
 
 pytestmark = pytest.mark.xdist_group("toy chains")
@@ -50,9 +52,50 @@ def test_sample_writes_what_getdist_reads_and_a_plot(chains, programs):
     assert abs(samples.mean("a") - 0.55) < 0.3 * samples.std("a")
     assert float(printed["good"].split("R - 1: ")[1].split()[0]) < 0.01
     assert (root / "chains" / "good.png").read_bytes().startswith(b"\x89PNG")
-    before = (root / "chains" / "good.1.txt").read_text()
-    programs.emuherd("sample", "good.yaml", cwd=root)
-    assert (root / "chains" / "good.1.txt").read_text().startswith(before)
+
+
+def test_a_chain_goes_on_only_with_the_emulator_that_made_it(chains, tmp_path):
+    def run(samples, **options):
+        info = read_analysis(str(tmp_path / "mine.yaml"), None, None)
+        info["sampler"]["mcmc"] |= {"max_samples": samples, "Rminus1_stop": 1e-9}
+        sample(info, tmp_path / "mine", **{"force": False} | options)
+        return (tmp_path / "mine.1.txt").read_text()
+
+    (tmp_path / "mine.yaml").write_text(ANALYSIS.format(emulator=tmp_path))
+    shutil.copy(chains[0] / "good" / "emulator.h5", tmp_path)
+    short, longer = run(300), run(600)
+    assert longer.startswith(short)
+    assert len(longer) > 1.9 * len(short)
+    shutil.copy(chains[0] / "biased" / "emulator.h5", tmp_path)
+    with pytest.raises(InputError, match=r"has changed since.*--force"):
+        run(900)
+    assert (tmp_path / "mine.1.txt").read_text() == longer
+    assert not run(300, force=True).startswith(short)
+
+
+def test_an_edge_that_cuts_a_finished_chain_is_named_by_both_commands(chains, tmp_path, programs):
+    folder = toy_campaign(tmp_path / "narrow", tiers=(20,))
+    edit(folder, "a = [0.0, 1.0]", "a = [0.3, 0.555]")
+    file = folder / "campaign.toml"
+    file.write_text(re.sub(r"(?m)^H\d = .*", "", file.read_text()))
+    programs.emuherd("run", folder)
+    (tmp_path / "cut.yaml").write_text(ANALYSIS.format(emulator=folder).replace("0.01,", "0.2,"))
+    (tmp_path / "chains").mkdir()
+    (tmp_path / "chains" / "cut.updated.yaml").write_text("likelihood: {of_a_false_start: }")
+    for command in (*[("sample", "cut.yaml")] * 2, ("verify", folder, "chains/cut", "--points", 5)):
+        last = programs.emuherd(*command, cwd=tmp_path).stderr.splitlines()[-1]
+        assert "cuts the posterior" in last
+        assert "the highest a" in last
+    assert not Verification(
+        Folder(chains[0] / "good"), read_chain(chains[0] / "chains" / "good"), 5
+    ).cuts
+
+
+def test_a_campaign_that_cannot_serve_the_chain_is_refused_before_any_run(chains, tmp_path):
+    folder = toy_campaign(tmp_path)
+    edit(folder, "offset = {}", "")
+    with pytest.raises(InputError, match="needs 'offset'"):
+        Verification(Folder(folder), read_chain(chains[0] / "chains" / "good"), 5)
 
 
 def test_verify_clears_a_good_emulator_in_a_campaign_of_its_own(chains, tmp_path, programs):

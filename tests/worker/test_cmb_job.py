@@ -1,3 +1,4 @@
+import camb
 import numpy as np
 import pytest
 
@@ -49,3 +50,13 @@ def test_early_reionisation_leaves_curved_tensors_sound():
         for omk in (-0.093, 0.0)
     )
     np.testing.assert_allclose(curved, flat, rtol=0.05)  # The same angles, so nearly the same.
+
+
+@pytest.mark.parametrize("lmax", [3000, 5000])
+def test_lensing_is_at_cambs_default_accuracy(lmax):
+    job = CmbJob(lmax=lmax)
+    ours, usual = (
+        camb.CAMBparams().set_for_lmax(job.reach, lens_potential_accuracy=each).max_eta_k
+        for each in (job.lens_potential_accuracy, None)
+    )
+    assert ours == pytest.approx(usual, rel=1e-3)

@@ -24,7 +24,9 @@ def retry(directory: Directory) -> None:
 @app.command()
 def cancel(
     directory: Directory,
-    tier: Annotated[int, typer.Option(min=1, max=10**6, help="The tier.")],
+    tier: Annotated[
+        int, typer.Option(min=-1, max=10**6, help="0 is the hold-out, -1 verification.")
+    ],
 ) -> None:
     """Cancel a tier's unfinished tasks. Submitting the tier again brings them back."""
     say(steering.cancel(Folder(directory), tier, time.time()))

@@ -34,7 +34,7 @@ def refine(
     queue_only: _QueueOnly = False,
 ) -> None:
     """Queue a tier around the likelihood's peak, have it computed, and retrain."""
-    from emuherd_coordinator.inference.refining import queue_near_peak
+    from emuherd_coordinator.refining import queue_near_peak
 
     folder = Folder(directory)
     with progress_bars() as progress:
@@ -69,10 +69,11 @@ def sample(
     found = sampling.sample(info, prefix, force=force)
     moments = ((name, *found.chain.moments(name)) for name in found.names)
     show_table(["parameter", "mean", "std"], [(n, f"{m:.6g}", f"{s:.2g}") for n, m, s in moments])
-    if found.r_minus_1 is not None:
-        show(f"R - 1: {found.r_minus_1:.2g}")
+    show(f"R - 1: {found.r_minus_1:.2g}")
     show(f"Chain: {found.prefix}")
     show(f"Plot: {found.plot}")
+    if not found.converged:
+        say("The chain has not converged; raise 'max_samples', and give the command again.")
     for sentence in found.cuts:
         say(sentence)
 
@@ -92,7 +93,8 @@ def verify(
     folder = Folder(directory)
     verification = Verification(folder, read_chain(chain), points)
     if other := verification.other_settings():
-        say(f"The true runs differ from the emulator's training in {other}.")
+        listed = ", ".join(f"{name} = {value}" for name, value in other.items())
+        say(f"Unlike the emulator's training, the true runs have {listed}.")
     waiting = verification.queue()
     say(f"{len(waiting)} true runs are queued.")
     if queue_only:
@@ -113,8 +115,10 @@ def verify(
             for s in verdict.shifts
         ],
     )
+    for sentence in verification.cuts:
+        say(sentence)
     if verdict.effective_samples < len(differences) / 2:
         say(
             f"The weights leave {verdict.effective_samples:.0f} effective samples, too few to "
-            "trust these shifts; the emulator is too rough here, so refine it and sample again."
+            "trust these shifts; the emulator is too rough here, so refine it and sample anew."
         )

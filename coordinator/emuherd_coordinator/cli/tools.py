@@ -79,10 +79,20 @@ def predict(
     given = {"k": k, "z": z, "ell": ell, "mass": mass}
     axes = {name: _numbers(name, ",".join(texts)) for name, texts in given.items() if texts}
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
+    if any(part.domain for part in predictor.parts):
+        _check_domain(predictor, rows)
     labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
     say(f"Units, without h: {', '.join(labels)}.")
     table = prediction_rows(predictor, rows, axes, numbered=points is not None)
     csv.writer(sys.stdout, lineterminator="\n").writerows(table)
+
+
+def _check_domain(predictor: emuherd.Predictor, rows: Sequence[Row]) -> None:
+    for number, row in enumerate(rows, 1):
+        try:
+            predictor(row.point)
+        except emuherd.ParameterError as error:
+            raise InputError(f"At point {row.name or number}, {error}") from None
 
 
 def _pairs(pairs: Sequence[str]) -> dict[str, float]:

@@ -8,7 +8,7 @@ from emuherd.arrays import Arrays
 from emuherd.errors import InputError, suggest
 from emuherd.parameters import Point
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.inference.models import THEORY, open_model
+from emuherd_coordinator.inference.bridge import THEORY, open_model
 from emuherd_coordinator.inference.replay import Replay
 
 
@@ -19,17 +19,18 @@ class CampaignLikelihood:
         if campaign.settings.likelihood is None:
             raise InputError("campaign.toml has no [likelihood]; the template 'planck' shows one.")
         self.settings, self._varied = campaign.settings.likelihood, list(campaign.space.varied)
-        observables = {name: target.observable for name, target in campaign.targets.items()}
-        self._replay = Replay(campaign.space, observables)
+        self._replay = Replay(campaign)
         self._emulator = emulator
         info: dict[str, Any] = {
             "theory": {THEORY: {"emulator": lambda: self._replay}},
             "likelihood": self.settings.use,
-            "params": {name: {"prior": [-1e30, 1e30]} for name in self._varied},
+            "params": {name: {"prior": [-1e30, 1e30]} for name in self._varied}
+            | campaign.space.fixed,
         }
         if self.settings.packages_path:
             info["packages_path"] = str(folder.path / self.settings.packages_path)
-        self._model, self._theory = open_model(info)
+        self._model = open_model(info)
+        self._theory = self._model.theory[THEORY]
         sampled = self._model.parameterization.sampled_params_info()
         self.nuisance = self._fixed({n: sampled[n] for n in sampled if n not in self._varied})
 

@@ -10,7 +10,7 @@ from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import UnknownObservableError
 from emuherd.grid import Grid
 from emuherd.observables import Observable
-from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.campaign import Campaign
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,20 @@ class _Reader:
 class Replay(Mapping[str, _Reader]):
     """Answers from `arrays`, whatever the point. Set them before each evaluation."""
 
-    def __init__(self, space: ParameterSpace, observables: Mapping[str, Observable]) -> None:
-        self.space = space
+    def __init__(self, campaign: Campaign) -> None:
+        self.space = campaign.space
         self.provenance: dict[str, Any] = {}
         self.arrays: Arrays = {}
-        self._readers = {n: _Reader(each, Grid(each.axes), self) for n, each in observables.items()}
+        self._readers = {
+            name: _Reader(each.observable, Grid(each.observable.axes), self)
+            for name, each in campaign.targets.items()
+        }
 
     def __getitem__(self, name: str) -> _Reader:
         if name not in self._readers:
             raise UnknownObservableError(
-                f"The likelihood needs '{name}'; add it under [observables] in campaign.toml."
+                f"A likelihood or a derived parameter needs '{name}'; add it under "
+                "[observables] in campaign.toml."
             )
         return self._readers[name]
 

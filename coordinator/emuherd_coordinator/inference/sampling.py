@@ -1,12 +1,18 @@
 """`emuherd sample`: run a Cobaya YAML to convergence, and draw its triangle plot."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from emuherd.errors import InputError
+from emuherd_coordinator.inference.bridge import (
+    emulator_theory,
+    open_model,
+    read_yaml,
+    speaking_plainly,
+)
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
-from emuherd_coordinator.inference.models import emulator_theory, read_yaml, speaking_plainly
 
 # isort: split
 import cobaya
@@ -15,6 +21,7 @@ from getdist import plots
 
 ANALYSES = Path(__file__).parent / "analyses"
 _LOW_ELL = "emuherd.cobaya.PlanckLowEll"
+_SAMPLES_REPEATED = 20
 
 
 @dataclass(frozen=True)
@@ -22,10 +29,11 @@ class Posterior:
     chain: Chain
     prefix: Path
     plot: Path
-    #: The sampled parameters, and H0 if the chain has it.
+    #: The sampled parameters, then the derived ones.
     names: list[str]
-    #: Gelman and Rubin's, where the sampler measures it.
-    r_minus_1: float | None
+    #: Gelman and Rubin's; infinite before its first measurement.
+    r_minus_1: float
+    converged: bool
     #: Sentences on the edges of the emulator's region that cut it.
     cuts: list[str]
 
@@ -38,6 +46,8 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
             f"There is no file {source}; give a YAML, or {' or '.join(sorted(ready))}."
         )
     info = read_yaml(path)
+    if list(info.get("sampler") or ()) != ["mcmc"]:
+        raise InputError(f"The sampler in {source} is not 'mcmc'; give others to cobaya-run.")
     if packages:
         info["packages_path"] = str(packages.resolve())
     if low_ell:
@@ -50,18 +60,35 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
 
 def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> Posterior:
     """A chain that is there already goes on from where it stopped, unless `force` replaces it."""
+    table = Path(f"{prefix}.1.txt")
+    resume = not force and table.is_file() and table.stat().st_size > 0
+    if resume:
+        _check_unchanged(read_chain(prefix))
     with speaking_plainly():
-        _, sampler = cobaya.run(info, output=str(prefix), force=force, resume=not force)
-        names = list(sampler.model.parameterization.sampled_params())
-        chain = read_chain(prefix)
-        names += ["H0"] if "H0" in chain.columns and "H0" not in names else []
-        samples = getdist.loadMCSamples(
-            str(prefix.resolve()), no_cache=True, settings={"ignore_rows": BURN_IN}
-        )
-        plotter = plots.get_subplot_plotter(subplot_size=1.6)
-        plotter.triangle_plot(samples, names, filled=True)
-        plot = prefix.with_name(f"{prefix.name}.png")
-        plotter.export(str(plot), dpi=110)
-    theory = emulator_theory(sampler.model)
-    cuts = list(theory.edges.cutting().values()) if theory else []
-    return Posterior(chain, prefix, plot, names, getattr(sampler, "Rminus1_last", None), cuts)
+        _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
+        chain, parameters = read_chain(prefix), sampler.model.parameterization
+        names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
+        drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
+        logging.getLogger().setLevel(logging.ERROR)  # GetDist's remarks on its smoothing.
+        plot = _draw(prefix, drawn)
+    cuts = chain.cuts(open_model(chain.info))
+    return Posterior(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
+
+
+def _draw(prefix: Path, names: list[str]) -> Path:
+    samples = getdist.loadMCSamples(
+        str(prefix.resolve()), no_cache=True, settings={"ignore_rows": BURN_IN}
+    )
+    plotter = plots.get_subplot_plotter(subplot_size=1.6)
+    plotter.triangle_plot(samples, names, filled=True)
+    plot = prefix.with_name(f"{prefix.name}.png")
+    plotter.export(str(plot), dpi=110)
+    return plot
+
+
+def _check_unchanged(chain: Chain) -> None:
+    """Cobaya compares only the YAMLs, and a campaign's emulator changes under the same name."""
+    model = open_model(chain.info)
+    if emulator_theory(model):
+        for row in chain.fair_rows(_SAMPLES_REPEATED):
+            chain.repeat(model, row)

@@ -7,20 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.cobaya import EmulatedLikelihood
 from emuherd.errors import InputError, ParameterError
 from emuherd.jobs.results import decode
 from emuherd.parameters import Point
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.inference.bridge import THEORY, emulator_theory, open_model
 from emuherd_coordinator.inference.chains import Chain
-from emuherd_coordinator.inference.models import open_model
 from emuherd_coordinator.inference.replay import Replay
 from emuherd_coordinator.ledger import tasks
 from emuherd_coordinator.snapshot import take_snapshot
 
-FEWEST_SAMPLES = 5
-#: The chain's eight digits give back its own log-posterior to this.
-_ROUNDING = 0.01
+_FEWEST_SAMPLES = 5
 _RESAMPLES = 1000
 
 
@@ -45,23 +44,26 @@ class Verdict:
 class Verification:
     def __init__(self, folder: Folder, chain: Chain, count: int) -> None:
         self._folder, self._chain = folder, chain
-        self._model, self._theory = open_model(chain.info)
-        self._emulator = self._theory.emulator
-        sampled = list(self._model.parameterization.sampled_params())
-        derived = self._model.parameterization.derived_params()
-        self._names = [*sampled, *derived]
+        self._model, self._replay = open_model(chain.info), Replay(folder.campaign)
+        if (theory := emulator_theory(self._model)) is None:
+            raise InputError(f"The chain's theory is not {THEORY}, so there is nothing to verify.")
+        if any(isinstance(each, EmulatedLikelihood) for each in self._model.likelihood.values()):
+            raise InputError(
+                "The chain rests on the direct fit of a likelihood, which true runs don't give; "
+                "sample with the likelihoods themselves, and verify that chain."
+            )
+        theory.check_served_by(self._replay)
+        self._theory, self._emulator = theory, theory.emulator
+        #: Sentences on edges of the emulator's region that cut the chain. No true run shows that.
+        self.cuts = chain.cuts(self._model)
+        parameters = self._model.parameterization
+        self._names = [*parameters.sampled_params(), *parameters.derived_params()]
         self._samples, self._points, self._emulated = [], [], []
         for row in chain.fair_rows(count):
-            sample = [chain.columns[name][row] for name in sampled]
-            found = self._model.logposterior(sample, cached=False)
-            if not abs(found.logpost + chain.columns["minuslogpost"][row]) < _ROUNDING:
-                raise InputError(
-                    "The chain's own log-posterior doesn't come out again, so its emulator or a "
-                    "likelihood has changed since; put that back, or sample again."
-                )
+            sample, found = chain.repeat(self._model, row)
             self._samples.append(sample)
             self._emulated.append([found.logpost, *sample, *found.derived])
-            self._points.append(self._in_campaign(self._theory.current_state["point"]))
+            self._points.append(self._in_campaign(theory.current_state["point"]))
 
     def other_settings(self) -> dict[str, object]:
         """Those of the true runs that differ from the emulator's, such as more accuracy."""
@@ -88,8 +90,7 @@ class Verification:
 
     def verdict(self) -> Verdict:
         campaign, snapshot = self._folder.campaign, take_snapshot(self._folder)
-        replay = Replay(campaign.space, {n: t.observable for n, t in campaign.targets.items()})
-        self._theory.emulator = replay
+        self._theory.emulator = self._replay
         accepted = {
             job: snapshot.by_name(job) for job in {t.best_job for t in campaign.targets.values()}
         }
@@ -103,13 +104,13 @@ class Verification:
                     )
                     for job, each in accepted.items()
                 }
-                replay.arrays = {
+                self._replay.arrays = {
                     n: arrays[t.best_job][t.output] for n, t in campaign.targets.items()
                 }
                 found = self._model.logposterior(sample, cached=False)
                 emulated.append(before)
                 true.append([found.logpost, *sample, *found.derived])
-        if len(true) < FEWEST_SAMPLES:
+        if len(true) < _FEWEST_SAMPLES:
             raise InputError(f"Only {len(true)} true runs succeeded; 'emuherd status' says why.")
         return self._compare(np.array(emulated), np.array(true))
 
@@ -119,8 +120,8 @@ class Verification:
         shifts, errors = reweighted_shifts(emulated[:, 1:], true[:, 1:], weights)
         rows = []
         for name, shift, error in zip(self._names, shifts, errors, strict=True):
-            mean, std = self._chain.moments(name)
-            if std > 1e-12 * abs(mean) and not name.startswith("chi2"):
+            if self._chain.varying([name]):
+                mean, std = self._chain.moments(name)
                 rows.append(Shift(name, mean, std, shift / std, error / std))
         return Verdict(differences, weights.sum() ** 2 / (weights**2).sum(), rows)
 

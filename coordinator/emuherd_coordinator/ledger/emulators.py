@@ -1,5 +1,6 @@
 """Trained versions, the results behind each, and which one is current."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -50,6 +51,15 @@ def current_version(versions: Sequence[Version]) -> Version | None:
         key=lambda each: (not each.marked, not each.passed_over, each.number),
         default=None,
     )
+
+
+def has_newer_results(db: Db, point_ids: Collection[int]) -> bool:
+    """Whether any of these points has a result that came after all that versions were made from."""
+    query = """
+        SELECT 1 FROM tasks WHERE point_id IN (SELECT value FROM json_each(?)) AND state = 'done'
+        AND result_id > (SELECT coalesce(max(result_id), 0) FROM emulator_results)
+    """
+    return db.execute(query, [json.dumps(list(point_ids))]).fetchone() is not None
 
 
 def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:

@@ -39,7 +39,7 @@ def provenance(
         },
         "sources": sources,
         "results_sha256": sha256(
-            "".join(sorted(e.digest for e in snapshot.everything)).encode()
+            "".join(sorted(e.digest for e in snapshot.for_training)).encode()
         ).hexdigest(),
         **summary.model_dump(mode="json"),
     }

@@ -1,6 +1,5 @@
-"""What each observable is trained on: its results, corrected and pruned as the campaign asks."""
+"""What each observable is trained on: its results, corrected as the campaign asks."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,9 +10,8 @@ from emuherd.arrays import Array
 from emuherd.fitting.correction import Correction, correct, paired_points
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.observables import yardsticks
-from emuherd_coordinator.campaign.targets import LOGLIKE, Target
+from emuherd_coordinator.campaign.targets import Target
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.inference.tempering import DEPTH
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
 from emuherd_coordinator.snapshot import Snapshot
 
@@ -53,8 +51,6 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
         found.materials[name] = Material(samples, target.recipe, correction)
     for job in sorted(uncorrected):
         found.notes.append(f"Not corrected to '{job}': that needs {needed} paired results.")
-    if campaign.settings.likelihood:
-        _prune(folder, found)
     return found
 
 
@@ -87,56 +83,4 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
         holdout=own_tiers == HOLDOUT_TIER,
         near_peak=np.array([row in near for row in rows], dtype=bool),
         parts={each.name: read(each.name) for each in parts if each != target.observable},
-    )
-
-
-def _prune(folder: Folder, found: TrainingSet) -> None:
-    """A training point that was drawn near the peak, but lies further out, serves the box."""
-    heights = _loglike_samples(folder, found)
-    if heights is None or found.likelihood is None:
-        return
-    peak = found.likelihood["peak"] = float(heights.values[~heights.holdout].max(initial=-np.inf))
-    deep = heights.values >= peak - DEPTH
-    kept = set(heights.take(deep).names)
-    for name, material in found.materials.items():
-        samples = material.samples
-        near = np.array([point in kept for point in samples.names], dtype=bool)
-        wanted = near | ~(samples.near_peak & samples.holdout)
-        found.materials[name] = replace(
-            material, samples=replace(samples, near_peak=near).take(wanted)
-        )
-    if not deep.all():
-        found.notes.append(
-            f"Of {len(deep)} points drawn near the likelihood's peak, {(~deep).sum()} lie more "
-            f"than {DEPTH:g} below it, and are pruned from that level."
-        )
-    if folder.campaign.loglike:
-        found.materials[LOGLIKE.name] = Material(heights.take(deep), folder.campaign.loglike)
-
-
-def _loglike_samples(folder: Folder, found: TrainingSet) -> Samples | None:
-    """At the near-peak points that have every observable. None if none is for training."""
-    rows: Mapping[str, Mapping[str, int]] = {
-        name: {point: row for row, point in enumerate(each.samples.names)}
-        for name, each in found.materials.items()
-    }
-    first = next(iter(found.materials.values())).samples
-    whole = np.array([all(n in each for each in rows.values()) for n in first.names], dtype=bool)
-    near = first.take(first.near_peak & whole)
-    if near.holdout.all():
-        return None
-    from emuherd_coordinator.inference.likelihood import CampaignLikelihood  # Cobaya is an extra.
-
-    likelihood = CampaignLikelihood(folder)
-    values = np.array(
-        [
-            likelihood.computed(
-                point, {n: m.samples.values[rows[n][name]] for n, m in found.materials.items()}
-            )
-            for name, point in zip(near.names, near.points, strict=True)
-        ]
-    )
-    found.likelihood = likelihood.record()
-    return replace(
-        near, observable=LOGLIKE, values=values, yardsticks=np.ones(len(values)), parts={}
     )

@@ -1,12 +1,12 @@
 """Before an emulator rests on them, compute volunteers' most surprising results again."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 import numpy as np
 
-from emuherd.accuracy import Errors, Validation
+from emuherd.accuracy import Errors
 from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import hosts, tasks
@@ -32,14 +32,18 @@ def check_outliers(
 ) -> Screened:
     suspects = set()
     for name in fits.keys() & folder.campaign.targets.keys():
-        fit, target = fits[name], folder.campaign.targets[name]
-        tolerance = snapshot.jobs[target.job].job.outputs[target.output].tolerance
-        accepted = snapshot.by_name(target.job)
-        unverified = {point for point, each in accepted.items() if not each.verified}
-        suspects |= {
-            accepted[point].task
-            for point in _far_from_expected(fit.validation, tolerance, unverified)
-        }
+        found, target = fits[name].validation, folder.campaign.targets[name]
+        errors = {target.job: [found.leave_one_out, found.holdout, found.near_peak]}
+        # One wrong pair bends every corrected value alike, so only the ratio's errors show it.
+        if found.ratio and found.corrected:
+            errors[target.best_job] = [found.ratio, found.corrected[0]]
+        for job, groups in errors.items():
+            tolerance = snapshot.jobs[job].job.outputs[target.output].tolerance
+            accepted = snapshot.by_name(job)
+            unverified = {point for point, each in accepted.items() if not each.verified}
+            suspects |= {
+                accepted[point].task for point in _far_from_expected(groups, tolerance, unverified)
+            }
     if not suspects or not folder.campaign.settings.replication.spot_checks:
         return Screened.SOUND
     _check(folder, suspects, progress)
@@ -80,12 +84,14 @@ def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:
         time.sleep(0.25)
 
 
-def _far_from_expected(validation: Validation, tolerance: float, unverified: set[str]) -> list[str]:
-    """The names of the worst unverified points, among the training and the hold-out points."""
-    typical = np.median(_sizes(validation.leave_one_out))
+def _far_from_expected(
+    groups: Sequence[Errors], tolerance: float, unverified: set[str]
+) -> list[str]:
+    """The names of the worst unverified points, by the standard of the first group."""
+    typical = np.median(_sizes(groups[0]))
     scored = [
         (size, name)
-        for errors in (validation.leave_one_out, validation.holdout, validation.near_peak)
+        for errors in groups
         if errors
         for name, size in zip(errors.names, _sizes(errors), strict=True)
         if name in unverified and size > max(_TIMES_TYPICAL * typical, tolerance)

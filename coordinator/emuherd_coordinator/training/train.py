@@ -17,13 +17,13 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
-from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.local import core_count
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results_table import write_table
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.provenance import provenance
+from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.region import reached_region
 from emuherd_coordinator.training.samples import TrainingSet, gather
 from emuherd_coordinator.training.screening import Screened, check_outliers
@@ -31,6 +31,7 @@ from emuherd_coordinator.training.watch import watched
 
 #: Each round can catch a forger, whose results then hid the next one's.
 _MOST_ROUNDS = 5
+_ROUGH_LOGLIKE = 0.25  # Pico's standard.
 _MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
 
 
@@ -73,6 +74,7 @@ def _fit_all(folder: Folder, progress: Progress) -> _Trained:
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
     with threadpool_limits(1), ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool:
         found = gather(folder, snapshot)
+        prune(folder, found)
         started = {
             name: pool.submit(fit_observable, each.samples, space, each.recipe, each.correction)
             for name, each in found.materials.items()
@@ -117,6 +119,10 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
             notes.append(f"{name} uses only {most} points, leaving out the box's highest tiers.")
     if campaign.loglike and LOGLIKE.name not in fits:
         notes.append("loglike is left out until 'emuherd refine' has made points near the peak.")
+    if LOGLIKE.name in fits:
+        tested = fits[LOGLIKE.name].validation.summary
+        if (miss := (tested.near_peak or tested.leave_one_out).rms / 100) > _ROUGH_LOGLIKE:
+            notes.append(f"loglike errs by {miss:.2g} rms; refine again before sampling with it.")
     summary = TrainingSummary(
         models=max(map(len, trained_on)),
         validation={name: fit.validation.summary for name, fit in fits.items()},
@@ -130,12 +136,7 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
 
 
 def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
-    results = sorted(
-        each.result
-        for rows in snapshot.accepted.values()
-        for row, each in rows.items()
-        if snapshot.points[row].role != Role.VERIFICATION
-    )
+    results = sorted(each.result for each in snapshot.for_training)
     likelihood = campaign.settings.likelihood
     asked = (
         campaign.targets,

@@ -35,7 +35,7 @@ class Edges:
         count = min(self.evaluations, _WINDOW + self.evaluations % _WINDOW)
         return {
             edge: f"The edge of the trained region cuts the posterior: {rejected / count:.0%} of "
-            f"the latest points lay beyond it ({edge}). It acts as a prior; train a wider "
+            f"trial steps land beyond it ({edge}). It acts as a prior; train a wider "
             "emulator, or state that prior."
             for edge, rejected in latest.items()
             if rejected >= max(_CUTTING * count, 5)

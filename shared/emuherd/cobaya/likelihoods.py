@@ -40,7 +40,7 @@ class PlanckLowEll(Likelihood):  # type: ignore[misc]
                         (spectrum, slice(int(first), int(last) + 1), mu, sigma, sum(shift))
                     )
                 whole = rows[:, 0].tolist() == [2, *(rows[:-1, 1] + 1)] and rows[-1, 1] == _LMAX
-            except (OSError, ValueError):
+            except (OSError, ValueError, IndexError):
                 whole = False
             if not whole or rows.shape[1] != (4 if spectrum == "tt" else 5):
                 raise LoggedError(

@@ -48,6 +48,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         self._spectra: set[str] = set()
         self._ell = np.zeros(0)
         self._required: set[str] = set()
+        self._reaches: list[tuple[str, Any]] = []
 
     def get_version(self) -> str:
         return emuherd.__version__
@@ -79,18 +80,35 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
                 if name == "Cl":
                     for spectrum, lmax in wanted.items():
                         spectrum = spectrum.lower().replace("et", "te")
-                        self._check_reach(spectrum, [lmax])
+                        self._reaches.append((spectrum, lmax))
                         self._spectra.add(spectrum)
                         self._ell = np.arange(max(lmax + 1, len(self._ell)), dtype=float)
                 elif name in _OF_REDSHIFT:
-                    self._check_reach(_OF_REDSHIFT[name], wanted["z"])
+                    self._reaches.append((_OF_REDSHIFT[name], wanted["z"]))
                 else:
                     self._required.add(name)
+            self.check_served_by(self.emulator)
+
+    def check_served_by(self, emulator: Any) -> None:
+        """Raises InputError unless it has all that the likelihoods and derived parameters need."""
+        for name in sorted(self._required.union(self.output_params) - {"As"}):
+            emulator[_RENAMED.get(name, name)]
+        for name, values in self._reaches:
+            axis = emulator[name].observable.axes[0]
+            for value in np.ravel(values):
+                if not axis.nodes[0] <= value <= axis.nodes[-1]:
+                    raise InputError(
+                        f"A likelihood needs {name} at {axis.name} = {value:g}, and it is computed "
+                        f"from {axis.nodes[0]:g} to {axis.nodes[-1]:g}; use a campaign that goes "
+                        "further."
+                    )
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
         edge = None
         try:
             point = state["point"] = self._inputs.point(values)
+            if not self._inputs.in_hubble_range(point):
+                return False
             names = self._required.union(self.output_params if want_derived else ())
             state["scalars"] = {name: self._scalar(name, point) for name in names}
             state["Cl"] = {
@@ -98,6 +116,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             }
         except OutsideError as error:
             edge = error.edge
+            if not self.edges.rejections:
+                self.log.info("Rejecting a first point outside the trained region: %s", error)
         except EmuherdError as error:
             raise LoggedError(self.log, "%s", error) from None
         for sentence in self.edges.note(edge):
@@ -145,15 +165,6 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         if name == "As" and name not in self.emulator:
             return 1e-10 * math.exp((self.emulator.space.fixed | point)["logA"])
         return float(self.emulator[_RENAMED.get(name, name)](point))
-
-    def _check_reach(self, name: str, values: Any) -> None:
-        axis = self.emulator[name].observable.axes[0]
-        for value in np.ravel(values):
-            if not axis.nodes[0] <= value <= axis.nodes[-1]:
-                raise InputError(
-                    f"A likelihood needs {name} at {axis.name} = {value:g}, and the emulator has "
-                    f"it from {axis.nodes[0]:g} to {axis.nodes[-1]:g}; train one that goes further."
-                )
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:

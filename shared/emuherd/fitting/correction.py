@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emuherd.accuracy import Errors
 from emuherd.arrays import Array, Arrays
 from emuherd.fitting.piece import layout_for
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.models.least_squares import regress_polynomials
-from emuherd.observables import Observable
+from emuherd.observables import Observable, in_yardsticks
 from emuherd.parameters import ParameterSpace
 
 
@@ -20,6 +21,8 @@ class Correction:
     #: The costly runs' own values at hold-out points, and the cheap runs' there.
     finer: Samples
     coarser: Array
+    #: Each pair's ratio as the other pairs predict it, less its own, in yardsticks.
+    left_out: Errors
 
 
 def paired_points(coarse: Samples, fine: Samples) -> int:
@@ -34,7 +37,9 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
     inputs = np.array([space.to_unit(point) for point in coarse.points])
     paired = twins[~fine.holdout]
 
-    def corrected(observable: Observable, cheap: Array, costly: Array) -> tuple[Array, Array]:
+    def corrected(
+        observable: Observable, cheap: Array, costly: Array
+    ) -> tuple[Array, Array, Array]:
         flat = cheap.reshape(len(cheap), -1)
         # A ratio means nothing where values cross zero; there, a share of their overall size.
         sizes = flat if observable.positive else np.linalg.norm(flat, axis=1, keepdims=True)
@@ -46,14 +51,17 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
         change = sizes * [fit.model.predict(x) for x in inputs]
         doubt = sizes * np.sqrt((fit.stds**2).mean(axis=0))
-        return cheap + change.reshape(cheap.shape), doubt.reshape(cheap.shape)
+        misses = in_yardsticks(fit.errors, yardsticks[paired])
+        return cheap + change.reshape(cheap.shape), doubt.reshape(cheap.shape), misses
 
-    values, doubt = corrected(coarse.observable, coarse.values, fine.values)
+    values, doubt, misses = corrected(coarse.observable, coarse.values, fine.values)
     parts, doubts = {}, {coarse.observable.name: doubt}
     for piece in recipe.pieces if coarse.parts else ():
         name = piece.observable.name
-        parts[name], doubts[name] = corrected(
+        parts[name], doubts[name], _ = corrected(
             piece.observable, coarse.parts[name], fine.parts[name]
         )
     samples = replace(coarse, values=values, parts=parts)
-    return Correction(samples, doubts, fine.take(fine.holdout), coarse.values[twins[fine.holdout]])
+    held_out = fine.take(fine.holdout), coarse.values[twins[fine.holdout]]
+    left_out = Errors(fine.take(~fine.holdout).names, misses, np.nan * misses)
+    return Correction(samples, doubts, *held_out, left_out)

@@ -68,9 +68,8 @@ def fit_observable(
         ]
         finer = correction.finer
         uncorrected = _errors(finer, correction.coarser, np.nan * correction.coarser)
-        validation = replace(
-            validation, corrected=(errors_at(predictor(models), finer), uncorrected)
-        )
+        corrected = errors_at(predictor(models), finer), uncorrected
+        validation = replace(validation, corrected=corrected, ratio=correction.left_out)
     parts = predictor(models).parts
     if recipe.local:
         parts = [replace(parts[0], domain=Ellipsoid.around(pieces[0].inputs, _REACH))]

@@ -19,7 +19,10 @@ _TENSOR_LMAX = 1500
 
 #: CAMB's step control lets rounding differences between machines grow this far.
 _PERTURBATIONS = 1e-3
+_LENSING = 3e-3
 _BACKGROUND = 1e-5
+#: In a curved model, its integrals at single low multipoles differ by over 1% between builds.
+_LOW_MULTIPOLES = (200, 0.05)
 
 #: Under CAMB's and Cobaya's names: a description and a unit.
 DERIVED = {
@@ -77,7 +80,9 @@ class CmbJob(JobKind):
     accuracy_boost: _Boost = 1.0
     l_accuracy_boost: _Boost = 1.0
     l_sample_boost: _Boost = 1.0
-    lens_potential_accuracy: Annotated[Number, Field(ge=1, le=16)] = 4.0
+    lens_potential_accuracy: Annotated[Number, Field(ge=1, le=16)] = Field(
+        default_factory=lambda given: max(4.0, (_REACH * given.get("lmax", 0) - 1500) / 500)
+    )  # CAMB's own default.
 
     @model_validator(mode="after")
     def _within_reach(self) -> Self:
@@ -125,7 +130,12 @@ class CmbJob(JobKind):
         short = axes.multipoles(min(_TENSOR_LMAX, self.reach))
 
         def output(name: str, description: str, ell: Axis, **rest: Any) -> Output:
-            usual = {"unit": "uK^2", "positive": name[:2] != "te", "tolerance": _PERTURBATIONS}
+            usual = {
+                "unit": "uK^2",
+                "positive": name[:2] != "te",
+                "tolerance": _LENSING if name[:2] in ("bb", "pp") else _PERTURBATIONS,
+                "rough_below": _LOW_MULTIPOLES,
+            }
             return Output(name=name, description=description, axes=(ell,), **usual | rest)
 
         potential = "Lensing potential, [L (L + 1)]^2 C / 2 pi"

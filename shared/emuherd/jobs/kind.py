@@ -6,8 +6,10 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import ClassVar
 
+import numpy as np
 from pydantic import JsonValue
 
+from emuherd.arrays import Array
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 from emuherd.schema import Record
@@ -18,6 +20,8 @@ class Output(Observable):
 
     #: Replicas agree if no value differs by more than this fraction.
     tolerance: float
+    #: A place on its only axis below which machines differ more, and the tolerance there.
+    rough_below: tuple[float, float] | None = None
     #: The baseline that an observable made from it has, unless the campaign names another.
     baseline: str = "none"
     #: For a cross spectrum, the two outputs that its cosmic variance also depends on.
@@ -26,6 +30,13 @@ class Output(Observable):
     parts: tuple[tuple[str, str | None], ...] = ()
     #: From this node on, the job puts rare spikes on it, which a fit should pass over.
     spiky_from: float | None = None
+
+    def tolerances(self) -> Array:
+        """For each value."""
+        if not self.rough_below:
+            return np.full(self.shape, self.tolerance)
+        end, wider = self.rough_below
+        return np.where(self.axes[0].values < end, wider, self.tolerance)
 
 
 class JobKind(Record):

@@ -12,9 +12,10 @@ from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
 from emuherd_coordinator.inference.tempering import points_near_peak, walker_count
-from emuherd_coordinator.ledger import points, tasks
+from emuherd_coordinator.ledger import emulators, points, tasks
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.train import up_to_date
 
 
 def queue_near_peak(
@@ -31,6 +32,10 @@ def queue_near_peak(
         if unfinished := tasks.unfinished_at(db, near):
             tell(f"{len(unfinished)} tasks of an earlier refinement are left; going on with those.")
             return unfinished
+        untrained = emulators.has_newer_results(db, near)
+    if untrained and not up_to_date(folder):
+        tell("An earlier refinement is computed, and not trained on yet; going on with that.")
+        return []
     versions.publish_current(folder)
     if folder.campaign.settings.likelihood and not folder.emulator.exists():
         raise InputError(

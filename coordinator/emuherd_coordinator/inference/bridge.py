@@ -1,4 +1,4 @@
-"""Open Cobaya's models as our commands would: quietly, with one sentence for a mistake."""
+"""Call Cobaya as our commands would: quietly, with one sentence for a mistake."""
 
 import logging
 import sys
@@ -18,6 +18,7 @@ from cobaya.yaml import InputSyntaxError, yaml_load_file
 from emuherd.errors import InputError
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
+_UNHEARD = logging.Logger("unheard", logging.CRITICAL)
 
 
 @contextmanager
@@ -31,9 +32,15 @@ def speaking_plainly() -> Iterator[None]:
     except ComponentNotInstalledError as error:
         raise InputError(
             f"{_one_line(error)} If you have it already, name Cobaya's packages folder in "
-            "COBAYA_PACKAGES_PATH."
+            "COBAYA_PACKAGES_PATH, as --packages-path to 'emuherd sample', or as "
+            "likelihood.packages_path in campaign.toml."
         ) from None
     except LoggedError as error:
+        if "--allow-changes" in str(error):  # An option of cobaya-run's.
+            raise InputError(
+                "The chain that is there is of another analysis; give another --output, or "
+                "replace it with --force."
+            ) from None
         raise InputError(_one_line(error)) from None
     finally:
         root.handlers, sys.excepthook = handlers, hook
@@ -51,14 +58,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return info
 
 
-def open_model(info: Mapping[str, Any]) -> tuple[Model, EmulatorTheory]:
+def open_model(info: Mapping[str, Any]) -> Model:
     with speaking_plainly():
         model = get_model({**info, "debug": logging.CRITICAL, "stop_at_error": True})
-    theory = emulator_theory(model)
-    if theory is None:
-        raise InputError(f"The chain's theory is not {THEORY}, so there is nothing to verify.")
-    theory.log.setLevel(logging.CRITICAL)
-    return model, theory
+    for each in model.theory.values():
+        each.log = _UNHEARD
+    return model
 
 
 def emulator_theory(model: Model) -> EmulatorTheory | None:
