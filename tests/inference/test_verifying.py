@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import getdist
@@ -74,10 +73,8 @@ def test_a_chain_goes_on_only_with_the_emulator_that_made_it(chains, tmp_path):
 
 
 def test_an_edge_that_cuts_a_finished_chain_is_named_by_both_commands(chains, tmp_path, programs):
-    folder = toy_campaign(tmp_path / "narrow", tiers=(20,))
+    folder = toy_campaign(tmp_path / "narrow", tiers=(20,), holdout=False)
     edit(folder, "a = [0.0, 1.0]", "a = [0.3, 0.555]")
-    file = folder / "campaign.toml"
-    file.write_text(re.sub(r"(?m)^H\d = .*", "", file.read_text()))
     programs.emuherd("run", folder)
     (tmp_path / "cut.yaml").write_text(ANALYSIS.format(emulator=folder).replace("0.01,", "0.2,"))
     (tmp_path / "chains").mkdir()

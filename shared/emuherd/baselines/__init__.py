@@ -47,8 +47,14 @@ class _Entry:
 
 
 _cmb = partial(_Entry, parameters=acoustic.PARAMETERS, hides=cmb.REPLACED)
-_spectrum = partial(_cmb, axes=("ell",), positive=None, envelope=True)
-_stretched = partial(_spectrum, stretch=cmb.acoustic_stretch, hides=(*cmb.REPLACED, "r"))
+_spectrum = partial(
+    _cmb,
+    axes=("ell",),
+    positive=None,
+    envelope=True,
+    stretch=cmb.acoustic_stretch,
+    hides=(*cmb.REPLACED, "r"),
+)
 _DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 
 _BASELINES = {
@@ -63,10 +69,9 @@ _BASELINES = {
         f"{name}_distance/1": _Entry(partial(background.distance, power=power), ("z",), False)
         for name, power in _DISTANCES
     },
-    "cmb_amplitude/1": _spectrum(cmb.amplitude, hides=()),
-    "cmb_peaks/1": _stretched(cmb.scalars),
-    "cmb_b_modes/1": _stretched(cmb.lensed_b_modes),
-    "cmb_tensors/1": _stretched(cmb.tensors, hides=(*cmb.REPLACED, "r", "logA", "ns")),
+    "cmb_peaks/1": _spectrum(cmb.scalars),
+    "cmb_b_modes/1": _spectrum(cmb.lensed_b_modes),
+    "cmb_tensors/1": _spectrum(cmb.tensors, hides=(*cmb.REPLACED, "r", "logA", "ns")),
     "cmb_likelihood/1": _cmb(cmb.likelihood, (), False),
     "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
     "cmb_transfer/1": _cmb(cmb.transfer, ("k",)),

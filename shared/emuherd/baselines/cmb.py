@@ -19,13 +19,12 @@ from emuherd.interpolation import Interpolator
 
 Guess = Callable[[Values], tuple[Array, Array]]
 
-#: The parameters that every baseline here, but `amplitude`, gives inputs in place of.
+#: The parameters that every baseline here gives inputs in place of.
 REPLACED = ("ombh2", "omch2", "omk")
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
 _LENSES = np.array([60.0, 1000.0])  # The multipoles that smooth the peaks, and that add power.
 _LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
-_NO_FEATURES = np.zeros(0)
 
 
 def acoustic_stretch(point: Values) -> Any:
@@ -33,20 +32,16 @@ def acoustic_stretch(point: Values) -> Any:
     return point["theta_MC_100"] / 1.02
 
 
-def amplitude(ell: Array) -> Guess:
+def scalars(ell: Array) -> Guess:
     """As exp(-2 tau), and the tilt."""
     scale = np.log(ell / _PIVOT_ELL)
-    return lambda point: (_height(point) + (point["ns"] - 1) * scale, _NO_FEATURES)
-
-
-def scalars(ell: Array) -> Guess:
-    plain = amplitude(ell)
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
         power, slope = _lenses(universe, point["logA"], point["ns"])
         # Peaks blur with the rms deflection, and not with its logarithm.
-        return plain(point)[0], np.append(_features(universe), [1e3 * np.exp(power / 2), slope])
+        features = np.append(_features(universe), [1e3 * np.exp(power / 2), slope])
+        return _height(point) + (point["ns"] - 1) * scale, features
 
     return guess
 

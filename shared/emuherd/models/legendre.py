@@ -11,7 +11,7 @@ from emuherd.models.partition import memberships_at
 
 HIGHEST_ORDER = 6
 
-_POWERS = np.arange(HIGHEST_ORDER + 1)
+_POWERS = np.arange(HIGHEST_ORDER + 1.0)
 #: From powers to Legendre polynomials of unit variance between -1 and 1.
 _FROM_POWERS = np.array(
     [
@@ -29,7 +29,7 @@ class Terms:
 
     def __call__(self, x: Array) -> Array:
         """At one point, or at each row."""
-        table = ((x[..., None] ** _POWERS) @ _FROM_POWERS).reshape(*x.shape[:-1], -1)
+        table = (x[..., None] ** _POWERS).dot(_FROM_POWERS).reshape(*x.shape[:-1], -1)
         if self._in_cells:
             shares = [memberships_at(self.walls, each) for each in np.atleast_2d(x)]
             table = np.concatenate([table, np.reshape(shares, (*x.shape[:-1], -1))], axis=-1)

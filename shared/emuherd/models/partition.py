@@ -23,7 +23,7 @@ def memberships_at(walls: Array, x: Array) -> list[complex]:
     `walls` is (cells, walls, inputs + 1): a wall's offset and slopes, which give 1 or more well
     inside its cell and 0 or less well outside.
     """
-    sides = (walls[..., 1:] @ x + walls[..., 0]).tolist()
+    sides = (walls[..., 1:].dot(x) + walls[..., 0]).tolist()
     inside = [math.prod(map(smooth_step, cell)) for cell in sides]
     total = sum(inside)
     return [each / total for each in inside]

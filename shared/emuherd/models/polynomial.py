@@ -35,11 +35,12 @@ class Level:
         centre, size, terms, everywhere, cells = self._by_cell
         x = (x - centre) / size
         row = terms(x)
-        weights = row @ everywhere
+        weights = row.dot(everywhere)
         if cells:
+            first = weights[: cells[0].shape[1]]
             for share, own in zip(memberships_at(self.terms.walls, x), cells, strict=True):
                 if share:
-                    weights[: own.shape[1]] += share * (row @ own)
+                    first += row.dot(own) if share == 1 else share * row.dot(own)
         return weights
 
     def std(self, x: Array, widths: Sequence[int]) -> Array:
@@ -114,7 +115,7 @@ class PolynomialModel:
         weights = self.box.weights(x)
         if self.peak and (share := self._share(self.peak[1], x)):
             weights += share * self.peak[0].weights(x)
-        values = np.concatenate([weights[own] @ basis for own, basis in self._bands])
+        values = np.concatenate([weights[own].dot(basis) for own, basis in self._bands])
         values += self.mean
         return values
 
