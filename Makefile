@@ -8,7 +8,7 @@ demo: .venv/installed ## Tier 1 of the Mira-Titan template, from nothing to a re
 	$(BIN)/emuherd run demo
 
 test: .venv/installed-dev services
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -33,7 +33,7 @@ class Grid:
                 behind += 1
                 continue
             if run := reader.run(requested[name]):
-                values = values.swapaxes(-1, -1 - behind)[..., run].swapaxes(-1, -1 - behind)
+                values = values[(..., run, *(slice(None),) * behind)]
                 behind += 1
                 continue
             stencils, weights = reader.weights(requested[name])

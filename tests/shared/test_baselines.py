@@ -7,31 +7,50 @@ import pytest
 import emuherd
 from emuherd.baselines import make_baseline
 from emuherd.baselines.growth import GrowthSolver
+from emuherd.emulator_file import READY_MADE
 from emuherd.errors import InputError
 from emuherd.observables import Axis, Observable
-from tests.reference import FIDUCIAL, MASSIVE, Universe
+from tests.reference import FIDUCIAL, MASSIVE, PLANCK, Universe
 
 AXES = {
+    "ell": Axis(name="ell", unit="", scale="linear", nodes=(2, 220, 3000)),
     "k": Axis(name="k", unit="", scale="log", nodes=(0.001, 0.07, 10)),
     "mass": Axis(name="mass", unit="", scale="log", nodes=(2e12, 1e15)),
     "z": Axis(name="z", unit="", scale="log1p", nodes=(0.5, 2)),
 }
-EMULATOR = emuherd.load("mira-titan-linear")
+CURVED = PLANCK | {"omk": -0.05, "r": 0.1, "w": -0.7, "mnu": 0.06}
+RELEASED = json.loads(Path(__file__).with_name("baseline_numbers.json").read_text())
+#: Every baseline that a ready-made emulator rests on, with an observable that it suits.
+IN_USE = {
+    part.form.baseline: part.form.observable
+    for path in READY_MADE.glob("*.h5")
+    for predictor in emuherd.load(path).values()
+    for part in predictor.parts
+    if part.form.baseline != "none"
+}
 
 
 def numbers(name):
-    observable = EMULATOR[name.split("/")[0]].observable
+    observable, point = IN_USE[name], CURVED if name.startswith("cmb") else MASSIVE
     small = observable.model_copy(
         update={"axes": tuple(AXES[axis.name] for axis in observable.axes)}
     )
-    return np.append(*make_baseline(name, small, MASSIVE)(MASSIVE))
+    baseline = make_baseline(name, small, point)
+    stretch = [baseline.stretch(point)] if baseline.stretch else []
+    shown = [len(baseline.hides)] if baseline.hides else []
+    return np.concatenate([*baseline.guess(point), stretch, shown], axis=None)
 
 
-@pytest.mark.parametrize("name", [each.baseline for each in EMULATOR.values()])
+@pytest.mark.parametrize("name", sorted(IN_USE))
 def test_the_numbers_under_a_name_never_change(name):
     """Saved emulators hold only what their baseline left over, so any change would corrupt them."""
-    released = json.loads(Path(__file__).with_name("baseline_numbers.json").read_text())
-    np.testing.assert_allclose(numbers(name), released[name], rtol=1e-9, atol=1e-10)
+    np.testing.assert_allclose(numbers(name), RELEASED[name], rtol=1e-9, atol=1e-10)
+
+
+def test_the_model_of_lensing_is_near_cambs():
+    pp = emuherd.load("pico")["pp"]
+    model = np.exp(make_baseline("cmb_lensing/1", pp.observable, CURVED).guess(CURVED)[0])
+    np.testing.assert_allclose(model[8:600], pp(CURVED)[8:600], rtol=0.15)
 
 
 @pytest.mark.parametrize("point", [FIDUCIAL, MASSIVE])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import emuherd
-from tests.reference import FIDUCIAL, MASSIVE, Universe
+from tests.reference import FIDUCIAL, MASSIVE, PLANCK, Universe
 
 EMULATOR = emuherd.load("mira-titan-linear")
 PK = EMULATOR["linear_pk"]
@@ -116,8 +116,10 @@ def test_a_bad_batch_is_named():
 
 
 def test_predicting_imports_nothing_heavy():
+    flat = PLANCK | {"omk": 0, "r": 0, "w": -1}
     script = (
         f"import sys, emuherd; emuherd.load('mira-titan-linear')['linear_pk'].std({FIDUCIAL}); "
+        f"emuherd.load('pico')['ee'].std({flat}); "
         "print(*{'camb', 'celery', 'flask', 'matplotlib', 'numba', 'scipy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

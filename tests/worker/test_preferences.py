@@ -60,7 +60,7 @@ def test_by_default_a_busy_machine_works_and_an_unplugged_one_does_not():
         ("core = 2", "did you mean 'cores'"),
         ('hours = "night"', "22:00-07:00"),
         ("cores = 0", "'cores'"),
-        ('kinds = ["cmb"]', "'camb'"),
+        ('kinds = ["cambs"]', "'camb'"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):

@@ -72,7 +72,7 @@ _BASELINES = {
     "cmb_peaks/1": _spectrum(cmb.scalars),
     "cmb_b_modes/1": _spectrum(cmb.lensed_b_modes),
     "cmb_tensors/1": _spectrum(cmb.tensors, hides=(*cmb.REPLACED, "r", "logA", "ns")),
-    "cmb_likelihood/1": _cmb(cmb.likelihood, (), False),
+    "cmb_likelihood/1": _cmb(cmb.likelihood, (), False, hides=(*cmb.REPLACED, "logA")),
     "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
     "cmb_transfer/1": _cmb(cmb.transfer, ("k",)),
     "cmb_sigma8/1": _cmb(cmb.sigma8, ()),

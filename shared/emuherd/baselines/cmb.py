@@ -113,9 +113,9 @@ def inputs_alone(*axes: Array) -> Guess:
 
 
 def likelihood() -> Guess:
-    """No model, but the spectra's own inputs, along which its ridges are straighter."""
+    """No model, but the spectra's own inputs and height, along which its ridges are straighter."""
     spectrum = scalars(np.ones(1))
-    return lambda point: (np.zeros(()), spectrum(point)[1])
+    return lambda point: (np.zeros(()), np.append(spectrum(point)[1], _height(point)))
 
 
 def hubble(z: Array) -> Guess:

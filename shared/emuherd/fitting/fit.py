@@ -51,8 +51,8 @@ def fit_observable(
     holdout, near_peak = errors_at(predictor(models), box), errors_at(predictor(models), peak)
     by_tier = {}
     if holdout:
-        earlier = np.unique(training.tiers)[:-1]
-        for tier in np.setdiff1d(earlier, training.tiers[training.near_peak]).tolist():
+        # Tiers near the peak do next to nothing for the box, and count with its last one.
+        for tier in np.setdiff1d(training.tiers, training.tiers[training.near_peak])[:-1].tolist():
             rows = (training.tiers <= tier) & ~training.near_peak
             if rows.sum() >= FEWEST_POINTS:
                 early = predictor([piece.model_of(rows) for piece in pieces])

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
-import scipy
 
 from emuherd.arrays import Array
 
@@ -48,7 +47,9 @@ def hyperplane_walls(cuts: Mapping[int, Sequence[float]], inputs: int) -> Array:
 
 def cluster_walls(x: Array, count: int) -> Array:
     """Between each two k-means centres, one cell gives way to the other."""
-    centres = scipy.cluster.vq.kmeans(x, count, iter=3, rng=0)[0]
+    from scipy.cluster.vq import kmeans  # Predicting does without SciPy.
+
+    centres = kmeans(x, count, iter=3, rng=0)[0]
     apart = centres[:, None] - centres
     squares = (apart**2).sum(axis=-1, keepdims=True)
     slopes = apart / np.where(squares > 0, squares, 1)

@@ -20,6 +20,7 @@ from emuherd.models.partition import memberships_at, smooth_step
 FADED = 2.0
 #: Marks a term that a band does without.
 UNUSED = -1.0
+_ZEROS_A_CALL = 5000
 
 
 @dataclass(frozen=True)
@@ -132,8 +133,17 @@ class PolynomialModel:
 
     @cached_property
     def _bands(self) -> list[tuple[slice, Array]]:
-        ends = np.cumsum([len(basis) for basis in self.bases]).tolist()
-        return [(slice(end - len(b), end), b) for end, b in zip(ends, self.bases, strict=True)]
+        """Narrow bands are joined into one block, as a call costs more than their zeros."""
+        blocks = [self.bases[0]]
+        for basis in self.bases[1:]:
+            (rows, width), (more, wider) = blocks[-1].shape, basis.shape
+            if rows * wider + more * width < _ZEROS_A_CALL:
+                above, below = np.zeros((rows, wider)), np.zeros((more, width))
+                blocks[-1] = np.block([[blocks[-1], above], [below, basis]])
+            else:
+                blocks.append(basis)
+        ends = np.cumsum([len(block) for block in blocks]).tolist()
+        return [(slice(end - len(b), end), b) for end, b in zip(ends, blocks, strict=True)]
 
     def arrays(self) -> dict[str, Array]:
         """The bases were rounded to single precision before anything was fitted to them."""

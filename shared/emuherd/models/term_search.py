@@ -90,7 +90,8 @@ def _grown(degrees: Array, linear: Array, cells: int, order: int) -> Array:
     """These terms, those of one degree more, and their copies in each cell; none of the linear."""
     known = np.concatenate([degrees, linear])
     known[:, -1] = 0
-    grown = np.unique((known[:, None] + linear).reshape(-1, linear.shape[1]), axis=0)
+    rows = (known[:, None] + linear).view(f"V{linear.shape[1]}")  # As bytes, they sort far faster.
+    grown = np.unique(rows).view(np.uint8).reshape(-1, linear.shape[1])
     orders = grown.sum(axis=1)
     grown, orders = grown[orders <= order], orders[orders <= order]
     step = np.eye(1, linear.shape[1], linear.shape[1] - 1, dtype=np.uint8)

@@ -1,0 +1,207 @@
+import numpy as np
+import pytest
+from cobaya.cosmo_input import create_input
+from cobaya.log import LoggedError
+from cobaya.model import get_model
+from scipy.stats import lognorm
+
+import emuherd
+from emuherd.cobaya.edges import Edges
+from emuherd.cobaya.inputs import Inputs
+from emuherd.parameters import ParameterSpace
+from tests.reference import PLANCK
+
+THEORY = "emuherd.cobaya.EmulatorTheory"
+PLIK = "planck_2018_highl_plik.TTTEEE_lite_native"
+LOW_ELL = "emuherd.cobaya.PlanckLowEll"
+VARIED = {"prior": {"min": 0, "max": 5}}
+
+
+def stock(emulator="planck", likelihood=None, **params):
+    """Cobaya's own input for Planck, with only the theory's name and the likelihood changed."""
+    info = create_input(preset="planck_2018_camb")
+    return {
+        "theory": {THEORY: info["theory"]["camb"] | {"emulator": emulator}},
+        "likelihood": likelihood or {"one": None},
+        "params": {
+            name: each for name, each in (info["params"] | params).items() if each != "gone"
+        },
+    }
+
+
+@pytest.mark.needs("data")
+def test_it_stands_in_for_camb_under_the_stock_parameters(data):
+    likelihoods = {
+        PLIK: None,
+        "bao.desi_dr2": None,
+        LOW_ELL: {"path": str(data / "planck-low-ell")},
+    }
+    info = stock(likelihood=likelihoods) | {"packages_path": str(data / "cobaya")}
+    settings = emuherd.load("planck").provenance["camb_settings"]
+    usual = {k: v for k, v in settings.items() if k != "mnu" and not k.endswith("Boost")}
+    ours, theirs = get_model(info), get_model(info | {"theory": {"camb": {"extra_args": usual}}})
+    z = [0.0, 0.3, 2.33]
+    for model in (ours, theirs):
+        of_z = {name: {"z": z} for name in ("Hubble", "comoving_radial_distance", "fsigma8")}
+        model.add_requirements({"Cl": {"pp": 2508, "bb": 2508}, **of_z})
+    found, truth = (each.logposterior(PLANCK | {"A_planck": 1}) for each in (ours, theirs))
+    # CAMB runs at its default accuracy here, and the emulator stands for twice that.
+    np.testing.assert_allclose(found.loglikes, truth.loglikes, atol=0.5)
+    derived = ours.parameterization.derived_params()
+    for name, value, expected in zip(derived, found.derived, truth.derived, strict=True):
+        assert name.startswith("chi2") or value == pytest.approx(expected, rel=5e-4), name
+    for options in ({}, {"ell_factor": True, "units": "1"}):
+        spectra, expected = (each.provider.get_Cl(**options) for each in (ours, theirs))
+        for name in ("ell", "tt", "ee", "bb", "pp"):
+            np.testing.assert_allclose(spectra[name], expected[name][:2509], rtol=0.02)
+    for getter, options, tolerance in (
+        ("get_Hubble", {"units": "1/Mpc"}, 3e-5),
+        ("get_comoving_radial_distance", {}, 3e-5),
+        ("get_fsigma8", {}, 1e-3),
+    ):
+        for asked in (z, 0.3):
+            value, expected = (
+                getattr(m.provider, getter)(asked, **options) for m in (ours, theirs)
+            )
+            assert value.shape == expected.shape
+            np.testing.assert_allclose(value, expected, rtol=tolerance, atol=1e-9)
+
+
+@pytest.mark.needs("data")
+def test_the_direct_fit_is_the_likelihood_through_the_spectra(data):
+    info = stock(likelihood={PLIK: None, "emuherd.cobaya.EmulatedLikelihood": None})
+    model = get_model(info, packages_path=str(data / "cobaya"))
+    plik, direct = model.loglikes(PLANCK | {"tau": 0.0619, "A_planck": 1}, return_derived=False)
+    assert direct == pytest.approx(plik - 0.5, abs=0.05)
+
+
+@pytest.mark.needs("data")
+def test_the_low_ell_likelihood_is_log_normal(data, tmp_path):
+    folder = data / "planck-low-ell"
+    model = get_model(stock(likelihood={LOW_ELL: {"path": str(folder)}}))
+
+    def expected(point):
+        total = 0
+        for name, file in (("tt", "2bins_TT"), ("ee", "3bins_EE")):
+            for first, last, mu, sigma, *shift in np.loadtxt(folder / f"lognormal_fit_{file}.txt"):
+                mean = emuherd.load("planck")[name](point, ell=np.arange(first, last + 1)).mean()
+                total += lognorm.logpdf(mean, sigma, sum(shift), np.exp(mu))
+        return total
+
+    other = PLANCK | {"tau": 0.08}
+    change = model.loglike(other, return_derived=False) - model.loglike(
+        PLANCK, return_derived=False
+    )
+    assert change == pytest.approx(expected(other) - expected(PLANCK))
+    with pytest.raises(LoggedError, match=r"2bins_TT\.txt is missing"):
+        get_model(stock(likelihood={LOW_ELL: {"path": str(tmp_path)}}))
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"nnu": VARIED}, "nnu varies, and this emulator can't"),
+        ({"mnu": VARIED}, "mnu varies"),
+        ({"omegak": VARIED}, "omegak varies"),
+        ({"w": {"value": "lambda ns: -ns"}}, "w varies"),
+        ({"mnu": 0.12}, "mnu is 0.12 here, and the emulator was trained at 0.06"),
+        ({"omk": -0.01}, "omk is -0.01 here"),
+        ({"nrun": 0.01}, "nrun is 0.01 here"),
+        ({"YHe": 0.25}, "YHe is fixed here.*nucleosynthesis"),
+        ({"ns": 1.1}, "ns = 1.1 is outside its range"),
+        ({"tau": "gone", "clamp": "gone"}, "No value for tau"),
+        (
+            {"H0": VARIED, "theta_MC_100": "gone", "cosmomc_theta": "gone"},
+            "H0 is varied here.*from theta_MC_100",
+        ),
+    ],
+)
+def test_a_parameter_that_would_be_ignored_is_an_error(params, message):
+    with pytest.raises(LoggedError, match=message):
+        get_model(stock(**params))
+
+
+@pytest.mark.parametrize("r", [VARIED, 0.1])
+def test_tensors_need_their_tilt_stated_as_camb_would_take_another(r):
+    for tilt, message in (({}, "add 'nt: 0.0'"), ({"nt": -0.1}, "nt is -0.1 here")):
+        with pytest.raises(LoggedError, match=message):
+            get_model(stock("pico", r=r, **tilt))
+    point = PLANCK | ({"r": 0.1} if r == VARIED else {})
+    assert np.isfinite(get_model(stock("pico", r=r, nt=0)).logpost(point))
+
+
+def test_a_fixed_value_that_is_left_out_must_be_cambs_default():
+    space = emuherd.load("planck").space
+    heavy = ParameterSpace(varied=space.varied, fixed=space.fixed | {"mnu": 0.12})
+    with pytest.raises(emuherd.ParameterError, match=r"add 'mnu: 0\.12'"):
+        Inputs(heavy, {}, list(PLANCK), {}, {})
+    assert Inputs(heavy, {}, list(PLANCK), {}, {"mnu": 0.12}).point(PLANCK) == PLANCK
+
+
+def test_the_range_that_camb_searches_for_h0_is_a_prior():
+    info = stock("pico", omk={"prior": [-0.3, 0.3]})
+    info["theory"][THEORY]["extra_args"] = {"theta_H0_range": [60, 100]}
+    model = get_model(info)
+    assert np.isfinite(model.logpost(PLANCK | {"omk": -0.01}))
+    assert model.logpost(PLANCK | {"omk": -0.05}) == -np.inf
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"nnu": 3.046},
+        {"AccuracyBoost": 3},
+        {"halofit_version": "mead"},
+        {"Do21cm": True},
+        {"mnu": 0.2},
+        {"tau": 0.1},
+        {"lens_potential_accuracy": 0},
+    ],
+)
+def test_so_is_a_setting_that_differs_from_training(extra):
+    info = stock()
+    info["theory"][THEORY]["extra_args"] = extra
+    with pytest.raises(LoggedError, match=next(iter(extra))):
+        get_model(info)
+
+
+def test_a_need_beyond_the_emulators_reach_is_an_error():
+    for need, message in (
+        ({"Cl": {"tt": 4000}}, "tt at ell = 4000"),
+        ({"Hubble": {"z": [9]}}, "z = 9"),
+    ):
+        with pytest.raises(LoggedError, match=message):
+            get_model(stock()).add_requirements(need)
+
+
+def test_either_name_serves_and_what_is_left_out_takes_cambs_default():
+    plain = dict.fromkeys(PLANCK, VARIED) | {"H0": None}
+    info = stock("pico") | {"params": plain}
+    found = get_model(info).logposterior(PLANCK).derived[0]
+    assert found == emuherd.load("pico")["H0"](PLANCK | {"omk": 0, "r": 0, "w": -1})
+    assert get_model(stock("pico")).logposterior(PLANCK, as_dict=True)["derived"][
+        "H0"
+    ] == pytest.approx(found)
+
+
+def test_a_point_outside_is_rejected_and_counted(caplog):
+    with get_model(stock()) as model:
+        assert np.isfinite(model.logpost(PLANCK))
+        for step in range(9):
+            assert model.logpost(PLANCK | {"tau": 0.2 + 0.01 * step}) == -np.inf
+        assert model.theory[THEORY].edges.rejections == {"the highest tau": 9}
+    assert "9 of 10 points lay outside" in caplog.text
+    assert "cuts the posterior" in caplog.text
+
+
+@pytest.mark.parametrize(("sigmas", "cut"), [(2, True), (3, True), (7, False)])
+def test_an_edge_is_reported_only_if_it_cuts_the_posterior(sigmas, cut):
+    """A Metropolis chain on a unit Gaussian, which begins right at the edge."""
+    random, edges, x, said = np.random.default_rng(0), Edges(), sigmas - 0.01, []
+    for _ in range(20_000):
+        step = x + 1.5 * random.normal()
+        said += edges.note("the highest x" if step > sigmas else None)
+        if step <= sigmas and random.exponential() > (step**2 - x**2) / 2:
+            x = step
+    assert len(said) == cut
+    assert bool(edges.cutting()) == cut
