@@ -33,7 +33,8 @@ class Grid:
                 behind += 1
                 continue
             if run := reader.run(requested[name]):
-                values = values[(..., run, *(slice(None),) * behind)]
+                index: Any = (..., run, *(slice(None),) * behind)
+                values = values[index]
                 behind += 1
                 continue
             stencils, weights = reader.weights(requested[name])
