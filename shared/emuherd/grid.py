@@ -56,7 +56,7 @@ class _AxisReader:
         self._axis = axis
         self._places = {node: place for place, node in enumerate(axis.nodes)}
         self._nodes = axis.values
-        self._last: tuple[object, slice] = None, slice(0)
+        self._last: tuple[object, slice | None] = None, None
 
     @cached_property
     def _interpolator(self) -> Interpolator:
@@ -69,11 +69,9 @@ class _AxisReader:
         key, (known, run) = (requested.dtype, requested.tobytes()), self._last
         if key == known:
             return run
-        if (start := self._places.get(requested.item(0))) is None:
-            return None
+        start = self._places.get(requested.item(0), 0)
         run = slice(start, start + len(requested))
-        if not np.array_equal(self._nodes[run], requested):
-            return None
+        run = run if np.array_equal(self._nodes[run], requested) else None
         self._last = key, run
         return run
 
