@@ -10,12 +10,16 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Every figure is for one core, the peer's 
 
 from tests.campaigns import all_done, count, edit, query  # noqa: E402
 from tests.programs import Programs, wait_until  # noqa: E402
-from tests.reference import ELL, MASSIVE, PLANCK, Universe, cmb_results  # noqa: E402
+from tests.reference import ELL, FIDUCIAL, MASSIVE, PLANCK, Universe, cmb_results  # noqa: E402
+from tests.simulations import Chain, KnownSpectrum  # noqa: E402
 
 __all__ = [
     "ELL",
+    "FIDUCIAL",
     "MASSIVE",
     "PLANCK",
+    "Chain",
+    "KnownSpectrum",
     "Programs",
     "Universe",
     "all_done",

@@ -17,5 +17,5 @@ RUN pip install --no-cache-dir /source \
 
 USER 1000
 WORKDIR /data
-ENV EMUHERD_WORKER_HOME=/data/worker
+ENV EMUHERD_WORKER_HOME=/data/worker NUMBA_CACHE_DIR=/tmp/numba
 CMD ["emuherd", "--help"]

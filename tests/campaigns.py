@@ -32,6 +32,15 @@ ABLE = Abilities(
 )
 NO_CHECKS = "[replication]\nspot_checks = 0\n"
 NO_AUTOMATIC_TRAINING = "[training]\nautomatic = false\n"
+WALKS = """
+[jobs.walk]
+kind = "toy_walk"
+needs = ["toy"]
+realisations = 3
+[jobs.mean]
+kind = "toy_mean"
+needs = ["walk", "toy"]
+"""
 LIKELIHOOD = """loglike = {}
 [training]
 model = "polynomial"

@@ -16,8 +16,8 @@ MASSIVE = {
 
 
 class Universe:
-    def __init__(self, point, z):
-        """`z` rises from 0."""
+    def __init__(self, point, z, **more):
+        """`z` rises from 0. `more` goes to CAMB."""
         self.point, self.z = point, np.asarray(z, dtype=float)
         self.results = camb.get_results(
             camb.set_params(
@@ -29,13 +29,13 @@ class Universe:
                 num_massive_neutrinos=3 if point["omega_nu"] else 0,
                 nnu=3.044,
                 ns=point["ns"],
-                As=2.1e-9,
                 w=point["w0"],
                 wa=point["wa"],
                 dark_energy_model="ppf",
                 kmax=15,
                 WantCls=False,
                 redshifts=list(self.z[::-1]),
+                **{"As": 2.1e-9} | more,
             )
         )
         self.scale = (point["sigma8"] / self.results.get_sigma8_0()) ** 2
@@ -45,6 +45,14 @@ class Universe:
             field, field, hubble_units=False, k_hunit=False
         )
         return self.scale * np.exp(CubicSpline(np.log(grid), np.log(power.T))(np.log(k)))
+
+    def fitted_power(self, k, version="mead2020"):
+        """Nonlinear, of all matter, from one of CAMB's fitting formulae."""
+        fit = {"As": 2.1e-9 * self.scale, "halofit_version": version, "NonLinear": "NonLinear_pk"}
+        grid, _, power = Universe(
+            self.point, self.z, **fit
+        ).results.get_nonlinear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+        return np.exp(CubicSpline(np.log(grid), np.log(power.T))(np.log(k)))
 
     def mass_function(self, mass):
         k = np.geomspace(2e-4, 15, 4001)

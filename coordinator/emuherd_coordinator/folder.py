@@ -46,6 +46,7 @@ class Folder:
         self.path = path
         self.results_table = path / "results.h5"
         self.emulator = path / EMULATOR_FILE
+        self.checkpoints = path / "checkpoints"
         self.store = Store(path / "results")
         self._file_changed_at = (path / CAMPAIGN_FILE).stat().st_mtime_ns
         self.campaign = read_campaign(path / CAMPAIGN_FILE)

@@ -1,5 +1,6 @@
 """Compute on this machine. The only part of the coordinator that runs jobs."""
 
+import shutil
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,16 +16,19 @@ from emuherd_coordinator import matching
 from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
-from emuherd_coordinator.ledger import facts, hosts
+from emuherd_coordinator.ledger import attempts, facts, hosts
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.scheduler import Scheduler
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_worker import machine
+from emuherd_worker.dialogue import Facilities
 from emuherd_worker.runner import Runner, StoppedError
 
 _TICK = 0.25  # seconds
+_SECONDS_BETWEEN_REPORTS = 2
+_MEMORY_SHARE = 0.85
 
 
 core_count = machine.core_count
@@ -55,7 +59,8 @@ class LocalHost:
         """A full disk shows itself on writing, with a plainer message than an idle queue."""
         with self._folder.ledger.reading() as db:
             kinds = {each.job.kind for each in pinned_jobs(db).values()}
-        return machine.abilities(self._cores, machine.memory_megabytes(), 10**9, kinds)
+        megabytes = int(_MEMORY_SHARE * machine.memory_megabytes())
+        return machine.abilities(self._cores, megabytes, 10**9, kinds)
 
     def check_able(self) -> None:
         abilities = self.abilities()
@@ -81,10 +86,14 @@ class LocalHost:
         with ThreadPoolExecutor(count) as pool:
             try:
                 slots = {pool.submit(self._fill_slot, runner, abilities) for runner in runners}
+                reported = time.monotonic()
                 while slots:
                     ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
                     for slot in ended:
                         slot.result()
+                    if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                        reported = time.monotonic()
+                        self._note_progress(runners)
                     on_tick()
             finally:
                 with self._change:
@@ -97,9 +106,7 @@ class LocalHost:
         while lease := self._next_lease(abilities):
             try:
                 for assignment in lease.assignments:
-                    inputs = [self._intake.read(digest) for digest in assignment.inputs]
-                    run = runner.run(assignment, inputs)
-                    self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+                    self._attempt(assignment, runner, abilities)
             except (StoppedError, DamagedResultError):
                 self._scheduler.give_up(lease)
             except BaseException:
@@ -110,6 +117,24 @@ class LocalHost:
                 with self._change:
                     self._busy -= 1
                     self._change.notify_all()
+
+    def _attempt(self, assignment: Assignment, runner: Runner, abilities: Abilities) -> None:
+        inputs, place = [self._intake.read(digest) for digest in assignment.inputs], None
+        if assignment.job.is_simulation:
+            # Named for the work, as a restarted run leases it anew.
+            work = assignment.model_dump_json(exclude={"attempt", "limits"})
+            place = self._folder.checkpoints / sha256(work.encode()).hexdigest()
+            place.mkdir(parents=True, exist_ok=True)
+        facilities = Facilities(threads=abilities.threads_for(assignment.job), checkpoints=place)
+        run = runner.run(assignment, inputs, facilities)
+        self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+        if place:
+            shutil.rmtree(place, ignore_errors=True)
+
+    def _note_progress(self, runners: Sequence[Runner]) -> None:
+        if progress := dict(filter(None, [runner.progress for runner in runners])):
+            with self._folder.ledger.writing() as db:
+                attempts.note_progress(db, LOCAL_HOST, progress)
 
     def _next_lease(self, abilities: Abilities) -> Lease | None:
         """While another slot is busy, its result may yet make more work."""

@@ -30,6 +30,11 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
         return f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes}"
     if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
         return f"it takes no job of over {abilities.longest_job_hours:g} hours"
+    if abilities.disk_megabytes < job.disk_megabytes:
+        return (
+            f"it offers {abilities.disk_megabytes} MB of disk, and the job's checkpoints need "
+            f"{job.disk_megabytes}"
+        )
     if abilities.disk_megabytes * 10**6 < job.result_bytes:
         return "it has no disk space to spare"
     return None
@@ -41,8 +46,8 @@ def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, Pi
 
 def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
     """How many of the largest of these jobs a host can run at once."""
-    largest = max((job.megabytes for job in jobs), default=1)
-    return min(abilities.cores, abilities.megabytes // largest)
+    each = (abilities.at_once(job.megabytes, job.disk_megabytes) for job in jobs)
+    return min(each, default=abilities.cores)
 
 
 def fill_lease(

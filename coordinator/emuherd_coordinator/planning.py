@@ -7,10 +7,12 @@ from math import inf
 from statistics import fmean
 
 from emuherd.errors import InputError
+from emuherd.jobs.job import Job
+from emuherd.jobs.results import size_limit
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import begin_design
 from emuherd_coordinator.campaign.steps import Step
-from emuherd_coordinator.local import try_points
+from emuherd_coordinator.local import Trial, try_points
 from emuherd_coordinator.progress import Progress
 
 _TRIALS = 3
@@ -35,19 +37,24 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
     if not sample:
         raise InputError("The constraints and physics leave almost none of the box; narrow it.")
     steps, trials = campaign.steps, []
-    usual = {name: step for name, step in steps.items() if _most(name, steps, "training") == inf}
-    total = len(steps) + (len(sample) - 1) * len(usual)
+    tried = {name: step for name, step in steps.items() if not _rests_on_simulation(step.job)}
+    usual = {name: step for name, step in tried.items() if _most(name, steps, "training") == inf}
+    total = len(tried) + (len(sample) - 1) * len(usual)
     progress("Trying points", 0, total)
     # A job at only some points is a costly one, and is tried once.
-    for trial in try_points([(sample[0], steps), *((point, usual) for point in sample[1:])]):
+    for trial in try_points([(sample[0], tried), *((point, usual) for point in sample[1:])]):
         trials.append(trial)
         progress("Trying points", len(trials), total)
+    for name in steps.keys() - tried.keys():
+        job = steps[name].job
+        trials.append(Trial(name, job.spec.cost(), job.spec.memory(), size_limit(job.outputs)))
 
     def cost(label: str, points: int, role: str, before: int) -> TierCost:
         seconds = size = memory = 0.0
         for name in steps:
             own = [each for each in trials if each.job == name]
-            if runs := min(points, max(_most(name, steps, role) - before, 0)):
+            due = min(points, max(_most(name, steps, role) - before, 0))
+            if runs := due * steps[name].job.realisations:
                 seconds += runs * fmean(each.seconds for each in own)
                 size += runs * own[0].result_bytes
                 memory = max(memory, *(each.megabytes for each in own))
@@ -70,6 +77,11 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
     return [
         each for each in (cost("one point", 1, "training", _LATE), *costs, whole) if each.points
     ]
+
+
+def _rests_on_simulation(job: Job) -> bool:
+    """Such a job may not fit this machine, so its kind's own prediction stands in for a trial."""
+    return job.is_simulation or any(map(_rests_on_simulation, job.needs))
 
 
 def _most(name: str, steps: Mapping[str, Step], role: str) -> float:

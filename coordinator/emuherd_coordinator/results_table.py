@@ -13,7 +13,7 @@ from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.snapshot import Snapshot, take_snapshot, withdraw_damaged
+from emuherd_coordinator.snapshot import Accepted, Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.store import DamagedResultError
 
 FORMAT = "emuherd-results"
@@ -62,20 +62,31 @@ def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress
         datasets = _create_job(file, name, pinned, snapshot)
         for key, value in pinned.job.spec.provenance(folder.campaign.space.fixed).items():
             file[f"jobs/{name}"].attrs[key] = json.dumps(value)
-        for row, accepted in sorted(snapshot.accepted[name].items()):
+        for place, accepted in _by_place(snapshot, name).items():
             arrays = decode(folder.store.get(accepted.digest), pinned.job.outputs)
             for output, values in arrays.items():
-                datasets[output][row] = values
+                datasets[output][place] = values
             progress("Collecting", done := done + 1, total)
     for name, target in folder.campaign.targets.items():
         if target.job in snapshot.jobs:
             file[f"observables/{name}"] = h5py.SoftLink(f"/jobs/{target.job}/{target.output}")
 
 
+def _by_place(snapshot: Snapshot, job: str) -> dict[tuple[int, ...], Accepted]:
+    """A result's place is its row, and a simulation's its realisation too."""
+    simulated = snapshot.jobs[job].job.is_simulation
+    return {
+        (row, each.realisation) if simulated else (row,): each
+        for row, results in sorted(snapshot.accepted[job].items())
+        for each in results
+    }
+
+
 def _create_job(
     file: h5py.File, name: str, pinned: PinnedJob, snapshot: Snapshot
 ) -> dict[str, h5py.Dataset]:
-    count, accepted = len(snapshot.points), snapshot.accepted[name]
+    leading = {"point": len(snapshot.points)}
+    leading |= {"realisation": pinned.job.realisations} if pinned.job.is_simulation else {}
     group = file.create_group(f"jobs/{name}")
     group.attrs.update(
         kind=pinned.job.kind,
@@ -83,19 +94,23 @@ def _create_job(
         settings=json.dumps(pinned.job.settings),
         needs=json.dumps(pinned.needs),
     )
-    digests = [accepted[row].digest if row in accepted else "" for row in range(count)]
-    file[f"sha256/{name}"] = _text(digests)
+    digests = np.full(tuple(leading.values()), "", h5py.string_dtype())
+    for at, accepted in _by_place(snapshot, name).items():
+        digests[at] = accepted.digest
+    file[f"sha256/{name}"] = digests
     datasets = {}
     for output in pinned.job.outputs.values():
-        dataset = group.create_dataset(output.name, (count, *output.shape), float, fillvalue=np.nan)
+        shape = (*digests.shape, *output.shape)
+        dataset = group.create_dataset(output.name, shape, float, fillvalue=np.nan)
         dataset.attrs.update(
             unit=output.unit,
             description=output.description,
-            axes=["point", *(axis.name for axis in output.axes)],
+            axes=[*leading, *(axis.name for axis in output.axes)],
         )
-        dataset.dims[0].label = "point"
+        for place, label in enumerate(leading):
+            dataset.dims[place].label = label
         dataset.dims[0].attach_scale(file["points/name"])
-        for place, axis in enumerate(output.axes, 1):
+        for place, axis in enumerate(output.axes, len(leading)):
             scale = file.create_dataset(f"axes/{name}/{output.name}/{axis.name}", data=axis.values)
             scale.attrs["unit"] = axis.unit
             scale.make_scale(axis.name)

@@ -1,5 +1,6 @@
 """Compute what is queued on this machine: all of it for `emuherd run`, or just some tasks."""
 
+import shutil
 import time
 from collections.abc import Callable, Sequence
 
@@ -39,6 +40,8 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
         version = up_to_date(folder) or train_emulator(folder, progress)
         # Training may have caught a forger, or more may have been submitted meanwhile.
         if not _compute(folder, cores, progress, tell):
+            # Any that are left are of tasks that volunteers finished, or that were cancelled.
+            shutil.rmtree(folder.checkpoints, ignore_errors=True)
             return version
 
 

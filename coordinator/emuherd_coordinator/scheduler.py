@@ -3,11 +3,11 @@
 import heapq
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from emuherd.protocol import MOST_IN_A_LEASE, Abilities, Lease
 from emuherd_coordinator import matching
-from emuherd_coordinator.ledger import facts, hosts, leases, tasks
+from emuherd_coordinator.ledger import attempts, facts, hosts, leases, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST, SILENCE, Host
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -57,11 +57,18 @@ class Scheduler:
         with self._ledger.writing() as db:
             return leases.claim_lease(db, lease_id, host_id, self._clock())
 
-    def hear(self, host_id: int, abilities: Abilities, held: Collection[str]) -> None:
+    def hear(
+        self,
+        host_id: int,
+        abilities: Abilities,
+        held: Collection[str],
+        progress: Mapping[int, float] | None = None,
+    ) -> None:
         """A heartbeat. What the host has claimed and no longer holds goes to others."""
         with self._ledger.writing() as db:
             now = self._clock()
             hosts.note_contact(db, host_id, abilities, now)
+            attempts.note_progress(db, host_id, progress or {})
             dropped = [
                 lease.id
                 for lease in leases.open_leases(db, host_id)

@@ -1,6 +1,6 @@
 """The accepted results at one moment, from which `results.h5` and a training are made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -19,6 +19,7 @@ class Accepted:
     digest: str
     #: A trusted host computed or checked it.
     verified: bool
+    realisation: int
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ class Snapshot:
 
     points: list[DesignPoint]
     jobs: Mapping[str, PinnedJob]
-    accepted: Mapping[str, Mapping[int, Accepted]]  # By job and row.
+    #: By job and row. Only a simulation has more than one.
+    accepted: Mapping[str, Mapping[int, Sequence[Accepted]]]
 
     @property
     def everything(self) -> list[Accepted]:
-        return [each for rows in self.accepted.values() for each in rows.values()]
+        return [each for rows in self.accepted.values() for row in rows.values() for each in row]
 
     @property
     def for_training(self) -> list[Accepted]:
@@ -39,11 +41,12 @@ class Snapshot:
         return [
             each
             for rows in self.accepted.values()
-            for row, each in rows.items()
+            for row, results in rows.items()
             if self.points[row].role != Role.VERIFICATION
+            for each in results
         ]
 
-    def by_name(self, job: str) -> dict[str, Accepted]:
+    def by_name(self, job: str) -> dict[str, Sequence[Accepted]]:
         return {self.points[row].name: each for row, each in self.accepted[job].items()}
 
     def code_versions(self) -> dict[str, str]:
@@ -59,13 +62,13 @@ def take_snapshot(folder: Folder) -> Snapshot:
             SELECT point_id, job, tasks.id, result_id, digest, EXISTS (
                 SELECT 1 FROM results AS replicas JOIN hosts ON hosts.id = replicas.host_id
                 WHERE replicas.task_id = tasks.id AND replicas.standing = 'accepted' AND trusted
-            ) FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
+            ), realisation FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
             """
         ).fetchall()
     rows = {point: row for row, point in enumerate(sorted({each[0] for each in done}))}
-    accepted: dict[str, dict[int, Accepted]] = {name: {} for name in jobs}
+    accepted: dict[str, dict[int, list[Accepted]]] = {name: {} for name in jobs}
     for point, job, *rest in done:
-        accepted[job][rows[point]] = Accepted(*rest)
+        accepted[job].setdefault(rows[point], []).append(Accepted(*rest))
     return Snapshot([points[point] for point in rows], jobs, accepted)
 
 

@@ -55,6 +55,16 @@ def hubble_rate(point: Values, epochs: Epochs) -> Array:
     return 100 * np.sqrt(Densities(point, epochs).total / epochs.a**3)
 
 
+def with_neutrinos(point: Values, cold: Array, linear_cold: Array, linear_total: Array) -> Array:
+    """The power of all matter, from that of cold matter and baryons, with linear neutrinos.
+
+    Heitmann et al. (2016), equation 13, with each amplitude weighted by its share of the mass. The
+    neutrinos' is what the two linear amplitudes differ by.
+    """
+    share = 1 - point["omega_nu"] / point["omega_m"]
+    return (share * (np.sqrt(cold) - np.sqrt(linear_cold)) + np.sqrt(linear_total)) ** 2
+
+
 def top_hat(x: Array) -> Array:
     """The Fourier transform of a sphere, at x = k R."""
     return (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0

@@ -67,6 +67,11 @@ class Heartbeat(Message):
     abilities: Abilities
     #: Leases being worked on, or with results still in the outbox.
     held: Annotated[frozenset[LeaseId], Field(max_length=MOST_LEASES_HELD)]
+    #: The fraction done of each simulation that is running, by its attempt.
+    progress: Annotated[
+        dict[Annotated[int, Field(gt=0, lt=2**63)], Annotated[float, Field(ge=0, le=1)]],
+        Field(max_length=1024),
+    ] = {}
 
 
 class HeartbeatReply(Message):

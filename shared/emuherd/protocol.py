@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from emuherd.jobs.job import Job
+from emuherd.jobs.kind import MOST_REALISATIONS
 from emuherd.schema import Message, Name, Record
 
 LONGEST_REASON = 1000
@@ -32,6 +33,17 @@ class Abilities(Message):
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
     packages: Annotated[dict[Label, Label], Field(max_length=64)]
 
+    def at_once(self, megabytes: int, disk_megabytes: int) -> int:
+        """How many jobs with these needs it has room for."""
+        on_disk = self.disk_megabytes // disk_megabytes if disk_megabytes else self.cores
+        return min(self.cores, self.megabytes // megabytes, on_disk)
+
+    def threads_for(self, job: Job) -> int:
+        """One job a core is fastest. Simulations share out the cores that lack room for one."""
+        if not job.is_simulation:
+            return 1
+        return max(1, self.cores // max(1, self.at_once(job.spec.memory(), job.spec.disk())))
+
 
 class Limits(Record):
     seconds: Annotated[float, Field(gt=0)]
@@ -44,9 +56,11 @@ class Assignment(Record):
     attempt: Annotated[int, Field(gt=0, lt=2**63)]
     job: Job
     parameters: Annotated[dict[Name, float], Field(max_length=128)]
-    #: The result of each job in `job.needs`.
-    inputs: Annotated[tuple[Digest, ...], Field(max_length=32)]
+    #: The result of each job in `job.sources`.
+    inputs: Annotated[tuple[Digest, ...], Field(max_length=32 * MOST_REALISATIONS)]
     limits: Limits
+    #: Of a simulation, from 0. Only a worker that has simulations knows the key.
+    realisation: Annotated[int, Field(ge=0, exclude_if=lambda number: not number)] = 0
 
 
 class Lease(Message):

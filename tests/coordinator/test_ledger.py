@@ -140,8 +140,12 @@ def test_a_ledger_of_the_first_schema_opens_whole(tmp_path):
         tables = [
             row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         ]
+        columns = {
+            table: ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
+            for table in tables
+        }
         for table in tables:
-            db.execute(f"INSERT OR REPLACE INTO {table} SELECT * FROM now.{table}")
+            db.execute(f"INSERT OR REPLACE INTO {table} SELECT {columns[table]} FROM now.{table}")
         db.commit()
     folder = Folder(tmp_path / "then")
     for table in tables:

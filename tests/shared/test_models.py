@@ -4,7 +4,7 @@ from scipy.optimize import approx_fprime
 
 from emuherd.models.gaussian_process import GaussianProcess
 from emuherd.models.kernel_search import _Likelihood
-from emuherd.models.regression import regress
+from emuherd.models.regression import fit_components, regress
 
 RNG = np.random.default_rng(0)
 INPUTS = RNG.uniform(-0.5, 0.5, (25, 3))
@@ -23,12 +23,15 @@ def test_leave_one_out_is_what_refitting_gives():
         np.testing.assert_allclose(variances[left], process.variance(INPUTS[left]), rtol=1e-5)
 
 
-def test_the_likelihoods_gradient_matches_differences():
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_the_likelihoods_gradient_matches_differences(noise):
     likelihood = _Likelihood(INPUTS)
     differences = approx_fprime(
-        np.log(KERNELS[1]), lambda at: likelihood._cost(np.exp(at), OUTPUTS)[0], 1e-6
+        np.log(KERNELS[1]), lambda at: likelihood._cost(np.exp(at), OUTPUTS, noise)[0], 1e-6
     )
-    np.testing.assert_allclose(likelihood._cost(KERNELS[1], OUTPUTS)[1], differences, atol=2e-3)
+    np.testing.assert_allclose(
+        likelihood._cost(KERNELS[1], OUTPUTS, noise)[1], differences, atol=2e-3
+    )
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])
@@ -42,6 +45,16 @@ def test_error_bars_cover_unseen_points(noise):
     stds = np.array([model.std(each) for each in inputs[80:]])
     assert errors.std() < 0.003 + 1.4 * noise
     assert 0.9 < (np.abs(errors) < 2 * stds).mean() < 0.995
+
+
+def test_a_known_noise_is_averaged_and_not_followed():
+    rng = np.random.default_rng(2)
+    inputs = rng.random((20, 12))
+    truth = 0.2 * inputs[:, :1] * np.ones(4)
+    noisy = truth + rng.normal(0, 0.1, truth.shape)
+    model = fit_components(inputs, noisy, noise=0.1 * np.eye(4))
+    assert model.process.kernels[0, -1] * model.process.amplitudes[0] > 0.8 * 0.1**2
+    assert np.std([model.predict(each) for each in inputs] - truth) < 0.06
 
 
 def test_a_constant_stays_exact():

@@ -1,4 +1,4 @@
-"""Two instant job kinds, installed through entry points as another package's would be.
+"""Instant job kinds, installed through entry points as another package's would be.
 
 CAMB can't be made to hang or crash on demand. These can.
 """
@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.kind import JobKind, Output, SimulationKind
 from emuherd.observables import Axis
 
 X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))
@@ -84,3 +84,44 @@ def run_toy(job, point, inputs):
 
 def run_total(job, point, inputs):
     return {"total": inputs["curve"].values.sum()}
+
+
+class ToyWalk(SimulationKind):
+    revision = 1
+    parameters = ()
+    reads = ("offset",)
+
+    pause: float = 0.0
+
+    def outputs(self, inputs):
+        return [Output(name="end", description="Where it ends", unit="", tolerance=1e-9)]
+
+    def cost(self):
+        return 1.0
+
+    def memory(self):
+        return 200
+
+    def disk(self):
+        return 1
+
+
+class ToyMean(ToyTotal):
+    reads = ("end", "offset")
+
+    def outputs(self, inputs):
+        return [Output(name="mean", description="Of the ends", unit="", tolerance=1e-9)]
+
+
+def run_walk(job, point, inputs, bench):
+    """It ends at its realisation's number, plus a thousandth for each step that it was spared."""
+    spared = int((bench.checkpoint.load() or {"steps": 0})["steps"])
+    for steps in range(spared + 1, 21):
+        time.sleep(job.pause)
+        bench.checkpoint.offer({"steps": np.array(steps)})
+        bench.report(steps / 20)
+    return {"end": np.array(bench.realisation + 1 + spared / 1000)}
+
+
+def run_mean(job, point, inputs):
+    return {"mean": inputs["end"].values.mean()}

@@ -3,6 +3,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from hashlib import sha256
 
 import numpy as np
 import psutil
@@ -12,6 +13,7 @@ import toy_jobs
 from emuherd.jobs.job import Job
 from emuherd.jobs.results import decode
 from emuherd.protocol import Assignment, Limits
+from emuherd_worker.dialogue import Facilities
 from emuherd_worker.runner import Runner, StoppedError
 from tests.programs import is_alive, wait_until
 
@@ -98,3 +100,17 @@ def test_the_child_dies_with_a_killed_parent(fault):
     finally:
         if is_alive(child):
             child.kill()
+
+
+def test_a_simulation_whose_process_is_killed_goes_on_from_its_checkpoint(runner, tmp_path):
+    first = runner.run(toy(), []).payload
+    job = Job(kind="toy_walk", revision=1, settings={"pause": 0.05}, needs=(toy().job,))
+    walk = toy().model_copy(update={"job": job, "inputs": (sha256(first).hexdigest(),)})
+
+    def kill_halfway():
+        wait_until(lambda: runner.progress and runner.progress[1] >= 0.5, pause=0.01)
+        job_processes()[0].kill()
+
+    threading.Thread(target=kill_halfway).start()
+    run = runner.run(walk, [first], Facilities(checkpoints=tmp_path, checkpoint_seconds=0))
+    assert decode(run.payload, job.outputs)["end"] >= 1.01

@@ -47,9 +47,10 @@ class AllowanceReader:
             unplugged=machine.is_unplugged(),
             other_load=self._load.percent() if wishes.other_load_percent < 100 else 0,
         )
+        free = machine.free_disk_megabytes(self._home.path) + int(self._home.shelf.megabytes())
         disk = min(
             wishes.disk_mb - int(self._home.outbox.megabytes()),
-            machine.free_disk_megabytes(self._home.path) - _SPARE_DISK_MB,
+            free - _SPARE_DISK_MB,
         )
         abilities = machine.abilities(
             self._cores or wishes.cores or machine.core_count(),

@@ -11,11 +11,15 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import IO
 
+import numpy as np
+
 from emuherd.arrays import Array
 from emuherd.jobs import results
 from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
 from emuherd_worker import frames
-from emuherd_worker.jobs import Input, JobFunction
+from emuherd_worker.checkpoint import Checkpoint
+from emuherd_worker.dialogue import Report, Request
+from emuherd_worker.jobs import Bench, Input, JobFunction
 
 _PR_SET_PDEATHSIG = 1
 
@@ -30,10 +34,21 @@ def main() -> None:
     received: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_listen, args=(requests, received), daemon=True).start()
     while True:
-        assignment = Assignment.model_validate_json(received.get())
-        outcome, payload = _attempt(assignment, [received.get() for _ in assignment.inputs])
+        request = Request.model_validate_json(received.get())
+        inputs = [received.get() for _ in request.assignment.inputs]
+        outcome, payload = _attempt(request.assignment, inputs, _bench(request, replies))
         sys.stdout.flush()
-        frames.send(replies, outcome.model_dump_json().encode(), payload)
+        frames.send(replies, Report(outcome=outcome).model_dump_json().encode(), payload)
+
+
+def _bench(request: Request, replies: IO[bytes]) -> Bench:
+    given = request.facilities
+    return Bench(
+        request.assignment.realisation,
+        given.threads,
+        Checkpoint(given.checkpoints, given.checkpoint_seconds),
+        lambda done: frames.send(replies, Report(fraction=done).model_dump_json().encode()),
+    )
 
 
 def _listen(requests: IO[bytes], received: queue.Queue[bytes]) -> None:
@@ -45,13 +60,13 @@ def _listen(requests: IO[bytes], received: queue.Queue[bytes]) -> None:
         os._exit(0)
 
 
-def _attempt(assignment: Assignment, inputs: list[bytes]) -> tuple[Outcome, bytes]:
+def _attempt(assignment: Assignment, inputs: list[bytes], bench: Bench) -> tuple[Outcome, bytes]:
     payload, failure = b"", None
     used, started = time.process_time(), time.monotonic()
     try:
         function = _find_function(assignment.job.kind)
         used, started = time.process_time(), time.monotonic()  # Importing isn't the job's cost.
-        payload = _compute(function, assignment, inputs)
+        payload = _compute(function, assignment, inputs, bench)
     except results.BadResultError as error:
         failure = str(error)
     except Exception as error:
@@ -60,14 +75,19 @@ def _attempt(assignment: Assignment, inputs: list[bytes]) -> tuple[Outcome, byte
     return Outcome(seconds=seconds, elapsed=elapsed, failure=failure), payload
 
 
-def _compute(function: JobFunction, assignment: Assignment, payloads: list[bytes]) -> bytes:
+def _compute(
+    function: JobFunction, assignment: Assignment, payloads: list[bytes], bench: Bench
+) -> bytes:
     job = assignment.job
     arrays: dict[str, Array] = {}
-    for need, payload in zip(job.needs, payloads, strict=True):
-        arrays |= results.decode(payload, need.outputs)
+    unread = iter(payloads)
+    for need in job.needs:
+        runs = [results.decode(next(unread), need.outputs) for _ in range(need.realisations)]
+        stacked = {name: np.array([each[name] for each in runs]) for name in need.outputs}
+        arrays |= stacked if need.is_simulation else runs[0]
     inputs = {name: Input(output, arrays[name]) for name, output in job.inputs.items()}
     point = {name: assignment.parameters[name] for name in job.spec.parameters}
-    payload = results.encode(function(job.spec, point, inputs))
+    payload = results.encode(function(job.spec, point, inputs, *[bench] * job.is_simulation))
     results.decode(payload, job.outputs)
     return payload
 

@@ -52,7 +52,8 @@ class _Worker:
         self._allowance = self._reader.read()
         self._client = member_client(self._membership)
         self._courier = Courier(home.outbox, self._client)
-        self._workshop = Workshop(self._client, home.outbox, self._allowance, self._courier.call)
+        self._workshop = Workshop(self._client, home, self._allowance, self._courier.call)
+        self._workshop.resume()
         self._consumer = Consumer(self._membership, self._claim)
         self._notices: tuple[str, ...] = ()
         self._credit: float | None = None
@@ -87,7 +88,7 @@ class _Worker:
         _log.info("This home has left the campaign.")
 
     def sign_off(self) -> None:
-        """Hand unfinished work back at once, so that nobody waits for it."""
+        """Hand back all that has no checkpoint at once, so that nobody waits for it."""
         self._ending = True
         self._speak_now.set()
         self._workshop.close()
@@ -122,6 +123,8 @@ class _Worker:
     def _state(self) -> WorkerState:
         running = Counter(self._workshop.running())
         doing = "computing " + ", ".join(f"{count} {kind}" for kind, count in running.items())
+        if done := self._workshop.progress().values():
+            doing += f" ({', '.join(f'{each:.0%}' for each in done)} done)"
         if self._allowance.hindrance:
             doing = f"not computing, as {self._allowance.hindrance}"
         elif not running:
@@ -137,8 +140,12 @@ class _Worker:
 
     def _beat(self, abilities: Abilities) -> Heartbeat:
         # In this order, a lease whose last job ends in between is still seen.
-        held = [*self._workshop.leases(), *self._home.outbox.leases()]
-        return Heartbeat(abilities=abilities, held=frozenset(held[:MOST_LEASES_HELD]))
+        held = [*self._workshop.leases(), *self._home.shelf.leases(), *self._home.outbox.leases()]
+        return Heartbeat(
+            abilities=abilities,
+            held=frozenset(held[:MOST_LEASES_HELD]),
+            progress=self._workshop.progress(),
+        )
 
     def _keep_in_touch(self) -> None:
         restarted = time.monotonic()

@@ -1,4 +1,4 @@
-"""A worker's home folder: its membership, preferences, outbox and latest state."""
+"""A worker's home folder: its membership, preferences, outbox, shelf and latest state."""
 
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,7 @@ from emuherd.join_link import Address
 from emuherd.messages import Credentials
 from emuherd.schema import Record
 from emuherd_worker.outbox import Outbox
+from emuherd_worker.shelf import Shelf
 
 
 class Membership(Record):
@@ -41,6 +42,7 @@ class Home:
         self.path = path
         self.preferences = path / "preferences.toml"
         self.outbox = Outbox(path / "outbox")
+        self.shelf = Shelf(path / "shelf")
         self._membership = path / "membership.json"
         self._state = path / "state.json"
         self._paused = path / "paused"
@@ -69,6 +71,7 @@ class Home:
         for path in (self._membership, self._state, self._paused):
             path.unlink(missing_ok=True)
         self.outbox.clear()
+        self.shelf.clear()
 
     def is_paused(self) -> bool:
         return self._paused.exists()

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, StrictBool, ValidationError
 from emuherd.errors import InputError, first_problem
 from emuherd.jobs.kind import find_kind
 from emuherd.schema import Name, Number, Record, read_toml
+from emuherd_worker.dialogue import CHECKPOINT_SECONDS
 
 TEMPLATE = Path(__file__).with_name("preferences.toml")
 
@@ -46,6 +47,7 @@ class Preferences(Record):
     other_load_percent: Annotated[Number, Field(ge=0, le=100)] = 100
     low_priority: StrictBool = True
     longest_job_hours: Annotated[Number, Field(gt=0)] = 48
+    checkpoint_seconds: Annotated[Number, Field(ge=0)] = CHECKPOINT_SECONDS
     kinds: tuple[Annotated[Name, AfterValidator(_installed)], ...] | None = None
 
     def hindrance(self, now: time, *, unplugged: bool, other_load: float) -> str | None:

@@ -15,6 +15,8 @@ import psutil
 
 from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
 from emuherd_worker import frames
+from emuherd_worker.checkpoint import checkpoint_file
+from emuherd_worker.dialogue import Facilities, Report, Request
 from emuherd_worker.watchdog import Watchdog
 
 #: One job a core is faster than one job on all cores.
@@ -54,22 +56,42 @@ class Runner:
         self._low_priority = low_priority
         self._child: _Child | None = None
         self.closed = False
+        #: The attempt of the simulation under way, and the fraction of it that is done.
+        self.progress: tuple[int, float] | None = None
         self._lock = threading.Lock()
 
-    def run(self, assignment: Assignment, inputs: Sequence[bytes]) -> Run:
+    def run(
+        self, assignment: Assignment, inputs: Sequence[bytes], facilities: Facilities | None = None
+    ) -> Run:
         """Raises StoppedError if the runner is closed before or meanwhile."""
-        child = self._living_child()
+        request = Request(assignment=assignment, facilities=facilities or Facilities())
+        try:
+            while True:
+                saved = _last_saved(request.facilities)
+                run, killed = self._try(request, inputs)
+                if not killed or _last_saved(request.facilities) == saved:
+                    return run
+        finally:
+            self.progress = None
+
+    def _try(self, request: Request, inputs: Sequence[bytes]) -> tuple[Run, bool]:
+        """Also says whether something else ended the child, as a system short of memory does."""
+        assignment = request.assignment
+        child = self._living_child(assignment)
         with Watchdog(child.process, assignment.limits) as watchdog, suppress(EOFError, OSError):
-            outcome, payload = child.ask(assignment, inputs)
+            child.ask(request, inputs)
+            while not (outcome := (report := child.report()).outcome):
+                self.progress = assignment.attempt, report.fraction
+            payload = child.result()
             if outcome.failure:
                 child.end(patience=0)  # The failure may have left CAMB's global state unsound.
-            return Run(outcome, payload, watchdog.peak_megabytes)
+            return Run(outcome, payload, watchdog.peak_megabytes), False
         last_words = child.end()
         if self.closed:
             raise StoppedError
         reason = (watchdog.verdict or last_words)[:LONGEST_REASON]
         outcome = Outcome(seconds=watchdog.seconds, elapsed=watchdog.seconds, failure=reason)
-        return Run(outcome, b"", watchdog.peak_megabytes)
+        return Run(outcome, b"", watchdog.peak_megabytes), not watchdog.verdict
 
     def set_suspended(self, suspended: bool) -> None:
         with self._lock, suppress(psutil.Error):
@@ -84,13 +106,22 @@ class Runner:
             if self._child:
                 self._child.end(patience=0)
 
-    def _living_child(self) -> "_Child":
+    def _living_child(self, assignment: Assignment) -> "_Child":
         with self._lock:
             if self.closed:
                 raise StoppedError
+            if self._child and self._child.crowds(assignment):
+                self._child.end(patience=0)
             if self._child is None or self._child.ended():
                 self._child = _Child(self._low_priority)
             return self._child
+
+
+def _last_saved(facilities: Facilities) -> int | None:
+    with suppress(FileNotFoundError):
+        if facilities.checkpoints:
+            return checkpoint_file(facilities.checkpoints).stat().st_mtime_ns
+    return None
 
 
 class _Child:
@@ -109,15 +140,29 @@ class _Child:
         if low_priority:
             self.process.nice(_LOWEST_PRIORITY)
         self.suspended = False
+        self._kinds: set[str] = set()
         self._printed: deque[bytes] = deque(maxlen=3)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
-    def ask(self, assignment: Assignment, inputs: Sequence[bytes]) -> tuple[Outcome, bytes]:
+    def ask(self, request: Request, inputs: Sequence[bytes]) -> None:
         self._printed.clear()
-        frames.send(self._requests, assignment.model_dump_json().encode(), *inputs)
-        outcome = Outcome.model_validate_json(frames.receive(self._replies))
-        return outcome, frames.receive(self._replies)
+        self._kinds.add(request.assignment.job.kind)
+        frames.send(self._requests, request.model_dump_json().encode(), *inputs)
+
+    def report(self) -> Report:
+        return Report.model_validate_json(frames.receive(self._replies))
+
+    def result(self) -> bytes:
+        return frames.receive(self._replies)
+
+    def crowds(self, assignment: Assignment) -> bool:
+        """Whether what other kinds of job left in its memory could push this one past its limit."""
+        with suppress(psutil.Error):
+            if self._kinds - {assignment.job.kind}:
+                held = self.process.memory_info().rss / 1e6
+                return bool(held + assignment.job.spec.memory() > assignment.limits.megabytes)
+        return False
 
     def ended(self) -> bool:
         return self._popen.poll() is not None

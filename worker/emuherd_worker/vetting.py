@@ -13,15 +13,17 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
     if job.kind not in abilities.kinds:
         raise InputError(f"this host doesn't run jobs of the kind '{job.kind}'")
     try:
-        spec, _ = job.spec, job.outputs
+        spec, *_ = job.spec, job.outputs, job.sources
     except ValidationError as error:
         raise InputError(f"this host refuses its settings: {first_problem(error)}") from None
     if set(spec.parameters) - assignment.parameters.keys() or len(assignment.inputs) != len(
-        job.needs
+        job.sources
     ):
         raise InputError("it came without all its parameters and inputs")
     if spec.memory() > abilities.megabytes:
         raise InputError(f"it needs {spec.memory()} MB, and this host gives {abilities.megabytes}")
+    if spec.disk() > abilities.disk_megabytes:
+        raise InputError(f"it needs {spec.disk()} MB of disk, which this host doesn't give")
     share = max(spec.memory(), abilities.megabytes // max(abilities.cores, 1))
     limits = Limits(
         seconds=min(assignment.limits.seconds, 3600 * allowance.preferences.longest_job_hours),

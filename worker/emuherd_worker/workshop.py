@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from emuherd.errors import InputError
@@ -11,7 +11,8 @@ from emuherd.jobs.results import size_limit
 from emuherd.protocol import LONGEST_REASON, Assignment, Lease, Outcome
 from emuherd_worker.allowance import Allowance
 from emuherd_worker.client import Client
-from emuherd_worker.outbox import Outbox
+from emuherd_worker.dialogue import Facilities
+from emuherd_worker.home import Home
 from emuherd_worker.runner import Runner, StoppedError
 from emuherd_worker.vetting import vet
 
@@ -19,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 #: An idle job process is ended after this many seconds, to give its memory back.
 _LINGER = 3.0
-#: When work has to stop, a job of this cost or more is suspended, and a shorter one dropped.
+#: When work has to stop, a simulation or a job of this cost is suspended, and others dropped.
 _WORTH_SUSPENDING = 60.0
 
 
@@ -27,14 +28,16 @@ _WORTH_SUSPENDING = 60.0
 class _Piece:
     lease: str
     assignment: Assignment
+    #: Those of a simulation that was begun before the worker last stopped.
+    inputs: Sequence[bytes] | None = None
 
 
 class Workshop:
     def __init__(
-        self, client: Client, outbox: Outbox, allowance: Allowance, on_finished: Callable[[], None]
+        self, client: Client, home: Home, allowance: Allowance, on_finished: Callable[[], None]
     ) -> None:
         self._client = client
-        self._outbox = outbox
+        self._outbox, self._shelf = home.outbox, home.shelf
         self._allowance = allowance
         self._on_finished = on_finished
         self._change = threading.Condition()
@@ -56,6 +59,20 @@ class Workshop:
                 self._waiting.append(piece)
                 self._change.notify_all()
 
+    def resume(self) -> None:
+        """Go on with the simulations on the shelf. A heartbeat's reply says if any isn't wanted."""
+        for lease, assignment, inputs in self._shelf.unfinished():
+            try:
+                piece = _Piece(lease, vet(assignment, self._allowance), inputs)
+            except InputError as error:
+                _log.info("Dropped an unfinished simulation, as %s.", error)
+                self._shelf.remove(lease, assignment.attempt)
+                continue
+            _log.info("Resuming a %s job from its checkpoint.", assignment.job.kind)
+            with self._change:
+                self._waiting.append(piece)
+                self._change.notify_all()
+
     def allow(self, allowance: Allowance) -> None:
         """Follow a change in what the volunteer allows."""
         with self._change:
@@ -64,16 +81,20 @@ class Workshop:
                 self._benches.append(threading.Thread(target=self._work, daemon=True))
                 self._benches[-1].start()
             if allowance.hindrance:
-                self._waiting.clear()
+                self._waiting = deque(each for each in self._waiting if each.inputs is not None)
             for piece, runner in self._running.items():
-                if allowance.hindrance and piece.assignment.job.spec.cost() < _WORTH_SUSPENDING:
+                job = piece.assignment.job
+                short = not job.is_simulation and job.spec.cost() < _WORTH_SUSPENDING
+                if allowance.hindrance and short:
                     runner.close()
                 runner.set_suspended(bool(allowance.hindrance))
             self._change.notify_all()
 
     def cancel(self, attempts: Collection[int]) -> None:
         with self._change:
-            self._waiting = deque(p for p in self._waiting if p.assignment.attempt not in attempts)
+            for piece in [each for each in self._waiting if each.assignment.attempt in attempts]:
+                self._waiting.remove(piece)
+                self._shelf.remove(piece.lease, piece.assignment.attempt)
             for piece, runner in self._running.items():
                 if piece.assignment.attempt in attempts:
                     runner.close()
@@ -85,6 +106,10 @@ class Workshop:
     def running(self) -> list[str]:
         with self._change:
             return [piece.assignment.job.kind for piece in self._running]
+
+    def progress(self) -> dict[int, float]:
+        with self._change:
+            return dict(filter(None, [runner.progress for runner in self._running.values()]))
 
     def close(self) -> None:
         with self._change:
@@ -104,6 +129,8 @@ class Workshop:
             runner = Runner(low_priority=self._allowance.preferences.low_priority)
             while not runner.closed and (piece := self._next_piece(runner)):
                 self._attempt(piece, runner)
+                if not self._closed:
+                    self._shelf.remove(piece.lease, piece.assignment.attempt)
                 with self._change:
                     del self._running[piece]
                     self._change.notify_all()
@@ -113,9 +140,12 @@ class Workshop:
         if not self._waiting or self._allowance.hindrance:
             return False
         abilities = self._allowance.abilities
-        pieces = [*self._running, self._waiting[0]]
-        fits = sum(each.assignment.limits.megabytes for each in pieces) <= abilities.megabytes
-        return len(pieces) <= abilities.cores and (fits or not self._running)
+        wanted = [each.assignment for each in (*self._running, self._waiting[0])]
+        return not self._running or (
+            sum(abilities.threads_for(each.job) for each in wanted) <= abilities.cores
+            and sum(each.limits.megabytes for each in wanted) <= abilities.megabytes
+            and sum(each.job.spec.disk() for each in wanted) <= abilities.disk_megabytes
+        )
 
     def _next_piece(self, runner: Runner) -> _Piece | None:
         with self._change:
@@ -130,11 +160,11 @@ class Workshop:
         """A piece that is dropped here goes back to the coordinator with the rest of its lease."""
         assignment = piece.assignment
         try:
-            inputs = [
+            inputs = piece.inputs or [
                 self._client.fetch_input(piece.lease, digest, size_limit(need.outputs))
-                for need, digest in zip(assignment.job.needs, assignment.inputs, strict=True)
+                for need, digest in zip(assignment.job.sources, assignment.inputs, strict=True)
             ]
-            run = runner.run(assignment, inputs)
+            run = runner.run(assignment, inputs, self._facilities(piece, inputs))
         except StoppedError:
             return
         except Exception as error:  # Whatever it was, this core goes on to the next task.
@@ -147,9 +177,19 @@ class Workshop:
             _log.info("Finished a %s job in %.2f s.", kind, run.outcome.elapsed)
         self._finish(piece, run.outcome, run.payload)
 
+    def _facilities(self, piece: _Piece, inputs: Sequence[bytes]) -> Facilities | None:
+        if not piece.assignment.job.is_simulation:
+            return None
+        return Facilities(
+            threads=self._allowance.abilities.threads_for(piece.assignment.job),
+            checkpoints=self._shelf.put(piece.lease, piece.assignment, inputs),
+            checkpoint_seconds=self._allowance.preferences.checkpoint_seconds,
+        )
+
     def _finish(self, piece: _Piece, outcome: Outcome, payload: bytes) -> None:
         try:
             self._outbox.put(piece.lease, piece.assignment.attempt, outcome, payload)
+            self._shelf.remove(piece.lease, piece.assignment.attempt)
         except OSError as error:
             _log.warning("Couldn't keep a result in %s: %s.", self._outbox.folder, error.strerror)
         self._on_finished()

@@ -55,6 +55,8 @@ def resolve_target(
         raise InputError(f"no job gives '{wanted}'; add one, or else {suggest(wanted, offered)}")
     if len(givers) > 1:
         raise InputError(f"{' and '.join(givers)} both give '{wanted}'; choose one with 'job'.")
+    if steps[givers[0]].job.is_simulation:
+        raise InputError(f"'{wanted}' belongs to one realisation; emulate an analysis of them all.")
     outputs = steps[givers[0]].job.outputs
     observable = _observable(outputs[wanted], name)
     baseline = choice.baseline or outputs[wanted].baseline

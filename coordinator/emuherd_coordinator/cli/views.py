@@ -14,7 +14,7 @@ from emuherd_coordinator.ledger.points import tier_label
 from emuherd_coordinator.ledger.states import TaskState
 from emuherd_coordinator.training.versions import REPORT_FILE
 
-_MOST_SETBACKS = 20
+_MOST_LISTED = 20
 
 
 def show_status(status: Status, directory: Path) -> None:
@@ -40,6 +40,9 @@ def show_status(status: Status, directory: Path) -> None:
         show(f"Hosts online: {status.hosts_online}.")
     if status.seconds_left:
         show(f"About {in_words(status.seconds_left)} left.")
+    for each in status.simulations[:_MOST_LISTED]:
+        which = f"{each.point} '{each.job}' {each.realisation}"
+        show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}.")
     for sentence in filter(None, [*status.waiting, status.passed_over]):
         show(sentence)
     show_setbacks(status, show)
@@ -56,12 +59,12 @@ def show_status(status: Status, directory: Path) -> None:
 
 
 def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
-    for each in status.setbacks[:_MOST_SETBACKS]:
+    for each in status.setbacks[:_MOST_LISTED]:
         at = " ".join(f"{name}={value:.6g}" for name, value in each.parameters.items())
         tries = f" after {each.attempts} attempts" if each.attempts else ""
         verb = "failed" if each.state == TaskState.FAILED else "was not run"
         write(f"{each.point} '{each.job}' {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")
-    if (more := status.tasks.failed + status.tasks.forbidden - _MOST_SETBACKS) > 0:
+    if (more := status.tasks.failed + status.tasks.forbidden - _MOST_LISTED) > 0:
         write(f"And {more} more tasks failed or were not run.")
 
 

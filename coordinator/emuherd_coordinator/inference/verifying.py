@@ -100,7 +100,7 @@ class Verification:
             if all(name in each for each in accepted.values()):
                 arrays = {
                     job: decode(
-                        self._folder.store.get(each[name].digest), snapshot.jobs[job].job.outputs
+                        self._folder.store.get(each[name][0].digest), snapshot.jobs[job].job.outputs
                     )
                     for job, each in accepted.items()
                 }

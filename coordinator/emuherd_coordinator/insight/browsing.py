@@ -65,6 +65,8 @@ class AttemptRow:
 class TaskRow:
     id: int
     job: str
+    #: Of a simulation, from 0.
+    realisation: int | None
     needs: tuple[str, ...]
     state: str
     wants: str | None
@@ -113,7 +115,8 @@ def reasons_by_point(db: Db) -> dict[int, str]:
 def point_tasks(db: Db, number: int) -> list[TaskRow]:
     jobs = pinned_jobs(db)
     rows = db.execute(
-        "SELECT tasks.id, job, state, wants, reason, CASE state WHEN 'done' THEN digest END, "
+        "SELECT tasks.id, job, realisation, state, wants, reason, "
+        "CASE state WHEN 'done' THEN digest END, "
         "EXISTS (SELECT 1 FROM disputes WHERE disputes.task_id = tasks.id) "
         "FROM tasks LEFT JOIN results ON results.id = result_id WHERE point_id = ? ORDER BY 1",
         [number],
@@ -123,6 +126,7 @@ def point_tasks(db: Db, number: int) -> list[TaskRow]:
         TaskRow(
             task,
             job,
+            realisation if jobs[job].job.is_simulation else None,
             jobs[job].needs,
             state,
             wants,
@@ -131,7 +135,7 @@ def point_tasks(db: Db, number: int) -> list[TaskRow]:
             bool(disputed),
             _attempts(db, which, task)[::-1],
         )
-        for task, job, state, wants, why, digest, disputed in rows
+        for task, job, realisation, state, wants, why, digest, disputed in rows
     ]
 
 

@@ -54,6 +54,15 @@ class Setback(Record):
     parameters: dict[str, float]
 
 
+class RunningSimulation(Record):
+    point_id: int
+    point: str
+    job: str
+    realisation: int  # From 1.
+    host: int
+    fraction_done: float
+
+
 class CurrentEmulator(Record):
     version: int
     marked: bool
@@ -72,6 +81,7 @@ class Status(Record):
     seconds_left: float | None
     hosts_online: int
     waiting: tuple[str, ...]
+    simulations: tuple[RunningSimulation, ...]
     setbacks: tuple[Setback, ...]
     emulator: CurrentEmulator | None
     #: Why the latest version isn't the current one.
@@ -105,6 +115,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             seconds_left=_seconds_left(db, tiers, now) if moving else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
             waiting=waiting,
+            simulations=_simulations(db) if scheduled else (),
             setbacks=setbacks(db),
             emulator=current
             and CurrentEmulator(
@@ -149,6 +160,17 @@ def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float 
         cost, since = cost + jobs[job].cost, done_at
     left = cost_left(tiers, jobs)
     return left * (now - since) / cost if left and cost and now - since > 3 else None
+
+
+def _simulations(db: Db) -> tuple[RunningSimulation, ...]:
+    rows = db.execute(
+        "SELECT point_id, name AS point, job, realisation + 1 AS realisation, host_id AS host, "
+        "progress AS fraction_done FROM attempts INDEXED BY attempts_open "
+        "JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
+        "WHERE attempts.state = 'open' AND progress NOT NULL LIMIT ?",
+        [_MOST_LISTED],
+    )
+    return tuple(RunningSimulation(**row) for row in rows)
 
 
 def setbacks(db: Db) -> tuple[Setback, ...]:

@@ -1,5 +1,6 @@
 """Attempts: one task in one lease. A lease closes with its last open attempt."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from emuherd.protocol import Outcome
@@ -48,6 +49,14 @@ def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
         [state, now, outcome.seconds, outcome.failure, attempt.id],
     )
     _close_if_empty(db, attempt.lease_id)
+
+
+def note_progress(db: Db, host_id: int, progress: Mapping[int, float]) -> None:
+    """The host's own word, which is shown to the owner and decides nothing."""
+    db.executemany(
+        "UPDATE attempts SET progress = ? WHERE id = ? AND +host_id = ?",
+        [(fraction, attempt, host_id) for attempt, fraction in progress.items()],
+    )
 
 
 def void_attempts(db: Db, task_id: int, now: float, host_id: int | None = None) -> None:

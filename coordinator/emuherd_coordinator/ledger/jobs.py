@@ -32,6 +32,10 @@ class PinnedJob(Record):
         return self.job.spec.memory()
 
     @cached_property
+    def disk_megabytes(self) -> int:
+        return self.job.spec.disk()
+
+    @cached_property
     def result_bytes(self) -> int:
         return results.size_limit(self.job.outputs)
 

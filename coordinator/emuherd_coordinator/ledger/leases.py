@@ -64,7 +64,7 @@ def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None
         return None
     jobs = pinned_jobs(db)
     rows = db.execute(
-        "SELECT attempts.id, task_id, job, parameters FROM attempts "
+        "SELECT attempts.id, task_id, job, realisation, parameters FROM attempts "
         "JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
         "WHERE lease_id = ? AND +attempts.state = 'open' ORDER BY attempts.id",
         [lease_id],
@@ -76,8 +76,9 @@ def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None
             parameters=json.loads(parameters),
             inputs=input_digests(db, task_id),
             limits=jobs[job].limits,
+            realisation=realisation,
         )
-        for attempt, task_id, job, parameters in rows
+        for attempt, task_id, job, realisation, parameters in rows
     ]
     return Lease(id=lease_id, assignments=tuple(assignments))
 

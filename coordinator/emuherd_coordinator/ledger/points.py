@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -57,36 +57,46 @@ def add_points(db: Db, points: Iterable[DesignPoint]) -> None:
 
 
 def add_missing_tasks(db: Db, now: float) -> None:
-    """Give every point a task for every job that is due there."""
+    """Give every point the tasks of every job that is due there."""
     jobs = pinned_jobs(db)
     rows = db.execute(
         "SELECT *, (SELECT count(*) FROM tasks WHERE point_id = points.id) AS tasks "
         "FROM points ORDER BY id"
     ).fetchall()
-    added = []
+    added, most = [], sum(each.job.realisations for each in jobs.values())
     seen: Counter[Role] = Counter()
     for point in rows:
         seen[role := Role(point["role"])] += 1
-        if point["tasks"] == len(jobs):
-            continue
-        values = json.loads(point["parameters"])
-        tasks = dict(db.execute("SELECT job, id FROM tasks WHERE point_id = ?", [point["id"]]))
-        for name, pinned in _due(jobs, role, seen[role]).items():
-            if name in tasks:
-                continue
-            forbidden = pinned.job.forbids(values)
-            state = TaskState.FORBIDDEN if forbidden else TaskState.QUEUED
-            tasks[name] = db.execute(
-                "INSERT INTO tasks (point_id, job, tier, state, reason, cancelled) "
-                "SELECT ?1, ?2, ?3, ?4, ?5, total(cancelled) > 0 FROM tasks WHERE point_id = ?1",
-                [point["id"], name, point["tier"], state, forbidden],
+        if point["tasks"] < most:
+            added += _add_tasks(db, point, _due(jobs, role, seen[role]))
+    settle(db, added, now)
+
+
+def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> list[int]:
+    values, added = json.loads(point["parameters"]), []
+    tasks = defaultdict(list)
+    query = "SELECT job, id FROM tasks WHERE point_id = ? ORDER BY job, realisation"
+    for name, task in db.execute(query, [point["id"]]):
+        tasks[name].append(task)
+    for name, pinned in jobs.items():
+        forbidden = pinned.job.forbids(values)
+        state = TaskState.FORBIDDEN if forbidden else TaskState.QUEUED
+        inputs = [each for need in pinned.needs for each in tasks[need]]
+        for realisation in range(len(tasks[name]), pinned.job.realisations):
+            task = db.execute(
+                "INSERT INTO tasks (point_id, job, realisation, tier, state, reason, cancelled) "
+                "SELECT ?1, ?2, ?3, ?4, ?5, ?6, total(cancelled) > 0 "
+                "FROM tasks WHERE point_id = ?1",
+                [point["id"], name, realisation, point["tier"], state, forbidden],
             ).lastrowid
+            assert task is not None
             db.executemany(
                 "INSERT INTO task_inputs VALUES (?, ?, ?)",
-                [(tasks[name], place, tasks[need]) for place, need in enumerate(pinned.needs)],
+                [(task, place, each) for place, each in enumerate(inputs)],
             )
-            added.append(tasks[name])
-    settle(db, added, now)
+            tasks[name].append(task)
+            added.append(task)
+    return added
 
 
 def _due(jobs: Mapping[str, PinnedJob], role: Role, place: int) -> dict[str, PinnedJob]:

@@ -82,5 +82,6 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
         own_tiers,
         holdout=own_tiers == HOLDOUT_TIER,
         near_peak=np.array([row in near for row in rows], dtype=bool),
+        noise=read(noise) if (noise := outputs[target.output].noise) else None,
         parts={each.name: read(each.name) for each in parts if each != target.observable},
     )

@@ -1,7 +1,7 @@
 """Before an emulator rests on them, compute volunteers' most surprising results again."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 
 import numpy as np
@@ -39,11 +39,9 @@ def check_outliers(
             errors[target.best_job] = [found.ratio, found.corrected[0]]
         for job, groups in errors.items():
             tolerance = snapshot.jobs[job].job.outputs[target.output].tolerance
-            accepted = snapshot.by_name(job)
-            unverified = {point for point, each in accepted.items() if not each.verified}
-            suspects |= {
-                accepted[point].task for point in _far_from_expected(groups, tolerance, unverified)
-            }
+            unverified = _unverified(snapshot, job)
+            for point in _far_from_expected(groups, tolerance, unverified):
+                suspects.update(unverified[point])
     if not suspects or not folder.campaign.settings.replication.spot_checks:
         return Screened.SOUND
     _check(folder, suspects, progress)
@@ -57,6 +55,17 @@ def check_outliers(
         if any(each.result not in now for each in snapshot.everything)
         else Screened.SOUND
     )
+
+
+def _unverified(snapshot: Snapshot, job: str) -> dict[str, list[int]]:
+    """Tasks by point. With them are the simulations behind them, which no observable shows."""
+    behind = [need for need in snapshot.jobs[job].needs if snapshot.jobs[need].job.is_simulation]
+    found: dict[str, list[int]] = {}
+    for name in (job, *behind):
+        for point, results in snapshot.by_name(name).items():
+            if own := [each.task for each in results if not each.verified]:
+                found.setdefault(point, []).extend(own)
+    return found
 
 
 def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:
@@ -85,7 +94,7 @@ def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:
 
 
 def _far_from_expected(
-    groups: Sequence[Errors], tolerance: float, unverified: set[str]
+    groups: Sequence[Errors], tolerance: float, unverified: Collection[str]
 ) -> list[str]:
     """The names of the worst unverified points, by the standard of the first group."""
     typical = np.median(_sizes(groups[0]))

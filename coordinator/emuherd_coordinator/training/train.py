@@ -114,7 +114,8 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
         sources[name] = target.best_job if found.materials[name].correction else target.job
         used = set(fits[name].samples.names)
         for job in {target.job, sources[name]}:
-            result_ids |= {each.result for n, each in snapshot.by_name(job).items() if n in used}
+            found_at = snapshot.by_name(job)
+            result_ids |= {each.result for n in used & found_at.keys() for each in found_at[n]}
         if (~fits[name].samples.holdout).sum() == (most := target.recipe.method.most_points):
             notes.append(f"{name} uses only {most} points, leaving out the box's highest tiers.")
     if campaign.loglike and LOGLIKE.name not in fits:

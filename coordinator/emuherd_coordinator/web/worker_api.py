@@ -82,7 +82,7 @@ def leave() -> dict[str, str]:
 @blueprint.post("/heartbeat")
 def heartbeat() -> Response:
     crowd, beat = _crowd(), _message(Heartbeat)
-    crowd.scheduler.hear(g.host, beat.abilities, beat.held)
+    crowd.scheduler.hear(g.host, beat.abilities, beat.held, beat.progress)
     crowd.dispatcher.wake.set()
     with crowd.ledger.reading() as db:
         return as_json(answer_heartbeat(db, g.host, beat, crowd.queue, time.time()))

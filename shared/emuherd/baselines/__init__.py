@@ -13,7 +13,7 @@ import numpy as np
 
 from emuherd import acoustic, cosmology
 from emuherd.arrays import Array, Values
-from emuherd.baselines import background, cmb, structure
+from emuherd.baselines import background, cmb, nonlinear, structure
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 
@@ -60,6 +60,8 @@ _DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 _BASELINES = {
     "linear_pk/1": _Entry(partial(structure.linear_power, total=True), ("k", "z")),
     "linear_pk_cb/1": _Entry(partial(structure.linear_power, total=False), ("k", "z")),
+    "nonlinear_pk/1": _Entry(partial(nonlinear.nonlinear_power, total=True), ("k", "z")),
+    "nonlinear_pk_cb/1": _Entry(partial(nonlinear.nonlinear_power, total=False), ("k", "z")),
     "mass_function/1": _Entry(structure.mass_function, ("mass", "z")),
     "fsigma8/1": _Entry(structure.fsigma8, ("z",)),
     "As/1": _Entry(structure.primordial_amplitude, ()),

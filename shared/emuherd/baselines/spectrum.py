@@ -34,6 +34,7 @@ _TYPICAL_DRAG_A = 1 / 1061
 @dataclass(frozen=True)
 class Spectrum:
     log_shape: Array  # ln P at each k, before growth, in Mpc^3.
+    wiggle: Array  # The baryon wiggles' part of that.
     growth: Growth
     log_amplitude: Any  # ln As, up to a constant.
     sound_horizon: Any  # Mpc
@@ -63,7 +64,7 @@ class SpectrumModel:
         growth = self._solver.growth(point)
         sigma8_k = _SIGMA8_PHASES / horizon
         early = density.dark_energy[10].item() / density.cold
-        shape = _log_shape(np.concatenate([self._k, sigma8_k]), point, horizon, early)
+        shape, wiggle = _log_shape(np.concatenate([self._k, sigma8_k]), point, horizon, early)
         today = shape[len(self._k) :] + self._to_sigma8 @ growth.log_total[-1]
         terms = (
             np.exp(today) * (_SIGMA8_CUBES / horizon**3) * top_hat(sigma8_k * (8 / point["h"])) ** 2
@@ -79,7 +80,8 @@ class SpectrumModel:
                 ],
             ]
         )
-        return Spectrum(shape[: len(self._k)] + amplitude, growth, amplitude, horizon, features)
+        own = slice(len(self._k))
+        return Spectrum(shape[own] + amplitude, wiggle[own], growth, amplitude, horizon, features)
 
     def log_power(self, spectrum: Spectrum, *, total: bool) -> Array:
         """ln P with the shape (k, z), of all matter or of cold matter and baryons."""
@@ -87,8 +89,8 @@ class SpectrumModel:
         return self._to_k @ growth[:-1].T + spectrum.log_shape[:, None]
 
 
-def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> Array:
-    """ln of k^ns T(k)^2. `early` is dark energy over cold matter at a = 0.001."""
+def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> tuple[Array, Array]:
+    """ln of k^ns T(k)^2, and its wiggle. `early` is dark energy over cold matter at a = 0.001."""
     cold = point["omega_m"] - point["omega_nu"]
     baryons = point["omega_b"] / cold / (1 + 0.338 * early)
     log_cold = np.log(cold).item()
@@ -110,4 +112,4 @@ def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> Array:
         * np.exp(damping)
         / (1 / height + 5.89 / height / (squared * phase))
     )
-    return point["ns"] * log_k - 2.0 * np.log(inverse_transfer) + wiggle
+    return point["ns"] * log_k - 2.0 * np.log(inverse_transfer) + wiggle, wiggle

@@ -36,6 +36,7 @@ class PieceFit:
         self._values = samples.values_of(piece)
         self.guesses, self.inputs = _guesses(self.form, samples)
         self._residuals = self._residuals_of(self._values)
+        self._noise = self._pooled_noise()
         self._layout = layout_for(piece.observable, self._yardsticks(), samples.observable)
         if piece.spiky_from is not None:
             self._remove_spikes(int(piece.observable.axes[0].values.searchsorted(piece.spiky_from)))
@@ -50,7 +51,7 @@ class PieceFit:
 
     def regress(self) -> Regression:
         if self._method.model == "gaussian_process":
-            return regress(self.inputs, self._residuals)
+            return regress(self.inputs, self._residuals, self._noise)
         near = self._samples.near_peak
         return regress_polynomials(self.inputs, self._residuals, near, self._layout)
 
@@ -58,7 +59,7 @@ class PieceFit:
         """From only these rows of the box, with no care for its error bars."""
         inputs, residuals = self.inputs[rows], self._residuals[rows]
         if self._method.model == "gaussian_process":
-            return fit_components(inputs, residuals)
+            return fit_components(inputs, residuals, self._noise)
         return regress_polynomials(inputs, residuals, ~rows[rows], self._layout).model
 
     def left_out(self, regression: Regression, row: int) -> tuple[Array, Array]:
@@ -82,6 +83,17 @@ class PieceFit:
     def variance_of(self, doubt: Array) -> Array:
         """Of the residuals, if each of the piece's values is unsure by this much."""
         return ((self._residuals_of(self._values + doubt) - self._residuals) ** 2).mean(axis=0)
+
+    def _pooled_noise(self) -> Array | None:
+        """Rows whose products add up to the covariance of a typical point's residuals.
+
+        A few realisations say little about one point's noise, and all points share a box.
+        """
+        if self._samples.noise is None:
+            return None
+        draws = [each for each in np.moveaxis(self._samples.noise, -1, 0) if each.any()]
+        moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]
+        return np.concatenate(moved) / np.sqrt(len(self._values)) if moved else None
 
     def _residuals_of(self, values: Array) -> Array:
         rows = zip(self._samples.points, self.guesses, values, strict=True)

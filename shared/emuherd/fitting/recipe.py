@@ -79,6 +79,8 @@ class Samples:
     near_peak: Mask
     #: The values of its parts, by name, if it is fitted as a sum.
     parts: Arrays = field(default_factory=dict)
+    #: If the values are noisy, draws of their fractional errors, along an extra last axis.
+    noise: Array | None = None
 
     def values_of(self, piece: Piece) -> Array:
         return self.parts.get(piece.observable.name, self.values)
@@ -90,6 +92,7 @@ class Samples:
             self,
             names=[self.names[row] for row in rows],
             points=[self.points[row] for row in rows],
+            noise=None if self.noise is None else self.noise[rows],
             parts={name: values[rows] for name, values in self.parts.items()},
             **{name: getattr(self, name)[rows] for name in arrays},
         )

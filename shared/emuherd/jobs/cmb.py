@@ -22,7 +22,7 @@ _PERTURBATIONS = 1e-3
 _LENSING = 3e-3
 _BACKGROUND = 1e-5
 #: In a curved model, its integrals at single low multipoles differ by over 1% between builds.
-_LOW_MULTIPOLES = (200, 0.05)
+_LOW_MULTIPOLES = (0, 200, 0.05)
 
 #: Under CAMB's and Cobaya's names: a description and a unit.
 DERIVED = {
@@ -134,7 +134,7 @@ class CmbJob(JobKind):
                 "unit": "uK^2",
                 "positive": name[:2] != "te",
                 "tolerance": _LENSING if name[:2] in ("bb", "pp") else _PERTURBATIONS,
-                "rough_below": _LOW_MULTIPOLES,
+                "rough": _LOW_MULTIPOLES,
             }
             return Output(name=name, description=description, axes=(ell,), **usual | rest)
 

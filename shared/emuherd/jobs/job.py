@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 
 from emuherd.constraints import Constraint
 from emuherd.errors import InputError
-from emuherd.jobs.kind import JobKind, Output, find_kind
+from emuherd.jobs.kind import JobKind, Output, SimulationKind, find_kind
 from emuherd.schema import Name, Record
 
 _parse = cache(Constraint.parse)
@@ -29,6 +29,20 @@ class Job(Record):
                 f"this emuherd has revision {kind.revision}; install the campaign's version."
             )
         return kind.model_validate(self.settings)
+
+    @property
+    def is_simulation(self) -> bool:
+        return isinstance(self.spec, SimulationKind)
+
+    @property
+    def realisations(self) -> int:
+        """How many tasks it has at a point."""
+        return self.spec.realisations if isinstance(self.spec, SimulationKind) else 1
+
+    @cached_property
+    def sources(self) -> tuple["Job", ...]:
+        """The job behind each result that one of its tasks reads."""
+        return tuple(need for need in self.needs for _ in range(need.realisations))
 
     @cached_property
     def inputs(self) -> dict[str, Output]:

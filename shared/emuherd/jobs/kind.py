@@ -4,15 +4,17 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 from emuherd.schema import Record
+
+MOST_REALISATIONS = 64
 
 
 class Output(Observable):
@@ -20,8 +22,12 @@ class Output(Observable):
 
     #: Replicas agree if no value differs by more than this fraction.
     tolerance: float
-    #: A place on its only axis below which machines differ more, and the tolerance there.
-    rough_below: tuple[float, float] | None = None
+    #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
+    rough: tuple[float, float, float] | None = None
+    #: For a simulation's output, how far along its first axis it is known to have converged.
+    converged_to: float | None = None
+    #: The output with draws of its sampling error: fractions of it, along an extra last axis.
+    noise: str | None = None
     #: The baseline that an observable made from it has, unless the campaign names another.
     baseline: str = "none"
     #: For a cross spectrum, the two outputs that its cosmic variance also depends on.
@@ -33,10 +39,11 @@ class Output(Observable):
 
     def tolerances(self) -> Array:
         """For each value."""
-        if not self.rough_below:
-            return np.full(self.shape, self.tolerance)
-        end, wider = self.rough_below
-        return np.where(self.axes[0].values < end, wider, self.tolerance)
+        tolerances = np.full(self.shape, self.tolerance)
+        if self.rough:
+            (start, end, wider), nodes = self.rough, self.axes[0].values
+            tolerances[(nodes >= start) & (nodes < end)] = wider
+        return tolerances
 
 
 class JobKind(Record):
@@ -70,6 +77,10 @@ class JobKind(Record):
     def memory(self) -> int:
         """The most that the job's process needs, in MB."""
 
+    def disk(self) -> int:
+        """The most that it keeps on disk while it runs, in MB."""
+        return 0
+
     def requirements(self) -> Mapping[str, str]:
         """Its constraints, with any that follow from its settings."""
         return self.constraints
@@ -77,6 +88,16 @@ class JobKind(Record):
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
         """Entries for an emulator's provenance, given the campaign's fixed parameters."""
         return {}
+
+
+class SimulationKind(JobKind):
+    """A long job with a task for each realisation, which uses threads and checkpoints.
+
+    Its function takes a fourth argument, a `Bench`. A job that reads one of its outputs gets those
+    of all realisations, along an extra first axis.
+    """
+
+    realisations: Annotated[int, Field(strict=True, ge=1, le=MOST_REALISATIONS)] = 8
 
 
 def installed_kinds() -> list[str]:

@@ -16,11 +16,14 @@ _INVERSE_SQUARED_LENGTH = (-4.0, 2.0)
 _LINEAR = (0.0, 3.0)
 _NUGGET = (-10.0, 3.0)
 _OWN_WIDTH = 0.7
+#: How far a nugget may fall below the measured noise, in its logarithm.
+_NOISE_WIDTH = 0.2
 #: More points than this settle the kernels no better, and cost their cube.
 _MOST_POINTS = 250
 
 
-def search_kernels(inputs: Array, outputs: Array) -> Array:
+def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
+    """Each output's nugget is held to at least its noise, a variance that may be 0."""
     chosen = np.random.default_rng(0).permutation(len(inputs))[:_MOST_POINTS]
     inputs, outputs = inputs[chosen], outputs[chosen]
     mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
@@ -28,10 +31,15 @@ def search_kernels(inputs: Array, outputs: Array) -> Array:
     # Nearly as many components as points span every direction, and together look like noise.
     leading = np.clip(len(inputs) // 4, 1, _LEADING_OUTPUTS)
     shared = likelihood.best(outputs[:, :leading], mean, width)
-    if outputs.shape[1] == 1:
+    if outputs.shape[1] == 1 and not noises.any():
         return np.exp([shared])
     width[:-2] = _OWN_WIDTH
-    return np.exp([likelihood.best(column[:, None], shared, width) for column in outputs.T])
+    return np.exp(
+        [
+            likelihood.best(column[:, None], shared, width, noise)
+            for column, noise in zip(outputs.T, noises, strict=True)
+        ]
+    )
 
 
 class _Likelihood:
@@ -40,9 +48,9 @@ class _Likelihood:
         self._squares = ((inputs[:, None] - inputs) ** 2).reshape(self._size**2, -1)
         self._products = 1 + inputs @ inputs.T
 
-    def best(self, outputs: Array, mean: Array, width: Array) -> Array:
+    def best(self, outputs: Array, mean: Array, width: Array, noise: float = 0) -> Array:
         def cost(standardised: Array) -> tuple[float, Array]:
-            value, gradient = self._cost(np.exp(mean + width * standardised), outputs)
+            value, gradient = self._cost(np.exp(mean + width * standardised), outputs, noise)
             return value + standardised @ standardised / 2, gradient * width + standardised
 
         bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
@@ -50,7 +58,7 @@ class _Likelihood:
         found = scipy.optimize.minimize(cost, 0 * mean, jac=True, bounds=bounds, options=options)
         return mean + width * found.x
 
-    def _cost(self, kernel: Array, outputs: Array) -> tuple[float, Array]:
+    def _cost(self, kernel: Array, outputs: Array, noise: float) -> tuple[float, Array]:
         """Minus ln likelihood with each amplitude at its best, and its gradient in ln kernel."""
         size, count = outputs.shape
         r = np.sqrt(5 * self._squares @ kernel[:-2]).reshape(size, size)
@@ -65,5 +73,11 @@ class _Likelihood:
         fits = (weights * outputs).sum(axis=0) + np.finfo(float).tiny
         value = size / 2 * np.log(fits).sum() + count * np.log(factor[0].diagonal()).sum()
         change = (count * inverse - size * (weights / fits) @ weights.T) / 2
+        shortfall = max(np.log(noise * size / (kernel[-1] * fits)).mean(), 0) if noise else 0
+        if pull := shortfall / _NOISE_WIDTH**2:
+            value += pull * shortfall / 2
+            change += pull / count * (weights / fits) @ weights.T
         lengths = (change * (-5 / 6) * (1 + r) * decay).ravel() @ self._squares
-        return value, kernel * np.append(lengths, [(change * self._products).sum(), change.trace()])
+        gradient = kernel * np.append(lengths, [(change * self._products).sum(), change.trace()])
+        gradient[-1] -= pull
+        return value, gradient

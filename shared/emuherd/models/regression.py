@@ -18,17 +18,18 @@ _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _FOLDS = 5
 
 
-def regress(inputs: Array, values: Array) -> Regression:
+def regress(inputs: Array, values: Array, noise: Array | None = None) -> Regression:
     """Fit rows of `values`, and scale the error bars so that 95% of left-out errors are in 2 std.
 
     A left-out point is predicted from all the others, with components and kernels that were chosen
     without its fold. Keeping those of the full fit would flatter a small design.
+    With `noise`, the covariance of one row's sampling errors is noise^T noise.
     """
     errors, variances, beyond = (np.empty_like(values) for _ in range(3))
     folds = np.random.default_rng(0).permutation(len(inputs)) % _FOLDS
     for fold in range(_FOLDS):
         out = folds == fold
-        model = fit_components(inputs, values, unseen=out)
+        model = fit_components(inputs, values, noise, unseen=out)
         centred = values[out] - model.mean
         beyond[out] = centred @ model.basis.T @ model.basis - centred
         weight_errors, weight_variances = model.process.leave_one_out()
@@ -38,11 +39,15 @@ def regress(inputs: Array, values: Array) -> Regression:
     floor = (beyond**2).mean(axis=0)
     stds = np.sqrt(variances + floor)
     scales = calibrate(errors, stds)
-    model = replace(fit_components(inputs, values), scales=scales**2, floor=floor * scales**2)
+    model = replace(
+        fit_components(inputs, values, noise), scales=scales**2, floor=floor * scales**2
+    )
     return Regression(model, errors, stds * scales)
 
 
-def fit_components(inputs: Array, values: Array, unseen: Array | None = None) -> ComponentModel:
+def fit_components(
+    inputs: Array, values: Array, noise: Array | None = None, unseen: Array | None = None
+) -> ComponentModel:
     """`unseen` rows are data for the Gaussian process, but choose no component or kernel."""
     seen = np.ones(len(inputs), dtype=bool) if unseen is None else ~unseen
     centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
@@ -50,6 +55,7 @@ def fit_components(inputs: Array, values: Array, unseen: Array | None = None) ->
     count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MOST_COMPONENTS)
     basis = basis[:count] * (np.ptp(values, axis=0) > 0)  # A constant stays exactly constant.
     weights = (values - mean) @ basis.T
-    kernels = search_kernels(inputs[seen] - centre, weights[seen])
+    variances = np.zeros(count) if noise is None else ((noise @ basis.T) ** 2).sum(axis=0)
+    kernels = search_kernels(inputs[seen] - centre, weights[seen], variances)
     process = GaussianProcess.condition(inputs - centre, weights, kernels)
     return ComponentModel(centre, mean, basis, np.ones_like(mean), np.zeros_like(mean), process)

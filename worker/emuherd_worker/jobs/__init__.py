@@ -1,18 +1,30 @@
-"""The job functions: settings, a point and input arrays in; arrays out. No files, no network."""
+"""The job functions: settings, a point and input arrays in; arrays out. No network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.kind import Output
+from emuherd_worker.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
 class Input:
     output: Output
+    #: A simulation's are stacked, a realisation to a row.
     values: Array
 
 
-#: Takes the kind's settings, the point, and the outputs that the kind reads.
-JobFunction = Callable[[Any, Mapping[str, float], Mapping[str, Input]], Arrays]
+@dataclass(frozen=True)
+class Bench:
+    """What a simulation has beside its inputs."""
+
+    realisation: int
+    threads: int
+    checkpoint: Checkpoint
+    #: Takes the fraction that is done.
+    report: Callable[[float], None]
+
+
+#: Takes the kind's settings, the point, the outputs that it reads by name, and any `Bench`.
+JobFunction = Callable[..., Arrays]

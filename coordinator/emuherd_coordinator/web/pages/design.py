@@ -72,6 +72,8 @@ def point(number: int) -> str:
         tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
     scalars, charts = [], []
     for task in tasks:
+        if task.realisation:  # The first stands for them all.
+            continue
         outputs = jobs[task.job].job.outputs
         with suppress(DamagedResultError):
             arrays = decode(site().folder.store.get(task.digest), outputs) if task.digest else {}

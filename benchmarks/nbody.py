@@ -1,0 +1,106 @@
+"""The simulation's speed and memory, beside the bare FFTs and PySCo.
+
+    python -m venv /tmp/pysco && /tmp/pysco/bin/pip install pysco-nbody==1.0.9
+    python benchmarks/nbody.py --pysco /tmp/pysco/bin/python [--paper]
+
+`--paper` adds one run of 512^3 on 1024^3, which needs 8 GB. Run it on an idle machine.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import ducc0
+import numpy as np
+from harness import FIDUCIAL, verdict
+
+import emuherd
+from emuherd.jobs.pm import PmJob
+from emuherd_worker.nbody.initial import Phases
+from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.simulation import Simulation
+
+LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]
+K, Z, PK = LINEAR.axes["k"], LINEAR.axes["z"], LINEAR(FIDUCIAL, z=0)
+BOX, ROUNDS = 650.0, 5
+
+
+def timed_run(particles, box, threads):
+    """As a campaign runs it, with 16 spectra. Seconds a step, and in all."""
+    job, started = PmJob(particles=particles, mesh=2 * particles, box=box), time.perf_counter()
+    with Threads(threads) as pool:
+        simulation = Simulation(FIDUCIAL, job, Z, pool)
+        state = simulation.begin(K, PK, Phases(1))
+        begun = time.perf_counter()
+        steps = len(list(simulation.evolve(state)))
+        each = (time.perf_counter() - begun) / steps
+    simulation.finish(state)
+    return each, time.perf_counter() - started
+
+
+def bare_ffts():
+    padded = np.zeros((256, 256, 258), np.float32)
+    real, waves, seconds = padded[..., :256], padded.view(np.complex64), []
+    for _ in range(11):
+        started = time.perf_counter()
+        ducc0.fft.r2c(real, out=waves)
+        ducc0.fft.c2r(waves, lastsize=256, forward=False, out=real, allow_overwriting_input=True)
+        seconds.append(time.perf_counter() - started)
+    return np.mean(seconds[1:])
+
+
+def pysco_step(python):
+    with tempfile.TemporaryDirectory() as folder:
+        h = FIDUCIAL["h"]
+        np.savetxt(f"{folder}/pk.dat", np.column_stack([K / h, PK * h**3]))
+        peer = [python, Path(__file__).with_name("pysco_peer.py"), folder, str(BOX * h)]
+        done = subprocess.run(peer, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def with_peak(*arguments):
+    return *timed_run(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def in_fresh_process(particles, box, threads):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        _, seconds, peak = pool.submit(with_peak, particles, box, threads).result()
+    job = PmJob(particles=particles, mesh=2 * particles, box=box)
+    print(
+        f"{particles}^3 on {2 * particles}^3, {threads} thread(s): {seconds:.0f} s and "
+        f"{peak / 1e6:.0f} MB; predicted {job.cost():.0f} s on one, and {job.memory()} MB"
+    )
+    return peak
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pysco", required=True, help="A Python that has PySCo.")
+    parser.add_argument("--paper", action="store_true")
+    options = parser.parse_args()
+
+    timed_run(16, BOX, 1)  # Compiles.
+    rounds = [(bare_ffts(), *(timed_run(128, BOX, n)[0] for n in (1, 2))) for _ in range(ROUNDS)]
+    ffts, one, two = np.median(rounds, axis=0)
+    peer = pysco_step(options.pysco)
+    print(f"128^3 on 256^3, seconds a step: ours {one:.3f}, on two cores {two:.3f}, ", end="")
+    print(f"the two FFTs {ffts:.3f}, PySCo {peer['step']:.3f} over {peer['steps']} steps")
+    print("Two cores over one, round by round:", *(f"{a / b:.2f}" for _, a, b in rounds))
+    verdict("Times faster than PySCo", f"{peer['step'] / one:.1f}", 5, peer["step"] >= 5 * one)
+    verdict("A step over the two FFTs", f"{one / ffts:.2f}", 2, one <= 2 * ffts)
+    verdict("Two cores over one", f"{one / two:.2f}", 1.7, one >= 1.7 * two)
+    each = in_fresh_process(256, BOX, 1) / 256**3
+    verdict("Bytes a particle at 256^3, the whole process", f"{each:.1f}", 70, each <= 70)
+    if options.paper:
+        peak = in_fresh_process(512, 1300, 2) / 1e9
+        verdict("The paper's run", f"{peak:.2f} GB", "9 GB", peak < 9)
+
+
+if __name__ == "__main__":
+    main()

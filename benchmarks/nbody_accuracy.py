@@ -1,0 +1,147 @@
+"""How right the simulations and their analysis are.
+
+    python benchmarks/nbody_accuracy.py linear convergence smoothing replicas
+    python benchmarks/nbody_accuracy.py reference --campaign FOLDER --table nonlinear_pk.csv
+
+FOLDER is from `nbody_campaign.py`. The table is CosmicEmu's, with columns model, z, k and p_total.
+"""
+
+import argparse
+import os
+import tomllib
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import h5py
+import numpy as np
+from harness import FIDUCIAL, Chain, KnownSpectrum, Universe, verdict
+from scipy.interpolate import RectBivariateSpline
+
+import emuherd
+from emuherd.baselines.nonlinear import nonlinear_power
+from emuherd_coordinator.folder import TEMPLATES
+from emuherd_coordinator.validation import disagreement
+
+MODELS = tomllib.loads((TEMPLATES / "mira-titan-nonlinear.toml").read_text())["holdout"]
+#: The corners of the box where k = 0.25/Mpc is the most and the least nonlinear.
+CORNERS = {
+    "most nonlinear": FIDUCIAL | {"h": 0.55, "sigma8": 0.9, "ns": 1.05, "omega_m": 0.155},
+    "least nonlinear": FIDUCIAL | {"h": 0.85, "sigma8": 0.7, "ns": 0.85, "omega_m": 0.12},
+}
+CELL = 1300 / 1024
+
+
+def boost(chain):
+    runs = chain.simulate_all(threads=2)
+    return runs[0]["pm_k"], np.mean([r["pm_pk_cb"] / r["pm_linear_pk"] for r in runs], axis=0), runs
+
+
+def linear(_):
+    for name in ("E005", "E009"):
+        point = MODELS[name] | {"sigma8": MODELS[name]["sigma8"] / 100}
+        chain = Chain(point, realisations=2)
+        (k, z), (shells, ratio, runs) = chain.axes, boost(chain)
+        raw = 100 * np.abs(ratio[shells < 0.1] - 1).max()
+        found = chain.analyse(runs)["nonlinear_pk"] / Universe(point, z).power(k)
+        whole = 100 * np.abs(found[k < 0.1] - 1).max()
+        verdict(
+            f"{name}, k < 0.1, 16 outputs: the runs' own growth", f"{raw:.2f}%", "0.3%", raw < 0.3
+        )
+        verdict(f"{name}: the analysed P(k) against CAMB", f"{whole:.2f}%", "0.3%", whole < 0.3)
+
+
+def convergence(_):
+    """The template's cell in half its box, which is noisier; and a cell twice as wide."""
+    for cell, count in ((CELL, 96), (2 * CELL, 64)):
+        box = 2 * count * cell
+        for name, point in {"fiducial": FIDUCIAL, **CORNERS}.items():
+            chain = Chain(point, box=384 * cell)
+            last = chain.axes[0][-1]
+
+            def run(particles, mesh, steps, point=point, box=box):
+                sizes = {"particles": particles, "mesh": mesh, "steps": steps, "box": box}
+                return boost(Chain(point, realisations=2, **sizes))[:2]
+
+            k, usual = run(count, 2 * count, 30)
+            finer = {"mesh, steps": run(count, 4 * count, 60)[1]}
+            if name == "fiducial":
+                finer["mesh, steps, particles"] = run(2 * count, 4 * count, 60)[1]
+            used = (k <= last).sum()
+            for what, other in finer.items():
+                change = 100 * np.abs(usual[:used] / other[:used] - 1).max()
+                label = f"Cell {cell:.2f}, k to {last}, {name}: {what}"
+                verdict(label, f"{change:.2f}%", "1%", change < 1)
+
+
+def smoothing(_):
+    k, noise = np.linspace(0.01, 0.25, 121), np.random.default_rng(0).standard_normal
+    for name, point in {"fiducial": FIDUCIAL, **CORNERS}.items():
+        known = KnownSpectrum(Universe(point, [0, 1, 2]))
+        for z in range(3):
+            found = np.array([known.smoothed(k, z, 4, noise)[0] for _ in range(1000)])
+            bias, scatter = 100 * np.abs(found.mean(axis=0) - 1).max(), 100 * found.std(axis=0)
+            label = f"{name}, z = {z}, scatter {np.sqrt(np.mean(scatter**2)):.2f}%: largest bias"
+            verdict(label, f"{bias:.2f}%", "0.3%", bias < 0.3)
+
+
+def one_run(realisation=0, **changes):
+    return Chain(CORNERS["most nonlinear"]).simulate(realisation, threads=2, **changes)
+
+
+def replicas(_):
+    ours, outputs = one_run(), Chain(FIDUCIAL).pm.outputs
+    os.environ["NUMBA_CPU_NAME"] = "generic"  # No fused multiply-add, nor wide vectors.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        others = {"An older processor": pool.submit(one_run).result()}
+    del os.environ["NUMBA_CPU_NAME"]
+    others |= {"Another seed": one_run(2), "sigma8 0.1% higher": one_run(amplitude=1.002)}
+    for name, other in others.items():
+        change = np.abs(other["pm_pk_cb"] / ours["pm_pk_cb"] - 1)
+        sizes = f"{change[ours['pm_k'] < 0.5].max():.1e}, {change.max():.1e}"
+        agrees = not disagreement(ours, ours | {"pm_pk_cb": other["pm_pk_cb"]}, outputs)
+        honest = name == "An older processor"
+        wanted = "agrees" if honest else "caught"
+        verdict(f"{name}: change to k = 0.5, and at all k", sizes, wanted, agrees == honest)
+
+
+def reference(options):
+    table = np.genfromtxt(options.table, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    table = table[(table["k"] >= 0.01) & (table["k"] <= 0.25)]
+    z, pk = np.array([0, 1.006]), emuherd.load(options.campaign)["nonlinear_pk"]
+    errors = {name: [] for name in ("Smoothed", "Emulator", "Its baseline", "HMcode")}
+    with h5py.File(options.campaign / "results.h5") as file:
+        smoothed = dict(
+            zip(file["points/name"].asstr(), file["observables/nonlinear_pk"], strict=True)
+        )
+    for name, point in MODELS.items():
+        rows = [table[(table["model"] == name) & np.isclose(table["z"], each)] for each in z]
+        k, truth = rows[0]["k"], np.transpose([each["p_total"] for each in rows])
+        spline = RectBivariateSpline(np.log(pk.axes["k"]), pk.axes["z"], np.log(smoothed[name]))
+        found = [
+            np.exp(spline(np.log(k), z)),
+            pk(point, k=k, z=z),
+            np.exp(nonlinear_power(k, z, total=True)(point)[0]),
+            Universe(point, z).fitted_power(k),
+        ]
+        for each, values in zip(errors.values(), found, strict=True):
+            each.append(100 * (values / truth - 1))
+    for name, each in errors.items():
+        rms, worst = np.sqrt(np.mean(np.square(each))), np.abs(each).max()
+        verdict(
+            f"{name}: rms, max",
+            f"{rms:.2f}%, {worst:.2f}%",
+            "1.25%, 4%",
+            rms <= 1.25 and worst <= 4,
+        )
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (linear, convergence, smoothing, replicas, reference)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--campaign", type=Path)
+    parser.add_argument("--table", type=Path)
+    options = parser.parse_args()
+    for part in options.parts:
+        parts[part](options)

@@ -1,0 +1,81 @@
+"""The analysis job that makes one smooth nonlinear spectrum of a point's simulations."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from emuherd.errors import InputError
+from emuherd.jobs import axes
+from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.pm import SMALLEST_BOX
+from emuherd.observables import Axis
+from emuherd.schema import Number
+
+#: Perturbation theory serves up to these k, in 1/Mpc, at z = 0 and from z = 2 on.
+PERTURBATIVE = (0.04, 0.14)
+NOISE_DRAWS = 8
+
+#: Replicas read the very same results.
+_TOLERANCE = 1e-5
+
+
+class NonlinearJob(JobKind):
+    revision = 1
+    parameters = ("omega_m", "omega_nu")
+    reads = (
+        *("linear_pk", "wide_pk_cb", "rdrag"),
+        *("pm_pk_cb", "pm_linear_pk", "pm_k", "pm_modes", "pm_draw"),
+    )
+    packages = ("fast-pt",)
+
+    kmax: Annotated[Number, Field(gt=0)] | None = None
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        (linear, z), simulated = inputs["linear_pk"].axes, inputs["pm_pk_cb"]
+        if simulated.axes[1] != z:
+            raise InputError("Its simulations and its linear spectra have different redshifts.")
+        if simulated.converged_to is None:
+            raise InputError(
+                f"A box of under {SMALLEST_BOX} Mpc lacks the long waves that a spectrum needs; "
+                "enlarge the simulations' box."
+            )
+        converged = min(max(simulated.converged_to, PERTURBATIVE[0]), linear.nodes[-1])
+        if self.kmax and self.kmax > converged:
+            raise InputError(
+                f"These inputs are good up to k = {converged:g} /Mpc; lower kmax, or remove it."
+            )
+        if (kmax := self.kmax or converged) < 1.1 * linear.nodes[0]:
+            raise InputError(f"The linear spectra must start below k = {kmax / 1.1:.2g} /Mpc.")
+        k = axes.wavenumbers(linear.nodes[0], kmax)
+        draw = Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, NOISE_DRAWS + 1)))
+        spectrum = partial(
+            Output, unit="Mpc^3", axes=(k, z), tolerance=_TOLERANCE, noise="nonlinear_noise"
+        )
+        return [
+            spectrum(
+                name="nonlinear_pk",
+                description="Power spectrum of all matter, under gravity alone",
+                baseline="nonlinear_pk/1",
+            ),
+            spectrum(
+                name="nonlinear_pk_cb",
+                description="Power spectrum of cold dark matter and baryons, under gravity alone",
+                baseline="nonlinear_pk_cb/1",
+            ),
+            Output(
+                name="nonlinear_noise",
+                description="Fractional sampling errors, whose squares add up to the variance",
+                unit="",
+                axes=(k, z, draw),
+                positive=False,
+                tolerance=_TOLERANCE,
+            ),
+        ]
+
+    def cost(self) -> float:
+        return 0.3
+
+    def memory(self) -> int:
+        return 300

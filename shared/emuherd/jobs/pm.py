@@ -1,0 +1,116 @@
+"""The particle-mesh job: one realisation's power spectra, measured where it ran."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, StrictBool, model_validator
+
+from emuherd.arrays import Array
+from emuherd.errors import InputError
+from emuherd.jobs.kind import Output, SimulationKind
+from emuherd.observables import Axis
+from emuherd.schema import Record
+
+#: Nearer to the start than this, 2LPT's transients show.
+HIGHEST_Z = 4
+
+#: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to 1% up to this k.
+_STEPS, _CELL, _CONVERGED = 30, 1300 / 1024, 0.25
+_SPARE_STEPS = 14
+#: A smaller box lacks so many long waves that its power is biased. In Mpc.
+SMALLEST_BOX = 480
+
+#: Between unlike processors, rounding grows to a hundredth of these. Another seed passes both.
+_LARGE_SCALES, _SMALL_SCALES = 1e-3, 1e-2
+
+
+class Resolution(Record):
+    particles: Annotated[int, Field(ge=8, le=2048)] = 192
+    mesh: Annotated[int, Field(ge=16, le=4096)] = 384
+    box: Annotated[float, Field(gt=0, le=30_000)] = 487.5
+    steps: Annotated[int, Field(ge=1, le=1000)] = _STEPS
+
+    @model_validator(mode="after")
+    def _commensurate(self) -> Self:
+        if self.mesh % self.particles:
+            raise ValueError(
+                "mesh must be a multiple of particles, or the two beat against each other; "
+                f"{2 * self.particles} is best"
+            )
+        return self
+
+    @property
+    def shells(self) -> int:
+        """Spectra end at half the mesh's Nyquist frequency, and below the particles'."""
+        return min(self.mesh // 4, (self.particles - 1) // 2)
+
+    def check_outputs(self, z: Array) -> None:
+        if not ((z >= 0) & (z <= HIGHEST_Z)).all():
+            raise InputError(f"A simulation's outputs lie from z = 0 to {HIGHEST_Z}; narrow z.")
+        if self.steps < len(z):
+            raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
+
+
+class PmJob(Resolution, SimulationKind):
+    revision = 1
+    parameters = ("omega_m", "omega_nu", "h", "w0", "wa")
+    reads = ("wide_pk_cb",)
+
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
+    fixed: StrictBool = True
+    paired: StrictBool = True
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.paired and self.realisations % 2:
+            raise ValueError("pairs need an even number of realisations; or set paired = false")
+        return self
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        linear, z = inputs["wide_pk_cb"].axes
+        self.check_outputs(z.values)
+        if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > linear.nodes[-1]:
+            raise InputError(f"These particles need an input with kmax over {corner:.3g}.")
+        centres = 2 * np.pi / self.box * np.arange(1, self.shells + 1)
+        k = Axis(name="k", unit="1/Mpc", scale="log", nodes=[float(f"{c:.6g}") for c in centres])
+
+        def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
+            return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
+
+        return [
+            Output(
+                name="pm_pk_cb",
+                description="Power of cold matter and baryons in one realisation, in shells of k",
+                unit="Mpc^3",
+                axes=(k, z),
+                tolerance=_LARGE_SCALES,
+                rough=(2 * _CONVERGED, 1e9, _SMALL_SCALES),
+                converged_to=self._converged_to(len(z.nodes)),
+            ),
+            exact("pm_linear_pk", "Power of its linear field, grown alike at all k", "Mpc^3", k, z),
+            exact("pm_k", "Mean wavenumber of each shell", "1/Mpc", k),
+            exact("pm_modes", "Modes in each shell", "", k),
+            exact("pm_draw", "Its draw of phases, from 1, which a pair shares", ""),
+        ]
+
+    def cost(self) -> float:
+        cells = self.mesh**3 * math.log2(self.mesh)
+        return 0.2 + (self.steps + 2) * (6e-10 * cells + 2.5e-8 * self.particles**3)
+
+    def memory(self) -> int:
+        """Positions, velocities and the mesh; or, at the start, nine numbers a particle."""
+        arrays = max(24 * self.particles**3 + 4 * (self.mesh + 3) ** 3, 36 * self.particles**3)
+        return 400 + math.ceil(1.02 * arrays / 1e6)
+
+    def disk(self) -> int:
+        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
+
+    def _converged_to(self, outputs: int) -> float | None:
+        if self.box < SMALLEST_BOX:
+            return None
+        fineness = min(1, _CELL * min(self.mesh, 2 * self.particles) / self.box)
+        # Outputs bunch the steps at late times. The spare ones are what the early times get.
+        stepping = min(1, self.steps / _STEPS, (self.steps - outputs) / _SPARE_STEPS)
+        return float(f"{_CONVERGED * fineness**1.5 * stepping:.3g}")

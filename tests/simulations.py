@@ -1,0 +1,76 @@
+"""The jobs of one simulated point, run in this process."""
+
+from functools import cached_property
+
+import numpy as np
+
+from emuherd.jobs.job import Job
+from emuherd_worker.checkpoint import Checkpoint
+from emuherd_worker.jobs import Bench, Input, camb, nonlinear, pm
+from emuherd_worker.spectra.joining import Measured, join, sampling_errors
+from emuherd_worker.spectra.linear import LinearSpectrum
+
+
+def job(kind, *needs, **settings):
+    return Job(kind=kind, revision=1, settings=settings, needs=needs)
+
+
+class Chain:
+    def __init__(self, point, **settings):
+        self.point, self.camb = point, job("camb")
+        self.pm = job("pm", self.camb, **settings)
+        self.analysis = job("nonlinear", self.camb, self.pm)
+
+    @cached_property
+    def linear(self):
+        return camb.run(self.camb.spec, self.point, {})
+
+    @property
+    def axes(self):
+        return [axis.values for axis in self.analysis.outputs["nonlinear_pk"].axes]
+
+    def simulate(
+        self, realisation, checkpoint=None, report=float, threads=1, amplitude=1, point=None
+    ):
+        spectrum = Input(self.pm.inputs["wide_pk_cb"], amplitude * self.linear["wide_pk_cb"])
+        own = {name: (point or self.point)[name] for name in self.pm.spec.parameters}
+        bench = Bench(realisation, threads, checkpoint or Checkpoint(None, 0), report)
+        return pm.run(self.pm.spec, own, {"wide_pk_cb": spectrum}, bench)
+
+    def simulate_all(self, **how):
+        return [self.simulate(each, **how) for each in range(self.pm.realisations)]
+
+    def analyse(self, runs):
+        arrays = self.linear | {name: np.array([each[name] for each in runs]) for name in runs[0]}
+        inputs = {name: Input(each, arrays[name]) for name, each in self.analysis.inputs.items()}
+        return nonlinear.run(self.analysis.spec, self.point, inputs)
+
+
+class KnownSpectrum:
+    """HMcode's, as simulations in the template's box would measure it."""
+
+    def __init__(self, universe):
+        self._universe = universe
+        self._k = np.geomspace(2e-4, 15, 1500)
+        self._linear, self._fitted = universe.power(self._k), universe.fitted_power(self._k)
+        waves = np.linalg.norm(np.indices((61,) * 3).reshape(3, -1) - 30, axis=0)
+        waves = waves[(waves > 0) & (waves < 30.5)]
+        self._width, self._shell = 2 * np.pi / 487.5, np.rint(waves).astype(int) - 1
+        self._waves = self._width * waves
+
+    def smoothed(self, k, place, draws, noise):
+        """Over the truth; and its stated errors. `noise(shape)` gives unit errors to add."""
+        rdrag = self._universe.results.get_derived_params()["rdrag"]
+        linear, truth = (
+            LinearSpectrum(self._k, each[:, place], rdrag) for each in (self._linear, self._fitted)
+        )
+        linear.one_loop = lambda k: truth(k) / linear(k) - 1  # Known on large scales too.
+        modes = np.bincount(self._shell)
+        shells, nonlinear, own = (
+            np.bincount(self._shell, each) / modes
+            for each in (self._waves, truth(self._waves), linear(self._waves))
+        )
+        errors = sampling_errors(shells, modes, linear.blur) * noise((draws, len(modes)))
+        measured = Measured(shells, modes, self._width, 0.25, nonlinear / own * (1 + errors))
+        power, stated = join(k, self._universe.z[place], linear, measured)
+        return power / truth(k), np.sqrt((stated**2).sum(axis=1))

@@ -1,0 +1,1 @@
+"""Make a smooth nonlinear spectrum from perturbation theory and noisy simulations."""

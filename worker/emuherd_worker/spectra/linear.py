@@ -1,0 +1,62 @@
+"""What follows from one linear spectrum: its one-loop correction, and its blurred wiggles."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from fastpt import FASTPT
+from numpy.polynomial import Polynomial
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import spherical_jn
+
+from emuherd.arrays import Array
+
+#: Even steps in k, in 1/Mpc, over all the baryon wiggles.
+_WIGGLY = np.linspace(0.002, 0.8, 400)
+#: A Gaussian of this width in k, in 1/Mpc, leaves a hundredth of them.
+_UNWIGGLING = 0.02
+#: Longer waves than this carry a wiggle's two ends apart (Blas et al. 2016). In 1/Mpc.
+_LONG_WAVES = 0.14
+
+
+class LinearSpectrum:
+    """At one redshift, in Mpc. It must span k = 0.001 to 1 at least."""
+
+    def __init__(self, k: Array, power: Array, rdrag: float) -> None:
+        self._ends, self._rdrag = (float(k[0]), float(k[-1])), rdrag
+        self._spline = CubicSpline(np.log(k), np.log(power))
+
+    def __call__(self, k: Array) -> Array:
+        return np.exp(self._spline(np.log(k)))
+
+    def one_loop(self, k: Array) -> Array:
+        """P22 + P13 of standard perturbation theory, as a fraction of the linear power."""
+        grid, solver = _loop_solver(*self._ends)
+        loop = solver.one_loop_dd(self(grid), C_window=0.75)[0]
+        return CubicSpline(np.log(grid), loop / self(grid))(np.log(k))
+
+    @cached_property
+    def blur(self) -> float:
+        """Sigma^2, in Mpc^2: wiggles fade as exp(-k^2 Sigma^2). It also gauges the nonlinearity."""
+        k = np.geomspace(self._ends[0], _LONG_WAVES, 400)
+        apart = 1 - spherical_jn(0, k * self._rdrag) + 2 * spherical_jn(2, k * self._rdrag)
+        return float(np.trapezoid(self(k) * apart, k) / (6 * np.pi**2))
+
+    def fading(self, k: Array) -> Array:
+        """ln of the spectrum with its wiggles blurred by bulk flows, over the linear one."""
+        return self._wiggles(np.clip(k, _WIGGLY[0], _WIGGLY[-1])) * np.expm1(-k * k * self.blur)
+
+    @cached_property
+    def _wiggles(self) -> Any:
+        log_k = np.log(_WIGGLY)
+        log_power = self._spline(log_k)
+        rest = log_power - Polynomial.fit(log_k, log_power, 5, w=_WIGGLY**-0.5)(log_k)
+        width = _UNWIGGLING / (_WIGGLY[1] - _WIGGLY[0])
+        return CubicSpline(_WIGGLY, rest - gaussian_filter1d(rest, width))
+
+
+@cache
+def _loop_solver(low: float, high: float) -> tuple[Array, Any]:
+    grid = np.geomspace(low, high, 1024)
+    return grid, FASTPT(grid, low_extrap=-5, high_extrap=3, n_pad=512)
