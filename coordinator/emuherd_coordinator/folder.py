@@ -115,6 +115,10 @@ class Folder:
         """Held while results.h5 is built and used, and a version is added."""
         return FileLock(self.path / ".training.lock")
 
+    def simulating_lock(self) -> FileLock:
+        """Held while this machine may be running the campaign's simulations."""
+        return FileLock(self.path / ".simulating.lock")
+
     def _scheduler_lock(self) -> FileLock:
         return FileLock(self.path / ".scheduler.lock", thread_local=False)
 

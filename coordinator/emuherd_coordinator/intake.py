@@ -85,6 +85,8 @@ class Intake:
                 )
                 if first and not failed_before:
                     hosts.note_mishap(db, host_id, now)
+                if host.trusted and facts.REPLICATION.get(db).spot_checks:  # A forged input?
+                    tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
             else:
                 touched += self._record(db, attempt, host, job, arrays, digest)
                 if job.cost >= _SHORTEST_TIMED:

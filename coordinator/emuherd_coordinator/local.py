@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -81,11 +81,20 @@ class LocalHost:
         self._stopping = False
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
-            count = max(1, matching.slots(pinned_jobs(db).values(), abilities))
+            jobs = pinned_jobs(db).values()
+        count = max(1, matching.slots(jobs, abilities))
+        # A server's checks and a training's would each count on all the memory.
+        turn = (
+            self._folder.simulating_lock()
+            if any(j.job.is_simulation for j in jobs)
+            else nullcontext()
+        )
         runners = [Runner() for _ in range(count)]
-        with ThreadPoolExecutor(count) as pool:
+        with turn, ThreadPoolExecutor(count) as pool:
             try:
-                slots = {pool.submit(self._fill_slot, runner, abilities) for runner in runners}
+                slots = {
+                    pool.submit(self._fill_slot, *each, abilities) for each in enumerate(runners)
+                }
                 reported = time.monotonic()
                 while slots:
                     ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
@@ -102,11 +111,11 @@ class LocalHost:
                 for runner in runners:
                     runner.close()
 
-    def _fill_slot(self, runner: Runner, abilities: Abilities) -> None:
+    def _fill_slot(self, slot: int, runner: Runner, abilities: Abilities) -> None:
         while lease := self._next_lease(abilities):
             try:
                 for assignment in lease.assignments:
-                    self._attempt(assignment, runner, abilities)
+                    self._attempt(assignment, runner, abilities.threads_for(assignment.job, slot))
             except (StoppedError, DamagedResultError):
                 self._scheduler.give_up(lease)
             except BaseException:
@@ -118,14 +127,13 @@ class LocalHost:
                     self._busy -= 1
                     self._change.notify_all()
 
-    def _attempt(self, assignment: Assignment, runner: Runner, abilities: Abilities) -> None:
+    def _attempt(self, assignment: Assignment, runner: Runner, threads: int) -> None:
         inputs, place = [self._intake.read(digest) for digest in assignment.inputs], None
         if assignment.job.is_simulation:
             # Named for the work, as a restarted run leases it anew.
-            work = assignment.model_dump_json(exclude={"attempt", "limits"})
-            place = self._folder.checkpoints / sha256(work.encode()).hexdigest()
+            place = self._folder.checkpoints / assignment.work_digest()
             place.mkdir(parents=True, exist_ok=True)
-        facilities = Facilities(threads=abilities.threads_for(assignment.job), checkpoints=place)
+        facilities = Facilities(threads=threads, checkpoints=place)
         run = runner.run(assignment, inputs, facilities)
         self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
         if place:

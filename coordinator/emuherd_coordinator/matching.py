@@ -27,13 +27,16 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
                 f"(pip install {package}=={version})"
             )
     if abilities.megabytes < job.megabytes:
-        return f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes}"
+        return (
+            f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes} "
+            "(a worker's memory_mb)"
+        )
     if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
         return f"it takes no job of over {abilities.longest_job_hours:g} hours"
     if abilities.disk_megabytes < job.disk_megabytes:
         return (
             f"it offers {abilities.disk_megabytes} MB of disk, and the job's checkpoints need "
-            f"{job.disk_megabytes}"
+            f"{job.disk_megabytes} (a worker's disk_mb)"
         )
     if abilities.disk_megabytes * 10**6 < job.result_bytes:
         return "it has no disk space to spare"

@@ -7,7 +7,12 @@ from collections.abc import Callable, Sequence
 from emuherd.errors import EmuherdError
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder, FolderBusyError
-from emuherd_coordinator.insight.status import cost_left, tier_progress, total_counts
+from emuherd_coordinator.insight.status import (
+    cost_left,
+    cost_under_way,
+    tier_progress,
+    total_counts,
+)
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -26,6 +31,8 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     with folder.ledger.reading() as db:
         untrained = not points.last_tier(db)
     if untrained:
+        for remark in folder.campaign.remarks:
+            tell(remark)
         queued = submission.submit_tier(folder, 1, now)
     else:
         queued = submission.submit_holdout(folder, now)
@@ -87,7 +94,7 @@ def _compute(
         nonlocal most
         with folder.ledger.reading() as db:
             tiers = tier_progress(db)
-            left = cost_left(tiers, pinned_jobs(db))
+            left = cost_left(tiers, pinned_jobs(db)) - cost_under_way(db)
         most, counts = max(most, left), total_counts(tiers)
         detail = f"{counts.done}/{counts.total} tasks" + f", {counts.failed} failed" * bool(
             counts.failed

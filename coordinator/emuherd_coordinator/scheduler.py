@@ -20,6 +20,8 @@ _LEASE_SECONDS = 20.0
 _LOCAL_LEASE_SECONDS = 1.0
 #: A silent host keeps a lease longer than this until its deadline: it may be working offline.
 _SHORT_LEASE = 600.0
+#: The same for a simulation under way, which a host that was stopped goes on with.
+_SHORT_SIMULATION = 120.0
 #: A heartbeat that left the host just before a claim may arrive just after it.
 _CLAIM_GRACE = 5.0
 
@@ -104,7 +106,8 @@ class Scheduler:
                 if lease.deadline < now or _abandoned(lease, everyone[lease.host_id], now)
             ]
             for host_id in {lease.host_id for lease in late}:
-                hosts.note_mishap(db, host_id, now)
+                if not ((offered := everyone[host_id].abilities) and offered.stopping):
+                    hosts.note_mishap(db, host_id, now)
             leases.take_back(db, [lease.id for lease in late], now)
             tasks.hurry_stragglers(db, now)
 
@@ -208,5 +211,6 @@ def _abandoned(lease: leases.OpenLease, host: Host, now: float) -> bool:
         return False
     if host.online(now):
         return lease.claimed_at is None and now - lease.offered_at > SILENCE
-    long_and_begun = lease.claimed_at is not None and lease.seconds > _SHORT_LEASE
+    short = _SHORT_SIMULATION if lease.simulating else _SHORT_LEASE
+    long_and_begun = lease.claimed_at is not None and lease.seconds > short
     return host.state != HostState.ACTIVE or not long_and_begun

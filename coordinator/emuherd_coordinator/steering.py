@@ -1,7 +1,10 @@
 """The owner's interventions. Each returns a sentence that says what it did."""
 
+import shutil
+
 from emuherd.errors import InputError
 from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.insight.status import tier_progress, total_counts
 from emuherd_coordinator.ledger import facts, hosts, points, tasks
 
 
@@ -21,6 +24,9 @@ def cancel(folder: Folder, tier: int, now: float) -> str:
                 f"Tier {tier} hasn't been submitted; 'emuherd status' lists the tiers."
             )
         count = tasks.cancel_tier(db, tier, now)
+        idle = not total_counts(tier_progress(db)).unfinished
+    if idle and not folder.is_scheduled():
+        shutil.rmtree(folder.checkpoints, ignore_errors=True)
     return f"Cancelled {count} unfinished tasks of tier {tier}."
 
 

@@ -1,5 +1,6 @@
 """Work and its outcome, as they pass between a scheduler and whatever runs its jobs."""
 
+from hashlib import sha256
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -38,11 +39,12 @@ class Abilities(Message):
         on_disk = self.disk_megabytes // disk_megabytes if disk_megabytes else self.cores
         return min(self.cores, self.megabytes // megabytes, on_disk)
 
-    def threads_for(self, job: Job) -> int:
-        """One job a core is fastest. Simulations share out the cores that lack room for one."""
+    def threads_for(self, job: Job, slot: int) -> int:
+        """One job a core is fastest. Simulations, in slots from 0, share the cores left over."""
         if not job.is_simulation:
             return 1
-        return max(1, self.cores // max(1, self.at_once(job.spec.memory(), job.spec.disk())))
+        slots = max(1, self.at_once(job.spec.memory(), job.spec.disk()))
+        return max(1, (self.cores + slots - 1 - slot % slots) // slots)
 
 
 class Limits(Record):
@@ -61,6 +63,10 @@ class Assignment(Record):
     limits: Limits
     #: Of a simulation, from 0. Only a worker that has simulations knows the key.
     realisation: Annotated[int, Field(ge=0, exclude_if=lambda number: not number)] = 0
+
+    def work_digest(self) -> str:
+        """The same for every attempt at the same calculation."""
+        return sha256(self.model_dump_json(exclude={"attempt", "limits"}).encode()).hexdigest()
 
 
 class Lease(Message):

@@ -13,13 +13,15 @@ from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.results import withdraw
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.results_table import write_table
+from emuherd_coordinator.snapshot import take_snapshot
 from emuherd_coordinator.submission import submit_holdout
-from tests.campaigns import ABLE, WALKS, Crowd, edit, query
+from emuherd_coordinator.training.screening import _suspects
+from tests.campaigns import ABLE, NO_CHECKS, WALKS, Crowd, Luck, edit, query
 
 KINDS = {"toy": 1, "toy_total": 1, "toy_walk": 1, "toy_mean": 1}
 
 
-def run(crowd, host):
+def run(crowd, host, end=lambda each: each.realisation + 1):
     """Each walk ends at its own number. Returns what each mean read."""
     read = []
     while assignments := crowd.assignments(host):
@@ -29,7 +31,7 @@ def run(crowd, host):
                 continue
             if each.job.kind == "toy_mean":
                 read.append([crowd.intake.read(digest) for digest in each.inputs])
-            payload = results.encode(dict.fromkeys(each.job.outputs, each.realisation + 1))
+            payload = results.encode(dict.fromkeys(each.job.outputs, end(each)))
             crowd.intake.deliver(host, each.attempt, Outcome(seconds=1, elapsed=1), payload)
     return read
 
@@ -65,6 +67,48 @@ def test_progress_is_shown_and_only_a_tasks_own_host_can_report_it(tmp_path):
     assert (shown.job, shown.realisation, shown.host, shown.fraction_done) == ("walk", 2, host, 0.4)
 
 
+def test_a_stopped_host_keeps_only_a_long_simulation_that_it_has_begun(tmp_path):
+    crowd = Crowd(tmp_path, extra=WALKS)
+    crowd.work(crowd.join(trusted=True))
+    host = crowd.join(kinds=KINDS)
+    begun, spare = crowd.claim(host)
+    with crowd.folder.ledger.writing() as db:
+        db.execute("UPDATE leases SET seconds = 300, deadline = deadline + 3000")
+    stopped = ABLE.model_copy(update={"cores": 0, "stopping": True})
+    crowd.scheduler.hear(host, stopped, {begun.id, spare.id}, {begun.assignments[0].attempt: 0.5})
+    crowd.wait(100)
+    assert query(tmp_path, "SELECT id FROM leases WHERE state != 'closed'") == [(begun.id,)]
+    assert crowd.count("hosts", "mishaps") == 0
+
+
+def forged_walks(tmp_path):
+    """Volunteers who agree on everything, and have put 9 for the second walk."""
+    crowd = Crowd(tmp_path, Luck(0.999), extra=WALKS.replace("= 3", "= 5") + NO_CHECKS)
+    volunteers = [crowd.join(kinds=KINDS | {"toy_mean": 0}) for _ in range(2)]
+    for _ in range(4):
+        for host in volunteers:
+            run(crowd, host, lambda each: 9 if each.realisation == 1 else each.realisation + 1)
+    edit(tmp_path, "spot_checks = 0", "spot_checks = 0.05")
+    crowd.folder.reread()
+    submit_holdout(crowd.folder, crowd.now)
+    return crowd
+
+
+def test_screening_suspects_every_input_and_the_runs_furthest_from_the_rest(tmp_path):
+    crowd = forged_walks(tmp_path)
+    suspects = _suspects(crowd.folder, take_snapshot(crowd.folder), "mean", "H1")
+    tasks = {row[0]: row[1:] for row in query(tmp_path, "SELECT id, job, realisation FROM tasks")}
+    assert sorted(map(tasks.get, suspects)) == [("toy", 0), ("walk", 0), ("walk", 1)]
+
+
+def test_the_inputs_of_a_task_that_fails_on_a_trusted_host_are_checked(tmp_path):
+    crowd = forged_walks(tmp_path)
+    host = crowd.join(trusted=True, kinds=KINDS)
+    crowd.deliver(host, crowd.assignments(host)[0], failure="its mean holds NaN")
+    wanting = query(tmp_path, "SELECT job, count(*) FROM tasks WHERE spot_check GROUP BY 1")
+    assert wanting == [("toy", 1), ("walk", 5)]
+
+
 @pytest.fixture
 def template(tmp_path):
     create_folder(tmp_path, "mira-titan-nonlinear")
@@ -94,8 +138,9 @@ def test_the_papers_size_goes_only_where_it_fits_and_takes_the_spare_cores(templ
     assert "checkpoints need" in matching.refusal(pm, host(disk_megabytes=1000))
     assert "0.05 hours" in matching.refusal(pm, host(longest_job_hours=0.05))
     assert matching.refusal(pm, host()) is None
-    assert (matching.slots([pm], host()), host().threads_for(pm.job)) == (2, 4)
-    assert host(disk_megabytes=7000).threads_for(pm.job) == 8
+    assert (matching.slots([pm], host()), host().threads_for(pm.job, 1)) == (2, 4)
+    assert [host(cores=7).threads_for(pm.job, slot) for slot in (0, 1)] == [4, 3]
+    assert host(disk_megabytes=7000).threads_for(pm.job, 0) == 8
 
 
 @pytest.mark.parametrize(
@@ -104,7 +149,9 @@ def test_the_papers_size_goes_only_where_it_fits_and_takes_the_spare_cores(templ
 )
 def test_coarser_runs_end_the_spectrum_sooner(template, change, last):
     edit(template, *change)
-    assert Folder(template).campaign.targets["nonlinear_pk"].observable.axes[0].nodes[-1] == last
+    campaign = Folder(template).campaign
+    assert campaign.targets["nonlinear_pk"].observable.axes[0].nodes[-1] == last
+    assert f"end at k = {last} " in campaign.remarks[-1]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +164,8 @@ def test_coarser_runs_end_the_spectrum_sooner(template, change, last):
         ('kind = "nonlinear"', 'kind = "nonlinear"\nkmax = 1.0', "good up to k = 0.25"),
         ('["camb", "pm"]', '["pm"]', "reads linear_pk"),
         ("[observables]", "[observables]\npm_pk_cb = {}", "one realisation"),
-        ("z = [0.0, 2.02]", "z = [0.0, 9.0]", "z = 0 to 4"),
+        ("z = [0.0, 2.02]", "z = [0.0, 9.0]", "from 0 to 4"),
+        ("steps = 30", "steps = 30\nmemory_limit = 50", "needs 810 MB"),
     ],
 )
 def test_settings_that_would_mislead_are_refused(template, old, new, message):

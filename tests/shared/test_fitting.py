@@ -1,10 +1,12 @@
 import numpy as np
+import toy_jobs
 
 import emuherd
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.fitting.fit import fit_observable
 from emuherd.fitting.recipe import Piece, Recipe, Samples
-from emuherd.parameters import ParameterSpace
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace, Range
 from tests.reference import FIDUCIAL, Universe
 
 
@@ -23,3 +25,18 @@ def test_ten_models_are_enough_for_three_parameters():
     )
     recipe = Recipe([Piece(pk.observable, "linear_pk/1")])
     assert fit_observable(samples, space, recipe).validation.summary.holdout.rms < 0.1
+
+
+def test_one_points_absurd_noise_spoils_no_fit():
+    space = ParameterSpace(varied={"a": Range(range=(0, 1)), "b": Range(range=(0, 1))})
+    points, rng = space.sample(30, 0), np.random.default_rng(0)
+    values = np.array([toy_jobs.curve(**each) for each in points])
+    values *= 1 + 1e-3 * rng.standard_normal(values.shape)
+    noise, flags = 1e-3 * rng.standard_normal((*values.shape, 1)), np.zeros(30, bool)
+    noise[7] = -1000
+    observable = Observable(name="curve", description="", unit="", axes=(toy_jobs.X,))
+    samples = Samples(
+        observable, ["P"] * 30, points, values, values, flags + 1, flags, flags, noise=noise
+    )
+    fit = fit_observable(samples, space, Recipe([Piece(observable, "none")]))
+    assert fit.validation.summary.leave_one_out.rms < 0.2

@@ -11,6 +11,7 @@ from emuherd_worker.home import Home
 from emuherd_worker.preferences import TEMPLATE, Preferences, read_preferences
 from emuherd_worker.vetting import vet
 from tests.reference import FIDUCIAL
+from tests.simulations import job
 
 
 def allowance(tmp_path, text):
@@ -73,6 +74,16 @@ def test_a_mistake_made_while_running_stops_the_work(tmp_path):
     assert reader.read().offered.cores == 2
     (tmp_path / "preferences.toml").write_text("cores = ")
     assert reader.read().offered.cores == 0
+
+
+def test_inputs_that_no_job_could_need_are_refused(tmp_path):
+    linear = job("camb")
+    stuffed = job(
+        "pm", linear, *[job("pm", linear, particles=512, mesh=1024, realisations=64)] * 30
+    )
+    task = camb_task().model_copy(update={"job": stuffed, "inputs": ("0" * 64,) * 1921})
+    with pytest.raises(InputError, match="inputs are over"):
+        vet(task, allowance(tmp_path, ""))
 
 
 def test_the_volunteers_limits_win(tmp_path):

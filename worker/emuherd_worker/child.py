@@ -46,7 +46,7 @@ def _bench(request: Request, replies: IO[bytes]) -> Bench:
     return Bench(
         request.assignment.realisation,
         given.threads,
-        Checkpoint(given.checkpoints, given.checkpoint_seconds),
+        Checkpoint(given.checkpoints, given.checkpoint_seconds, request.assignment.work_digest()),
         lambda done: frames.send(replies, Report(fraction=done).model_dump_json().encode()),
     )
 
@@ -72,6 +72,8 @@ def _attempt(assignment: Assignment, inputs: list[bytes], bench: Bench) -> tuple
     except Exception as error:
         failure = f"it raised {type(error).__name__}: {error}"[:LONGEST_REASON]
     seconds, elapsed = time.process_time() - used, time.monotonic() - started
+    if assignment.job.is_simulation:  # It may have begun in another process.
+        seconds, elapsed = bench.checkpoint.spent()
     return Outcome(seconds=seconds, elapsed=elapsed, failure=failure), payload
 
 

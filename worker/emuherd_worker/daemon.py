@@ -123,12 +123,12 @@ class _Worker:
     def _state(self) -> WorkerState:
         running = Counter(self._workshop.running())
         doing = "computing " + ", ".join(f"{count} {kind}" for kind, count in running.items())
-        if done := self._workshop.progress().values():
-            doing += f" ({', '.join(f'{each:.0%}' for each in done)} done)"
         if self._allowance.hindrance:
             doing = f"not computing, as {self._allowance.hindrance}"
         elif not running:
             doing = "waiting for work"
+        if done := self._workshop.progress().values():
+            doing += f" (simulations {', '.join(f'{each:.0%}' for each in done)} done)"
         return WorkerState(doing=doing, notices=self._notices, credit=self._credit)
 
     def _claim(self, lease_id: str) -> None:

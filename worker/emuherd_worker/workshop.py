@@ -43,6 +43,8 @@ class Workshop:
         self._change = threading.Condition()
         self._waiting: deque[_Piece] = deque()
         self._running: dict[_Piece, Runner] = {}
+        #: Of each simulation that is running. It sets the share of the cores.
+        self._slots: dict[_Piece, int] = {}
         self._benches: list[threading.Thread] = []
         self._closed = False
         self.allow(allowance)
@@ -133,6 +135,7 @@ class Workshop:
                     self._shelf.remove(piece.lease, piece.assignment.attempt)
                 with self._change:
                     del self._running[piece]
+                    self._slots.pop(piece, None)
                     self._change.notify_all()
             runner.close()
 
@@ -140,12 +143,21 @@ class Workshop:
         if not self._waiting or self._allowance.hindrance:
             return False
         abilities = self._allowance.abilities
-        wanted = [each.assignment for each in (*self._running, self._waiting[0])]
+        pieces = [*self._running, self._waiting[0]]
+        wanted = [each.assignment for each in pieces]
         return not self._running or (
-            sum(abilities.threads_for(each.job) for each in wanted) <= abilities.cores
+            sum(map(self._threads, pieces)) <= abilities.cores
             and sum(each.limits.megabytes for each in wanted) <= abilities.megabytes
             and sum(each.job.spec.disk() for each in wanted) <= abilities.disk_megabytes
         )
+
+    def _threads(self, piece: _Piece) -> int:
+        return self._allowance.abilities.threads_for(piece.assignment.job, self._slot(piece))
+
+    def _slot(self, piece: _Piece) -> int:
+        with self._change:
+            free = set(range(len(self._slots) + 1)) - set(self._slots.values())
+            return self._slots.get(piece, min(free))
 
     def _next_piece(self, runner: Runner) -> _Piece | None:
         with self._change:
@@ -154,6 +166,8 @@ class Workshop:
                 return None
             piece = self._waiting.popleft()
             self._running[piece] = runner
+            if piece.assignment.job.is_simulation:
+                self._slots[piece] = self._slot(piece)
             return piece
 
     def _attempt(self, piece: _Piece, runner: Runner) -> None:
@@ -181,7 +195,7 @@ class Workshop:
         if not piece.assignment.job.is_simulation:
             return None
         return Facilities(
-            threads=self._allowance.abilities.threads_for(piece.assignment.job),
+            threads=self._threads(piece),
             checkpoints=self._shelf.put(piece.lease, piece.assignment, inputs),
             checkpoint_seconds=self._allowance.preferences.checkpoint_seconds,
         )

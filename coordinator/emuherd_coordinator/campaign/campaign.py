@@ -40,6 +40,11 @@ class Campaign:
         }
 
     @property
+    def remarks(self) -> list[str]:
+        said = {name: each.job.spec.remark(each.job.inputs) for name, each in self.steps.items()}
+        return [f"The job '{name}': {remark}." for name, remark in said.items() if remark]
+
+    @property
     def trained_space(self) -> ParameterSpace:
         """The space less what physics forbids, where no result can have been."""
         physics = {

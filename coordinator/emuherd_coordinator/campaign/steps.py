@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from math import inf
 from typing import Any
 
 from emuherd.errors import InputError, suggest
@@ -66,6 +67,8 @@ def _step(
     )
     if not job.outputs:
         raise InputError("the job gives nothing.")
+    if job.is_simulation and (controls.memory_limit or inf) < spec.memory():
+        raise InputError(f"each run needs {spec.memory()} MB; raise memory_limit, or remove it.")
     # Generous, as a slow host is not a hung one.
     limits = Limits(
         seconds=controls.time_limit or max(120, 60 * spec.cost()),

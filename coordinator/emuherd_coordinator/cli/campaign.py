@@ -51,6 +51,8 @@ def plan(directory: Directory) -> None:
             for c in costs
         ],
     )
+    for remark in campaign.remarks:
+        show(remark)
 
 
 @app.command()
@@ -64,6 +66,8 @@ def submit(
     if tier is not None and points:
         raise InputError("Give --tier or --points, not both.")
     folder, now = Folder(directory), time.time()
+    for remark in folder.campaign.remarks:
+        say(remark)
     if points:
         say(submission.submit_table(folder, points, now, holdout=holdout))
     elif holdout and tier is None:

@@ -42,7 +42,8 @@ def show_status(status: Status, directory: Path) -> None:
         show(f"About {in_words(status.seconds_left)} left.")
     for each in status.simulations[:_MOST_LISTED]:
         which = f"{each.point} '{each.job}' {each.realisation}"
-        show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}.")
+        paused = ", which is paused" * each.suspended
+        show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}{paused}.")
     for sentence in filter(None, [*status.waiting, status.passed_over]):
         show(sentence)
     show_setbacks(status, show)
@@ -63,7 +64,8 @@ def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
         at = " ".join(f"{name}={value:.6g}" for name, value in each.parameters.items())
         tries = f" after {each.attempts} attempts" if each.attempts else ""
         verb = "failed" if each.state == TaskState.FAILED else "was not run"
-        write(f"{each.point} '{each.job}' {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")
+        which = f"'{each.job}'" + (f" {each.realisation}" if each.realisation else "")
+        write(f"{each.point} {which} {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")
     if (more := status.tasks.failed + status.tasks.forbidden - _MOST_LISTED) > 0:
         write(f"And {more} more tasks failed or were not run.")
 

@@ -19,8 +19,8 @@ _POINTS = (
     "(SELECT group_concat(state) FROM tasks WHERE point_id = points.id) FROM points"
 )
 _ATTEMPTS = """
-    SELECT point_id, points.name, job, attempts.host_id, hosts.name, attempts.state, offered_at,
-        attempts.seconds, failure, standing, withdrawn_for, digest
+    SELECT point_id, points.name, job, realisation, attempts.host_id, hosts.name, attempts.state,
+        offered_at, attempts.seconds, failure, standing, withdrawn_for, digest
     FROM attempts JOIN tasks ON tasks.id = attempts.task_id JOIN points ON points.id = point_id
     JOIN hosts ON hosts.id = attempts.host_id JOIN leases ON leases.id = lease_id
     LEFT JOIN results ON attempt_id = attempts.id
@@ -50,6 +50,7 @@ class AttemptRow:
     point: int
     point_name: str
     job: str
+    realisation: int | None
     host: int
     host_name: str
     state: str
@@ -195,4 +196,8 @@ def _points(rows: sqlite3.Cursor) -> list[PointRow]:
 
 
 def _attempts(db: Db, which: str, *values: int) -> list[AttemptRow]:
-    return [AttemptRow(*row) for row in db.execute(f"{_ATTEMPTS} WHERE {which}", values)]
+    jobs = pinned_jobs(db)
+    return [
+        AttemptRow(point, name, job, realisation if jobs[job].job.is_simulation else None, *rest)
+        for point, name, job, realisation, *rest in db.execute(f"{_ATTEMPTS} WHERE {which}", values)
+    ]

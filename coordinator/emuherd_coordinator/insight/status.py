@@ -48,6 +48,7 @@ class Setback(Record):
     point_id: int
     point: str
     job: str
+    realisation: int | None  # Of a simulation, from 1.
     state: TaskState
     attempts: int
     reason: str
@@ -61,6 +62,8 @@ class RunningSimulation(Record):
     realisation: int  # From 1.
     host: int
     fraction_done: float
+    #: By its volunteer, or their preferences.
+    suspended: bool
 
 
 class CurrentEmulator(Record):
@@ -110,7 +113,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             paused=paused,
             tasks=totals,
             tiers=tiers,
-            fraction_done=done and done / (done + cost_left(tiers, jobs)),
+            fraction_done=done and (done + cost_under_way(db)) / (done + cost_left(tiers, jobs)),
             passed_over=passed_over,
             seconds_left=_seconds_left(db, tiers, now) if moving else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
@@ -147,6 +150,16 @@ def cost_left(tiers: tuple[TierProgress, ...], jobs: Mapping[str, PinnedJob]) ->
     return sum(each.tasks.unfinished * jobs[each.job].cost for each in tiers)
 
 
+def cost_under_way(db: Db) -> float:
+    """The part of `cost_left` that running simulations have behind them."""
+    jobs = pinned_jobs(db)
+    rows = db.execute(
+        "SELECT job, max(progress) FROM attempts INDEXED BY attempts_open JOIN tasks "
+        "ON tasks.id = task_id WHERE attempts.state = 'open' AND progress NOT NULL GROUP BY task_id"
+    )
+    return sum(jobs[job].cost * fraction for job, fraction in rows)
+
+
 def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float | None:
     jobs = pinned_jobs(db)
     stop = max([_SHORTEST_STOP, *(20 * job.cost for job in jobs.values())])
@@ -158,14 +171,17 @@ def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float 
         if since - done_at > stop:
             break
         cost, since = cost + jobs[job].cost, done_at
-    left = cost_left(tiers, jobs)
+    begun = cost_under_way(db)
+    cost, left = cost + begun, cost_left(tiers, jobs) - begun
     return left * (now - since) / cost if left and cost and now - since > 3 else None
 
 
 def _simulations(db: Db) -> tuple[RunningSimulation, ...]:
     rows = db.execute(
-        "SELECT point_id, name AS point, job, realisation + 1 AS realisation, host_id AS host, "
-        "progress AS fraction_done FROM attempts INDEXED BY attempts_open "
+        "SELECT point_id, points.name AS point, job, realisation + 1 AS realisation, "
+        "host_id AS host, progress AS fraction_done, "
+        "json_extract(abilities, '$.cores') IS 0 AS suspended "
+        "FROM attempts INDEXED BY attempts_open JOIN hosts ON hosts.id = host_id "
         "JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
         "WHERE attempts.state = 'open' AND progress NOT NULL LIMIT ?",
         [_MOST_LISTED],
@@ -174,8 +190,9 @@ def _simulations(db: Db) -> tuple[RunningSimulation, ...]:
 
 
 def setbacks(db: Db) -> tuple[Setback, ...]:
+    jobs = pinned_jobs(db)
     rows = db.execute(
-        "SELECT point_id, name, job, state, failures, reason, parameters "
+        "SELECT point_id, name, job, realisation, state, failures, reason, parameters "
         "FROM tasks JOIN points ON points.id = point_id WHERE state IN ('failed', 'forbidden') "
         "ORDER BY state, NOT failures, tasks.tier LIMIT ?",
         [_MOST_LISTED],
@@ -185,10 +202,11 @@ def setbacks(db: Db) -> tuple[Setback, ...]:
             point_id=number,
             point=name,
             job=job,
+            realisation=realisation + 1 if jobs[job].job.is_simulation else None,
             state=state,
             attempts=n,
             reason=why,
             parameters=json.loads(at),
         )
-        for number, name, job, state, n, why, at in rows
+        for number, name, job, realisation, state, n, why, at in rows
     )

@@ -19,11 +19,14 @@ class OpenLease:
     claimed_at: float | None
     seconds: float
     deadline: float
+    #: A simulation in it has reported progress.
+    simulating: bool
 
 
 def open_leases(db: Db, host_id: int | None = None) -> list[OpenLease]:
     query = (
-        "SELECT id, host_id, offered_at, claimed_at, seconds, deadline FROM leases "
+        "SELECT id, host_id, offered_at, claimed_at, seconds, deadline, EXISTS ("
+        "SELECT 1 FROM attempts WHERE lease_id = leases.id AND progress NOT NULL) FROM leases "
         "WHERE state != 'closed'"
     )
     rows = (

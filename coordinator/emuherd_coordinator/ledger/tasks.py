@@ -75,6 +75,10 @@ def unfinished_at(db: Db, point_ids: Iterable[int]) -> list[int]:
     return [task for point in point_ids for task in _ids(db, unfinished, point)]
 
 
+def inputs_of(db: Db, task_id: int) -> list[int]:
+    return _ids(db, "id IN (SELECT input_id FROM task_inputs WHERE task_id = ?)", task_id)
+
+
 def count_unfinished(db: Db, task_ids: Iterable[int]) -> int:
     return sum(
         len(_ids(db, "id = ? AND state IN ('queued', 'running')", each)) for each in task_ids

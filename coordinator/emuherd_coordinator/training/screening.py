@@ -7,7 +7,10 @@ from enum import Enum, auto
 import numpy as np
 
 from emuherd.accuracy import Errors
+from emuherd.arrays import Array, Arrays
 from emuherd.fitting.fit import Fit
+from emuherd.jobs.results import decode
+from emuherd.observables import in_yardsticks
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import hosts, tasks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -16,9 +19,10 @@ from emuherd_coordinator.matching import due_after
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
 
-#: Honest points in a hard corner pass this too. Each costs one run on a trusted host.
+#: Honest points in a hard corner pass this too. Each is computed again on a trusted host.
 _TIMES_TYPICAL = 4.0
 _MOST_AN_OBSERVABLE = 5
+_MOST_REALISATIONS = 2
 
 
 class Screened(Enum):
@@ -41,7 +45,7 @@ def check_outliers(
             tolerance = snapshot.jobs[job].job.outputs[target.output].tolerance
             unverified = _unverified(snapshot, job)
             for point in _far_from_expected(groups, tolerance, unverified):
-                suspects.update(unverified[point])
+                suspects |= _suspects(folder, snapshot, job, point)
     if not suspects or not folder.campaign.settings.replication.spot_checks:
         return Screened.SOUND
     _check(folder, suspects, progress)
@@ -57,15 +61,32 @@ def check_outliers(
     )
 
 
-def _unverified(snapshot: Snapshot, job: str) -> dict[str, list[int]]:
-    """Tasks by point. With them are the simulations behind them, which no observable shows."""
-    behind = [need for need in snapshot.jobs[job].needs if snapshot.jobs[need].job.is_simulation]
-    found: dict[str, list[int]] = {}
-    for name in (job, *behind):
-        for point, results in snapshot.by_name(name).items():
-            if own := [each.task for each in results if not each.verified]:
-                found.setdefault(point, []).extend(own)
-    return found
+def _unverified(snapshot: Snapshot, job: str) -> set[str]:
+    """The points where its result, or any that it was made from, rests on volunteers alone."""
+    own = {
+        point
+        for point, results in snapshot.by_name(job).items()
+        if not all(each.verified for each in results)
+    }
+    return own.union(*(_unverified(snapshot, need) for need in snapshot.jobs[job].needs))
+
+
+def _suspects(folder: Folder, snapshot: Snapshot, job: str, point: str) -> set[int]:
+    """Those results' tasks. Of a simulation, only the runs furthest from the others."""
+    pinned, results = snapshot.jobs[job], snapshot.by_name(job).get(point, ())
+    own = [each for each in results if not each.verified]
+    if len(own) > _MOST_REALISATIONS:
+        outputs = pinned.job.outputs
+        curves = {each: _curves(decode(folder.store.get(each.digest), outputs)) for each in results}
+        usual = np.median(list(curves.values()), axis=0)
+        own.sort(key=lambda each: -np.abs(in_yardsticks(curves[each] - usual, usual)).mean())
+    return {each.task for each in own[:_MOST_REALISATIONS]}.union(
+        *(_suspects(folder, snapshot, need, point) for need in pinned.needs)
+    )
+
+
+def _curves(arrays: Arrays) -> Array:
+    return np.concatenate([arrays[name] for name in sorted(arrays)], axis=None)
 
 
 def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:

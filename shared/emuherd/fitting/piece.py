@@ -22,6 +22,8 @@ from emuherd.parts import Form
 _BANDS = {"ell": (30, 200, 1300, 2200), "k": (0.008,)}
 #: An rms error that nobody would notice, in each measure.
 ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5}
+#: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
+_LOUDEST = 4.0
 _SPIKE = 5.0  # Times the usual error.
 
 
@@ -91,7 +93,11 @@ class PieceFit:
         """
         if self._samples.noise is None:
             return None
-        draws = [each for each in np.moveaxis(self._samples.noise, -1, 0) if each.any()]
+        noise = np.clip(self._samples.noise, -0.5, 0.5)
+        sizes = np.sqrt((noise**2).sum(axis=tuple(range(1, noise.ndim)), keepdims=True))
+        most = _LOUDEST * np.median(sizes)
+        noise *= np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
+        draws = [each for each in np.moveaxis(noise, -1, 0) if each.any()]
         moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]
         return np.concatenate(moved) / np.sqrt(len(self._values)) if moved else None
 

@@ -81,6 +81,10 @@ class JobKind(Record):
         """The most that it keeps on disk while it runs, in MB."""
         return 0
 
+    def remark(self, inputs: Mapping[str, Output]) -> str | None:
+        """What follows from its settings that the owner should hear before they are fixed."""
+        return None
+
     def requirements(self) -> Mapping[str, str]:
         """Its constraints, with any that follow from its settings."""
         return self.constraints

@@ -74,6 +74,15 @@ class NonlinearJob(JobKind):
             ),
         ]
 
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        last = self.outputs(inputs)[0].axes[0].nodes[-1]
+        if last > PERTURBATIVE[0]:
+            return f"its spectra end at k = {last:g} /Mpc"
+        return (
+            f"its spectra end at k = {last:g} /Mpc, so they are perturbation theory and the "
+            "simulations add nothing; a finer mesh and more particles reach further"
+        )
+
     def cost(self) -> float:
         return 0.3
 

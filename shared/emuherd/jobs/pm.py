@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
 from emuherd.arrays import Array
+from emuherd.cosmology import PARAMETERS
 from emuherd.errors import InputError
 from emuherd.jobs.kind import Output, SimulationKind
 from emuherd.observables import Axis
@@ -27,13 +28,15 @@ _LARGE_SCALES, _SMALL_SCALES = 1e-3, 1e-2
 
 
 class Resolution(Record):
-    particles: Annotated[int, Field(ge=8, le=2048)] = 192
-    mesh: Annotated[int, Field(ge=16, le=4096)] = 384
+    particles: Annotated[int, Field(ge=8)] = 192
+    mesh: Annotated[int, Field(ge=16)] = 384
     box: Annotated[float, Field(gt=0, le=30_000)] = 487.5
     steps: Annotated[int, Field(ge=1, le=1000)] = _STEPS
 
     @model_validator(mode="after")
     def _commensurate(self) -> Self:
+        if self.particles > 2048 or self.mesh > 4096:
+            raise ValueError("particles and mesh count along one side, up to 2048 and 4096")
         if self.mesh % self.particles:
             raise ValueError(
                 "mesh must be a multiple of particles, or the two beat against each other; "
@@ -48,14 +51,14 @@ class Resolution(Record):
 
     def check_outputs(self, z: Array) -> None:
         if not ((z >= 0) & (z <= HIGHEST_Z)).all():
-            raise InputError(f"A simulation's outputs lie from z = 0 to {HIGHEST_Z}; narrow z.")
+            raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
         if self.steps < len(z):
             raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
 
 
 class PmJob(Resolution, SimulationKind):
     revision = 1
-    parameters = ("omega_m", "omega_nu", "h", "w0", "wa")
+    parameters = PARAMETERS  # Some only set its phases, which no two points may share.
     reads = ("wide_pk_cb",)
 
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
@@ -72,7 +75,10 @@ class PmJob(Resolution, SimulationKind):
         linear, z = inputs["wide_pk_cb"].axes
         self.check_outputs(z.values)
         if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > linear.nodes[-1]:
-            raise InputError(f"These particles need an input with kmax over {corner:.3g}.")
+            raise InputError(
+                f"{self.particles} particles along {self.box:g} Mpc need an input with kmax over "
+                f"{corner:.3g}; check that the box is in Mpc."
+            )
         centres = 2 * np.pi / self.box * np.arange(1, self.shells + 1)
         k = Axis(name="k", unit="1/Mpc", scale="log", nodes=[float(f"{c:.6g}") for c in centres])
 
@@ -94,6 +100,12 @@ class PmJob(Resolution, SimulationKind):
             exact("pm_modes", "Modes in each shell", "", k),
             exact("pm_draw", "Its draw of phases, from 1, which a pair shares", ""),
         ]
+
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        return (
+            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
+            f"and {self.disk()} MB of disk for its checkpoints"
+        )
 
     def cost(self) -> float:
         cells = self.mesh**3 * math.log2(self.mesh)

@@ -17,7 +17,7 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
     output, *_ = job.outputs({name: each.output for name, each in inputs.items()})
     k, z = (axis.values for axis in output.axes)
     wide, rdrag = inputs["wide_pk_cb"], float(inputs["rdrag"].values)
-    shells, modes = inputs["pm_k"].values[0], inputs["pm_modes"].values[0]
+    shells, modes = (np.median(inputs[name].values, axis=0) for name in ("pm_k", "pm_modes"))
     width = inputs["pm_k"].output.axes[0].nodes[0]
     converged_to = inputs["pm_pk_cb"].output.converged_to or 0
 

@@ -1,15 +1,15 @@
 """A particle-mesh simulation of cold matter and baryons. See docs/simulations.md."""
 
-from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from emuherd.arrays import Values
 from emuherd.errors import InputError, first_problem
 from emuherd.jobs.pm import Resolution
-from emuherd.schema import Message
+from emuherd.schema import Record
 from emuherd_worker.nbody.initial import Phases
 from emuherd_worker.nbody.kernels import Threads
 from emuherd_worker.nbody.simulation import Finished, Simulation, Spectra
@@ -17,12 +17,33 @@ from emuherd_worker.nbody.simulation import Finished, Simulation, Spectra
 __all__ = ["Finished", "Spectra", "simulate"]
 
 
-class _Request(Message):
+class _Cosmology(Record):
+    """It may hold the parameters that only the spectrum depends on, and no others."""
+
     omega_m: float = Field(gt=0)
     omega_nu: float = Field(ge=0)
     h: float = Field(gt=0, lt=5)
     w0: float
     wa: float
+    omega_b: float | None = None
+    sigma8: float | None = None
+    ns: float | None = None
+
+    @model_validator(mode="after")
+    def _physical(self) -> Self:
+        if not self.omega_nu < self.omega_m <= self.h**2 or self.w0 + self.wa > 0:
+            raise ValueError(
+                "a flat universe needs omega_nu < omega_m <= h^2 and w0 + wa <= 0, where omega_m "
+                "is Omega_m h^2"
+            )
+        return self
+
+
+class _Request(Record):
+    cosmo: _Cosmology
+    k: list[float]
+    linear_pk_cb: list[float]
+    redshifts: list[float] | None
     seed: int = Field(ge=0, lt=2**64)
     threads: int = Field(ge=1, le=1024)
 
@@ -38,7 +59,7 @@ def simulate(
     steps: int,
     seed: int,
     threads: int = 1,
-    redshifts: Sequence[float] = (),
+    redshifts: ArrayLike | None = None,
     fixed: bool = True,
     flipped: bool = False,
 ) -> Finished:
@@ -51,18 +72,15 @@ def simulate(
     """
     try:
         resolution = Resolution(particles=particles, mesh=mesh, box=box, steps=steps)
-        asked = _Request.model_validate({**cosmo, "seed": seed, "threads": threads})
+        given = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
+        asked = _Request.model_validate(given | {"seed": seed, "threads": threads})
     except ValidationError as error:
         raise InputError(f"The simulation can't be run: {first_problem(error)}") from None
-    if not asked.omega_nu < asked.omega_m <= asked.h**2 or asked.w0 + asked.wa > 0:
-        raise InputError(
-            "A flat universe needs omega_nu < omega_m <= h^2 and w0 + wa <= 0, where omega_m is "
-            "Omega_m h^2."
-        )
     with Threads(asked.threads) as pool:
-        simulation = Simulation(asked.model_dump(), resolution, np.union1d(redshifts, 0), pool)
+        z = np.union1d(asked.redshifts or [], 0)
+        simulation = Simulation(asked.cosmo.model_dump(), resolution, z, pool)
         phases = Phases(asked.seed, fixed, flipped)
-        state = simulation.begin(np.asarray(k, float), np.asarray(linear_pk_cb, float), phases)
+        state = simulation.begin(np.array(asked.k), np.array(asked.linear_pk_cb), phases)
         for _ in simulation.evolve(state):
             pass
     return simulation.finish(state)

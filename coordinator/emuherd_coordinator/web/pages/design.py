@@ -72,7 +72,7 @@ def point(number: int) -> str:
         tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
     scalars, charts = [], []
     for task in tasks:
-        if task.realisation:  # The first stands for them all.
+        if task.realisation is not None:  # Its analysis shows what they give together.
             continue
         outputs = jobs[task.job].job.outputs
         with suppress(DamagedResultError):
