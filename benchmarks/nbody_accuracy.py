@@ -1,6 +1,7 @@
 """How right the simulations and their analysis are.
 
     python benchmarks/nbody_accuracy.py linear convergence smoothing replicas
+    python benchmarks/nbody_accuracy.py neutrinos  # After: pip install euclidemu2
     python benchmarks/nbody_accuracy.py reference --campaign FOLDER --table nonlinear_pk.csv
 
 FOLDER is from `nbody_campaign.py`. The table is CosmicEmu's, with columns model, z, k and p_total.
@@ -20,8 +21,10 @@ from scipy.interpolate import RectBivariateSpline
 
 import emuherd
 from emuherd.baselines.nonlinear import nonlinear_power
+from emuherd.cosmology import with_neutrinos
 from emuherd_coordinator.folder import TEMPLATES
 from emuherd_coordinator.validation import disagreement
+from emuherd_worker.nbody import simulate
 
 MODELS = tomllib.loads((TEMPLATES / "mira-titan-nonlinear.toml").read_text())["holdout"]
 #: The corners of the box where k = 0.25/Mpc is the most and the least nonlinear.
@@ -30,6 +33,7 @@ CORNERS = {
     "least nonlinear": FIDUCIAL | {"h": 0.85, "sigma8": 0.7, "ns": 0.85, "omega_m": 0.12},
 }
 CELL = 1300 / 1024
+LINEAR = emuherd.load("mira-titan-linear")
 
 
 def boost(chain):
@@ -105,6 +109,43 @@ def replicas(_):
         verdict(f"{name}: change to k = 0.5, and at all k", sizes, wanted, agrees == honest)
 
 
+def total_boost(point, k, z, *, weighted=False):
+    """From one small pair. `weighted` starts it from the spectrum times (1 - f_nu)^2."""
+    cold, total = LINEAR["linear_pk_cb"], LINEAR["linear_pk"]
+    start = cold(point, z=0) * (1 - weighted * point["omega_nu"] / point["omega_m"]) ** 2
+    size = {"particles": 96, "mesh": 192, "box": 384 * CELL, "steps": 24, "seed": 1, "threads": 2}
+    runs = [
+        simulate(point, cold.axes["k"], start, **size, redshifts=z, flipped=flipped).spectra
+        for flipped in (False, True)
+    ]
+    ratio = np.mean([each.power / each.linear for each in runs], axis=0)
+    ratio = np.transpose([np.interp(k, runs[0].k, each) for each in ratio.T])
+    cold, total = cold(point, k=k, z=z), total(point, k=k, z=z)
+    return with_neutrinos(point, ratio * cold, cold, total) / total
+
+
+def neutrinos(_):
+    """What 0.15 eV does to the boost, beside an emulator whose simulations perturb neutrinos."""
+    import euclidemu2
+
+    k, h = np.linspace(0.15, 0.25, 11), 0.67
+    massless = FIDUCIAL | {"omega_m": 0.143, "h": h}
+    massive = massless | {"omega_nu": 0.15 / 93.14}
+
+    def euclid(point, mnu):
+        shared = {"Omb": point["omega_b"] / h**2, "Omm": point["omega_m"] / h**2, "h": h, "w": -1}
+        own = {"As": float(LINEAR["As"](point)), "ns": point["ns"], "mnu": mnu, "wa": 0}
+        return euclidemu2.PyEuclidEmulator().get_boost(shared | own, [0], k / h)[1][0]
+
+    base = total_boost(massless, k, [0])
+    for name, ratio in {
+        "EuclidEmulator2": euclid(massive, 0.15) / euclid(massless, 0),
+        "Ours": total_boost(massive, k, [0]) / base,
+        "Started from the weighted spectrum": total_boost(massive, k, [0], weighted=True) / base,
+    }.items():
+        print(f"{name}: {100 * (ratio.mean() - 1):+.2f}% from k = 0.15 to 0.25")
+
+
 def reference(options):
     table = np.genfromtxt(options.table, delimiter=",", names=True, dtype=None, encoding="utf-8")
     table = table[(table["k"] >= 0.01) & (table["k"] <= 0.25)]
@@ -114,6 +155,7 @@ def reference(options):
         smoothed = dict(
             zip(file["points/name"].asstr(), file["observables/nonlinear_pk"], strict=True)
         )
+    conventions = []
     for name, point in MODELS.items():
         rows = [table[(table["model"] == name) & np.isclose(table["z"], each)] for each in z]
         k, truth = rows[0]["k"], np.transpose([each["p_total"] for each in rows])
@@ -125,19 +167,29 @@ def reference(options):
             Universe(point, z).fitted_power(k),
         ]
         for each, values in zip(errors.values(), found, strict=True):
-            each.append(100 * (values / truth - 1))
+            each.append(values / truth)
+        conventions.append(total_boost(point, k, z, weighted=True) / total_boost(point, k, z))
+    light = [point["omega_nu"] < 0.003 for point in MODELS.values()]
     for name, each in errors.items():
-        rms, worst = np.sqrt(np.mean(np.square(each))), np.abs(each).max()
-        verdict(
-            f"{name}: rms, max",
-            f"{rms:.2f}%, {worst:.2f}%",
-            "1.25%, 4%",
-            rms <= 1.25 and worst <= 4,
-        )
+        score(name, each)
+        score(f"  the {sum(light)} models with omega_nu under 0.003", np.array(each)[light])
+        if name in ("Smoothed", "Emulator"):
+            score(
+                "  had the runs started from the weighted spectrum", np.multiply(each, conventions)
+            )
+
+
+def score(name, ratios):
+    errors = 100 * np.abs(np.subtract(ratios, 1))
+    rms, worst = np.sqrt(np.mean(errors**2)), errors.max()
+    verdict(name, f"{rms:.2f}%, {worst:.2f}%", "1.25%, 4%", rms <= 1.25 and worst <= 4)
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (linear, convergence, smoothing, replicas, reference)}
+    parts = {
+        each.__name__: each
+        for each in (linear, convergence, smoothing, replicas, neutrinos, reference)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--campaign", type=Path)

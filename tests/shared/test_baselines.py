@@ -3,10 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import emuherd
 from emuherd.baselines import make_baseline
 from emuherd.baselines.growth import GrowthSolver
+from emuherd.baselines.nonlinear import nonlinear_power
+from emuherd.baselines.structure import linear_power
 from emuherd.emulator_file import READY_MADE
 from emuherd.errors import InputError
 from emuherd.observables import Axis, Observable
@@ -20,7 +24,7 @@ AXES = {
 }
 CURVED = PLANCK | {"omk": -0.05, "r": 0.1, "w": -0.7, "mnu": 0.06}
 RELEASED = json.loads(Path(__file__).with_name("baseline_numbers.json").read_text())
-#: Every baseline that a ready-made emulator rests on, with an observable that it suits.
+#: Every baseline that a template's emulator rests on, with an observable that it suits.
 IN_USE = {
     part.form.baseline: part.form.observable
     for path in READY_MADE.glob("*.h5")
@@ -28,6 +32,7 @@ IN_USE = {
     for part in predictor.parts
     if part.form.baseline != "none"
 }
+IN_USE |= dict.fromkeys(["nonlinear_pk/1", "nonlinear_pk_cb/1"], IN_USE["linear_pk/1"])
 
 
 def numbers(name):
@@ -59,6 +64,18 @@ def test_growth_on_small_scales_is_cambs(point):
     power = Universe(point, z).power(np.array([15.0]), "delta_nonu")[0]
     growth = GrowthSolver(z).growth(point).log_cold[:, -1]
     np.testing.assert_allclose(2 * (growth - growth[0]), np.log(power / power[0]), atol=3e-4)
+
+
+@given(st.floats(0.005, 1.2), st.floats(0.55, 0.85), st.floats(0.85, 1.05))
+def test_the_nonlinear_baseline_is_near_the_linear_one_on_large_scales(sigma8, h, ns):
+    point, k, z = (
+        MASSIVE | {"sigma8": sigma8, "h": h, "ns": ns},
+        np.array([0.005, 0.25]),
+        np.arange(5.0),
+    )
+    boost = nonlinear_power(k, z, total=True)(point)[0] - linear_power(k, z, total=True)(point)[0]
+    assert np.abs(boost[0]).max() < 0.02
+    assert ((boost[1] > -0.02) & (boost[1] < 2 * sigma8**2 + 0.02)).all()
 
 
 def test_a_baseline_for_another_shape_is_refused():

@@ -16,7 +16,9 @@ from emuherd.cosmology import Densities, Epochs, with_neutrinos
 #: For integrals over the spectrum, in 1/Mpc: far enough for the nonlinear scale at z = 4.
 _K = np.geomspace(1e-3, 1e3, 48)
 _STEP = np.log(_K[1] / _K[0])
-_NEWTON_STEPS = 4
+#: Added to Delta^2 there, so that even a faint spectrum has a nonlinear scale.
+_FLOOR = (_K[:, None] / 100) ** 2
+_NEWTON_STEPS = 5
 
 
 def nonlinear_power(k: Array, z: Array, *, total: bool) -> Callable[[Values], tuple[Array, Array]]:
@@ -32,7 +34,7 @@ def nonlinear_power(k: Array, z: Array, *, total: bool) -> Callable[[Values], tu
         density = Densities(point, epochs)
         w = point["w0"] + point["wa"] * (1 - epochs.a)
         dark = density.dark_energy / density.total
-        squared = halofit(k, smooth[wanted], smooth[summed], 1 - dark, dark * (1 + w))
+        squared = halofit(k, smooth[wanted], smooth[summed] + _FLOOR, 1 - dark, dark * (1 + w))
         blur = _STEP / 3 * (_K**-2 @ smooth[summed])
         wiggle = spectrum.wiggle[wanted, None] * np.exp(-np.outer(k * k, blur))
         power = squared / volumes[wanted] * np.exp(wiggle)
@@ -50,12 +52,14 @@ def halofit(k: Array, linear: Array, summed: Array, matter: Array, thawed: Array
     `matter` is Omega_m at each z, and `thawed` is Omega_de (1 + w).
     """
     log_radius = np.zeros(summed.shape[1])
-    for _ in range(_NEWTON_STEPS):  # To where the variance in a Gaussian window is 1.
+    for _ in range(
+        _NEWTON_STEPS
+    ):  # To where the variance in a Gaussian window is 1, in bounded steps.
         squared = np.outer(_K * _K, np.exp(2 * log_radius))
         terms = _STEP * summed * np.exp(-squared)
         variance, first, second = ((terms * squared**power).sum(axis=0) for power in range(3))
         slope = 2 * first / variance
-        log_radius = log_radius + np.log(variance) / slope
+        log_radius = log_radius + 3 * np.tanh(np.log(variance) / slope / 3)
     n, c = slope - 3, slope**2 + 4 * (first - second) / variance
 
     a = 10 ** (polyval(n, [1.5222, 2.8553, 2.3706, 0.9903, 0.2250]) - 0.6038 * c + 0.1749 * thawed)
