@@ -8,12 +8,10 @@
 
 import argparse
 import json
-import resource
 import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import ducc0
@@ -31,17 +29,15 @@ K, Z, PK = LINEAR.axes["k"], LINEAR.axes["z"], LINEAR(FIDUCIAL, z=0)
 BOX, ROUNDS = 650.0, 5
 
 
-def timed_run(particles, box, threads):
-    """As a campaign runs it, with 16 spectra. Seconds a step, and in all."""
-    job, started = PmJob(particles=particles, mesh=2 * particles, box=box), time.perf_counter()
+def step_seconds(particles, threads):
+    """Over a run as a campaign makes it, with 16 spectra."""
+    job = PmJob(particles=particles, mesh=2 * particles, box=BOX)
     with Threads(threads) as pool:
         simulation = Simulation(FIDUCIAL, job, Z, pool)
         state = simulation.begin(K, PK, Phases(1))
         begun = time.perf_counter()
         steps = len(list(simulation.evolve(state)))
-        each = (time.perf_counter() - begun) / steps
-    simulation.finish(state)
-    return each, time.perf_counter() - started
+        return (time.perf_counter() - begun) / steps
 
 
 def bare_ffts():
@@ -64,13 +60,19 @@ def pysco_step(python):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def with_peak(*arguments):
-    return *timed_run(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-
 def in_fresh_process(particles, box, threads):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        _, seconds, peak = pool.submit(with_peak, particles, box, threads).result()
+    """A user's whole program: Python, the imports, the linear emulator and `simulate`."""
+    program = f"""
+import pathlib, emuherd
+from emuherd_worker.nbody import simulate
+pk = emuherd.load("mira-titan-linear")["linear_pk_cb"]
+simulate({FIDUCIAL}, pk.axes["k"], pk({FIDUCIAL}, z=0), particles={particles}, mesh={2 * particles},
+         box={box}, steps=30, seed=1, threads={threads}, redshifts=pk.axes["z"])
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    started = time.perf_counter()
+    peak = 1024 * int(subprocess.check_output([sys.executable, "-c", program]))
+    seconds = time.perf_counter() - started
     job = PmJob(particles=particles, mesh=2 * particles, box=box)
     print(
         f"{particles}^3 on {2 * particles}^3, {threads} thread(s): {seconds:.0f} s and "
@@ -85,8 +87,8 @@ def main():
     parser.add_argument("--paper", action="store_true")
     options = parser.parse_args()
 
-    timed_run(16, BOX, 1)  # Compiles.
-    rounds = [(bare_ffts(), *(timed_run(128, BOX, n)[0] for n in (1, 2))) for _ in range(ROUNDS)]
+    step_seconds(16, 1)  # Compiles.
+    rounds = [(bare_ffts(), *(step_seconds(128, n) for n in (1, 2))) for _ in range(ROUNDS)]
     ffts, one, two = np.median(rounds, axis=0)
     peer = pysco_step(options.pysco)
     print(f"128^3 on 256^3, seconds a step: ours {one:.3f}, on two cores {two:.3f}, ", end="")

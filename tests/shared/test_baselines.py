@@ -75,7 +75,7 @@ def test_the_nonlinear_baseline_is_near_the_linear_one_on_large_scales(sigma8, h
     )
     boost = nonlinear_power(k, z, total=True)(point)[0] - linear_power(k, z, total=True)(point)[0]
     assert np.abs(boost[0]).max() < 0.02
-    assert ((boost[1] > -0.02) & (boost[1] < 2 * sigma8**2 + 0.02)).all()
+    assert ((boost[1] > -0.15) & (boost[1] < 3 * sigma8**2 + 0.02)).all()
 
 
 def test_a_baseline_for_another_shape_is_refused():

@@ -7,13 +7,14 @@ section 4.1). Back-scaling, 2LPT and the steps all take their time from this one
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.integrate import solve_ivp
 
 from emuherd.arrays import Array, Values
 from emuherd.cosmology import Densities, Epochs
+from emuherd.interpolation import Interpolator
 
 #: Deep in the radiation era, where the growing mode is Meszaros's.
 _FIRST_A = 1e-6
+_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -27,38 +28,40 @@ class Growth:
 
 
 def growth(cosmo: Values, a: Array) -> Growth:
-    """At rising scale factors, up to 1."""
+    """At scale factors up to 1.
 
-    def expansion(log_a: float) -> tuple[float, float]:
-        """a^2 H, and the share of the density that clusters."""
-        density = Densities(cosmo, Epochs(np.exp([log_a])))
-        total = density.total[0]
-        return np.sqrt(total * np.exp(log_a)), density.cold / total
+    By classical Runge-Kutta, as importing SciPy's solvers would take a twentieth of a run's memory.
+    """
+    log_a, half = np.linspace(np.log(_FIRST_A), 0, 2 * _STEPS + 1, retstep=True)
+    density = Densities(cosmo, Epochs(np.exp(log_a)))
+    inertia = np.sqrt(density.total * np.exp(log_a))  # a^2 H
+    pull = 1.5 * density.cold / density.total * inertia
 
-    def derivatives(log_a: float, state: Array) -> list[float]:
+    def rates(at: int, state: Array) -> Array:
         """Each order is followed by its momentum, a^2 times its rate of change."""
         first, first_momentum, second, second_momentum = state
-        inertia, cold = expansion(log_a)
-        pull = 1.5 * cold * inertia
-        return [
-            first_momentum / inertia,
-            pull * first,
-            second_momentum / inertia,
-            pull * (second - first**2),
-        ]
+        moving, pulled = 1 / inertia[at], pull[at]
+        return np.array(
+            [
+                first_momentum * moving,
+                pulled * first,
+                second_momentum * moving,
+                pulled * (second - first**2),
+            ]
+        )
 
-    start, log_a = np.log(_FIRST_A), np.log(a)
-    inertia, cold = expansion(start)
-    initial = [1 + 1.5 * cold, 1.5 * cold * inertia, 0, -1.5 * cold * inertia]
-    solution = solve_ivp(
-        derivatives, (start, 0), initial, "DOP853", dense_output=True, rtol=1e-8, atol=1e-14
-    )
-    first, first_momentum, second, second_momentum = solution.sol(log_a)
-    today = solution.y[0, -1]
-    inertias = np.array([expansion(each)[0] for each in log_a])
+    states = [np.array([1 + pull[0] / inertia[0], pull[0], 0, -pull[0]])]
+    for at in range(0, 2 * _STEPS, 2):
+        k1 = rates(at, states[-1])
+        k2 = rates(at + 1, states[-1] + half * k1)
+        k3 = rates(at + 1, states[-1] + half * k2)
+        k4 = rates(at + 2, states[-1] + 2 * half * k3)
+        states.append(states[-1] + half / 3 * (k1 + 2 * k2 + 2 * k3 + k4))
+    reading, today = Interpolator(log_a[::2]).matrix(np.log(a)), states[-1][0]
+    first, first_momentum, second, second_momentum = (reading @ states).T
     return Growth(
         first / today,
         second / today**2,
         second_momentum / first_momentum / today,
-        first_momentum / inertias / first,
+        first_momentum / (reading @ inertia[::2]) / first,
     )

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
+from emuherd.interpolation import Interpolator
 from emuherd.jobs.pm import Resolution
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.field import linear_field
@@ -44,7 +44,7 @@ def draw_field(
             f"This run needs the spectrum from k = {wanted[0]:.3g} to {wanted[-1]:.3g} /Mpc, and "
             f"it is given from {k[0]:.3g} to {k[-1]:.3g}; widen it."
         )
-    variances = np.exp(CubicSpline(np.log(k), np.log(power))(np.log(wanted))) / box**3
+    variances = np.exp(Interpolator(np.log(k)).evaluate(np.log(power), np.log(wanted))) / box**3
     amplitudes = np.append(0, np.sqrt(variances)) * (-1 if phases.flipped else 1)
     shift = _OFFSET / resolution.mesh
     return linear_field(size, amplitudes, phases.seed, shift, threads, fixed=phases.fixed)
