@@ -17,13 +17,13 @@ from emuherd.schema import Record
 #: Nearer to the start than this, 2LPT's transients show.
 HIGHEST_Z = 4
 
-#: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to 1% up to this k.
+#: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to about 1% up to this k.
 _STEPS, _CELL, _CONVERGED = 30, 1300 / 1024, 0.25
 _SPARE_STEPS = 14
 #: A smaller box lacks so many long waves that its power is biased. In Mpc.
 SMALLEST_BOX = 480
 
-#: Between unlike processors, rounding grows to a hundredth of these. Another seed passes both.
+#: Rounding between unlike processors stays far below these, even where orbits are chaotic.
 _LARGE_SCALES, _SMALL_SCALES = 1e-3, 1e-2
 
 
