@@ -23,9 +23,15 @@ class Trainer:
         self._process: subprocess.Popen[bytes] | None = None
         self._seen: object = None
 
-    def is_busy(self) -> bool:
+    def state(self) -> TrainingState | None:
+        """Its own process counts as running before it has had time to say so."""
         state = training_state(self._folder)
-        return bool(state and state.running) or bool(self._process and self._process.poll() is None)
+        if self._process and self._process.poll() is None and not (state and state.running):
+            return TrainingState(running=True)
+        return state
+
+    def is_busy(self) -> bool:
+        return bool((state := self.state()) and state.running)
 
     def start(self, *, adopt: bool = False) -> bool:
         """False if one is under way already."""

@@ -9,7 +9,7 @@ from flask import Blueprint, Response, abort, request
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import host_rows
 from emuherd_coordinator.ledger import emulators
-from emuherd_coordinator.training.watch import TrainingState, training_state
+from emuherd_coordinator.training.watch import TrainingState
 from emuherd_coordinator.web.login import is_reader
 from emuherd_coordinator.web.pages.emulators import send_emulator
 from emuherd_coordinator.web.replies import as_json
@@ -33,7 +33,7 @@ def status() -> Response:
 
 @blueprint.get("/training")
 def training() -> Response:
-    return as_json(training_state(site().folder) or TrainingState())
+    return as_json(site().trainer.state() or TrainingState())
 
 
 @blueprint.get("/hosts")

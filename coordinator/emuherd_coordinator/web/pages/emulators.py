@@ -9,7 +9,6 @@ from emuherd.observables import MEASURES
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
-from emuherd_coordinator.training.watch import training_state
 from emuherd_coordinator.web.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
@@ -32,7 +31,7 @@ def index() -> str:
         names=names,
         name=name,
         chart=_learning_curve(known, current, name) if current else None,
-        training=training_state(site().folder),
+        training=site().trainer.state(),
     )
 
 

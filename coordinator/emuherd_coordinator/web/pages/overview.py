@@ -12,7 +12,7 @@ from emuherd_coordinator import submission
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.training.watch import TrainingState, training_state
+from emuherd_coordinator.training.watch import TrainingState
 from emuherd_coordinator.web.charts import Chart, Scale
 from emuherd_coordinator.web.site import site
 
@@ -32,7 +32,7 @@ class Concern:
 @blueprint.get("/")
 def page() -> str:
     folder, status, now = site().folder, site().status(), time.time()
-    training = training_state(folder)
+    training = site().trainer.state()
     with folder.ledger.reading() as db:
         concerns = list(_concerns(db, status, training))
         throughput = _throughput(db, now)
