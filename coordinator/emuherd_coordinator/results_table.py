@@ -59,10 +59,11 @@ def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> No
 def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress: Progress) -> None:
     done, total = 0, len(snapshot.everything)
     for name, pinned in snapshot.jobs.items():
-        datasets = _create_job(file, name, pinned, snapshot)
+        placed = _by_place(snapshot, name)
+        datasets = _create_job(file, name, pinned, len(snapshot.points), placed)
         for key, value in pinned.job.spec.provenance(folder.campaign.space.fixed).items():
             file[f"jobs/{name}"].attrs[key] = json.dumps(value)
-        for place, accepted in _by_place(snapshot, name).items():
+        for place, accepted in placed.items():
             arrays = decode(folder.store.get(accepted.digest), pinned.job.outputs)
             for output, values in arrays.items():
                 datasets[output][place] = values
@@ -83,9 +84,13 @@ def _by_place(snapshot: Snapshot, job: str) -> dict[tuple[int, ...], Accepted]:
 
 
 def _create_job(
-    file: h5py.File, name: str, pinned: PinnedJob, snapshot: Snapshot
+    file: h5py.File,
+    name: str,
+    pinned: PinnedJob,
+    points: int,
+    placed: dict[tuple[int, ...], Accepted],
 ) -> dict[str, h5py.Dataset]:
-    leading = {"point": len(snapshot.points)}
+    leading = {"point": points}
     leading |= {"realisation": pinned.job.realisations} if pinned.job.is_simulation else {}
     group = file.create_group(f"jobs/{name}")
     group.attrs.update(
@@ -95,7 +100,7 @@ def _create_job(
         needs=json.dumps(pinned.needs),
     )
     digests = np.full(tuple(leading.values()), "", h5py.string_dtype())
-    for at, accepted in _by_place(snapshot, name).items():
+    for at, accepted in placed.items():
         digests[at] = accepted.digest
     file[f"sha256/{name}"] = digests
     datasets = {}

@@ -65,7 +65,7 @@ class QueueAddress(Message):
 
 class Heartbeat(Message):
     abilities: Abilities
-    #: Leases being worked on, or with results still in the outbox.
+    #: Leases being worked on, with a checkpoint, or with results still in the outbox.
     held: Annotated[frozenset[LeaseId], Field(max_length=MOST_LEASES_HELD)]
     #: The fraction done of each simulation that is running, by its attempt.
     progress: Annotated[

@@ -41,7 +41,9 @@ def main() -> None:
         frames.send(replies, Report(outcome=outcome).model_dump_json().encode(), payload)
 
 
-def _bench(request: Request, replies: IO[bytes]) -> Bench:
+def _bench(request: Request, replies: IO[bytes]) -> Bench | None:
+    if not request.assignment.job.is_simulation:
+        return None
     given = request.facilities
     return Bench(
         request.assignment.realisation,
@@ -60,7 +62,9 @@ def _listen(requests: IO[bytes], received: queue.Queue[bytes]) -> None:
         os._exit(0)
 
 
-def _attempt(assignment: Assignment, inputs: list[bytes], bench: Bench) -> tuple[Outcome, bytes]:
+def _attempt(
+    assignment: Assignment, inputs: list[bytes], bench: Bench | None
+) -> tuple[Outcome, bytes]:
     payload, failure = b"", None
     used, started = time.process_time(), time.monotonic()
     try:
@@ -72,24 +76,27 @@ def _attempt(assignment: Assignment, inputs: list[bytes], bench: Bench) -> tuple
     except Exception as error:
         failure = f"it raised {type(error).__name__}: {error}"[:LONGEST_REASON]
     seconds, elapsed = time.process_time() - used, time.monotonic() - started
-    if assignment.job.is_simulation:  # It may have begun in another process.
+    if bench:  # It may have begun in another process.
         seconds, elapsed = bench.checkpoint.spent()
     return Outcome(seconds=seconds, elapsed=elapsed, failure=failure), payload
 
 
 def _compute(
-    function: JobFunction, assignment: Assignment, payloads: list[bytes], bench: Bench
+    function: JobFunction, assignment: Assignment, payloads: list[bytes], bench: Bench | None
 ) -> bytes:
     job = assignment.job
     arrays: dict[str, Array] = {}
     unread = iter(payloads)
     for need in job.needs:
         runs = [results.decode(next(unread), need.outputs) for _ in range(need.realisations)]
-        stacked = {name: np.array([each[name] for each in runs]) for name in need.outputs}
-        arrays |= stacked if need.is_simulation else runs[0]
+        if need.is_simulation:
+            arrays |= {name: np.array([each[name] for each in runs]) for name in need.outputs}
+        else:
+            arrays |= runs[0]
     inputs = {name: Input(output, arrays[name]) for name, output in job.inputs.items()}
     point = {name: assignment.parameters[name] for name in job.spec.parameters}
-    payload = results.encode(function(job.spec, point, inputs, *[bench] * job.is_simulation))
+    arguments = (job.spec, point, inputs)
+    payload = results.encode(function(*arguments, bench) if bench else function(*arguments))
     results.decode(payload, job.outputs)
     return payload
 

@@ -99,6 +99,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
         jobs, versions = pinned_jobs(db), emulators.all_versions(db)
         current = emulators.current_version(versions)
         done = sum(each.tasks.done * jobs[each.job].cost for each in tiers)
+        begun, left = cost_under_way(db), cost_left(tiers, jobs)
         passed_over = None
         if versions and (latest := versions[-1]) != current and latest.passed_over:
             passed_over = f"Version {latest.number} was passed over, as {latest.passed_over}."
@@ -113,9 +114,9 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             paused=paused,
             tasks=totals,
             tiers=tiers,
-            fraction_done=done and (done + cost_under_way(db)) / (done + cost_left(tiers, jobs)),
+            fraction_done=done and (done + begun) / (done + left),
             passed_over=passed_over,
-            seconds_left=_seconds_left(db, tiers, now) if moving else None,
+            seconds_left=_seconds_left(db, begun, left - begun, now) if moving else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
             waiting=waiting,
             simulations=_simulations(db) if scheduled else (),
@@ -160,10 +161,11 @@ def cost_under_way(db: Db) -> float:
     return sum(jobs[job].cost * fraction for job, fraction in rows)
 
 
-def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float | None:
+def _seconds_left(db: Db, begun: float, left: float, now: float) -> float | None:
+    """`begun` and `left` are the costs behind and ahead of the unfinished tasks."""
     jobs = pinned_jobs(db)
     stop = max([_SHORTEST_STOP, *(20 * job.cost for job in jobs.values())])
-    cost, since = 0.0, now
+    cost, since = begun, now
     for done_at, job in db.execute(
         "SELECT done_at, job FROM tasks WHERE done_at IS NOT NULL ORDER BY done_at DESC LIMIT ?",
         [_RECENT_TASKS],
@@ -171,8 +173,6 @@ def _seconds_left(db: Db, tiers: tuple[TierProgress, ...], now: float) -> float 
         if since - done_at > stop:
             break
         cost, since = cost + jobs[job].cost, done_at
-    begun = cost_under_way(db)
-    cost, left = cost + begun, cost_left(tiers, jobs) - begun
     return left * (now - since) / cost if left and cost and now - since > 3 else None
 
 

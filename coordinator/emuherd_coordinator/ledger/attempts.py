@@ -52,7 +52,7 @@ def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
 
 
 def note_progress(db: Db, host_id: int, progress: Mapping[int, float]) -> None:
-    """The host's own word, which is shown to the owner and decides nothing."""
+    """The host's own word. It is shown, and can keep a lease open, but never past its deadline."""
     db.executemany(
         "UPDATE attempts SET progress = ? WHERE id = ? AND +host_id = ?",
         [(fraction, attempt, host_id) for attempt, fraction in progress.items()],

@@ -79,10 +79,12 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
     for name, task in db.execute(query, [point["id"]]):
         tasks[name].append(task)
     for name, pinned in jobs.items():
+        if name in tasks:
+            continue
         forbidden = pinned.job.forbids(values)
         state = TaskState.FORBIDDEN if forbidden else TaskState.QUEUED
         inputs = [each for need in pinned.needs for each in tasks[need]]
-        for realisation in range(len(tasks[name]), pinned.job.realisations):
+        for realisation in range(pinned.job.realisations):
             task = db.execute(
                 "INSERT INTO tasks (point_id, job, realisation, tier, state, reason, cancelled) "
                 "SELECT ?1, ?2, ?3, ?4, ?5, ?6, total(cancelled) > 0 "

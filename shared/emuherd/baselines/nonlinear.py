@@ -52,9 +52,8 @@ def halofit(k: Array, linear: Array, summed: Array, matter: Array, thawed: Array
     `matter` is Omega_m at each z, and `thawed` is Omega_de (1 + w).
     """
     log_radius = np.zeros(summed.shape[1])
-    for _ in range(
-        _NEWTON_STEPS
-    ):  # To where the variance in a Gaussian window is 1, in bounded steps.
+    # To where the variance in a Gaussian window is 1, in bounded steps.
+    for _ in range(_NEWTON_STEPS):
         squared = np.outer(_K * _K, np.exp(2 * log_radius))
         terms = _STEP * summed * np.exp(-squared)
         variance, first, second = ((terms * squared**power).sum(axis=0) for power in range(3))

@@ -51,7 +51,8 @@ def join(k: Array, z: float, linear: LinearSpectrum, measured: Measured) -> tupl
 def sampling_errors(k: Array, modes: Array, blur: float) -> Array:
     """Of one pair's boost, in which only mode coupling is left of the cosmic variance.
 
-    It matches the scatter of 44 pairs to a third, and only weighs the shells against each other.
+    It matches the scatter of 44 pairs to a third. It weighs the shells, and stands in for a
+    lone draw's noise.
     """
     nonlinearity = k * k * blur
     return 1.15 * np.sqrt(2 / modes) * nonlinearity / (1 + nonlinearity)
