@@ -179,7 +179,8 @@ def test_a_worker_pauses_resumes_and_leaves(programs):
 
 
 def test_a_long_job_is_suspended_by_a_pause_and_keeps_its_work(programs):
-    folder, _ = serve_toy(programs, job="sleep = 4\nstated_cost = 100")
+    # One point, as two leases may be claimed in either order.
+    folder, _ = serve_toy(programs, job="sleep = 4\nstated_cost = 100", tiers=(1,), holdout=False)
     home, worker = trusted_worker(programs, folder)
     (job,) = wait_until(worker.process.children)
     programs.worker("pause", "--home", home)
