@@ -9,16 +9,19 @@ sys.path[:0] = [str(ROOT), str(ROOT / "tests" / "toy")]
 os.environ["OMP_NUM_THREADS"] = "1"  # Every figure is for one core, the peer's too.
 
 from tests.campaigns import all_done, count, edit, query  # noqa: E402
+from tests.ewald import force_errors  # noqa: E402
 from tests.programs import Programs, wait_until  # noqa: E402
-from tests.reference import ELL, FIDUCIAL, MASSIVE, PLANCK, Universe, cmb_results  # noqa: E402
-from tests.simulations import Chain, KnownSpectrum  # noqa: E402
+from tests.reference import ELL, FIDUCIAL, MASSIVE, PLANCK, Universe, cmb_results, scipy_groups  # noqa: E402
+from tests.simulations import TEMPLATE, Chain, Graph, KnownSpectrum, job  # noqa: E402
 
 __all__ = [
     "ELL",
     "FIDUCIAL",
     "MASSIVE",
     "PLANCK",
+    "TEMPLATE",
     "Chain",
+    "Graph",
     "KnownSpectrum",
     "Programs",
     "Universe",
@@ -26,7 +29,10 @@ __all__ = [
     "cmb_results",
     "count",
     "edit",
+    "force_errors",
+    "job",
     "query",
+    "scipy_groups",
     "verdict",
     "wait_until",
 ]

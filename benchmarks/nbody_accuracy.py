@@ -9,24 +9,22 @@ FOLDER is from `nbody_campaign.py`. The table is CosmicEmu's, with columns model
 
 import argparse
 import os
-import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import FIDUCIAL, Chain, KnownSpectrum, Universe, verdict
+from harness import FIDUCIAL, TEMPLATE, Chain, KnownSpectrum, Universe, verdict
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
 from emuherd.baselines.nonlinear import nonlinear_power
 from emuherd.cosmology import with_neutrinos
-from emuherd_coordinator.folder import TEMPLATES
 from emuherd_coordinator.validation import disagreement
 from emuherd_worker.nbody import simulate
 
-MODELS = tomllib.loads((TEMPLATES / "mira-titan-nonlinear.toml").read_text())["holdout"]
+MODELS = TEMPLATE["holdout"]
 #: The corners of the box where k = 0.25/Mpc is the most and the least nonlinear.
 CORNERS = {
     "most nonlinear": FIDUCIAL | {"h": 0.55, "sigma8": 0.9, "ns": 1.05, "omega_m": 0.155},

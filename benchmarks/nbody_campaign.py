@@ -1,4 +1,4 @@
-"""Tier 1 of `mira-titan-nonlinear` through `serve`, on two workers, one killed mid-simulation.
+"""Tier 1 of `mira-titan-pm` through `serve`, on two workers, one killed mid-simulation.
 
     python benchmarks/nbody_campaign.py FOLDER
 
@@ -20,7 +20,7 @@ MEMORY_MB = {"small": 900, "large": 8000}
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch, Programs(Path(scratch)) as programs:
         if not folder.exists():
-            programs.emuherd("init", folder, "--template", "mira-titan-nonlinear")
+            programs.emuherd("init", folder, "--template", "mira-titan-pm")
         programs.emuherd("submit", folder, "--tier", 1)
         started, homes = time.monotonic(), {}
         programs.serve(folder)

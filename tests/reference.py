@@ -1,9 +1,12 @@
-"""CAMB and Bhattacharya's fit, written out apart from the product, to measure it against."""
+"""CAMB, Bhattacharya's fit and SciPy's groups, apart from the product, to measure it against."""
 
 import camb
 import numpy as np
 from scipy.integrate import simpson
 from scipy.interpolate import CubicSpline
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 FIDUCIAL = {
     "omega_m": 0.1335, "omega_b": 0.02258, "sigma8": 0.8, "h": 0.71,
@@ -85,6 +88,13 @@ class Universe:
             "angular_diameter_distance": results.angular_diameter_distance(self.z),
             "luminosity_distance": results.luminosity_distance(self.z),
         }
+
+
+def scipy_groups(position, box, length):
+    tree = KDTree(position, boxsize=box, balanced_tree=False)
+    pairs = tree.query_pairs(length, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(position),) * 2)
+    return connected_components(links, directed=False)[1]
 
 
 PLANCK = {

@@ -1,14 +1,21 @@
 """The jobs of one simulated point, run in this process."""
 
+import tomllib
 from functools import cached_property
+from hashlib import sha256
+from importlib import import_module
 
 import numpy as np
 
 from emuherd.jobs.job import Job
+from emuherd_coordinator.campaign.steps import resolve_steps
+from emuherd_coordinator.folder import TEMPLATES
 from emuherd_worker.checkpoint import Checkpoint
-from emuherd_worker.jobs import Bench, Input, camb, nonlinear, pm
+from emuherd_worker.jobs import Bench, Input, camb, inputs_of, nonlinear, pm
 from emuherd_worker.spectra.joining import Measured, join, sampling_errors
 from emuherd_worker.spectra.linear import LinearSpectrum
+
+TEMPLATE = tomllib.loads((TEMPLATES / "mira-titan-nonlinear.toml").read_text())
 
 
 def job(kind, *needs, **settings):
@@ -41,9 +48,39 @@ class Chain:
         return [self.simulate(each, **how) for each in range(self.pm.realisations)]
 
     def analyse(self, runs):
-        arrays = self.linear | {name: np.array([each[name] for each in runs]) for name in runs[0]}
-        inputs = {name: Input(each, arrays[name]) for name, each in self.analysis.inputs.items()}
+        inputs = inputs_of(self.analysis, [self.linear, *runs])
         return nonlinear.run(self.analysis.spec, self.point, inputs)
+
+
+class Graph:
+    """The template's jobs, with changes by job. With a `folder`, simulations are kept there."""
+
+    def __init__(self, point, folder=None, **changes):
+        tables = {name: table | changes.get(name, {}) for name, table in TEMPLATE["jobs"].items()}
+        self.jobs = {name: step.job for name, step in resolve_steps(tables).items()}
+        self._point, self._folder, self._done = point, folder, {}
+
+    def __getitem__(self, name):
+        return self.result(self.jobs[name])
+
+    def result(self, job, realisation=0, threads=1):
+        work = (self._point, job.kind, job.spec.model_dump(exclude={"realisations"}), realisation)
+        key = sha256(repr(work if job.is_simulation else job).encode()).hexdigest()
+        file = self._folder and job.is_simulation and self._folder / f"{key}.npz"
+        if key not in self._done and file and file.exists():
+            self._done[key] = dict(np.load(file))
+        if key not in self._done:
+            self._done[key] = self.compute(job, realisation, threads)
+            if file:
+                np.savez(file, **self._done[key])
+        return self._done[key]
+
+    def compute(self, job, realisation=0, threads=1, checkpoint=None, report=float):
+        runs = [self.result(n, r, threads) for n in job.needs for r in range(n.realisations)]
+        bench = [Bench(realisation, threads, checkpoint or Checkpoint(None, 0), report)]
+        point = {name: self._point[name] for name in job.spec.parameters}
+        function = import_module(f"emuherd_worker.jobs.{job.kind}").run
+        return function(job.spec, point, inputs_of(job, runs), *bench * job.is_simulation)
 
 
 class KnownSpectrum:

@@ -8,6 +8,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.files import replacing
+from emuherd.jobs.kind import Table
 from emuherd.jobs.results import decode
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.folder import Folder
@@ -66,7 +67,10 @@ def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress
         for place, accepted in placed.items():
             arrays = decode(folder.store.get(accepted.digest), pinned.job.outputs)
             for output, values in arrays.items():
-                datasets[output][place] = values
+                if datasets[output].dtype.names:
+                    _append_rows(datasets[output], place, values)
+                else:
+                    datasets[output][place] = values
             progress("Collecting", done := done + 1, total)
     for name, target in folder.campaign.targets.items():
         if target.job in snapshot.jobs:
@@ -105,6 +109,9 @@ def _create_job(
     file[f"sha256/{name}"] = digests
     datasets = {}
     for output in pinned.job.outputs.values():
+        if isinstance(output, Table):
+            datasets[output.name] = _create_table(group, output, digests.shape)
+            continue
         shape = (*digests.shape, *output.shape)
         dataset = group.create_dataset(output.name, shape, float, fillvalue=np.nan)
         dataset.attrs.update(
@@ -123,6 +130,22 @@ def _create_job(
             dataset.dims[place].attach_scale(scale)
         datasets[output.name] = dataset
     return datasets
+
+
+def _create_table(group: h5py.Group, table: Table, places: tuple[int, ...]) -> h5py.Dataset:
+    """All the job's rows end to end, and beside them where each result's start and stop."""
+    columns = np.dtype([(name, np.float32) for name, _ in table.columns])
+    dataset = group.create_dataset(table.name, (0,), columns, maxshape=(None,), chunks=(4096,))
+    dataset.attrs.update(description=table.description, units=json.dumps(dict(table.columns)))
+    group.create_dataset(f"{table.name}_rows", (*places, 2), np.int64)
+    return dataset
+
+
+def _append_rows(dataset: h5py.Dataset, place: tuple[int, ...], rows: Array) -> None:
+    start = len(dataset)
+    dataset.resize((start + len(rows),))
+    dataset[start:] = rows.astype(np.float32).reshape(-1).view(dataset.dtype)
+    dataset.parent[f"{dataset.name}_rows"][place] = start, len(dataset)
 
 
 def _text(strings: list[str]) -> Array:

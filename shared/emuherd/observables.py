@@ -38,6 +38,10 @@ class Axis(Record):
     def label(self) -> str:
         return _labelled(self.name, self.unit)
 
+    def within(self, low: float, high: float) -> "Axis":
+        nodes = tuple(each for each in self.nodes if low <= each <= high)
+        return Axis(name=self.name, unit=self.unit, scale=self.scale, nodes=nodes)
+
     def position(self, values: Array) -> Array:
         if self.scale == "linear":
             return values

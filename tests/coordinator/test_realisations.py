@@ -111,7 +111,7 @@ def test_the_inputs_of_a_task_that_fails_on_a_trusted_host_are_checked(tmp_path)
 
 @pytest.fixture
 def template(tmp_path):
-    create_folder(tmp_path, "mira-titan-nonlinear")
+    create_folder(tmp_path, "mira-titan-pm")
     return tmp_path
 
 

@@ -24,7 +24,7 @@ SMALL = {"particles": 48, "mesh": 96, "steps": 30, "realisations": 2}
 
 def test_a_killed_simulation_resumes_and_its_campaign_trains(programs):
     folder = programs.folder / "campaign"
-    programs.emuherd("init", folder, "--template", "mira-titan-nonlinear")
+    programs.emuherd("init", folder, "--template", "mira-titan-pm")
     text = (folder / "campaign.toml").read_text()
     edit(folder, text[text.index("[design]") : text.index("[jobs.camb]")], "")
     edit(folder, text[text.index("particles =") : text.index("seed = 1\n\n# Its")], "SIZE\n")

@@ -84,7 +84,7 @@ def test_a_plane_wave_follows_zeldovichs_solution_until_shells_cross(axis):
     lattice = (np.indices((count,) * 3).reshape(3, -1) + 0.5).astype(np.float32)
     wave = np.zeros_like(lattice)
     wave[axis] = -np.sin(2 * np.pi * lattice[axis] / size) * size / (2 * np.pi * crossing)
-    grown = growth(MASSIVE, scale_factors(0.05, np.ones(1), 12))
+    grown = growth(MASSIVE, scale_factors(0.05, np.ones(1), 12, 0.1))
     position, velocity = lattice + np.float32(grown.first[0]) * wave, wave.copy()
     with Threads(1) as pool:
         mesh = Mesh(size, pool)

@@ -89,7 +89,7 @@ def test_second_order_growth_is_bouchets():
 @given(st.sets(st.integers(20, 100), min_size=1, max_size=12), st.integers(0, 40))
 def test_steps_rise_through_every_output(percents, spare):
     outputs = np.array(sorted(percents)) / 100
-    a = scale_factors(0.05, outputs, len(outputs) + spare)
+    a = scale_factors(0.05, outputs, len(outputs) + spare, 0.1)
     assert len(a) == len(outputs) + spare + 1
     assert (np.diff(a) > 0).all()
     assert {0.05, *outputs} <= set(a)

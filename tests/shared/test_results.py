@@ -5,6 +5,7 @@ import toy_jobs
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emuherd.jobs.kind import Table
 from emuherd.jobs.results import BadResultError, decode, encode
 
 OUTPUTS = {each.name: each for each in toy_jobs.Toy().outputs({})}
@@ -36,3 +37,16 @@ def test_a_damaged_header_is_refused_or_harmless(place, junk):
     except BadResultError:
         return
     assert arrays["curve"].shape == (21,)
+
+
+@given(st.integers(0, 8), st.integers(1, 3))
+def test_a_table_may_have_any_number_of_rows_up_to_its_cap(rows, columns):
+    table = Table(
+        name="t", description="", columns=(("a", ""), ("b", "")), most_rows=5, tolerance=0
+    )
+    payload = encode({"t": np.ones((rows, columns))})
+    if rows <= 5 and columns == 2:
+        assert decode(payload, {"t": table})["t"].shape == (rows, 2)
+    else:
+        with pytest.raises(BadResultError, match="shape"):
+            decode(payload, {"t": table})

@@ -11,15 +11,12 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import IO
 
-import numpy as np
-
-from emuherd.arrays import Array
 from emuherd.jobs import results
 from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
 from emuherd_worker import frames
 from emuherd_worker.checkpoint import Checkpoint
 from emuherd_worker.dialogue import Report, Request
-from emuherd_worker.jobs import Bench, Input, JobFunction
+from emuherd_worker.jobs import Bench, JobFunction, inputs_of
 
 _PR_SET_PDEATHSIG = 1
 
@@ -85,15 +82,10 @@ def _compute(
     function: JobFunction, assignment: Assignment, payloads: list[bytes], bench: Bench | None
 ) -> bytes:
     job = assignment.job
-    arrays: dict[str, Array] = {}
-    unread = iter(payloads)
-    for need in job.needs:
-        runs = [results.decode(next(unread), need.outputs) for _ in range(need.realisations)]
-        if need.is_simulation:
-            arrays |= {name: np.array([each[name] for each in runs]) for name in need.outputs}
-        else:
-            arrays |= runs[0]
-    inputs = {name: Input(output, arrays[name]) for name, output in job.inputs.items()}
+    arrays = [
+        results.decode(p, need.outputs) for p, need in zip(payloads, job.sources, strict=True)
+    ]
+    inputs = inputs_of(job, arrays)
     point = {name: assignment.parameters[name] for name in job.spec.parameters}
     arguments = (job.spec, point, inputs)
     payload = results.encode(function(*arguments, bench) if bench else function(*arguments))

@@ -3,12 +3,9 @@
 from pydantic import ValidationError
 
 from emuherd.errors import InputError, first_problem
-from emuherd.jobs.results import size_limit
+from emuherd.jobs.job import MOST_INPUT_MB
 from emuherd.protocol import Assignment, Limits
 from emuherd_worker.allowance import Allowance
-
-#: The worker's own process holds them, outside any job's limits.
-_MOST_INPUT_MB = 64
 
 
 def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
@@ -24,8 +21,8 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
         job.sources
     ):
         raise InputError("it came without all its parameters and inputs")
-    if sum(size_limit(each.outputs) for each in job.sources) > 10**6 * _MOST_INPUT_MB:
-        raise InputError(f"its inputs are over {_MOST_INPUT_MB} MB")
+    if job.input_megabytes > MOST_INPUT_MB:
+        raise InputError(f"its inputs are over {MOST_INPUT_MB} MB")
     if spec.memory() > abilities.megabytes:
         raise InputError(f"it needs {spec.memory()} MB, and this host gives {abilities.megabytes}")
     if spec.disk() > abilities.disk_megabytes:

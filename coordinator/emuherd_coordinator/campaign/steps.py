@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from emuherd.errors import InputError, suggest
-from emuherd.jobs.job import Job
+from emuherd.jobs.job import MOST_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
 from emuherd.protocol import Limits
 from emuherd_coordinator.campaign.settings import JobControls, Share, under
@@ -67,6 +67,11 @@ def _step(
     )
     if not job.outputs:
         raise InputError("the job gives nothing.")
+    if job.input_megabytes > MOST_INPUT_MB:
+        raise InputError(
+            f"its inputs may reach {job.input_megabytes:.0f} MB, and a host takes {MOST_INPUT_MB}; "
+            "give the jobs that it needs fewer realisations."
+        )
     if job.is_simulation and (controls.memory_limit or inf) < spec.memory():
         raise InputError(f"each run needs {spec.memory()} MB; raise memory_limit, or remove it.")
     # Generous, as a slow host is not a hung one.
@@ -82,8 +87,12 @@ def _check_correction(job: Job, corrects: str, steps: Mapping[str, Step]) -> Non
         raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, steps)}")
     if steps[corrects].corrects or sum(step.corrects == corrects for step in steps.values()) > 1:
         raise InputError("a job can be corrected by only one other, and can't itself correct any.")
-    if job.outputs != steps[corrects].job.outputs:
+    if _described(job) != _described(steps[corrects].job):
         raise InputError(
             f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
             "let only their accuracy differ."
         )
+
+
+def _described(job: Job) -> list[dict[str, Any]]:
+    return [each.model_dump(exclude={"trusted"}) for each in job.outputs.values()]

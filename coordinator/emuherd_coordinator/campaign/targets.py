@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from emuherd.baselines import NONE, make_baseline
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe
-from emuherd.jobs.kind import Output
+from emuherd.jobs.kind import Output, Table
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.settings import ObservableChoice
@@ -58,6 +58,8 @@ def resolve_target(
     if steps[givers[0]].job.is_simulation:
         raise InputError(f"'{wanted}' belongs to one realisation; emulate an analysis of them all.")
     outputs = steps[givers[0]].job.outputs
+    if isinstance(outputs[wanted], Table):
+        raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
     observable = _observable(outputs[wanted], name)
     baseline = choice.baseline or outputs[wanted].baseline
     made, method = make_baseline(baseline, observable, space.names), _method(choice, space, model)

@@ -40,15 +40,27 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     campaign, found, uncorrected = folder.campaign, TrainingSet(), set()
     needed = len(campaign.space.varied) + _SPARE_PAIRS
     for name, target in campaign.targets.items():
-        samples, correction = read_samples(folder, snapshot, target), None
+        samples, fine = read_samples(folder, snapshot, target), None
         if target.corrected_by:
             fine = read_samples(folder, snapshot, replace(target, job=target.corrected_by))
-            if paired_points(samples, fine) >= needed:
-                correction = correct(samples, fine, campaign.space, target.recipe)
-                samples = correction.samples
-            else:
+            if paired_points(samples, fine) < needed:
                 uncorrected.add(target.corrected_by)
-        found.materials[name] = Material(samples, target.recipe, correction)
+                fine = None
+        best = campaign.steps[target.best_job if fine else target.job].job.outputs[target.output]
+        samples, recipe, correction = samples.on(best.trusted_axes), target.recipe, None
+        if samples.observable != target.observable:
+            recipe = replace(
+                recipe, pieces=[replace(recipe.pieces[0], observable=samples.observable)]
+            )
+            axis = samples.observable.axes[0]
+            found.notes.append(
+                f"{name} covers only {axis.name} = {axis.nodes[0]:.3g} to {axis.nodes[-1]:.3g} "
+                f"{axis.unit}, where its results can be trusted."
+            )
+        if fine:
+            correction = correct(samples, fine.on(best.trusted_axes), campaign.space, recipe)
+            samples = correction.samples
+        found.materials[name] = Material(samples, recipe, correction)
     for job in sorted(uncorrected):
         found.notes.append(f"Not corrected to '{job}': that needs {needed} paired results.")
     return found

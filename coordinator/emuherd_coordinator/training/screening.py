@@ -7,8 +7,9 @@ from enum import Enum, auto
 import numpy as np
 
 from emuherd.accuracy import Errors
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array
 from emuherd.fitting.fit import Fit
+from emuherd.jobs.kind import Output
 from emuherd.jobs.results import decode
 from emuherd.observables import in_yardsticks
 from emuherd_coordinator.folder import Folder
@@ -18,6 +19,7 @@ from emuherd_coordinator.local import LocalHost, core_count
 from emuherd_coordinator.matching import due_after
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
+from emuherd_coordinator.validation import compared
 
 #: Honest points in a hard corner pass this too. Each is computed again on a trusted host.
 _TIMES_TYPICAL = 4.0
@@ -77,7 +79,7 @@ def _suspects(folder: Folder, snapshot: Snapshot, job: str, point: str) -> set[i
     own = [each for each in results if not each.verified]
     if len(own) > _MOST_REALISATIONS:
         outputs = pinned.job.outputs
-        curves = {each: _curves(decode(folder.store.get(each.digest), outputs)) for each in results}
+        curves = {each: _curves(folder.store.get(each.digest), outputs) for each in results}
         usual = np.median(list(curves.values()), axis=0)
         own.sort(key=lambda each: -np.abs(in_yardsticks(curves[each] - usual, usual)).mean())
     return {each.task for each in own[:_MOST_REALISATIONS]}.union(
@@ -85,8 +87,9 @@ def _suspects(folder: Folder, snapshot: Snapshot, job: str, point: str) -> set[i
     )
 
 
-def _curves(arrays: Arrays) -> Array:
-    return np.concatenate([arrays[name] for name in sorted(arrays)], axis=None)
+def _curves(payload: bytes, outputs: Mapping[str, Output]) -> Array:
+    arrays = decode(payload, outputs)
+    return np.concatenate([compared(outputs[name], arrays[name]) for name in outputs], axis=None)
 
 
 def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:

@@ -63,6 +63,12 @@ _BASELINES = {
     "nonlinear_pk/1": _Entry(partial(nonlinear.nonlinear_power, total=True), ("k", "z")),
     "nonlinear_pk_cb/1": _Entry(partial(nonlinear.nonlinear_power, total=False), ("k", "z")),
     "mass_function/1": _Entry(structure.mass_function, ("mass", "z")),
+    **{
+        f"{name}_mass_function/1": _Entry(
+            partial(structure.simulated_mass_function, spheres=name == "so"), ("mass", "z")
+        )
+        for name in ("fof", "so")
+    },
     "fsigma8/1": _Entry(structure.fsigma8, ("z",)),
     "As/1": _Entry(structure.primordial_amplitude, ()),
     "rdrag/1": _Entry(structure.sound_horizon, ()),

@@ -7,10 +7,12 @@ import numpy as np
 from emuherd.arrays import Array, Values
 from emuherd.baselines.growth import WAVENUMBERS
 from emuherd.baselines.spectrum import SpectrumModel
-from emuherd.halos import log_mass_function
+from emuherd.cosmology import Densities, Epochs
+from emuherd.halos import despali, log_mass_function, variances, watson
 
 _Baseline = Callable[[Values], tuple[Array, Array]]
 _NO_AXIS = np.zeros(0)
+_HALO_K = np.geomspace(2e-3, 15, 240)
 #: How much of sigma8 comes from each of the growth's wavenumbers, roughly.
 _SIGMA8_SHARES = np.exp(-((np.log(WAVENUMBERS / 0.1) / 0.6) ** 2) / 2)
 _SIGMA8_SHARES /= _SIGMA8_SHARES.sum()
@@ -27,13 +29,27 @@ def linear_power(k: Array, z: Array, *, total: bool) -> _Baseline:
 
 
 def mass_function(mass: Array, z: Array) -> _Baseline:
-    k = np.geomspace(2e-3, 15, 240)
-    cold_power = linear_power(k, z, total=False)
+    cold_power = linear_power(_HALO_K, z, total=False)
 
     def baseline(point: Values) -> tuple[Array, Array]:
         log_power, features = cold_power(point)
         cold = point["omega_m"] - point["omega_nu"]
-        return log_mass_function(mass, z, k, np.exp(log_power), cold), features
+        return log_mass_function(mass, z, _HALO_K, np.exp(log_power), cold), features
+
+    return baseline
+
+
+def simulated_mass_function(mass: Array, z: Array, *, spheres: bool) -> _Baseline:
+    """For spheres of 200 times the critical density, or for friends-of-friends with b = 0.2."""
+    cold_power, epochs = linear_power(_HALO_K, z, total=False), Epochs(1 / (1 + z))
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        log_power, features = cold_power(point)
+        density = Densities(point, epochs)
+        cold = density.cold / density.total
+        variance, log_scale = variances(mass, _HALO_K, np.exp(log_power), density.cold)
+        log_f = despali(variance, cold, 200 / cold) if spheres else watson(variance)
+        return log_f + log_scale, features
 
     return baseline
 

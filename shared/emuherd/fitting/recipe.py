@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from emuherd.arrays import Array, Arrays, Mask
 from emuherd.models import least_squares, regression
 from emuherd.models.legendre import HIGHEST_ORDER
-from emuherd.observables import Observable
+from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
 from emuherd.schema import Name, Number, Record
 
@@ -84,6 +84,19 @@ class Samples:
 
     def values_of(self, piece: Piece) -> Array:
         return self.parts.get(piece.observable.name, self.values)
+
+    def on(self, axes: tuple[Axis, ...]) -> "Samples":
+        """The observable's own axes, or those with a stretch of the first. Then it has no parts."""
+        if axes == self.observable.axes:
+            return self
+        kept = np.isin(self.observable.axes[0].nodes, axes[0].nodes)
+        return replace(
+            self,
+            observable=Observable(**self.observable.model_dump() | {"axes": axes}),
+            values=self.values[:, kept],
+            yardsticks=self.yardsticks[:, kept],
+            noise=None if self.noise is None else self.noise[:, kept],
+        )
 
     def take(self, chosen: Mask) -> "Samples":
         rows = np.flatnonzero(chosen).tolist()

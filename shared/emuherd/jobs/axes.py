@@ -19,14 +19,18 @@ def wavenumbers(low: float, high: float) -> Axis:
     return Axis(name="k", unit="1/Mpc", scale="log", nodes=_rounded(nodes, low, high))
 
 
-def redshifts(low: float, high: float) -> Axis:
-    nodes = np.expm1(_even(np.log1p(low), np.log1p(high), step=0.075))
+def redshifts(low: float, high: float, step: float = 0.075, fewest: int = _FEWEST) -> Axis:
+    nodes = np.expm1(_even(np.log1p(low), np.log1p(high), step, fewest))
     return Axis(name="z", unit="", scale="log1p", nodes=_rounded(nodes, low, high))
 
 
 def masses(low: float, high: float) -> Axis:
     nodes = np.exp(_even(np.log(low), np.log(high), step=0.2))
     return Axis(name="mass", unit="Msun", scale="log", nodes=_rounded(nodes, low, high))
+
+
+def draws(count: int) -> Axis:
+    return Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, count + 1)))
 
 
 def every_multipole(highest: int) -> Axis:
@@ -39,8 +43,8 @@ def multipoles(highest: int) -> Axis:
     return Axis(name="ell", unit="", scale="linear", nodes=(*nodes, highest))
 
 
-def _even(start: float, stop: float, step: float) -> Array:
-    return np.linspace(start, stop, max(_FEWEST, math.ceil((stop - start) / step) + 1))
+def _even(start: float, stop: float, step: float, fewest: int = _FEWEST) -> Array:
+    return np.linspace(start, stop, max(fewest, math.ceil((stop - start) / step) + 1))
 
 
 def _rounded(nodes: Array, low: float, high: float) -> tuple[float, ...]:

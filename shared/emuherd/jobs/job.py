@@ -9,7 +9,11 @@ from pydantic import Field, JsonValue
 from emuherd.constraints import Constraint
 from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind, Output, SimulationKind, find_kind
+from emuherd.jobs.results import size_limit
 from emuherd.schema import Name, Record
+
+#: A worker's own process holds a task's inputs, outside any job's limits.
+MOST_INPUT_MB = 64
 
 _parse = cache(Constraint.parse)
 
@@ -44,18 +48,34 @@ class Job(Record):
         """The job behind each result that one of its tasks reads."""
         return tuple(need for need in self.needs for _ in range(need.realisations))
 
+    @property
+    def input_megabytes(self) -> float:
+        return sum(size_limit(each.outputs) for each in self.sources) / 1e6
+
     @cached_property
-    def inputs(self) -> dict[str, Output]:
-        inputs = {}
-        for name in self.spec.reads:
-            offered = [job.outputs[name] for job in self.needs if name in job.outputs]
-            if len(offered) != 1:
+    def origins(self) -> dict[str, tuple[int, str]]:
+        """For each input: the place in `needs` of the job that gives it, and that output."""
+        origins: dict[str, tuple[int, str]] = {}
+        for name in (*self.spec.reads, *self.spec.gathers):
+            places = [place for place, job in enumerate(self.needs) if name in job.outputs]
+            if name in self.spec.gathers:
+                origins |= {f"{name}/{place}": (place, name) for place in places}
+            elif len(places) == 1:
+                origins[name] = places[0], name
+            else:
                 raise InputError(
                     f"The job kind '{self.kind}' reads {name}; list exactly one job that gives it "
                     "in 'needs'."
                 )
-            inputs[name] = offered[0]
-        return inputs
+        return origins
+
+    @cached_property
+    def inputs(self) -> dict[str, Output]:
+        return {
+            key: need.outputs[name].model_copy(update={"source": need.spec})
+            for key, (place, name) in self.origins.items()
+            for need in [self.needs[place]]
+        }
 
     @cached_property
     def outputs(self) -> dict[str, Output]:

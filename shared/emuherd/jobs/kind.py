@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import entry_points
+from math import inf
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import Field, JsonValue
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError, suggest
-from emuherd.observables import Observable
+from emuherd.observables import Axis, Observable
 from emuherd.schema import Record
 
 MOST_REALISATIONS = 64
@@ -24,8 +25,14 @@ class Output(Observable):
     tolerance: float
     #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
     rough: tuple[float, float, float] | None = None
+    #: It holds counts, which may differ by their Poisson errors as well.
+    poisson: bool = False
     #: For a simulation's output, how far along its first axis it is known to have converged.
     converged_to: float | None = None
+    #: The stretch of its first axis that an emulator may use. The rest awaits a correction.
+    trusted: tuple[float, float] = (-inf, inf)
+    #: Among a job's inputs, the settings of the job that gave it.
+    source: "JobKind | None" = None
     #: The output with draws of its sampling error: fractions of it, along an extra last axis.
     noise: str | None = None
     #: The baseline that an observable made from it has, unless the campaign names another.
@@ -37,6 +44,10 @@ class Output(Observable):
     #: From this node on, the job puts rare spikes on it, which a fit should pass over.
     spiky_from: float | None = None
 
+    @property
+    def trusted_axes(self) -> tuple[Axis, ...]:
+        return (*(each.within(*self.trusted) for each in self.axes[:1]), *self.axes[1:])
+
     def tolerances(self) -> Array:
         """For each value."""
         tolerances = np.full(self.shape, self.tolerance)
@@ -44,6 +55,22 @@ class Output(Observable):
             (start, end, wider), nodes = self.rough, self.axes[0].values
             tolerances[(nodes >= start) & (nodes < end)] = wider
         return tolerances
+
+
+class Table(Output):
+    """An output with a row for each thing that was found. Replicas compare its totals."""
+
+    unit: str = ""
+    positive: bool = False
+    poisson: bool = True
+    #: Each one's name and unit.
+    columns: tuple[tuple[str, str], ...]
+    most_rows: int
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """At its largest."""
+        return self.most_rows, len(self.columns)
 
 
 class JobKind(Record):
@@ -61,6 +88,8 @@ class JobKind(Record):
     meanings: ClassVar[Mapping[str, str]] = {}
     #: Outputs of other jobs at the same point that it takes.
     reads: ClassVar[tuple[str, ...]] = ()
+    #: Outputs that it takes from every such job, each as 'name/n' for the job's place among those.
+    gathers: ClassVar[tuple[str, ...]] = ()
     #: Distributions whose version can move its numbers. A campaign pins them.
     packages: ClassVar[tuple[str, ...]] = ()
     #: Physics forbids a point that breaks one of these.

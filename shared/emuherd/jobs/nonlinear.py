@@ -7,15 +7,18 @@ from typing import Annotated
 from pydantic import Field
 
 from emuherd.errors import InputError
-from emuherd.jobs import axes
+from emuherd.jobs import axes, boxes
 from emuherd.jobs.kind import JobKind, Output
-from emuherd.jobs.pm import SMALLEST_BOX
-from emuherd.observables import Axis
+from emuherd.jobs.pm import SMALLEST_BOX, PmJob
+from emuherd.jobs.treepm import HIGHEST_K
 from emuherd.schema import Number
 
 #: Perturbation theory serves up to these k, in 1/Mpc, at z = 0 and from z = 2 on.
 PERTURBATIVE = (0.04, 0.14)
-NOISE_DRAWS = 8
+#: Shells count up to this many times the last k, so that the curve's end is held from both sides.
+BEYOND = 1.4
+#: Draws of the particle-mesh runs' noise, and of what nested boxes add.
+NOISE_DRAWS, BOX_DRAWS = 8, 2
 
 #: Replicas read the very same results.
 _TOLERANCE = 1e-5
@@ -28,6 +31,7 @@ class NonlinearJob(JobKind):
         *("linear_pk", "wide_pk_cb", "rdrag"),
         *("pm_pk_cb", "pm_linear_pk", "pm_k", "pm_modes", "pm_draw"),
     )
+    gathers = ("treepm_pk_cb", "twin_pk_cb", "treepm_linear_pk", "treepm_k", "treepm_modes")
     packages = ("fast-pt",)
 
     kmax: Annotated[Number, Field(gt=0)] | None = None
@@ -41,27 +45,36 @@ class NonlinearJob(JobKind):
                 f"A box of under {SMALLEST_BOX} Mpc lacks the long waves that a spectrum needs; "
                 "enlarge the simulations' box."
             )
-        converged = min(max(simulated.converged_to, PERTURBATIVE[0]), linear.nodes[-1])
-        if self.kmax and self.kmax > converged:
+        converged = reach = min(max(simulated.converged_to, PERTURBATIVE[0]), linear.nodes[-1])
+        nested = boxes.boxes_among(inputs, "treepm_pk_cb")
+        if nested and isinstance(simulated.source, PmJob):
+            reach = min(HIGHEST_K / BEYOND, linear.nodes[-1])
+            converged = min(max(boxes.converged_to(simulated.source, nested), converged), reach)
+        if self.kmax and self.kmax > reach:
             raise InputError(
-                f"These inputs are good up to k = {converged:g} /Mpc; lower kmax, or remove it."
+                f"These inputs are good up to k = {reach:.3g} /Mpc; lower kmax, or remove it."
             )
         if (kmax := self.kmax or converged) < 1.1 * linear.nodes[0]:
             raise InputError(f"The linear spectra must start below k = {kmax / 1.1:.2g} /Mpc.")
         k = axes.wavenumbers(linear.nodes[0], kmax)
-        draw = Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, NOISE_DRAWS + 1)))
+        draw = axes.draws(NOISE_DRAWS + BOX_DRAWS * bool(nested))
         spectrum = partial(
-            Output, unit="Mpc^3", axes=(k, z), tolerance=_TOLERANCE, noise="nonlinear_noise"
+            Output,
+            unit="Mpc^3",
+            axes=(k, z),
+            tolerance=_TOLERANCE,
+            trusted=(0, converged),
+            noise="nonlinear_noise",
         )
         return [
             spectrum(
                 name="nonlinear_pk",
-                description="Power spectrum of all matter, under gravity alone",
+                description="Power spectrum of all matter, gravity-only",
                 baseline="nonlinear_pk/1",
             ),
             spectrum(
                 name="nonlinear_pk_cb",
-                description="Power spectrum of cold dark matter and baryons, under gravity alone",
+                description="Power spectrum of cold dark matter and baryons, gravity-only",
                 baseline="nonlinear_pk_cb/1",
             ),
             Output(
@@ -75,9 +88,9 @@ class NonlinearJob(JobKind):
         ]
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
-        last = self.outputs(inputs)[0].axes[0].nodes[-1]
+        last = self.outputs(inputs)[0].trusted_axes[0].nodes[-1]
         if last > PERTURBATIVE[0]:
-            return f"its spectra end at k = {last:g} /Mpc"
+            return f"its spectra end at k = {last:.3g} /Mpc"
         return (
             f"its spectra end at k = {last:g} /Mpc, so they are perturbation theory and the "
             "simulations add nothing; a finer mesh and more particles reach further"

@@ -1,11 +1,11 @@
 """The particle-mesh job: one realisation's power spectra, measured where it ran."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, JsonValue, StrictBool, model_validator
 
 from emuherd.arrays import Array
 from emuherd.cosmology import PARAMETERS
@@ -27,7 +27,37 @@ SMALLEST_BOX = 480
 _LARGE_SCALES, _SMALL_SCALES = 1e-3, 1e-2
 
 
-class Resolution(Record):
+class Lattice(Record):
+    """What any simulation's size is made of."""
+
+    particles: int
+    box: float
+    steps: int
+
+    @property
+    def shells(self) -> int:
+        """Spectra end below the particles' Nyquist frequency."""
+        return (self.particles - 1) // 2
+
+    def check_outputs(self, z: Array) -> None:
+        if not ((z >= 0) & (z <= HIGHEST_Z)).all():
+            raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
+        if self.steps < len(z):
+            raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
+
+    def check_input(self, k: Axis) -> None:
+        if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > k.nodes[-1]:
+            raise InputError(
+                f"{self.particles} particles along {self.box:g} Mpc need an input with kmax over "
+                f"{corner:.3g}; check that the box is in Mpc."
+            )
+
+    def axis(self, fundamentals: Iterable[int]) -> Axis:
+        nodes = [float(f"{2 * np.pi / self.box * each:.6g}") for each in fundamentals]
+        return Axis(name="k", unit="1/Mpc", scale="log", nodes=nodes)
+
+
+class Resolution(Lattice):
     particles: Annotated[int, Field(ge=8)] = 192
     mesh: Annotated[int, Field(ge=16)] = 384
     box: Annotated[float, Field(gt=0, le=30_000)] = 487.5
@@ -46,24 +76,40 @@ class Resolution(Record):
 
     @property
     def shells(self) -> int:
-        """Spectra end at half the mesh's Nyquist frequency, and below the particles'."""
-        return min(self.mesh // 4, (self.particles - 1) // 2)
-
-    def check_outputs(self, z: Array) -> None:
-        if not ((z >= 0) & (z <= HIGHEST_Z)).all():
-            raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
-        if self.steps < len(z):
-            raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
+        """And at half the mesh's."""
+        return min(self.mesh // 4, super().shells)
 
 
-class PmJob(Resolution, SimulationKind):
-    revision = 1
+class Draws(SimulationKind):
+    """Runs of particles from random phases. With the same settings, two kinds draw the same."""
+
     parameters = PARAMETERS  # Some only set its phases, which no two points may share.
     reads = ("wide_pk_cb",)
 
+    particles: int
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
     fixed: StrictBool = True
     paired: StrictBool = True
+
+    def draw(self, realisation: int) -> tuple[int, bool]:
+        """Its draw of phases, from 0, and whether it is the flipped run of a pair."""
+        return (realisation // 2, bool(realisation % 2)) if self.paired else (realisation, False)
+
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        return (
+            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
+            f"and {self.disk()} MB of disk for its checkpoints"
+        )
+
+    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
+        return {"physics": "gravity-only: the simulations have no gas, stars or feedback"}
+
+    def disk(self) -> int:
+        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
+
+
+class PmJob(Resolution, Draws):
+    revision = 1
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -74,13 +120,8 @@ class PmJob(Resolution, SimulationKind):
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         linear, z = inputs["wide_pk_cb"].axes
         self.check_outputs(z.values)
-        if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > linear.nodes[-1]:
-            raise InputError(
-                f"{self.particles} particles along {self.box:g} Mpc need an input with kmax over "
-                f"{corner:.3g}; check that the box is in Mpc."
-            )
-        centres = 2 * np.pi / self.box * np.arange(1, self.shells + 1)
-        k = Axis(name="k", unit="1/Mpc", scale="log", nodes=[float(f"{c:.6g}") for c in centres])
+        self.check_input(linear)
+        k = self.axis(range(1, self.shells + 1))
 
         def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
             return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
@@ -101,12 +142,6 @@ class PmJob(Resolution, SimulationKind):
             exact("pm_draw", "Its draw of phases, from 1, which a pair shares", ""),
         ]
 
-    def remark(self, inputs: Mapping[str, Output]) -> str:
-        return (
-            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
-            f"and {self.disk()} MB of disk for its checkpoints"
-        )
-
     def cost(self) -> float:
         cells = self.mesh**3 * math.log2(self.mesh)
         return 0.2 + (self.steps + 2) * (6e-10 * cells + 2.5e-8 * self.particles**3)
@@ -115,9 +150,6 @@ class PmJob(Resolution, SimulationKind):
         """Positions, velocities and the mesh; or, at the start, nine numbers a particle."""
         arrays = max(24 * self.particles**3 + 4 * (self.mesh + 3) ** 3, 36 * self.particles**3)
         return 400 + math.ceil(1.02 * arrays / 1e6)
-
-    def disk(self) -> int:
-        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
 
     def _converged_to(self, outputs: int) -> float | None:
         if self.box < SMALLEST_BOX:

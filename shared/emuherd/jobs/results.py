@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Output
+from emuherd.jobs.kind import Output, Table
 
 _HEADER_BYTES_EACH = 256
 
@@ -40,8 +40,11 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
         raise BadResultError(f"its result does not hold just {', '.join(outputs)}")
     for name, output in outputs.items():
         array = arrays[name]
-        if array.dtype != np.float64 or array.shape != output.shape:
-            raise BadResultError(f"its {name} is not float64 of shape {output.shape}")
+        shape = output.shape
+        if isinstance(output, Table) and array.ndim:
+            shape = (min(len(array), output.most_rows), shape[1])
+        if array.dtype != np.float64 or array.shape != shape:
+            raise BadResultError(f"its {name} is not float64 of shape {shape}")
         if not np.isfinite(array).all():
             raise BadResultError(f"its {name} holds NaN or infinity")
         if output.positive and not (array > 0).all():

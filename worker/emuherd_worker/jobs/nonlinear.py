@@ -7,14 +7,17 @@ from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Array, Arrays
 from emuherd.cosmology import with_neutrinos
+from emuherd.jobs.boxes import Box, boxes_among
 from emuherd.jobs.nonlinear import NonlinearJob
 from emuherd_worker.jobs import Input
 from emuherd_worker.spectra.joining import Measured, join
 from emuherd_worker.spectra.linear import LinearSpectrum
+from emuherd_worker.spectra.nesting import Shells, nested
 
 
 def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
-    output, *_ = job.outputs({name: each.output for name, each in inputs.items()})
+    described = {name: each.output for name, each in inputs.items()}
+    output, *_ = job.outputs(described)
     k, z = (axis.values for axis in output.axes)
     wide, rdrag = inputs["wide_pk_cb"], float(inputs["rdrag"].values)
     shells, modes = (np.median(inputs[name].values, axis=0) for name in ("pm_k", "pm_modes"))
@@ -26,18 +29,36 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
     draws = inputs["pm_draw"].values
     ratios = inputs["pm_pk_cb"].values / inputs["pm_linear_pk"].values
     boosts = np.array([ratios[draws == each].mean(axis=0) for each in np.unique(draws)])
-    joined = [
-        join(
-            k,
-            redshift,
-            LinearSpectrum(wide.output.axes[0].values, wide.values[:, place], rdrag),
-            Measured(shells, modes, width, converged_to, boosts[..., place]),
-        )
-        for place, redshift in enumerate(z)
-    ]
+    boxes, joined = boxes_among(described, "treepm_pk_cb"), []
+    for place, redshift in enumerate(z):
+        linear = LinearSpectrum(wide.output.axes[0].values, wide.values[:, place], rdrag)
+        measured = Measured(shells, modes, width, converged_to, boosts[..., place])
+        if boxes:
+            repeated = ratios[: boxes[0].job.realisations, :, place].mean(axis=0)
+            finer = [_shells(each, inputs, redshift, linear, each is boxes[0]) for each in boxes]
+            measured = nested(measured, repeated, finer, k[-1])
+        joined.append(join(k, redshift, linear, measured))
     cold, noise = (np.stack(each, axis=1) for each in zip(*joined, strict=True))
     total = with_neutrinos(point, cold, _at(k, wide), _at(k, inputs["linear_pk"]))
     return {"nonlinear_pk": total, "nonlinear_pk_cb": cold, "nonlinear_noise": noise}
+
+
+def _shells(
+    box: Box, inputs: Mapping[str, Input], z: float, linear: LinearSpectrum, largest: bool
+) -> Shells:
+    def power(name: str) -> Array:
+        """A box has fewer outputs than the spectrum has redshifts."""
+        given = inputs[name + box.suffix]
+        times, means = np.log1p(given.output.axes[1].values), given.values.mean(axis=0)
+        return np.exp(CubicSpline(times, np.log(means), axis=1)(np.log1p(z)))
+
+    k, modes = (np.median(inputs[f"treepm_{n}{box.suffix}"].values, axis=0) for n in ("k", "modes"))
+    if largest or not box.job.coarser:
+        own, spacing = power("treepm_linear_pk"), box.job.spacing
+        under = np.append(own, linear(k[len(own) :]))  # Its own ends with the unfolded shells.
+    else:
+        under, spacing = power("twin_pk_cb"), box.job.coarser.spacing
+    return Shells(k, modes, box.job.realisations, power("treepm_pk_cb") / under, spacing)
 
 
 def _at(k: Array, spectrum: Input) -> Array:

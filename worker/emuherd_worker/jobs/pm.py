@@ -1,6 +1,5 @@
 """Run one realisation of a point's particle-mesh simulation."""
 
-import hashlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from emuherd.arrays import Arrays
 from emuherd.jobs.pm import PmJob
 from emuherd_worker.jobs import Bench, Input
-from emuherd_worker.nbody.initial import Phases
+from emuherd_worker.jobs.phases import phases_for
 from emuherd_worker.nbody.kernels import Threads
 from emuherd_worker.nbody.simulation import Simulation, State
 
@@ -18,13 +17,12 @@ def run(
 ) -> Arrays:
     linear = inputs["wide_pk_cb"]
     k, z = (axis.values for axis in linear.output.axes)
-    draw, flipped = divmod(bench.realisation, 2) if job.paired else (bench.realisation, 0)
     with Threads(bench.threads) as threads:
         simulation = Simulation(point, job, z, threads)
         if kept := bench.checkpoint.load():
             state = State(**kept)
         else:
-            phases = Phases(_seed(job.seed, point, draw), job.fixed, bool(flipped))
+            phases = phases_for(job, point, bench.realisation)
             state = simulation.begin(k, linear.values[:, 0], phases)
         for fraction in simulation.evolve(state):
             if fraction < 1:
@@ -36,11 +34,5 @@ def run(
         "pm_linear_pk": spectra.linear,
         "pm_k": spectra.k,
         "pm_modes": spectra.modes,
-        "pm_draw": np.asarray(draw + 1),
+        "pm_draw": np.asarray(job.draw(bench.realisation)[0] + 1),
     }
-
-
-def _seed(seed: int, point: Mapping[str, float], draw: int) -> int:
-    """Each point has phases of its own. Shared ones would give all the same error, for good."""
-    words = [seed, draw, *(float(point[name]).hex() for name in sorted(point))]
-    return int.from_bytes(hashlib.sha256(" ".join(map(str, words)).encode()).digest()[:8])

@@ -56,7 +56,7 @@ def kick_and_drift(
 
     That pairing conserves momentum, and leaves no self-force.
     """
-    flat, size, (keep, pull, drift) = cells.reshape(-1), _F(len(cells) - 3), step
+    flat, size, (keep, pull, span) = cells.reshape(-1), _F(len(cells) - 3), step
     row, plane = _U(cells.shape[2]), _U(cells.shape[1] * cells.shape[2])
     corners, fractions = _batch_buffers()
     force = np.empty((3, _BATCH), _F)
@@ -77,7 +77,7 @@ def kick_and_drift(
             places, speeds, forces = position[axis, first:], velocity[axis, first:], force[axis]
             for p in range(count):
                 speeds[p] = keep * speeds[p] + pull * forces[p]
-                places[p] = _wrapped(places[p] + drift * speeds[p], size)
+                places[p] = _wrapped(places[p] + span * speeds[p], size)
 
 
 @kernel
@@ -97,6 +97,12 @@ def fill_ghosts(cells: Array, start: int, stop: int) -> None:
 def wrap(places: Array, size: float) -> None:
     for p in range(len(places)):
         places[p] = _wrapped(places[p], _F(size))
+
+
+@kernel
+def drift(places: Array, speeds: Array, span: float, size: float) -> None:
+    for p in range(len(places)):
+        places[p] = _wrapped(places[p] + _F(span) * speeds[p], _F(size))
 
 
 @kernel

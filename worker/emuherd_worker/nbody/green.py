@@ -26,7 +26,6 @@ class Green:
     sharpening: Array
 
     def apply(self, sheets: Array, first: int, scale: float) -> None:
-        """Multiply coefficients, which begin at the index `first` of the mesh's second axis."""
         _multiply(sheets, first, self.laplacian, self.sharpening, np.float32(scale))
 
 

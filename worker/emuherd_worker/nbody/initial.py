@@ -8,6 +8,7 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.interpolation import Interpolator
 from emuherd.jobs.pm import Resolution
+from emuherd.jobs.treepm import HighResolution
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.field import linear_field
 from emuherd_worker.nbody.growth import Growth
@@ -16,6 +17,8 @@ from emuherd_worker.nbody.lpt import displacements
 
 #: The lattice starts at cells' centres. On the nodes, cloud-in-cell has a kink.
 _OFFSET = 0.5
+
+Meshed = Resolution | HighResolution
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Phases:
 
 
 def draw_field(
-    k: Array, power: Array, resolution: Resolution, phases: Phases, threads: Threads
+    k: Array, power: Array, resolution: Meshed, phases: Phases, threads: Threads
 ) -> Array:
     """Fourier coefficients of the contrast at the lattice's points."""
     size, box = resolution.particles, resolution.box

@@ -11,10 +11,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+#: Sums keep their order, so that a run's bits depend on nothing but the processor.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
-    """Sums keep their order, so that a run's bits depend on nothing but the processor."""
-    jit: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-    return cast(Callable[P, T], jit(function))
+    return cast(Callable[P, T], numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: Callable[P, T]) -> Callable[P, T]:
+    """A piece of other kernels, which would spend more on calling it than it does on its work."""
+    return cast(Callable[P, T], numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 class Threads(ThreadPoolExecutor):

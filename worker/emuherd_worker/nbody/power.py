@@ -15,9 +15,11 @@ class Shells:
     """Sums of power over the first `count` shells, with the cloud-in-cell window divided out."""
 
     def __init__(self, mesh: int, count: int) -> None:
+        #: How many sheets of coefficients reach into them.
+        self.sheets = 2 * count + 1
         # A row for each sheet, so that the sum's order is the same under any threading.
-        self._sums = np.zeros((2 * count + 1, count + 1))
-        numbers = (np.arange(2 * count + 1) + 1) // 2
+        self._sums = np.zeros((self.sheets, count + 1))
+        numbers = (np.arange(self.sheets) + 1) // 2
         self._weights = np.where(numbers, 2, 1) / np.sinc(numbers / mesh) ** 4
 
     def add(self, sheets: Array, first: int) -> None:

@@ -27,14 +27,30 @@ def smoother(
 ) -> Array:
     """The matrix from means over shells, with independent errors, to the curve at `wanted`."""
     basis = _basis(np.append(wanted, across(k, widths)), linear)
-    shells = basis[len(wanted) :].reshape(len(k), len(_ACROSS), -1).mean(axis=1) / errors[:, None]
-    precision = shells.T @ shells + np.eye(basis.shape[1])
-    return basis[: len(wanted)] @ np.linalg.solve(precision, shells.T / errors)
+    shells = basis[len(wanted) :].reshape(len(k), len(_ACROSS), -1).mean(axis=1)
+    return _likeliest(basis[: len(wanted)], shells, errors)
+
+
+def smooth_ratio(wanted: Array, x: Array, values: Array, errors: Array) -> Array:
+    """ln of the power at two resolutions, over each other. `x` is k times the coarser's spacing.
+
+    It vanishes as x^2 on large scales, and reaches a few where the coarser is all shot noise.
+    """
+    both = np.append(wanted, x)
+    basis = (0.08 * both**2 / np.hypot(1, both / 5))[:, None] * _kernels(np.log(both) / _BROAD)
+    return _likeliest(basis[: len(wanted)], basis[len(wanted) :], errors) @ values
 
 
 def across(k: Array, widths: Array) -> Array:
     """For each shell, wavenumbers to take a mean over."""
     return k[:, None] + np.outer(widths, _ACROSS)
+
+
+def _likeliest(wanted: Array, known: Array, errors: Array) -> Array:
+    """The matrix from values with these errors to the curve, given its basis at both."""
+    known = known / errors[:, None]
+    precision = known.T @ known + np.eye(known.shape[1])
+    return wanted @ np.linalg.solve(precision, known.T / errors)
 
 
 def _basis(k: Array, linear: LinearSpectrum) -> Array:

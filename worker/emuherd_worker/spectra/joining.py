@@ -6,12 +6,9 @@ import numpy as np
 from scipy.linalg import helmert
 
 from emuherd.arrays import Array
-from emuherd.jobs.nonlinear import NOISE_DRAWS, PERTURBATIVE
+from emuherd.jobs.nonlinear import BEYOND, NOISE_DRAWS, PERTURBATIVE
 from emuherd_worker.spectra.convolution import across, smoother
 from emuherd_worker.spectra.linear import LinearSpectrum
-
-#: Shells count up to this many times the last k, so that the curve's end is held from both sides.
-_BEYOND = 1.4
 
 
 @dataclass(frozen=True)
@@ -24,16 +21,18 @@ class Measured:
     converged_to: float
     #: (draws, k): nonlinear over linear power, for each independent draw of phases.
     boosts: Array
+    #: (sources, k): fractional errors that all the draws share.
+    scatter: Array | None = None
 
 
 def join(k: Array, z: float, linear: LinearSpectrum, measured: Measured) -> tuple[Array, Array]:
-    """The smooth spectrum at `k`, and (k, NOISE_DRAWS) of its fractional sampling errors."""
+    """The smooth spectrum at `k`, and (k, draws) of its fractional sampling errors."""
     reach = PERTURBATIVE[0] * (PERTURBATIVE[1] / PERTURBATIVE[0]) ** min(z / 2, 1)
     large = np.linspace(0.05, 1, 20) * reach
     # Two loops, which it lacks, are of the order of the square of one.
     theory_errors = 1e-4 + 0.15 * (large**2 * linear.blur) ** 2
 
-    used = (measured.k > reach) & (measured.k < _BEYOND * k[-1])
+    used = (measured.k > reach) & (measured.k < BEYOND * k[-1])
     shells, boosts = measured.k[used], measured.boosts[:, used]
     errors = sampling_errors(shells, measured.modes[used], linear.blur) / np.sqrt(len(boosts))
 
@@ -45,7 +44,10 @@ def join(k: Array, z: float, linear: LinearSpectrum, measured: Measured) -> tupl
     doubts = np.append(theory_errors, np.hypot(errors, unresolved))
     matrix = smoother(k, places, widths, doubts, linear)
     power = linear(k) * np.exp(linear.fading(k) + matrix @ values)
-    return power, matrix[:, len(large) :] @ _noise(boosts / mean, errors).T
+    noise = _noise(boosts / mean, errors)
+    if measured.scatter is not None:
+        noise = np.vstack([noise, measured.scatter[:, used]])
+    return power, matrix[:, len(large) :] @ noise.T
 
 
 def sampling_errors(k: Array, modes: Array, blur: float) -> Array:

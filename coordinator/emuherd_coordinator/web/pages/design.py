@@ -80,7 +80,7 @@ def point(number: int) -> str:
             for output in outputs.values() if arrays else ():
                 if output.axes:
                     charts.append((output, draw_slices(output, arrays[output.name])))
-                else:
+                elif not output.shape:
                     scalars.append((output, float(arrays[output.name])))
     return render_template(
         "point.html",

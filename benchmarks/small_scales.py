@@ -1,0 +1,147 @@
+"""The nested boxes and their emulator, beside the references and beside what users pick today.
+
+    pip install MiraTitanHMFemulator
+    python benchmarks/small_scales.py fiducial --table nonlinear_pk.csv --keep FOLDER
+    python benchmarks/small_scales.py emulator --table nonlinear_pk.csv [--emulator NAME]
+
+The table is CosmicEmu's, with columns model, z, k and p_total. `fiducial` takes 25 CPU minutes, and
+keeps its runs in FOLDER.
+"""
+
+import argparse
+from pathlib import Path
+
+import MiraTitanHMFemulator
+import numpy as np
+from harness import FIDUCIAL, TEMPLATE, Graph, Universe, verdict
+from scipy.interpolate import RectBivariateSpline
+
+import emuherd
+from emuherd.baselines.nonlinear import nonlinear_power
+from emuherd.baselines.structure import simulated_mass_function
+
+MODELS, Z = TEMPLATE["holdout"], np.array([0, 1.006])
+#: Up to each k, the largest rms and single difference, in percent.
+TARGETS = {1: (1.5, 4), 5: (2.5, 8)}
+EDGES = np.geomspace(5e12, 5e14, 11)
+SPHERES = np.geomspace(2e13, 5e14, 15)
+#: The fiducial model's own budget.
+MORE = {"large_box": 2, "medium_box": 4, "small_box": 2}
+LIGHT = 0.003
+
+
+def cosmic_emu(path, name):
+    table = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    table = table[(table["model"] == name) & (table["k"] >= 0.01) & (table["k"] <= 5)]
+    rows = [table[np.isclose(table["z"], each)] for each in Z]
+    return rows[0]["k"], np.transpose([each["p_total"] for each in rows])
+
+
+def mira_titan_spheres(point, mass):
+    names = {"omega_m": "Ommh2", "omega_b": "Ombh2", "omega_nu": "Omnuh2", "ns": "n_s", "h": "h"}
+    names |= {"sigma8": "sigma_8", "w0": "w_0", "wa": "w_a"}
+    theirs, h = {names[key]: value for key, value in point.items()}, point["h"]
+    return MiraTitanHMFemulator.Emulator().predict(theirs, 0.0, mass * h, False)[0][0] * h**3
+
+
+def in_bins(function, edges):
+    """The mean of dn/dlnM over each bin."""
+    steps = (np.arange(10) + 0.5) / 10
+    mass = edges[:-1, None] * (edges[1:] / edges[:-1])[:, None] ** steps
+    return function(mass.ravel()).reshape(mass.shape).mean(axis=1)
+
+
+def baseline(point, *, spheres):
+    def function(mass):
+        return np.exp(simulated_mass_function(mass, Z[:1], spheres=spheres)(point)[0][:, 0])
+
+    return function
+
+
+def score_spectra(name, k, ratios):
+    for kmax, (rms, most) in TARGETS.items():
+        errors = 100 * np.abs(np.asarray(ratios)[:, k <= kmax] - 1)
+        found = np.sqrt(np.mean(errors**2)), errors.max()
+        met = found[0] <= rms and found[1] <= most
+        verdict(
+            f"{name}, to k = {kmax}", "{:.2f}%, {:.2f}%".format(*found), f"{rms}%, {most}%", met
+        )
+
+
+def score_groups(name, found, errors):
+    ratios = found / in_bins(lambda m: Universe(FIDUCIAL, [0]).mass_function(m)[:, 0], EDGES)
+    misses, allowed = 100 * (ratios - 1), 5 + 200 * ratios * errors / found
+    worst = np.argmax(np.abs(misses) / allowed)
+    figure, met = f"{misses[worst]:+.1f}%", (np.abs(misses) <= allowed).all()
+    verdict(f"{name} against Bhattacharya, worst bin", figure, f"{allowed[worst]:.1f}%", met)
+    print("   ", " ".join(f"{each:+.1f}" for each in misses))
+
+
+def score_spheres(name, ratios):
+    rms = 100 * np.sqrt(np.mean(np.subtract(ratios, 1) ** 2))
+    verdict(f"{name} against MiraTitanHMFemulator", f"{rms:.1f}% rms", "10%", rms <= 10)
+
+
+def others(point, k):
+    return {
+        "The baseline": np.exp(nonlinear_power(k, Z, total=True)(point)[0]),
+        "HMcode": Universe(point, Z).fitted_power(k),
+    }
+
+
+def fiducial(options):
+    options.keep.mkdir(parents=True, exist_ok=True)
+    changes = {name: {"realisations": count} for name, count in MORE.items()}
+    changes |= {name: {"mass": [5e12, 5e14]} for name in ("halos", "fine_halos")}
+    graph = Graph(FIDUCIAL, options.keep, **changes)
+    k, truth = cosmic_emu(options.table, "M000")
+    known_k, known_z = (a.values for a in graph.jobs["spectra"].outputs["nonlinear_pk"].axes)
+    power = np.log(graph["fine_spectra"]["nonlinear_pk"])
+    found = np.exp(RectBivariateSpline(np.log(known_k), known_z, power)(np.log(k), Z))
+    for name, each in ({"The simulations": found} | others(FIDUCIAL, k)).items():
+        score_spectra(name, k, [each / truth])
+
+    counted = graph["fine_halos"]
+    score_groups("Counted groups", counted["fof_binned"][:, 0], counted["fof_binned_error"][:, 0])
+    score_groups("Their baseline", in_bins(baseline(FIDUCIAL, spheres=False), EDGES), 0)
+    theirs = in_bins(lambda mass: mira_titan_spheres(FIDUCIAL, mass), EDGES[3:])
+    score_spheres("Counted spheres", counted["so_binned"][3:, 0] / theirs)
+    score_spheres("Their baseline", in_bins(baseline(FIDUCIAL, spheres=True), EDGES[3:]) / theirs)
+
+
+def emulator(options):
+    loaded, spectra, spheres = emuherd.load(options.emulator), {}, {}
+    for model, point in MODELS.items():
+        k, truth = cosmic_emu(options.table, model)
+        ours = {"The emulator": loaded["nonlinear_pk"](point, k=k, z=Z)}
+        for name, each in (ours | others(point, k)).items():
+            spectra.setdefault(name, []).append(each / truth)
+        theirs = mira_titan_spheres(point, SPHERES)
+        for name, each in {
+            "Emulated spheres": loaded["so_mass_function"](point, mass=SPHERES, z=0),
+            "Their baseline": baseline(point, spheres=True)(SPHERES),
+        }.items():
+            spheres.setdefault(name, []).append(each / theirs)
+    light = [point["omega_nu"] < LIGHT for point in MODELS.values()]
+    for name, each in spectra.items():
+        score_spectra(name, k, each)
+        score_spectra(f"  the {sum(light)} with omega_nu under {LIGHT}", k, np.array(each)[light])
+    for name, each in spheres.items():
+        score_spheres(name, each)
+        score_spheres(f"  those {sum(light)}", np.array(each)[light])
+    groups = loaded["fof_mass_function"]
+    found = in_bins(lambda mass: groups(FIDUCIAL, mass=mass, z=0), EDGES)
+    score_groups("Emulated groups", found, 0)
+    score_groups("Their baseline", in_bins(baseline(FIDUCIAL, spheres=False), EDGES), 0)
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (fiducial, emulator)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--table", type=Path, required=True)
+    parser.add_argument("--keep", type=Path, default=Path("fiducial-runs"))
+    parser.add_argument("--emulator", default="mira-titan-nonlinear")
+    options = parser.parse_args()
+    for part in options.parts:
+        parts[part](options)

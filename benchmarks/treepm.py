@@ -1,0 +1,201 @@
+"""The short-range force and the halo finder: their errors, their speed, and their convergence.
+
+python benchmarks/treepm.py force steps friends replicas
+python benchmarks/treepm.py convergence  # 15 CPU minutes
+python benchmarks/treepm.py twins --campaign FOLDER  # A tier of mira-titan-nonlinear
+"""
+
+import argparse
+import cProfile
+import os
+import pstats
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+import h5py
+import numpy as np
+from harness import FIDUCIAL, Graph, force_errors, job, scipy_groups, verdict
+from scipy.optimize import curve_fit
+
+import emuherd
+from emuherd.jobs.treepm import HaloFinding, HighResolution
+from emuherd_coordinator.validation import disagreement
+from emuherd_worker import nbody, treepm
+from emuherd_worker.halos import friends_of_friends
+from emuherd_worker.nbody.initial import Phases
+from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.treepm.simulation import TreePm
+
+LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]
+SPECTRUM = LINEAR.axes["k"], LINEAR(FIDUCIAL, z=0)
+#: The template's finest resolution, in a smaller box.
+FINEST = {"particles": 64, "box": 40.625}
+K, Z = np.array([0.5, 1, 2, 5]), np.array([0, 1.0, 2.0])
+
+
+@cache
+def history(threads):
+    """Each step's seconds, and the particles at a few of them."""
+    seconds, kept = [], {}
+    with Threads(threads) as pool:
+        run = TreePm(FIDUCIAL, HighResolution(**FINEST), Z[:1], pool, HaloFinding())
+        state = run.begin(*SPECTRUM, Phases(3))
+        started = time.perf_counter()
+        for step, _ in enumerate(run.evolve(state)):
+            seconds.append(time.perf_counter() - started)
+            kept |= {step: state.position.copy()} if step in (10, 25, 60) else {}
+            started = time.perf_counter()
+    return np.array(seconds), kept
+
+
+def force(_):
+    random = np.random.default_rng(0).random((3, 64**3), np.float32) * 128
+    sets = {f"after step {step}": each for step, each in history(1)[1].items()}
+    for name, position in ({"at random": random} | sets).items():
+        rms = 100 * np.sqrt(np.mean(force_errors(position, 128, 0.16, 300) ** 2))
+        verdict(f"Rms force error against Ewald, particles {name}", f"{rms:.2f}%", "1%", rms < 1)
+
+
+def steps(_):
+    treepm.simulate(FIDUCIAL, *SPECTRUM, particles=16, box=20, seed=1)  # To compile.
+    one, two = history(1)[0], history(2)[0]
+    for step in (2, 10, 20, 30, 40, 50, 58):
+        print(f"Step {step}: {1e9 * one[step] / 64**3:.0f} ns a particle")
+    print(f"In all {one.sum():.1f} s, and {one.sum() / two.sum():.2f} times faster on two cores")
+    profile = cProfile.Profile()
+    profile.runcall(history.__wrapped__, 1)
+    pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(8)
+
+
+def friends(_):
+    size = {"particles": 128, "seed": 1, "threads": 2}
+    for name, box, run in (
+        (
+            "mesh",
+            650,
+            lambda: nbody.simulate(FIDUCIAL, *SPECTRUM, **size, box=650, mesh=256, steps=20),
+        ),
+        (
+            "treepm",
+            325,
+            lambda: treepm.simulate(FIDUCIAL, *SPECTRUM, **size, box=325, steps=32, bend=0.1),
+        ),
+    ):
+        position, times, counts = run().position, {"ours": [], "SciPy": []}, {}
+        for _ in range(3):
+            for who, find in {"ours": friends_of_friends, "SciPy": scipy_groups}.items():
+                started = time.process_time()
+                groups = find(position, box, 0.2 * (box / 128 if who == "SciPy" else 1))
+                times[who].append(time.process_time() - started)
+                counts[who] = len(np.unique(groups))
+        ours, theirs = (min(each) for each in times.values())
+        label = f"128^3 from a {name} run: {ours:.2f} s, and SciPy {theirs:.2f} s"
+        verdict(label, f"{theirs / ours:.1f} times", "5 times", theirs > 5 * ours)
+        print("    groups:", counts)
+
+
+def around(spectra):
+    """ln P around each of K, as (K, z)."""
+    weights = np.exp(-((np.log(spectra.k / K[:, None]) / 0.15) ** 2) / 2) * spectra.modes
+    return weights @ np.log(spectra.power) / weights.sum(axis=1, keepdims=True)
+
+
+def convergence(_):
+    def run(**changes):
+        found = treepm.simulate(
+            FIDUCIAL, *SPECTRUM, **FINEST | changes, seed=3, redshifts=Z, threads=2
+        )
+        today = found.halos[found.halos["redshift"] == 0]
+        return around(found.spectra), [
+            np.sort(today[n])[::-1][:100] for n in ("fof_mass", "so_mass")
+        ]
+
+    power, masses = run()
+    for changes in ({"steps": 120}, {"bend": 0.0125}, {"softening": 0.04, "bend": 0.025}):
+        other, own = run(**changes)
+        shifts = 100 * np.log(np.divide(own, masses)).mean(axis=1)
+        print(changes, "moves the 100 largest halos' two masses by", shifts.round(1), "%")
+        show(other - power)
+
+
+def show(changes):
+    for z, row in zip(Z, 100 * np.transpose(changes), strict=True):
+        print(f"    z = {z:g}, k = {K.tolist()}:", " ".join(f"{each:+.1f}%" for each in row))
+
+
+def one_run(amplitude=1.0):
+    point, box = FIDUCIAL, job("treepm", job("camb"), particles=64, box=81.25, steps=45, bend=0.1)
+    graph = Graph(point)
+    graph["camb"]["wide_pk_cb"] *= amplitude
+    return graph.compute(job("treepm", graph.jobs["camb"], **box.settings), threads=2), box.outputs
+
+
+def replicas(_):
+    ours, outputs = one_run()
+    os.environ["NUMBA_CPU_NAME"] = "generic"  # No fused multiply-add, nor wide vectors.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        others = {"An older processor": pool.submit(one_run).result()[0]}
+    del os.environ["NUMBA_CPU_NAME"]
+    others["sigma8 0.5% higher"] = one_run(1.01)[0]
+    for name, other in others.items():
+        change = np.abs(other["treepm_pk_cb"] / ours["treepm_pk_cb"] - 1)
+        sizes = f"{change[ours['treepm_k'] < 0.25].max():.1e}, {change.max():.1e}"
+        agrees = not disagreement(
+            ours, other | {"treepm_linear_pk": ours["treepm_linear_pk"]}, outputs
+        )
+        honest = name == "An older processor"
+        wanted = "agrees" if honest else "caught"
+        verdict(f"{name}: change to k = 0.25, and at all k", sizes, wanted, agrees == honest)
+
+
+def twins(options):
+    """Each box against its twin, over all the campaign's points."""
+    with h5py.File(options.campaign / "results.h5") as file:
+        for name in ("medium_box", "small_box"):
+            runs = {key: each[:, 0] for key, each in file[f"jobs/{name}"].items() if each.ndim > 2}
+            done = np.isfinite(runs["treepm_k"][:, 0])
+            k, ratios = runs["treepm_k"][done][0], np.log(runs["treepm_pk_cb"] / runs["twin_pk_cb"])
+            weights = np.exp(-((np.log(k / K[:, None]) / 0.15) ** 2) / 2)
+            ratios = (weights / weights.sum(axis=1, keepdims=True)) @ ratios[done][..., [0, 3, 5]]
+            print(f"{name} over its twin at {done.sum()} points; and the scatter")
+            show(ratios.mean(axis=0))
+            show(ratios.std(axis=0))
+            sizes = file[f"axes/{name}/fof_counts/particles"][:] - 0.5
+            for kind in ("fof", "so"):
+                fine, coarse = (
+                    runs[f"{p}{kind}_counts"][done][..., :4].sum((0, 2)) for p in ("", "twin_")
+                )
+                mass_excess(kind, sizes, fine, coarse)
+
+
+def mass_excess(kind, sizes, fine, coarse):
+    """How much heavier the twin's halos are, at the same abundance; as a power of their size."""
+    used = (sizes > 150) & (coarse > 100)
+    matched = np.exp(
+        np.interp(-np.log(coarse[used]), -np.log(fine[fine > 0]), np.log(sizes[fine > 0]))
+    )
+    excess = np.log(8 * sizes[used] / matched)
+
+    def law(size, height, slope):
+        return height * (size / 200) ** -slope * (1 - 8**-slope)
+
+    height, slope = curve_fit(law, sizes[used], excess, (0.05, 0.5), coarse[used] ** -0.5)[0]
+    listed = ", ".join(
+        f"{n:.0f}: {100 * e:+.1f}%" for n, e in zip(sizes[used][2::6], excess[2::6], strict=True)
+    )
+    print(
+        f"    {kind} masses by the twin's particles, {listed}; {height:.3f} (N / 200)^{-slope:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (force, steps, friends, convergence, replicas, twins)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--campaign", type=Path)
+    options = parser.parse_args()
+    for part in options.parts:
+        parts[part](options)

@@ -1,0 +1,194 @@
+"""The high-resolution job: one run with a short-range force, its spectra and its halos."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
+
+from emuherd.arrays import Values
+from emuherd.cosmology import CRITICAL_DENSITY
+from emuherd.errors import first_problem
+from emuherd.jobs import axes
+from emuherd.jobs.kind import MOST_REALISATIONS, Output, Table
+from emuherd.jobs.pm import Draws, Lattice
+from emuherd.observables import Axis
+from emuherd.schema import Number, Record
+
+#: Spectra are measured up to this k, in 1/Mpc.
+HIGHEST_K = 10.0
+#: Counts are complete from this many particles.
+FEWEST_COUNTED = 100
+#: The catalogue's, with their units.
+COLUMNS = {
+    "redshift": "",
+    **dict.fromkeys(("x", "y", "z"), "Mpc"),
+    **dict.fromkeys(("vx", "vy", "vz"), "km/s"),
+    "fof_mass": "Msun",
+    "so_mass": "Msun",
+    "concentration": "",
+    "particles": "",
+}
+
+_FOLD = 3
+_STEPS, _SOFTENING, _BEND = 60, 0.08, 0.05
+#: With those, spectra converge up to this k times the mean spacing.
+_REACH = 3.2
+#: Halos of over n particles are about 0.04 / n of all the particles, at the most.
+_ROOM, _MOST_HALOS = 0.08, 200_000
+#: Orbits are chaotic, so rounding moves the small scales on another processor.
+_LARGE_SCALES, _SMALL_SCALES, _CATALOGUE = 3e-3, 0.05, 0.03
+
+
+class HighResolution(Lattice):
+    particles: Annotated[int, Field(ge=16, le=1024)] = 128
+    box: Annotated[float, Field(ge=10, le=10_000)] = 162.5
+    steps: Annotated[int, Field(ge=1, le=1000)] = _STEPS
+    #: Each particle is a uniform ball of this radius, in mean spacings.
+    softening: Annotated[Number, Field(ge=0.01, le=0.5)] = _SOFTENING
+    #: Steps are divided until the force bends a path by under this many softening lengths in one.
+    bend: Annotated[Number, Field(ge=0.01, le=100)] = _BEND
+
+    @property
+    def mesh(self) -> int:
+        return 2 * self.particles
+
+    @property
+    def spacing(self) -> float:
+        return self.box / self.particles
+
+    @property
+    def converged_to(self) -> float:
+        """The k up to which its power is good to about 2%, in 1/Mpc."""
+        short = min(1, _SOFTENING / self.softening, (self.softening / _SOFTENING) ** 0.5)
+        stepping = min(1, (_BEND / self.bend) ** 0.5, self.steps / (_STEPS * 2 / 3))
+        return float(f"{_REACH / self.spacing * short * stepping:.3g}")
+
+    def particle_mass(self, cosmo: Values) -> float:
+        return CRITICAL_DENSITY * (cosmo["omega_m"] - cosmo["omega_nu"]) * self.spacing**3
+
+    @property
+    def effort(self) -> float:
+        """Seconds: for the long steps, and for the short ones that halos need."""
+        short = 2.4e-6 / (self.spacing**1.5 * math.sqrt(self.bend * self.softening))
+        return self.particles**3 * (3e-7 * self.steps + min(short, 1e-5 * self.steps))
+
+    @property
+    def folds(self) -> list[int]:
+        """How many times over the box is folded, for each stretch of k."""
+        beyond = HIGHEST_K * self.box / (2 * np.pi * self.shells)
+        return [_FOLD**power for power in range(1 + max(0, math.ceil(math.log(beyond, _FOLD))))]
+
+    @property
+    def kept(self) -> list[tuple[int, int]]:
+        """The spectrum's shells: each as the place of a fold, and its own place in that fold."""
+        return [
+            (place, shell)
+            for place, fold in enumerate(self.folds)
+            for shell in range(self.shells // _FOLD if place else 0, self.shells)
+            if 2 * np.pi / self.box * fold * (shell + 1) <= HIGHEST_K
+        ]
+
+
+class HaloFinding(Record):
+    #: In mean spacings.
+    linking_length: Annotated[Number, Field(ge=0.1, le=0.3)] = 0.2
+    overdensity: Annotated[Number, Field(ge=100, le=2500)] = 200.0
+    #: The density that it multiplies, at that redshift. The mean is of cold matter and baryons.
+    reference: Literal["critical", "mean"] = "critical"
+    #: The particles of the smallest group in the catalogue.
+    fewest: Annotated[int, Field(strict=True, ge=20, le=FEWEST_COUNTED)] = FEWEST_COUNTED
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        # A group's edge has this density over the mean (More et al. 2011).
+        if self.overdensity < (edge := 0.653 / self.linking_length**3):
+            raise ValueError(
+                f"groups with this linking_length end at {edge:.0f} times the mean density, so "
+                "several would share a sphere; raise linking_length or overdensity"
+            )
+        return self
+
+    def contrast(self, cold: Any) -> Any:
+        """A sphere's density over the mean, when that is this share of the critical one."""
+        return self.overdensity / (cold if self.reference == "critical" else 1)
+
+
+class TreePmJob(HighResolution, HaloFinding, Draws):
+    revision = 1
+
+    realisations: Annotated[int, Field(strict=True, ge=1, le=MOST_REALISATIONS)] = 1
+    #: What differs in a coarser run with the same box and phases.
+    twin: dict[Literal["particles", "steps", "softening", "bend"], int | Number] = {}
+
+    @model_validator(mode="after")
+    def _coarser(self) -> Self:
+        try:
+            coarser = self.coarser
+        except ValidationError as error:
+            raise ValueError(first_problem(error, "twin").rstrip(".")) from None
+        if coarser and coarser.particles >= self.particles:
+            raise ValueError("the twin must have fewer particles")
+        return self
+
+    @property
+    def coarser(self) -> HighResolution | None:
+        own = self.model_dump(include=set(HighResolution.model_fields))
+        return HighResolution.model_validate(own | self.twin) if self.twin else None
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        linear, z = inputs["wide_pk_cb"].axes
+        z = axes.redshifts(z.nodes[0], z.nodes[-1], step=0.225, fewest=3)
+        for run in filter(None, (self, self.coarser)):
+            run.check_outputs(z.values)
+        self.check_input(linear)
+        numbers = [self.folds[place] * (shell + 1) for place, shell in self.kept]
+        k, shells = self.axis(numbers), self.axis(range(1, self.shells + 1))
+        thresholds = FEWEST_COUNTED * 10 ** np.arange(0, math.log10(self.particles**3 / 100), 0.05)
+        sizes = Axis(name="particles", unit="", scale="log", nodes=np.rint(thresholds).tolist())
+
+        def spectrum(name: str, description: str) -> Output:
+            rough = (0.25, 1e9, _SMALL_SCALES)
+            own = {"tolerance": _LARGE_SCALES, "rough": rough}
+            return Output(name=name, description=description, unit="Mpc^3", axes=(k, z), **own)
+
+        def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
+            return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
+
+        def counts(name: str, description: str) -> Output:
+            own = {"positive": False, "poisson": True, "tolerance": 0}
+            return Output(name=name, description=description, unit="", axes=(sizes, z), **own)
+
+        twins = [
+            spectrum("twin_pk_cb", "Power of the twin"),
+            counts("twin_fof_counts", "The twin's groups of at least so many of its particles"),
+            counts("twin_so_counts", "The twin's spheres of at least so many of its particles"),
+        ]
+        room = math.ceil(_ROOM * len(z.nodes) * self.particles**3 / self.fewest)
+        return [
+            spectrum("treepm_pk_cb", "Power of cold matter and baryons, with its shot noise"),
+            exact("treepm_linear_pk", "Power of its linear field, grown alike", "Mpc^3", shells, z),
+            exact("treepm_k", "Mean wavenumber of each shell", "1/Mpc", k),
+            exact("treepm_modes", "Modes in each shell", "", k),
+            counts("fof_counts", "Friends-of-friends groups of at least so many particles"),
+            counts("so_counts", "Overdensity spheres of at least so many particles"),
+            *(twins if self.twin else ()),
+            Table(
+                name="halos",
+                description="Halos at every output, with masses in cold matter and baryons",
+                columns=tuple(COLUMNS.items()),
+                most_rows=min(room, _MOST_HALOS),
+                tolerance=_CATALOGUE,
+            ),
+        ]
+
+    def cost(self) -> float:
+        return 2 + sum(run.effort for run in (self, self.coarser) if run)
+
+    def memory(self) -> int:
+        return 500 + math.ceil(140 * self.particles**3 / 1e6)
+
+    def disk(self) -> int:
+        """Checkpoints hold the halos so far as well."""
+        return super().disk() + 2 * math.ceil(64 * self.particles**3 / self.fewest / 1e6)

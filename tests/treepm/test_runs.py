@@ -1,0 +1,132 @@
+"""Whole high-resolution runs, from the library and as a worker's child calls them."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import emuherd
+from emuherd.jobs.results import decode, encode
+from emuherd_coordinator.validation import disagreement
+from emuherd_worker import nbody, treepm
+from emuherd_worker.checkpoint import Checkpoint
+from emuherd_worker.halos import find_halos
+from tests.reference import MASSIVE
+from tests.simulations import Graph, job
+
+LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]
+SPECTRUM = LINEAR.axes["k"], LINEAR(MASSIVE, z=0)
+SMALL = {"particles": 32, "box": 32.0, "steps": 20, "bend": 0.3}
+BOX = job("treepm", job("camb"), **SMALL, twin={"particles": 16}, fewest=30)
+
+
+@pytest.fixture(scope="module")
+def run():
+    return treepm.simulate(MASSIVE, *SPECTRUM, **SMALL, seed=2, redshifts=[1], fewest=30)
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return Graph(MASSIVE)
+
+
+def test_faint_waves_grow_as_in_a_fluid():
+    k, power = SPECTRUM
+    size = {"particles": 32, "box": 300, "steps": 8}
+    spectra = treepm.simulate(MASSIVE, k, power / 400, **size, seed=1, redshifts=[2]).spectra
+    np.testing.assert_allclose(spectra.power[:2], spectra.linear[:2], rtol=0.012)
+
+
+def test_it_has_the_meshs_large_scales_and_more_power_on_small_ones(run):
+    mesh = nbody.simulate(MASSIVE, *SPECTRUM, particles=32, mesh=64, box=32, steps=20, seed=2)
+    ratio = run.spectra.power[:15, 0] / mesh.spectra.power[:, 0]
+    assert abs(ratio[0] - 1) < 0.02
+    assert ratio[-1] > 1.15
+
+
+def test_folded_shells_have_the_power_of_a_direct_sum(run):
+    place = 15 + 2  # The box folded three times, and that fold's eighth shell.
+    waves = np.indices((19,) * 3).reshape(3, -1).T - 9
+    waves = 3 * 2 * np.pi / 32 * waves[np.rint(np.linalg.norm(waves, axis=1)) == 8]
+    sums = np.array([np.exp(1j * (run.position @ each)).mean() for each in waves])
+    assert run.spectra.k[place] == pytest.approx(np.linalg.norm(waves, axis=1).mean())
+    assert run.spectra.power[place, 0] == pytest.approx(32**3 * np.mean(abs(sums) ** 2), rel=0.01)
+
+
+def test_halos_found_in_place_are_those_of_its_last_particles(run):
+    later = find_halos(run.position, run.velocity, cosmo=MASSIVE, box=32, fewest=30)
+    today = run.halos[run.halos["redshift"] == 0]
+    assert len(later) == len(today) > 20
+    assert set(run.halos["redshift"]) == {0, 1}
+    for name, error in {"x": 0.05, "vx": 0.5, "vz": 0.5, "fof_mass": 1e6, "so_mass": 3e11}.items():
+        np.testing.assert_allclose(later[name][:5], today[name][:5], atol=error)
+
+
+def test_halos_move_between_outputs_as_their_velocities_say():
+    """One output's kick is cut in two, and the other's ends the run."""
+    halos = treepm.simulate(MASSIVE, *SPECTRUM, **SMALL, seed=2, redshifts=[0.02]).halos
+    now, before = (halos[halos["redshift"] == z] for z in (0, 0.02))
+    seconds = 0.0197 / 62  # From ln a and H, in Mpc s/km.
+    misses = []
+    for halo in now[:12]:
+        moved = np.array([(halo[axis] - before[axis] + 16) % 32 - 16 for axis in "xyz"])
+        same = np.linalg.norm(moved, axis=0).argmin()
+        speeds = np.array([[halo[f"v{axis}"], before[same][f"v{axis}"]] for axis in "xyz"])
+        misses.append([moved[:, same] @ speeds[:, each] for each in (0, 1)])
+        misses[-1] /= seconds * (speeds**2).sum(axis=0)
+    np.testing.assert_allclose(np.median(misses, axis=0), 1, atol=0.15)
+
+
+@pytest.mark.parametrize("share", [0.03, 0.7])
+def test_a_task_that_stops_in_its_twin_or_after_goes_on_to_the_same_bits(graph, tmp_path, share):
+    def stop(fraction):
+        if fraction > share:
+            raise InterruptedError
+
+    with suppress(InterruptedError):
+        graph.compute(BOX, checkpoint=Checkpoint(tmp_path, 0), report=stop)
+    done = []
+    resumed = graph.compute(BOX, threads=2, checkpoint=Checkpoint(tmp_path, 0), report=done.append)
+    assert len(done) < 42
+    assert (done[0] > 0.2) == (share > 0.2)
+    np.testing.assert_equal(resumed, graph.result(BOX))
+
+
+def test_counts_are_those_of_the_catalogue(graph):
+    found = decode(encode(graph.result(BOX)), BOX.outputs)
+    sizes, z = (axis.values for axis in BOX.outputs["fof_counts"].axes)
+    halos = found["halos"][found["halos"][:, 0] == z[1]]
+    assert found["fof_counts"][:, 1].tolist() == [(halos[:, -1] >= n).sum() for n in sizes]
+    assert 0 < found["so_counts"][0, 1] <= found["fof_counts"][0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "caught"),
+    [
+        ("fof_counts", lambda counts: counts + 2 * (counts > 0), False),
+        ("fof_counts", lambda counts: 2 * counts, True),
+        ("so_counts", lambda counts: counts + 10, True),
+        ("halos", lambda rows: rows[:-3], False),
+        ("halos", lambda rows: rows[: len(rows) // 2], True),
+        ("halos", lambda rows: rows[:0], True),
+        ("halos", lambda rows: rows * (1 + 0.3 * (np.arange(11) == 5)), True),
+    ],
+)
+def test_replicas_may_differ_by_a_few_halos_and_no_more(graph, name, change, caught):
+    honest = graph.result(BOX)
+    found = disagreement(honest, honest | {name: change(honest[name])}, BOX.outputs)
+    assert (found[0] if found else None) == (name if caught else None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"mesh": 64}, "mesh"),
+        ({"softening": 0}, "softening"),
+        ({"linking_length": 0.1}, "share a sphere"),
+        ({"steps": 1, "redshifts": [1]}, "raise steps"),
+    ],
+)
+def test_bad_settings_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        treepm.simulate(MASSIVE, *SPECTRUM, **SMALL | change, seed=1)

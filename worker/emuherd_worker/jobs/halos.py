@@ -1,0 +1,60 @@
+"""A point's mass functions, from its CAMB result and its boxes' halo counts."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from scipy.interpolate import RectBivariateSpline
+
+from emuherd import halos
+from emuherd.arrays import Array, Arrays
+from emuherd.cosmology import Densities, Epochs
+from emuherd.jobs.boxes import boxes_among
+from emuherd.jobs.halos import RESOLVED, HalosJob
+from emuherd.jobs.treepm import HaloFinding, TreePmJob
+from emuherd_worker.halos.abundance import Counts, binned, smooth
+from emuherd_worker.halos.masses import converged_size
+from emuherd_worker.jobs import Input
+
+
+def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
+    described = {name: each.output for name, each in inputs.items()}
+    mass, z = (axis.values for axis in job.outputs(described)[0].axes)
+    boxes, found = boxes_among(described, "fof_counts"), {}
+    for name in ("fof", "so"):
+        counts = [_counts(name, box, inputs[f"{name}_counts{at}"], point) for at, box in boxes]
+        finding = boxes[0].job if name == "so" else None
+        reference = partial(_published, point, inputs["wide_pk_cb"], finding)
+        found[f"{name}_mass_function"], found[f"{name}_noise"] = smooth(counts, reference, mass, z)
+        found[f"{name}_binned"], found[f"{name}_binned_error"] = binned(
+            counts, reference, job.edges
+        )
+    return found
+
+
+def _counts(name: str, box: TreePmJob, given: Input, point: Mapping[str, float]) -> Counts:
+    sizes, z = (axis.values for axis in given.output.axes)
+    kept = sizes >= RESOLVED
+    mass = box.particle_mass(point) * converged_size(name, sizes[kept] - 0.5)
+    return Counts(box.box, box.realisations * box.box**3, mass, z, given.values.sum(axis=0)[kept])
+
+
+def _published(
+    point: Mapping[str, float],
+    linear: Input,
+    spheres: HaloFinding | None,
+    mass: Array,
+    z: Array,
+    side: float,
+) -> tuple[Array, Array]:
+    known_k, known_z = (axis.values for axis in linear.output.axes)
+    spline = RectBivariateSpline(np.log(known_k), np.log1p(known_z), np.log(linear.values))
+    # A sphere with the volume of the mode that a box lacks, its mean.
+    k = np.geomspace(max(known_k[0], (6 * np.pi**2) ** (1 / 3) / side), known_k[-1], 1000)
+    density = Densities(point, Epochs(1 / (1 + z)))
+    power, cold = np.exp(spline(np.log(k), np.log1p(z))), density.cold / density.total
+    variance, log_scale = halos.variances(mass, k, power, density.cold)
+    log_f = (
+        halos.despali(variance, cold, spheres.contrast(cold)) if spheres else halos.watson(variance)
+    )
+    return log_f + log_scale, halos.COLLAPSE_THRESHOLD / np.sqrt(variance)

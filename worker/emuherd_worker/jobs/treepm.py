@@ -1,0 +1,73 @@
+"""Run one realisation of a point's high-resolution simulation, after any twin."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from emuherd.arrays import Array, Arrays, within
+from emuherd.jobs.treepm import TreePmJob
+from emuherd_worker.halos.catalogue import as_table
+from emuherd_worker.jobs import Bench, Input
+from emuherd_worker.jobs.phases import phases_for
+from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.treepm.simulation import TreePm, TreeState
+
+
+def run(
+    job: TreePmJob, point: Mapping[str, float], inputs: Mapping[str, Input], bench: Bench
+) -> Arrays:
+    linear = inputs["wide_pk_cb"]
+    outputs = {each.name: each for each in job.outputs({"wide_pk_cb": linear.output})}
+    sizes, z = (axis.values for axis in outputs["fof_counts"].axes)
+    phases = phases_for(job, point, bench.realisation)
+    runs = ({"twin_": job.coarser} if job.coarser else {}) | {"": job}
+    shares = np.array([each.effort for each in runs.values()])
+    shares /= shares.sum()
+
+    kept = bench.checkpoint.load() or {}
+    done, resumed = within(kept, "done/"), within(kept, "run/")
+    with Threads(bench.threads) as threads:
+        for place, (prefix, resolution) in enumerate(runs.items()):
+            if f"{prefix}sums" in done:
+                continue
+            simulation = TreePm(point, resolution, z, threads, job, measured_as=job)
+            if resumed:
+                state, resumed = TreeState(**resumed), {}
+            else:
+                state = simulation.begin(linear.output.axes[0].values, linear.values[:, 0], phases)
+            for fraction in simulation.evolve(state):
+                if fraction < 1:
+                    whole = {"done": done, "run": vars(state)}
+                    bench.checkpoint.offer(
+                        {f"{a}/{b}": whole[a][b] for a in whole for b in whole[a]}
+                    )
+                bench.report(min(shares[:place].sum() + shares[place] * fraction, 1))
+            counts = _counts(as_table(state.halos), resolution.particle_mass(point), sizes, z)
+            done |= {
+                prefix + name: each for name, each in {"sums": state.measured, **counts}.items()
+            }
+
+    spectra = simulation.spectra(done.pop("sums"), state)
+    if job.coarser:
+        done["twin_pk_cb"] = simulation.spectra(done.pop("twin_sums"), state).power
+    return done | {
+        "treepm_pk_cb": spectra.power,
+        "treepm_linear_pk": spectra.linear,
+        "treepm_k": spectra.k,
+        "treepm_modes": spectra.modes,
+        "halos": _heaviest(state.halos, outputs["halos"].shape[0]),
+    }
+
+
+def _counts(halos: Array, mass: float, sizes: Array, z: Array) -> dict[str, Array]:
+    """(sizes, z): how many halos have at least so many particles."""
+    at = (halos["redshift"][:, None] == z).astype(float)
+    return {
+        f"{name}_counts": (np.rint(halos[f"{name}_mass"] / mass) >= sizes[:, None]) @ at
+        for name in ("fof", "so")
+    }
+
+
+def _heaviest(halos: Array, most: int) -> Array:
+    order = np.argsort(-as_table(halos)["particles"], kind="stable")
+    return halos[np.sort(order[:most])]
