@@ -21,7 +21,7 @@ from scipy.interpolate import RectBivariateSpline
 import emuherd
 from emuherd.baselines.nonlinear import nonlinear_power
 from emuherd.cosmology import with_neutrinos
-from emuherd_coordinator.validation import disagreement
+from emuherd_coordinator.replicas import disagreement
 from emuherd_worker.nbody import simulate
 
 MODELS = TEMPLATE["holdout"]

@@ -22,7 +22,7 @@ from scipy.optimize import curve_fit
 
 import emuherd
 from emuherd.jobs.treepm import HaloFinding, HighResolution
-from emuherd_coordinator.validation import disagreement
+from emuherd_coordinator.replicas import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import friends_of_friends
 from emuherd_worker.nbody.initial import Phases

@@ -15,6 +15,7 @@ from emuherd_coordinator.ledger.hosts import Host
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
+from emuherd_coordinator.replicas import disagreement
 from emuherd_coordinator.scheduler import Clock
 from emuherd_coordinator.store import DamagedResultError, Store
 
@@ -126,7 +127,7 @@ class Intake:
             except DamagedResultError:
                 touched += results.withdraw_by_digest(db, other_digest, now)
                 continue
-            if found := validation.disagreement(other, arrays, job.job.outputs):
+            if found := disagreement(other, arrays, job.job.outputs):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
 
         drawn = self._rng.random() < validation.chance_of_spot_check(delivered, policy)

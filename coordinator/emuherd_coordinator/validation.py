@@ -1,16 +1,10 @@
 """Decide which of a task's replicas to believe. Pure functions; the ledger acts on the verdict."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from emuherd.arrays import Array, Arrays
-from emuherd.jobs.kind import Output, Table
 from emuherd_coordinator.campaign.settings import Replication
 from emuherd_coordinator.ledger.states import Wants
-
-_STRAYS = 3
 
 
 @dataclass(frozen=True)
@@ -72,39 +66,6 @@ def judge(
         wrong=[each for each in others if not agree(anchors[0], each)],
         unfounded=unfounded,
     )
-
-
-def disagreement(
-    one: Arrays, other: Arrays, outputs: Mapping[str, Output]
-) -> tuple[str, float] | None:
-    """The output that is furthest past its tolerance, with its relative difference, if any is."""
-    past = []
-    for name, output in outputs.items():
-        first, second = compared(output, one[name]), compared(output, other[name])
-        size = np.maximum(np.abs(first), np.abs(second))
-        if not output.positive and not output.poisson:
-            size = size.max()  # Near a zero, only the overall scale means anything.
-        scale = np.where(size > 0, size, 1)
-        differences = np.abs(first / scale - second / scale)
-        excess = differences / np.maximum(_tolerances(output, scale), 1e-300)
-        if excess.max() > 1:
-            past.append((excess.max(), name, float(differences.flat[excess.argmax()])))
-    return max(past)[1:] if past else None
-
-
-def compared(output: Output, values: Array) -> Array:
-    """Of a table, only its number of rows and each column's total size."""
-    if isinstance(output, Table):
-        return np.append(len(values), np.abs(values).sum(axis=0))
-    return values
-
-
-def _tolerances(output: Output, sizes: Array) -> Array:
-    """As fractions of the sizes. Chaos moves a few things in or out of even the smallest count."""
-    if not output.poisson:
-        return output.tolerances()
-    counts = sizes[0] if isinstance(output, Table) else sizes
-    return output.tolerance + (_STRAYS + np.sqrt(counts)) / counts
 
 
 def chance_to_stand_alone(streak: int, policy: Replication, *, vouched: bool) -> float:

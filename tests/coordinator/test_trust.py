@@ -11,8 +11,8 @@ from emuherd_coordinator.intake import Receipt
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.ledger.volunteers import NotAdmittedError
 from emuherd_coordinator.progress import unwatched
+from emuherd_coordinator.replicas import disagreement
 from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
-from emuherd_coordinator.validation import disagreement
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, Luck, all_done, query
 
 NO_REPLICAS = "[replication]\nquorum = 1\nspot_checks = 0\n"

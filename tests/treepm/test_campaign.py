@@ -19,7 +19,7 @@ camb = { }
 pm = { needs = ["camb"], particles = 32, mesh = 64, realisations = 2 }
 large = { kind = "treepm", needs = ["camb"], particles = 32, box = 487.5 }
 spectra = { kind = "nonlinear", needs = ["camb", "pm", "large"], kmax = 0.4 }
-dense = { kind = "treepm", needs = ["camb"], particles = 32, box = 40.0, steps = 20, bend = 0.3 }
+dense = { kind = "treepm", needs = ["camb"], particles = 32, box = 40.0, steps = 30, bend = 0.1 }
 halos = { needs = ["camb", "dense"], highest_z = 0.5 }
 
 [jobs.fine]

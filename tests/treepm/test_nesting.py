@@ -5,12 +5,12 @@ from emuherd.errors import InputError
 from emuherd_worker.spectra.joining import Measured
 from emuherd_worker.spectra.nesting import Shells, nested
 from tests.reference import FIDUCIAL
-from tests.simulations import Graph
+from tests.simulations import Graph, job
 
 
 def test_what_a_box_happens_to_hold_cancels_and_its_resolution_is_made_good():
     k = np.geomspace(0.02, 7, 150)
-    modes, truth, luck = 1e5 * np.minimum(k, 1) ** 2, 1 + 30 * k * k, 1 + 0.1 * k / (1 + k)
+    modes, truth, luck = 1e5 * np.minimum(k, 1) ** 2, 1 + 30 * k * k, 1 + 0.1 * k / (1 + k * k)
 
     def softened(spacing):
         return np.exp(-0.5 * np.log1p((k * spacing / 6) ** 2))
@@ -21,9 +21,10 @@ def test_what_a_box_happens_to_hold_cancels_and_its_resolution_is_made_good():
         Shells(k[40:], modes[40:], 1, (softened(0.1) / softened(2.5))[40:], 2.5),
     ]
     runs = Measured(k[:100], modes[:100], 0.013, 0.25, np.array([mesh, mesh]))
-    found = nested(runs, mesh * luck[:100], boxes, 5).boosts
-    np.testing.assert_allclose(found[:, :100] / truth[:100], 1, atol=0.002)
-    assert (np.abs(found[:, 100:] / truth[100:] - 1) < luck[100:] - 1).all()
+    found = nested(runs, mesh * luck[:100], boxes, 5)
+    np.testing.assert_allclose(found.boosts / truth, 1, atol=0.02)
+    np.testing.assert_allclose(found.boosts[:, :100] / truth[:100], 1, atol=0.002)
+    assert found.scatter[:, 0].max() < 1e-4 < 0.005 < found.scatter[:, -1].min()
 
 
 def test_the_template_is_trusted_further_with_its_finest_box():
@@ -38,6 +39,17 @@ def test_the_template_is_trusted_further_with_its_finest_box():
         jobs[n].outputs["so_mass_function"].trusted_axes[0] for n in ("halos", "fine_halos")
     )
     assert [each.nodes[0] for each in lightest] == [pytest.approx(2e13, rel=0.15), 3e12]
+
+
+def test_masses_are_trusted_only_where_some_box_counts_them_well():
+    def trusted(*boxes):
+        needs = [job("treepm", job("camb"), particles=32, **each) for each in boxes]
+        return job("halos", job("camb"), *needs).outputs["so_mass_function"].trusted
+
+    alone = trusted({"box": 40})
+    assert trusted({"box": 40}, {"box": 487.5}) == alone
+    assert trusted({"box": 40}, {"box": 60})[1] > alone[1]
+    assert trusted({"box": 40, "softening": 0.1})[0] == pytest.approx(alone[0] * 1.25**3)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +67,8 @@ def test_the_template_is_trusted_further_with_its_finest_box():
         ({"spectra": {"kmax": 9.0}}, "lower kmax"),
         ({"halos": {"needs": ["camb"]}}, "list one or more"),
         ({"halos": {"mass": [1e12, 1e13]}}, "too little of 'mass'"),
+        ({"halos": {"needs": ["camb", "medium_box", "medium_box"]}}, "the same halos"),
+        ({"camb": {"k": [2.0, 10.0]}}, "must start below k = 1.6"),
         ({"small_box": {"realisations": 64, "fewest": 20}}, "fewer realisations"),
     ],
 )

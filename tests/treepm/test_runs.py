@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 import emuherd
-from emuherd.jobs.results import decode, encode
-from emuherd_coordinator.validation import disagreement
+from emuherd.jobs.results import BadResultError, decode, encode
+from emuherd.jobs.treepm import HaloFinding, HighResolution
+from emuherd_coordinator.replicas import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.checkpoint import Checkpoint
 from emuherd_worker.halos import find_halos
+from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.steps import level_keeps, plan_steps
+from emuherd_worker.treepm.simulation import TreePm
 from tests.reference import MASSIVE
 from tests.simulations import Graph, job
 
@@ -92,6 +96,38 @@ def test_a_task_that_stops_in_its_twin_or_after_goes_on_to_the_same_bits(graph, 
     np.testing.assert_equal(resumed, graph.result(BOX))
 
 
+def test_runs_that_differ_by_rounding_agree_though_their_orbits_part(graph):
+    other = Graph(MASSIVE)
+    other["camb"]["wide_pk_cb"] *= 1 + 1e-6
+    one, two = graph.result(BOX), other.result(job("treepm", other.jobs["camb"], **BOX.settings))
+    assert np.abs(one["treepm_pk_cb"] / two["treepm_pk_cb"] - 1).max() > 1e-3
+    assert disagreement(one, two, BOX.outputs) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("so_counts", lambda counts: counts - 1),
+        ("so_counts", lambda counts: counts / 7),
+        ("so_counts", lambda counts: counts[::-1]),
+        ("halos", lambda rows: np.full((3, 11), 1e308)),
+    ],
+)
+def test_impossible_counts_and_catalogues_are_refused(graph, name, change):
+    honest = graph.result(BOX)
+    with pytest.raises(BadResultError, match=name):
+        decode(encode(honest | {name: change(honest[name])}), BOX.outputs)
+
+
+def test_short_steps_and_level_velocities_fit_the_long_steps_kicks():
+    run = TreePm(MASSIVE, HighResolution(steps=200), np.zeros(1), Threads(1), HaloFinding())
+    steps, keeps = plan_steps(run._growth), level_keeps(run._growth)
+    for index in (100, 190):
+        halves = [run._drifter(i, 1).coupling * steps[i].drift / 2 for i in (index - 1, index)]
+        assert steps[index].keep * halves[0] + halves[1] == pytest.approx(steps[index].pull, 0.01)
+        assert 1 - keeps[index] == pytest.approx((1 - steps[index].keep) / 2, rel=0.02)
+
+
 def test_counts_are_those_of_the_catalogue(graph):
     found = decode(encode(graph.result(BOX)), BOX.outputs)
     sizes, z = (axis.values for axis in BOX.outputs["fof_counts"].axes)
@@ -103,12 +139,15 @@ def test_counts_are_those_of_the_catalogue(graph):
 @pytest.mark.parametrize(
     ("name", "change", "caught"),
     [
-        ("fof_counts", lambda counts: counts + 2 * (counts > 0), False),
+        ("fof_counts", lambda counts: counts + (counts > 0), False),
+        ("fof_counts", lambda counts: counts + 1, True),
         ("fof_counts", lambda counts: 2 * counts, True),
-        ("so_counts", lambda counts: counts + 10, True),
+        ("treepm_pk_cb", lambda power: 1.06 * power, True),
         ("halos", lambda rows: rows[:-3], False),
         ("halos", lambda rows: rows[: len(rows) // 2], True),
         ("halos", lambda rows: rows[:0], True),
+        ("halos", lambda rows: -rows, True),
+        ("halos", lambda rows: np.random.default_rng(0).permuted(rows, axis=0), True),
         ("halos", lambda rows: rows * (1 + 0.3 * (np.arange(11) == 5)), True),
     ],
 )

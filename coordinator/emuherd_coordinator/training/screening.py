@@ -18,8 +18,8 @@ from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost, core_count
 from emuherd_coordinator.matching import due_after
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.replicas import summary
 from emuherd_coordinator.snapshot import Snapshot, take_snapshot
-from emuherd_coordinator.validation import compared
 
 #: Honest points in a hard corner pass this too. Each is computed again on a trusted host.
 _TIMES_TYPICAL = 4.0
@@ -89,7 +89,7 @@ def _suspects(folder: Folder, snapshot: Snapshot, job: str, point: str) -> set[i
 
 def _curves(payload: bytes, outputs: Mapping[str, Output]) -> Array:
     arrays = decode(payload, outputs)
-    return np.concatenate([compared(outputs[name], arrays[name]) for name in outputs], axis=None)
+    return np.concatenate([summary(outputs[name], arrays[name]) for name in outputs], axis=None)
 
 
 def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:

@@ -94,6 +94,7 @@ class Samples:
             self,
             observable=Observable(**self.observable.model_dump() | {"axes": axes}),
             values=self.values[:, kept],
+            parts={},
             yardsticks=self.yardsticks[:, kept],
             noise=None if self.noise is None else self.noise[:, kept],
         )

@@ -9,22 +9,20 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array
-from emuherd.cosmology import CRITICAL_DENSITY, PARAMETERS
+from emuherd.cosmology import PARAMETERS
 from emuherd.errors import InputError
 from emuherd.jobs import axes
 from emuherd.jobs.boxes import Box, boxes_among
 from emuherd.jobs.kind import JobKind, Output
-from emuherd.jobs.treepm import HaloFinding
+from emuherd.jobs.treepm import HaloFinding, TreePmJob
 from emuherd.observables import Axis
 from emuherd.schema import Interval, Number
 
-#: Halos with fewer particles than this aren't counted.
-RESOLVED = 200
 #: The terms of a smooth mass function, each with a draw of noise.
 TERMS = 7
 
 #: Ranges are set before any point is known, so for the densest of Mira-Titan's universes.
-_OMEGA = 0.155
+_DENSEST = {"omega_m": 0.155, "omega_nu": 0.0}
 #: Bins are this wide in log10 of the mass, and one of them begins here.
 _BIN, _AN_EDGE = 0.2, 5e12
 #: Up to this redshift, a box of this side in Mpc counts halos of this mass.
@@ -119,12 +117,21 @@ def _finding(boxes: list[Box]) -> HaloFinding:
     for key in ("linking_length", "overdensity", "reference"):
         if len({getattr(each.job, key) for each in boxes}) > 1:
             raise InputError(f"Its boxes define halos differently; give them the same '{key}'.")
+    if len({(each.job.box, each.job.seed) for each in boxes}) < len(boxes):
+        raise InputError("Two of its boxes hold the same halos; give them different seeds.")
     return boxes[0].job
 
 
 def _trusted(boxes: list[Box], z: float) -> tuple[float, float]:
-    side = max(each.job.box * each.job.realisations ** (1 / 3) for each in boxes)
+    jobs, side = sorted((each.job for each in boxes), key=_lightest), 0.0
     # Peaks of one height: their mass falls steeply with the growth, and rises slowly with volume.
-    earlier = (1 + _HIGHEST_Z) / (1 + z)
-    heaviest = _HEAVIEST * (side / _BOX) ** 0.8 * min(earlier, earlier**4)
-    return RESOLVED * CRITICAL_DENSITY * _OMEGA * boxes[-1].job.spacing ** 3, heaviest
+    earlier, heaviest = (1 + _HIGHEST_Z) / (1 + z), math.inf
+    for box in jobs:
+        if _lightest(box) <= heaviest:  # Or else it leaves a gap, and adds nothing.
+            side = max(side, box.box * box.realisations ** (1 / 3))
+            heaviest = _HEAVIEST * (side / _BOX) ** 0.8 * min(earlier, earlier**4)
+    return _lightest(jobs[0]), heaviest
+
+
+def _lightest(box: TreePmJob) -> float:
+    return box.resolved * box.particle_mass(_DENSEST)

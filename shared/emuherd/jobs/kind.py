@@ -25,8 +25,8 @@ class Output(Observable):
     tolerance: float
     #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
     rough: tuple[float, float, float] | None = None
-    #: It holds counts, which may differ by their Poisson errors as well.
-    poisson: bool = False
+    #: At each node of its first axis, the fractional error by which chaos parts honest replicas.
+    chaos: tuple[float, ...] = ()
     #: For a simulation's output, how far along its first axis it is known to have converged.
     converged_to: float | None = None
     #: The stretch of its first axis that an emulator may use. The rest awaits a correction.
@@ -57,12 +57,19 @@ class Output(Observable):
         return tolerances
 
 
-class Table(Output):
-    """An output with a row for each thing that was found. Replicas compare its totals."""
+class Counts(Output):
+    """How many things have at least each size on its first axis. Replicas may differ by a few."""
 
     unit: str = ""
     positive: bool = False
-    poisson: bool = True
+    tolerance: float = 0
+
+
+class Table(Output):
+    """An output with a row for each thing that was found. Replicas have like rows and totals."""
+
+    unit: str = ""
+    positive: bool = False
     #: Each one's name and unit.
     columns: tuple[tuple[str, str], ...]
     most_rows: int

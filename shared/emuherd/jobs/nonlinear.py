@@ -54,8 +54,9 @@ class NonlinearJob(JobKind):
             raise InputError(
                 f"These inputs are good up to k = {reach:.3g} /Mpc; lower kmax, or remove it."
             )
-        if (kmax := self.kmax or converged) < 1.1 * linear.nodes[0]:
-            raise InputError(f"The linear spectra must start below k = {kmax / 1.1:.2g} /Mpc.")
+        kmax = self.kmax or converged
+        if (start := min(kmax, converged) / 1.1) < linear.nodes[0]:
+            raise InputError(f"The linear spectra must start below k = {start:.2g} /Mpc.")
         k = axes.wavenumbers(linear.nodes[0], kmax)
         draw = axes.draws(NOISE_DRAWS + BOX_DRAWS * bool(nested))
         spectrum = partial(

@@ -1,21 +1,14 @@
 """The particle-mesh job: one realisation's power spectra, measured where it ran."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Self
 
-import numpy as np
-from pydantic import Field, JsonValue, StrictBool, model_validator
+from pydantic import Field, model_validator
 
-from emuherd.arrays import Array
-from emuherd.cosmology import PARAMETERS
-from emuherd.errors import InputError
-from emuherd.jobs.kind import Output, SimulationKind
+from emuherd.jobs.kind import Output
+from emuherd.jobs.lattice import Draws, Lattice
 from emuherd.observables import Axis
-from emuherd.schema import Record
-
-#: Nearer to the start than this, 2LPT's transients show.
-HIGHEST_Z = 4
 
 #: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to about 1% up to this k.
 _STEPS, _CELL, _CONVERGED = 30, 1300 / 1024, 0.25
@@ -25,36 +18,6 @@ SMALLEST_BOX = 480
 
 #: Rounding between unlike processors stays far below these, even where orbits are chaotic.
 _LARGE_SCALES, _SMALL_SCALES = 1e-3, 1e-2
-
-
-class Lattice(Record):
-    """What any simulation's size is made of."""
-
-    particles: int
-    box: float
-    steps: int
-
-    @property
-    def shells(self) -> int:
-        """Spectra end below the particles' Nyquist frequency."""
-        return (self.particles - 1) // 2
-
-    def check_outputs(self, z: Array) -> None:
-        if not ((z >= 0) & (z <= HIGHEST_Z)).all():
-            raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
-        if self.steps < len(z):
-            raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
-
-    def check_input(self, k: Axis) -> None:
-        if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > k.nodes[-1]:
-            raise InputError(
-                f"{self.particles} particles along {self.box:g} Mpc need an input with kmax over "
-                f"{corner:.3g}; check that the box is in Mpc."
-            )
-
-    def axis(self, fundamentals: Iterable[int]) -> Axis:
-        nodes = [float(f"{2 * np.pi / self.box * each:.6g}") for each in fundamentals]
-        return Axis(name="k", unit="1/Mpc", scale="log", nodes=nodes)
 
 
 class Resolution(Lattice):
@@ -78,34 +41,6 @@ class Resolution(Lattice):
     def shells(self) -> int:
         """And at half the mesh's."""
         return min(self.mesh // 4, super().shells)
-
-
-class Draws(SimulationKind):
-    """Runs of particles from random phases. With the same settings, two kinds draw the same."""
-
-    parameters = PARAMETERS  # Some only set its phases, which no two points may share.
-    reads = ("wide_pk_cb",)
-
-    particles: int
-    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
-    fixed: StrictBool = True
-    paired: StrictBool = True
-
-    def draw(self, realisation: int) -> tuple[int, bool]:
-        """Its draw of phases, from 0, and whether it is the flipped run of a pair."""
-        return (realisation // 2, bool(realisation % 2)) if self.paired else (realisation, False)
-
-    def remark(self, inputs: Mapping[str, Output]) -> str:
-        return (
-            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
-            f"and {self.disk()} MB of disk for its checkpoints"
-        )
-
-    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
-        return {"physics": "gravity-only: the simulations have no gas, stars or feedback"}
-
-    def disk(self) -> int:
-        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
 
 
 class PmJob(Resolution, Draws):

@@ -9,9 +9,11 @@ from safetensors import SafetensorError
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Output, Table
+from emuherd.jobs.kind import Counts, Output, Table
 
 _HEADER_BYTES_EACH = 256
+#: results.h5 keeps tables in single precision.
+_LARGEST_IN_A_TABLE = 1e30
 
 
 class BadResultError(InputError):
@@ -49,4 +51,13 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
             raise BadResultError(f"its {name} holds NaN or infinity")
         if output.positive and not (array > 0).all():
             raise BadResultError(f"its {name} is not positive everywhere")
+        if isinstance(output, Table) and (np.abs(array) > _LARGEST_IN_A_TABLE).any():
+            raise BadResultError(f"its {name} holds a number over {_LARGEST_IN_A_TABLE:g}")
+        if isinstance(output, Counts) and not _are_counts(array):
+            raise BadResultError(f"its {name} is not whole numbers that fall with size")
     return arrays
+
+
+def _are_counts(array: Array) -> bool:
+    whole = (array == np.rint(array)) & (array < 2**53)
+    return bool(whole.all() and (np.diff(array, axis=0, append=0) <= 0).all())

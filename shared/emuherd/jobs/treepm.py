@@ -11,8 +11,8 @@ from emuherd.arrays import Values
 from emuherd.cosmology import CRITICAL_DENSITY
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
-from emuherd.jobs.kind import MOST_REALISATIONS, Output, Table
-from emuherd.jobs.pm import Draws, Lattice
+from emuherd.jobs.kind import MOST_REALISATIONS, Counts, Output, Table
+from emuherd.jobs.lattice import Draws, Lattice
 from emuherd.observables import Axis
 from emuherd.schema import Number, Record
 
@@ -35,10 +35,13 @@ _FOLD = 3
 _STEPS, _SOFTENING, _BEND = 60, 0.08, 0.05
 #: With those, spectra converge up to this k times the mean spacing.
 _REACH = 3.2
+_RESOLVED = 200
 #: Halos of over n particles are about 0.04 / n of all the particles, at the most.
 _ROOM, _MOST_HALOS = 0.08, 200_000
-#: Orbits are chaotic, so rounding moves the small scales on another processor.
-_LARGE_SCALES, _SMALL_SCALES, _CATALOGUE = 3e-3, 0.05, 0.03
+#: Rounding differs between processors, and orbits are chaotic. The spectrum then moves as a whole,
+#: by less for more particles, and shell by shell from about this k times the spacing.
+_ROUNDING, _MERGERS, _REDRAWN = 3e-3, 9.0, 3.5
+_CATALOGUE = 0.03
 
 
 class HighResolution(Lattice):
@@ -64,6 +67,12 @@ class HighResolution(Lattice):
         short = min(1, _SOFTENING / self.softening, (self.softening / _SOFTENING) ** 0.5)
         stepping = min(1, (_BEND / self.bend) ** 0.5, self.steps / (_STEPS * 2 / 3))
         return float(f"{_REACH / self.spacing * short * stepping:.3g}")
+
+    @property
+    def resolved(self) -> float:
+        """The fewest particles of a halo whose masses it gets right: more, if it is coarser."""
+        stepping = max(1, self.bend / (2 * _BEND)) * max(1, _STEPS / 2 / self.steps)
+        return _RESOLVED * max(1, self.softening / _SOFTENING) ** 3 * stepping**1.5
 
     def particle_mass(self, cosmo: Values) -> float:
         return CRITICAL_DENSITY * (cosmo["omega_m"] - cosmo["omega_nu"]) * self.spacing**3
@@ -148,26 +157,26 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
         thresholds = FEWEST_COUNTED * 10 ** np.arange(0, math.log10(self.particles**3 / 100), 0.05)
         sizes = Axis(name="particles", unit="", scale="log", nodes=np.rint(thresholds).tolist())
 
-        def spectrum(name: str, description: str) -> Output:
-            rough = (0.25, 1e9, _SMALL_SCALES)
-            own = {"tolerance": _LARGE_SCALES, "rough": rough}
+        def spectrum(name: str, description: str, run: HighResolution) -> Output:
+            # A halo's particles end up anywhere in it, which draws its shot noise anew.
+            x, shells = k.values * run.spacing, np.array(self.kept)[:, 1] + 1
+            chaos = x**2 / (x**2 + _REDRAWN**2) / (np.sqrt(np.pi) * shells)
+            own = {"tolerance": _ROUNDING + _MERGERS / run.particles**1.5, "chaos": chaos.tolist()}
             return Output(name=name, description=description, unit="Mpc^3", axes=(k, z), **own)
 
         def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
             return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
 
         def counts(name: str, description: str) -> Output:
-            own = {"positive": False, "poisson": True, "tolerance": 0}
-            return Output(name=name, description=description, unit="", axes=(sizes, z), **own)
+            return Counts(name=name, description=description, axes=(sizes, z))
 
         twins = [
-            spectrum("twin_pk_cb", "Power of the twin"),
+            spectrum("twin_pk_cb", "Power of the twin", self.coarser or self),
             counts("twin_fof_counts", "The twin's groups of at least so many of its particles"),
             counts("twin_so_counts", "The twin's spheres of at least so many of its particles"),
         ]
-        room = math.ceil(_ROOM * len(z.nodes) * self.particles**3 / self.fewest)
         return [
-            spectrum("treepm_pk_cb", "Power of cold matter and baryons, with its shot noise"),
+            spectrum("treepm_pk_cb", "Power of cold matter and baryons, with its shot noise", self),
             exact("treepm_linear_pk", "Power of its linear field, grown alike", "Mpc^3", shells, z),
             exact("treepm_k", "Mean wavenumber of each shell", "1/Mpc", k),
             exact("treepm_modes", "Modes in each shell", "", k),
@@ -178,10 +187,16 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
                 name="halos",
                 description="Halos at every output, with masses in cold matter and baryons",
                 columns=tuple(COLUMNS.items()),
-                most_rows=min(room, _MOST_HALOS),
+                most_rows=min(self._room(z), _MOST_HALOS),
                 tolerance=_CATALOGUE,
             ),
         ]
+
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        cut = self._room(self.outputs(inputs)[0].axes[1]) > _MOST_HALOS
+        return (
+            super().remark(inputs) + cut * f"; its catalogue keeps the {_MOST_HALOS} largest halos"
+        )
 
     def cost(self) -> float:
         return 2 + sum(run.effort for run in (self, self.coarser) if run)
@@ -192,3 +207,6 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
     def disk(self) -> int:
         """Checkpoints hold the halos so far as well."""
         return super().disk() + 2 * math.ceil(64 * self.particles**3 / self.fewest / 1e6)
+
+    def _room(self, z: Axis) -> int:
+        return math.ceil(_ROOM * len(z.nodes) * self.particles**3 / self.fewest)

@@ -11,8 +11,9 @@ from emuherd_worker.halos.spheres import spheres
 from emuherd_worker.nbody.forest import Forest
 from emuherd_worker.nbody.kernels import Threads
 
-#: A concentration needs so many particles, and a scale radius of so many softening lengths.
-_RESOLVED, _SCALES = 500, 1.5
+#: A concentration needs so many particles, and a radius of so many softening lengths. A cut on the
+#: scale radius itself would keep only the low ones.
+_RESOLVED, _SCALES = 500, 8
 _CONCENTRATIONS = np.geomspace(1, 40, 200)
 
 
@@ -70,9 +71,7 @@ def find_groups(
     inside, halfway = found[3:]
     concentrations = nfw_concentration(halfway)
     radii = (inside / (4 / 3 * np.pi * density)) ** (1 / 3)
-    resolved = (inside >= _RESOLVED) & (
-        radii >= _SCALES * softening * forest.spacing * concentrations
-    )
+    resolved = (inside >= _RESOLVED) & (radii >= _SCALES * softening * forest.spacing)
     return Groups(members, starts, found[:3], inside, concentrations * resolved)
 
 

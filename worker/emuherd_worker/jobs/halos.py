@@ -10,7 +10,7 @@ from emuherd import halos
 from emuherd.arrays import Array, Arrays
 from emuherd.cosmology import Densities, Epochs
 from emuherd.jobs.boxes import boxes_among
-from emuherd.jobs.halos import RESOLVED, HalosJob
+from emuherd.jobs.halos import HalosJob
 from emuherd.jobs.treepm import HaloFinding, TreePmJob
 from emuherd_worker.halos.abundance import Counts, binned, smooth
 from emuherd_worker.halos.masses import converged_size
@@ -23,6 +23,7 @@ def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) 
     boxes, found = boxes_among(described, "fof_counts"), {}
     for name in ("fof", "so"):
         counts = [_counts(name, box, inputs[f"{name}_counts{at}"], point) for at, box in boxes]
+        counts = [each for each in counts if len(each.mass)]
         finding = boxes[0].job if name == "so" else None
         reference = partial(_published, point, inputs["wide_pk_cb"], finding)
         found[f"{name}_mass_function"], found[f"{name}_noise"] = smooth(counts, reference, mass, z)
@@ -34,7 +35,7 @@ def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) 
 
 def _counts(name: str, box: TreePmJob, given: Input, point: Mapping[str, float]) -> Counts:
     sizes, z = (axis.values for axis in given.output.axes)
-    kept = sizes >= RESOLVED
+    kept = sizes >= box.resolved
     mass = box.particle_mass(point) * converged_size(name, sizes[kept] - 0.5)
     return Counts(box.box, box.realisations * box.box**3, mass, z, given.values.sum(axis=0)[kept])
 

@@ -35,7 +35,10 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
         measured = Measured(shells, modes, width, converged_to, boosts[..., place])
         if boxes:
             repeated = ratios[: boxes[0].job.realisations, :, place].mean(axis=0)
-            finer = [_shells(each, inputs, redshift, linear, each is boxes[0]) for each in boxes]
+            finer = [
+                _shells(*each, inputs, redshift, linear)
+                for each in zip(boxes, [None, *boxes], strict=False)
+            ]
             measured = nested(measured, repeated, finer, k[-1])
         joined.append(join(k, redshift, linear, measured))
     cold, noise = (np.stack(each, axis=1) for each in zip(*joined, strict=True))
@@ -44,7 +47,7 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
 
 
 def _shells(
-    box: Box, inputs: Mapping[str, Input], z: float, linear: LinearSpectrum, largest: bool
+    box: Box, before: Box | None, inputs: Mapping[str, Input], z: float, linear: LinearSpectrum
 ) -> Shells:
     def power(name: str) -> Array:
         """A box has fewer outputs than the spectrum has redshifts."""
@@ -53,11 +56,11 @@ def _shells(
         return np.exp(CubicSpline(times, np.log(means), axis=1)(np.log1p(z)))
 
     k, modes = (np.median(inputs[f"treepm_{n}{box.suffix}"].values, axis=0) for n in ("k", "modes"))
-    if largest or not box.job.coarser:
+    if before:
+        under, spacing = power("twin_pk_cb"), before.job.spacing
+    else:
         own, spacing = power("treepm_linear_pk"), box.job.spacing
         under = np.append(own, linear(k[len(own) :]))  # Its own ends with the unfolded shells.
-    else:
-        under, spacing = power("twin_pk_cb"), box.job.coarser.spacing
     return Shells(k, modes, box.job.realisations, power("treepm_pk_cb") / under, spacing)
 
 

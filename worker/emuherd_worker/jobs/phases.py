@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from emuherd.jobs.pm import Draws
+from emuherd.jobs.lattice import Draws
 from emuherd_worker.nbody.initial import Phases
 
 

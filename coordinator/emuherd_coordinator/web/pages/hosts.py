@@ -10,14 +10,14 @@ import numpy as np
 from flask import Blueprint, Response, abort, render_template, request
 
 from emuherd.arrays import Arrays
-from emuherd.jobs.kind import Output, Table
+from emuherd.jobs.kind import Counts, Output, Table
 from emuherd.jobs.results import decode
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.ledger import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.replicas import summary
 from emuherd_coordinator.store import DamagedResultError
-from emuherd_coordinator.validation import compared
 from emuherd_coordinator.web.formats import FILTERS
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
@@ -108,6 +108,7 @@ def dispute(task: int) -> str:
         output=output,
         attempts=replicas,
         place=place,
+        chaotic=output.chaos or isinstance(output, Counts | Table),
         charts=charts,
         scalars={} if output.axes else _numbers(output, values),
     )
@@ -118,7 +119,7 @@ def _numbers(output: Output, replicas: Arrays) -> dict[str, float]:
     if isinstance(output, Table):
         names = [": rows", *(f": total of {name}" for name, _ in output.columns)]
     return {
-        label + name: float(np.ravel(compared(output, values))[place])
+        label + name: float(np.ravel(summary(output, values))[place])
         for place, name in enumerate(names)
         for label, values in replicas.items()
     }
