@@ -18,7 +18,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 from harness import FIDUCIAL, Graph, force_errors, job, scipy_groups, verdict
-from scipy.optimize import curve_fit
 
 import emuherd
 from emuherd.jobs.treepm import HaloFinding, HighResolution
@@ -172,23 +171,13 @@ def twins(options):
 
 
 def mass_excess(kind, sizes, fine, coarse):
-    """How much heavier the twin's halos are, at the same abundance; as a power of their size."""
-    used = (sizes > 150) & (coarse > 100)
-    matched = np.exp(
-        np.interp(-np.log(coarse[used]), -np.log(fine[fine > 0]), np.log(sizes[fine > 0]))
-    )
-    excess = np.log(8 * sizes[used] / matched)
-
-    def law(size, height, slope):
-        return height * (size / 200) ** -slope * (1 - 8**-slope)
-
-    height, slope = curve_fit(law, sizes[used], excess, (0.05, 0.5), coarse[used] ** -0.5)[0]
-    listed = ", ".join(
-        f"{n:.0f}: {100 * e:+.1f}%" for n, e in zip(sizes[used][2::6], excess[2::6], strict=True)
-    )
-    print(
-        f"    {kind} masses by the twin's particles, {listed}; {height:.3f} (N / 200)^{-slope:.2f}"
-    )
+    """How much heavier the twin's halos are, at the same abundance, than with 8 times the particles."""
+    used, known = (sizes > 150) & (coarse > 100), fine > 0
+    matched = np.exp(np.interp(-np.log(coarse[used]), -np.log(fine[known]), np.log(sizes[known])))
+    excess, sizes = 8 * sizes[used] / matched - 1, sizes[used]
+    height = np.average(excess * np.sqrt(sizes) / (1 - 8**-0.5), weights=coarse[used] / sizes)
+    listed = ", ".join(f"{n:.0f}: {e:+.1%}" for n, e in zip(sizes[2::6], excess[2::6], strict=True))
+    print(f"    {kind} masses by the twin's particles, {listed}; or {height:+.2f} / sqrt(N) in all")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from emuherd.emulator import Emulator
 from emuherd.errors import AxisError, EmuherdError, EmulatorFileError, ParameterError
 from emuherd.predictor import Predictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AxisError",
     "EmuherdError",

@@ -13,8 +13,11 @@ from emuherd.jobs.boxes import boxes_among
 from emuherd.jobs.halos import HalosJob
 from emuherd.jobs.treepm import HaloFinding, TreePmJob
 from emuherd_worker.halos.abundance import Counts, binned, smooth
-from emuherd_worker.halos.masses import converged_size
 from emuherd_worker.jobs import Input
+
+#: A halo of N particles is too heavy by this share over sqrt(N), as `benchmarks/treepm.py twins`
+#: measures between our own runs: links overreach a group's edge, and softening swells a sphere.
+_EXCESS = {"fof": 0.8, "so": -0.7}
 
 
 def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
@@ -36,7 +39,8 @@ def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) 
 def _counts(name: str, box: TreePmJob, given: Input, point: Mapping[str, float]) -> Counts:
     sizes, z = (axis.values for axis in given.output.axes)
     kept = sizes >= box.resolved
-    mass = box.particle_mass(point) * converged_size(name, sizes[kept] - 0.5)
+    edges = sizes[kept] - 0.5
+    mass = box.particle_mass(point) * edges / (1 + _EXCESS[name] / np.sqrt(edges))
     return Counts(box.box, box.realisations * box.box**3, mass, z, given.values.sum(axis=0)[kept])
 
 
