@@ -3,6 +3,7 @@
     pip install MiraTitanHMFemulator
     python benchmarks/small_scales.py fiducial --table nonlinear_pk.csv --keep FOLDER
     python benchmarks/small_scales.py emulator --table nonlinear_pk.csv [--emulator NAME]
+    python benchmarks/small_scales.py referee --table nonlinear_pk.csv  # After: pip install gokunemu
 
 The table is CosmicEmu's, with columns model, z, k and p_total. `fiducial` takes 25 CPU minutes, and
 keeps its runs in FOLDER.
@@ -14,7 +15,7 @@ from pathlib import Path
 import MiraTitanHMFemulator
 import numpy as np
 from harness import FIDUCIAL, TEMPLATE, Graph, Universe, verdict
-from scipy.interpolate import RectBivariateSpline
+from scipy.interpolate import CubicSpline, RectBivariateSpline
 
 import emuherd
 from emuherd.baselines.nonlinear import nonlinear_power
@@ -135,8 +136,36 @@ def emulator(options):
     score_groups("Their baseline", in_bins(baseline(FIDUCIAL, spheres=False), EDGES), 0)
 
 
+def referee(options):
+    """Beside an emulator whose simulations perturb neutrinos, as far as its ranges go."""
+    from gokunemu import MatterPowerEmulator
+
+    theirs, ours = MatterPowerEmulator(), emuherd.load(options.emulator)["nonlinear_pk"]
+    amplitude, shown = emuherd.load("mira-titan-linear")["As"], np.array([0.25, 1, 3])
+
+    def goku(point, k):
+        h, shared = point["h"], {name: point[name] for name in ("ns", "w0", "wa")}
+        own = {"Om": point["omega_m"] / h**2, "Ob": point["omega_b"] / h**2, "hubble": h}
+        own |= {"As": float(amplitude(point)), "mnu": 93.14 * point["omega_nu"], "redshifts": Z}
+        known, power = theirs.get_matter_power(**shared, **own)
+        return np.exp(CubicSpline(np.log(known * h), np.log(power[0].T / h**3))(np.log(k)))
+
+    def show(label, ratios):
+        print(f"{label:<44}", " ".join(f"{100 * (each - 1):+5.1f}%" for each in ratios.T.flat))
+
+    print(f"Over GokuNEmu, at k = {shown.tolist()} for z = 0, then for z = 1.006")
+    for name in ("M000", "E010", "E003", "E002"):  # E002's Omega_b is 2% below its range.
+        (k, truth), point = cosmic_emu(options.table, name), MODELS[name]
+        at, mass = k.searchsorted(shown), f"{93.14 * point['omega_nu']:.2f} eV"
+        show(f"{name}, {mass}: ours", ours(point, k=k[at], z=Z) / goku(point, k[at]))
+        show(f"{name}, {mass}: CosmicEmu", truth[at] / goku(point, k[at]))
+    pair = [FIDUCIAL | {"h": 0.68, "omega_nu": each} for each in (0.0, 0.55 / 93.14)]
+    massless, massive = (ours(each, k=shown, z=Z) / goku(each, shown) for each in pair)
+    show("Our response to 0.55 eV", massive / massless)
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (fiducial, emulator)}
+    parts = {each.__name__: each for each in (fiducial, emulator, referee)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--table", type=Path, required=True)
