@@ -3,7 +3,7 @@
     pip install MiraTitanHMFemulator
     python benchmarks/small_scales.py fiducial --table nonlinear_pk.csv --keep FOLDER
     python benchmarks/small_scales.py emulator --table nonlinear_pk.csv [--emulator NAME]
-    python benchmarks/small_scales.py referee --table nonlinear_pk.csv  # After: pip install gokunemu
+    python benchmarks/small_scales.py referee --table nonlinear_pk.csv  # Needs gokunemu
 
 The table is CosmicEmu's, with columns model, z, k and p_total. `fiducial` takes 25 CPU minutes, and
 keeps its runs in FOLDER.

@@ -171,7 +171,7 @@ def twins(options):
 
 
 def mass_excess(kind, sizes, fine, coarse):
-    """How much heavier the twin's halos are, at the same abundance, than with 8 times the particles."""
+    """How much heavier the twin's halos are, at one abundance, than with 8 times the particles."""
     used, known = (sizes > 150) & (coarse > 100), fine > 0
     matched = np.exp(np.interp(-np.log(coarse[used]), -np.log(fine[known]), np.log(sizes[known])))
     excess, sizes = 8 * sizes[used] / matched - 1, sizes[used]

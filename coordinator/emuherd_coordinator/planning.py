@@ -1,6 +1,5 @@
 """What each tier of a campaign will cost, from a few trial points on this machine."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
@@ -11,7 +10,6 @@ from emuherd.jobs.job import Job
 from emuherd.jobs.results import size_limit
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import begin_design
-from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.local import Trial, try_points
 from emuherd_coordinator.progress import Progress
 
@@ -38,7 +36,9 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
         raise InputError("The constraints and physics leave almost none of the box; narrow it.")
     steps, trials = campaign.steps, []
     tried = {name: step for name, step in steps.items() if not _rests_on_simulation(step.job)}
-    usual = {name: step for name, step in tried.items() if _most(name, steps, "training") == inf}
+    usual = {
+        name: step for name, step in tried.items() if campaign.most_points(name, "training") == inf
+    }
     total = len(tried) + (len(sample) - 1) * len(usual)
     progress("Trying points", 0, total)
     # A job at only some points is a costly one, and is tried once.
@@ -53,7 +53,7 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
         seconds = size = memory = 0.0
         for name in steps:
             own = [each for each in trials if each.job == name]
-            due = min(points, max(_most(name, steps, role) - before, 0))
+            due = min(points, max(campaign.most_points(name, role) - before, 0))
             if runs := due * steps[name].job.realisations:
                 seconds += runs * fmean(each.seconds for each in own)
                 size += runs * own[0].result_bytes
@@ -82,10 +82,3 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
 def _rests_on_simulation(job: Job) -> bool:
     """Such a job may not fit this machine, so its kind's own prediction stands in for a trial."""
     return job.is_simulation or any(map(_rests_on_simulation, job.needs))
-
-
-def _most(name: str, steps: Mapping[str, Step], role: str) -> float:
-    """How many points of this role have the job."""
-    step = steps[name]
-    own = getattr(step.only, role) if step.only else inf
-    return min([own, *(_most(need, steps, role) for need in step.needs)])

@@ -119,6 +119,8 @@ def _create_job(
             description=output.description,
             axes=[*leading, *(axis.name for axis in output.axes)],
         )
+        if output.trusted_axes != output.axes:
+            dataset.attrs["trusted"] = output.trusted_axes[0].values[[0, -1]]
         for place, label in enumerate(leading):
             dataset.dims[place].label = label
         dataset.dims[0].attach_scale(file["points/name"])

@@ -51,12 +51,15 @@ def first_problem(error: ValidationError, *within: str) -> str:
     """A clause that says which key broke a schema, and how."""
     problem = error.errors()[0]
     key = ".".join([*within, *(part for part in problem["loc"] if isinstance(part, str))])
+    key = key.removesuffix(".[key]")
     if problem["type"] == "missing":
         return f"'{key}' is missing; add it."
     if problem["type"] == "too_short":
         return f"'{key}' is empty; fill it in."
     if problem["type"] == "tuple_type":
         return f"'{key}' takes a list, in square brackets."
+    if problem["type"] == "dict_type":
+        return f"'{key}' takes a table, as {{ name = value }}."
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     message = message[0].lower() + message[1:] + ("" if message.endswith("?") else ".")
     return f"in '{key}', {message}" if key else message

@@ -4,6 +4,9 @@ import numpy as np
 import toy_jobs
 
 import emuherd
+from emuherd.fitting.correction import correct
+from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.observables import Axis, Observable
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.progress import unwatched
@@ -27,6 +30,7 @@ def test_a_few_costly_runs_correct_many_cheap_ones(tmp_path, programs):
     def error():
         return np.abs(emuherd.load(folder)["curve"](point) / toy_jobs.curve(**point) - 1).max()
 
+    assert "it will correct nothing" in programs.emuherd("submit", folder).stderr
     assert "Not corrected to 'fine'" in programs.emuherd("run", folder).stderr
     assert error() > 0.01
     assert emuherd.load(folder).provenance["sources"]["curve"] == "toy"
@@ -42,6 +46,26 @@ def test_a_few_costly_runs_correct_many_cheap_ones(tmp_path, programs):
     assert query(folder, tiers) == [(0, 1), (1, 12)]
     behind = "SELECT count(*) FROM emulator_results WHERE version = 2"
     assert query(folder, behind) == [(2 * 62 + 13,)]
+
+
+def test_a_few_noisy_pairs_teach_the_ratio_and_not_their_noise():
+    rng, x = np.random.default_rng(0), Axis(name="x", unit="", scale="linear", nodes=(1, 2, 3, 4))
+    space = emuherd.load("mira-titan-linear").space
+    points = space.sample(36, 1)
+    height = np.log([each["sigma8"] ** 2 * each["h"] for each in points])[:, None]
+    cheap, ratio = np.exp(height * x.values), 1 + 0.05 * height * x.values
+
+    def samples(values, rows):
+        flags, names = np.zeros(36, bool), [str(n) for n in range(36)]
+        curve, noise = Observable(name="y", description="", unit="", axes=(x,)), np.ones((36, 4, 1))
+        whole = Samples(curve, names, points, values, values, flags + 1, flags, flags, noise=noise)
+        return whole.take(np.arange(36) < rows)
+
+    for _ in range(10):
+        costly = cheap * ratio * (1 + 0.04 * rng.standard_normal(cheap.shape))
+        found = correct(samples(cheap, 36), samples(costly, 12), space, Recipe([]))
+        assert np.sqrt(np.mean((found.samples.values / cheap / ratio - 1) ** 2)) < 0.04
+        assert 0.02 < (found.doubts["y"] / cheap).mean() < 0.07
 
 
 def test_a_forged_costly_run_is_caught_though_it_bends_all_values_alike(tmp_path):

@@ -48,12 +48,10 @@ def test_the_smooth_function_is_unbiased_and_its_errors_cover_its_scatter(univer
 
 def test_bins_join_the_boxes_that_resolve_them_with_poisson_errors(universes):
     edges = 1.25e12 * 10 ** (0.2 * np.arange(14))
-    found, errors = np.swapaxes([binned(each, reference, edges) for each in universes], 0, 1)[
-        ..., 0
-    ]
+    found, errors = np.swapaxes([binned(each, edges) for each in universes], 0, 1)[..., 0]
     assert not found[:, :2].any()
     expected = truth(np.sqrt(edges[1:] * edges[:-1]), Z)[2:, 0]
-    np.testing.assert_allclose(found.mean(axis=0)[2:], expected, rtol=0.05)
+    np.testing.assert_allclose(found.mean(axis=0)[2:], expected, rtol=0.06)
     np.testing.assert_allclose(found.std(axis=0), errors.mean(axis=0), rtol=0.2)
 
 

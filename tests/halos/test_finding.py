@@ -50,7 +50,7 @@ def test_a_halo_across_the_corner_has_its_centre_mass_and_concentration(z, setti
     radius = BOX * (count / total / over_mean / (4 / 3 * np.pi)) ** (1 / 3)
     halo = centre + nfw(count, radius, 6, rng)
     field = 20 + 24 * (np.indices((60,) * 3).reshape(3, -1).T[: total - len(halo)] / 60)
-    position, velocity = np.vstack([halo, field]), np.zeros((total, 3))
+    position, velocity = np.vstack([halo % BOX, field]), np.zeros((total, 3))
     velocity[: len(halo)] = [100, -50, 0]
 
     (found,) = find_halos(position, velocity, cosmo=FIDUCIAL, box=BOX, z=z, **settings)
@@ -64,6 +64,13 @@ def test_a_halo_across_the_corner_has_its_centre_mass_and_concentration(z, setti
         position, velocity, cosmo=FIDUCIAL, box=BOX, z=z, softening=0.5, **settings
     )
     assert soft["concentration"] == 0
+
+
+@pytest.mark.parametrize("unit", [1 / BOX, 0.71, 1 / 0.71])
+def test_positions_in_another_unit_than_the_box_are_refused(unit):
+    position = np.random.default_rng(0).random((1000, 3)) * BOX
+    with pytest.raises(ValueError, match="give both in Mpc"):
+        find_halos(unit * position, position, cosmo=FIDUCIAL, box=BOX)
 
 
 def test_a_smooth_field_has_no_halos():

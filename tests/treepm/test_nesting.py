@@ -57,7 +57,7 @@ def test_masses_are_trusted_only_where_some_box_counts_them_well():
     [
         ({"large_box": {"seed": 9}}, "the same 'seed'"),
         ({"pm": {"box": 500.0}}, "the same 'box'"),
-        ({"large_box": {"particles": 96}}, "at least the particle-mesh job's particles"),
+        ({"large_box": {"particles": 96}}, "at least that job's 192 particles"),
         ({"large_box": {"steps": 40}}, "twin = { particles = 64, steps = 40, softening = 0.08"),
         ({"medium_box": {"twin": {}}}, "needs a twin"),
         ({"medium_box": {"twin": {"particles": 128}}}, "fewer particles"),

@@ -18,6 +18,8 @@ from emuherd_coordinator.campaign.steps import Step, resolve_steps
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
 
 _MOST_POINTS = 10**6
+#: Beyond one for each parameter, a ratio needs these many pairs to be fitted and tested.
+_SPARE_PAIRS = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,23 @@ class Campaign:
     @property
     def remarks(self) -> list[str]:
         said = {name: each.job.spec.remark(each.job.inputs) for name, each in self.steps.items()}
+        for name, step in self.steps.items():
+            if step.corrects and (most := self.most_points(name, "training")) < self.pairs_needed:
+                said[name] = (
+                    f"it will correct nothing, as that takes {self.pairs_needed} training points "
+                    f"and 'only' leaves it {most:g}"
+                )
         return [f"The job '{name}': {remark}." for name, remark in said.items() if remark]
+
+    @property
+    def pairs_needed(self) -> int:
+        return len(self.space.varied) + _SPARE_PAIRS
+
+    def most_points(self, job: str, role: str) -> float:
+        """How many points of this role have the job."""
+        step = self.steps[job]
+        own = step.only.of(role) if step.only else np.inf
+        return min([own, *(self.most_points(need, role) for need in step.needs)])
 
     @property
     def trained_space(self) -> ParameterSpace:

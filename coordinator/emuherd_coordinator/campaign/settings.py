@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, StringConstraints, ValidationError
@@ -31,8 +32,12 @@ class Design(Record):
 class Share(Record):
     """How many points of each role have a costly job: the first to be submitted."""
 
-    training: Annotated[int, Field(strict=True, ge=0)] = 0
-    holdout: Annotated[int, Field(strict=True, ge=0)] = 0
+    training: Annotated[int, Field(strict=True, ge=0)] | Literal["all"] = 0
+    holdout: Annotated[int, Field(strict=True, ge=0)] | Literal["all"] = 0
+
+    def of(self, role: str) -> float:
+        share = getattr(self, role)
+        return inf if share == "all" else share
 
 
 class JobControls(Record):

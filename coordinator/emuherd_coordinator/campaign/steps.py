@@ -90,7 +90,7 @@ def _check_correction(job: Job, corrects: str, steps: Mapping[str, Step]) -> Non
     if _described(job) != _described(steps[corrects].job):
         raise InputError(
             f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
-            "let only their accuracy differ."
+            "give both the same ranges, and let only their accuracy differ."
         )
 
 

@@ -109,7 +109,7 @@ def _due(jobs: Mapping[str, PinnedJob], role: Role, place: int) -> dict[str, Pin
         if role == Role.VERIFICATION:
             wanted = name not in spared
         else:
-            wanted = job.only is None or place <= getattr(job.only, role)
+            wanted = job.only is None or place <= job.only.of(role)
         if wanted and due.keys() >= set(job.needs):
             due[name] = job
     return due

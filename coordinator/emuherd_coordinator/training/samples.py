@@ -15,9 +15,6 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
 from emuherd_coordinator.snapshot import Snapshot
 
-#: Beyond one for each parameter, a ratio needs these many pairs to be fitted and tested.
-_SPARE_PAIRS = 4
-
 
 @dataclass(frozen=True)
 class Material:
@@ -38,7 +35,7 @@ class TrainingSet:
 def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     """Needs the snapshot's results.h5."""
     campaign, found, uncorrected = folder.campaign, TrainingSet(), set()
-    needed = len(campaign.space.varied) + _SPARE_PAIRS
+    needed = campaign.pairs_needed
     for name, target in campaign.targets.items():
         samples, fine = read_samples(folder, snapshot, target), None
         if target.corrected_by:
@@ -54,7 +51,7 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
             )
             axis = samples.observable.axes[0]
             found.notes.append(
-                f"{name} covers only {axis.name} = {axis.nodes[0]:.3g} to {axis.nodes[-1]:.3g} "
+                f"{name} covers only {axis.name} = {axis.nodes[0]:g} to {axis.nodes[-1]:g} "
                 f"{axis.unit}, where its results can be trusted."
             )
         if fine:

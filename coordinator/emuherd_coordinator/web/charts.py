@@ -44,8 +44,8 @@ class Scale:
         return np.round(100 * (_transform(values, self.log) - self.low) / (self.high - self.low), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
-        if self.log and self.high - self.low > 1.5:
-            powers = MaxNLocator(6, integer=True).tick_values(self.low, self.high)
+        if self.log and self.high - self.low >= 2:
+            powers = MaxNLocator(6, integer=True, min_n_ticks=1).tick_values(self.low, self.high)
             marks = [(10.0**p, "10" + str(int(p)).translate(_SUPERSCRIPTS)) for p in powers]
         else:
             ends = (10**self.low, 10**self.high) if self.log else (self.low, self.high)

@@ -12,6 +12,8 @@ from emuherd.models.least_squares import regress_polynomials
 from emuherd.observables import Observable, in_yardsticks
 from emuherd.parameters import ParameterSpace
 
+_COMPONENTS = 2
+
 
 @dataclass(frozen=True)
 class Correction:
@@ -47,11 +49,16 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         shares = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
         whole = observable == coarse.observable
         yardsticks = coarse.yardsticks.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
-        layout = layout_for(observable, np.median(yardsticks, axis=0), coarse.observable)
-        fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
-        change = sizes * [fit.model.predict(x) for x in inputs]
-        doubt = sizes * np.sqrt((fit.stds**2).mean(axis=0))
-        misses = in_yardsticks(fit.errors, yardsticks[paired])
+        if coarse.noise is None:
+            layout = layout_for(observable, np.median(yardsticks, axis=0), coarse.observable)
+            fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
+            learned, errors, stds = [fit.model.predict(x) for x in inputs], fit.errors, fit.stds
+        else:
+            smooth = np.log(flat) if observable.positive else flat
+            learned, errors = _by_cheap_values(smooth, paired, shares)
+            stds = errors
+        change, doubt = sizes * np.array(learned), sizes * np.sqrt((stds**2).mean(axis=0))
+        misses = in_yardsticks(errors, yardsticks[paired])
         return cheap + change.reshape(cheap.shape), doubt.reshape(cheap.shape), misses
 
     values, doubt, misses = corrected(coarse.observable, coarse.values, fine.values)
@@ -65,3 +72,18 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
     held_out = fine.take(fine.holdout), coarse.values[twins[fine.holdout]]
     left_out = Errors(fine.take(~fine.holdout).names, misses, np.nan * misses)
     return Correction(samples, doubts, *held_out, left_out)
+
+
+def _by_cheap_values(cheap: Array, paired: Array, shares: Array) -> tuple[list[Array], Array]:
+    """The shares at every point, and the pairs' left-out errors, where results are noisy.
+
+    A search for terms among a few noisy pairs finds some that fit the noise. So the shares are
+    linear in the leading components of the cheap values, where they vary: a resolution's error
+    follows the clustering, whichever parameters made that.
+    """
+    weighted = (cheap - cheap.mean(axis=0)) * shares.std(axis=0)
+    components = np.linalg.svd(weighted, full_matrices=False)[0][:, :_COMPONENTS]
+    terms = np.column_stack([np.ones(len(cheap)), components])
+    solver = np.linalg.pinv(terms[paired])
+    learned, leverage = terms @ solver @ shares, np.diagonal(terms[paired] @ solver)
+    return list(learned), (learned[paired] - shares) / (1 - leverage)[:, None]

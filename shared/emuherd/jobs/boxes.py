@@ -36,17 +36,14 @@ def boxes_among(inputs: Mapping[str, Output], name: str) -> list[Box]:
 def converged_to(pm: PmJob, boxes: list[Box]) -> float:
     """The k up to which these hold together, if each can stand in for the one before it."""
     first = boxes[0].job
+    subject = f"The treepm job of {first.box:g} Mpc is its coarsest, and repeats the pm job's runs"
     for key in ("box", "seed", "fixed", "paired"):
         if getattr(first, key) != getattr(pm, key):
-            raise InputError(
-                "Its coarsest high-resolution job must share phases with the particle-mesh runs; "
-                f"give both the same '{key}'."
-            )
-    if first.particles < pm.particles or first.realisations > pm.realisations:
-        raise InputError(
-            "Its coarsest high-resolution job needs at least the particle-mesh job's particles, "
-            "and at most its realisations."
-        )
+            raise InputError(f"{subject}; give both the same '{key}'.")
+    if first.particles < pm.particles:
+        raise InputError(f"{subject}; give it at least that job's {pm.particles} particles.")
+    if first.realisations > pm.realisations:
+        raise InputError(f"{subject}; give it at most that job's {pm.realisations} realisations.")
     for (_, larger), (_, smaller) in pairwise(boxes):
         _check_twin(larger, smaller)
     return boxes[-1].job.converged_to
@@ -59,13 +56,15 @@ def _check_twin(larger: TreePmJob, smaller: TreePmJob) -> None:
             f"which ends at k = {larger.converged_to:g} /Mpc; enlarge it, or add one between them."
         )
     particles = smaller.box / larger.spacing
-    if (
-        abs(particles - round(particles)) > 0.01 * particles
-        or round(particles) >= smaller.particles
-    ):
+    if abs(particles - round(particles)) > 0.01 * particles:
         raise InputError(
             f"The box of {smaller.box:g} Mpc must be a whole number of the next larger one's "
-            f"spacings, {larger.spacing:.6g} Mpc, and have a finer spacing of its own."
+            f"spacings; make it {round(particles) * larger.spacing:.6g}."
+        )
+    if round(particles) >= smaller.particles:
+        raise InputError(
+            f"The boxes of {smaller.box:g} and {larger.box:g} Mpc have the same spacing; give the "
+            "smaller one more particles, or leave it out."
         )
     wanted = {"particles": round(particles)} | larger.model_dump(
         include={"steps", "softening", "bend"}

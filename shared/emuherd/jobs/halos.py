@@ -61,7 +61,8 @@ class HalosJob(JobKind):
         if sum(trusted[0] <= each <= trusted[1] for each in mass.nodes) < 2:
             raise InputError(
                 f"Its boxes resolve halos from {trusted[0]:.2g} solar masses and hold enough up to "
-                f"{trusted[1]:.2g}, which leaves too little of 'mass'; add particles, or a box."
+                f"{trusted[1]:.2g} by z = {z.nodes[-1]:g}, which leaves too little of 'mass'; "
+                "lower highest_z, or add particles or a box."
             )
         centres = [float(f"{each:.6g}") for each in self.edges[:-1] * 10 ** (_BIN / 2)]
         bins = Axis(name="mass", unit="Msun", scale="log", nodes=centres)

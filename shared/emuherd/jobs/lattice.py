@@ -39,8 +39,8 @@ class Lattice(Record):
     def check_input(self, k: Axis) -> None:
         if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > k.nodes[-1]:
             raise InputError(
-                f"{self.particles} particles along {self.box:g} Mpc need an input with kmax over "
-                f"{corner:.3g}; check that the box is in Mpc."
+                f"{self.particles} particles along {self.box:g} Mpc need a spectrum up to k = "
+                f"{corner:.3g} /Mpc; raise the camb job's kmax, or check that the box is in Mpc."
             )
 
     def axis(self, fundamentals: Iterable[int]) -> Axis:

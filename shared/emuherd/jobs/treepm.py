@@ -107,7 +107,7 @@ class HaloFinding(Record):
     #: The density that it multiplies, at that redshift. The mean is of cold matter and baryons.
     reference: Literal["critical", "mean"] = "critical"
     #: The particles of the smallest group in the catalogue.
-    fewest: Annotated[int, Field(strict=True, ge=20, le=FEWEST_COUNTED)] = FEWEST_COUNTED
+    fewest: Annotated[int, Field(ge=20)] = FEWEST_COUNTED
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -128,6 +128,7 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
     revision = 1
 
     realisations: Annotated[int, Field(strict=True, ge=1, le=MOST_REALISATIONS)] = 1
+    fewest: Annotated[int, Field(ge=20, le=FEWEST_COUNTED)] = FEWEST_COUNTED
     #: What differs in a coarser run with the same box and phases.
     twin: dict[Literal["particles", "steps", "softening", "bend"], int | Number] = {}
 
@@ -138,7 +139,8 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
         except ValidationError as error:
             raise ValueError(first_problem(error, "twin").rstrip(".")) from None
         if coarser and coarser.particles >= self.particles:
-            raise ValueError("the twin must have fewer particles")
+            half = self.particles // 2
+            raise ValueError(f"the twin must have fewer particles, as {{ particles = {half} }}")
         return self
 
     @property

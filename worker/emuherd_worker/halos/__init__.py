@@ -9,7 +9,7 @@ from pydantic import Field
 from emuherd.arrays import Array, Values
 from emuherd.cosmology import CRITICAL_DENSITY, Densities, Epochs
 from emuherd.errors import InputError
-from emuherd.jobs.treepm import HaloFinding
+from emuherd.jobs.treepm import HaloFinding, HighResolution
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
 from emuherd_worker.halos.friends import link
@@ -21,6 +21,8 @@ from emuherd_worker.nbody.request import Cosmology, checking
 __all__ = ["find_halos", "friends_of_friends"]
 
 _REFUSAL = "Halos can't be found"
+#: A universe's particles span about this share of their box. A stray factor of h falls outside.
+_FILLED = (0.86, 1.15)
 
 
 class _Search(Record):
@@ -41,7 +43,7 @@ def friends_of_friends(
     with checking(_REFUSAL):
         asked = _Search(box=box, threads=threads, linking_length=linking_length)
     with Threads(asked.threads) as pool:
-        forest = _planted(position, asked.box, pool)
+        forest = _planted(_vectors(position, "position"), asked.box, pool)
     groups = np.empty(len(forest.order), np.int64)
     groups[forest.order] = forest.order[link(forest, asked.linking_length)]
     return groups
@@ -54,7 +56,7 @@ def find_halos(
     cosmo: Values,
     box: float,
     z: float = 0,
-    softening: float = 0,
+    softening: float = HighResolution().softening,
     threads: int = 1,
     **definitions: float | str,
 ) -> Array:
@@ -68,11 +70,15 @@ def find_halos(
         finding, point = HaloFinding.model_validate(definitions), Cosmology.model_validate(cosmo)
         asked = _Search(box=box, threads=threads, z=z, softening=softening)
     density = Densities(point.model_dump(), Epochs(np.array([1 / (1 + asked.z)])))
-    speeds = _vectors(velocity, "velocity")
+    places, speeds = _vectors(position, "position"), _vectors(velocity, "velocity")
+    if speeds.shape != places.shape:
+        raise InputError(f"{_REFUSAL}: position and velocity differ in length.")
+    if not _FILLED[0] < (span := np.ptp(places, axis=1).max()) / asked.box < _FILLED[1]:
+        raise InputError(
+            f"{_REFUSAL}: positions span {span:.4g} and the box {asked.box:g}; give both in Mpc."
+        )
     with Threads(asked.threads) as pool:
-        forest = _planted(position, asked.box, pool)
-        if speeds.shape[1] != len(forest.order):
-            raise InputError(f"{_REFUSAL}: position and velocity differ in length.")
+        forest = _planted(places, asked.box, pool)
         groups = find_groups(
             forest, finding, density.cold / density.total[0], asked.softening, pool
         )
@@ -80,8 +86,7 @@ def find_halos(
     return as_table(groups.rows(asked.z, 1, mass, groups.means(speeds[:, forest.order])))
 
 
-def _planted(position: ArrayLike, box: float, threads: Threads) -> Forest:
-    places = _vectors(position, "position")
+def _planted(places: Array, box: float, threads: Threads) -> Forest:
     if places.min() < -box or places.max() > 2 * box:
         raise InputError(f"{_REFUSAL}: positions lie far outside the box; give both in one unit.")
     cic.wrap(places.reshape(-1), box)

@@ -66,20 +66,18 @@ def smooth(
     return np.exp(log_fit + wanted @ weights), wanted @ errors
 
 
-def binned(boxes: Sequence[Counts], reference: Reference, edges: Array) -> tuple[Array, Array]:
-    """dn/dlnM as (bins, z) and its Poisson error. Both are 0 where no box resolves a bin."""
-    counts, volumes = np.zeros((2, len(edges) - 1, len(boxes[0].z)))
+def binned(boxes: Sequence[Counts], edges: Array) -> tuple[Array, Array]:
+    """dn/dlnM as (bins, z), and its Poisson error, which is one halo's in an empty bin.
+
+    Both are 0 where no box resolves a bin.
+    """
+    counts, volumes = np.zeros((len(edges) - 1, len(boxes[0].z))), np.zeros((len(edges) - 1, 1))
     for box in boxes:
         resolved = edges[:-1, None] >= box.mass[0]
         above = [np.interp(np.log(edges), np.log(box.mass), each, right=0) for each in box.above.T]
-        own, whole = (
-            reference(np.sqrt(edges[1:] * edges[:-1]), box.z, s)[0] for s in (box.side, np.inf)
-        )
         counts -= resolved * np.diff(above).T
-        volumes += resolved * box.volume * np.exp(own - whole)
-    each = np.divide(
-        1, volumes * np.diff(np.log(edges))[:, None], where=volumes > 0, out=0 * volumes
-    )
+        volumes += resolved * box.volume
+    each = 1 / np.where(volumes > 0, volumes, np.inf) / np.diff(np.log(edges))[:, None]
     return counts * each, np.sqrt(np.maximum(counts, 1)) * each
 
 

@@ -30,9 +30,7 @@ def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) 
         finding = boxes[0].job if name == "so" else None
         reference = partial(_published, point, inputs["wide_pk_cb"], finding)
         found[f"{name}_mass_function"], found[f"{name}_noise"] = smooth(counts, reference, mass, z)
-        found[f"{name}_binned"], found[f"{name}_binned_error"] = binned(
-            counts, reference, job.edges
-        )
+        found[f"{name}_binned"], found[f"{name}_binned_error"] = binned(counts, job.edges)
     return found
 
 

@@ -35,7 +35,9 @@ def draw_validation(validation: Validation) -> bytes:
 
 
 def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str) -> None:
-    panel.set_title(f"{title}: {len(errors)} models", loc="left", fontsize=10)
+    panel.set_title(
+        f"{title}: {len(errors)} model{'s' * (len(errors) > 1)}", loc="left", fontsize=10
+    )
     if not errors:
         _say_empty(panel)
         return

@@ -78,8 +78,12 @@ def point(number: int) -> str:
         with suppress(DamagedResultError):
             arrays = decode(site().folder.store.get(task.digest), outputs) if task.digest else {}
             for output in outputs.values() if arrays else ():
+                if output.name in {each.noise for each in outputs.values()}:
+                    continue
                 if output.axes:
-                    charts.append((output, draw_slices(output, arrays[output.name])))
+                    shown = output.model_copy(update={"axes": output.trusted_axes})
+                    kept = np.isin(output.axes[0].nodes, shown.axes[0].nodes)
+                    charts.append((output, draw_slices(shown, arrays[output.name][kept])))
                 elif not output.shape:
                     scalars.append((output, float(arrays[output.name])))
     return render_template(
