@@ -5,7 +5,7 @@
     python benchmarks/small_scales.py emulator --table nonlinear_pk.csv [--emulator NAME]
     python benchmarks/small_scales.py referee --table nonlinear_pk.csv  # Needs gokunemu
 
-The table is CosmicEmu's, with columns model, z, k and p_total. `fiducial` takes 25 CPU minutes, and
+The table is CosmicEmu's, with columns model, z, k and p_total. `fiducial` takes 16 CPU minutes, and
 keeps its runs in FOLDER.
 """
 
@@ -20,6 +20,8 @@ from scipy.interpolate import CubicSpline, RectBivariateSpline
 import emuherd
 from emuherd.baselines.nonlinear import nonlinear_power
 from emuherd.baselines.structure import simulated_mass_function
+from emuherd.cosmology import with_neutrinos
+from emuherd_worker.treepm import simulate
 
 MODELS, Z = TEMPLATE["holdout"], np.array([0, 1.006])
 #: Up to each k, the largest rms and single difference, in percent.
@@ -28,7 +30,9 @@ EDGES = np.geomspace(5e12, 5e14, 11)
 SPHERES = np.geomspace(2e13, 5e14, 15)
 #: The fiducial model's own budget.
 MORE = {"large_box": 2, "medium_box": 4, "small_box": 2}
-LIGHT = 0.003
+LIGHT, LINEAR = 0.003, emuherd.load("mira-titan-linear")
+#: A diagnosis, and no result: ours, had its runs started from (1 - f_nu)^2 times their spectrum.
+WEIGHTED = "With the weighted start"
 
 
 def cosmic_emu(path, name):
@@ -90,6 +94,15 @@ def others(point, k):
     }
 
 
+def cold_share(point):
+    return 1 - point["omega_nu"] / point["omega_m"]
+
+
+def amplitude_slope(predictor, point, **axes):
+    """Against sigma8, in logarithms."""
+    return point["sigma8"] * predictor.jacobian(point, **axes)["sigma8"] / predictor(point, **axes)
+
+
 def fiducial(options):
     options.keep.mkdir(parents=True, exist_ok=True)
     changes = {name: {"realisations": count} for name, count in MORE.items()}
@@ -115,11 +128,17 @@ def emulator(options):
     for model, point in MODELS.items():
         k, truth = cosmic_emu(options.table, model)
         ours = {"The emulator": loaded["nonlinear_pk"](point, k=k, z=Z)}
+        slopes = [
+            amplitude_slope(loaded[n], point, k=k, z=Z) for n in ("nonlinear_pk", "linear_pk")
+        ]
+        ours[WEIGHTED] = ours["The emulator"] * cold_share(point) ** np.subtract(*slopes)
         for name, each in (ours | others(point, k)).items():
             spectra.setdefault(name, []).append(each / truth)
         theirs = mira_titan_spheres(point, SPHERES)
+        emulated, at = loaded["so_mass_function"], {"mass": SPHERES, "z": 0}
         for name, each in {
-            "Emulated spheres": loaded["so_mass_function"](point, mass=SPHERES, z=0),
+            "Emulated spheres": (found := emulated(point, **at)),
+            WEIGHTED: found * cold_share(point) ** amplitude_slope(emulated, point, **at),
             "Their baseline": baseline(point, spheres=True)(SPHERES),
         }.items():
             spheres.setdefault(name, []).append(each / theirs)
@@ -141,7 +160,7 @@ def referee(options):
     from gokunemu import MatterPowerEmulator
 
     theirs, ours = MatterPowerEmulator(), emuherd.load(options.emulator)["nonlinear_pk"]
-    amplitude, shown = emuherd.load("mira-titan-linear")["As"], np.array([0.25, 1, 3])
+    amplitude, shown = LINEAR["As"], np.array([0.25, 1, 3])
 
     def goku(point, k):
         h, shared = point["h"], {name: point[name] for name in ("ns", "w0", "wa")}
@@ -159,9 +178,28 @@ def referee(options):
         at, mass = k.searchsorted(shown), f"{93.14 * point['omega_nu']:.2f} eV"
         show(f"{name}, {mass}: ours", ours(point, k=k[at], z=Z) / goku(point, k[at]))
         show(f"{name}, {mass}: CosmicEmu", truth[at] / goku(point, k[at]))
-    pair = [FIDUCIAL | {"h": 0.68, "omega_nu": each} for each in (0.0, 0.55 / 93.14)]
-    massless, massive = (ours(each, k=shown, z=Z) / goku(each, shown) for each in pair)
-    show("Our response to 0.55 eV", massive / massless)
+
+    # Runs of the same phases, as the emulator's own errors would blur this.
+    massless, massive = (FIDUCIAL | {"h": 0.68, "omega_nu": m / 93.14} for m in (0.0, 0.55))
+    base, response = paired_power(massless, shown), goku(massive, shown) / goku(massless, shown)
+    show("Our runs' response to 0.55 eV", paired_power(massive, shown) / base / response)
+    weighted = paired_power(massive, shown, cold_share(massive) ** 2)
+    show(WEIGHTED, weighted / base / response)
+
+
+def paired_power(point, k, start=1.0):
+    """Of all matter, from one pair of runs whose linear spectrum is times `start`."""
+    cold, total = LINEAR["linear_pk_cb"], LINEAR["linear_pk"]
+    size = {"particles": 80, "box": 162.5, "steps": 32, "bend": 0.1, "seed": 1, "threads": 2}
+    given = point, cold.axes["k"], start * cold(point, z=0)
+    runs = [simulate(*given, **size, redshifts=Z, flipped=each).spectra for each in (False, True)]
+    grown = runs[0].linear[0] / runs[0].linear[0, 0] * start
+    boost = np.mean([each.power for each in runs], axis=0) / grown
+    boost /= cold(point, k=runs[0].k, z=0)[:, None]
+    weights = np.exp(-((np.log(runs[0].k / k[:, None]) / 0.2) ** 2) / 2)
+    boost = np.exp(weights @ np.log(boost) / weights.sum(axis=1, keepdims=True))
+    cold, total = cold(point, k=k, z=Z), total(point, k=k, z=Z)
+    return with_neutrinos(point, boost * cold, cold, total)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The short-range force and the halo finder: their errors, their speed, and their convergence.
 
 python benchmarks/treepm.py force steps friends replicas
-python benchmarks/treepm.py convergence  # 15 CPU minutes
+python benchmarks/treepm.py convergence boxes  # 10 CPU minutes
 python benchmarks/treepm.py twins --campaign FOLDER  # A tier of mira-titan-nonlinear
 """
 
@@ -96,10 +96,10 @@ def friends(_):
         print("    groups:", counts)
 
 
-def around(spectra):
-    """ln P around each of K, as (K, z)."""
-    weights = np.exp(-((np.log(spectra.k / K[:, None]) / 0.15) ** 2) / 2) * spectra.modes
-    return weights @ np.log(spectra.power) / weights.sum(axis=1, keepdims=True)
+def near_k(k):
+    """Weights for a mean around each of K."""
+    weights = np.exp(-((np.log(k / K[:, None]) / 0.15) ** 2) / 2)
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def convergence(_):
@@ -108,7 +108,7 @@ def convergence(_):
             FIDUCIAL, *SPECTRUM, **FINEST | changes, seed=3, redshifts=Z, threads=2
         )
         today = found.halos[found.halos["redshift"] == 0]
-        return around(found.spectra), [
+        return near_k(found.spectra.k) @ np.log(found.spectra.power), [
             np.sort(today[n])[::-1][:100] for n in ("fof_mass", "so_mass")
         ]
 
@@ -123,6 +123,25 @@ def convergence(_):
 def show(changes):
     for z, row in zip(Z, 100 * np.transpose(changes), strict=True):
         print(f"    z = {z:g}, k = {K.tolist()}:", " ".join(f"{each:+.1f}%" for each in row))
+
+
+def boxes(options):
+    """The medium box's resolution in smaller boxes: its power, and its ratio to its twin."""
+    options.keep.mkdir(parents=True, exist_ok=True)
+    graph, found = Graph(FIDUCIAL, options.keep), []
+    for share, count in ((1, 4), (2, 8), (4, 32)):
+        size = {"particles": 128 // share, "box": 162.5 / share}
+        twin = {"twin": {"particles": 64 // share, "steps": 32}}
+        box = job("treepm", graph.jobs["camb"], **graph.jobs["medium_box"].settings | size | twin)
+        runs = [graph.result(box, each, threads=2) for each in range(count)]
+        power, coarse = (np.array([r[f"{n}_pk_cb"] for r in runs]) for n in ("treepm", "twin"))
+        weights = near_k(runs[0]["treepm_k"])
+        scaled = power * runs[0]["treepm_k"][:, None] ** 1.5  # So that its slope matters little.
+        found.append([weights @ np.log(each)[..., [0, 3, 5]] for each in (scaled, power / coarse)])
+        for name, own, first in zip(("power", "ratio"), found[-1], found[0], strict=True):
+            print(f"{box.spec.box:g} Mpc against 162.5, {count} runs: the {name}; and its error")
+            show(own.mean(axis=0) - first.mean(axis=0))
+            show(own.std(axis=0, ddof=1) / np.sqrt(count))
 
 
 def one_run(amplitude=1.0):
@@ -157,8 +176,7 @@ def twins(options):
             runs = {key: each[:, 0] for key, each in file[f"jobs/{name}"].items() if each.ndim > 2}
             done = np.isfinite(runs["treepm_k"][:, 0])
             k, ratios = runs["treepm_k"][done][0], np.log(runs["treepm_pk_cb"] / runs["twin_pk_cb"])
-            weights = np.exp(-((np.log(k / K[:, None]) / 0.15) ** 2) / 2)
-            ratios = (weights / weights.sum(axis=1, keepdims=True)) @ ratios[done][..., [0, 3, 5]]
+            ratios = near_k(k) @ ratios[done][..., [0, 3, 5]]
             print(f"{name} over its twin at {done.sum()} points; and the scatter")
             show(ratios.mean(axis=0))
             show(ratios.std(axis=0))
@@ -181,10 +199,13 @@ def mass_excess(kind, sizes, fine, coarse):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (force, steps, friends, convergence, replicas, twins)}
+    parts = {
+        each.__name__: each for each in (force, steps, friends, convergence, boxes, replicas, twins)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--campaign", type=Path)
+    parser.add_argument("--keep", type=Path, default=Path("fiducial-runs"))
     options = parser.parse_args()
     for part in options.parts:
         parts[part](options)

@@ -32,7 +32,6 @@ IN_USE = {
     for part in predictor.parts
     if part.form.baseline != "none"
 }
-IN_USE |= dict.fromkeys(["nonlinear_pk/1", "nonlinear_pk_cb/1"], IN_USE["linear_pk/1"])
 
 
 def numbers(name):

@@ -16,6 +16,8 @@ MOST_TRAINING_POINTS = 2000  # An exact Gaussian process costs the cube of this.
 _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _FOLDS = 5
+#: No value counts as quieter than this share of the typical noise.
+_QUIETEST = 0.3
 
 
 def regress(inputs: Array, values: Array, noise: Array | None = None) -> Regression:
@@ -31,7 +33,7 @@ def regress(inputs: Array, values: Array, noise: Array | None = None) -> Regress
         out = folds == fold
         model = fit_components(inputs, values, noise, unseen=out)
         centred = values[out] - model.mean
-        beyond[out] = centred @ model.basis.T @ model.basis - centred
+        beyond[out] = centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
         weight_errors, weight_variances = model.process.leave_one_out()
         errors[out] = weight_errors[out] @ model.basis + beyond[out]
         variances[out] = weight_variances[out] @ model.basis**2
@@ -51,11 +53,21 @@ def fit_components(
     """`unseen` rows are data for the Gaussian process, but choose no component or kernel."""
     seen = np.ones(len(inputs), dtype=bool) if unseen is None else ~unseen
     centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
-    _, sizes, basis = np.linalg.svd(values[seen] - mean, full_matrices=False)
+    units = _units(noise)
+    _, sizes, basis = np.linalg.svd((values[seen] - mean) / units, full_matrices=False)
     count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MOST_COMPONENTS)
     basis = basis[:count] * (np.ptp(values, axis=0) > 0)  # A constant stays exactly constant.
-    weights = (values - mean) @ basis.T
-    variances = np.zeros(count) if noise is None else ((noise @ basis.T) ** 2).sum(axis=0)
+    weights = (values - mean) / units @ basis.T
+    variances = np.zeros(count) if noise is None else ((noise / units @ basis.T) ** 2).sum(axis=0)
     kernels = search_kernels(inputs[seen] - centre, weights[seen], variances)
     process = GaussianProcess.condition(inputs - centre, weights, kernels)
+    basis *= units
     return ComponentModel(centre, mean, basis, np.ones_like(mean), np.zeros_like(mean), process)
+
+
+def _units(noise: Array | None) -> Array:
+    """Components are found in units of each value's noise, which keeps it out of the exact ones."""
+    if noise is None or not noise.any():
+        return np.ones(1)
+    variances = (noise**2).sum(axis=0)
+    return np.sqrt(variances / variances.mean() + _QUIETEST**2)

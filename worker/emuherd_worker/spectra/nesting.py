@@ -15,7 +15,7 @@ from emuherd_worker.spectra.convolution import smooth_ratio
 from emuherd_worker.spectra.joining import Measured
 
 #: The scatter that is left on the smallest scales: in the largest box, and in a twin's ratio.
-_UNSHARED, _UNCANCELLED = 0.008, 0.03
+_UNSHARED, _UNCANCELLED = 0.012, 0.035
 
 
 @dataclass(frozen=True)
