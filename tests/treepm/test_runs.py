@@ -96,6 +96,15 @@ def test_a_task_that_stops_in_its_twin_or_after_goes_on_to_the_same_bits(graph, 
     np.testing.assert_equal(resumed, graph.result(BOX))
 
 
+@pytest.mark.parametrize("name", ["large_box", "medium_box", "small_box"])
+def test_the_templates_spectra_cant_be_shifted_by_two_percent(graph, name):
+    outputs = {"pk": graph.jobs[name].outputs["treepm_pk_cb"]}
+    honest = np.ones(outputs["pk"].shape)
+    k = outputs["pk"].axes[0].values[:, None]
+    assert disagreement({"pk": honest}, {"pk": honest + 0.02 * (k > 1) * (k < 3)}, outputs)
+    assert not disagreement({"pk": honest}, {"pk": honest * 1.005}, outputs)
+
+
 def test_runs_that_differ_by_rounding_agree_though_their_orbits_part(graph):
     other = Graph(MASSIVE)
     other["camb"]["wide_pk_cb"] *= 1 + 1e-6
@@ -142,7 +151,7 @@ def test_counts_are_those_of_the_catalogue(graph):
         ("fof_counts", lambda counts: counts + (counts > 0), False),
         ("fof_counts", lambda counts: counts + 1, True),
         ("fof_counts", lambda counts: 2 * counts, True),
-        ("treepm_pk_cb", lambda power: 1.06 * power, True),
+        ("treepm_pk_cb", lambda power: 1.1 * power, True),
         ("halos", lambda rows: rows[:-3], False),
         ("halos", lambda rows: rows[: len(rows) // 2], True),
         ("halos", lambda rows: rows[:0], True),

@@ -29,10 +29,6 @@ def masses(low: float, high: float) -> Axis:
     return Axis(name="mass", unit="Msun", scale="log", nodes=_rounded(nodes, low, high))
 
 
-def draws(count: int) -> Axis:
-    return Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, count + 1)))
-
-
 def every_multipole(highest: int) -> Axis:
     return Axis(name="ell", unit="", scale="linear", nodes=tuple(range(2, highest + 1)))
 

@@ -13,7 +13,7 @@ from emuherd.cosmology import PARAMETERS
 from emuherd.errors import InputError
 from emuherd.jobs import axes
 from emuherd.jobs.boxes import Box, boxes_among
-from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.kind import JobKind, Output, noise_output
 from emuherd.jobs.treepm import HaloFinding, TreePmJob
 from emuherd.observables import Axis
 from emuherd.schema import Interval, Number
@@ -66,7 +66,6 @@ class HalosJob(JobKind):
             )
         centres = [float(f"{each:.6g}") for each in self.edges[:-1] * 10 ** (_BIN / 2)]
         bins = Axis(name="mass", unit="Msun", scale="log", nodes=centres)
-        draw = axes.draws(TERMS)
         definitions = {
             "fof": f"friends-of-friends, b = {finding.linking_length:g}",
             "so": f"spheres of {finding.overdensity:g} times the {finding.reference} density",
@@ -87,14 +86,7 @@ class HalosJob(JobKind):
                 ),
                 binned(name=f"{name}_binned", description=f"Counted dn/dlnM ({how})"),
                 binned(name=f"{name}_binned_error", description=f"Poisson error of {name}_binned"),
-                Output(
-                    name=f"{name}_noise",
-                    description="Fractional sampling errors, whose squares add up to the variance",
-                    unit="",
-                    axes=(mass, z, draw),
-                    positive=False,
-                    tolerance=_TOLERANCE,
-                ),
+                noise_output(f"{name}_noise", (mass, z), TERMS, _TOLERANCE),
             )
         ]
 

@@ -57,6 +57,19 @@ class Output(Observable):
         return tolerances
 
 
+def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float) -> Output:
+    """What the `noise` of outputs on these axes names."""
+    draw = Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, draws + 1)))
+    return Output(
+        name=name,
+        description="Fractional sampling errors, whose squares add up to the variance",
+        unit="",
+        axes=(*axes, draw),
+        positive=False,
+        tolerance=tolerance,
+    )
+
+
 class Counts(Output):
     """How many things have at least each size on its first axis. Replicas may differ by a few."""
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from emuherd.errors import InputError
 from emuherd.jobs import axes, boxes
-from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.kind import JobKind, Output, noise_output
 from emuherd.jobs.pm import SMALLEST_BOX, PmJob
 from emuherd.jobs.treepm import HIGHEST_K
 from emuherd.schema import Number
@@ -58,7 +58,7 @@ class NonlinearJob(JobKind):
         if (start := min(kmax, converged) / 1.1) < linear.nodes[0]:
             raise InputError(f"The linear spectra must start below k = {start:.2g} /Mpc.")
         k = axes.wavenumbers(linear.nodes[0], kmax)
-        draw = axes.draws(NOISE_DRAWS + BOX_DRAWS * bool(nested))
+        draws = NOISE_DRAWS + BOX_DRAWS * bool(nested)
         spectrum = partial(
             Output,
             unit="Mpc^3",
@@ -78,14 +78,7 @@ class NonlinearJob(JobKind):
                 description="Power spectrum of cold dark matter and baryons, gravity-only",
                 baseline="nonlinear_pk_cb/1",
             ),
-            Output(
-                name="nonlinear_noise",
-                description="Fractional sampling errors, whose squares add up to the variance",
-                unit="",
-                axes=(k, z, draw),
-                positive=False,
-                tolerance=_TOLERANCE,
-            ),
+            noise_output("nonlinear_noise", (k, z), draws, _TOLERANCE),
         ]
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
