@@ -13,6 +13,7 @@ import toy_jobs
 from emuherd.jobs.job import Job
 from emuherd.jobs.results import decode
 from emuherd.protocol import Assignment, Limits
+from emuherd_worker.checkpoint import checkpoint_file
 from emuherd_worker.dialogue import Facilities
 from emuherd_worker.runner import Runner, StoppedError
 from tests.programs import is_alive, wait_until
@@ -107,10 +108,14 @@ def test_a_simulation_whose_process_is_killed_goes_on_from_its_checkpoint(runner
     job = Job(kind="toy_walk", revision=1, settings={"pause": 0.05}, needs=(toy().job,))
     walk = toy().model_copy(update={"job": job, "inputs": (sha256(first).hexdigest(),)})
 
+    saved = []
+
     def kill_halfway():
         wait_until(lambda: runner.progress and runner.progress[1] >= 0.5, pause=0.01)
+        with np.load(checkpoint_file(tmp_path)) as file:  # A slow disk makes it lag the progress.
+            saved.append(file["state/steps"])
         job_processes()[0].kill()
 
     threading.Thread(target=kill_halfway).start()
     run = runner.run(walk, [first], Facilities(checkpoints=tmp_path, checkpoint_seconds=0))
-    assert decode(run.payload, job.outputs)["end"] >= 1.01
+    assert decode(run.payload, job.outputs)["end"] >= 1 + saved[0] / 1000 > 1
