@@ -18,6 +18,11 @@ from emuherd.schema import Record
 HIGHEST_Z = 4
 
 
+def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
+    """An output that follows from the start alone, so that only rounding parts its replicas."""
+    return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
+
+
 class Lattice(Record):
     """What any simulation's size is made of."""
 

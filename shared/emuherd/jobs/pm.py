@@ -7,8 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from emuherd.jobs.kind import Output
-from emuherd.jobs.lattice import Draws, Lattice
-from emuherd.observables import Axis
+from emuherd.jobs.lattice import Draws, Lattice, exact
 
 #: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to about 1% up to this k.
 _STEPS, _CELL, _CONVERGED = 30, 1300 / 1024, 0.25
@@ -57,9 +56,6 @@ class PmJob(Resolution, Draws):
         self.check_outputs(z.values)
         self.check_input(linear)
         k = self.axis(range(1, self.shells + 1))
-
-        def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
-            return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
 
         return [
             Output(

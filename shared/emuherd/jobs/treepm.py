@@ -12,7 +12,7 @@ from emuherd.cosmology import CRITICAL_DENSITY
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
 from emuherd.jobs.kind import MOST_REALISATIONS, Counts, Output, Table
-from emuherd.jobs.lattice import Draws, Lattice
+from emuherd.jobs.lattice import Draws, Lattice, exact
 from emuherd.observables import Axis
 from emuherd.schema import Number, Record
 
@@ -165,9 +165,6 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
             chaos = x**2 / (x**2 + _REDRAWN**2) / (np.sqrt(np.pi) * shells)
             own = {"tolerance": _ROUNDING + _MERGERS / run.particles**1.5, "chaos": chaos.tolist()}
             return Output(name=name, description=description, unit="Mpc^3", axes=(k, z), **own)
-
-        def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
-            return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
 
         def counts(name: str, description: str) -> Output:
             return Counts(name=name, description=description, axes=(sizes, z))
