@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import toy_jobs
@@ -66,6 +67,17 @@ def test_a_few_noisy_pairs_teach_the_ratio_and_not_their_noise():
         found = correct(samples(cheap, 36), samples(costly, 12), space, Recipe([]))
         assert np.sqrt(np.mean((found.samples.values / cheap / ratio - 1) ** 2)) < 0.04
         assert 0.02 < (found.doubts["y"] / cheap).mean() < 0.07
+
+    # What a hold-out point gave has no bearing on the training points.
+    held_out = np.arange(36) >= 30
+    odd = np.where(held_out[:, None], rng.lognormal(size=cheap.shape), cheap)
+    usual, other = (
+        correct(
+            replace(samples(each, 36), holdout=held_out), samples(costly, 12), space, Recipe([])
+        )
+        for each in (cheap, odd)
+    )
+    np.testing.assert_allclose(usual.samples.values[:30], other.samples.values[:30], rtol=1e-9)
 
 
 def test_a_forged_costly_run_is_caught_though_it_bends_all_values_alike(tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emuherd.accuracy import Errors
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array, Arrays, Mask
 from emuherd.fitting.piece import layout_for
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.models.least_squares import regress_polynomials
@@ -55,7 +55,7 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             learned, errors, stds = [fit.model.predict(x) for x in inputs], fit.errors, fit.stds
         else:
             smooth = np.log(flat) if observable.positive else flat
-            learned, errors = _by_cheap_values(smooth, paired, shares)
+            learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, shares)
             stds = errors
         change, doubt = sizes * np.array(learned), sizes * np.sqrt((stds**2).mean(axis=0))
         misses = in_yardsticks(errors, yardsticks[paired])
@@ -74,16 +74,18 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
     return Correction(samples, doubts, *held_out, left_out)
 
 
-def _by_cheap_values(cheap: Array, paired: Array, shares: Array) -> tuple[list[Array], Array]:
+def _by_cheap_values(
+    cheap: Array, training: Mask, paired: Array, shares: Array
+) -> tuple[list[Array], Array]:
     """The shares at every point, and the pairs' left-out errors, where results are noisy.
 
     A search for terms among a few noisy pairs finds some that fit the noise. So the shares are
     linear in the leading components of the cheap values, where they vary: a resolution's error
     follows the clustering, whichever parameters made that.
     """
-    weighted = (cheap - cheap.mean(axis=0)) * shares.std(axis=0)
-    components = np.linalg.svd(weighted, full_matrices=False)[0][:, :_COMPONENTS]
-    terms = np.column_stack([np.ones(len(cheap)), components])
+    weighted = (cheap - cheap[training].mean(axis=0)) * shares.std(axis=0)
+    basis = np.linalg.svd(weighted[training], full_matrices=False)[2][:_COMPONENTS]
+    terms = np.column_stack([np.ones(len(cheap)), weighted @ basis.T])
     solver = np.linalg.pinv(terms[paired])
     learned, leverage = terms @ solver @ shares, np.diagonal(terms[paired] @ solver)
     return list(learned), (learned[paired] - shares) / (1 - leverage)[:, None]
