@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError, first_problem, suggest
-from emuherd.fitting.holdout import lots
 from emuherd.fitting.recipe import ModelName
 from emuherd.models.regression import FEWEST_POINTS
 from emuherd.observables import Axis, Observable
@@ -52,7 +51,7 @@ def make_dataset(
     """Without a space, it is the box around the points, or the `ranges` that are given."""
     notes: list[str] = []
     columns, arrays, nodes = (_named(each, notes) for each in (parameters, outputs, axes))
-    count = _common_length(columns, arrays)
+    _check_lengths(columns, arrays)
     units = {plain_name(name): unit for name, unit in units.items()}
     ranges = {plain_name(name): ends for name, ends in ranges.items()}
     for name in units.keys() - arrays.keys() - nodes.keys():
@@ -63,10 +62,9 @@ def make_dataset(
         _refuse_empty_rows(arrays)
     rows = _distinct(columns, arrays, notes)
     if len(rows) > MOST_POINTS:
-        order = np.argsort(lots([{n: c[row] for n, c in columns.items()} for row in rows]))
-        rows = sorted(np.array(rows)[order[:MOST_POINTS]].tolist())
-        notes.append(
-            f"Of {count:,} points, a random {MOST_POINTS:,} are used, as no fit takes more."
+        raise InputError(
+            f"There are {len(rows):,} points, and a fit takes at most {MOST_POINTS:,}; give that "
+            "many or fewer."
         )
     observables, values, unused = [], {}, set(nodes)
     try:
@@ -117,7 +115,7 @@ def _named(given: Mapping[str, Any], notes: list[str]) -> dict[str, Array]:
     return found
 
 
-def _common_length(columns: Arrays, arrays: Arrays) -> int:
+def _check_lengths(columns: Arrays, arrays: Arrays) -> None:
     if not columns or not arrays:
         raise InputError("Give at least one parameter and one output.")
     first = next(iter(columns.values()))
@@ -138,7 +136,6 @@ def _common_length(columns: Arrays, arrays: Arrays) -> int:
                 )
                 + "."
             )
-    return len(first)
 
 
 def _refuse_empty_rows(arrays: Arrays) -> None:
