@@ -25,6 +25,7 @@ from tests.cheats import Cheats  # noqa: E402
 from tests.ewald import force_errors  # noqa: E402
 from tests.faults.trial import FAULTS, Trial  # noqa: E402
 from tests.hosts import HandHost  # noqa: E402
+from tests.peers import SPECTRUM_PEERS, PeerTable, rms, start_exponent  # noqa: E402
 from tests.programs import Programs, free_port, wait_until  # noqa: E402
 from tests.reference import ELL, FIDUCIAL, MASSIVE, PLANCK, Universe, cmb_results, scipy_groups  # noqa: E402
 from tests.simulations import TEMPLATE, Chain, Graph, KnownSpectrum, job  # noqa: E402
@@ -38,6 +39,7 @@ __all__ = [
     "NO_AUTOMATIC_TRAINING",
     "PLANCK",
     "ROOT",
+    "SPECTRUM_PEERS",
     "TEMPLATE",
     "Chain",
     "Cheats",
@@ -45,6 +47,7 @@ __all__ = [
     "Graph",
     "HandHost",
     "KnownSpectrum",
+    "PeerTable",
     "Programs",
     "Trial",
     "Universe",
@@ -56,7 +59,9 @@ __all__ = [
     "free_port",
     "job",
     "query",
+    "rms",
     "scipy_groups",
+    "start_exponent",
     "unwatched",
     "verdict",
     "wait_until",

@@ -1,0 +1,214 @@
+"""`mira-titan-nonlinear` against other groups' emulators, with HMcode and CosmicEmu beside it.
+
+    python benchmarks/nonlinear_peers.py [PART ...] [--peers FOLDER] [--emulator NAME]
+
+FOLDER holds the peers' nonlinear_pk.csv and mass_function.csv, and is by default `peers` in the
+folder that EMUHERD_TEST_DATA names. Differences are 100 ln(ratio), which is about percent. Only
+`derivatives` runs CAMB, for a minute; the other parts take seconds.
+"""
+
+import argparse
+import os
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from harness import FIDUCIAL, SPECTRUM_PEERS, PeerTable, Universe, rms, start_exponent
+
+import emuherd
+
+K_BANDS = (0, 0.1, 0.3, 1, 2, 5)
+#: In eV: the tables' light, middling and heavy neutrinos.
+NEUTRINO_BANDS = (0, 0.15, 0.35, 0.5)
+
+
+class Comparison:
+    def __init__(self, folder, name):
+        self.emulator = emuherd.load(name)
+        self.spectra = PeerTable.read(folder / "nonlinear_pk.csv", "k")
+        self.counts = PeerTable.read(folder / "mass_function.csv", "mass")
+        self.median = self.spectra.median()
+        self.powers = {
+            "emuherd": self.spectra.ask(self.emulator["nonlinear_pk"]),
+            "HMcode": self.spectra.columns["hmcode2020"],
+            "CosmicEmu": self.spectra.columns["cosmicemu"],
+        }
+        self.spheres = {
+            "emuherd": self.counts.ask(self.emulator["so_mass_function"]),
+            "Mira-Titan": self.counts.columns["mira_titan_m200c"],
+        }
+
+
+def heading(title, columns):
+    print(f"\n{title}")
+    show("", columns, "")
+
+
+def show(label, values, form=".1f"):
+    print(f"{label:<36}", *(f"{format(each, form):>10}" for each in values))
+
+
+def difference(values, reference):
+    return 100 * np.log(values / reference)
+
+
+def mean(values, axis):
+    """NaN where no model has a value."""
+    return np.ma.masked_invalid(values).mean(axis=axis).filled(np.nan)
+
+
+def spectra(found):
+    table = found.spectra
+    rows = {name: difference(each, found.median) for name, each in found.powers.items()}
+    for name in SPECTRUM_PEERS:
+        others = table.median([each for each in SPECTRUM_PEERS if each != name])
+        rows[f"{name}, against the others"] = difference(table.columns[name], others)
+    columns = [(k, z) for z in ([0, 1], [2]) for k in (1, 5)]
+    heading(
+        f"P(k) against the peers' median at {len(table.models)} models, rms: at z = 0 and 1, and 2",
+        [*(f"to k = {k}" for k, _ in columns), "largest"],
+    )
+    for name, each in rows.items():
+        sizes = [rms(table.within(each, high=k, z=z)) for k, z in columns]
+        show(name, [*sizes, np.nanmax(np.abs(each))])
+
+    shown = slice(table.nodes.searchsorted(0.25), table.nodes.searchsorted(2.6))
+    heading("emuherd at z = 2, over each peer: the mean", [f"{k:.2f}" for k in table.nodes[shown]])
+    for name in ("median", *SPECTRUM_PEERS):
+        each = difference(found.powers["emuherd"], table.columns.get(name, found.median))
+        show(name, mean(table.within(each, z=2)[:, shown, 0], axis=0), "+.1f")
+
+
+def counts(found):
+    table = found.counts
+    heading("Counts of M200c over CSST's", [f"{mass:.2g}" for mass in table.nodes])
+    csst = table.columns["csst_m200c"]
+    for name, each in found.spheres.items():
+        for z, ratios in zip(table.z, np.moveaxis(each / csst, -1, 0), strict=True):
+            show(f"{name}, z = {z:g}: median, %", 100 * (median(ratios) - 1), "+.1f")
+    for name, each in found.spheres.items():
+        sizes = [rms(table.within(difference(each, csst), 1e13, z=z)) for z in table.z]
+        show(f"{name}, from 2e13: rms by z", sizes)
+
+
+def median(values):
+    return np.ma.median(np.ma.masked_invalid(values), axis=0).filled(np.nan)
+
+
+def error_bars(found):
+    """A difference holds the peers' own error too, so their scatter is shown beside it."""
+    table, power = found.spectra, found.powers["emuherd"]
+    std = 100 * table.ask(found.emulator["nonlinear_pk"].std) / power
+    off, scatter = difference(power, found.median), 100 * table.scatter()
+    bands = list(pairwise(K_BANDS))
+    heading("P(k) against the peers' median", [f"k to {high}" for _, high in bands])
+    for z in table.z:
+        for name, values, statistic in (
+            ("rms difference", off, rms),
+            ("rms std", std, rms),
+            ("rms scatter of peers", scatter, rms),
+            ("% within 2 std", off / std, coverage),
+            ("% with that scatter", off / np.hypot(std, scatter), coverage),
+        ):
+            show(f"z = {z:g}: {name}", [statistic(table.within(values, *b, z=z)) for b in bands])
+    show(
+        "All: % within 2 std; with scatter",
+        map(coverage, (off / std, off / np.hypot(std, scatter))),
+    )
+
+    table, spheres = found.counts, found.spheres["emuherd"]
+    std = 100 * table.ask(found.emulator["so_mass_function"].std) / spheres
+    off = difference(spheres, table.columns["csst_m200c"])
+    std[np.isnan(off)] = np.nan
+    heading("Counts of M200c against CSST's", [f"{mass:.2g}" for mass in table.nodes])
+    for place, z in enumerate(table.z):
+        for name, values, statistic in (
+            ("rms difference", off, rms),
+            ("rms std", std, rms),
+            ("% within 2 std", off / std, coverage),
+        ):
+            show(f"z = {z:g}: {name}", map(statistic, values[..., place].T))
+    show("All: % within 2 std", [coverage(off / std)])
+
+
+def coverage(pulls):
+    return 100 * np.mean(np.abs(pulls[np.isfinite(pulls)]) <= 2)
+
+
+def neutrinos(found):
+    table, bands = found.spectra, list(pairwise(NEUTRINO_BANDS))
+    labels = [f"to {high} eV" for _, high in bands]
+    heading("P(k) over the peers' median, k from 0.25 to 5 at z = 0 and 1: the mean", labels)
+    groups = [(table.neutrino_mass > low) & (table.neutrino_mass <= high) for low, high in bands]
+    show("Models", map(np.sum, groups), "d")
+    for name, each in found.powers.items():
+        off = table.within(difference(each, found.median), 0.25, z=[0, 1])
+        show(name, [off[rows].mean() for rows in groups], "+.1f")
+
+    references = {name: table.columns[name] for name in SPECTRUM_PEERS[2:]}
+    heading("The exponent a of a start from sigma8 (1 - f_nu)^a, against each peer", [])
+    for peer, reference in ({"the median": found.median} | references).items():
+        for name, each in (found.powers | references).items():
+            if name != peer:
+                exponent = start_exponent(table, found.emulator, each, reference)
+                show(f"{name} against {peer}", exponent, ".2f")
+
+    # Models named R0_0.01 and R0_0.299 differ in the neutrinos' mass alone.
+    table = found.counts
+    light, heavy = (np.char.endswith(table.models, end) for end in ("_0.01", "_0.299"))
+    heading(
+        f"Counts' change from 0.01 to 0.3 eV at fixed sigma8: the mean of {heavy.sum()} models",
+        [f"{mass:.2g}" for mass in table.nodes],
+    )
+    peers = {"CSST": "csst_m200c", "Aemulus nu, in M200m": "aemulus_nu_m200m"}
+    for place, z in enumerate(table.z):
+        for name, each in (found.spheres | {n: table.columns[c] for n, c in peers.items()}).items():
+            change = difference(each[heavy], each[light])[..., place]
+            show(f"z = {z:g}: {name}", mean(change, axis=0), "+.1f")
+
+
+def derivatives(found):
+    """HMcode is smooth in the parameters, and so shows the noise of ours."""
+    k, point = np.array([0.25, 1, 5]), FIDUCIAL | {"omega_nu": 0.001}
+    pk = found.emulator["nonlinear_pk"]
+    slopes, power = pk.jacobian(point, k=k, z=0), pk(point, k=k, z=0)
+    heading("dlnP/dparameter at z = 0, by k: emuherd's, then HMcode's", [*k, *k])
+    for name, ends in found.emulator.space.extents().items():
+        step = 0.1 * np.ptp(ends)
+        up, down = (
+            Universe(point | {name: point[name] + s}, [0]).fitted_power(k)[:, 0]
+            for s in (step, -step)
+        )
+        show(name, [*(slopes[name] / power), *(np.log(up / down) / (2 * step))], "+.3g")
+
+
+def reach(found):
+    heading("What the spectra's models span of the box", ["least", "most", "% of range"])
+    shares = {}
+    for name, ends in found.emulator.space.extents().items():
+        values = found.spectra.points[name]
+        shares[name] = np.ptp(values) / np.ptp(ends)
+        show(name, [values.min(), values.max(), 100 * shares[name]], ".3g")
+    show(
+        "% of the box's slice at one wa", [100 * np.prod([shares[n] for n in shares if n != "wa"])]
+    )
+    show("Heaviest neutrinos, in eV", [found.spectra.neutrino_mass.max()], ".2f")
+
+
+if __name__ == "__main__":
+    parts = {
+        each.__name__: each for each in (spectra, counts, error_bars, neutrinos, reach, derivatives)
+    }
+    data = os.environ.get("EMUHERD_TEST_DATA")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
+    parser.add_argument(
+        "--peers", type=Path, default=data and Path(data, "peers"), required=not data
+    )
+    parser.add_argument("--emulator", default="mira-titan-nonlinear")
+    options = parser.parse_args()
+    for unknown in set(options.parts) - set(parts):
+        parser.error(f"there is no part '{unknown}'; choose from {', '.join(parts)}")
+    comparison = Comparison(options.peers, options.emulator)
+    for part in options.parts or parts:
+        parts[part](comparison)
