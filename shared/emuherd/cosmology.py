@@ -4,6 +4,7 @@ Plain NumPy that also takes complex parameters, so that derivatives come from a 
 Densities are physical and comoving: Omega(a) h(a)^2 a^3, which is constant for cold matter.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,20 @@ def top_hat(x: Array) -> Array:
     return (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0
 
 
-def drag_redshift(point: Values) -> Any:
+@dataclass(frozen=True)
+class DragConstants:
+    """scripts/fit_linear_baseline.py fits these. Baselines rest on them, so they never change."""
+
+    redshift: float = 1060.0
+    # Its powers of omega_b and omega_cb.
+    baryons: float = 0.0475
+    cold: float = 0.009
+
+
+DRAG = DragConstants()
+
+
+def drag_redshift(point: Values, c: DragConstants = DRAG) -> Any:
     """When photons let go of baryons; a power law fitted to CAMB."""
     cold = point["omega_m"] - point["omega_nu"]
-    return 1060 * (point["omega_b"] / 0.02237) ** 0.0475 * (cold / 0.142) ** 0.009
+    return c.redshift * (point["omega_b"] / 0.02237) ** c.baryons * (cold / 0.142) ** c.cold

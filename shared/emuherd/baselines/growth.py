@@ -3,7 +3,7 @@
 With f = dlnD/dlna, growth obeys  f' + f (f + b) = 3/2 (Omega_cb + S),  b = 2 + dlnH/dlna,
 where S(k, a) is the pull of neutrinos and dark energy on the scales where they cluster. One Newton
 step from a closed-form guess solves that for every k at once, by Chebyshev collocation in a^(1/4).
-The forms of S follow the physics; their constants were fitted (see docs/method.md).
+The forms of S follow the physics; scripts/fit_linear_baseline.py fits their constants.
 """
 
 from dataclasses import dataclass
@@ -21,11 +21,31 @@ _NODES = 24
 _FIRST_A = 1e-5
 
 
-# Outside the horizon, growth feels the neutrinos cool and dark energy cluster. Each such term of S
-# is a strength over (constant + x^2) or (constant + x^4), for x = k / aH.
-_CONSTANTS = np.array([0.3455, 2.411, 131.6])[:, None, None]
-#: Dark energy's two strengths over Omega_de (1 + w), as weights of 1, w, Omega_de and Omega_r.
-_DARK_ENERGY = np.array([[1.21, -2.349, 1.293, -0.241], [59.2, 0, -93.9, -107.8]])
+@dataclass(frozen=True)
+class GrowthConstants:
+    """The fitted constants of S. Saved emulators rest on the defaults, so those never change."""
+
+    # The neutrinos' free-streaming scale, how it shrinks as they cool, and their pressure's pull.
+    streaming: float = 0.68
+    coldness: float = 2.05
+    pressure: float = 0.663
+    # Outside the horizon, growth feels the neutrinos cool and dark energy cluster. Each such term
+    # is a strength over (knee + x^2) or (knee + x^4), for x = k / aH.
+    cooling: float = 1.751
+    cooling_knee: float = 0.3455
+    # Dark energy's strengths over Omega_de (1 + w) are weights of 1, w, Omega_de and Omega_r.
+    square: float = 1.21
+    square_w: float = -2.349
+    square_dark_energy: float = 1.293
+    square_radiation: float = -0.241
+    square_knee: float = 2.411
+    quartic: float = 59.2
+    quartic_dark_energy: float = -93.9
+    quartic_radiation: float = -107.8
+    quartic_knee: float = 131.6
+
+
+GROWTH = GrowthConstants()
 
 
 @dataclass(frozen=True)
@@ -38,7 +58,16 @@ class Growth:
 
 
 class GrowthSolver:
-    def __init__(self, z: Array) -> None:
+    def __init__(self, z: Array, constants: GrowthConstants = GROWTH) -> None:
+        self._constants = c = constants
+        self._knees = np.array([c.cooling_knee, c.square_knee, c.quartic_knee])[:, None, None]
+        self._dark_energy = np.array(
+            [
+                [c.square, c.square_w, c.square_dark_energy, c.square_radiation],
+                [c.quartic, 0, c.quartic_dark_energy, c.quartic_radiation],
+            ]
+        )
+
         first = _FIRST_A**0.25
         nodes = -np.cos(np.pi * np.arange(_NODES) / (_NODES - 1))
         root = first + (1 - first) * (nodes + 1) / 2
@@ -58,12 +87,12 @@ class GrowthSolver:
         # What no cosmology changes is worked out here, as a prediction's time goes on NumPy calls.
         self._epochs = epochs = Epochs(root**4)
         self._ones, self._remaining = np.ones(_NODES), 1 - epochs.a
-        self._coldness = 2.05 / epochs.massless**2
+        self._coldness = c.coldness / epochs.massless**2
         horizon = np.outer(
             epochs.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2
         )  # x^2, times the density.
         self._horizon = np.array([horizon, horizon, horizon**2])
-        self._streaming = 0.68 * np.sqrt(horizon)
+        self._streaming = c.streaming * np.sqrt(horizon)
 
     def growth(self, point: Values) -> Growth:
         rates, neutrino_contrast = self._solve(point)
@@ -76,7 +105,7 @@ class GrowthSolver:
 
     def _solve(self, point: Values) -> tuple[Array, Array]:
         """f, and the neutrinos' contrast over the cold matter's, at the nodes and WAVENUMBERS."""
-        epochs = self._epochs
+        epochs, c = self._epochs, self._constants
         density = Densities(point, epochs)
         inverse = 1.0 / density.total
         cold, dark = density.cold * inverse, density.dark_energy * inverse
@@ -92,15 +121,17 @@ class GrowthSolver:
         # Neutrinos cluster above their free-streaming scale (Ali-Haimoud and Bird 2013).
         slowness = (3.0 + point["omega_nu"] ** 2 * self._coldness) * density.clustering
         neutrino_contrast = 1.0 / np.square(1.0 + self._streaming / np.sqrt(slowness)[:, None])
-        cooled = (density.neutrinos - pressure) * (1.0 + 0.663 * density.relativistic) * inverse
+        cooled = (
+            (density.neutrinos - pressure) * (1.0 + c.pressure * density.relativistic) * inverse
+        )
 
-        cooling = 1.751 * (pressure - epochs.massless) * inverse
+        cooling = c.cooling * (pressure - epochs.massless) * inverse
         clustering = (
-            _DARK_ENERGY @ np.array([self._ones, w, dark, radiation]) * (dark + dark_pressure)
+            self._dark_energy @ np.array([self._ones, w, dark, radiation]) * (dark + dark_pressure)
         )
         strengths = np.concatenate([cooling[None], clustering])[..., None]
         x_powers = self._horizon * np.array([inverse, inverse, inverse * inverse])[..., None]
-        pull = np.add.reduce(strengths / (_CONSTANTS + x_powers))
+        pull = np.add.reduce(strengths / (self._knees + x_powers))
         pull += unsolved[:, None] + cooled[:, None] * neutrino_contrast
 
         operator = self._inner_derivative + self._inner_identity * (guess + damping)[1:]

@@ -1,5 +1,6 @@
 """A rough model of the late gravitational potential, and of the lensing that it causes."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,21 @@ _SERIES = np.linalg.inv(legendre.legvander(2 * _NODES - 1, _COUNT - 1))
 _SO_FAR = legendre.legvander(2 * _NODES - 1, _COUNT) @ legendre.legint(
     _SERIES, lbnd=-1, scl=(1 - _FIRST_ROOT) / 2
 )
+
+
+@dataclass(frozen=True)
+class BoostConstants:
+    """Nonlinear over linear power is (1 + (scale^2 Delta^2)^inner)^outer.
+
+    scripts/fit_lensing_boost.py fits these. Saved emulators rest on them, so they never change.
+    """
+
+    scale: float = 1.0
+    inner: float = 0.8
+    outer: float = 0.4
+
+
+BOOST = BoostConstants()
 
 
 def at_redshifts(z: Array) -> Array:
@@ -66,13 +82,15 @@ class Potential:
         """ln of the growth over today's, at the nodes of `at_redshifts`."""
         return np.log(self._left * _A) - self.left
 
-    def lensing(self, ell: Array, log_amplitude: Any, tilt: Any) -> Array:
+    def lensing(
+        self, ell: Array, log_amplitude: Any, tilt: Any, c: BoostConstants = BOOST
+    ) -> Array:
         """ln of [L (L + 1)]^2 C / 2 pi by Limber's rule, with a crude boost on small scales."""
         k = (ell[:, None] + 0.5) / self._distances
         power = 0.36e-10 * np.exp(log_amplitude) * (k / 0.05) ** (tilt - 1)
         power = power * (shape(self._universe, k) * self._left) ** 2
-        contrast = power * (2 / 3 * (k * HUBBLE_DISTANCE) ** 2 * _A / self._universe.matter) ** 2
-        boost = (1 + contrast**0.8) ** 0.4
+        poisson = 2 / 3 * c.scale * (k * HUBBLE_DISTANCE) ** 2 * _A / self._universe.matter
+        boost = (1 + (power * poisson**2) ** c.inner) ** c.outer
         return np.log(4 * np.pi * ell * ((power * boost) @ self._kernel))
 
 

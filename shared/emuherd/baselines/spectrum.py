@@ -1,7 +1,7 @@
 """A linear matter spectrum in closed form, good to a few percent, normalised to sigma8.
 
 The transfer function is the smooth one of Eisenstein and Hu (1998, equations 28 to 31) with one
-damped wiggle. Its constants were fitted (see docs/method.md).
+damped wiggle. scripts/fit_linear_baseline.py fits its constants.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array, Values
-from emuherd.baselines.growth import WAVENUMBERS, Growth, GrowthSolver
+from emuherd.baselines.growth import GROWTH, WAVENUMBERS, Growth, GrowthConstants, GrowthSolver
 from emuherd.cosmology import HUBBLE_DISTANCE, PHOTONS, Densities, Epochs, drag_redshift, top_hat
 from emuherd.interpolation import Interpolator
 
@@ -32,6 +32,32 @@ _TYPICAL_DRAG_A = 1 / 1061
 
 
 @dataclass(frozen=True)
+class ShapeConstants:
+    """The fitted constants of T(k). Saved emulators rest on the defaults, so those never change."""
+
+    # Baryons lower the shape parameter by a step in (k r_drag)^4, and less if dark energy is early.
+    suppression: float = 0.848
+    suppression_early: float = 0.338
+    step_height: float = 266.0
+    step_knee: float = 271.0
+    # Silk damping: its k in 1/Mpc, that k's powers of omega_b and omega_cb, and its steepness.
+    silk: float = 0.1228
+    silk_baryons: float = 0.651
+    silk_cold: float = 0.492
+    silk_early: float = 1.016
+    silk_power: float = 1.622
+    # The wiggle is a sine of k r_drag, which sets in as the cube of that.
+    wiggle_height: float = 0.581
+    wiggle_cold: float = -1.365
+    wiggle_frequency: float = 0.9636
+    wiggle_phase: float = 1.137
+    wiggle_onset: float = 5.89
+
+
+SHAPE = ShapeConstants()
+
+
+@dataclass(frozen=True)
 class Spectrum:
     log_shape: Array  # ln P at each k, before growth, in Mpc^3.
     wiggle: Array  # The baryon wiggles' part of that.
@@ -42,8 +68,11 @@ class Spectrum:
 
 
 class SpectrumModel:
-    def __init__(self, k: Array, z: Array) -> None:
-        self._solver = GrowthSolver(np.append(z, 0))  # The last row is for sigma8.
+    def __init__(
+        self, k: Array, z: Array, shape: ShapeConstants = SHAPE, growth: GrowthConstants = GROWTH
+    ) -> None:
+        self._shape = shape
+        self._solver = GrowthSolver(np.append(z, 0), growth)  # The last row is for sigma8.
         interpolator = Interpolator(np.log(WAVENUMBERS))
         self._to_k = 2 * interpolator.matrix(np.log(k))
         self._to_sigma8 = 2 * interpolator.matrix(np.log(_SIGMA8_PHASES / _TYPICAL_HORIZON))
@@ -64,7 +93,8 @@ class SpectrumModel:
         growth = self._solver.growth(point)
         sigma8_k = _SIGMA8_PHASES / horizon
         early = density.dark_energy[10].item() / density.cold
-        shape, wiggle = _log_shape(np.concatenate([self._k, sigma8_k]), point, horizon, early)
+        k = np.concatenate([self._k, sigma8_k])
+        shape, wiggle = _log_shape(k, point, horizon, early, self._shape)
         today = shape[len(self._k) :] + self._to_sigma8 @ growth.log_total[-1]
         terms = (
             np.exp(today) * (_SIGMA8_CUBES / horizon**3) * top_hat(sigma8_k * (8 / point["h"])) ** 2
@@ -89,27 +119,32 @@ class SpectrumModel:
         return self._to_k @ growth[:-1].T + spectrum.log_shape[:, None]
 
 
-def _log_shape(k: Array, point: Values, horizon: Any, early: Any) -> tuple[Array, Array]:
+def _log_shape(
+    k: Array, point: Values, horizon: Any, early: Any, c: ShapeConstants
+) -> tuple[Array, Array]:
     """ln of k^ns T(k)^2, and its wiggle. `early` is dark energy over cold matter at a = 0.001."""
     cold = point["omega_m"] - point["omega_nu"]
-    baryons = point["omega_b"] / cold / (1 + 0.338 * early)
+    baryons = point["omega_b"] / cold / (1 + c.suppression_early * early)
     log_cold = np.log(cold).item()
-    drop = 0.848 * baryons * (0.328 * (6.066 + log_cold) - 0.38 * (3.105 + log_cold) * baryons)
+    drop = (
+        c.suppression * baryons * (0.328 * (6.066 + log_cold) - 0.38 * (3.105 + log_cold) * baryons)
+    )
     phase = k * horizon
     squared = phase * phase
-    q = k / ((cold * (1 - drop) / 1.0188) + (cold * drop * 266) / (271.0 + squared * squared))
+    step = (cold * drop * c.step_height) / (c.step_knee + squared * squared)
+    q = k / ((cold * (1 - drop) / 1.0188) + step)
     inverse_transfer = 1.0 + (14.2 + 11.696 / (0.016 + q)) * q * q / np.log(2 * np.e + 1.8 * q)
 
-    silk = 0.1228 * (point["omega_b"] / 0.022) ** 0.651 * (cold / 0.14) ** 0.492
+    silk = c.silk * (point["omega_b"] / 0.022) ** c.silk_baryons * (cold / 0.14) ** c.silk_cold
     log_k = np.log(k * 20.0)  # From the pivot, 0.05/Mpc.
     # Past the cap the wiggle is long gone, and exp would take its slow path to underflow.
-    damping = np.exp(np.minimum(1.622 * log_k, 7.0)) * -(
-        (20 * silk * (1 + 1.016 * early)) ** -1.622
+    damping = np.exp(np.minimum(c.silk_power * log_k, 7.0)) * -(
+        (20 * silk * (1 + c.silk_early * early)) ** -c.silk_power
     )
-    height = 0.581 * baryons * (cold / 0.14) ** -1.365
+    height = c.wiggle_height * baryons * (cold / 0.14) ** c.wiggle_cold
     wiggle = (
-        np.sin(0.9636 * phase + 1.137)
+        np.sin(c.wiggle_frequency * phase + c.wiggle_phase)
         * np.exp(damping)
-        / (1 / height + 5.89 / height / (squared * phase))
+        / (1 / height + c.wiggle_onset / height / (squared * phase))
     )
     return point["ns"] * log_k - 2.0 * np.log(inverse_transfer) + wiggle, wiggle
