@@ -5,10 +5,12 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from io import TextIOWrapper
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import typer
 
@@ -64,6 +66,15 @@ def _honour_swallowed_interrupt(unraisable: Any) -> None:
     sys.__unraisablehook__(unraisable)
 
 
+def _end_interrupted() -> NoReturn:
+    """At its exit Python would wait for other threads, and a fit in one can take minutes."""
+    if threading.active_count() > 1:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(_INTERRUPTED)
+    sys.exit(_INTERRUPTED)
+
+
 def run_program(app: typer.Typer) -> None:
     """A user's mistake gives one sentence and a non-zero exit status, never a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -73,7 +84,11 @@ def run_program(app: typer.Typer) -> None:
     try:
         app()
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        _end_interrupted()
+    except SystemExit as ended:
+        if ended.code == _INTERRUPTED:  # Typer's answer to Ctrl-C.
+            _end_interrupted()
+        raise
     except EmuherdError as error:
         say(error)
         sys.exit(1)

@@ -71,7 +71,8 @@ def up_to_date(folder: Folder) -> Version | None:
 def _fit_all(folder: Folder, progress: Progress) -> _Trained:
     snapshot, space = write_table(folder, progress), folder.campaign.trained_space
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
-    with threadpool_limits(1), ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool:
+    pool = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
+    with threadpool_limits(1):
         found = gather(folder, snapshot)
         prune(folder, found)
         started = {
@@ -85,7 +86,7 @@ def _fit_all(folder: Folder, progress: Progress) -> _Trained:
                 progress("Training", len(fits), len(started), name)
                 fits[name] = future.result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C mustn't wait for a fit.
     if not fits:
         raise TooFewResultsError(
             f"Training needs results at {FEWEST_POINTS} or more training points; "
