@@ -13,10 +13,11 @@ from emuherd.errors import EmuherdError
 from emuherd.parameters import Point
 from emuherd.protocol import Abilities, Assignment, Lease
 from emuherd_coordinator import matching
+from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
-from emuherd_coordinator.ledger import attempts, facts, hosts
+from emuherd_coordinator.ledger import attempts, facts, hosts, tasks
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
@@ -58,7 +59,7 @@ class LocalHost:
     def abilities(self) -> Abilities:
         """A full disk shows itself on writing, with a plainer message than an idle queue."""
         with self._folder.ledger.reading() as db:
-            kinds = {each.job.kind for each in pinned_jobs(db).values()}
+            kinds = {each.job.kind for each in pinned_jobs(db).values() if not each.outdated}
         megabytes = int(_MEMORY_SHARE * machine.memory_megabytes())
         return machine.abilities(self._cores, megabytes, 10**9, kinds)
 
@@ -66,7 +67,10 @@ class LocalHost:
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
             for name, job in pinned_jobs(db).items():
-                if why := matching.refusal(job, abilities):
+                if job.outdated:
+                    if tasks.has_unfinished(db, name, self._only):
+                        raise EmuherdError(job.outdated)
+                elif why := matching.refusal(job, abilities):
                     raise EmuherdError(f"This machine can't run the job '{name}': {why}.")
 
     def announce(self) -> None:
@@ -81,7 +85,7 @@ class LocalHost:
         self._stopping = False
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
-            jobs = pinned_jobs(db).values()
+            jobs = [each for each in pinned_jobs(db).values() if not each.outdated]
         count = max(1, matching.slots(jobs, abilities))
         # A server's checks and a training's would each count on all the memory.
         turn = (
@@ -171,6 +175,8 @@ def try_points(work: Sequence[tuple[Point, Mapping[str, Step]]]) -> Iterator[Tri
         for point, steps in work:
             payloads: dict[str, bytes] = {}
             for name, step in steps.items():
+                if isinstance(step.job, OutdatedJob):
+                    raise EmuherdError(step.job.why)
                 inputs = [payloads[need] for need in step.needs]
                 assignment = Assignment(
                     attempt=1,

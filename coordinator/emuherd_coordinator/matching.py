@@ -14,6 +14,8 @@ _OVERHEAD = 0.05
 def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
     """Why a host can't run a job, as a clause: 'it ...'."""
     kind = job.job.kind
+    if job.outdated:
+        return "the coordinator no longer has the job's revision, which 'emuherd status' explains"
     if kind not in abilities.kinds:
         return (
             f"it doesn't run jobs of the kind '{kind}' (its volunteer must install that, and list "

@@ -15,7 +15,10 @@ from emuherd_coordinator.store import DamagedResultError
 
 _log = logging.getLogger(__name__)
 
-_WITHDRAWN = "EXISTS (SELECT 1 FROM results WHERE task_id = tasks.id AND standing = 'withdrawn')"
+_WITHDRAWN = (
+    "EXISTS (SELECT 1 FROM results "
+    "WHERE task_id = tasks.id AND standing = 'withdrawn' AND superseded IS NULL)"
+)
 _LACKS = {
     "where a job failed": "state = 'failed'",
     "that physics forbids": "state = 'forbidden'",

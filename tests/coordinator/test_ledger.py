@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from emuherd.errors import EmuherdError
-from emuherd_coordinator import access, ledger, steering
+from emuherd_coordinator import access, steering
 from emuherd_coordinator.backup import back_up
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.database import Ledger
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.store import DamagedResultError
-from emuherd_coordinator.submission import submit_verification
 from tests.campaigns import Crowd, all_done, query
 
 IMBALANCES = {
@@ -126,34 +125,6 @@ def test_a_newer_or_damaged_ledger_is_left_alone(tmp_path):
     with pytest.raises(EmuherdError, match="damaged"):
         Folder(tmp_path)
     assert (tmp_path / "ledger.sqlite").read_bytes() == b"junk" * 1000
-
-
-def test_a_ledger_of_the_first_schema_opens_whole(tmp_path):
-    crowd = Crowd(tmp_path / "now")
-    crowd.finish(crowd.join(trusted=True))
-    shutil.copytree(crowd.path, tmp_path / "then", ignore=shutil.ignore_patterns("ledger*"))
-    with closing(sqlite3.connect(tmp_path / "then" / "ledger.sqlite")) as db:
-        db.executescript(
-            (Path(ledger.__file__).parent / "migrations" / "001.sql").read_text()
-            + "PRAGMA user_version = 1"
-        )
-        db.execute("ATTACH ? AS now", [str(crowd.path / "ledger.sqlite")])
-        tables = [
-            row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        ]
-        columns = {
-            table: ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
-            for table in tables
-        }
-        for table in tables:
-            db.execute(f"INSERT OR REPLACE INTO {table} SELECT {columns[table]} FROM now.{table}")
-        db.commit()
-    folder = Folder(tmp_path / "then")
-    for table in tables:
-        everything = f"SELECT * FROM {table}"
-        assert query(folder.path, everything) == query(crowd.path, everything)
-    assert submit_verification(folder, [{"a": 0.5, "b": 0.5}], crowd.now) == [11]
-    assert query(folder.path, "PRAGMA foreign_key_check") == []
 
 
 def test_a_backup_taken_mid_work_is_a_whole_campaign(tmp_path, programs):

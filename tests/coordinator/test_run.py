@@ -81,7 +81,8 @@ def test_other_commands_work_beside_a_run_but_a_second_run_is_refused(tmp_path, 
 
 def test_a_failing_corner_is_tried_thrice_shown_and_trained_without(tmp_path, programs):
     folder = toy_campaign(tmp_path / "campaign", job='fault = "nan"\nfault_above = 0.875')
-    run = programs.emuherd("run", folder)
+    run = programs.emuherd("run", folder, fails=True)
+    assert "lacks 2 tasks that failed" in run.stderr.splitlines()[-1]
     (name, a), *_ = query(folder, "SELECT name, max(json_extract(parameters, '$.a')) FROM points")
     assert (
         f"{name} 'toy' failed after 3 attempts: its curve holds NaN or infinity. [a={a:.6g}"
@@ -97,7 +98,7 @@ def test_a_failing_corner_is_tried_thrice_shown_and_trained_without(tmp_path, pr
         "forbidden": 0,
         "cancelled": 0,
     }
-    programs.emuherd("run", folder)
+    programs.emuherd("run", folder, fails=True)
     assert (count(folder, "attempts", "state = 'failed'"), count(folder, "emulators")) == (3, 1)
     programs.emuherd("retry", folder)
     assert count(folder, "tasks", "state = 'queued'") == 2

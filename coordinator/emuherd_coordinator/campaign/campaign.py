@@ -12,6 +12,7 @@ from emuherd.constraints import Constraint
 from emuherd.designs.cube import check_sizes
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Recipe
+from emuherd.jobs.job import Job
 from emuherd.jobs.kind import own_kinds
 from emuherd.observables import OWN_UNITS, UNITS
 from emuherd.parameters import ParameterSpace, Point, Range, unknown_parameter
@@ -86,18 +87,19 @@ class Campaign:
         return self.space.with_constraints(self.space.constraints | physics)
 
 
-def read_campaign(path: Path) -> Campaign:
+def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
     tables = read_toml(path)
     try:
         with under():
-            return resolve_campaign(tables)
+            return resolve_campaign(tables, pinned)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def resolve_campaign(tables: Mapping[str, Any]) -> Campaign:
+def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) -> Campaign:
+    """`pinned` has the jobs that have been submitted, as the ledger holds them."""
     settings = Settings.model_validate(tables)
-    steps = resolve_steps(settings.jobs, settings.parameters)
+    steps = resolve_steps(settings.jobs, settings.parameters, pinned)
     space = _space(settings, steps)
     with under("design"):
         _check_design(settings.design, space)

@@ -8,6 +8,7 @@ from emuherd.jobs.job import Job
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import DesignState
+from emuherd_coordinator.campaign.outdated import OutdatedJob
 
 _Change = tuple[str, Any, Any]
 
@@ -38,6 +39,8 @@ def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Chang
         now = campaign.steps[name].job
         if was.kind != now.kind:
             yield f"jobs.{name}.kind", was.kind, now.kind
+            continue
+        if isinstance(now, OutdatedJob):  # It was compared as the file was read.
             continue
         # Through the spec, so that a setting added by a later version takes its default.
         yield from _differences(f"jobs.{name}", was.spec.model_dump(mode="json"), now.settings)

@@ -10,6 +10,8 @@ from emuherd.errors import InputError, suggest
 from emuherd.jobs.job import MOST_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
 from emuherd.protocol import Limits
+from emuherd_coordinator.campaign.description import StoredOutput
+from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.campaign.settings import JobControls, Share, under
 
 
@@ -27,8 +29,11 @@ class Step:
 
 
 def resolve_steps(
-    tables: Mapping[str, Mapping[str, Any]], parameters: Collection[str]
+    tables: Mapping[str, Mapping[str, Any]],
+    parameters: Collection[str],
+    pinned: Mapping[str, Job] = {},
 ) -> dict[str, Step]:
+    """Of the `pinned` jobs, an outdated one stays as it is, whatever kind is installed."""
     controls = {}
     for name, table in tables.items():
         with under("jobs", name):
@@ -43,7 +48,12 @@ def resolve_steps(
     steps: dict[str, Step] = {}
     for name in order:
         with under("jobs", name):
-            steps[name] = _step(name, tables[name], controls[name], steps, parameters)
+            needs = tuple(steps[need].job for need in controls[name].needs)
+            if isinstance(job := pinned.get(name), OutdatedJob):
+                _check_outdated(job, name, tables[name], needs)
+            else:
+                job = _job(controls[name].kind or name, tables[name], needs, parameters)
+            steps[name] = _step(job, controls[name])
     if all(step.only for step in steps.values() if not step.needs):
         raise InputError("every job is at only some points; remove 'only' from the cheapest.")
     for name, step in steps.items():
@@ -53,24 +63,39 @@ def resolve_steps(
     return steps
 
 
-def _step(
-    name: str,
-    table: Mapping[str, Any],
-    controls: JobControls,
-    before: Mapping[str, Step],
-    parameters: Collection[str],
-) -> Step:
-    kind = find_kind(controls.kind or name)
+def _check_outdated(
+    job: OutdatedJob, name: str, table: Mapping[str, Any], needs: tuple[Job, ...]
+) -> None:
+    """Its kind isn't there to fill in defaults, so only what was typed can be compared."""
+    if not job.outputs:
+        raise InputError(
+            f"nothing says what its results hold; install revision {job.revision} of the kind "
+            f"'{job.kind}' for one command, or use 'emuherd recompute'."
+        )
+    was = job.settings | {"kind": job.kind, "needs": [each.settings for each in job.needs]}
+    now = {"kind": name, **table, "needs": [each.settings for each in needs]}
+    for key in sorted(was.keys() & now.keys()):
+        if was[key] != now[key]:
+            raise InputError(
+                f"'{key}' differs from what its results were computed with; put it back, or use "
+                "'emuherd recompute'."
+            )
+
+
+def _job(
+    kind_name: str, table: Mapping[str, Any], needs: tuple[Job, ...], parameters: Collection[str]
+) -> Job:
+    for need in needs:
+        if isinstance(need, OutdatedJob):
+            raise InputError(need.why)
+    kind = find_kind(kind_name)
     keys = [key for key in (*kind.model_fields, *JobControls.model_fields) if key != "also"]
     for key in table.keys() - set(keys):
         raise InputError(f"'{key}' is not a known key; {suggest(key, keys)}")
     settings = {key: table[key] for key in table.keys() & kind.model_fields}
     spec = kind.model_validate(settings | {"also": [n for n in kind.optional if n in parameters]})
     job = Job(
-        kind=controls.kind or name,
-        revision=kind.revision,
-        settings=spec.model_dump(mode="json"),
-        needs=tuple(before[need].job for need in controls.needs),
+        kind=kind_name, revision=kind.revision, settings=spec.model_dump(mode="json"), needs=needs
     )
     if not job.outputs:
         raise InputError("the job gives nothing.")
@@ -79,6 +104,11 @@ def _step(
             f"its inputs may reach {job.input_megabytes:.0f} MB, and a host takes {MOST_INPUT_MB}; "
             "give the jobs that it needs fewer realisations."
         )
+    return job
+
+
+def _step(job: Job, controls: JobControls) -> Step:
+    spec = job.spec
     if job.is_simulation and (controls.memory_limit or inf) < spec.memory():
         raise InputError(f"each run needs {spec.memory()} MB; raise memory_limit, or remove it.")
     # Generous, as a slow host is not a hung one.
@@ -102,4 +132,4 @@ def _check_correction(job: Job, corrects: str, steps: Mapping[str, Step]) -> Non
 
 
 def _described(job: Job) -> list[dict[str, Any]]:
-    return [each.model_dump(exclude={"trusted"}) for each in job.outputs.values()]
+    return [StoredOutput.of(each).model_dump(exclude={"trusted"}) for each in job.outputs.values()]

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from emuherd.console import say
+from emuherd.errors import EmuherdError, counted
 from emuherd_coordinator import steering
 from emuherd_coordinator.backup import back_up
-from emuherd_coordinator.cli.arguments import Directory
+from emuherd_coordinator.cli.arguments import Directory, open_as_accepted
 from emuherd_coordinator.folder import Folder
 
 app = typer.Typer()
@@ -29,19 +30,19 @@ def cancel(
     ],
 ) -> None:
     """Cancel a tier's unfinished tasks. Submitting the tier again brings them back."""
-    say(steering.cancel(Folder(directory), tier, time.time()))
+    say(steering.cancel(open_as_accepted(directory), tier, time.time()))
 
 
 @app.command()
 def pause(directory: Directory) -> None:
     """Hand out no more work. What is running finishes, and is taken in."""
-    say(steering.pause(Folder(directory), paused=True))
+    say(steering.pause(open_as_accepted(directory), paused=True))
 
 
 @app.command()
 def resume(directory: Directory) -> None:
     """Hand out work again."""
-    say(steering.pause(Folder(directory), paused=False))
+    say(steering.pause(open_as_accepted(directory), paused=False))
 
 
 @app.command()
@@ -49,5 +50,12 @@ def backup(
     directory: Directory, target: Annotated[Path, typer.Argument(help="A new folder.")]
 ) -> None:
     """Copy a campaign, even while it is at work. The copy is a campaign too."""
-    back_up(Folder(directory), target)
+    damaged = back_up(open_as_accepted(directory), target)
     say(f"Copied to {target}. It holds the server's keys, so keep it private.")
+    for file in damaged:
+        say(f"Damaged or missing: {directory / file}")
+    if damaged:
+        raise EmuherdError(
+            f"The campaign and its copy have {counted(len(damaged), 'damaged file')}; restore "
+            "each from an earlier backup, or let 'emuherd run' compute and train again."
+        )

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from emuherd.console import say, show, show_table
-from emuherd.errors import InputError
-from emuherd_coordinator import planning, running, submission
+from emuherd.errors import EmuherdError, InputError, counted
+from emuherd_coordinator import planning, recomputing, running, submission
 from emuherd_coordinator.adapting import adaptive_points
 from emuherd_coordinator.cli import values, views
-from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory
+from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, open_as_accepted
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.folder import Folder, create_folder, template_text
 from emuherd_coordinator.importing import Import, import_results
@@ -138,7 +138,33 @@ def run(
     cores: Cores = None,
 ) -> None:
     """Compute what is queued (tier 1 if nothing ever was), then train and report."""
-    folder = Folder(directory)
+    _run(Folder(directory), cores)
+
+
+@app.command()
+def recompute(
+    directory: Directory,
+    jobs: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: all that are outdated.")
+    ] = None,
+    cores: Cores = None,
+    queue_only: Annotated[
+        bool, typer.Option("--queue-only", help="Leave the computing for later.")
+    ] = False,
+) -> None:
+    """Compute jobs again under their kinds' new revisions, with all that depends on them."""
+    folder = Folder(directory, despite_edits=True)  # A new revision may take other settings.
+    with progress_bars() as progress:
+        queued = recomputing.queue_anew(folder, jobs or (), progress, time.time())
+    say(queued)
+    if queue_only or folder.is_scheduled():
+        say(f"'emuherd status {directory}' follows them.")
+    else:
+        _run(folder, cores)
+
+
+def _run(folder: Folder, cores: int | None) -> None:
+    directory = folder.path
     try:
         with folder.scheduling(), progress_bars() as progress:
             version = running.run(folder, cores or core_count(), progress, say)
@@ -148,7 +174,15 @@ def run(
     finally:
         views.show_setbacks(campaign_status(folder, time.time()), say)
     views.show_training(folder, version)
-    goals = campaign_status(folder, time.time()).goals
+    found = campaign_status(folder, time.time())
+    for sentence in found.outdated:
+        say(sentence)
+    if found.tasks.failed:
+        raise EmuherdError(
+            f"The emulator lacks {counted(found.tasks.failed, 'task')} that failed; mend the "
+            f"cause, and queue them again with 'emuherd retry {directory}'."
+        )
+    goals = found.goals
     if (tier := submission.next_tier(folder)) and not (goals and all(each.met for each in goals)):
         say(f"For more accuracy, use 'emuherd submit {directory} --tier {tier}', and run again.")
 
@@ -156,7 +190,7 @@ def run(
 @app.command()
 def status(directory: Directory, as_json: AsJson = False) -> None:
     """Show progress, failures, what work waits for, and the current emulator."""
-    found = campaign_status(folder := Folder(directory), time.time())
+    found = campaign_status(folder := open_as_accepted(directory), time.time())
     if as_json:
         print(found.model_dump_json(indent=2))
     else:

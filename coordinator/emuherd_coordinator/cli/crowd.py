@@ -10,7 +10,7 @@ import typer
 from emuherd.console import log_to_console, say, show
 from emuherd_coordinator import access
 from emuherd_coordinator.cli import views
-from emuherd_coordinator.cli.arguments import AsJson, Directory
+from emuherd_coordinator.cli.arguments import AsJson, Directory, open_as_accepted
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.roster import host_rows
 from emuherd_coordinator.ledger import logins, volunteers
@@ -76,7 +76,7 @@ def invite(
 def hosts(directory: Directory, as_json: AsJson = False) -> None:
     """List the hosts and the invitations."""
     now = time.time()
-    with Folder(directory).ledger.reading() as db:
+    with open_as_accepted(directory).ledger.reading() as db:
         rows = host_rows(db, now)
         invited = volunteers.invited(db)
     if as_json:
@@ -97,7 +97,7 @@ def ban(
     ] = False,
 ) -> None:
     """Cut a host off, and withdraw the results that rest on its word alone."""
-    say((access.lift_ban if lift else access.ban)(Folder(directory), host, time.time()))
+    say((access.lift_ban if lift else access.ban)(open_as_accepted(directory), host, time.time()))
 
 
 @app.command()
@@ -109,7 +109,7 @@ def revoke(
     ] = False,
 ) -> None:
     """Stop an invitation from admitting more hosts."""
-    say(access.revoke(Folder(directory), invitation, time.time(), ban_hosts=ban_hosts))
+    say(access.revoke(open_as_accepted(directory), invitation, time.time(), ban_hosts=ban_hosts))
 
 
 @app.command()

@@ -9,7 +9,7 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.durations import in_words
 from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.insight.roster import HostRow
-from emuherd_coordinator.insight.status import Status, campaign_status
+from emuherd_coordinator.insight.status import CurrentEmulator, Status, campaign_status
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.ledger.points import tier_label
 from emuherd_coordinator.ledger.states import TaskState
@@ -37,7 +37,7 @@ def show_status(status: Status, folder: Folder) -> None:
     )
     if status.paused:
         show(f"Paused. 'emuherd resume {directory}' goes on.")
-    elif status.tasks.unfinished and folder.campaign.imported:
+    elif status.tasks.unfinished and folder.accepted and folder.accepted.imported:
         show("The queued points wait for 'emuherd import'; 'emuherd cancel' drops them.")
     elif status.tasks.unfinished and not status.scheduled:
         show(f"Nothing is computing. 'emuherd run {directory}' or 'emuherd serve' goes on.")
@@ -49,19 +49,11 @@ def show_status(status: Status, folder: Folder) -> None:
         which = f"{each.point} '{each.job}' {each.realisation}"
         paused = ", which is paused" * each.suspended
         show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}{paused}.")
-    for sentence in filter(None, [*status.waiting, status.passed_over]):
+    for sentence in filter(None, [*status.outdated, *status.waiting, status.passed_over]):
         show(sentence)
     show_setbacks(status, show)
-    if emulator := status.emulator:
-        show()
-        show(
-            f"Current emulator: version {emulator.version}, from {emulator.summary.models} models."
-        )
-        if emulator.marked:
-            show("It rests on withdrawn results: don't use it, and train once they are done again.")
-        for note in emulator.summary.notes:
-            show(note)
-        _show_figures(emulator.summary)
+    if status.emulator:
+        _show_emulator(status.emulator)
         _show_goals(status)
 
 
@@ -144,6 +136,18 @@ def show_training(folder: Folder, version: Version) -> None:
     else:
         show(f"Emulator: {folder.emulator}")
     show(f"Report: {folder.version_folder(version.number) / REPORT_FILE}")
+
+
+def _show_emulator(emulator: CurrentEmulator) -> None:
+    show()
+    show(f"Current emulator: version {emulator.version}, from {emulator.summary.models} models.")
+    if emulator.marked:
+        show("It rests on withdrawn results: don't use it, and train once they are done again.")
+    if emulator.superseded:
+        show("It is from before a job was recomputed, and stays until the next training.")
+    for note in emulator.summary.notes:
+        show(note)
+    _show_figures(emulator.summary)
 
 
 def _show_goals(status: Status) -> None:

@@ -70,6 +70,8 @@ class RunningSimulation(Record):
 class CurrentEmulator(Record):
     version: int
     marked: bool
+    #: It was trained before one of its jobs was recomputed.
+    superseded: bool
     summary: TrainingSummary
 
 
@@ -85,6 +87,10 @@ class Status(Record):
     seconds_left: float | None
     hosts_online: int
     waiting: tuple[str, ...]
+    #: A sentence for each job that the installed kinds can't add to.
+    outdated: tuple[str, ...]
+    #: Why the campaign file is refused as it stands.
+    problem: str | None
     simulations: tuple[RunningSimulation, ...]
     setbacks: tuple[Setback, ...]
     emulator: CurrentEmulator | None
@@ -110,9 +116,10 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
         online = hosts.online_hosts(db, now) if scheduled else []
         waiting = tuple(what_waits(db, online, now)) if scheduled and not paused else ()
         totals = total_counts(tiers)
+        campaign = folder.accepted
         moving = scheduled and not paused and not waiting
         return Status(
-            title=folder.campaign.settings.title,
+            title=campaign.settings.title if campaign else folder.path.resolve().name,
             scheduled=scheduled,
             paused=paused,
             tasks=totals,
@@ -122,12 +129,17 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             seconds_left=_seconds_left(db, begun, left - begun, now) if moving else None,
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
             waiting=waiting,
+            outdated=tuple(each.outdated for each in jobs.values() if each.outdated),
+            problem=folder.problem,
             simulations=_simulations(db) if scheduled else (),
             setbacks=setbacks(db),
-            goals=tuple(forecasts(db, folder.campaign, current.summary)) if current else (),
+            goals=tuple(forecasts(db, campaign, current.summary)) if current and campaign else (),
             emulator=current
             and CurrentEmulator(
-                version=current.number, marked=current.marked, summary=current.summary
+                version=current.number,
+                marked=current.marked,
+                superseded=current.superseded,
+                summary=current.summary,
             ),
         )
 

@@ -19,6 +19,8 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
     local_wants = facts.LOCAL_WANTS.get(db)
     jobs = pinned_jobs(db)
     for (name, wants), count in tasks.wanted_counts(db).items():
+        if jobs[name].outdated:  # The status says so itself.
+            continue
         pool = [
             host
             for host in online

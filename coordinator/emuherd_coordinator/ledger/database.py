@@ -1,10 +1,12 @@
 """Open the ledger, bring its schema up to date, and run transactions on it."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from emuherd.errors import EmuherdError
 
@@ -30,14 +32,17 @@ class LedgerError(EmuherdError):
 class Ledger:
     """One connection, which threads take turns on. Other processes open their own."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, scratch: bool = False) -> None:
+        """With `scratch`, it works on a private copy and never writes to `path` or beside it."""
         self._path = path
         self._turn = threading.Lock()
         self._syncing = True
         with self._explained():
             self._db = sqlite3.connect(
-                path, _PATIENCE, isolation_level=None, check_same_thread=False
+                "" if scratch else path, _PATIENCE, isolation_level=None, check_same_thread=False
             )
+            if scratch and path.exists():
+                _read_into(self._db, path)
             self._db.row_factory = sqlite3.Row
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
@@ -67,6 +72,15 @@ class Ledger:
     def copy_to(self, path: Path) -> None:
         with self._turn, self._explained(), closing(sqlite3.connect(path)) as copy:
             self._db.backup(copy)
+
+    def refuse_writes(self) -> None:
+        """From now on a write fails as it would on a read-only file."""
+        with self._turn:
+            self._db.execute("PRAGMA query_only = ON")
+
+    def is_sound(self) -> bool:
+        with self.reading() as db:
+            return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] == "ok")
 
     def close(self) -> None:
         with self._turn:
@@ -111,3 +125,15 @@ class Ledger:
         if db.execute("PRAGMA foreign_key_check").fetchone():
             raise LedgerError(f"{self._path} is inconsistent, and was left as it is.")
         db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+
+def _read_into(copy: Db, path: Path) -> None:
+    """Without writing, SQLite can read a log only through the index that a writer keeps for it."""
+    log, index = (path.with_name(f"{path.name}-{suffix}") for suffix in ("wal", "shm"))
+    with TemporaryDirectory() as place:
+        if not (log.exists() and index.exists()):  # Then nobody is writing.
+            for each in filter(Path.exists, (path, log)):
+                shutil.copyfile(each, Path(place, each.name))
+            path = Path(place, path.name)
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as source:
+            source.backup(copy)

@@ -26,6 +26,8 @@ class Version:
     passed_over: str | None
     #: A result that it was made from has been withdrawn.
     marked: bool
+    #: A job that it was made from has since been taken to another revision.
+    superseded: bool = False
 
 
 def all_versions(db: Db) -> list[Version]:
@@ -39,8 +41,9 @@ def all_versions(db: Db) -> list[Version]:
             TrainingSummary.model_validate_json(text),
             why,
             bool(mark),
+            bool(superseded),
         )
-        for number, at, fingerprint, digest, text, why, mark in rows
+        for number, at, fingerprint, digest, text, why, mark, superseded in rows
     ]
 
 
@@ -66,7 +69,7 @@ def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
     """A result may have been withdrawn while the training ran, which marks it at once."""
     summary = version.summary.model_dump_json()
     db.execute(
-        "INSERT INTO emulators VALUES (?, ?, ?, ?, ?, ?, 0)",
+        "INSERT INTO emulators VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
         [
             version.number,
             version.trained_at,

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import JsonValue, TypeAdapter
 
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.design import DesignState
@@ -35,4 +35,8 @@ DESIGN: Fact[DesignState | None] = Fact("design", DesignState, None)
 REPLICATION = Fact("replication", Replication, Replication())
 #: What the machine that holds the folder computes: all under `run`, only checks under `serve`.
 LOCAL_WANTS: Fact[tuple[Wants, ...]] = Fact("local_wants", tuple[Wants, ...], ())
+#: The tables of the last campaign file that was accepted, for use while an edit is refused.
+ACCEPTED_FILE: Fact[dict[str, JsonValue] | None] = Fact("file", dict[str, JsonValue], None)
+#: The edition of the checks that the stored results have passed.
+REVIEWED = Fact("reviewed", int, 0)
 PAUSED = Fact("paused", bool, False)

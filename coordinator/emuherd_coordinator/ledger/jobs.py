@@ -1,5 +1,6 @@
 """The campaign's jobs as the ledger pins them. Schedulers read these, not the campaign file."""
 
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 
@@ -7,9 +8,14 @@ from emuherd.jobs import results
 from emuherd.jobs.job import Job
 from emuherd.protocol import Limits
 from emuherd.schema import Record
+from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.outdated import OutdatedJob, why_outdated
 from emuherd_coordinator.campaign.settings import Share
 from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.ledger.database import Db
+
+#: For another package's job in an early ledger, once neither its kind nor results.h5 is there.
+_UNDESCRIBED = Description(outputs=(), takes=(), cost=1, megabytes=1)
 
 
 class PinnedJob(Record):
@@ -22,6 +28,11 @@ class PinnedJob(Record):
     limits: Limits
     only: Share | None = None
     corrects: str | None = None
+
+    @property
+    def outdated(self) -> str | None:
+        """A sentence on why the installed kind can't add to its results, if it can't."""
+        return self.job.why if isinstance(self.job, OutdatedJob) else None
 
     @cached_property
     def cost(self) -> float:
@@ -40,28 +51,60 @@ class PinnedJob(Record):
         return results.size_limit(self.job.outputs)
 
 
-_parse = lru_cache(64)(PinnedJob.model_validate_json)
-
-
 def pinned_jobs(db: Db) -> dict[str, PinnedJob]:
-    """Each after those that it needs."""
-    rows = db.execute("SELECT name, definition FROM jobs ORDER BY rowid")
-    return {name: _parse(definition) for name, definition in rows}
+    """Each after those that it needs. An outdated one answers from its stored description."""
+    rows = db.execute("SELECT name, definition, description FROM jobs ORDER BY rowid")
+    return dict(_parse(tuple(map(tuple, rows))))
 
 
-def pin_job(db: Db, name: str, step: Step) -> None:
+@lru_cache(16)
+def _parse(rows: tuple[tuple[str, str, str | None], ...]) -> dict[str, PinnedJob]:
+    jobs: dict[str, PinnedJob] = {}
+    for name, definition, stored in rows:
+        pinned = PinnedJob.model_validate_json(definition)
+        description = Description.model_validate_json(stored) if stored else None
+        needs = {need: jobs[need].job for need in pinned.needs}
+        if why := why_outdated(name, pinned.job, needs, description):
+            outdated = OutdatedJob(
+                **pinned.job.model_dump(exclude={"needs"}),
+                needs=tuple(needs[each] for each in pinned.needs),
+                description=description or _UNDESCRIBED,
+                why=why,
+            )
+            pinned = pinned.model_copy(update={"job": outdated})
+        jobs[name] = pinned
+    return jobs
+
+
+def pin_job(db: Db, name: str, step: Step, fixed: Mapping[str, float]) -> None:
+    """A job that is there already keeps its kind, revision and settings."""
     before = pinned_jobs(db).get(name)
-    packages = before.packages if before else {p: version(p) for p in step.job.spec.packages}
-    job = PinnedJob(
+    pinned = as_pinned(step, before)
+    db.execute(
+        "INSERT INTO jobs VALUES (?1, ?2, NULL) ON CONFLICT (name) DO UPDATE SET definition = ?2",
+        [name, pinned.model_dump_json()],
+    )
+    if not pinned.outdated:
+        describe_job(db, name, Description.of(pinned.job, fixed))
+
+
+def as_pinned(step: Step, before: PinnedJob | None = None) -> PinnedJob:
+    return PinnedJob(
         job=before.job if before else step.job,
         needs=step.needs,
-        packages=packages,
+        packages=before.packages if before else {p: version(p) for p in step.job.spec.packages},
         attempts=step.attempts,
         limits=step.limits,
         only=step.only,
         corrects=step.corrects,
     )
-    db.execute(
-        "INSERT INTO jobs VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET definition = ?2",
-        [name, job.model_dump_json()],
-    )
+
+
+def describe_job(db: Db, name: str, description: Description) -> None:
+    query = "UPDATE jobs SET description = ? WHERE name = ?"
+    db.execute(query, [description.model_dump_json(), name])
+
+
+def undescribed_jobs(db: Db) -> list[str]:
+    query = "SELECT name FROM jobs WHERE description IS NULL ORDER BY rowid"
+    return [name for (name,) in db.execute(query)]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from emuherd.errors import InputError
 from emuherd.parameters import Point
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -81,6 +82,8 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
     for name, pinned in jobs.items():
         if name in tasks:
             continue
+        if pinned.outdated:
+            raise InputError(pinned.outdated)
         forbidden = pinned.job.forbids(values)
         state = TaskState.FORBIDDEN if forbidden else TaskState.QUEUED
         inputs = [each for need in pinned.needs for each in tasks[need]]

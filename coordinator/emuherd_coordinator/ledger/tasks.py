@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.hosts import Host
+from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import Wants
 
@@ -93,6 +94,11 @@ def count_unfinished(db: Db, task_ids: Iterable[int]) -> int:
     )
 
 
+def has_unfinished(db: Db, job: str, among: Collection[int] | None = None) -> bool:
+    query = "SELECT id FROM tasks WHERE state IN ('queued', 'running') AND job = ?"
+    return any(among is None or task in among for (task,) in db.execute(query, [job]))
+
+
 def checks_waiting(db: Db, job: str, host_id: int) -> int:
     """How many of this host's results wait for a trusted host."""
     return db.execute(
@@ -114,7 +120,13 @@ def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> bool:
 
 
 def order_spot_checks(db: Db, task_ids: Sequence[int], now: float) -> None:
-    db.executemany("UPDATE tasks SET spot_check = 1 WHERE id = ?", [(each,) for each in task_ids])
+    """Not for an outdated job: nobody could make the check, and its result would be out of use."""
+    outdated = json.dumps([name for name, job in pinned_jobs(db).items() if job.outdated])
+    db.executemany(
+        "UPDATE tasks SET spot_check = 1 "
+        "WHERE id = ? AND job NOT IN (SELECT value FROM json_each(?))",
+        [(each, outdated) for each in task_ids],
+    )
     settle(db, task_ids, now)
 
 

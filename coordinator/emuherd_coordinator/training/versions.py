@@ -42,7 +42,11 @@ def add_version(
         known = emulators.all_versions(db)
     current = emulators.current_version(known)
     worse = None
-    if current and not current.marked and not adopt and whole_file(folder, current):
+    if (
+        current
+        and not (current.marked or current.superseded or adopt)
+        and whole_file(folder, current)
+    ):
         worse = _why_passed_over(folder, candidate, current)
     number = known[-1].number + 1 if known else 1
     made = candidate.emulator

@@ -1,0 +1,84 @@
+"""What the ledger keeps of a job's kind, so that its results can be read without that kind."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, JsonValue
+
+from emuherd.jobs.job import Job
+from emuherd.jobs.kind import Counts, Output, Table
+from emuherd.observables import Observable
+from emuherd.schema import Record
+
+
+class StoredOutput(Observable):
+    """The fields of `Output` and its subclasses that reading and training use."""
+
+    tolerance: float
+    trusted: tuple[float | None, float | None] = (None, None)
+    noise: str | None = None
+    baseline: str = "none"
+    autos: tuple[str, ...] = ()
+    parts: tuple[tuple[str, str | None], ...] = ()
+    spiky_from: float | None = None
+    counts: bool = False
+    #: A table's columns, each with its unit, and its most rows.
+    table: tuple[tuple[tuple[str, str], ...], int] | None = None
+
+    @classmethod
+    def of(cls, output: Output) -> Self:
+        special = {
+            "trusted": [end if abs(end) < float("inf") else None for end in output.trusted],
+            "counts": isinstance(output, Counts),
+            "table": (output.columns, output.most_rows) if isinstance(output, Table) else None,
+        }
+        plain = {name: getattr(output, name) for name in cls.model_fields.keys() - special.keys()}
+        return cls.model_validate(plain | special)
+
+    def restored(self) -> Output:
+        fields = {name: value for name, value in self if name in Output.model_fields}
+        low, high = fields.pop("trusted")
+        if self.table:
+            output: Output = Table(**fields, columns=self.table[0], most_rows=self.table[1])
+        else:
+            output = (Counts if self.counts else Output)(**fields)
+        ends = (
+            output.trusted[0] if low is None else low,
+            output.trusted[1] if high is None else high,
+        )
+        return output.model_copy(update={"trusted": ends})
+
+
+class Description(Record):
+    """A stored format: a later release must read every key that an earlier one wrote."""
+
+    outputs: tuple[StoredOutput, ...]
+    #: The parameters that it takes, and those of them that are optional.
+    takes: tuple[str, ...]
+    also: tuple[str, ...] = ()
+    meanings: dict[str, str] = {}
+    #: Its own, without those of the jobs that it needs.
+    constraints: dict[str, str] = {}
+    #: Only a simulation has them.
+    realisations: int | None = None
+    cost: float
+    megabytes: int
+    disk_megabytes: int = 0
+    provenance: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, job: Job, fixed: Mapping[str, float]) -> Self:
+        """As the installed kind describes it, in a campaign with these fixed parameters."""
+        spec = job.spec
+        return cls(
+            outputs=tuple(map(StoredOutput.of, job.outputs.values())),
+            takes=spec.takes,
+            also=spec.also,
+            meanings={name: spec.meanings[name] for name in spec.takes if name in spec.meanings},
+            constraints=dict(spec.requirements()),
+            realisations=job.realisations if job.is_simulation else None,
+            cost=spec.cost(),
+            megabytes=spec.memory(),
+            disk_megabytes=spec.disk(),
+            provenance=spec.provenance(fixed),
+        )

@@ -1,0 +1,123 @@
+"""A job whose results the installed kind no longer gives. They can be read, but not added to."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field, JsonValue, ValidationError
+
+from emuherd.errors import InputError
+from emuherd.jobs.job import Job
+from emuherd.jobs.kind import JobKind, Output, find_kind, installed_kinds
+from emuherd_coordinator.campaign.description import Description
+
+_RECOMPUTE = "'emuherd recompute' computes it anew, and keeps the old results"
+#: Machines round an axis's nodes differently, by less than this fraction.
+_ROUNDING = 2e-5
+
+
+class DescribedKind(JobKind):
+    """Answers for a kind from the ledger's description of it."""
+
+    description: Description
+
+    @property
+    def takes(self) -> tuple[str, ...]:
+        return self.description.takes
+
+    @property
+    def meanings(self) -> Mapping[str, str]:  # type: ignore[override]
+        return self.description.meanings
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        return [each.restored() for each in self.description.outputs]
+
+    def cost(self) -> float:
+        return self.description.cost
+
+    def memory(self) -> int:
+        return self.description.megabytes
+
+    def disk(self) -> int:
+        return self.description.disk_megabytes
+
+    def requirements(self) -> Mapping[str, str]:
+        return self.description.constraints
+
+    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
+        return dict(self.description.provenance)
+
+
+class OutdatedJob(Job):
+    """It is written out as the job that it was."""
+
+    description: Description = Field(exclude=True)
+    #: A sentence with the cause and the way out.
+    why: str = Field(exclude=True)
+
+    @cached_property
+    def spec(self) -> JobKind:
+        return DescribedKind.model_construct(
+            description=self.description, also=self.description.also
+        )
+
+    @property
+    def is_simulation(self) -> bool:
+        return self.description.realisations is not None
+
+    @property
+    def realisations(self) -> int:
+        return self.description.realisations or 1
+
+
+def why_outdated(
+    name: str, job: Job, needs: Mapping[str, Job], description: Description | None
+) -> str | None:
+    """None if the installed kind computes just what the job's results are."""
+    cause = _cause(job, needs, description)
+    if cause is None:
+        return None
+    if any(kind not in installed_kinds() for kind in job.kinds):
+        way_out = "install that kind to go on"
+    else:
+        way_out = "import into a new folder" if job.kind == "imported" else _RECOMPUTE
+    return f"The job '{name}' can get no more results, as {cause}; {way_out}."
+
+
+def _cause(job: Job, needs: Mapping[str, Job], description: Description | None) -> str | None:
+    for name, need in needs.items():
+        if isinstance(need, OutdatedJob) and need.kind not in installed_kinds():
+            return f"it needs '{name}', whose kind '{need.kind}' isn't installed"
+    if job.kind not in installed_kinds():
+        return f"its kind '{job.kind}' isn't installed"
+    try:
+        installed = find_kind(job.kind).revision
+    except (InputError, ImportError) as error:
+        return f"its kind '{job.kind}' can't be loaded ({str(error).rstrip('.')})"
+    if installed != job.revision:
+        return (
+            f"it has revision {job.revision} of the kind '{job.kind}', and {installed} is installed"
+        )
+    for name, need in needs.items():
+        if isinstance(need, OutdatedJob):
+            return f"it needs '{name}', which can get none"
+    try:
+        outputs = job.outputs
+    except (InputError, ValidationError):
+        return f"the installed kind '{job.kind}' no longer takes its settings"
+    if description and not _same_grids(outputs, description):
+        return f"the installed kind '{job.kind}' gives other outputs than it has"
+    return None
+
+
+def _same_grids(outputs: Mapping[str, Output], description: Description) -> bool:
+    stored = {each.name: each for each in description.outputs}
+    return stored.keys() == outputs.keys() and all(
+        (each.unit, [len(a.nodes) for a in each.axes])
+        == (outputs[name].unit, [len(a.nodes) for a in outputs[name].axes])
+        and all(
+            np.allclose(was.nodes, now.nodes, rtol=_ROUNDING, atol=0)
+            for was, now in zip(each.axes, outputs[name].axes, strict=True)
+        )
+        for name, each in stored.items()
+    )

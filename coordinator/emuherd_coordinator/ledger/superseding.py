@@ -1,0 +1,74 @@
+"""Take a job to another revision. Its results so far keep their credit, files and emulators."""
+
+import json
+from collections.abc import Mapping
+
+from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.steps import Step
+from emuherd_coordinator.ledger import attempts, jobs
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.ledger.states import TaskState
+
+_ITS_TASKS = "task_id IN (SELECT id FROM tasks WHERE job = :job)"
+
+
+def supersede(db: Db, steps: Mapping[str, Step], fixed: Mapping[str, float], now: float) -> int:
+    """`steps` must hold every job that needs one of them. Returns how many tasks start again."""
+    restarted = []
+    for name, step in steps.items():
+        _retire_results(db, name, now)
+        query = "UPDATE jobs SET definition = ? WHERE name = ?"
+        db.execute(query, [jobs.as_pinned(step).model_dump_json(), name])
+        jobs.describe_job(db, name, Description.of(step.job, fixed))
+        restarted += _restart_tasks(db, name, step, now)
+    settle(db, restarted, now)
+    return len(restarted)
+
+
+def next_number(db: Db) -> int:
+    """Of the next job to be superseded."""
+    return db.execute("SELECT coalesce(max(id), 0) + 1 FROM former_jobs").fetchone()[0]
+
+
+def digests_to_keep(db: Db) -> list[str]:
+    """Of every result that is live, or was until it was superseded."""
+    kept = "standing != 'withdrawn' OR superseded IS NOT NULL"
+    return [digest for (digest,) in db.execute(f"SELECT DISTINCT digest FROM results WHERE {kept}")]
+
+
+def _retire_results(db: Db, job: str, now: float) -> None:
+    former = db.execute(
+        "INSERT INTO former_jobs SELECT NULL, name, definition, description, ? "
+        "FROM jobs WHERE name = ?",
+        [now, job],
+    ).lastrowid
+    db.execute(
+        "UPDATE results SET standing = 'withdrawn', withdrawn_for = 'its job was recomputed', "
+        f"superseded = :former WHERE standing != 'withdrawn' AND {_ITS_TASKS}",
+        {"job": job, "former": former},
+    )
+    db.execute(
+        "UPDATE emulators SET superseded = 1 WHERE version IN (SELECT version "
+        "FROM emulator_results JOIN results ON id = result_id WHERE results.superseded = ?)",
+        [former],
+    )
+    db.execute(f"DELETE FROM disputes WHERE {_ITS_TASKS}", {"job": job})
+
+
+def _restart_tasks(db: Db, job: str, step: Step, now: float) -> list[int]:
+    """The new revision may forbid other points than the old one did."""
+    rows = db.execute(
+        "SELECT tasks.id, parameters FROM tasks JOIN points ON points.id = point_id WHERE job = ?",
+        [job],
+    ).fetchall()
+    for task, parameters in rows:
+        attempts.void_attempts(db, task, now)
+        forbidden = step.job.forbids(json.loads(parameters))
+        db.execute(
+            "UPDATE tasks SET state = ?, reason = ?, wants = NULL, result_id = NULL, "
+            "done_at = NULL, spot_check = 0, failures = 0, trusted_failures = 0, "
+            "last_failure = NULL WHERE id = ?",
+            [TaskState.FORBIDDEN if forbidden else TaskState.QUEUED, forbidden, task],
+        )
+    return [task for task, _ in rows]
