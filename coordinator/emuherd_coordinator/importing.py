@@ -27,8 +27,7 @@ from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.sameness import first_alike
 from emuherd_coordinator.scheduler import Scheduler
 from emuherd_coordinator.snapshot import take_snapshot, withdraw_damaged
-from emuherd_coordinator.tables.points import Row
-from emuherd_coordinator.tables.results import read_results
+from emuherd_coordinator.tables.results import Results, read_results
 
 _JOB = "imported"
 _ROUNDING = 1e-4  # Of the same result, saved twice.
@@ -55,32 +54,36 @@ def import_results(
         raise InputError(f"{path} computes its own results; import into a new folder.")
     if folder:
         _check_options(folder.campaign, asked)
-    found = read_results(asked.parameters, asked.outputs, asked.name, asked.axes)
-    rows = found.points
+    found = read_results(
+        asked.parameters,
+        asked.outputs,
+        asked.name,
+        asked.axes,
+        log10=asked.log10,
+        units=asked.units,
+    )
     data = make_dataset(
-        {name: [row.point[name] for row in rows] for name in rows[0].point},
+        found.points.parameters,
         found.arrays,
         found.axes,
         ranges=asked.ranges,
         units=asked.units,
         log10=asked.log10,
         space=folder.campaign.space if folder else None,
+        place=found.place,
     )
-    for note in (*data.notes, _understood(data)):
+    for note in (*found.notes, *data.notes, _understood(data)):
         tell(note)
     if folder:
         _check_alike(folder, data)
         check_holdout(asked.holdout, len(data.points))
         withdraw_damaged(folder)
-        _check_agreement(folder, data)
+        _check_agreement(folder, data, found)
     else:
         check_holdout(asked.holdout, len(data.points) - FEWEST_POINTS)
         create_folder(path, _campaign_text(data, asked))
         folder = Folder(path)
-    given = [
-        Row(point, rows[at].name, rows[at].tier)
-        for at, point in zip(data.rows, data.points, strict=True)
-    ]
+    given = list(map(found.points.row, data.rows, data.points))
     wanted = submission.submit_imported(folder, given, asked.holdout, time.time())
     if known := len(given) - len(wanted):
         tell(f"The campaign has {known} of these results already.")
@@ -154,7 +157,7 @@ def _check_alike(folder: Folder, data: Dataset) -> None:
             )
 
 
-def _check_agreement(folder: Folder, data: Dataset) -> None:
+def _check_agreement(folder: Folder, data: Dataset, found: Results) -> None:
     snapshot, outputs = take_snapshot(folder), folder.campaign.steps[_JOB].job.outputs
     known = [each.values for each in snapshot.points]
     for index, first in enumerate(first_alike([*known, *data.points], data.space)[len(known) :]):
@@ -162,7 +165,7 @@ def _check_agreement(folder: Folder, data: Dataset) -> None:
             for name, old in results.decode(folder.store.get(accepted.digest), outputs).items():
                 if not np.allclose(data.values[name][index], old, rtol=_ROUNDING, atol=0):
                     raise InputError(
-                        f"Row {data.rows[index] + 1} is a point that the campaign has, with "
+                        f"The campaign has the point in row {found.place(data.rows[index])}, with "
                         f"another {name}; import corrected results into a new folder."
                     )
 

@@ -1,6 +1,6 @@
 """Errors that a user can act on. Each message is one sentence: the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from pydantic import ValidationError
@@ -42,6 +42,11 @@ class UnknownObservableError(InputError, KeyError):
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

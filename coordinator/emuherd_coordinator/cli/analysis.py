@@ -13,7 +13,7 @@ from emuherd.errors import InputError
 from emuherd.files import write_whole
 from emuherd_coordinator.cli import values
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
-from emuherd_coordinator.tables.measurement import read_measurement
+from emuherd_coordinator.tables.measurement import Binning, read_measurement
 
 app = typer.Typer()
 
@@ -65,6 +65,22 @@ def calibrate(
     covariance: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A matrix, in place of the column std.")
     ] = None,
+    windows: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The axis, then a column of weights for each value."),
+    ] = None,
+    bin_width: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1e300, help="Values are averages over bins this wide; 0 if they are not."
+        ),
+    ] = None,
+    bin_weight: Annotated[
+        int | None,
+        typer.Option(
+            min=-3, max=3, metavar="POWER", help="Weight by this power of the axis in a bin."
+        ),
+    ] = None,
     z: _Z = None,
     at: At = None,
     h_units: HUnits = False,
@@ -80,9 +96,8 @@ def calibrate(
 
     loaded = emuherd.load(emulator)
     predictor = (loaded.in_h_units() if h_units else loaded)[observable]
-    data = read_measurement(
-        measurement, covariance, predictor.observable, values.held_axes(at, z=z), loaded
-    )
+    held, binning = values.held_axes(at, z=z), Binning(windows, bin_width, bin_weight)
+    data = read_measurement(measurement, covariance, predictor.observable, held, loaded, binning)
     prefix = output or Path("chains", measurement.stem)
     _check_free(prefix, force=force)
     found = calibration.calibrate(predictor, data, calibration.Priors(*_priors(priors)), seed)

@@ -79,7 +79,11 @@ def predict(
     predictor = loaded[observable]
     if points and parameters:
         raise InputError("Give name=value pairs or --points, not both.")
-    rows = read_points(points, predictor.space) if points else [_row(predictor, parameters)]
+    rows = (
+        read_points(points, predictor.space, ignore_seeds=True)
+        if points
+        else [_row(predictor, parameters)]
+    )
     axes = values.axis_values({"k": k, "z": z, "ell": ell, "mass": mass}, at)
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     if h_units or any(part.domain for part in predictor.parts):

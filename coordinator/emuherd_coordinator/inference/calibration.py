@@ -1,8 +1,9 @@
 """`emuherd calibrate`: the posterior from one measurement, with the emulator's error in it."""
 
+import copy
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from emuherd.errors import InputError, OutsideError
 from emuherd.parameters import Point, unknown_parameter
 from emuherd_coordinator.inference.bridge import speaking_plainly
 from emuherd_coordinator.inference.chains import BURN_IN
+from emuherd_coordinator.inference.projection import Projection
+from emuherd_coordinator.tables.bins import Windows
 from emuherd_coordinator.tables.measurement import Measurement
 
 # isort: split
@@ -28,6 +31,8 @@ _MOST_SAMPLES = 100_000
 _OUTSIDE = 1e6
 #: An end cuts a posterior if its last twentieth holds this much of what a flat one would put there.
 _CUT = 0.3
+#: How a measurement is read matters if it moves a parameter by this many standard deviations.
+_MATTERS = 0.2
 
 
 @dataclass(frozen=True)
@@ -71,13 +76,14 @@ class _Posterior:
         self.ranges = _ranges(predictor, priors)
         self.low, high = np.array(list(self.ranges.values())).T
         self.width = high - self.low
-        # Values are predicted on the grid of their distinct places, and picked from that.
-        distinct = {n: np.unique(at, return_inverse=True) for n, at in measurement.places.items()}
-        self._axes = {name: nodes for name, (nodes, _) in distinct.items()}
-        self._picks = np.zeros(len(measurement.values), dtype=int)
-        for nodes, index in distinct.values():
-            self._picks = self._picks * len(nodes) + index
+        self._projection = Projection(predictor, measurement)
         self.add_emulator_error([])
+
+    def through(self, windows: Windows) -> "_Posterior":
+        """With the same errors, if the values were averages through those windows."""
+        other = copy.copy(self)
+        other._projection = Projection(self._predictor, replace(self._measurement, windows=windows))
+        return other
 
     def point(self, place: Array) -> Point:
         free = zip(self.ranges, (self.low + self.width * place).tolist(), strict=True)
@@ -85,11 +91,8 @@ class _Posterior:
 
     def add_emulator_error(self, places: list[Array]) -> None:
         """Its mean over these places. It varies slowly, and each change costs a factorisation."""
-        covariance, picks = self._measurement.covariance.copy(), np.ix_(self._picks, self._picks)
-        for place in places:
-            covariance += self._predictor.covariance(self.point(place), **self._axes)[picks] / len(
-                places
-            )
+        points = [self.point(place) for place in places]
+        covariance = self._measurement.covariance + self._projection.covariance(points)
         sizes = np.sqrt(covariance.diagonal())
         root = np.linalg.cholesky(covariance / np.outer(sizes, sizes))
         self._whitener = scipy.linalg.solve_triangular(root, np.diag(1 / sizes), lower=True)
@@ -97,7 +100,7 @@ class _Posterior:
     def misfits(self, point: Point) -> Array | None:
         """In standard deviations. None outside the trained region."""
         try:
-            predicted = self._predictor(point, **self._axes).ravel()[self._picks]
+            predicted = self._projection.values(point)
         except OutsideError:
             return None
         return self._whitener @ (predicted - self._measurement.values)
@@ -114,8 +117,11 @@ class _Posterior:
     def residuals(self, place: Array) -> Array:
         """With the priors', and a pull to the centre as weak as a flat prior, to end ridges."""
         misfits = self.misfits(point := self.point(place))
-        misfits = np.full(len(self._picks), _OUTSIDE) if misfits is None else misfits
+        misfits = np.full(len(self._whitener), _OUTSIDE) if misfits is None else misfits
         return np.concatenate([misfits, self.pulls(point), np.sqrt(12) * (place - 0.5)])
+
+    def chi2(self, place: Array) -> float:
+        return float((self.residuals(place)[: len(self._whitener)] ** 2).sum())
 
     def inside(self, place: Array) -> bool:
         return (
@@ -156,6 +162,7 @@ def calibrate(
     exact = posterior.best_fit([best])[1]
     posterior.add_emulator_error(near * emulator_error)
     best, spread = posterior.best_fit([best])
+    _settle_doubts(posterior, measurement, best, spread)
 
     sampler, names = _sample(posterior, best, spread, seed), list(posterior.ranges)
     with speaking_plainly(quiet=True):
@@ -180,6 +187,25 @@ def calibrate(
         converged=sampler.converged,
         cut=[name for name, share in zip(names, ends, strict=True) if share > _CUT * 0.05],
     )
+
+
+def _settle_doubts(
+    posterior: _Posterior, measurement: Measurement, best: Array, spread: Array
+) -> None:
+    """Ask, if another reading would move the best fit and the fit doesn't rule that one out."""
+    for doubt in measurement.doubts:
+        other = posterior.through(doubt.windows)
+        moved = other.best_fit([best])[0]
+        shifts = np.abs(moved - best) / np.sqrt(spread.diagonal())
+        own, rival = posterior.chi2(best), other.chi2(moved)
+        # Values with less scatter than their errors, as a mock's, tell readings apart by less.
+        freedom = len(measurement.values) - len(best)
+        scatter = min(min(own, rival) / freedom, 1) if freedom > 3 else 1
+        if shifts.max() > _MATTERS and own - rival > doubt.threshold * max(scatter, 1e-9):
+            name = list(posterior.ranges)[shifts.argmax()]
+            raise InputError(
+                f"The answer for {name} depends, by {shifts.max():.1f} sigma, {doubt.question}"
+            )
 
 
 def _sample(posterior: _Posterior, best: Array, spread: Array, seed: int) -> Any:

@@ -12,7 +12,7 @@ from emuherd.errors import InputError
 from emuherd_coordinator.tables.table import Table
 
 MOST_BYTES = 2 * 10**9
-_MOST_CELLS = 10**7
+_MOST_CELLS = 5 * 10**7
 _SIGNATURES = (b"PK\x03\x04", b"\x93NUM", b"\x89HDF")
 
 
@@ -52,17 +52,15 @@ def as_table(path: Path, arrays: Arrays) -> Table:
         raise InputError(f"{path} must hold flat arrays of one length; it has {shapes or 'none'}.")
     if len(columns) * len(columns[0]) > _MOST_CELLS:
         raise InputError(f"{path} has over {_MOST_CELLS:,} values, too many for such a table.")
-    rows = list(zip(*map(cells, columns), strict=True))
-    places = [f"row {number}" for number in range(1, len(columns[0]) + 1)]
-    return Table(path, names, rows, "in its names", places)
+    return Table(path, names, [as_column(each) for each in columns])
 
 
-def cells(column: Array) -> list[str | float]:
-    if column.dtype.kind in "fiu":
-        return column.astype(float).tolist()
-    return [
-        each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in column
-    ]
+def as_column(array: Array) -> Array:
+    """Floats, or else strings."""
+    if array.dtype.kind in "fiu":
+        return array.astype(float)
+    cells = [c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in array]
+    return np.array(cells, dtype=object)
 
 
 def _numpy(path: Path) -> dict[str, Array]:

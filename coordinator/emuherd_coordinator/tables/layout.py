@@ -3,62 +3,63 @@
 import csv
 import re
 from collections.abc import Collection, Sequence
-from statistics import median_high
 from typing import NamedTuple
 
+from emuherd.fitting.labels import NAME_COLUMNS, PANDAS_INDEX
 from emuherd_coordinator.tables.table import is_number
 
-#: Where two read a file equally well the first wins, as a comma may also be a decimal one.
-_SEPARATORS = ("\t", ";", "|", " ", ",")
-_LONGEST_PREAMBLE = 200  # Lines above the rows.
-SAMPLED = 25
-_FAILED = ("nan", "inf", "-inf", "infinity", "-infinity")
+#: Where two read a file equally well, the first wins.
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_NOT_FINITE = ("nan", "inf", "-inf", "infinity", "-infinity")
 #: Between spaces, a unit in brackets stays with the name before it.
-_WORD = re.compile(r"\S+(?: \[[^\]]*\])?")
-_ROW_NUMBERS = "Unnamed: 0"  # What pandas calls those that it read back.
+_WORD = re.compile(r"\S+(?: \[[^\]]*\]| \(\S*[A-Za-z]\S*\)\S*)?")
 
 
 class Line(NamedTuple):
     number: int
+    #: Without a comment's mark.
     text: str
     comment: bool
 
 
-class _Merit(NamedTuple):
-    """Of a line as the header. The better of two compares as the greater."""
-
-    #: One for each expected name, and one for having a name for each column.
-    evidence: int = 0
-    fits: bool = False
-    #: Its names end in numbers, as an axis's do and no title's.
-    placed: bool = False
-    fewest_strangers: int = 0
-    plain: bool = False
-
-
-class _Header(NamedTuple):
-    merit: _Merit
-    place: int
-    cells: Sequence[str]
+class Header(NamedTuple):
+    #: The better of two headers has the greater: the number of expected names, whether it names
+    #: each column, the number of other names (negative), and how little it looks like a title.
+    merit: tuple[int, bool, int, int]
+    line: int
+    names: Sequence[str]
 
 
 class Layout(NamedTuple):
     separator: str
-    header: Sequence[str]
-    #: The index of the first line that may be a row.
+    #: The lines that could be the header, with the best first.
+    headers: Sequence[Header]
+    #: The number of the first line that may be a row.
     start: int
-    #: Another line that could be the header just as well.
-    rival: Line | None
+    #: The cells of a typical row.
+    row: Sequence[str]
+
+    @property
+    def rival(self) -> Header | None:
+        """A line that could be the header just as well as the best."""
+        if len(self.headers) < 2:
+            return None
+        best, second = self.headers[:2]
+        # Bare numbers may also be a row that was commented out.
+        compared = 3 if all(map(is_number, best.names)) else 4
+        equal = best.merit[:compared] == second.merit[:compared]
+        return second if equal and best.names != second.names else None
 
 
-def find_layout(lines: Sequence[Line], expected: Collection[str]) -> Layout:
+def find_layout(top: Sequence[Line], row: str, expected: Collection[str]) -> Layout:
+    """From a file's first lines and the text of a typical row."""
     known = {name.casefold() for name in expected}
-    return max((_layout(lines, each, known) for each in _SEPARATORS), key=lambda each: each[0])[1]
+    return max((_layout(top, row, each, known) for each in _SEPARATORS), key=_plausibility)
 
 
 def split(line: str, separator: str) -> list[str]:
     if separator == " " and '"' not in line:
-        return _WORD.findall(" ".join(line.split()))
+        return _WORD.findall(" ".join(line.split())) if {*"[("} & {*line} else line.split()
     if separator == " ":
         line = " ".join(line.split())
     elif separator not in line:  # csv has a limit on one cell's length.
@@ -71,66 +72,71 @@ def filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in cells if cell]
 
 
-def _layout(
-    lines: Sequence[Line], separator: str, known: Collection[str]
-) -> tuple[tuple[float, int, int], Layout]:
-    """And how good it is: the share of cells that are numbers, the header's evidence, the width."""
-    plain = [line.text for line in lines if not line.comment]
-    sample = [filled(split(text, separator)) for text in plain[:: -(1 + len(plain) // SAMPLED)]]
-    rows = [cells for cells in sample if _is_row(cells, 0)]
-    usual, width = (median_high(map(f, rows)) if rows else 0 for f in (_count_numbers, len))
-    with_digits = [cells for cells in sample if any(map(str.isdigit, "".join(cells)))]
-    share = median_high([_count_numbers(cells) / len(cells) for cells in with_digits] or [0])
-    headers: list[_Header] = []
-    start, damaged = len(lines), []
-    for index, line in enumerate(lines[:_LONGEST_PREAMBLE]):
-        own = split(line.text, separator)
-        # A spreadsheet's header of numbers has nothing above its rows' labels.
-        corner = not headers and own[0] in ("", _ROW_NUMBERS) and len(filled(own[1:])) == width - 1
-        if not line.comment and _is_row(filled(own), usual) and not corner:
-            start = index
-            break
-        if _is_damaged_row(line, filled(own), width) and not corner:
-            damaged.append(index)
-            continue
+def _plausibility(layout: Layout) -> tuple[object, ...]:
+    """The right separator leaves the fewest cells that aren't numbers, and suits the header."""
+    numbers = _count_numbers(layout.row)
+    header = layout.headers[0].merit[:2] if layout.headers else ()
+    return numbers > 0, numbers - len(filled(layout.row)), header, len(layout.row) > 1
+
+
+def _layout(top: Sequence[Line], typical: str, separator: str, known: Collection[str]) -> Layout:
+    row = split(typical, separator)
+    headers: list[Header] = []
+    damaged: list[int] = []  # Rows with bad cells, which must not pass for titles and be lost.
+    start = top[-1].number + 1
+    labelled = _begin_with_labels([split(line.text, separator) for line in top[-5:]], row)
+    for line in top:
+        cells = split(line.text, separator)
+        # A header of numbers has nothing above its rows' labels.
+        corner = not headers and cells[0] in ("", PANDAS_INDEX) and row[0] and filled(cells[1:])
+        if not line.comment and not corner:
+            numbers, width = _count_numbers(cells), len(filled(cells))
+            if 2 * numbers > _count_numbers(row) and 3 * numbers >= width:
+                start = line.number
+                break
+            if width == len(filled(row)) > 1 and is_number(cells[0]):
+                damaged.append(line.number)
+                continue
         # NumPy writes a header as it is given, whatever the rows' separator.
-        ways = [own, *(split(line.text, each) for each in ", " if line.comment)]
-        found = max(_header(index, cells, width, known, line.comment) for cells in ways)
-        headers += [found] if found.merit.evidence else []
-    if not headers:
-        return (share, 0, width), Layout(separator, (), min([start, *damaged]), None)
-    *others, best = sorted(headers)
-    rival = None
-    if others and others[-1].merit == best.merit and others[-1].cells != best.cells:
-        rival = lines[others[-1].place]
-    return (share, best.merit.evidence, width), Layout(separator, best.cells, best.place + 1, rival)
+        ways = [cells, *(split(line.text, each) for each in ", " if line.comment)]
+        found = [_header(line, _names(each, len(row), labelled), row, known) for each in ways]
+        headers += sorted(filter(None, found))[-1:]
+    headers.sort(reverse=True)
+    start = headers[0].line + 1 if headers else min([start, *damaged])
+    return Layout(separator, headers, start, row)
+
+
+def _begin_with_labels(lines: Sequence[Sequence[str]], row: Sequence[str]) -> bool:
+    firsts = [cells[0] for cells in lines if len(cells) == len(row)]
+    return len(set(firsts)) == len(firsts) > 1 and (row[0].isdecimal() or not is_number(row[0]))
+
+
+def _names(cells: list[str], width: int, labelled: bool) -> list[str]:
+    """The columns' names, from a line that may have a word more or less than there are columns."""
+    if len(cells) == width - 1 > 0 and labelled and cells[0].casefold() not in NAME_COLUMNS:
+        return ["", *cells]  # R, among others, doesn't name the rows' labels.
+    if len(cells) != width + 1 or is_number(cells[0]):
+        return cells
+    if _count_numbers(cells) == width > 1:  # As 'k: 0.1 0.2'.
+        return [f"{cells[0].rstrip(':=')}={each}" for each in cells[1:]]
+    return cells[1:] if cells[0].casefold() == "columns:" else cells
 
 
 def _header(
-    index: int, cells: Sequence[str], width: int, known: Collection[str], comment: bool
-) -> _Header:
-    cells = ["" if cell == _ROW_NUMBERS else cell for cell in cells]
-    if len(cells) == width + 1 > 2 and _count_numbers(cells) == _count_numbers(cells[1:]) == width:
-        cells = [f"{cells[0].rstrip(':=')}={each}" for each in cells[1:]]  # As 'k: 0.1 0.2'.
+    line: Line, cells: list[str], row: Sequence[str], known: Collection[str]
+) -> Header | None:
+    """None for a title."""
     names = filled(cells)
     hits = sum(name.partition(" [")[0].casefold() in known for name in names)
-    fits = bool(names) and (len(names) == width or (not cells[0] and len(names) == width - 1))
-    if not fits and (2 * hits <= len(names) or hits <= comment):  # A title that mentions a name.
-        return _Header(_Merit(), index, ())
+    named, used = ({at for at, cell in enumerate(each) if cell} for each in (cells, row))
+    fits = bool(named) and used - {0} <= named and max(named) < len(row)
+    if not fits and (2 * hits <= len(names) or hits <= line.comment):
+        return None
+    # Names that end in numbers are places on an axis.
     placed = all(name.rstrip(")]")[-1:].isdigit() for name in names)
-    strangers = len(names) - hits if hits else 0
-    return _Header(_Merit(hits + fits, fits, placed, -strangers, not comment), index, cells)
-
-
-def _is_damaged_row(line: Line, cells: Sequence[str], width: int) -> bool:
-    """It must not pass for a header or a title, and so be lost."""
-    return not line.comment and len(cells) == width > 1 and is_number(cells[0])
-
-
-def _is_row(cells: Sequence[str], usual: int) -> bool:
-    numbers = _count_numbers(cells)
-    return 2 * numbers > usual and 3 * numbers >= len(cells) > 0
+    merit = hits, fits, hits - len(names) if hits else 0, placed + (not line.comment)
+    return Header(merit, line.number, cells)
 
 
 def _count_numbers(cells: Sequence[str]) -> int:
-    return sum(is_number(cell) or cell.lower() in _FAILED for cell in cells)
+    return sum(is_number(cell) or cell.lower() in _NOT_FINITE for cell in cells)

@@ -1,36 +1,69 @@
-"""A user's measurement of an observable: its values, their places on the axes, their covariance."""
+"""A user's measurement of an observable: its values, their places or bins, and their errors."""
 
 import math
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
-from emuherd.observables import Observable
+from emuherd.fitting.failures import failure_marks
+from emuherd.observables import Axis, Observable
 from emuherd.predictor import MOST_CORRELATED
 from emuherd_coordinator.tables import read_table
-from emuherd_coordinator.tables.table import Table, is_number
+from emuherd_coordinator.tables.bins import (
+    MULTIPOLES,
+    Windows,
+    bin_windows,
+    bins_around,
+    is_even,
+    multipole_edges,
+    read_windows,
+)
+from emuherd_coordinator.tables.columns import Columns, expected_names, read_columns
+from emuherd_coordinator.tables.covariance import read_covariance
+from emuherd_coordinator.tables.headings import Edge, has_h
+from emuherd_coordinator.tables.table import Table
 
-_VALUES = ("value", "data", "measurement")
-_ERRORS = ("std", "sigma", "error", "err")
-_SPELLINGS = {"ell": ("l",), "z": ("redshift",), "mass": ("m",), "k": ("wavenumber",)}
-_UNIT = re.compile(r"\s*(\[.*\]|\s\(.*\)|\(.*Mpc.*\))$")
-_WITH_H = re.compile(r"\bh(\^\S*)?[\s/*]*\(?Mpc|(Mpc|M_?sun)(\^\S*)?\s*[/ ]\s*h\b|\bh/")
-_RELATIVE = re.compile(r"(?i)rel|frac|percent|%")
-#: The spectra here are ell (ell + 1) C / 2 pi.
-_BARE_SPECTRUM = re.compile(r"(?i)c_?(l|ell)(_?[a-z]{2})?")
+#: Words in a header or a title which show that the values are averages.
+_BINNED = re.compile(r"(?i)(?<![a-z])(bin|band|averag|n_?modes|width|[klm]?(eff|mid|cent|mean))")
+#: A difference in chi^2 that tells two readings apart.
+_DECISIVE = 4.0
+
+
+@dataclass(frozen=True)
+class Binning:
+    """What the user says of the bins along the observable's first axis."""
+
+    windows: Path | None = None
+    #: Zero for values that aren't averages.
+    width: float | None = None
+    #: The weight in a bin is this power of the axis.
+    power: float | None = None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Another way to read a measurement, which its table doesn't rule out."""
+
+    windows: Windows
+    #: It is ruled out if it lowers chi^2 by less than this, which may be negative.
+    threshold: float
+    #: The end of a sentence, with the way to settle it.
+    question: str
 
 
 @dataclass(frozen=True)
 class Measurement:
-    #: For each of the observable's axes, each value's place on it.
+    #: Each value's place on each of the observable's axes, but for that of the windows.
     places: dict[str, Array]
     values: Array
     covariance: Array
+    windows: Windows | None = None
+    doubts: Sequence[Doubt] = ()
 
 
 def read_measurement(
@@ -39,127 +72,132 @@ def read_measurement(
     observable: Observable,
     held: Mapping[str, float],
     others: Collection[str] = (),
+    binning: Binning | None = None,
 ) -> Measurement:
     """`held` has the axes that are the same for all rows. `others` are the other observables."""
-    axes = [each.name for each in observable.axes]
+    binning, axes = binning or Binning(), [each.name for each in observable.axes]
     for name in held.keys() - set(axes):
         raise InputError(
             f"{name} is no axis of {observable.name}; its axes: {', '.join(axes) or 'none'}."
         )
-    expected = [*axes, observable.name, *_VALUES, *_ERRORS]
-    table, free = read_table(path, expected), [name for name in axes if name not in held]
-    _check_units(table, observable)
-    words = {word for name in table.names for word in _words(name)}
-    if words & {
-        name.casefold()
-        for name in (*expected, *others, *_SPELLINGS.get(axes[0] if axes else "", ()))
-    }:
-        columns = _by_name(table, observable, held, others)
-    else:  # Its header, if it has one, is a title.
-        columns = _by_order(table, free, covariance)
-    found = dict(zip(columns, table.numbers(list(columns.values())).T, strict=True))
-    places = {
-        name: found[name] if name in free else np.full(len(table.rows), held[name]) for name in axes
-    }
-    cells = math.prod(len(np.unique(each)) for each in places.values())
-    if max(cells, len(table.rows)) > MOST_CORRELATED:
+    table = read_table(path, expected_names(observable))
+    _check_size(table, 1)
+    free = [axis for axis in observable.axes if axis.name not in held]
+    if not free and binning != Binning():
+        raise InputError(f"No axis of {observable.name} is left to bin; give no option for bins.")
+    unplaced = list(held)
+    if binning.windows and (table.names or table.width == 1):
+        unplaced.append(free[0].name)
+    found = read_columns(table, observable, unplaced, others, has_matrix=covariance is not None)
+    for name in held.keys() & found.places.keys():
         raise InputError(
-            f"{path} has {len(table.rows):,} rows, on a grid of {cells:,} distinct places, and "
-            f"either may be {MOST_CORRELATED:,} at most; bin it more coarsely."
+            f"{path} has a column {name}; give {name} either there or on the command line."
         )
-    if covariance:
-        return Measurement(places, found["value"], _read_covariance(covariance, len(table.rows)))
-    if "std" not in found:
-        raise InputError(f"{path} has no errors; add a column std, or give --covariance.")
-    for row in np.flatnonzero(found["std"] <= 0).tolist():
-        with table.at(table.places[row]):
-            raise InputError("its std is not positive; give each value its one-sigma error.")
-    return Measurement(places, found["value"], np.diag(found["std"] ** 2))
-
-
-def _by_order(table: Table, free: list[str], covariance: Path | None) -> dict[str, int]:
-    roles = [*free, "value", *([] if covariance else ["std"])]
-    if table.width != len(roles):
-        raise InputError(
-            f"{table.path} has {table.width} columns and no header, where {', '.join(roles)} are "
-            "expected; name its columns, or give --z or --covariance for one that it lacks."
-        )
-    return {role: index for index, role in enumerate(roles)}
-
-
-def _words(name: str) -> list[str]:
-    return [name.casefold(), *re.split(r"[\W_]", _UNIT.sub("", name).casefold())]
-
-
-def _check_units(table: Table, observable: Observable) -> None:
-    in_h = any(map(_WITH_H.search, [observable.unit, *(each.unit for each in observable.axes)]))
-    said = " ".join([*table.preamble, *table.names])
-    if "Mpc" in said and bool(_WITH_H.search(said)) != in_h:
-        raise InputError(
-            f"{table.path} says that its units are {'without' if in_h else 'with'} h; "
-            f"{'leave out' if in_h else 'add'} --h-units."
-        )
-
-
-def _by_name(
-    table: Table, observable: Observable, held: Mapping[str, float], others: Collection[str]
-) -> dict[str, int]:
-    typed, table = table.names, replace(table, names=[_UNIT.sub("", each) for each in table.names])
-
-    def find(*names: str) -> int | None:
-        return next((at for name in names if (at := table.column(name)) is not None), None)
-
-    columns: dict[str, int] = {}
-    for name in (each.name for each in observable.axes):
-        if ((at := find(name, *_SPELLINGS.get(name, ()))) is None) == (name not in held):
+    first = found.places.get(free[0].name, {}) if free else {}
+    windows, doubts = _windows(table, free[0], first, binning) if free else (None, [])
+    places = {name: np.full(len(table), value) for name, value in held.items()}
+    for name in (axis.name for axis in free[bool(windows) :]):
+        if found.places[name].keys() != {"centre"}:
             raise InputError(
-                f"{table.path} has {'no' if at is None else 'a'} column {name}; give {name} either "
-                "there or on the command line."
+                f"{path} has bins in {name}, and they may only be in {free[0].name}; give each "
+                f"row's effective {name} alone."
             )
-        columns |= {} if at is None else {name: at}
-    value = find(observable.name, *_VALUES)
-    errors = [
-        at for at, name in enumerate(table.names) if {*_ERRORS} & {*_words(name)} and at != value
+        places[name] = found.places[name]["centre"]
+    _check_size(table, math.prod(len(np.unique(each)) for each in places.values()))
+    return Measurement(places, found.values, _covariance(table, found, covariance), windows, doubts)
+
+
+def _covariance(table: Table, found: Columns, matrix: Path | None) -> Array:
+    for row in np.flatnonzero(failure_marks(found.values[:, None], nines_only=True)).tolist():
+        raise InputError(
+            f"{table.place(row)}: {found.values[row]:g} seems to mark a missing value; leave that "
+            "row out."
+        )
+    for row in [] if found.std is None else np.flatnonzero(found.std <= 0).tolist():
+        raise InputError(
+            f"{table.place(row)}: its std is not positive; give each value its one-sigma error."
+        )
+    if matrix:
+        return read_covariance(matrix, found.values, found.std)
+    if found.std is None:
+        raise InputError(f"{table.path} has no errors; add a column std, or give --covariance.")
+    return np.diag(found.std**2)
+
+
+def _check_size(table: Table, cells: int) -> None:
+    if max(cells, len(table)) > MOST_CORRELATED:
+        size = f"{len(table):,} rows" + f", on a grid of {cells:,} distinct places" * (cells > 1)
+        raise InputError(
+            f"{table.path} has {size}, and {MOST_CORRELATED:,} is the most; bin it more coarsely."
+        )
+
+
+def _windows(
+    table: Table, axis: Axis, places: Mapping[Edge, Array], binning: Binning
+) -> tuple[Windows | None, list[Doubt]]:
+    """None for values at their places."""
+    name, has_edges = axis.name, "min" in places or "max" in places
+    if binning.windows:
+        if binning != Binning(binning.windows):
+            raise InputError(
+                "--windows says all about the bins; leave out the other options for them."
+            )
+        return read_windows(binning.windows, axis, len(table), places.get("centre")), []
+    if has_edges and (binning.width is not None or not {"min", "max"} <= places.keys()):
+        raise InputError(
+            f"{table.path} needs both {name}_min and {name}_max, or else --bin-width; give one."
+        )
+    if has_edges:
+        low, high = places["min"], places["max"]
+    elif binning.width:
+        low, high = places["centre"] - binning.width / 2, places["centre"] + binning.width / 2
+    elif binning.power is not None:
+        raise InputError(
+            f"--bin-weight needs bins; add --bin-width, or columns {name}_min and {name}_max."
+        )
+    else:
+        return None, [] if binning.width == 0 else _doubts_of_points(table, axis, places["centre"])
+    if name == MULTIPOLES and has_edges:
+        low, high = multipole_edges(table.path, low, high, places.get("centre"))
+    beyond = (name == MULTIPOLES) & ((low < axis.nodes[0] - 0.5) | (high > axis.nodes[-1] + 0.5))
+    for row in np.flatnonzero((low >= high) | beyond | ((low < 0) & (axis.nodes[0] >= 0))):
+        raise InputError(
+            f"{table.place(int(row))}: its bin must rise, inside the emulator's {name} from "
+            f"{axis.nodes[0]:g} to {axis.nodes[-1]:g}."
+        )
+    question = (
+        f"on how {table.path} weights k in a bin; give --bin-weight 2 for an average over modes, "
+        "0 for one over k, or -1 for one over ln k."
+    )
+    unsure = name == "k" and binning.power is None
+    doubts = [
+        Doubt(bin_windows(name, low, high, power), -_DECISIVE, question)
+        for power in (0, -1)
+        if unsure
     ]
-    rest = [each for each in range(table.width) if each not in (*columns.values(), *errors)]
-    if (value is None and len(rest) != 1) or len(errors) > 1:
-        raise InputError(
-            f"It is unclear what the columns of {table.path} hold; call the values "
-            f"{observable.name}, and one column of errors std."
-        )
-    for name in (typed[each] for each in errors if _RELATIVE.search(typed[each])):
-        raise InputError(
-            f"{table.path} has the column '{name}'; give errors in the values' own unit."
-        )
-    if value is None:
-        name = table.names[value := rest[0]]
-        if {*_words(name)} & {
-            each.casefold() for each in others if each != observable.name
-        } or _BARE_SPECTRUM.fullmatch(name):
-            raise InputError(
-                f"{table.path} has the column {name}, which is not {observable.label}: "
-                f"{observable.description}; if it is, call it {observable.name}."
-            )
-    return columns | {"value": value} | dict(zip(["std"], errors, strict=False))
+    return bin_windows(name, low, high, binning.power), doubts
 
 
-def _read_covariance(path: Path, size: int) -> Array:
-    table = read_table(path)
-    # A spreadsheet or pandas may have labelled its rows and columns.
-    if (len(table.rows), table.width) == (size + 1, size) and all(
-        map(is_number, map(str, table.rows[0]))
-    ):
-        table = replace(table, rows=table.rows[1:], places=table.places[1:])
-    labelled = bool(table.names) and table.width == size + 1
-    if (len(table.rows), table.width - labelled) != (size, size):
-        raise InputError(
-            f"{path} is {len(table.rows)} by {table.width}, and the measurement has {size} values; "
-            "give the whole matrix, in the order of the measurement's rows."
-        )
-    matrix = table.numbers(range(labelled, table.width))
-    scale = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
-    if (np.abs(matrix - matrix.T) > 1e-4 * scale).any():
-        raise InputError(f"{path} is not symmetric, so it is no covariance; give the whole matrix.")
-    if not (matrix.diagonal() > 0).all() or np.linalg.eigvalsh(matrix / scale)[0] <= 1e-12:
-        raise InputError(f"{path} is not positive definite; check it, or save it with more digits.")
-    return (matrix + matrix.T) / 2
+def _doubts_of_points(table: Table, axis: Axis, centres: Array) -> list[Doubt]:
+    """A table that gives no bins may still hold averages, over bins that touch."""
+    name, distinct = axis.name, np.unique(centres)
+    inside = axis.nodes[0] <= distinct[0] and distinct[-1] <= axis.nodes[-1]
+    if name == "z" or len(distinct) < 3 or not (inside or (has_h(axis.unit) and distinct[0] > 0)):
+        return []
+    said = _BINNED.search(" ".join([*table.preamble, *table.names]))
+    if said or (name == MULTIPOLES and (distinct % 1).any()):
+        threshold = -np.inf
+    elif name in (MULTIPOLES, "mass") or (name == "k" and not is_even(np.log(distinct))):
+        threshold = -_DECISIVE  # Such values are mostly averages, so the fit must show otherwise.
+    else:
+        threshold = _DECISIVE
+    width = f"{np.diff(distinct).mean():.4g}" if is_even(distinct) else "WIDTH"
+    question = (
+        f"on whether {table.path} holds averages over bins; if so give --bin-width {width}, "
+        f"columns {name}_min and {name}_max, or --windows FILE, and if not give --bin-width 0."
+    )
+    low, high = bins_around(axis, centres, in_h=bool(has_h(axis.unit)))
+    return [
+        Doubt(bin_windows(name, low, high, power), threshold, question)
+        for power in ((0, 2) if name == "k" else (None,))
+    ]

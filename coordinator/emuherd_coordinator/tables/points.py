@@ -1,73 +1,107 @@
 """A table of points: a column for each parameter, and optionally each point's name and tier."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from emuherd.arrays import Array
 from emuherd.errors import InputError
+from emuherd.fitting.labels import NAME_COLUMNS, Labels, find_labels, is_seed
 from emuherd.parameters import ParameterSpace, Point
 from emuherd_coordinator.tables import read_table
-from emuherd_coordinator.tables.table import Table, number
+from emuherd_coordinator.tables.table import Table, as_numbers
 
-NAME, TIER = "model", "tier"
+TIER = "tier"
+_LONGEST_NAME = 80
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     point: Point
     name: str | None
     tier: int | None
 
 
-def read_points(path: Path, space: ParameterSpace) -> list[Row]:
+@dataclass(frozen=True)
+class Points:
+    parameters: dict[str, Array]
+    labels: Labels
+    #: Zero where a row has none.
+    tiers: list[int]
+
+    def take(self, rows: Sequence[int]) -> "Points":
+        names = [self.labels.names[row] for row in rows if self.labels.names]
+        parameters = {name: values[rows] for name, values in self.parameters.items()}
+        return Points(parameters, Labels(names), [self.tiers[row] for row in rows])
+
+    def row(self, index: int, point: Point) -> Row:
+        name = self.labels.names[index] if self.labels.names else None
+        return Row(point, name or None, self.tiers[index] or None)
+
+
+def read_points(path: Path, space: ParameterSpace, *, ignore_seeds: bool = False) -> list[Row]:
     """Every row, checked against the space; or an error that names the line and the cause."""
-    return points_in(read_table(path, (*space.names, NAME, TIER)), space)
-
-
-def points_in(table: Table, space: ParameterSpace | None) -> list[Row]:
-    """With no space, every other column is a parameter."""
-    if not table.names:
-        naming = ", ".join(space.varied) if space else "the parameters"
-        raise InputError(
-            f"{table.path} has no header line; put one above the rows, naming {naming}."
-        )
-    with table.at(table.header_place):
-        columns = _columns(table, space.names if space else ())
-        if space:
-            space.check_names(name for name in columns if name not in (NAME, TIER))
-    rows = []
-    for place, cells in zip(table.places, table.rows, strict=True):
-        with table.at(place):
-            given = dict(zip(columns, cells, strict=True))
-            name, tier = model_name(given.pop(NAME, "")), given.pop(TIER, "")
-            values = {column: number(column, cell) for column, cell in given.items()}
-            point = space.check(values) if space else values
-            rows.append(Row(point, name or None, None if tier == "" else _tier(tier)))
+    table = read_table(path, (*space.names, *NAME_COLUMNS, TIER))
+    points = points_in(table, space.names)
+    columns = {
+        name: values
+        for name, values in points.parameters.items()
+        if name in space.names or not (ignore_seeds and is_seed(name, values))
+    }
+    with table.at(None):
+        space.check_names(columns)
+    rows: list[Row] = []
+    try:
+        for index, values in enumerate(np.column_stack(list(columns.values()))):
+            point = space.check(dict(zip(columns, values.tolist(), strict=True)))
+            rows.append(points.row(index, point))
+    except InputError as error:
+        raise InputError(f"{table.place(len(rows))}: {error}") from None
     return rows
 
 
-def model_name(cell: str | float) -> str:
-    name = cell if isinstance(cell, str) else f"{cell:.15g}"
-    if len(name) > 80 or not name.replace("\xa0", " ").isprintable():
-        raise InputError("a model's name must be at most 80 printable characters.")
-    return name
+def points_in(table: Table, known: Collection[str] = ()) -> Points:
+    """Every column but the labels and the tier is a parameter, whether it is `known` or not."""
+    if not table.names or np.isfinite(as_numbers(table.names)).any():
+        raise InputError(
+            f"{table.path} has no header line; put one above the rows, naming "
+            f"{', '.join(known) or 'the parameters'}."
+        )
+    table = replace(table, names=_spelled_as_known(table.names, known))
+    columns = table.by_name()
+    labels = find_labels(columns, known)
+    for row, name in enumerate(labels.names):
+        if len(name) > _LONGEST_NAME or not name.replace("\xa0", " ").isprintable():
+            raise InputError(
+                f"{table.place(row)}: a model's name must be at most {_LONGEST_NAME} printable "
+                "characters."
+            )
+    if labels.names and labels.names[-1].casefold().rstrip("s:") in ("total", "sum", "average"):
+        raise InputError(f"{table.place(len(table) - 1)}: it sums up the others; remove it.")
+    places = [at for at, name in enumerate(table.names) if name not in (*labels.columns, TIER)]
+    names = [table.names[at] for at in places]
+    parameters = dict(zip(names, table.numbers(places).T, strict=True))
+    return Points(parameters, labels, _tiers(table, columns.get(TIER)))
 
 
-def _columns(table: Table, parameters: Collection[str]) -> list[str]:
+def _spelled_as_known(names: Collection[str], known: Collection[str]) -> list[str]:
     """Case is ignored, except that Omega_m, written just so, is another quantity than omega_m."""
-    known = {name.casefold(): name for name in (*parameters, NAME, TIER)}
-    columns = [
-        cell if cell in parameters or cell.startswith("Omega") else known.get(cell.casefold(), cell)
-        for cell in table.names
+    folded = {name.casefold(): name for name in (*NAME_COLUMNS, TIER, *known)}
+    return [
+        name if name in known or name.startswith("Omega") else folded.get(name.casefold(), name)
+        for name in names
     ]
-    if len(set(columns)) < len(columns):
-        name = next(each for each in columns if columns.count(each) > 1)
-        raise InputError(f"the column {name} comes twice; keep one.")
-    return columns
 
 
-def _tier(cell: str | float) -> int:
-    tier = number(TIER, cell)
-    if not (tier.is_integer() and 1 <= tier <= 1000):
-        raise InputError(f"tier is {tier:g}, but tiers are whole numbers from 1 to 1000.")
-    return int(tier)
+def _tiers(table: Table, cells: Array | None) -> list[int]:
+    if cells is None:
+        return [0] * len(table)
+    tiers, blank = as_numbers(cells), cells.astype(object) == ""
+    for row in np.flatnonzero(~blank & ~np.isin(tiers, np.arange(1, 1001))):
+        raise InputError(
+            f"{table.place(int(row))}: tier is {cells[row]}, but tiers are whole numbers from 1 "
+            "to 1000."
+        )
+    return np.where(blank, 0, tiers).astype(int).tolist()

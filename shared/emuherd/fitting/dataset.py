@@ -1,7 +1,7 @@
 """Results from elsewhere, checked and described as a campaign's own would be."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from emuherd.arrays import Array, Arrays
-from emuherd.errors import InputError, first_problem, suggest
+from emuherd.errors import InputError, first_problem, listed, suggest
+from emuherd.fitting.failures import failure_marks
+from emuherd.fitting.labels import counts_rows, is_seed
+from emuherd.fitting.pandas_rows import paired_columns
 from emuherd.fitting.recipe import ModelName
 from emuherd.models.regression import FEWEST_POINTS
 from emuherd.observables import Axis, Observable
@@ -47,25 +50,33 @@ def make_dataset(
     units: Mapping[str, str],
     log10: bool,
     space: ParameterSpace | None = None,
+    place: Callable[[int], str] = lambda row: str(row + 1),
 ) -> Dataset:
-    """Without a space, it is the box around the points, or the `ranges` that are given."""
-    notes: list[str] = []
-    columns, arrays, nodes = (_named(each, notes) for each in (parameters, outputs, axes))
+    """Without a space, it is the box around the points, or the `ranges` that are given.
+
+    `place` gives the number in messages of a row of the outputs.
+    """
+    parameters, outputs, given_rows, notes = paired_columns(parameters, outputs)
+
+    def source(row: int) -> str:
+        return place(given_rows[row] if given_rows else row)
+
+    columns, arrays, nodes = (_named(each, notes, source) for each in (parameters, outputs, axes))
     _check_lengths(columns, arrays)
+    columns = _without_seeds(columns, space.names if space else (), notes)
     units = {plain_name(name): unit for name, unit in units.items()}
     ranges = {plain_name(name): ends for name, ends in ranges.items()}
     for name in units.keys() - arrays.keys() - nodes.keys():
         raise InputError(
             f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *nodes])}"
         )
-    if not log10:
-        _refuse_empty_rows(arrays)
-    rows = _distinct(columns, arrays, notes)
+    rows = _distinct(columns, arrays, notes, source)
     if len(rows) > MOST_POINTS:
         raise InputError(
             f"There are {len(rows):,} points, and a fit takes at most {MOST_POINTS:,}; give that "
             "many or fewer."
         )
+    _refuse_failed_runs(columns, arrays, source)
     observables, values, unused = [], {}, set(nodes)
     try:
         space = space or _space(columns, ranges)
@@ -82,6 +93,7 @@ def make_dataset(
     if (size := sum(each[0].size for each in values.values())) > MOST_VALUES:
         raise InputError(f"Each point has {size:,} values, over {MOST_VALUES:,}; thin the axes.")
     points = [space.check({name: each[row] for name, each in columns.items()}) for row in rows]
+    rows = [given_rows[row] for row in rows] if given_rows else rows
     return Dataset(space, points, observables, values, rows, notes)
 
 
@@ -91,11 +103,11 @@ def plain_name(name: Any) -> str:
     return plain if plain[:1].isalpha() else f"x_{plain}".rstrip("_")
 
 
-def _named(given: Mapping[str, Any], notes: list[str]) -> dict[str, Array]:
-    if fields := getattr(getattr(given, "dtype", None), "names", None):  # A record array.
-        given = {name: given[name] for name in fields}
+def _named(
+    given: Mapping[str, Any], notes: list[str], place: Callable[[int], str]
+) -> dict[str, Array]:
     if not hasattr(given, "keys"):
-        raise InputError("Give parameters and axes as mappings from their names to arrays.")
+        raise InputError("Give the axes as a mapping from their names to arrays.")
     found = {}
     for name in given.keys():  # noqa: SIM118
         if (plain := plain_name(name)) in found:
@@ -110,7 +122,7 @@ def _named(given: Mapping[str, Any], notes: list[str]) -> dict[str, Array]:
             raise InputError(f"{name} is not an array of real numbers.") from None
         if len(bad := np.argwhere(~np.isfinite(np.atleast_1d(found[plain])))):
             raise InputError(
-                f"{name} is masked or not finite in row {bad[0, 0] + 1}; leave that point out."
+                f"{name} is masked or not finite in row {place(bad[0, 0])}; leave that point out."
             )
     return found
 
@@ -138,23 +150,47 @@ def _check_lengths(columns: Arrays, arrays: Arrays) -> None:
             )
 
 
-def _refuse_empty_rows(arrays: Arrays) -> None:
-    for name, array in arrays.items():
-        flat = array.reshape(len(array), -1)
-        empty = ~flat.any(axis=1)
-        if flat.shape[1] > 1 and 0 < empty.mean() < 0.5 and (flat[~empty] > 0).all():
-            row = empty.argmax() + 1
-            raise InputError(f"{name} is all zero in row {row}, as if it failed; leave that out.")
+def _without_seeds(columns: Arrays, known: Sequence[str], notes: list[str]) -> dict[str, Array]:
+    """An emulator would take a seed or a row number for a parameter, and fit noise to it."""
+    new = {name: column for name, column in columns.items() if name not in known}
+    seeds = [name for name, column in new.items() if is_seed(name, column) and len(columns) > 1]
+    notes += [f"{name} is a random seed, not a parameter, and is left out." for name in seeds]
+    kept = {name: column for name, column in columns.items() if name not in seeds}
+    if sum(np.ptp(column) > 0 for column in kept.values()) > 1:
+        for name in (each for each in new if each in kept and counts_rows(kept[each])):
+            raise InputError(f"{name} only counts the rows; call it 'model', or remove it.")
+    return kept
 
 
-def _distinct(columns: Arrays, arrays: Arrays, notes: list[str]) -> list[int]:
+def _refuse_failed_runs(columns: Arrays, arrays: Arrays, place: Callable[[int], str]) -> None:
+    table = np.column_stack(list(columns.values()))
+    # Where a parameter is zero, an effect may be switched off, and a ratio exactly one.
+    switched_off = ((table == 0) & (np.ptp(table, axis=0) > 0)).any(axis=1, keepdims=True)
+    for named, nines_only in ((columns, True), (arrays, False)):
+        for name, array in named.items():
+            flat = array.reshape(len(array), -1)
+            marks = failure_marks(flat, nines_only=nines_only)
+            marks &= ~(switched_off & ((flat == 0) | (flat == 1)))
+            if rows := np.flatnonzero(marks.any(axis=1)).tolist():
+                value = flat[marks][0]
+                what = f"{value:g}" if flat[rows[0]].any() or flat.shape[1] == 1 else "all zero"
+                raise InputError(
+                    f"{name} is {what} in row {listed([*map(place, rows)])}, as if that run had "
+                    "failed; leave such points out."
+                )
+
+
+def _distinct(
+    columns: Arrays, arrays: Arrays, notes: list[str], place: Callable[[int], str]
+) -> list[int]:
     table = np.column_stack(list(columns.values()))
     _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(firsts[places] != np.arange(len(table))):
-        if any((each[row] != each[firsts[places[row]]]).any() for each in arrays.values()):
+    for array in arrays.values():
+        differ = (array != array[firsts[places]]).reshape(len(array), -1).any(axis=1)
+        for row in np.flatnonzero(differ).tolist():
             raise InputError(
-                f"Rows {firsts[places[row]] + 1} and {row + 1} have the same parameters and other "
-                "outputs; average them, or keep one."
+                f"Rows {place(firsts[places[row]])} and {place(row)} have the same parameters and "
+                "other outputs; average them, or keep one."
             )
     if repeats := len(table) - len(firsts):
         notes.append(f"{repeats} rows repeat others, and are left out.")
