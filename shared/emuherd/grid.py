@@ -46,7 +46,8 @@ class Grid:
             elif stencils.ndim == 1:
                 values = values[..., stencils[0] : stencils[-1] + 1] @ weights
             else:
-                values = np.vecdot(weights, values.take(stencils, axis=-1))
+                # vecdot conjugates its first argument, which would reverse a complex step.
+                values = np.vecdot(weights.conj(), values.take(stencils, axis=-1))
             behind += stencils.ndim - 1
         return values
 
@@ -92,6 +93,8 @@ class _AxisReader:
             and self._axis.nodes[0] <= requested <= self._axis.nodes[-1]
         ):
             return self._interpolator.weights_at(float(self._axis.position(np.array(requested))))
+        if getattr(requested, "dtype", None) == np.complex128:  # A Jacobian's step, in h units.
+            return self._weights(np.asarray(requested))
         try:
             values = np.asarray(requested, dtype=float)
         except (TypeError, ValueError):
@@ -103,7 +106,7 @@ class _AxisReader:
     def _weights(self, values: Array) -> tuple[Array, Array]:
         axis = self._axis
         low, high = axis.nodes[0], axis.nodes[-1]
-        flat = values.ravel()
+        flat = values.real.ravel()
         inside = (flat >= low - _EDGE * abs(low)) & (flat <= high + _EDGE * abs(high))
         if not inside.all():
             raise AxisError(
@@ -111,7 +114,7 @@ class _AxisReader:
                 f"{low:.10g} to {high:.10g} {axis.unit}".rstrip()
                 + "."
             )
-        stencils, weights = self._interpolator.weights(axis.position(flat))
+        stencils, weights = self._interpolator.weights(axis.position(values.ravel()))
         shape = (*values.shape, stencils.shape[1])
         return stencils.reshape(shape), weights.reshape(shape)
 

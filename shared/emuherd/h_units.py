@@ -23,7 +23,6 @@ _TWINS = {
     "1/Mpc": ("h/Mpc", -1),
     "1/Mpc^3": ("(h/Mpc)^3", -3),
 }
-_STEP = 1e-6  # Of a parameter's range.
 
 
 def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> list[Predictor]:
@@ -85,12 +84,6 @@ class _InHUnits(Predictor):
     def correlation_at(self, point: Point, axes: Values) -> Array:
         return self._plain.correlation_at(point, self._plain_axes(self._hubble(point), axes))
 
-    def derivative_at(self, point: Point, axes: Values, name: str) -> Array:
-        """By a difference, as the axes move with h and can't be complex."""
-        step = _STEP * np.ptp(self.space.varied[name].range)
-        above, below = (self.value_at(point | {name: point[name] + s}, axes) for s in (step, -step))
-        return (above - below) / (2 * step)
-
     def _hubble(self, point: Values) -> Any:
         if isinstance(self._source, Predictor):
             return self._source.value_at(point, {}) / 100
@@ -102,9 +95,10 @@ class _InHUnits(Predictor):
         try:
             return predict(point, plain_axes) * h ** _twin(self._plain.unit)[1]
         except AxisError as error:
-            raise AxisError(f"Without h, at h = {h:.4g}: {error}") from None
+            raise AxisError(f"Without h, at h = {h.real:.4g}: {error}") from None
 
-    def _plain_axes(self, h: float, axes: Values) -> dict[str, Any]:
+    def _plain_axes(self, h: Any, axes: Values) -> dict[str, Any]:
+        """A Jacobian's complex step in h carries over to the axes that move with it."""
         for name in self._powers:
             if axes.get(name) is None:
                 raise AxisError(f"In h units the stored grid moves with h; give values of {name}.")

@@ -28,8 +28,8 @@ class Interpolator:
         self._coefficients[:, 0] = local == 0  # Exact at the nodes, where a value may be zero.
 
     def weights(self, positions: Array) -> tuple[Array, Array]:
-        """For each position inside the nodes: which nodes count, and how much."""
-        interval = self._nodes[1:].searchsorted(positions, side="right")
+        """For each position inside the nodes, real or complex: which nodes count, and how much."""
+        interval = self._nodes[1:].searchsorted(positions.real, side="right")
         local = (positions - self._nodes[interval]) / self._steps[interval]
         powers = np.vander(local, len(self._powers), increasing=True)
         weights = np.einsum("mp,mpn->mn", powers, self._coefficients.take(interval, axis=0))
