@@ -25,7 +25,7 @@ from tests.cheats import Cheats  # noqa: E402
 from tests.ewald import force_errors  # noqa: E402
 from tests.faults.trial import FAULTS, Trial  # noqa: E402
 from tests.hosts import HandHost  # noqa: E402
-from tests.peers import SPECTRUM_PEERS, PeerTable, rms, start_exponent  # noqa: E402
+from tests.peers import SPECTRUM_PEERS, PeerTable, cosmic_emu, rms, start_exponent  # noqa: E402
 from tests.programs import Programs, free_port, wait_until  # noqa: E402
 from tests.reference import ELL, FIDUCIAL, MASSIVE, PLANCK, Universe, cmb_results, scipy_groups  # noqa: E402
 from tests.simulations import TEMPLATE, Chain, Graph, KnownSpectrum, job  # noqa: E402
@@ -53,6 +53,7 @@ __all__ = [
     "Universe",
     "all_done",
     "cmb_results",
+    "cosmic_emu",
     "count",
     "edit",
     "force_errors",

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import FIDUCIAL, TEMPLATE, Chain, KnownSpectrum, Universe, verdict
+from harness import FIDUCIAL, TEMPLATE, Chain, KnownSpectrum, Universe, cosmic_emu, verdict
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
@@ -145,36 +145,16 @@ def neutrinos(_):
 
 
 def reference(options):
-    table = np.genfromtxt(options.table, delimiter=",", names=True, dtype=None, encoding="utf-8")
-    table = table[(table["k"] >= 0.01) & (table["k"] <= 0.25)]
+    """CosmicEmu lies low with massive neutrinos, so only the model without them is compared."""
     z, pk = np.array([0, 1.006]), emuherd.load(options.campaign)["nonlinear_pk"]
-    errors = {name: [] for name in ("Smoothed", "Emulator", "Its baseline", "HMcode")}
+    k, truth = cosmic_emu(options.table, z, 0.25)
     with h5py.File(options.campaign / "results.h5") as file:
-        smoothed = dict(
-            zip(file["points/name"].asstr(), file["observables/nonlinear_pk"], strict=True)
-        )
-    conventions = []
-    for name, point in MODELS.items():
-        rows = [table[(table["model"] == name) & np.isclose(table["z"], each)] for each in z]
-        k, truth = rows[0]["k"], np.transpose([each["p_total"] for each in rows])
-        spline = RectBivariateSpline(np.log(pk.axes["k"]), pk.axes["z"], np.log(smoothed[name]))
-        found = [
-            np.exp(spline(np.log(k), z)),
-            pk(point, k=k, z=z),
-            np.exp(nonlinear_power(k, z, total=True)(point)[0]),
-            Universe(point, z).fitted_power(k),
-        ]
-        for each, values in zip(errors.values(), found, strict=True):
-            each.append(values / truth)
-        conventions.append(total_boost(point, k, z, weighted=True) / total_boost(point, k, z))
-    light = [point["omega_nu"] < 0.003 for point in MODELS.values()]
-    for name, each in errors.items():
-        score(name, each)
-        score(f"  the {sum(light)} models with omega_nu under 0.003", np.array(each)[light])
-        if name in ("Smoothed", "Emulator"):
-            score(
-                "  had the runs started from the weighted spectrum", np.multiply(each, conventions)
-            )
+        smoothed = file["observables/nonlinear_pk"][list(file["points/name"].asstr()).index("M000")]
+    spline = RectBivariateSpline(np.log(pk.axes["k"]), pk.axes["z"], np.log(smoothed))
+    score("Smoothed", np.exp(spline(np.log(k), z)) / truth)
+    score("Emulator", pk(FIDUCIAL, k=k, z=z) / truth)
+    score("Its baseline", np.exp(nonlinear_power(k, z, total=True)(FIDUCIAL)[0]) / truth)
+    score("HMcode", Universe(FIDUCIAL, z).fitted_power(k) / truth)
 
 
 def score(name, ratios):

@@ -63,7 +63,7 @@ def spectra(found):
     for name in SPECTRUM_PEERS:
         others = table.median([each for each in SPECTRUM_PEERS if each != name])
         rows[f"{name}, against the others"] = difference(table.columns[name], others)
-    columns = [(k, z) for z in ([0, 1], [2]) for k in (1, 5)]
+    columns = [(k, z) for z in ([0, 1], [2]) for k in (0.3, 1, 5)]
     heading(
         f"P(k) against the peers' median at {len(table.models)} models, rms: at z = 0 and 1, and 2",
         [*(f"to k = {k}" for k, _ in columns), "largest"],

@@ -1,4 +1,4 @@
-"""Other groups' emulators at random models, from the public data's `peers` folder.
+"""Other groups' emulators, from the public data: `peers`, and CosmicEmu in `mira-titan`.
 
 They are for scoring only. Nothing is fitted to them.
 """
@@ -27,7 +27,7 @@ class PeerTable:
     @classmethod
     def read(cls, path, axis):
         """`axis` is the table's `k` or `mass`."""
-        rows = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+        rows = _rows(path)
         keys = ["model", axis, "z"]
         models, nodes, z = (np.unique(rows[key]) for key in keys)
         rows = np.sort(rows, order=keys).reshape(len(models), len(nodes), len(z))
@@ -57,6 +57,18 @@ class PeerTable:
         """The values at nodes above `low` and up to `high`, and at these redshifts or all."""
         nodes = (self.nodes > low) & (self.nodes <= high)
         return values[:, nodes][..., np.isin(self.z, self.z if z is None else z)]
+
+
+def cosmic_emu(path, z, kmax):
+    """k from 0.01/Mpc and P(k, z) at the fiducial model, which has massless neutrinos."""
+    table = _rows(path)
+    table = table[(table["model"] == "M000") & (table["k"] >= 0.01) & (table["k"] <= kmax)]
+    rows = [table[np.isclose(table["z"], each)] for each in z]
+    return rows[0]["k"], np.transpose([each["p_total"] for each in rows])
+
+
+def _rows(path):
+    return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
 
 
 def rms(values):
