@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
@@ -21,10 +22,29 @@ _WORDS = {
 }
 #: A smaller hold-out misses the box's hard corners, so leave-one-out errors count too.
 _FAIR_HOLDOUT = 30
-#: The exponent to come lies within this factor of the likely one, mostly.
-_DOUBT = 1.7
-_STALLED = 0.2  # An exponent that noise would give.
+STALLED = 0.2  # An exponent that noise would give.
 _TIMED = 200
+
+
+@dataclass(frozen=True)
+class Bend:
+    """How a learning curve's exponent changes: a steep curve flattens, and a shallow one steepens.
+
+    scripts/fit_forecast.py fits these.
+    """
+
+    factor: float = 0.9
+    power: float = 0.35
+    #: It grows by no more than this factor.
+    most: float = 1.6
+
+    def ahead(self, exponent: float) -> float:
+        return min(self.factor * exponent**self.power, self.most * exponent)
+
+
+BEND = Bend()
+#: The exponent to come lies within this factor of the likely one, mostly.
+DOUBT = 1.7
 
 
 class Forecast(Record):
@@ -101,15 +121,10 @@ def weak_spot(name: str, outlook: Outlook) -> str:
 def models_needed(models: int, exponent: float, excess: float) -> tuple[int, int, int]:
     """How many more cut the error by this factor, if it goes as a power of their number."""
     least, likely, most = (
-        math.ceil(models * math.expm1(min(math.log(excess) / (share * _ahead(exponent)), 30)))
-        for share in (_DOUBT, 1, 1 / _DOUBT)
+        math.ceil(models * math.expm1(min(math.log(excess) / (share * BEND.ahead(exponent)), 30)))
+        for share in (DOUBT, 1, 1 / DOUBT)
     )
     return least, likely, most
-
-
-def _ahead(exponent: float) -> float:
-    """A steep learning curve flattens, and a shallow one steepens: docs/accuracy.md."""
-    return min(0.9 * exponent**0.35, 1.6 * exponent)
 
 
 def _needed(
@@ -119,7 +134,7 @@ def _needed(
         return None, "Train again for a forecast."
     if found.outlook.exponent is None:
         return None, "There are too few models for a forecast; add a tier."
-    if found.outlook.exponent < _STALLED:
+    if found.outlook.exponent < STALLED:
         return None, (
             "Its error hardly fell as the models doubled, so more won't get there; look to the "
             "results' noise, the baseline or a smaller box."
@@ -140,7 +155,7 @@ def _next_tier(db: Db, campaign: Campaign, found: Summary, error: float, unit: s
         return ""
     sizes = [0, *campaign.settings.design.tiers]
     added = sizes[tier] - sizes[tier - 1]
-    then = error * (1 + added / have) ** -_ahead(found.outlook.exponent)
+    then = error * (1 + added / have) ** -BEND.ahead(found.outlook.exponent)
     return f" Tier {tier} adds {added}, and would give about {then:.2g}{unit}."
 
 
