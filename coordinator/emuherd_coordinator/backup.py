@@ -12,10 +12,11 @@ from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.errors import InputError
 from emuherd_coordinator.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
 from emuherd_coordinator.ledger import emulators, superseding
+from emuherd_coordinator.moving import CHAINS
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.training.versions import whole_file
 
-_FOLDERS = ("results", "emulators", "server", "chains", SUPERSEDED)
+_FOLDERS = ("results", "emulators", "server", CHAINS, SUPERSEDED)
 _FILES = ("emulator.*", "*.yaml", "*.yml")
 
 

@@ -19,6 +19,7 @@ from emuherd_coordinator.campaign.settings import under
 from emuherd_coordinator.describing import describe_early_jobs
 from emuherd_coordinator.ledger import facts, jobs, points, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.moving import follow_move
 from emuherd_coordinator.store import Store
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -69,6 +70,7 @@ class Folder:
         own_files = (path, *path.glob(f"{LEDGER_FILE}*"))
         self.read_only = any(each.exists() and not os.access(each, os.W_OK) for each in own_files)
         self.ledger = self._open_ledger()
+        follow_move(path)
         #: The last campaign that was accepted. Only a refused edit can leave none.
         self.accepted: Campaign | None = None
         #: What is wrong with the campaign file as it stands.

@@ -7,8 +7,9 @@ from pathlib import Path
 from emuherd.errors import InputError
 from emuherd.fitting.holdout import held_out
 from emuherd.parameters import Point
-from emuherd_coordinator.campaign.campaign import Campaign
+from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
+from emuherd_coordinator.campaign.lookalikes import check_points
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.database import Db
@@ -94,6 +95,8 @@ def submit_tier(
 def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
     """Rows without a tier make a new one."""
     rows = read_points(path, folder.campaign.space)
+    if runs_camb(folder.campaign.steps):
+        check_points([row.point for row in rows], folder.campaign.settings.unusual)
     with folder.ledger.writing() as db:
         new_tier = max(_free_tier(folder, db), *(1 + (row.tier or 0) for row in rows))
         wanted = [

@@ -1,10 +1,12 @@
 import shutil
+from pathlib import Path
 
 import getdist
 import numpy as np
 import pytest
 
 from emuherd.errors import InputError
+from emuherd_coordinator.backup import back_up
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.chains import read_chain
 from emuherd_coordinator.inference.sampling import read_analysis, sample
@@ -70,6 +72,29 @@ def test_a_chain_goes_on_only_with_the_emulator_that_made_it(chains, tmp_path):
         run(900)
     assert (tmp_path / "mine.1.txt").read_text() == longer
     assert not run(300, force=True).startswith(short)
+
+
+def test_a_moved_or_copied_campaign_samples_with_its_own_emulator(chains, tmp_path):
+    def run(folder, samples):
+        info = read_analysis(str(folder / "analysis.yaml"), None, None)
+        info["sampler"]["mcmc"] |= {"max_samples": samples, "Rminus1_stop": 1e-9}
+        sample(info, Path(info["output"]), force=False)
+        return (folder / "chains" / "mine.1.txt").read_text()
+
+    first = shutil.copytree(chains[0] / "good", tmp_path / "first")
+    own = f"output: {first}/chains/mine  # A comment.\n"
+    (first / "analysis.yaml").write_text(ANALYSIS.format(emulator=first) + own)
+    short = run(first, 300)
+    moved = first.rename(tmp_path / "elsewhere: #2 é")
+    longer = run(moved, 600)
+    assert longer.startswith(short)
+    assert len(longer) > 1.9 * len(short)
+    assert not first.exists()
+    assert "# A comment." in (moved / "analysis.yaml").read_text()
+
+    back_up(Folder(moved), copy := tmp_path / "copy")
+    shutil.rmtree(moved)
+    assert Verification(Folder(copy), read_chain(copy / "chains" / "mine"), 5).queue()
 
 
 def test_an_edge_that_cuts_a_finished_chain_is_named_by_both_commands(chains, tmp_path, programs):

@@ -17,6 +17,7 @@ from emuherd.jobs.kind import own_kinds
 from emuherd.observables import OWN_UNITS, UNITS
 from emuherd.parameters import ParameterSpace, Point, Range, unknown_parameter
 from emuherd.schema import Interval, Number, read_toml
+from emuherd_coordinator.campaign import lookalikes
 from emuherd_coordinator.campaign.settings import Design, Settings, under
 from emuherd_coordinator.campaign.steps import Step, resolve_steps
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
@@ -101,6 +102,9 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     settings = Settings.model_validate(tables)
     steps = resolve_steps(settings.jobs, settings.parameters, pinned)
     space = _space(settings, steps)
+    if not pinned and runs_camb(steps):  # A campaign that has begun opens whatever its box.
+        lookalikes.check_box(space, settings.unusual)
+    _check_physics(space, steps)
     with under("design"):
         _check_design(settings.design, space)
     design = settings.design
@@ -130,6 +134,10 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     return Campaign(settings, space, holdout, steps, targets, loglike)
 
 
+def runs_camb(steps: Mapping[str, Step]) -> bool:
+    return any(step.job.kind in lookalikes.KINDS for step in steps.values())
+
+
 def _space(settings: Settings, steps: Mapping[str, Step]) -> ParameterSpace:
     taken = {name: job for job, step in steps.items() for name in step.job.spec.takes}
     optional = {n: other for step in steps.values() for n, other in step.job.spec.optional.items()}
@@ -152,9 +160,9 @@ def _space(settings: Settings, steps: Mapping[str, Step]) -> ParameterSpace:
         raise InputError(f"the job '{taken[name]}' needs {name}; add it under [parameters].")
     if not varied:
         raise InputError("no parameter varies; give at least one a range, [lowest, highest].")
-    space = ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
-    _check_physics(space, steps)
-    return space
+    for name in set(settings.unusual) - settings.parameters.keys():
+        raise InputError(f"in 'unusual', {unknown_parameter(name, settings.parameters)}")
+    return ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
 
 
 def _check_physics(space: ParameterSpace, steps: Mapping[str, Step]) -> None:

@@ -110,6 +110,8 @@ class Settings(Record):
     title: Annotated[str, Field(max_length=200)] = "An emuherd campaign"
     description: Annotated[str, Field(max_length=5000)] = ""
     parameters: Annotated[dict[Name, Any], Field(min_length=1)]
+    #: Parameters whose ranges are meant as typed, though they look like another quantity's.
+    unusual: tuple[Name, ...] = ()
     constraints: dict[Name, str] = {}
     design: Design = Design()
     holdout: dict[PointName, dict[str, Number]] = {}

@@ -13,6 +13,7 @@ from emuherd_coordinator.inference.bridge import (
 )
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle
+from emuherd_coordinator.moving import follow_move
 
 # isort: split
 import cobaya
@@ -44,6 +45,7 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
         raise InputError(
             f"There is no file {source}; give a YAML, or {' or '.join(sorted(ready))}."
         )
+    follow_move(path.parent)
     info = read_yaml(path)
     if list(info.get("sampler") or ()) != ["mcmc"]:
         raise InputError(f"The sampler in {source} is not 'mcmc'; give others to cobaya-run.")

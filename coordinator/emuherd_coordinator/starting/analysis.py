@@ -7,6 +7,7 @@ from emuherd.cobaya.inputs import Inputs, claimed_names
 from emuherd.cobaya.names import CMB_ALIASES
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.inference.bridge import THEORY
+from emuherd_coordinator.moving import CHAINS
 from emuherd_coordinator.starting.cobaya_yaml import CobayaInput
 
 # isort: split
@@ -19,7 +20,7 @@ def analysis_text(source: CobayaInput, campaign: Campaign, folder: Path) -> str:
     others = {name: each for name, each in source.info["theory"].items() if name != "camb"}
     theory = {THEORY: {"emulator": str(folder), "extra_args": source.kept_arguments}}
     analysis = {key: each for key, each in source.info.items() if key not in ("resume", "force")}
-    output = folder / "chains" / Path(source.draft.source).stem  # Never over the chains from CAMB.
+    output = folder / CHAINS / Path(source.draft.source).stem  # Never over the chains from CAMB.
     return yaml_dump(analysis | {"theory": theory | others, "output": str(output)})
 
 

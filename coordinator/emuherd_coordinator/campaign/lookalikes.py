@@ -1,0 +1,108 @@
+"""Refuse values of CAMB's parameters that are another quantity's, such as Omega_m for omega_m."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from emuherd.errors import InputError
+from emuherd.parameters import ParameterSpace, Point
+
+#: The job kinds whose parameters these are. Another package may mean anything by the same names.
+KINDS = ("camb", "cmb")
+
+_Extents = Mapping[str, tuple[float, float]]
+#: Fewer points than this may be chosen corners of a wide box.
+_FEWEST_POINTS = 5
+
+
+class _Density(NamedTuple):
+    symbol: str
+    #: Planck 2018's Omega h^2, and its Omega.
+    physical: float
+    fraction: float
+
+
+_BARYONS = _Density("Omega_b", 0.0224, 0.049)
+_DENSITIES = {
+    "omega_m": _Density("Omega_m", 0.143, 0.315),
+    "omch2": _Density("Omega_c", 0.120, 0.265),
+    "omega_b": _BARYONS,
+    "ombh2": _BARYONS,
+}
+
+
+class _Scale(NamedTuple):
+    #: The top of a real range lies between these, unless it is zero.
+    least: float
+    most: float
+    means: str
+    mistaken_for: str
+
+
+_ANGLE = "100 times the angle, about 1.04"
+_SCALES = {
+    "h": _Scale(0, 5, "H0 / 100, about 0.7", "H0"),
+    "H0": _Scale(5, math.inf, "in km/s/Mpc, about 70", "h"),
+    "theta_MC_100": _Scale(0.1, math.inf, _ANGLE, "the angle itself"),
+    "thetastar_100": _Scale(0.1, math.inf, _ANGLE, "the angle itself"),
+    "logA": _Scale(
+        2.55, 10, "ln(1e10 As), about 3.04", "As, a multiple of it or another logarithm"
+    ),
+    "sigma8": _Scale(0.01, 2.5, "the rms contrast, about 0.8", "As or ln(1e10 As)"),
+    "omega_nu": _Scale(0, 0.04, "Omega_nu h^2, the masses' sum over 93.14 eV", "a mass in eV"),
+    "mnu": _Scale(0.015, math.inf, "the masses' sum in eV, 93.14 Omega_nu h^2", "a density"),
+    "tau": _Scale(0, 2, "the optical depth, about 0.055", "a redshift"),
+    "zrei": _Scale(1, math.inf, "a redshift, about 7.7", "the optical depth"),
+    "YHe": _Scale(0, 2, "a fraction, about 0.245", "a percentage"),
+    "TCMB": _Scale(0, 100, "in K, about 2.7255", "microkelvin"),
+}
+
+
+def check_box(space: ParameterSpace, unusual: Collection[str]) -> None:
+    """`unusual` names the parameters that the owner means as they are."""
+    extents = space.extents() | {name: (value, value) for name, value in space.fixed.items()}
+    _refuse(dict(_without_h2(extents)) | dict(_off_scale(extents)), extents, unusual)
+
+
+def check_points(points: Sequence[Point], unusual: Collection[str]) -> None:
+    """A table inside a box so wide that it holds both readings: wrong if all its densities are."""
+    if len(points) >= _FEWEST_POINTS:
+        columns = {name: [each[name] for each in points] for name in points[0]}
+        extents = {name: (min(values), max(values)) for name, values in columns.items()}
+        found = dict(_without_h2(extents))
+        if found.keys() == extents.keys() & _DENSITIES.keys():
+            _refuse(found, extents, unusual)
+
+
+def _without_h2(extents: _Extents) -> Iterator[tuple[str, str]]:
+    """Those whose middle is nearer to the measured Omega than to Omega h^2, in the logarithm."""
+    h = _middle(extents["h"]) if "h" in extents else _middle(extents.get("H0", (0, 0))) / 100
+    for name, density in _DENSITIES.items():
+        middle = _middle(extents.get(name, (0, 0)))
+        usual_at_high_h = h < 1.2 and middle < 1.15 * density.fraction * h**2
+        if middle > math.sqrt(density.physical * density.fraction) and not usual_at_high_h:
+            symbol = density.symbol
+            yield name, f"{symbol}, but it is {symbol} h^2, about {density.physical:g}"
+
+
+def _off_scale(extents: _Extents) -> Iterator[tuple[str, str]]:
+    for name, scale in _SCALES.items():
+        top = extents.get(name, (0, 0))[1]
+        possible = top > 0 or (top < 0 and name == "logA")  # Physics forbids other negative ones.
+        if possible and not scale.least < top < scale.most:
+            yield name, f"{scale.mistaken_for}, but it is {scale.means}"
+
+
+def _middle(extent: tuple[float, float]) -> float:
+    return math.sqrt(max(extent[0], 0) * max(extent[1], 0))
+
+
+def _refuse(found: Mapping[str, str], extents: _Extents, unusual: Collection[str]) -> None:
+    if names := [name for name in found if name not in unusual]:
+        typed = {n: " to ".join(dict.fromkeys(f"{end:.4g}" for end in extents[n])) for n in names}
+        clauses = "; ".join(f"{name} = {typed[name]} looks like {found[name]}" for name in names)
+        listed = ", ".join(f'"{name}"' for name in names)
+        raise InputError(
+            f"{clauses}; convert the values, or if you mean them, write unusual = [{listed}] at "
+            "the top of campaign.toml."
+        )
