@@ -23,14 +23,15 @@ FORMAT_VERSION = 1
 
 def write_table(folder: Folder, progress: Progress) -> Snapshot:
     """Needs the training lock. Results with damaged files are withdrawn and left out."""
+    unreadable: set[str] = set()
     while True:
-        snapshot = take_snapshot(folder)
+        snapshot = take_snapshot(folder, unreadable)
         try:
             with replacing(folder.results_table) as draft, h5py.File(draft, "w") as file:
                 _write_points(file, folder.campaign, snapshot)
                 _write_results(file, folder, snapshot, progress)
         except DamagedResultError:
-            withdraw_damaged(folder)
+            unreadable = withdraw_damaged(folder)
         else:
             return snapshot
 

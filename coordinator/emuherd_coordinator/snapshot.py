@@ -1,9 +1,10 @@
 """The accepted results at one moment, from which `results.h5` and a training are made."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
@@ -73,7 +74,8 @@ class Snapshot:
         return own | {name: pin for job in self.jobs.values() for name, pin in job.packages.items()}
 
 
-def take_snapshot(folder: Folder) -> Snapshot:
+def take_snapshot(folder: Folder, unreadable: Collection[str] = ()) -> Snapshot:
+    """Results with the `unreadable` digests are left out."""
     with folder.ledger.reading() as db:
         points, jobs = all_points(db), pinned_jobs(db)
         done = db.execute(
@@ -85,6 +87,9 @@ def take_snapshot(folder: Folder) -> Snapshot:
             """
         ).fetchall()
         lacking = {reason: _names(db, condition) for reason, condition in _LACKS.items()}
+    lost = sorted({row["point_id"] for row in done if row["digest"] in unreadable})
+    lacking["whose files are damaged, and need a backup"] = [points[each].name for each in lost]
+    done = [row for row in done if row["digest"] not in unreadable]
     rows = {point: row for row, point in enumerate(sorted({each[0] for each in done}))}
     accepted: dict[str, dict[int, list[Accepted]]] = {name: {} for name in jobs}
     for point, job, *rest in done:
@@ -100,13 +105,33 @@ def _names(db: Db, condition: str) -> list[str]:
     return [name for (name,) in db.execute(query)]
 
 
-def withdraw_damaged(folder: Folder) -> None:
-    """Read every result in use, and withdraw those whose files have gone or changed."""
-    intake, damaged = Intake(folder.ledger, folder.store), 0
-    for accepted in take_snapshot(folder).everything:
-        try:
-            intake.read(accepted.digest)
-        except DamagedResultError:
-            damaged += 1
-    if damaged:
-        _log.warning("Result files missing or damaged: %d. Their tasks are queued again.", damaged)
+def withdraw_damaged(folder: Folder) -> set[str]:
+    """Read every result in use, and withdraw those whose files have gone or changed.
+
+    An outdated job's can't be computed again, so they stay, to come back with their files.
+    Returns their digests.
+    """
+    intake, snapshot = Intake(folder.ledger, folder.store), take_snapshot(folder)
+    withdrawn, unreadable = 0, set()
+    for job, rows in snapshot.accepted.items():
+        outdated = snapshot.jobs[job].outdated
+        read = folder.store.get if outdated else intake.read
+        for accepted in chain.from_iterable(rows.values()):
+            try:
+                read(accepted.digest)
+            except DamagedResultError:
+                if outdated:
+                    unreadable.add(accepted.digest)
+                else:
+                    withdrawn += 1
+    if withdrawn:
+        _log.warning(
+            "Result files missing or damaged: %d. Their tasks are queued again.", withdrawn
+        )
+    if unreadable:
+        _log.warning(
+            "Result files of outdated jobs missing or damaged: %d. They are left out until you "
+            "restore them from a backup.",
+            len(unreadable),
+        )
+    return unreadable

@@ -9,7 +9,7 @@ from emuherd.fitting.holdout import held_out
 from emuherd.parameters import Point
 from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
-from emuherd_coordinator.campaign.lookalikes import check_points
+from emuherd_coordinator.campaign.lookalikes import check_box, check_points
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.database import Db
@@ -216,6 +216,8 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
     if not listed and not wanted:
         folder.record_campaign(db, now)
         return Submitted(0, 0, 0, 0)
+    if wanted and runs_camb(campaign.steps):
+        check_box(campaign.space, campaign.settings.unusual)
     everything = [*existing.values(), *listed, *wanted]
     first = first_alike([each.values for each in everything], campaign.space)
     check_clashes(everything, first)

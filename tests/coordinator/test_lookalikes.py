@@ -90,6 +90,9 @@ def test_an_unusual_box_can_be_meant_and_once_submitted_always_opens(tmp_path):
     submit_tier(Folder(tmp_path), 1, time.time())
     edit(tmp_path, 'unusual = ["omega_m"]', "")
     assert Folder(tmp_path).campaign.space.varied["omega_m"].range == (0.25, 0.3)
+    edit(tmp_path, "[8]", "[8, 16]")
+    with pytest.raises(InputError, match="looks like Omega_m"):
+        submit_tier(Folder(tmp_path), 2, time.time())
 
 
 def test_a_table_of_fractions_is_refused_inside_a_wide_box(tmp_path):

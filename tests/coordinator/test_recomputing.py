@@ -123,6 +123,17 @@ def test_only_what_is_outdated_is_recomputed(tmp_path, change):
     assert states == {"toy done": 10, "sum queued": 5, "sum forbidden": 5}
 
 
+def test_half_a_recomputation_does_not_displace_the_whole_emulator(tmp_path, change, monkeypatch):
+    monkeypatch.setattr("emuherd_coordinator.training.report.page.write_report", unwatched)
+    crowd = Crowd(tmp_path)
+    crowd.finish(crowd.join(trusted=True))
+    train_emulator(crowd.folder, unwatched)
+    change(toy_jobs.ToyTotal, revision=2)
+    queue_anew(folder := Folder(tmp_path), [], unwatched, crowd.now)
+    assert "it lacks total" in train_emulator(folder, unwatched).passed_over
+    assert crowd.status().emulator.superseded
+
+
 def test_other_outputs_under_the_same_revision_make_a_job_outdated(tmp_path, change):
     Crowd(tmp_path)
     longer = toy_jobs.X.model_copy(update={"nodes": tuple(2 * toy_jobs.X.values)})

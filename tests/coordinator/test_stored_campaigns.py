@@ -127,6 +127,18 @@ def test_nothing_is_added_to_an_outdated_job(tmp_path):
             Folder(finished)
 
 
+def test_an_outdated_jobs_lost_file_is_left_out_until_it_is_back(tmp_path):
+    path = unpack("0.2.0", "cmb", tmp_path)
+    file = next((path / "results").iterdir())
+    with later_release():
+        file.rename(tmp_path / "away")
+        snapshot = write_table(Folder(path), unwatched)
+        assert len(snapshot.points) == 7
+        assert [len(names) for names in snapshot.lacking.values() if names] == [1]
+        (tmp_path / "away").rename(file)
+        assert_collects_as_its_release_did(Folder(path))
+
+
 def test_no_host_is_given_an_outdated_job(tmp_path):
     crowd = Crowd(tmp_path)
     hosts = [crowd.join(kinds={"toy": n, "toy_total": n}) for n in (1, 99)]

@@ -102,7 +102,7 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     settings = Settings.model_validate(tables)
     steps = resolve_steps(settings.jobs, settings.parameters, pinned)
     space = _space(settings, steps)
-    if not pinned and runs_camb(steps):  # A campaign that has begun opens whatever its box.
+    if not pinned and runs_camb(steps):  # One that has begun opens, but takes no more points.
         lookalikes.check_box(space, settings.unusual)
     _check_physics(space, steps)
     with under("design"):

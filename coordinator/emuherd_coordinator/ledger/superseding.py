@@ -31,6 +31,15 @@ def next_number(db: Db) -> int:
     return db.execute("SELECT coalesce(max(id), 0) + 1 FROM former_jobs").fetchone()[0]
 
 
+def is_recomputing(db: Db) -> bool:
+    """Whether any superseded result has yet to be replaced."""
+    query = (
+        "SELECT 1 FROM tasks JOIN results ON task_id = tasks.id "
+        "WHERE state IN ('queued', 'running') AND superseded IS NOT NULL"
+    )
+    return db.execute(query).fetchone() is not None
+
+
 def digests_to_keep(db: Db) -> list[str]:
     """Of every result that is live, or was until it was superseded."""
     kept = "standing != 'withdrawn' OR superseded IS NOT NULL"

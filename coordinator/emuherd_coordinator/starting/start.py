@@ -29,8 +29,9 @@ def start_from(folder: Path, source: Path) -> list[str]:
     if cobaya and (folder / ANALYSIS_FILE).exists():
         raise InputError(f"{folder} already has an {ANALYSIS_FILE}; choose another folder.")
     try:
-        with under():
-            campaign = resolve_campaign(tomllib.loads(text := draft.text()))
+        tables = tomllib.loads(text := draft.text())
+        with under():  # An odd range is refused at submission, when there is a file to mend.
+            campaign = resolve_campaign(tables | {"unusual": list(tables["parameters"])})
         analysis = analysis_text(cobaya, campaign, folder.resolve()) if cobaya else None
     except InputError as error:
         raise InputError(f"{source} makes no campaign: {error}") from None

@@ -15,7 +15,7 @@ from emuherd.files import write_whole
 from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.browsing import version_points
-from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.ledger import emulators, superseding
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training.comparison import why_worse
@@ -40,13 +40,11 @@ def add_version(
 
     with folder.ledger.reading() as db:
         known = emulators.all_versions(db)
-    current = emulators.current_version(known)
+        current = emulators.current_version(known)
+        # Once a recomputation is whole, the old revision's emulator is no rival.
+        adopt |= bool(current and current.superseded and not superseding.is_recomputing(db))
     worse = None
-    if (
-        current
-        and not (current.marked or current.superseded or adopt)
-        and whole_file(folder, current)
-    ):
+    if current and not current.marked and not adopt and whole_file(folder, current):
         worse = _why_passed_over(folder, candidate, current)
     number = known[-1].number + 1 if known else 1
     made = candidate.emulator
