@@ -98,7 +98,6 @@ def _campaign_text(data: Dataset, asked: Import) -> str:
         {
             "title": f"Imported from {asked.outputs.name}"[:200],
             "parameters": ranges | data.space.fixed,
-            "training": {"model": data.model},
             "observables": {each.name: tomlkit.inline_table() for each in data.observables},
             "jobs": {_JOB: job.model_dump(mode="json")},
         }

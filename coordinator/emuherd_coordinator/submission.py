@@ -198,6 +198,15 @@ def _free_tier(folder: Folder, db: Db) -> int:
     return max(points.last_tier(db) or 0, reserved) + 1
 
 
+def _check_capacity(campaign: Campaign, db: Db) -> None:
+    """No point is computed that a training couldn't use. Refusing undoes the transaction."""
+    lost, known = tasks.points_without_prospect(db), points.all_points(db)
+    count = sum(each.role == Role.TRAINING and n not in lost for n, each in known.items())
+    for target in campaign.targets.values():
+        at_most = campaign.most_points(target.job, "training")
+        target.recipe.method.check_points(int(min(count, at_most)), target.observable)
+
+
 def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:
     campaign = folder.campaign
     listed = [
@@ -228,6 +237,8 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
     points.add_points(db, new)
     folder.record_campaign(db, now)
     revived = tasks.revive(db, {ids[first[i]] for i in asked if first[i] < len(ids)}, now)
+    if revived or any(each.role == Role.TRAINING for each in new):
+        _check_capacity(campaign, db)
     forbidden = sum(
         any(s.job.forbids(each.values) for s in campaign.steps.values()) for each in new
     )

@@ -36,6 +36,16 @@ class Emulator(Mapping[str, Predictor]):
     def __len__(self) -> int:
         return len(self._predictors)
 
+    @property
+    def limits(self) -> list[str]:
+        """Sentences on where it is known to be wrong, and on what `std` leaves out."""
+        return list(self.provenance.get("limits", ()))
+
+    @property
+    def withdrawn(self) -> bool:
+        """Whether its campaign has withdrawn a result that it was trained on."""
+        return bool(self.provenance.get("withdrawn"))
+
     def in_h_units(self) -> "Emulator":
         """The same, but it takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's h."""
         units = {"units": "Mpc/h, h/Mpc and solar masses/h"}

@@ -25,12 +25,12 @@ from emuherd.predictor import Predictor
 from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: Its name in a campaign's folder, and in each version's.
 EMULATOR_FILE = "emulator.h5"
 READY_MADE = Path(__file__).parent / "pretrained"
 
-#: A campaign puts a file with this suffix beside an emulator that rests on withdrawn results.
+#: Before format 4, a file with this suffix beside an emulator said that it was withdrawn.
 MARK = ".withdrawn"
 
 _MOST_BYTES = 2**30
@@ -90,6 +90,20 @@ def save(emulator: Emulator, target: Path | BinaryIO) -> None:
 
 
 def load(source: str | PathLike[str]) -> Emulator:
+    emulator = read(path := _find(source))
+    if path.with_suffix(MARK).exists():
+        emulator = marked_withdrawn(emulator)
+    if emulator.withdrawn:
+        advice = "wait until they are computed again, and train anew"
+        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=3)
+    return emulator
+
+
+def marked_withdrawn(emulator: Emulator) -> Emulator:
+    return Emulator(emulator.space, emulator.values(), {**emulator.provenance, "withdrawn": True})
+
+
+def _find(source: str | PathLike[str]) -> Path:
     ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
     path = Path(source)
     if isinstance(source, str) and source in ready:
@@ -105,11 +119,13 @@ def load(source: str | PathLike[str]) -> Emulator:
             f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "
             f"of the ready-made names: {', '.join(sorted(ready))}."
         )
-    if path.with_suffix(MARK).exists():
-        advice = "wait until they are computed again, and train anew"
-        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=3)
+    return path
+
+
+def read(path: Path) -> Emulator:
+    """Just that file, with no warning."""
     try:
-        return _build(_read(path))
+        return _build(_read_arrays(path))
     except EmulatorFileError:
         raise
     except InputError as error:
@@ -122,7 +138,7 @@ def load(source: str | PathLike[str]) -> Emulator:
         ) from error
 
 
-def _read(path: Path) -> dict[str, Array]:
+def _read_arrays(path: Path) -> dict[str, Array]:
     # As a stream it takes no lock, and doesn't clash with the caller's own h5py.File of it.
     with path.open("rb") as stream, h5py.File(stream) as file:
         if not np.array_equal(file.attrs.get("format"), np.bytes_(FORMAT)):

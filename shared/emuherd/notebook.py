@@ -20,9 +20,11 @@ def emulator_html(
         versions,
     ]
     sentences = [
+        "Don't use it: it rests on withdrawn results." if provenance.get("withdrawn") else "",
         "; ".join(filter(None, facts)),
         f"Units: {provenance['units']}" if "units" in provenance else "",
         *provenance.get("notes", ()),
+        *provenance.get("limits", ()),
     ]
     return (
         f"<h4>{escape(str(provenance.get('title', 'An emulator')))}</h4>"
@@ -64,6 +66,7 @@ def _space(space: ParameterSpace) -> str:
     ]
     rows += [(name, f"fixed at {value:.6g}") for name, value in space.fixed.items()]
     rows += [("within", text) for text in space.constraints.values()]
+    rows += [("within", f"{each.radius:.2g} of a training point") for each in space.supports]
     return _table(("Parameter", "Range"), rows)
 
 

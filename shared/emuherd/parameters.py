@@ -43,10 +43,32 @@ class Range(Record):
     coordinate: Literal["(-w0-wa)^(1/4)"] | None = None
 
 
+class Support(Record):
+    """The places within a radius of some training points, in design coordinates."""
+
+    points: Annotated[tuple[tuple[float, ...], ...], Field(min_length=1, repr=False)]
+    radius: float
+
+    @cached_property
+    def _points(self) -> Array:
+        return np.array(self.points)
+
+    def holds(self, coordinates: Array) -> Mask:
+        """For each row."""
+        nearest = [((self._points - each) ** 2).sum(axis=1).min() for each in coordinates]
+        return np.array(nearest) <= self.radius**2
+
+    def __eq__(self, other: object) -> bool:
+        """Pydantic's own would compare the cached arrays too."""
+        return isinstance(other, Support) and self.model_dump() == other.model_dump()
+
+
 class ParameterSpace(Record):
     varied: Annotated[dict[Name, Range], Field(min_length=1, max_length=64)]
     fixed: dict[Name, Number] = {}
-    constraints: dict[Name, Annotated[str, Field(max_length=500)]] = {}
+    constraints: dict[Name, Annotated[str, Field(max_length=6000)]] = {}
+    #: Where training points leave holes, a point must lie in each of these.
+    supports: tuple[Support, ...] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -60,6 +82,8 @@ class ParameterSpace(Record):
         for label, constraint in self._constraints.items():
             for name in sorted(constraint.lacking(self.names)):
                 raise ValueError(f"the constraint '{label}' needs '{name}', which is no parameter")
+        if any(len(point) != len(self.varied) for each in self.supports for point in each.points):
+            raise ValueError("a support's points don't have one coordinate a parameter")
         return self
 
     @cached_property
@@ -78,7 +102,14 @@ class ParameterSpace(Record):
         ]
 
     def with_constraints(self, constraints: dict[str, str]) -> "ParameterSpace":
-        return ParameterSpace(varied=self.varied, fixed=self.fixed, constraints=constraints)
+        return ParameterSpace(**dict(self._fields, constraints=constraints))
+
+    def with_support(self, support: Support) -> "ParameterSpace":
+        return ParameterSpace(**dict(self._fields, supports=(*self.supports, support)))
+
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ParameterSpace.model_fields}
 
     def extents(self) -> dict[str, tuple[float, float]]:
         """Each varied parameter's own least and most, whatever its design coordinate."""
@@ -121,6 +152,8 @@ class ParameterSpace(Record):
         allowed = np.ones(len(coordinates), dtype=bool)
         for constraint in self._constraints.values():
             allowed &= constraint.holds(values)
+        for support in self.supports:
+            allowed[allowed] = support.holds(coordinates[allowed])
         return allowed
 
     def sample(self, count: int, seed: int) -> list[Point]:
@@ -154,6 +187,15 @@ class ParameterSpace(Record):
                 given = ", ".join(f"{n} = {quantity(n, point):.10g}" for n in constraint.weights)
                 raise OutsideError(
                     f"{given} breaks the constraint '{label}': {constraint.text}.", constraint.text
+                )
+        for support in self.supports:
+            if not support.holds(np.array([self.to_unit(point)])).all():
+                given = ", ".join(f"{name} = {point[name]:.6g}" for name in self.varied)
+                raise OutsideError(
+                    f"{given} lies in a hole between the training points, over "
+                    f"{support.radius:.2g} from any with each range counted as 1; train on points "
+                    "there.",
+                    "a hole between the training points",
                 )
         return point
 

@@ -12,7 +12,7 @@ from emuherd.baselines import NONE, make_baseline
 from emuherd.errors import OutsideError
 from emuherd.interpolation import Interpolator
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.error_bars import Model
+from emuherd.models.model import Model
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
 

@@ -56,8 +56,7 @@ class Predictor:
     def std(self, parameters: Values, /, **axes: Any) -> Array:
         """The one-sigma error of emulating the job, in the prediction's unit and shape.
 
-        It leaves out the job's own error. For P(k), CAMB at its default accuracy differs from CAMB
-        at raised accuracy by 0.05% rms and up to 0.16%. docs/cmb-method.md has the CMB's.
+        It leaves out the job's own error, which `Emulator.limits` gives where it is known.
         """
         return self._each(parameters, lambda point: self.std_at(point, axes))
 

@@ -1,16 +1,19 @@
 import json
+import shutil
 
 import h5py
 import numpy as np
 import pytest
+import tomlkit
 import toy_jobs
 
 import emuherd
 from emuherd_coordinator import access, submission
+from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.server import trainer
 from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
 from emuherd_coordinator.training.watch import training_state
-from tests.campaigns import Crowd, query, unwatched
+from tests.campaigns import Crowd, edit, query, unwatched
 from tests.programs import wait_until
 
 
@@ -56,6 +59,8 @@ def test_holdout_results_have_no_effect_on_the_emulator(crowd):
 
 
 def test_the_figures_are_the_saved_emulators_true_errors(crowd):
+    edit(crowd.path, "curve = {}", 'curve = { model = "gaussian_process" }')  # Or it is exact.
+    crowd.folder.reread()
     crowd.submit(2)
     crowd.finish(crowd.join(trusted=True))
     summary = train_emulator(crowd.folder, unwatched).summary.validation["curve"]
@@ -81,16 +86,62 @@ def test_a_marked_emulator_yields_even_to_a_worse_one(crowd):
     train_emulator(crowd.folder, unwatched)
     access.ban(crowd.folder, "2", crowd.now)
     assert crowd.status().emulator.marked
-    for source in (crowd.path, crowd.folder.version_folder(1)):
+    copy, saved = shutil.copy(crowd.folder.emulator, crowd.path / "copy.h5"), crowd.path / "s.h5"
+    for source in (crowd.path, crowd.folder.version_folder(1), copy, saved):
         with pytest.warns(UserWarning, match="withdrawn"):
-            emuherd.load(source)
+            loaded = emuherd.load(source)
+        assert loaded.withdrawn
+        loaded.save(saved)
     with pytest.raises(TooFewResultsError):
         train_emulator(crowd.folder, unwatched)
     assert "5 or more" in training_state(crowd.folder).failure
     crowd.work(crowd.join(trusted=True), bias=0.05)
     assert train_emulator(crowd.folder, unwatched).passed_over is None
-    assert not (crowd.path / "emulator.withdrawn").exists()
+    assert not emuherd.load(crowd.path).withdrawn
     assert (crowd.status().emulator.version, training_state(crowd.folder).failure) == (2, None)
+
+
+def test_the_campaigns_limits_travel_in_its_emulator(crowd):
+    file = crowd.path / "campaign.toml"
+    file.write_text('known_limits = ["It has no <gas>."]\n' + file.read_text())
+    crowd.folder.reread()
+    train_emulator(crowd.folder, unwatched)
+    emuherd.load(crowd.path).save(crowd.path / "saved.h5")
+    saved = emuherd.load(crowd.path / "saved.h5")
+    assert saved.limits[0] == "It has no <gas>."
+    report = (crowd.folder.version_folder(1) / "report.html").read_text()
+    assert all("It has no &lt;gas&gt;." in page for page in (saved._repr_html_(), report))
+
+
+def test_points_that_a_fit_couldnt_use_are_refused_at_submission(tmp_path):
+    crowd = Crowd(tmp_path, tiers=(12, 5001))
+    file = tmp_path / "campaign.toml"
+    free = file.read_text()
+    settings = tomlkit.parse(free)
+    settings["observables"]["curve"]["model"] = "gaussian_process"
+    file.write_text(tomlkit.dumps(settings))
+    before = crowd.count("points")
+    with pytest.raises(emuherd.EmuherdError, match=r"5,001 training points.*at most 5,000"):
+        submission.submit_tier(Folder(tmp_path), 2, crowd.now)
+    assert crowd.count("points") == before
+    file.write_text(free)
+    assert submission.submit_tier(Folder(tmp_path), 2, crowd.now).training == 5001 - 12
+
+
+def test_a_table_that_leaves_a_corner_empty_is_not_trusted_there(tmp_path):
+    crowd, rows = (
+        Crowd(tmp_path, tier=None, holdout=False),
+        np.random.default_rng(0).random((90, 2)),
+    )
+    rows = rows[rows.sum(axis=1) < 1.05]
+    np.savetxt(tmp_path / "table.csv", rows, delimiter=",", header="a,b", comments="")
+    submission.submit_table(crowd.folder, tmp_path / "table.csv", crowd.now)
+    crowd.finish(crowd.join(trusted=True))
+    train_emulator(crowd.folder, unwatched)
+    curve = emuherd.load(tmp_path)["curve"]
+    np.testing.assert_allclose(curve({"a": 0.4, "b": 0.4}), toy_jobs.curve(0.4, 0.4), rtol=1e-3)
+    with pytest.raises(emuherd.ParameterError, match="trained_corner"):
+        curve({"a": 0.8, "b": 0.8})
 
 
 def test_plain_h5py_reads_the_results_with_axes_units_and_provenance(crowd):

@@ -88,7 +88,7 @@ class Replication(Record):
 
 class Training(Record):
     automatic: Annotated[bool, Field(strict=True)] = True
-    model: ModelName = "gaussian_process"
+    model: ModelName | None = None
 
 
 class Goal(Record):
@@ -109,10 +109,14 @@ class Goal(Record):
 class Settings(Record):
     title: Annotated[str, Field(max_length=200)] = "An emuherd campaign"
     description: Annotated[str, Field(max_length=5000)] = ""
+    #: Sentences that go into each emulator's file.
+    known_limits: Annotated[
+        tuple[Annotated[str, Field(max_length=1000)], ...], Field(max_length=50)
+    ] = ()
     parameters: Annotated[dict[Name, Any], Field(min_length=1)]
     #: Parameters whose ranges are meant as typed, though they look like another quantity's.
     unusual: tuple[Name, ...] = ()
-    constraints: dict[Name, str] = {}
+    constraints: dict[Name, Annotated[str, Field(max_length=500)]] = {}
     design: Design = Design()
     holdout: dict[PointName, dict[str, Number]] = {}
     jobs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1, max_length=32)]

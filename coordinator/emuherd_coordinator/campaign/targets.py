@@ -45,7 +45,7 @@ def resolve_target(
     choice: ObservableChoice,
     steps: Mapping[str, Step],
     space: ParameterSpace,
-    model: ModelName,
+    model: ModelName | None,
 ) -> Target:
     if choice.job and choice.job not in steps:
         raise InputError(f"'{choice.job}' is no job; {suggest(choice.job, steps)}")
@@ -88,7 +88,9 @@ def resolve_target(
     return Target(observable, givers[0], wanted, Recipe(pieces, method), corrector)
 
 
-def loglike_recipe(choice: ObservableChoice, space: ParameterSpace, model: ModelName) -> Recipe:
+def loglike_recipe(
+    choice: ObservableChoice, space: ParameterSpace, model: ModelName | None
+) -> Recipe:
     if choice.job or choice.output:
         raise InputError("it comes from [likelihood], and from no job; remove 'job' and 'output'.")
     baseline = choice.baseline or NONE
@@ -113,7 +115,7 @@ def _observable(output: Output, name: str) -> Observable:
     return Observable(**output.model_dump(include=set(Observable.model_fields)) | {"name": name})
 
 
-def _method(choice: ObservableChoice, space: ParameterSpace, model: ModelName) -> Method:
+def _method(choice: ObservableChoice, space: ParameterSpace, model: ModelName | None) -> Method:
     given = choice.model_dump(include=set(Method.model_fields), exclude_none=True)
     method = Method.model_validate({"model": model} | given)
     for name, values in method.cuts.items():

@@ -139,7 +139,8 @@ def _needed(
             "Its error hardly fell as the models doubled, so more won't get there; look to the "
             "results' noise, the baseline or a smaller box."
         )
-    have, most = found.leave_one_out.models, campaign.targets[name].recipe.method.most_points
+    have, target = found.leave_one_out.models, campaign.targets[name]
+    most = target.recipe.method.most_points(target.observable)
     more = models_needed(have, found.outlook.exponent, excess)
     if have + more[0] > most:
         return (

@@ -10,6 +10,8 @@ from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.snapshot import Snapshot
 
+_OWN_ERROR = "std is the error of emulating the campaign's results, and leaves out their own error."
+
 
 def provenance(
     campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary, sources: dict[str, str]
@@ -25,6 +27,7 @@ def provenance(
         "title": campaign.settings.title,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "units": campaign.units,
+        "limits": [*campaign.settings.known_limits, _OWN_ERROR],
         "versions": snapshot.code_versions(),
         "design": design
         | {

@@ -64,13 +64,11 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
 
 
 def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
-    """Past what a fit can use, the box's highest tiers are left unread."""
-    accepted, most = snapshot.accepted.get(target.job, ()), target.recipe.method.most_points
-    tiers = {row: snapshot.points[row].tier for row in accepted}
-    near = {row for row in accepted if snapshot.points[row].origin == NEAR_PEAK}
-    order = sorted(tiers, key=lambda row: (row not in near, tiers[row], row))
-    held_out = [row for row in order if tiers[row] == HOLDOUT_TIER]
-    rows = sorted(held_out[:most] + [row for row in order if tiers[row] > HOLDOUT_TIER][:most])
+    tiers = {row: snapshot.points[row].tier for row in snapshot.accepted.get(target.job, ())}
+    rows = sorted(row for row in tiers if tiers[row] >= HOLDOUT_TIER)
+    near = {row for row in rows if snapshot.points[row].origin == NEAR_PEAK}
+    training = sum(tiers[row] > HOLDOUT_TIER for row in rows)
+    target.recipe.method.check_points(training, target.observable)  # Before they fill the memory.
     outputs = folder.campaign.steps[target.job].job.outputs
 
     def read(output: str) -> Array:

@@ -15,7 +15,7 @@ from emuherd.models.regression import FEWEST_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.targets import LOGLIKE
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.ledger import emulators, points
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.local import core_count
 from emuherd_coordinator.progress import Progress
@@ -98,13 +98,13 @@ def _fit_all(folder: Folder, progress: Progress) -> _Trained:
 
 def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
     campaign, (snapshot, found, fits) = folder.campaign, trained
-    trained_on = [
-        list(compress(fit.samples.points, ~fit.samples.holdout))
-        for name, fit in fits.items()
-        if name in campaign.targets
-    ]
+    targets = [fit.samples for name, fit in fits.items() if name in campaign.targets]
+    trained_on = [set(compress(each.names, ~each.holdout)) for each in targets]
+    # A design's first tier stands for the whole box, as its owner meant it to.
+    first_tier, values = _first_tier(folder), {each.name: each.values for each in snapshot.points}
+    others = (names for names in trained_on if not (first_tier and first_tier <= names))
     region, notes = reached_region(
-        campaign.trained_space, trained_on, designed=not campaign.imported
+        campaign.trained_space, [[values[name] for name in sorted(names)] for names in others]
     )
     notes += [*_points_without_results(snapshot), *found.notes]
     result_ids, sources = set(), {}
@@ -117,8 +117,6 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
         for job in {target.job, sources[name]}:
             found_at = snapshot.by_name(job)
             result_ids |= {each.result for n in used & found_at.keys() for each in found_at[n]}
-        if (~fits[name].samples.holdout).sum() == (most := target.recipe.method.most_points):
-            notes.append(f"{name} uses only {most} points, leaving out the box's highest tiers.")
     if campaign.loglike and LOGLIKE.name not in fits:
         notes.append("loglike is left out until 'emuherd refine' has made points near the peak.")
     if LOGLIKE.name in fits:
@@ -137,12 +135,25 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
     return versions.Candidate(emulator, summary, list(fits.values()), result_ids, fingerprint)
 
 
+def _first_tier(folder: Folder) -> set[str]:
+    """The names of its points, but for those that physics forbids."""
+    steps = folder.campaign.steps.values()
+    with folder.ledger.reading() as db:
+        return {
+            each.name
+            for each in points.all_points(db).values()
+            if (each.origin, each.tier) == ("design", 1)
+            and not any(step.job.forbids(each.values) for step in steps)
+        }
+
+
 def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
     results = sorted(each.result for each in snapshot.for_training)
     likelihood = campaign.settings.likelihood
     asked = (
         campaign.targets,
         campaign.loglike,
+        campaign.settings.known_limits,
         likelihood and likelihood.model_dump(include={"use", "priors", "nuisance"}),
     )
     return hashlib.sha256(repr((__version__, asked, results)).encode()).hexdigest()

@@ -4,12 +4,13 @@ import io
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
 from filelock import FileLock
 
-from emuherd import Emulator, emulator_file
+from emuherd import Emulator, EmulatorFileError, emulator_file
 from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.files import write_whole
 from emuherd.fitting.fit import Fit
@@ -74,27 +75,40 @@ def publish_current(folder: Folder) -> None:
         with folder.ledger.reading() as db:
             known = emulators.all_versions(db)
         for version in known:
-            _show_mark(folder.version_folder(version.number) / EMULATOR_FILE, version)
+            if version.marked:
+                _mark_withdrawn(folder.version_folder(version.number) / EMULATOR_FILE, version)
         current = emulators.current_version(known)
         if current and (content := whole_file(folder, current)):
             if not folder.emulator.exists() or folder.emulator.read_bytes() != content:
                 write_whole(folder.emulator, content)
-            _show_mark(folder.emulator, current)
+            folder.emulator.with_suffix(emulator_file.MARK).unlink(missing_ok=True)
+        elif current and current.marked:
+            _mark_withdrawn(folder.emulator, current)
 
 
-def _show_mark(emulator: Path, version: Version) -> None:
-    mark = emulator.with_suffix(emulator_file.MARK)
-    if not version.marked:
-        mark.unlink(missing_ok=True)
-    elif emulator.exists() and not mark.exists():
-        mark.write_text("This emulator was made from results that have since been withdrawn.\n")
+def _mark_withdrawn(path: Path, version: Version) -> None:
+    """Inside the file, so that every copy from now on says so too."""
+    if path.is_file() and sha256(path.read_bytes()).hexdigest() == version.digest:
+        emulator_file.marked_withdrawn(emulator_file.read(path)).save(path)
+        path.with_suffix(emulator_file.MARK).unlink(missing_ok=True)
 
 
 def whole_file(folder: Folder, version: Version) -> bytes | None:
     """The version's emulator file, unless it has gone or changed. Then it is trained again."""
     path = folder.version_folder(version.number) / EMULATOR_FILE
     content = path.read_bytes() if path.is_file() else b""
-    return content if sha256(content).hexdigest() == version.digest else None
+    digest = sha256(content).hexdigest()
+    whole = digest == version.digest or (version.marked and _has_mark(path, digest))
+    return content if whole else None
+
+
+@lru_cache(4)
+def _has_mark(path: Path, digest: str) -> bool:
+    """The mark changes a file's digest, so its own checksum must vouch for it, once a digest."""
+    try:
+        return emulator_file.read(path).withdrawn
+    except EmulatorFileError:
+        return False
 
 
 def _why_passed_over(folder: Folder, candidate: Candidate, current: Version) -> str | None:

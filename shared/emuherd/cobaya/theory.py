@@ -53,6 +53,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             source = self.emulator
             self.emulator = source() if callable(source) else emuherd.load(str(source))
             self.emulator = self.emulator.extended() if self.extend else self.emulator
+        for limit in self.emulator.limits:
+            self.log.info("%s", limit)
         self.edges = Edges()
         self._spectra: set[str] = set()
         self._ell = np.zeros(0)

@@ -40,7 +40,8 @@ def fit(
     along its other dimensions, in order. With `log10`, the outputs are logarithms, and predictions
     are of what they stand for. `holdout` points, by default a tenth, only measure the errors, which
     are in `provenance["validation"]`. Predictions are refused outside `ranges`, by default the
-    points' own. `model` is 'gaussian_process' or 'polynomial', by default by the number of points.
+    points' own. `model` is 'gaussian_process' or 'polynomial', by default the one that predicts
+    left-out points better.
     """
     data = make_dataset(
         parameters,
@@ -53,9 +54,7 @@ def fit(
     if model not in (None, *get_args(ModelName)):
         raise InputError(f"There is no model '{model}'; {suggest(str(model), get_args(ModelName))}")
     check_holdout(holdout, len(data.points) - FEWEST_POINTS)
-    method, tested = Method(model=model or data.model), held_out(data.points, holdout)
-    if (~tested).sum() > method.most_points:
-        raise InputError(f"That model takes at most {method.most_points} points; hold out more.")
+    method, tested = Method(model=model), held_out(data.points, holdout)
     names = [f"row {row + 1}" for row in data.rows]
     with threadpool_limits(1):
         fits = [
@@ -75,9 +74,7 @@ def fit(
             )
             for each in data.observables
         ]
-    region, shrunk = reached_region(
-        data.space, [fits[0].samples.take(~tested).points], designed=False
-    )
+    region, shrunk = reached_region(data.space, [fits[0].samples.take(~tested).points])
     for note in (notes := [*data.notes, *shrunk]):
         warnings.warn(note, stacklevel=2)
     provenance = {

@@ -13,14 +13,11 @@ from emuherd.errors import InputError, first_problem, listed, suggest
 from emuherd.fitting.failures import failure_marks
 from emuherd.fitting.labels import counts_rows, is_seed
 from emuherd.fitting.pandas_rows import paired_columns
-from emuherd.fitting.recipe import ModelName
+from emuherd.fitting.recipe import Method
 from emuherd.models.regression import FEWEST_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import ParameterSpace, Point, Range
 
-#: A Gaussian process costs the cube of its points, and past this many gains little for it.
-_MOST_FOR_A_PROCESS = 1000
-MOST_POINTS = 11_000
 MOST_VALUES = 20_000  # Of one point.
 
 
@@ -35,10 +32,6 @@ class Dataset:
     rows: Sequence[int]
     #: Sentences on what was changed.
     notes: Sequence[str]
-
-    @property
-    def model(self) -> ModelName:
-        return "gaussian_process" if len(self.points) <= _MOST_FOR_A_PROCESS else "polynomial"
 
 
 def make_dataset(
@@ -71,11 +64,6 @@ def make_dataset(
             f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *nodes])}"
         )
     rows = _distinct(columns, arrays, notes, source)
-    if len(rows) > MOST_POINTS:
-        raise InputError(
-            f"There are {len(rows):,} points, and a fit takes at most {MOST_POINTS:,}; give that "
-            "many or fewer."
-        )
     _refuse_failed_runs(columns, arrays, source)
     observables, values, unused = [], {}, set(nodes)
     try:
@@ -92,6 +80,8 @@ def make_dataset(
         )
     if (size := sum(each[0].size for each in values.values())) > MOST_VALUES:
         raise InputError(f"Each point has {size:,} values, over {MOST_VALUES:,}; thin the axes.")
+    for observable in observables:
+        Method().check_points(len(rows), observable)
     points = [space.check({name: each[row] for name, each in columns.items()}) for row in rows]
     rows = [given_rows[row] for row in rows] if given_rows else rows
     return Dataset(space, points, observables, values, rows, notes)

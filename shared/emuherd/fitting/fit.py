@@ -12,7 +12,7 @@ from emuherd.fitting.outlook import outlook
 from emuherd.fitting.piece import PieceFit
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.error_bars import Model, Regression
+from emuherd.models.model import Model
 from emuherd.models.regression import FEWEST_POINTS
 from emuherd.observables import in_yardsticks
 from emuherd.parameters import ParameterSpace
@@ -40,14 +40,14 @@ def fit_observable(
     box, peak = (
         samples.take(samples.holdout & (samples.near_peak == near)) for near in (False, True)
     )
+    recipe.method.check_points(len(training.points), observable)
     pieces = [PieceFit(training, space, piece, recipe.method) for piece in recipe.pieces]
-    regressions = [piece.regress() for piece in pieces]
 
     def predictor(models: Sequence[Model]) -> Predictor:
         parts = [Part(piece.form, model) for piece, model in zip(pieces, models, strict=True)]
         return Predictor(observable, space, parts)
 
-    models = [each.model for each in regressions]
+    models = [piece.regression.model for piece in pieces]
     holdout, near_peak = errors_at(predictor(models), box), errors_at(predictor(models), peak)
     by_tier = {}
     if holdout:
@@ -58,7 +58,7 @@ def fit_observable(
                 early = predictor([piece.model_of(rows) for piece in pieces])
                 by_tier[tier] = (int(rows.sum()), errors_at(early, box, with_stds=False))
         by_tier[int(training.tiers.max())] = (len(training.tiers), holdout)
-    left_out = _left_out(training, pieces, regressions)
+    left_out = _left_out(training, pieces)
     validation = Validation(observable, left_out, holdout, by_tier, near_peak)
     if not recipe.local:
         half, halved = _half_of(training), None
@@ -109,13 +109,11 @@ def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
     return Errors(samples.names, errors, in_yardsticks(stds, samples.yardsticks))
 
 
-def _left_out(
-    training: Samples, pieces: Sequence[PieceFit], regressions: Sequence[Regression[Model]]
-) -> Errors:
+def _left_out(training: Samples, pieces: Sequence[PieceFit]) -> Errors:
     totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
-    for piece, regression in zip(pieces, regressions, strict=True):
+    for piece in pieces:
         for row in range(len(totals)):
-            addend, std = piece.left_out(regression, row)
+            addend, std = piece.left_out(row)
             totals[row] += addend
             variances[row] += std**2
     return _errors(training, totals, np.sqrt(variances))

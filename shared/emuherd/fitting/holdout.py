@@ -19,16 +19,23 @@ def check_holdout(count: int | None, most: int) -> None:
 
 
 def held_out(points: Sequence[Point], count: int | None) -> Mask:
-    """Which points measure the emulator. The order of rows and columns makes no difference."""
+    """Which points measure the emulator. The order of rows and columns makes no difference.
+
+    Those at the ends of a parameter's range are taken last, as the region ends with its points.
+    """
     if count is None:
         count = min(len(points) // 10, _MOST_HELD_OUT)
         count *= count >= _FEWEST_HELD_OUT
     chosen = np.zeros(len(points), dtype=bool)
-    chosen[np.argsort(lots(points))[:count]] = True
+    if count:
+        order = np.argsort(_lots(points))[::-1]
+        table = np.array([[points[row][name] for name in points[0]] for row in order])
+        inner = ~np.isin(np.arange(len(order)), [table.argmin(axis=0), table.argmax(axis=0)])
+        chosen[np.append(order[~inner], order[inner])[-count:]] = True
     return chosen
 
 
-def lots(points: Sequence[Point]) -> list[bytes]:
+def _lots(points: Sequence[Point]) -> list[bytes]:
     """A random order that follows from each point's values alone."""
     return [
         sha256(np.sort(list(each.values())).astype("<f4").tobytes()).digest() for each in points

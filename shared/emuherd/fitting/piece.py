@@ -1,16 +1,17 @@
 """Fit one part of an observable: take out its baseline, and regress what is left."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE
 from emuherd.errors import InputError
-from emuherd.fitting.recipe import Method, Piece, Samples
+from emuherd.fitting.recipe import Method, ModelName, Piece, Samples
 from emuherd.interpolation import interpolation_error
-from emuherd.models.error_bars import Model, Regression
 from emuherd.models.least_squares import Layout, regress_polynomials
+from emuherd.models.model import Model, Regression
 from emuherd.models.regression import fit_components, regress
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
@@ -54,24 +55,35 @@ class PieceFit:
             self._layout, order=method.order, cuts=cuts, clusters=method.clusters
         )
 
-    def regress(self) -> Regression[Model]:
-        if self._method.model == "gaussian_process":
+    @cached_property
+    def regression(self) -> Regression[Model]:
+        """Of the kinds of model that the method allows, the best at left-out points."""
+        found = map(self._regress, self._method.candidates(len(self.inputs)))
+        return min(found, key=self._mean_error)
+
+    def model_of(self, rows: Mask) -> Model:
+        """Of the same kind, from only these rows of the box, with no care for its error bars."""
+        inputs, residuals = self.inputs[rows], self._residuals[rows]
+        if self.regression.model.kind == "gaussian_process":
+            return fit_components(inputs, residuals / self._sizes, self._noise).times(self._sizes)
+        near, layout = ~rows[rows], self._layout
+        return regress_polynomials(inputs, residuals, near, layout, cross_validate=False).model
+
+    def _regress(self, model: ModelName) -> Regression[Model]:
+        if model == "gaussian_process":
             found = regress(self.inputs, self._residuals / self._sizes, self._noise)
             errors, stds = found.errors * self._sizes, found.stds * self._sizes
             return Regression(found.model.times(self._sizes), errors, stds)
         near = self._samples.near_peak
         return regress_polynomials(self.inputs, self._residuals, near, self._layout)
 
-    def model_of(self, rows: Mask) -> Model:
-        """From only these rows of the box, with no care for its error bars."""
-        inputs, residuals = self.inputs[rows], self._residuals[rows]
-        if self._method.model == "gaussian_process":
-            return fit_components(inputs, residuals / self._sizes, self._noise).times(self._sizes)
-        return regress_polynomials(inputs, residuals, ~rows[rows], self._layout).model
+    def _mean_error(self, regression: Regression[Model]) -> float:
+        """Over the points, of each one's rms. In a mean of squares, one far point would choose."""
+        return float(np.linalg.norm(regression.errors / self._layout.yardsticks, axis=1).mean())
 
-    def left_out(self, regression: Regression[Model], row: int) -> tuple[Array, Array]:
+    def left_out(self, row: int) -> tuple[Array, Array]:
         """The row's addend to the whole as the other rows predict it, and its std."""
-        point, guess = self._samples.points[row], self.guesses[row]
+        point, guess, regression = self._samples.points[row], self.guesses[row], self.regression
         smooth = self.form.smooth(guess, self._residuals[row] + regression.errors[row])
         std = self.form.gain(guess) * regression.stds[row].reshape(guess.shape)
         return self.form.addend(point, smooth), self.form.spread(point, smooth, std)
@@ -124,8 +136,9 @@ class PieceFit:
         """Where a quadratic through the other points misses by far, its value stands in."""
         residuals = self._residuals[:, first:]
         rough = Layout(self._layout.yardsticks[first:], self._layout.enough, order=2)
+        near = np.zeros(len(residuals), bool)
         errors = regress_polynomials(
-            self.inputs, residuals, np.zeros(len(residuals), bool), rough
+            self.inputs, residuals, near, rough, cross_validate=False
         ).errors
         residuals += errors * (np.abs(errors) > _SPIKE * 1.48 * np.median(np.abs(errors), axis=0))
 

@@ -1,5 +1,6 @@
 """What a fit is given: an observable's computed values, and how to model them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Arrays, Mask
+from emuherd.errors import InputError
 from emuherd.models import components, least_squares
 from emuherd.models.legendre import HIGHEST_ORDER
 from emuherd.observables import Axis, Observable
@@ -16,12 +18,19 @@ from emuherd.schema import Name, Number, Record
 
 ModelName = Literal["gaussian_process", "polynomial"]
 _MOST_CELLS = 12
+_MOST_POINTS: dict[ModelName, int] = {
+    "gaussian_process": components.MOST_TRAINING_POINTS,
+    "polynomial": least_squares.MOST_TRAINING_POINTS,
+}
+#: A training holds about ten copies of an observable's values at all points.
+_MOST_VALUES = 200_000_000
 
 
 class Method(Record):
     """The kind of model and, for polynomials, their highest order and their partition."""
 
-    model: ModelName = "gaussian_process"
+    #: None fits both, and keeps the one that predicts left-out points better.
+    model: ModelName | None = None
     order: Annotated[int, Field(strict=True, ge=1, le=HIGHEST_ORDER)] = HIGHEST_ORDER
     cuts: dict[Name, tuple[Number, ...]] = {}
     clusters: Annotated[int, Field(strict=True, ge=1, le=_MOST_CELLS)] = 1
@@ -40,9 +49,24 @@ class Method(Record):
             raise ValueError("list each parameter's cuts in rising order")
         return self
 
-    @property
-    def most_points(self) -> int:
-        return (least_squares if self.model == "polynomial" else components).MOST_TRAINING_POINTS
+    def candidates(self, points: int) -> list[ModelName]:
+        """The kinds of model to try on this many training points."""
+        allowed = (name for name in _MOST_POINTS if self.model in (None, name))
+        return [name for name in allowed if points <= _MOST_POINTS[name]]
+
+    def most_points(self, observable: Observable) -> int:
+        most = _MOST_POINTS[self.model] if self.model else max(_MOST_POINTS.values())
+        return min(most, _MOST_VALUES // math.prod(observable.shape))
+
+    def check_points(self, points: int, observable: Observable) -> None:
+        """A fit uses every training point that it is given, or refuses."""
+        if points > (most := self.most_points(observable)):
+            wider = points <= Method().most_points(observable)
+            way_out = 'set model = "polynomial", or no model' if wider else "use fewer"
+            raise InputError(
+                f"{observable.name} would have {points:,} training points, and its fit takes at "
+                f"most {most:,}; {way_out}."
+            )
 
 
 @dataclass(frozen=True)

@@ -1,75 +1,159 @@
-"""The region that an emulator may answer in: the campaign's, less what its points don't reach."""
+"""The region that an emulator may answer in: the campaign's, less what its points don't reach.
 
-from collections.abc import Sequence
+No design touches every face and corner, and `std` widens towards them. A part of the box is cut
+off only if it is emptier than points spread evenly would leave it.
+"""
+
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from emuherd.arrays import Array
-from emuherd.parameters import ParameterSpace, Point
+from emuherd.parameters import ParameterSpace, Point, Support
 
-#: Points that span this much of a range stand for all of it, as no design touches every face.
-_ENOUGH = 0.5
-#: Otherwise the region ends this fraction of their span beyond them.
-_MARGIN = 0.1
-#: An empty corner counts if it is this much of a face, and an even spread would put so many there.
-_SMALLEST_CORNER, _MISSED_POINTS = 0.02, 12
+#: An end of a range is cut off if an even spread would have put this many points there. However
+#: many points there are, its share of the region need be no more, and no less, than these.
+_MISSED_AT_AN_END, _SMALLEST_END, _LARGEST_END = 5, 0.01, 0.15
+#: The same for a corner, of which there are far more to be empty by chance.
+_MISSED_IN_A_CORNER, _SMALLEST_CORNER = 12, 0.02
 _CORNER_MARGIN = 0.02
+#: A hole lies this many times as far from the nearest point as any place in a few even spreads.
+_HOLE, _EVEN_SPREADS = 1.1, 8
+_SMALLEST_RADIUS, _SMALLEST_HOLES = 0.05, 0.005
+_PROBES = 4000
 
 
 def reached_region(
-    space: ParameterSpace, point_sets: Sequence[Sequence[Point]], *, designed: bool
+    space: ParameterSpace, point_sets: Sequence[Sequence[Point]]
 ) -> tuple[ParameterSpace, list[str]]:
-    """What every set of training points reaches, and a sentence for each range that shrank.
+    """What every set of training points reaches, and a sentence for each way in which it shrank."""
+    region, notes = space.with_constraints(space.binding_constraints()), []
+    distinct = {np.array([space.to_unit(p) for p in each]).tobytes() for each in point_sets}
+    for stored in sorted(distinct):
+        units = np.frombuffer(stored).reshape(-1, len(space.varied))
+        for cut in (_cut_ends, _cut_corners, _cut_holes):
+            region, said = cut(region, units)
+            notes += said
+    return region, notes
 
-    Points that aren't `designed` to fill the box may also leave corners of it empty.
-    """
-    units = [np.array([space.to_unit(point) for point in points]) for points in point_sets]
-    lows = np.max([each.min(axis=0) for each in units], axis=0)
-    highs = np.min([each.max(axis=0) for each in units], axis=0)
-    constraints, notes = space.binding_constraints(), []
-    for (name, each), low, high in zip(space.varied.items(), lows, highs, strict=True):
-        if high - low >= _ENOUGH:
+
+def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
+    """A range that is cut ends at the last point."""
+    probes, lows, highs = _probes(region, 0, 1), units.min(axis=0), units.max(axis=0)
+    enough = np.clip(_MISSED_AT_AN_END / len(units), _SMALLEST_END, _LARGEST_END) * len(probes)
+    constraints, notes = dict(region.constraints), []
+    for place, (name, each) in enumerate(region.varied.items()):
+        low, high, along = lows[place], highs[place], probes[:, place]
+        # Even a slight gap is out of reach of points that hardly vary.
+        most = min(enough, (high - low) * len(probes))
+        empty = np.array([(along < low).sum(), (along > high).sum()]) > most
+        ends = np.where(empty, [low, high], [0, 1])
+        if not empty.any():
             continue
-        ends = np.clip([low - _MARGIN * (high - low), high + _MARGIN * (high - low)], 0, 1)
-        least, most = each.range[0] + ends * (each.range[1] - each.range[0])
+        least, greatest = each.range[0] + ends * (each.range[1] - each.range[0])
         what = name
         if each.coordinate:
-            what, least, most = "w0 + wa", -(most**4), -(least**4)
-        constraints[f"trained_least_{name}"] = f"{what} >= {least:.15g}"
-        constraints[f"trained_most_{name}"] = f"{what} <= {most:.15g}"
+            what, least, greatest = "w0 + wa", -(greatest**4), -(least**4)
+        constraints[_label(constraints, f"trained_least_{name}")] = f"{what} >= {least:.15g}"
+        constraints[_label(constraints, f"trained_most_{name}")] = f"{what} <= {greatest:.15g}"
         notes.append(
-            f"The training points reach only {what} from {least:.4g} to {most:.4g}, "
+            f"The training points reach only {what} from {least:.4g} to {greatest:.4g}, "
             "so the emulator refuses the rest of that range."
         )
-    if corners := [] if designed else _empty_corners(space, units[0]):
-        constraints |= {f"trained_corner_{n}": text for n, text in enumerate(corners, 1)}
-        listed = "; ".join(corners[:3]) + "; ..." * (len(corners) > 3)
-        notes.append(
-            f"The points leave corners of the box empty, so it answers only where {listed}."
-        )
-    return space.with_constraints(constraints), notes
+    return region.with_constraints(constraints), notes
 
 
-def _empty_corners(space: ParameterSpace, units: Array) -> list[str]:
-    """For each pair of parameters and each corner, the line that cuts off most, if that is much."""
+def _cut_corners(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
+    """Of each family of planes that touch the points, the one that cuts off most, if it is much."""
+    probes = _probes(region, units.min(axis=0), units.max(axis=0), 3 * _PROBES)
+    values, probes = (_varied_values(region, each) for each in (units, probes))
+    spans = np.ptp(values, axis=0)
+    names, varies = np.array(list(region.varied)), np.ptp(units, axis=0) > 0
+    values, probes, names, spans = (
+        values[:, varies],
+        probes[:, varies],
+        names[varies],
+        spans[varies],
+    )
+    enough = max(_SMALLEST_CORNER, _MISSED_IN_A_CORNER / len(units))
+    constraints, found = dict(region.constraints), []
+    for columns, normals in _planes(values / spans):
+        slopes = normals / spans[columns, None]
+        reach = (values[:, columns] @ slopes).max(axis=0) + _CORNER_MARGIN
+        beyond = probes[:, columns] @ slopes > reach
+        best = beyond.sum(axis=0).argmax()
+        if beyond[:, best].sum() > enough * len(probes):
+            found.append(_inequality(names[columns], slopes[:, best], reach[best]))
+            constraints[_label(constraints, f"trained_corner_{len(found)}")] = found[-1]
+            probes = probes[~beyond[:, best]]
+    listed = "; ".join(found[:3]) + "; ..." * (len(found) > 3)
+    note = f"The points leave corners of the box empty, so it answers only where {listed}."
+    return region.with_constraints(constraints), [note] * bool(found)
+
+
+def _planes(scaled: Array) -> Iterator[tuple[list[int], Array]]:
+    """Some parameters, and normals in them: for each pair's corners, then the principal axes."""
+    columns = list(range(scaled.shape[1]))
+    for pair in combinations(columns, 2):
+        for angles in np.pi / 2 * (np.arange(4)[:, None] + np.linspace(0, 1, 26)[1:-1]):
+            yield list(pair), np.array([np.cos(angles), np.sin(angles)])
+    if len(columns) > 2:
+        for axis in np.linalg.eigh(np.cov(scaled.T))[1].T:
+            yield from ((columns, sign * axis[:, None]) for sign in (1, -1))
+
+
+def _inequality(names: Array, slopes: Array, limit: float) -> str:
+    first, *others = np.argsort(-np.abs(slopes)) if len(names) > 2 else range(2)
+    terms = "".join(f" {slopes[n] / slopes[first]:+.8g} * {names[n]}" for n in others)
+    return (
+        f"{names[first]}{terms} {'<=' if slopes[first] > 0 else '>='} {limit / slopes[first]:.8g}"
+    )
+
+
+def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
+    """For what no plane can cut off, as between two clusters or inside a curve."""
     low, high = units.min(axis=0), units.max(axis=0)
-    even = np.random.default_rng(0).random((2000, 2))
-    angles = np.pi / 2 * (np.arange(4)[:, None] + np.linspace(0, 1, 26)[1:-1])
-    normals = np.stack([np.cos(angles), np.sin(angles)])
-    ranges, found = [(name, *each.range) for name, each in space.varied.items()], []
-    for pair in map(list, combinations(range(len(ranges)), 2)):
-        reach = np.tensordot(units[:, pair], normals, 1).max(axis=0) + _CORNER_MARGIN
-        beyond = np.tensordot(low[pair] + even * (high - low)[pair], normals, 1) > reach
-        for corner, shares in enumerate(beyond.mean(axis=0)):
-            if shares.max() > max(_SMALLEST_CORNER, _MISSED_POINTS / len(units)):
-                best = shares.argmax()
-                sides = [ranges[each] for each in pair]
-                slopes = normals[:, corner, best] / [top - bottom for _, bottom, top in sides]
-                limit = reach[corner, best] + slopes @ [bottom for _, bottom, _ in sides]
-                (first, _, _), (second, _, _) = sides
-                found.append(
-                    f"{first} {slopes[1] / slopes[0]:+.8g} * {second} "
-                    f"{'<=' if slopes[0] > 0 else '>='} {limit / slopes[0]:.8g}"
-                )
-    return found
+    even = _probes(region, low, high, _PROBES + _EVEN_SPREADS * len(units))
+    probes = even[:_PROBES]
+    if len(even) < _EVEN_SPREADS:
+        return region, []
+    # On a regular grid, the middle of a cell is no hole.
+    steps = [np.median(np.diff(np.unique(each))) for each in units.T if np.ptp(each)]
+    spreads = (even[::-1][start::_EVEN_SPREADS][: len(units)] for start in range(_EVEN_SPREADS))
+    furthest = max(KDTree(each).query(probes)[0].max() for each in spreads)
+    radius = max(float(np.hypot(_HOLE * furthest, np.linalg.norm(steps) / 2)), _SMALLEST_RADIUS)
+    share = (KDTree(units).query(probes)[0] > radius).mean()
+    if share < _SMALLEST_HOLES:
+        return region, []
+    _, kept = np.unique(np.round(10 * units / radius), axis=0, return_index=True)
+    support = Support(points=units[kept].round(4).tolist(), radius=radius)
+    note = (
+        f"The training points leave holes, {share:.1%} of the region, so it answers only within "
+        f"{radius:.2g} of one of them, with each range counted as 1."
+    )
+    return region.with_support(support), [note]
+
+
+def _probes(
+    region: ParameterSpace, low: Array | float, high: Array | float, count: int = _PROBES
+) -> Array:
+    """Random places between these design coordinates, as many as can be found in the region."""
+    generator, found = np.random.default_rng(0), np.zeros((0, len(region.varied)))
+    for _ in range(100):
+        if len(found) < count:
+            block = generator.uniform(low, high, (count, len(region.varied)))
+            found = np.concatenate([found, block[region.allows(block)]])
+    return found[:count]
+
+
+def _varied_values(space: ParameterSpace, units: Array) -> Array:
+    values = space.from_unit(units)
+    return np.column_stack([values[name] for name in space.varied])
+
+
+def _label(constraints: dict[str, str], wanted: str) -> str:
+    """Several sets of points may each cut the same range."""
+    label = wanted[:60]
+    return f"{label}_{len(constraints)}" if label in constraints else label

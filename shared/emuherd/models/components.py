@@ -6,9 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process import JITTER, GaussianProcess
 
-MOST_TRAINING_POINTS = 2000  # An exact Gaussian process costs the cube of this.
+MOST_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class ComponentModel:
     scales: Array  # (values,): what cross-validation multiplies the processes' variance by.
     floor: Array  # (values,): the variance of what the components leave out.
     process: GaussianProcess
+    widening: Widening
 
     def predict(self, x: Array) -> Array:
         values = self.process.mean(x - self.centre) @ self.basis
@@ -28,11 +30,14 @@ class ComponentModel:
         return values
 
     def std(self, x: Array) -> Array:
-        variance = self.process.variance(x - self.centre) @ self.basis**2
-        return np.sqrt(self.scales * variance + self.floor)
+        variances = self.process.variance(x - self.centre)
+        std = np.sqrt(self.scales * (variances @ self.basis**2) + self.floor)
+        return std * self.widening(x, variances.sum())
 
     def error_shapes(self, x: Array) -> Array:
-        return np.sqrt(np.outer(self.process.variance(x - self.centre), self.scales)) * self.basis
+        variances = self.process.variance(x - self.centre)
+        shapes = np.sqrt(np.outer(variances, self.scales)) * self.basis
+        return shapes * self.widening(x, variances.sum())
 
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
         """For the components that add most to the weighted error: its covariance among these
@@ -52,7 +57,8 @@ class ComponentModel:
     def arrays(self) -> dict[str, Array]:
         own = {name: getattr(self, name) for name in ("centre", "mean", "basis", "scales", "floor")}
         names = ("inputs", "kernels", "amplitudes", "weights")
-        return own | {name: getattr(self.process, name) for name in names}
+        own |= {name: getattr(self.process, name) for name in names}
+        return own | self.widening.arrays()
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> "ComponentModel":
@@ -69,7 +75,7 @@ class ComponentModel:
         }
         if any(arrays[name].shape != shape for name, shape in shapes.items()):
             raise ValueError("the arrays' shapes disagree")
-        if points > MOST_TRAINING_POINTS:  # Its first std would take the square of that in memory.
+        if points > MOST_TRAINING_POINTS:
             raise ValueError("it has too many points")
         if any((arrays[name] < 0).any() for name in ("scales", "floor", "kernels", "amplitudes")):
             raise ValueError("a variance is negative")
@@ -83,4 +89,5 @@ class ComponentModel:
             arrays["scales"],
             arrays["floor"],
             process,
+            Widening.from_arrays(arrays, inputs),
         )

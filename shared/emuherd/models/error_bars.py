@@ -1,31 +1,84 @@
-"""Scale error bars so that 95% of left-out errors fall within two of them."""
+"""Error bars: how they widen away from the training points, and their scale by cross-validation.
 
+`benchmarks/error_bars.py` measures how often they hold the truth.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
-from emuherd.arrays import Array
-from emuherd.models.components import ComponentModel
-from emuherd.models.polynomial import PolynomialModel
+from emuherd.arrays import Array, Mask
 
-Model = ComponentModel | PolynomialModel
-M = TypeVar("M", bound=Model, covariant=True)
-
+_FOLDS = 5
 _TWO_SIGMA = 0.9545
 _POINTS_FOR_HALF_TRUST = 50
+#: An input that varies by less than this is a constant, as where its parameters are fixed.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Regression(Generic[M]):
-    model: M
-    #: (points, values): each point predicted from the others, less its true value; and its std.
-    errors: Array
-    stds: Array
+class Widening:
+    """A factor on a model's std, which is 1 among the central half of its training points.
+
+    Cross-validation measures how well a model interpolates. At the edge of the training points it
+    extrapolates, and its errors grow faster than its own variance says. So the std grows as the
+    squared distance from the points' centre, and as the fourth root of that variance.
+    """
+
+    centre: Array  # (inputs,)
+    #: (inputs,): the weights of the squared offsets, whose sum is 1 at the median training point.
+    metric: Array
+    #: The model's own variance at the median left-out point.
+    typical_variance: Array
+
+    @classmethod
+    def around(cls, inputs: Array, variances: Array) -> "Widening":
+        centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
+        varies = spread > ROUNDING * np.maximum(np.abs(centre), 1)
+        metric = np.divide(1, spread**2, out=np.zeros_like(spread), where=varies)
+        median = np.median((inputs - centre) ** 2 @ metric)
+        return cls(centre, metric / (median or 1), np.asarray(np.median(variances) or 1.0))
+
+    @classmethod
+    def none(cls, inputs: int) -> "Widening":
+        return cls(np.zeros(inputs), np.zeros(inputs), np.asarray(np.finfo(float).max))
+
+    def __call__(self, x: Array, variance: Array) -> Array:
+        """At one point or at each row, given the model's own variance there."""
+        squared_distance = (x - self.centre) ** 2 @ self.metric
+        excess = np.maximum(variance, self.typical_variance) / self.typical_variance
+        return np.maximum(squared_distance, 1) * excess**0.25
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"widening/{name}": each for name, each in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], inputs: int) -> "Widening":
+        """Files before format 4 have none."""
+        if "widening/centre" not in arrays:
+            return cls.none(inputs)
+        found = cls(*(arrays[f"widening/{n}"] for n in ("centre", "metric", "typical_variance")))
+        shapes = [each.shape for each in vars(found).values()]
+        if shapes != [(inputs,), (inputs,), ()] or found.typical_variance <= 0:
+            raise ValueError("the widening doesn't fit its model")
+        return found
+
+
+def folds(points: int, most_searched: int) -> list[Mask]:
+    """The points to leave out, in turn, of the search for a model's terms or kernels.
+
+    There are none if the search sees under half of the points anyway.
+    """
+    fold = np.random.default_rng(0).permutation(points) % _FOLDS
+    return [fold == each for each in range(min(_FOLDS, points)) if points < 2 * most_searched]
 
 
 def calibrate(errors: Array, stds: Array) -> Array:
-    """A factor for each value's std. With few points, each leans towards the common one."""
+    """The factor on each value's std that puts 95% of the errors within two of it.
+
+    With few points, each leans towards the common one.
+    """
     tested = stds > 0
     if not (errors[tested] != 0).any():
         return np.ones(errors.shape[1])
@@ -35,4 +88,6 @@ def calibrate(errors: Array, stds: Array) -> Array:
     )  # One bad point is no trend.
     own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
     shape = np.where(own > 0, own, 1) ** (len(errors) / (len(errors) + _POINTS_FOR_HALF_TRUST))
-    return shape * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2
+    # A scale from few points is itself unsure. This is Student's t at two sigma, to first order.
+    doubt = 1 + 1.25 / len(errors)
+    return shape * doubt * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2

@@ -3,6 +3,7 @@
 The kernel is Matern 5/2 with one length an input, plus a linear term and a nugget.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,9 @@ from emuherd.arrays import Array
 
 #: Keeps the covariance positive definite when the nugget and the distances are tiny.
 JITTER = 1e-10
+#: The variance takes memory as the square of its points, so past this many it goes by a sample.
+#: That overstates it by a factor, which cross-validation takes out. The mean uses every point.
+_MOST_FOR_VARIANCE = 2000
 
 
 def matern(squared_distances: Array) -> Array:
@@ -31,6 +35,11 @@ def covariance(inputs: Array, kernel: Array) -> Array:
     squared = np.maximum(norms[:, None] + norms - 2 * scaled @ scaled.T, 0)
     matrix: Array = matern(squared) + kernel[-2] * (1 + inputs @ inputs.T)
     return matrix + (kernel[-1] + JITTER) * np.eye(len(inputs))
+
+
+def _precisions(inputs: Array, kernels: Array) -> Array:
+    """For each kernel, the diagonal of the inverse covariance."""
+    return np.array([np.linalg.inv(covariance(inputs, each)).diagonal().copy() for each in kernels])
 
 
 @dataclass(frozen=True)
@@ -58,26 +67,35 @@ class GaussianProcess:
     def variance(self, x: Array) -> Array:
         linear, nugget = self.kernels[:, -2], self.kernels[:, -1]
         shared = self._correlations(x) + np.outer(linear, 1 + self.inputs @ x)
+        shared = shared[:, :: self._stride]
         explained = ((self._whiteners @ shared[..., None]) ** 2).sum(axis=(1, 2))
         left: Array = np.maximum(1 + linear * (1 + x @ x) - explained, 0) + nugget
         return self.amplitudes * left
 
     def covariance_among(self, places: Array, output: int) -> Array:
         """Of one output's errors, without its nugget."""
-        count, kernel = len(self.inputs), np.append(self.kernels[output, :-1], 0)
-        whole = covariance(np.vstack([self.inputs, places]), kernel)
+        sample = self.inputs[:: self._stride]
+        count, kernel = len(sample), np.append(self.kernels[output, :-1], 0)
+        whole = covariance(np.vstack([sample, places]), kernel)
         explained = self._whiteners[output] @ whole[:count, count:]
         return self.amplitudes[output] * (whole[count:, count:] - explained.T @ explained)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Error and variance at each point, from all others (Rasmussen and Williams, eq. 5.12)."""
-        precision = np.array(
-            [np.linalg.inv(covariance(self.inputs, kernel)).diagonal() for kernel in self.kernels]
-        )
+        precision = _precisions(self.inputs, self.kernels)
         errors = -self.weights / precision
         points = len(self.inputs)
         others = (points * self.amplitudes[:, None] - errors**2 * precision) / (points - 1)
-        return errors.T, (np.maximum(others, 0) / precision).T
+        if self._stride == 1:
+            return errors.T, (np.maximum(others, 0) / precision).T
+        variances = np.array([self.variance(each) for each in self.inputs])
+        sampled = _precisions(self.inputs[:: self._stride], self.kernels)
+        variances[:: self._stride] = self.amplitudes / sampled.T
+        return errors.T, variances
+
+    @cached_property
+    def _stride(self) -> int:
+        return math.ceil(len(self.inputs) / _MOST_FOR_VARIANCE)
 
     def _correlations(self, x: Array) -> Array:
         offsets = self._columns - x[:, None]
@@ -99,5 +117,6 @@ class GaussianProcess:
     @cached_property
     def _whiteners(self) -> Array:
         """Built on the first call for a variance, as they outweigh all else in an emulator."""
-        factors = (np.linalg.cholesky(covariance(self.inputs, kernel)) for kernel in self.kernels)
+        sample = self.inputs[:: self._stride]
+        factors = (np.linalg.cholesky(covariance(sample, kernel)) for kernel in self.kernels)
         return np.array([np.linalg.inv(factor) for factor in factors])

@@ -26,18 +26,21 @@ _ENOUGH_UNCHANGED = 3
 #: How far a nugget may fall below the measured noise, in its logarithm.
 _NOISE_WIDTH = 0.2
 #: More points than this settle the kernels no better, and cost their cube.
-_MOST_POINTS = 250
+MOST_SEARCHED = 250
 
 
 def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
     """Each output's nugget is held to at least its noise, a variance that may be 0."""
-    chosen = np.random.default_rng(0).permutation(len(inputs))[:_MOST_POINTS]
+    chosen = np.random.default_rng(0).permutation(len(inputs))[:MOST_SEARCHED]
     inputs, outputs = inputs[chosen], outputs[chosen]
     mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
     likelihood = _Likelihood(inputs)
     # Nearly as many components as points span every direction, and together look like noise.
     leading = np.clip(len(inputs) // 4, 1, _LEADING_OUTPUTS)
-    shared = likelihood.best(outputs[:, :leading], mean, width).logarithms
+    # From long lengths alone, the search may take a fast wave for noise.
+    starts = (mean, np.append(np.zeros(inputs.shape[1]), mean[-2:]))
+    tries = (likelihood.best(outputs[:, :leading], mean, width, start=each) for each in starts)
+    shared = min(tries, key=lambda each: each.cost).logarithms
     if outputs.shape[1] == 1 and not noises.any():
         return np.exp([shared])
     narrow = np.append(np.full(inputs.shape[1], _OWN_WIDTH), width[-2:])
@@ -66,14 +69,22 @@ class _Likelihood:
         self._squares = ((inputs[:, None] - inputs) ** 2).reshape(self._size**2, -1)
         self._products = 1 + inputs @ inputs.T
 
-    def best(self, outputs: Array, mean: Array, width: Array, noise: float = 0) -> _Found:
+    def best(
+        self,
+        outputs: Array,
+        mean: Array,
+        width: Array,
+        noise: float = 0,
+        start: Array | None = None,
+    ) -> _Found:
         def cost(standardised: Array) -> tuple[float, Array]:
             value, gradient = self._cost(np.exp(mean + width * standardised), outputs, noise)
             return value + standardised @ standardised / 2, gradient * width + standardised
 
         bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
         options = {"ftol": 1e-7, "gtol": 1e-2}
-        found = scipy.optimize.minimize(cost, 0 * mean, jac=True, bounds=bounds, options=options)
+        first = 0 * mean if start is None else (start - mean) / width
+        found = scipy.optimize.minimize(cost, first, jac=True, bounds=bounds, options=options)
         return _Found(mean + width * found.x, found.fun)
 
     def _cost(self, kernel: Array, outputs: Array, noise: float) -> tuple[float, Array]:

@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy
 
 from emuherd.arrays import Array, Mask
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.error_bars import Regression, calibrate
+from emuherd.models.error_bars import ROUNDING, Widening, calibrate, folds
 from emuherd.models.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.model import Regression
 from emuherd.models.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial import UNUSED, Level, PolynomialModel
-from emuherd.models.term_search import Choice, choose_terms
+from emuherd.models.ridge import Solution, solve_ridge
+from emuherd.models.term_search import MOST_SEARCHED, Choice, choose_terms
 
-MOST_TRAINING_POINTS = 10_000
+MOST_TRAINING_POINTS = 100_000
 
 _MOST_COMPONENTS = 48
 #: Components are dropped while that adds less than this to the squared left-out error.
@@ -25,8 +26,6 @@ _MARGIN = 0.1
 _WORTHWHILE = 0.4
 #: Points near the peak count this many times in choosing components, as more is asked there.
 _PEAK_WEIGHT = 10
-#: An input that varies by less than this is a constant, as where its parameters are fixed.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,12 @@ class Layout:
 
 
 def regress_polynomials(
-    inputs: Array, values: Array, near: Mask, layout: Layout
+    inputs: Array, values: Array, near: Mask, layout: Layout, *, cross_validate: bool = True
 ) -> Regression[PolynomialModel]:
-    """The rows marked `near` get a level of their own, if they are enough and it gains much."""
+    """The rows marked `near` get a level of their own, if they are enough and it gains much.
+
+    Without `cross_validate` it is five times as fast, and its errors and error bars are too small.
+    """
     if near.all() or near.sum() < 4 * inputs.shape[1]:
         near = np.zeros_like(near)
     mean = values.mean(axis=0)
@@ -81,14 +83,18 @@ def regress_polynomials(
     bases = [basis[:count] for basis, count in zip(bases, counts, strict=True)]
     errors, stds, made = np.empty_like(values), np.empty_like(values), []
     for fit, rows in levels:
-        unseen = (w[rows] + e for w, e in zip(weights, fit.errors, strict=True))
+        left_out = fit.cross_validate() if cross_validate else fit.errors
+        unseen = (w[rows] + e for w, e in zip(weights, left_out, strict=True))
         found = np.hstack([w[:, : len(b)] @ b for w, b in zip(unseen, bases, strict=True)])
         errors[rows] = found + mean - values[rows]
-        spreads = np.repeat(fit.spreads, [basis.shape[1] for basis in bases], axis=1)
+        variances = (fit.spreads**2).mean(axis=1)
+        widening = Widening.around(inputs[rows], variances)
+        spreads = fit.spreads * widening(inputs[rows], variances)[:, None]
+        spreads = np.repeat(spreads, [basis.shape[1] for basis in bases], axis=1)
         noise = np.sqrt(((errors[rows] / spreads) ** 2).mean(axis=0))
         noise *= calibrate(errors[rows], noise * spreads)
         stds[rows] = noise * spreads
-        made.append(fit.level(counts, noise))
+        made.append(fit.level(counts, noise, widening))
     hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
     return Regression(PolynomialModel(mean, bases, 0 * mean, made[0], hierarchy), errors, stds)
 
@@ -98,30 +104,36 @@ class _LevelFit:
 
     def __init__(self, inputs: Array, weights: Sequence[Array], layout: Layout) -> None:
         low, high = inputs.min(axis=0), inputs.max(axis=0)
-        flat = high - low < _ROUNDING * np.maximum(np.abs(high), 1)
+        flat = high - low < ROUNDING * np.maximum(np.abs(high), 1)
         self._frame = np.array([(high + low) / 2, np.where(flat, 1, (high - low) / 2)])
         self._points = self._framed(inputs)
         self._walls = self._partition(layout)
-        self._choices: list[Choice] = []
-        self._coefficients: list[Array] = []
-        #: For each band: the left-out errors of its weights; and their size over the noise's.
-        self.errors: list[Array] = []
-        spreads = []
-        widths = np.diff([0, *layout.bands, len(layout.yardsticks)])
-        for outputs, width in zip(weights, widths, strict=True):
-            enough = width * (_MARGIN * layout.enough) ** 2
-            choice = choose_terms(self._points, outputs, self._walls, enough, layout.order)
-            design = Terms(choice.degrees, self._walls)(self._points)
-            # By QR, as the normal equations would square a condition number of 10^7.
-            q, r = np.linalg.qr(np.vstack([design, np.diag(choice.ridges)]))
-            q = q[: len(design)]
-            projected = q.T @ outputs
-            freedom = np.maximum(1 - (q * q).sum(axis=1), 1e-15)
-            self._choices.append(choice)
-            self._coefficients.append(scipy.linalg.solve_triangular(r, projected))
-            self.errors.append((q @ projected - outputs) / freedom[:, None])
-            spreads.append(freedom**-0.5)
-        self.spreads = np.column_stack(spreads)
+        self._weights, self._layout = weights, layout
+        everything = np.ones(len(inputs), dtype=bool)
+        found = [self._solve(band, everything) for band in range(len(weights))]
+        self._choices = [choice for choice, _ in found]
+        self._coefficients = [solution.coefficients for _, solution in found]
+        #: For each band, the left-out errors of its weights. They flatter the choice of terms.
+        self.errors = [solution.errors for _, solution in found]
+        #: Their expected size over the noise's, with a column for each band.
+        self.spreads = np.column_stack([solution.spreads for _, solution in found])
+
+    def cross_validate(self) -> list[Array]:
+        """Left-out errors, with terms that were chosen without each point's fold."""
+        errors = [each.copy() for each in self.errors]
+        for out in folds(len(self._points), MOST_SEARCHED):
+            for band, own in enumerate(errors):
+                own[out] = self._solve(band, ~out)[1].errors[out]
+        return errors
+
+    def _solve(self, band: int, seen: Mask) -> tuple[Choice, Solution]:
+        """Only the `seen` points choose the terms, and all set their coefficients."""
+        layout, outputs = self._layout, self._weights[band]
+        width = np.diff([0, *layout.bands, len(layout.yardsticks)])[band]
+        enough = width * (_MARGIN * layout.enough) ** 2
+        choice = choose_terms(self._points[seen], outputs[seen], self._walls, enough, layout.order)
+        terms = Terms(choice.degrees, self._walls)
+        return choice, solve_ridge(terms, self._points, outputs, choice.ridges)
 
     def at(self, inputs: Array) -> list[Array]:
         return [
@@ -129,7 +141,7 @@ class _LevelFit:
             for choice, coefficients in zip(self._choices, self._coefficients, strict=True)
         ]
 
-    def level(self, counts: Sequence[int], noise: Array) -> Level:
+    def level(self, counts: Sequence[int], noise: Array, widening: Widening) -> Level:
         """With one list of terms for all bands, so that a prediction works them out once."""
         degrees, places = np.unique(
             np.concatenate([each.degrees for each in self._choices]), axis=0, return_inverse=True
@@ -141,7 +153,8 @@ class _LevelFit:
             columns.append(np.zeros((len(degrees), counts[band])))
             columns[-1][own] = self._coefficients[band][:, : counts[band]]
         terms = Terms(degrees, self._walls)
-        return Level(self._frame, terms, np.hstack(columns), self._points, ridges, noise)
+        coefficients = np.hstack(columns)
+        return Level(self._frame, terms, coefficients, self._points, ridges, noise, widening)
 
     def _framed(self, inputs: Array) -> Array:
         return (inputs - self._frame[0]) / self._frame[1]

@@ -13,8 +13,10 @@ import numpy as np
 
 from emuherd.arrays import Array, within
 from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.error_bars import Widening
 from emuherd.models.legendre import HIGHEST_ORDER, Terms
 from emuherd.models.partition import memberships_at, smooth_step
+from emuherd.models.ridge import triangular_factor
 
 #: The near-peak level is whole out to its furthest point, and gone at this squared radius.
 FADED = 2.0
@@ -31,6 +33,7 @@ class Level:
     points: Array  # (points, inputs), in the frame.
     ridges: Array  # (bands, terms)
     noise: Array  # (values,): the standard deviation of what no term explains.
+    widening: Widening
 
     def weights(self, x: Array) -> Array:
         centre, size, terms, everywhere, cells = self._by_cell
@@ -44,11 +47,12 @@ class Level:
                     first += row.dot(own) if share == 1 else share * row.dot(own)
         return weights
 
-    def std(self, x: Array, widths: Sequence[int]) -> Array:
-        """The noise, and what it and the ridges leave unsure in the coefficients."""
+    def std(self, x: Array, widths: Sequence[int], floor: Array) -> Array:
+        """The noise, what it and the ridges leave unsure in the coefficients, and the floor."""
         row = self.terms((x - self.frame[0]) / self.frame[1])
-        leverages = [((row[used] @ root) ** 2).sum() for used, root in self._roots]
-        return self.noise * np.repeat(np.sqrt(1 + np.array(leverages)), widths)
+        factors = 1 + np.array([((row[used] @ root) ** 2).sum() for used, root in self._roots])
+        variance = self.noise**2 * np.repeat(factors, widths) + floor
+        return np.sqrt(variance) * self.widening(x, factors.mean())
 
     def leverages(self, inputs: Array) -> list[Array]:
         """For each band, the covariance of its errors among these inputs, over its noise's."""
@@ -70,11 +74,12 @@ class Level:
     @cached_property
     def _roots(self) -> list[tuple[Array, Array]]:
         """Of each band's covariance. Built on the first call for a std, as they are large."""
-        design, roots = self.terms(self.points), []
+        roots = []
         for ridges in self.ridges:
             used = ridges != UNUSED
-            stacked = np.vstack([design[:, used], np.diag(ridges[used])])
-            roots.append((used, np.linalg.inv(np.linalg.qr(stacked, mode="r"))))
+            terms = Terms(self.terms.degrees[used], self.terms.walls)
+            factor = triangular_factor(terms, self.points, self.points[:, :0], ridges[used])
+            roots.append((used, np.linalg.inv(factor)))
         return roots
 
     def arrays(self) -> dict[str, Array]:
@@ -84,6 +89,7 @@ class Level:
             "walls": self.terms.walls,
             "coefficients": self.coefficients,
             "noise": self.noise.astype(np.float32),
+            **self.widening.arrays(),
         }
 
     @classmethod
@@ -103,8 +109,9 @@ class Level:
             raise ValueError("the arrays' shapes disagree")
         if degrees.dtype != np.uint8 or (degrees > [*[HIGHEST_ORDER] * inputs, len(walls)]).any():
             raise ValueError("a term is out of range")
-        rest = (arrays[name] for name in ("coefficients", "points", "ridges", "noise"))
-        return cls(arrays["frame"], Terms(degrees, walls), *rest)
+        widening = Widening.from_arrays(arrays, inputs)
+        rest = {name: arrays[name] for name in ("coefficients", "points", "ridges", "noise")}
+        return cls(arrays["frame"], Terms(degrees, walls), **rest, widening=widening)
 
 
 @dataclass(frozen=True)
@@ -127,10 +134,10 @@ class PolynomialModel:
 
     def std(self, x: Array) -> Array:
         widths = [basis.shape[1] for basis in self.bases]
-        std = self.box.std(x, widths)
+        std = self.box.std(x, widths, self.floor)
         if self.peak and (share := self._share(self.peak[1], x)):
-            std += share * (self.peak[0].std(x, widths) - std)
-        return np.sqrt(std**2 + self.floor)
+            std += share * (self.peak[0].std(x, widths, self.floor) - std)
+        return std
 
     def error_shapes(self, x: Array) -> Array:
         """Its errors are those of the terms that it lacks, whose shapes it can't know."""

@@ -6,15 +6,15 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.models.components import ComponentModel
-from emuherd.models.error_bars import Regression, calibrate
+from emuherd.models.error_bars import Widening, calibrate, folds
 from emuherd.models.gaussian_process import GaussianProcess
-from emuherd.models.kernel_search import search_kernels
+from emuherd.models.kernel_search import MOST_SEARCHED, search_kernels
+from emuherd.models.model import Regression
 
 FEWEST_POINTS = 5
 
 _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
-_FOLDS = 5
 #: No value counts as quieter than this share of the typical noise.
 _QUIETEST = 0.3
 
@@ -26,23 +26,25 @@ def regress(inputs: Array, values: Array, noise: Array | None = None) -> Regress
     without its fold. Keeping those of the full fit would flatter a small design.
     With `noise`, the covariance of one row's sampling errors is noise^T noise.
     """
+    whole = fit_components(inputs, values, noise)
+    trials = [
+        (out, fit_components(inputs, values, noise, unseen=out))
+        for out in folds(len(inputs), MOST_SEARCHED)
+    ]
     errors, variances, beyond = (np.empty_like(values) for _ in range(3))
-    folds = np.random.default_rng(0).permutation(len(inputs)) % _FOLDS
-    for fold in range(_FOLDS):
-        out = folds == fold
-        model = fit_components(inputs, values, noise, unseen=out)
+    totals = np.empty(len(inputs))
+    for out, model in trials or [(np.ones(len(inputs), dtype=bool), whole)]:
         centred = values[out] - model.mean
         beyond[out] = centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
         weight_errors, weight_variances = model.process.leave_one_out()
         errors[out] = weight_errors[out] @ model.basis + beyond[out]
         variances[out] = weight_variances[out] @ model.basis**2
+        totals[out] = weight_variances[out].sum(axis=1)
 
-    floor = (beyond**2).mean(axis=0)
-    stds = np.sqrt(variances + floor)
+    floor, widening = (beyond**2).mean(axis=0), Widening.around(inputs, totals)
+    stds = np.sqrt(variances + floor) * widening(inputs, totals)[:, None]
     scales = calibrate(errors, stds)
-    model = replace(
-        fit_components(inputs, values, noise), scales=scales**2, floor=floor * scales**2
-    )
+    model = replace(whole, scales=scales**2, floor=floor * scales**2, widening=widening)
     return Regression(model, errors, stds * scales)
 
 
@@ -61,7 +63,8 @@ def fit_components(
     kernels = search_kernels(inputs[seen] - centre, weights[seen], variances)
     process = GaussianProcess.condition(inputs - centre, weights, kernels)
     basis *= units
-    return ComponentModel(centre, mean, basis, np.ones_like(mean), np.zeros_like(mean), process)
+    scales, floor = np.ones_like(mean), np.zeros_like(mean)
+    return ComponentModel(centre, mean, basis, scales, floor, process, Widening.none(len(centre)))
 
 
 def _units(noise: Array | None) -> Array:

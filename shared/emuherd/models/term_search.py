@@ -17,7 +17,7 @@ from emuherd.models.legendre import Terms
 _MOST_TERMS = 900
 _TERMS_A_POINT = 2.5
 #: More points than this settle the factors no better, and cost their cube.
-_MOST_POINTS = 600
+MOST_SEARCHED = 600
 _STEPS = 3
 #: An order must cut the squared error to this fraction to earn its terms.
 _WORTHWHILE = 0.95
@@ -48,7 +48,7 @@ def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: i
 def _search(
     x: Array, outputs: Array, walls: Array, enough: float, order: int
 ) -> tuple[Choice, float]:
-    chosen = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+    chosen = np.random.default_rng(0).permutation(len(x))[:MOST_SEARCHED]
     most = min(_MOST_TERMS, int(_TERMS_A_POINT * len(x)))
     x, outputs = x[chosen], outputs[chosen]
     inputs = x.shape[1]

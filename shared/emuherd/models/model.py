@@ -1,0 +1,19 @@
+"""What fitting either kind of model gives."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from emuherd.arrays import Array
+from emuherd.models.components import ComponentModel
+from emuherd.models.polynomial import PolynomialModel
+
+Model = ComponentModel | PolynomialModel
+M = TypeVar("M", bound=Model, covariant=True)
+
+
+@dataclass(frozen=True)
+class Regression(Generic[M]):
+    model: M
+    #: (points, values): each point predicted from the others, less its true value; and its std.
+    errors: Array
+    stds: Array
