@@ -1,9 +1,11 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from emuherd.errors import InputError
 from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.points import Row, read_points
 
 SPACE = ParameterSpace(varied={"omega_m": {"range": (0.1, 0.2)}, "w0": {"range": (-2, 0)}})
@@ -67,3 +69,20 @@ def test_any_bytes_give_points_in_the_box_or_a_message(tmp_path, junk, place):
     except InputError:
         return
     assert all(0.1 <= row.point["omega_m"] <= 0.2 for row in rows)
+
+
+@settings(max_examples=60, derandomize=True)
+@given(
+    arrays(float, array_shapes(min_dims=2, max_dims=2, min_side=2), elements=st.floats(-1e9, 1e9)),
+    st.sampled_from([",", ", ", ";", "\t", "  ", " | "]),
+    st.sampled_from(["", "My own table of results, as saved today\n\n", "# "]),
+    st.booleans(),
+)
+def test_any_numbers_come_back_exactly(tmp_path, values, separator, start, commas):
+    names = [f"c{index}_" for index in range(values.shape[1])]
+    rows = [separator.join(f"{value:.17e}" for value in row) for row in values]
+    if commas and "," not in separator:
+        rows = [row.replace(".", ",") for row in rows]
+    (tmp_path / "t").write_text(start + "\n".join([separator.join(names), *rows]))
+    table = read_table(tmp_path / "t", names)
+    assert (table.names, table.numbers(range(table.width)).tolist()) == (names, values.tolist())

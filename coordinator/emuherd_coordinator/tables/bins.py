@@ -95,7 +95,11 @@ def read_windows(path: Path, axis: Axis, count: int, centres: Array | None) -> W
     numbered = table.width == count + 2 and "" in table.names
     matrix = table.numbers(range(numbered, table.width))
     nodes, weights = matrix[:, 0], matrix[:, 1:].T
-    if len(weights) != count or (np.diff(nodes) <= 0).any():
+    if (
+        len(weights) != count
+        or (np.diff(nodes) <= 0).any()
+        or axis.name in table.names[numbered + 1 :]
+    ):
         raise InputError(
             f"{path} is {len(table)} by {table.width}; give it a first column of rising "
             f"{axis.name}, and one of weights for each of the measurement's {count} values."

@@ -36,14 +36,24 @@ def read_covariance(path: Path, values: Array, std: Array | None) -> Array:
         raise InputError(
             f"{path} seems to be a correlation matrix; add a column std to the measurement."
         )
-    own, inverted = (np.median(np.abs(values) / np.sqrt(m.diagonal())) for m in (matrix, inverse))
-    # Signal over noise that no measurement has, where the inverse would give a usual one.
-    if _INVERSE.search(description) or (not 0.01 < own < 3e4 and 0.3 < inverted < 3e4):
+    if _INVERSE.search(description) or _suits_better(inverse, matrix, values):
         raise InputError(
             f"{path} may be an inverse covariance, or of relative errors; add a column std to the "
             "measurement, which tells."
         )
     return matrix
+
+
+def _suits_better(inverse: Array, matrix: Array, values: Array) -> bool:
+    """Whether its relative errors are more like a measurement's: of a usual size, and even."""
+    if not values.any():
+        return False
+    own, other = (
+        np.log10(np.sqrt(m.diagonal())[values != 0] / np.abs(values[values != 0]))
+        for m in (matrix, inverse)
+    )
+    unusual = not -4.5 < np.median(own) < 2 or own.std() > 3 * other.std() + 0.1
+    return bool(unusual and -4.5 < np.median(other) < 0.5)
 
 
 def _read_matrix(path: Path, size: int) -> tuple[Array, str]:

@@ -40,7 +40,7 @@ Edge = Literal["min", "max", "centre"]
 _EDGES: dict[Edge, str] = {
     "min": "min|lo|low|lower|left|start|from",
     "max": "max|hi|high|upper|up|right|end|to",
-    "centre": "eff|effective|mean|avg|av|mid|cen|cent|center|centre|c|b|bin|",
+    "centre": "eff|effective|mean|avg|av|mid|cen|cent|center|centre|bin|",
 }
 _ERROR_WORD = re.compile(
     "std|sig(?!n)|err|unc|var|cov|weight|prec|sys|noise|shot|^stat|^(sd|w|wt)$"
@@ -74,10 +74,9 @@ class Heading:
         symbols = "|".join([squashed(axis), *_SYMBOLS.get(axis, ())])
         unit = "((over)?h?(over)?(mpc)?1?)" if axis == "k" else ""
         for edge, words in _EDGES.items():
-            named = (
-                f"(bin)?(({words})({symbols}){unit}|({symbols}){unit}(bin)?({words}){unit})(edge)?"
-            )
-            if re.fullmatch(named, self.name):
+            before = f"({words})({symbols}){unit}"
+            after = f"({symbols}){unit}(bin|b|c)?({words}){unit}"
+            if re.fullmatch(f"(bin)?({before}|{after})(edge)?", self.name):
                 return edge
             if first and re.fullmatch(f"bin(?=..)({words})(edge)?", self.name):
                 return edge

@@ -29,7 +29,9 @@ from emuherd_coordinator.tables.headings import Edge, has_h
 from emuherd_coordinator.tables.table import Table
 
 #: Words in a header or a title which show that the values are averages.
-_BINNED = re.compile(r"(?i)(?<![a-z])(bin|band|averag|n_?modes|width|[klm]?(eff|mid|cent|mean))")
+_BINNED = re.compile(
+    r"(?i)(?<![a-z])(bin|band|averag|n_?modes|width|(k|l|ell|m)_?(eff|mid|cen|mean|av))"
+)
 #: A difference in chi^2 that tells two readings apart.
 _DECISIVE = 4.0
 

@@ -66,14 +66,14 @@ def points_in(table: Table, known: Collection[str] = ()) -> Points:
     """Every column but the labels and the tier is a parameter, whether it is `known` or not."""
     if not table.names or np.isfinite(as_numbers(table.names)).any():
         raise InputError(
-            f"{table.path} has no header line; put one above the rows, naming "
-            f"{', '.join(known) or 'the parameters'}."
+            f"{table.path} has no header line with a name for each of its {table.width} columns; "
+            f"put one above the rows, naming {', '.join(known) or 'the parameters'}."
         )
     table = replace(table, names=_spelled_as_known(table.names, known))
     columns = table.by_name()
     labels = find_labels(columns, known)
     for row, name in enumerate(labels.names):
-        if len(name) > _LONGEST_NAME or not name.replace("\xa0", " ").isprintable():
+        if len(name) > _LONGEST_NAME or not name.isprintable():
             raise InputError(
                 f"{table.place(row)}: a model's name must be at most {_LONGEST_NAME} printable "
                 "characters."

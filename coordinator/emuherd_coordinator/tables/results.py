@@ -79,10 +79,10 @@ def read_results(
         raise InputError(
             f"{outputs} has several outputs, which keep their names; leave out --name."
         )
-    for key in arrays:
-        _check_logarithm(outputs, key or found.stem, name or key, found.axes, log10=log10)
     for axis in found.axes:
         _check_axis(outputs, found.stem, axis, units or {})
+    for key in arrays:
+        _check_logarithm(outputs, key or found.stem, name or key, found.axes, log10=log10)
     first = next(iter(arrays.values()))
     rows, partners, notes = pair_rows(
         np.column_stack(list(points.parameters.values())),

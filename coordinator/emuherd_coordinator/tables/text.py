@@ -15,7 +15,7 @@ from emuherd.fitting.labels import NAME_COLUMNS
 from emuherd_coordinator.tables.layout import Layout, Line, filled, find_layout, split
 from emuherd_coordinator.tables.table import Table, as_numbers, is_number
 
-MOST_BYTES = 200 * 10**6
+MOST_BYTES, MOST_LINES = 200 * 10**6, 5 * 10**6
 _LONGEST_PREAMBLE = 1000  # Lines above the rows.
 _SAMPLED = 9  # Rows from which a typical one is chosen.
 _BLANK = ',;|"\x1a#% \t\xa0'
@@ -28,11 +28,15 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 def read_lines(path: Path) -> list[str]:
     from bs4.dammit import UnicodeDammit  # It is slow to import, and few commands need it.
 
-    if path.stat().st_size > MOST_BYTES:
+    if not (size := path.stat().st_size) and path.is_file():
+        return []
+    if size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB; save a table as .npz or HDF5.")
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not text; save it as plain text, or a table as CSV.")
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise InputError(f"{path} has over {MOST_LINES:,} lines; save a table as .npz or HDF5.")
     return text.splitlines()
 
 

@@ -1,6 +1,7 @@
 """Columns that label a table's rows, and the pairing of parameters with outputs by them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ PANDAS_INDEX = "Unnamed: 0"
 _ID_COLUMN = re.compile(
     r"(?i)(model|run|sim|simulation|sample|point|row|job)?[_ ]?(name|id|label|index|idx|number|no)?"
 )
+_REMARKS = re.compile(r"(?i)(remark|note|comment|description)s?")
 _SEED_COLUMN = re.compile(r"(?i)(?!.*mass).*(seed|reali[sz]ation|random_?state).*")
 
 
@@ -29,7 +31,7 @@ class Labels:
     names: Sequence[str] = ()
     #: Row numbers, as pandas and R keep them.
     index: Sequence[str] = ()
-    #: The columns that they came from.
+    #: The columns that they came from, and any of remarks.
     columns: Sequence[str] = ()
 
 
@@ -37,11 +39,12 @@ def find_labels(columns: Arrays, parameters: Collection[str] = ()) -> Labels:
     """Among flat columns, of floats or else of strings. None of `parameters` is a label."""
     others = {name: cells for name, cells in columns.items() if name not in parameters}
     indexes = [name for name in (PANDAS_INDEX, "") if name in others]
-    first = next((name for name in columns if name not in indexes), None)
+    remarks = [n for n, cells in others.items() if _REMARKS.fullmatch(n) and cells.dtype == object]
+    first = next((name for name in columns if name not in (*indexes, *remarks)), None)
     named = [
         name
         for name, cells in others.items()
-        if name not in indexes and _holds_names(name, cells, first=name == first)
+        if name not in (*indexes, *remarks) and _holds_names(name, cells, first=name == first)
     ]
     named.sort(key=lambda name: (name.casefold() not in NAME_COLUMNS, _is_whole(others[name])))
     if len(named) == len(columns):  # A lone column is the parameter or the output.
@@ -49,12 +52,15 @@ def find_labels(columns: Arrays, parameters: Collection[str] = ()) -> Labels:
     index, names = (as_labels(others[each[0]]) if each else [] for each in (indexes, named))
     if not all(map(str.isdecimal, index)):
         index, names = [], names or index
-    return Labels(names if any(names) else (), index, [*indexes, *named])
+    return Labels(names if any(names) else (), index, [*indexes, *named, *remarks])
 
 
 def as_labels(cells: Any) -> list[str]:
+    """So that 7.0 is 7, and accents and spaces are the same however they were saved."""
     return [
-        ("" if np.isnan(cell) else f"{cell:.15g}") if isinstance(cell, float) else str(cell)
+        ("" if np.isnan(cell) else f"{cell:.15g}")
+        if isinstance(cell, float)
+        else unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ")
         for cell in cells
     ]
 
@@ -81,6 +87,7 @@ def pair_rows(
     by_name = all(each.names for each in labels)
     left, right = (each.names for each in labels) if by_name else _row_numbers(*labels)
     if not left or not right or (left == right and not by_name):
+        _check_order(parameters, outputs, labels)
         return list(range(len(parameters))), list(range(len(outputs))), []
     what = "name" if by_name else "row number"
     for side, keys in (("parameters", left), ("outputs", right)):
@@ -102,7 +109,7 @@ def pair_rows(
         raise InputError(f"{notes[0]}; give both tables the same rows.")
     # A table that is numbered 0, 1, 2, ... may have been numbered afresh, in the other's order.
     fresh = not by_name and len(left) == len(right) and (_is_fresh(left) or _is_fresh(right))
-    if fresh and (notes or _misfit(parameters, outputs) < _misfit(parameters, outputs[partners])):
+    if fresh and (notes or _fits_better(parameters, outputs, outputs[partners])):
         raise InputError(
             "The parameters and the outputs have as many rows, and different row numbers; to pair "
             "them in order, drop the numbers of both, or else number them alike."
@@ -146,6 +153,26 @@ def _row_numbers(left: Labels, right: Labels) -> tuple[Sequence[str], Sequence[s
             "the other's order, and save it without them."
         )
     return found
+
+
+def _check_order(parameters: Array, outputs: Array, labels: tuple[Labels, Labels]) -> None:
+    """Names such as LH_1, LH_10, LH_2 may have been sorted as text, and the other table not."""
+    if len(parameters) != len(outputs) or (labels[0].index and labels[1].index):
+        return
+    for side, names in (("parameters", labels[0].names), ("outputs", labels[1].names)):
+        numbers = [[int(each) for each in re.findall(r"\d{1,18}", name)] for name in names]
+        order = np.array(sorted(range(len(names)), key=numbers.__getitem__), dtype=int)
+        order = order if side == "outputs" else order.argsort()
+        if (np.diff(order) < 0).any() and _fits_better(parameters, outputs[order], outputs):
+            raise InputError(
+                f"The {side} seem to be in another order than the other table, which doesn't name "
+                "its rows; give both a column 'model', or put them in one order."
+            )
+
+
+def _fits_better(parameters: Array, outputs: Array, others: Array) -> bool:
+    """Whether the outputs follow the parameters clearly better than those in another order do."""
+    return _misfit(parameters, outputs) < 0.7 * _misfit(parameters, others)
 
 
 def _misfit(parameters: Array, outputs: Array) -> float:

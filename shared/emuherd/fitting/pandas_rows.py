@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from emuherd.errors import InputError
+from emuherd.arrays import Array
+from emuherd.errors import InputError, listed
 from emuherd.fitting.labels import Labels, as_labels, find_labels, pair_rows
 
 
@@ -23,10 +24,19 @@ def paired_columns(
     (left, left_labels), (right, right_labels) = map(_unlabelled, (parameters, outputs))
     labels = left_labels, right_labels
     notes = [f"'{name}' labels the rows, and is no parameter." for name in left_labels.columns]
-    if not (all(each.names for each in labels) or all(each.index for each in labels)):
+    if not all(each.index for each in labels):  # A shuffled table beside a plain array is usual.
+        labels = Labels(left_labels.names), Labels(right_labels.names)
+    if not (left and right and any(each.names or each.index for each in labels)):
         return left, right, [], notes
-    tables = [_as_matrix(*each) for each in ((left, left_labels), (right, right_labels))]
-    rows, partners, lone = pair_rows(tables[0], tables[1], labels)
+    rows, partners, lone = pair_rows(_as_matrix(left), _as_matrix(right), labels)
+    if rows == partners and not lone:
+        return left, right, [], notes
+    for given in (left, right) if len(rows) == len(partners) else ():
+        if len({hasattr(each, "iloc") for each in given.values()}) > 1:
+            raise InputError(
+                "The parameters and the outputs have different indexes, and some plain arrays "
+                "could follow either; put all in one order, as with outputs.loc[parameters.index]."
+            )
     left = {name: np.asanyarray(each)[rows] for name, each in left.items()}
     right = {name: np.asanyarray(each)[partners] for name, each in right.items()}
     return left, right, partners, notes + lone
@@ -58,15 +68,20 @@ def _unlabelled(given: Any) -> tuple[dict[str, Any], Labels]:
     labels = find_labels(flat | others, others)
     if index is not None and not labels.index:
         labels = replace(labels, index=as_labels(index))
-    return {n: each for n, each in columns.items() if str(n) not in labels.columns}, labels
-
-
-def _as_matrix(columns: Mapping[str, Any], labels: Labels) -> Any:
+    columns = {name: each for name, each in columns.items() if str(name) not in labels.columns}
     count = len(labels.names or labels.index)
-    for name, each in columns.items():
-        if np.shape(each)[:1] != (count,):
-            raise InputError(f"{name} has the shape {np.shape(each)}; give it {count} rows.")
+    for name in (
+        name for name, each in columns.items() if count and np.shape(each)[:1] != (count,)
+    ):
+        raise InputError(f"{name} has the shape {np.shape(columns[name])}; give it {count} rows.")
+    return columns, labels
+
+
+def _as_matrix(columns: Mapping[str, Any]) -> Array:
     try:
-        return np.hstack([np.asarray(each, float).reshape(count, -1) for each in columns.values()])
+        arrays = [np.asarray(each, float) for each in columns.values()]
+        return np.hstack([each.reshape(len(each), -1) for each in arrays])
     except (TypeError, ValueError):
-        raise InputError("Give parameters and outputs as arrays of real numbers.") from None
+        raise InputError(
+            f"{listed([*columns])} must hold only real numbers, with one row for each point."
+        ) from None
