@@ -2,7 +2,6 @@
 
 import shutil
 import stat
-import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -73,7 +72,6 @@ def _damaged(folder: Folder) -> Iterator[Path]:
             yield folder.version_folder(version.number) / EMULATOR_FILE
     if folder.emulator.exists():
         try:
-            with warnings.catch_warnings(action="ignore"):  # Of a mark, which is no damage.
-                emulator_file.load(folder.emulator)
+            emulator_file.read(folder.emulator)
         except InputError:
             yield folder.emulator

@@ -1,7 +1,6 @@
 """The second half of migration 004: describe the jobs of a ledger from before descriptions."""
 
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +92,7 @@ def _from_emulator(
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """Fields for each of the job's outputs that was emulated, and what physics forbids."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            emulator = emulator_file.load(path)
+        emulator = emulator_file.read(path)
     except (InputError, OSError):
         return {}, {}
     fitted = {}

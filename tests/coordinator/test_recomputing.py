@@ -134,6 +134,20 @@ def test_half_a_recomputation_does_not_displace_the_whole_emulator(tmp_path, cha
     assert crowd.status().emulator.superseded
 
 
+@pytest.mark.parametrize(
+    "job", ['kind = "toy"\ncorrects = "toy"', 'kind = "toy_walk"\nneeds = ["toy"]']
+)
+def test_no_new_job_joins_an_outdated_one(tmp_path, change, job):
+    Crowd(tmp_path)
+    change(toy_jobs.Toy, revision=2)
+    edit(tmp_path, "[observables]", f"[jobs.new]\n{job}\n[observables]")
+    with pytest.raises(InputError, match=r"in 'jobs.new', the job 'toy' .* 'emuherd recompute'"):
+        Folder(tmp_path)
+    assert "'toy' at revision 2" in queue_anew(
+        Folder(tmp_path, despite_edits=True), [], unwatched, time.time()
+    )
+
+
 def test_other_outputs_under_the_same_revision_make_a_job_outdated(tmp_path, change):
     Crowd(tmp_path)
     longer = toy_jobs.X.model_copy(update={"nodes": tuple(2 * toy_jobs.X.values)})

@@ -119,9 +119,6 @@ def test_nothing_is_added_to_an_outdated_job(tmp_path):
         with pytest.raises(InputError, match=way_out):
             submission.submit_tier(Folder(finished), 2, time.time())
         assert count(finished, "points") == 8
-        edit(waiting, "[observables]", '[jobs.mass_function]\nneeds = ["camb"]\n[observables]')
-        with pytest.raises(InputError, match=way_out):
-            Folder(waiting)
         edit(finished, "lmax = 300", "lmax = 400")
         with pytest.raises(InputError, match=r"'lmax' differs.*'emuherd recompute'"):
             Folder(finished)

@@ -1,6 +1,6 @@
 """What `[jobs]` asks for: the graph of jobs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from math import inf
@@ -53,6 +53,7 @@ def resolve_steps(
                 _check_outdated(job, name, tables[name], needs)
             else:
                 job = _job(controls[name].kind or name, tables[name], needs, parameters)
+                _check_unmixed(job, pinned.values())
             steps[name] = _step(job, controls[name])
     if all(step.only for step in steps.values() if not step.needs):
         raise InputError("every job is at only some points; remove 'only' from the cheapest.")
@@ -82,12 +83,17 @@ def _check_outdated(
             )
 
 
+def _check_unmixed(job: Job, pinned: Iterable[Job]) -> None:
+    """No job stands on an outdated one, or beside another revision of its own kind."""
+    rivals = (each for each in pinned if each.kind == job.kind and each.revision != job.revision)
+    for other in (*job.needs, *rivals):
+        if isinstance(other, OutdatedJob):
+            raise InputError(other.why)
+
+
 def _job(
     kind_name: str, table: Mapping[str, Any], needs: tuple[Job, ...], parameters: Collection[str]
 ) -> Job:
-    for need in needs:
-        if isinstance(need, OutdatedJob):
-            raise InputError(need.why)
     kind = find_kind(kind_name)
     keys = [key for key in (*kind.model_fields, *JobControls.model_fields) if key != "also"]
     for key in table.keys() - set(keys):
