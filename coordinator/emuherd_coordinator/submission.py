@@ -95,6 +95,8 @@ def submit_tier(
 def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
     """Rows without a tier make a new one."""
     rows = read_points(path, folder.campaign.space)
+    if not holdout:  # Queueing a vast table, only to undo that, would take minutes.
+        _check_count(folder.campaign, len({tuple(row.point.values()) for row in rows}))
     if runs_camb(folder.campaign.steps):
         check_points([row.point for row in rows], folder.campaign.settings.unusual)
     with folder.ledger.writing() as db:
@@ -202,6 +204,10 @@ def _check_capacity(campaign: Campaign, db: Db) -> None:
     """No point is computed that a training couldn't use. Refusing undoes the transaction."""
     lost, known = tasks.points_without_prospect(db), points.all_points(db)
     count = sum(each.role == Role.TRAINING and n not in lost for n, each in known.items())
+    _check_count(campaign, count)
+
+
+def _check_count(campaign: Campaign, count: int) -> None:
     for target in campaign.targets.values():
         at_most = campaign.most_points(target.job, "training")
         target.recipe.method.check_points(int(min(count, at_most)), target.observable)

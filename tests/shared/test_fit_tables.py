@@ -76,6 +76,16 @@ def test_an_effect_that_is_switched_off_is_no_failure():
     assert len(data.points) == 41
 
 
+def test_empty_bins_of_a_count_are_no_failure_but_an_empty_run_is():
+    density = np.random.default_rng(0).poisson([900, 40, 1.5, 0.3], (40, 4)) / (
+        9 + Y.to_numpy()[:, None]
+    )
+    assert len(dataset(TABLE, {"y": density}).points) == 40
+    density[3] = 0
+    with pytest.raises(InputError, match="all zero in row 4,"):
+        dataset(TABLE, {"y": density})
+
+
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32 - 1), st.integers(10, 200), st.sampled_from([3, 4, 8]))
 def test_smooth_results_have_no_marks_however_they_are_rounded(seed, count, digits):
@@ -87,5 +97,5 @@ def test_smooth_results_have_no_marks_however_they_are_rounded(seed, count, digi
 
 def test_too_many_points_are_refused_and_none_is_dropped():
     a = np.linspace(0, 1, 200_000)
-    with pytest.raises(InputError, match="200,000 points"):
+    with pytest.raises(InputError, match="200,000 training points"):
         emuherd.fit({"a": a}, a)

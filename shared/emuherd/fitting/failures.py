@@ -10,6 +10,8 @@ _NINES = re.compile(r"-?9{2,}(\.9+)?")
 #: The spacing of a column's values at one end is judged from this many of them.
 _NEAREST = 11
 _FEWEST = 4
+#: Where this share of a column is zero, zeros are empty bins, as in a count of halos.
+_OFTEN = 0.2
 
 
 def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
@@ -18,10 +20,11 @@ def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
     `nines_only` is for columns in which any other round number may have been chosen.
     """
     marks = np.zeros(values.shape, dtype=bool)
+    whole = (values == values.round()).all(axis=0)
     for ends in (values.min(axis=0), values.max(axis=0)):
         for column, end in enumerate(ends.tolist()):
             nines = bool(_NINES.fullmatch(f"{end:.7g}"))
-            is_round = end.is_integer() or float(f"{end:.0e}") == end
+            is_round = (end.is_integer() and not whole[column]) or float(f"{end:.0e}") == end
             if nines or (is_round and not nines_only):
                 same = values[:, column] == end
                 marks[:, column] |= same & _lies_apart(end, values[~same, column], nines=nines)
@@ -29,6 +32,8 @@ def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
     level = np.ptp(values, axis=1) == 0
     if not nines_only and (~level).sum() >= _FEWEST:
         positive = (values[~level] > 0).all()
+        if (values[~level] == 0).mean(axis=0).max() >= _OFTEN:
+            marks[~level] &= values[~level] != 0
         for row in np.flatnonzero(level):
             value = values[row, 0]
             marks[row] |= bool(_NINES.fullmatch(f"{value:.7g}") or (positive and value <= 0))
