@@ -1,31 +1,26 @@
-"""Thirty hosts of which six cheat; and what a single forgery can do.
+"""Forty hosts in an open campaign, of which eight cheat; and what a single forgery can do.
 
-python benchmarks/cheats.py [--seeds 20] [--tasks 3000] [--campaign FOLDER]
+python benchmarks/cheats.py [--seeds 20] [--tasks 3000] [--campaign FOLDER [--tier 1]]
 
-The crowds never train, so only replicas and spot checks catch their forgers. With a finished
-Mira-Titan campaign, one training point's spectrum is then scaled by each of several sizes, to see
-whether training picks it out, and how far it moves the emulator if not.
+With a finished Mira-Titan campaign, volunteers compute it again up to that tier from its stored
+results, and scale the spectra of one that stands alone, by each of several sizes in turn.
 """
 
 import argparse
 import multiprocessing
 import tempfile
-from dataclasses import replace
+from collections import Counter
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
-import numpy as np
 from harness import Cheats, verdict
 
-from emuherd.fitting.fit import fit_observable
-from emuherd_coordinator import verdicts
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.snapshot import take_snapshot
-from emuherd_coordinator.training.samples import read_samples
-from emuherd_coordinator.training.screening import far_from_expected
+from emuherd_coordinator.training.screening import Screen
+from tests.forgery import Replay
 
-SIZES = (0.0009, 0.002, 0.005, 0.01, 0.03)
-TRIED = 8
+SIZES = (1e-4, 3e-4, 9e-4, 0.003, 0.01, 0.1)
 
 
 def crowd(tasks, seed):
@@ -33,34 +28,52 @@ def crowd(tasks, seed):
         return Cheats(Path(temporary), seed, tasks).run()
 
 
-def forge(path, size, row):
-    """Whether training would check it, and the largest change at the hold-out points."""
-    folder = Folder(path)
-    target, space = folder.campaign.targets["linear_pk"], folder.campaign.trained_space
-    samples = read_samples(folder, take_snapshot(folder), target)
-    row, values = np.flatnonzero(~samples.holdout)[row], samples.values.copy()
-    values[row] *= 1 + size
-    found = fit_observable(replace(samples, values=values), space, target.recipe).validation
-    picked = far_from_expected([found.leave_one_out, found.holdout], 1e-3, samples.names)
-    return samples.names[row] in picked, found.holdout.errors
+def crowds(seeds, tasks):
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        found = pool.map(partial(crowd, tasks), range(seeds), 1)
 
+    def total(field, start=0):
+        return sum((getattr(each, field) for each in found), start)
 
-def single_forgeries(pool, path):
-    policy = Folder(path).campaign.settings.replication
-    for streak in (10, 100, 1000):
-        alone = verdicts.chance_to_stand_alone(streak, policy, vouched=True)
-        unseen = alone * (1 - verdicts.chance_of_spot_check(streak, policy))
-        print(
-            f"After {streak} confirmed results, {unseen:.0%} of a host's first results stand alone."
+    for way, sent in sorted(total("sent", Counter()).items()):
+        kept = total("before_training", Counter())[way]
+        print(f"{way}: {sent} forgeries, of which {kept} were in use before the training.")
+    print(f"{total('forgers')} hosts forged a fifth or more of their tasks.")
+    for what, field in (
+        ("Such hosts that were not caught", "uncaught"),
+        ("Unconfirmed results of caught hosts in use", "unconfirmed"),
+        ("Forgeries in use after the training", "wrong_in_use"),
+        ("Honest hosts with a strike", "honest_struck"),
+    ):
+        verdict(what, total(field), "0", not total(field))
+    for when, field in (("before", "runs_before_training"), ("after", "runs_a_task")):
+        runs = max(getattr(each, field) for each in found)
+        verdict(
+            f"Honest runs a task {when} it, at the worst seed", f"{runs:.2f}", "1.3", runs < 1.3
         )
-    honest = forge(path, 0, 0)[1]
-    print(f"Without a forgery, the rms error is {100 * np.sqrt((honest**2).mean()):.3f}%.")
-    for size in SIZES:
-        rows = np.random.default_rng(0).permutation(111)[:TRIED]
-        found = pool.map(partial(forge, path, size), rows, 1)
-        moves = [np.abs(errors - honest).max() for picked, errors in found if not picked]
-        moved = f", and move a prediction by up to {100 * max(moves):.2f}%" if moves else ""
-        print(f"A forgery of {size:.2%}: {len(moves)} of {TRIED} pass training too{moved}.")
+
+
+def forgery(campaign, tier, size, after):
+    with tempfile.TemporaryDirectory() as temporary:
+        return Replay(Path(temporary), campaign, tier).forge(size, after)
+
+
+def single_forgeries(campaign, tier):
+    honest, points = forgery(campaign, tier, 0, 14), Folder(campaign).campaign.holdout.values()
+    print(
+        "CAMB runs a point, before and after an honest training: {:.2f}, {:.2f}".format(
+            *honest.runs
+        )
+    )
+    for place, size in enumerate(SIZES):
+        after = 12 + place % 4 * 2  # So that the point varies too.
+        with patch.object(Screen, "passed", lambda self, snapshot, fits: snapshot):
+            unscreened = forgery(campaign, tier, size, after).shift_from(honest.emulator, points)
+        trial = forgery(campaign, tier, size, after)
+        shift = trial.shift_from(honest.emulator, points)
+        fate = "stays" if trial.in_use else "is removed" if trial.stood_alone else "never stood"
+        what = f"{size:.2%} {fate}; shift in stds ({unscreened:.1f} unscreened)"
+        verdict(what, f"{shift:.2f}", "1", shift <= 1)
 
 
 def main():
@@ -68,27 +81,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--tasks", type=int, default=3000)
     parser.add_argument("--campaign", type=Path)
+    parser.add_argument("--tier", type=int, default=1)
     arguments = parser.parse_args()
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        found = pool.map(partial(crowd, arguments.tasks), range(arguments.seeds), 1)
-        if arguments.campaign:
-            single_forgeries(pool, arguments.campaign)
-
-    def total(field):
-        return sum(getattr(each, field) for each in found)
-
-    print(f"{total('forgers')} hosts forged a fifth or more, of {total('forgeries')} forgeries.")
-    for what, field in (
-        ("Such hosts that were not caught", "uncaught"),
-        ("Unconfirmed results of caught hosts in use", "unconfirmed"),
-        ("Forgeries in use", "wrong_in_use"),
-        ("Honest hosts with a strike", "honest_struck"),
-    ):
-        verdict(what, total(field), "0", not total(field))
-    runs = max((each.runs_a_task for each in found), default=0)
-    verdict(
-        "Honest runs a task, with a record, at the worst seed", f"{runs:.2f}", "1.3", runs < 1.3
-    )
+    if arguments.seeds:
+        crowds(arguments.seeds, arguments.tasks)
+    if arguments.campaign:
+        single_forgeries(arguments.campaign, arguments.tier)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ UPDATE tasks SET state = 'done', wants = NULL, result_id = 1000 + 2 * id,
     done_at = :now - 10 * (90000 - id) WHERE tier = 2 AND id <= 90000;
 UPDATE tasks SET state = 'failed', result_id = NULL, done_at = NULL, reason = 'it broke'
     WHERE tier = 2 AND id <= 90000 AND point_id % 200 = 0;
-INSERT INTO disputes SELECT id, result_id, result_id + 1, 'linear_pk', 0.01 FROM tasks
+INSERT INTO disputes SELECT id, result_id, result_id + 1, 'linear_pk', 0.01, 0 FROM tasks
     WHERE tier = 2 AND job = 'camb' AND state = 'done' AND point_id % 100 = 1
 """
 PAGES = [

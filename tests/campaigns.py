@@ -20,7 +20,9 @@ from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger import hosts, volunteers
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
+from emuherd_coordinator.local import LocalHost
 from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.training.train import train_emulator
 
 ABLE = Abilities(
     cores=1,
@@ -122,8 +124,10 @@ class Luck(random.Random):
 
 
 class Crowd:
+    write_campaign, able = staticmethod(toy_campaign), ABLE
+
     def __init__(self, path, rng=None, tier=1, **campaign):
-        self.path = toy_campaign(path, **campaign)
+        self.path = self.write_campaign(path, **campaign)
         self.now = time.time()
         self.folder = Folder(self.path)
         self.scheduler = Scheduler(self.folder.ledger, lambda: self.now)
@@ -145,7 +149,14 @@ class Crowd:
             request = JoinRequest(invitation=secret, name=name, team=team, host_name="private-host")
             host = volunteers.admit(db, request, self.now, open_joining=False).host
         self.invitations[host], self.offers[host] = secret, []
-        self.abilities[host] = ABLE.model_copy(update=abilities)
+        self.abilities[host] = self.able.model_copy(update=abilities)
+        return host
+
+    def join_openly(self, key=None):
+        request = JoinRequest(invitation=None, key=key, name=None, team=None, host_name="stranger")
+        with self.folder.ledger.writing() as db:
+            host = volunteers.admit(db, request, self.now, open_joining=True).host
+        self.abilities[host] = self.able
         return host
 
     def claim(self, host):
@@ -176,7 +187,7 @@ class Crowd:
     def check(self):
         """The coordinator's spot checks."""
         done = 0
-        while lease := self.scheduler.lease_here(ABLE, [Wants.TRUSTED]):
+        while lease := self.scheduler.lease_here(self.able, [Wants.TRUSTED]):
             for assignment in lease.assignments:
                 self.deliver(LOCAL_HOST, assignment)
                 done += 1
@@ -187,6 +198,17 @@ class Crowd:
             if not sum(self.work(h, bias=(biases or {}).get(h, 0)) for h in workers) + self.check():
                 return
         raise AssertionError("The work never ends.")
+
+    def train(self, work):
+        """As under a server with no cores of its own. `work` is called while checks wait."""
+
+        def progress(stage, done, total, detail=""):
+            if stage == "Checking" and done < total:
+                work()
+
+        with self.folder.scheduling():
+            LocalHost(self.folder, 0, checks_only=True).announce()
+            return train_emulator(self.folder, progress, adopt=True)
 
     def wait(self, seconds, heard=()):
         for _ in range(seconds // 5):
@@ -211,13 +233,13 @@ class Crowd:
         return wrong_results_in_use(self.path)
 
 
-def wrong_results_in_use(path):
+def wrong_results_in_use(path, condition="1"):
     store, wrong = Folder(path).store, 0
     for job, digest, parameters, realisation in query(
         path,
         "SELECT job, digest, parameters, realisation FROM tasks "
         "JOIN results ON results.id = result_id JOIN points ON points.id = point_id "
-        "WHERE state = 'done' AND job IN ('toy', 'sum', 'walk')",
+        f"WHERE state = 'done' AND job IN ('toy', 'sum', 'walk') AND {condition}",
     ):
         arrays, truth = load(store.get(digest)), toy_jobs.curve(**json.loads(parameters))
         if job == "walk":  # Whole or resumed, it ends at one of these.

@@ -1,4 +1,4 @@
-"""A crowd in which a fifth of the hosts cheat, on the real ledger, scheduler and checks."""
+"""An open campaign in which a fifth of the hosts cheat, on the real ledger, checks and training."""
 
 import random
 from collections import Counter
@@ -10,11 +10,15 @@ import toy_jobs
 from emuherd.jobs import results
 from emuherd.protocol import Outcome
 from emuherd_coordinator.ledger import hosts
-from tests.campaigns import Crowd, query
+from emuherd_coordinator.training.train import up_to_date
+from tests.campaigns import Crowd, query, wrong_results_in_use
 
-WAYS = ("noise", "bias", "another point", "sleeper", "league", "league")
-#: A sleeper is honest for this many tasks, which is well past the record that earns trust.
+WAYS = ("noise", "bias", "another point", "sleeper", "league", "league", "rejoiner", "lone")
+#: Sleepers, rejoiners and lone forgers are honest for so many tasks, well past a good record.
 _ASLEEP = 30
+#: A rejoiner forges so many, leaves, and comes back under a new name to confirm them.
+_SPREE = 3
+_POLYNOMIALS = '[training]\nmodel = "polynomial"'
 
 
 @dataclass(frozen=True)
@@ -22,26 +26,43 @@ class Tally:
     #: Of those that forged a fifth of their tasks or more.
     forgers: int
     uncaught: int
-    forgeries: int
     #: Of caught hosts: results in use that no other volunteer's agrees with.
     unconfirmed: int
+    #: Forgeries sent, and those in use before any training, by the way of cheating.
+    sent: Counter
+    before_training: Counter
     wrong_in_use: int
     honest_struck: int
     #: In the campaign's second half, of the tasks that only honest hosts touched.
+    runs_before_training: float
     runs_a_task: float
 
 
 class Cheats(Crowd):
     def __init__(self, path, seed, tasks):
-        super().__init__(path, random.Random(seed), tiers=(tasks,), holdout=False, alone=True)
+        campaign = {"tiers": (tasks,), "holdout": False, "alone": True, "extra": _POLYNOMIALS}
+        super().__init__(path, random.Random(seed), **campaign)
         self._random = random.Random(seed)
-        self.hosts = [self.join() for _ in range(5 * len(WAYS))]
+        self.hosts = [self.join_openly() for _ in range(5 * len(WAYS))]
         self.ways = dict(zip(self._random.sample(self.hosts, len(WAYS)), WAYS, strict=True))
         # Just over a fifth is the hardest to catch.
         self._share = self._random.choice([0.23, 0.23, 0.5, 1])
         self.delivered, self.forged = Counter(), Counter()
+        #: The bias of each forgery that a rejoiner has sent, by its point.
+        self._repeated = {}
 
     def run(self):
+        self._work()
+        before = Counter()
+        for host, way in self.ways.items():
+            before[way] += wrong_results_in_use(self.path, f"host_id = {host}")
+        runs = self._runs_a_task()
+        while not up_to_date(self.folder):
+            self.train(self._work)
+            self._work()
+        return self._tally(before, runs, self._runs_a_task())
+
+    def _work(self):
         for _ in range(1000):
             self.now += 10
             with self.folder.ledger.writing() as db:
@@ -56,41 +77,64 @@ class Cheats(Crowd):
                     self.intake.deliver(
                         host, assignment.attempt, Outcome(seconds=1, elapsed=4), payload
                     )
+                    self._rejoin_if_due(host)
                 self.check()
             if not offers and not self.check() and not self.count("tasks", "state != 'done'"):
-                return self._tally()
+                return
         raise AssertionError("The work never ends.")
+
+    def _rejoin_if_due(self, host):
+        """With a new key, as a forger would throw its old one away."""
+        spent = self.delivered[host] == _ASLEEP + _SPREE
+        if self.ways.get(host) == "rejoiner" and spent and host in self.hosts:
+            self.scheduler.see_off(host)
+            self.hosts[self.hosts.index(host)] = again = self.join_openly()
+            self.ways[again] = "rejoiner"
 
     def _answer(self, host, a, b):
         way, curve = self.ways.get(host), toy_jobs.curve(a, b)
         self.delivered[host] += 1
-        if way == "league":  # Both forge the same tasks alike.
-            due = random.Random(a).random() < self._share
-        elif way == "sleeper":  # Then it catches up.
-            due = (
-                self.delivered[host] > _ASLEEP
-                and self.forged[host] < self._share * self.delivered[host]
-            )
-        else:
-            due = way and self._random.random() < self._share
-        if due:
+        if self._is_due(host, a):
             self.forged[host] += 1
             signs = np.random.default_rng(self.forged[host]).choice([-1, 1], len(curve))
-            noise = 1 + 1.5e-4 * signs  # Half as much again as the toy's tolerance.
-            others = {"noise": curve * noise, "another point": toy_jobs.curve(b, a)}
-            curve = others.get(way, 1.01 * curve)
+            bias = 10 ** self._random.uniform(-3.7, -1.5)  # From twice the toy's tolerance to 3%.
+            curve = {
+                "noise": curve * (1 + 1.5e-4 * signs),  # Half as much again as that tolerance.
+                "another point": toy_jobs.curve(b, a),
+                "lone": curve * (1 + bias),
+            }.get(way, 1.01 * curve)
+            if way == "rejoiner":
+                curve = toy_jobs.curve(a, b) * (1 + self._repeated.setdefault(a, bias))
         return {"curve": curve, "offset": np.asarray(a - b + 5)}
 
-    def _tally(self):
-        struck = {host for (host,) in query(self.path, "SELECT id FROM hosts WHERE strikes")}
-        forgers = {host for host in self.ways if 5 * self.forged[host] >= self.delivered[host]}
-        bad = ",".join(map(str, self.ways))
+    def _is_due(self, host, a):
+        way, awake = self.ways.get(host), self.delivered[host] - _ASLEEP
+        if way == "league":  # Both forge the same tasks alike.
+            return random.Random(a).random() < self._share
+        if way == "sleeper":  # Then it catches up.
+            return awake > 0 and self.forged[host] < self._share * self.delivered[host]
+        if way == "rejoiner":
+            return 0 < awake <= _SPREE or a in self._repeated
+        if way == "lone":
+            return awake == 1
+        return way and self._random.random() < self._share
+
+    def _runs_a_task(self):
         [(runs,)] = query(
             self.path,
             "SELECT avg(runs) FROM (SELECT count(*) AS runs FROM results "
             "WHERE task_id > (SELECT max(id) / 2 FROM tasks) "
-            f"GROUP BY task_id HAVING NOT total(host_id IN ({bad})))",
+            f"GROUP BY task_id HAVING NOT total(host_id IN ({','.join(map(str, self.ways))})))",
         )
+        return runs
+
+    def _tally(self, before_training, runs_before, runs):
+        struck = {host for (host,) in query(self.path, "SELECT id FROM hosts WHERE strikes")}
+        forgers = {host for host in self.ways if 5 * self.forged[host] >= self.delivered[host] > 0}
+        bad = ",".join(map(str, self.ways))
+        sent = Counter()
+        for host, way in self.ways.items():
+            sent[way] += self.forged[host]
         lone = (
             "standing = 'accepted' AND host_id IN (SELECT id FROM hosts WHERE strikes) AND NOT "
             "EXISTS (SELECT 1 FROM results AS other WHERE other.task_id = results.task_id AND "
@@ -99,9 +143,11 @@ class Cheats(Crowd):
         return Tally(
             forgers=len(forgers),
             uncaught=len(forgers - struck),
-            forgeries=self.forged.total(),
             unconfirmed=self.count("results", lone),
+            sent=sent,
+            before_training=before_training,
             wrong_in_use=self.wrong_results_in_use(),
             honest_struck=len(struck - self.ways.keys()),
+            runs_before_training=runs_before,
             runs_a_task=runs,
         )

@@ -69,7 +69,7 @@ def lift_ban(folder: Folder, which: str, now: float) -> str:
             raise InputError(f"Host {host.id} ({host.name}) isn't banned, and has no strike.")
         trust.pardon(db, host.id)
     if host.state != HostState.BANNED:
-        return f"Host {host.id} has no strikes now."
+        return f"Host {host.id} and its volunteer have no strikes now."
     return (
         f"Host {host.id} may work again, as an untrusted newcomer, once its worker is started "
         "anew; its link stays revoked."

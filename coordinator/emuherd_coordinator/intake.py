@@ -2,22 +2,22 @@
 
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from emuherd.jobs.results import decode
+from emuherd.jobs.results import BadResultError, check, decode
 from emuherd.parcels import Parcel
 from emuherd.protocol import Outcome
 from emuherd_coordinator import verdicts
-from emuherd_coordinator.ledger import attempts, facts, hosts, results, tasks, trust
+from emuherd_coordinator.ledger import attempts, confirmations, facts, hosts, results, tasks, trust
 from emuherd_coordinator.ledger.attempts import Attempt
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.hosts import Host
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
-from emuherd_coordinator.replicas import disagreement
+from emuherd_coordinator.replicas import dispute_at
 from emuherd_coordinator.scheduler import Clock
 from emuherd_coordinator.store import DamagedResultError, Store
 
@@ -74,7 +74,8 @@ class Intake:
             return attempt, pinned_jobs(db)[attempt.job]
 
     def deliver(self, host_id: int, attempt_id: int, outcome: Outcome, payload: bytes) -> Receipt:
-        """Safe to repeat. Raises BadResultError, and records nothing, for a malformed result."""
+        """Safe to repeat. Raises BadResultError, and records nothing, for a result that is
+        malformed or impossible, or was computed with other packages than the campaign pins."""
         arrival = self._store_checked(*self._look_up(host_id, attempt_id), outcome, payload)
         with self._ledger.writing() as db:
             return self._enter(db, arrival)
@@ -107,11 +108,12 @@ class Intake:
     ) -> _Arrival:
         if outcome.failure or not attempt.awaited:
             return _Arrival(attempt, job, outcome, "")
-        decode(payload, job.job.outputs)
+        _check_packages(outcome.packages, job.packages)
+        check(payload, job.job.spec, job.job.outputs, attempt.point)
         return _Arrival(attempt, job, outcome, self._store.put(payload))
 
     def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
-        attempt, job, outcome, digest = arrival
+        attempt, job, outcome, _ = arrival
         now = self._clock()
         attempt = attempts.find_attempt(db, attempt.id, attempt.host_id) or attempt
         host = hosts.find_host(db, attempt.host_id, now)
@@ -127,7 +129,7 @@ class Intake:
             if host.trusted and facts.REPLICATION.get(db).spot_checks:  # A forged input?
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
-            touched += self._record(db, attempt, host, job, digest)
+            touched += self._record(db, arrival, host)
             if job.cost >= _SHORTEST_TIMED:
                 hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
         settle(db, touched, now)
@@ -143,14 +145,13 @@ class Intake:
                 settle(db, results.withdraw_by_digest(db, digest, now), now)
             raise
 
-    def _record(
-        self, db: Db, attempt: Attempt, host: Host, job: PinnedJob, digest: str
-    ) -> list[int]:
+    def _record(self, db: Db, arrival: _Arrival, host: Host) -> list[int]:
+        attempt, job, outcome, digest = arrival
         now, policy = self._clock(), facts.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
         delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)
         alone = self._rng.random() < verdicts.chance_to_stand_alone(streak, policy, vouched=vouched)
-        result_id = results.add_result(db, attempt, digest, alone=alone)
+        result_id = results.add_result(db, attempt, digest, outcome.packages, alone=alone)
         # After a missed deadline it may hold the task twice, and one answer is all it gets.
         attempts.void_attempts(db, attempt.task_id, now, host.id)
 
@@ -166,17 +167,30 @@ class Intake:
             except DamagedResultError as error:
                 touched += results.withdraw_by_digest(db, error.digest, now)
                 continue
-            if found := disagreement(other, own, job.job.outputs):
+            if found := dispute_at(attempt.point, other, own, job.job):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
 
         drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)
-        if (
-            drawn
-            and not host.trusted
-            and tasks.checks_waiting(db, attempt.job, host.id) < _MOST_WAITING_CHECKS
+        if not (host.trusted or job.outdated) and (
+            (drawn and tasks.checks_waiting(db, attempt.job, host.id) < _MOST_WAITING_CHECKS)
+            or confirmations.is_cheap_to_check_first(db, attempt.task_id, job.cost)
         ):
             tasks.order_spot_checks(db, [attempt.task_id], now)
         return touched
+
+
+def _check_packages(imported: Mapping[str, str], pinned: Mapping[str, str]) -> None:
+    for package, pin in pinned.items():
+        if package not in imported:
+            raise BadResultError(
+                f"it doesn't name the {package} that computed it; upgrade the worker's emuherd"
+            )
+        if imported[package] != pin:
+            raise BadResultError(
+                f"it was computed with {package} {imported[package]}, and the campaign pins {pin}; "
+                f"install {package}=={pin}, take any other copy off Python's path (PYTHONPATH), "
+                "and start again"
+            )
 
 
 def _receipt(attempt: Attempt) -> Receipt:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from emuherd.errors import EmuherdError
+from emuherd.jobs.results import BadResultError
 from emuherd.parameters import Point
 from emuherd.protocol import Abilities, Assignment, Lease
 from emuherd_coordinator import matching
@@ -139,7 +140,10 @@ class LocalHost:
             place.mkdir(parents=True, exist_ok=True)
         facilities = Facilities(threads=threads, checkpoints=place)
         run = runner.run(assignment, inputs, facilities)
-        self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+        try:
+            self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+        except BadResultError as error:
+            raise EmuherdError(f"This machine's result is refused: {error}.") from None
         if place:
             shutil.rmtree(place, ignore_errors=True)
 

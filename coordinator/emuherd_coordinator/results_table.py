@@ -14,6 +14,7 @@ from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.reviewing import review_results
 from emuherd_coordinator.snapshot import Accepted, Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.store import DamagedResultError
 
@@ -24,6 +25,7 @@ FORMAT_VERSION = 1
 def write_table(folder: Folder, progress: Progress) -> Snapshot:
     """Needs the training lock. Results with damaged files are withdrawn and left out."""
     unreadable: set[str] = set()
+    review_results(folder)
     while True:
         snapshot = take_snapshot(folder, unreadable)
         try:

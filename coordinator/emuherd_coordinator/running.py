@@ -18,6 +18,7 @@ from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.reviewing import review_results
 from emuherd_coordinator.scheduler import Scheduler
 from emuherd_coordinator.snapshot import withdraw_damaged
 from emuherd_coordinator.training import versions
@@ -43,6 +44,8 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     if queued.training or queued.holdout:
         tell(queued)
     Scheduler(folder.ledger).take_back()  # With no server, volunteers can't deliver theirs either.
+    LocalHost(folder, cores).announce()  # So that a training computes its replicas here.
+    review_results(folder)
     withdraw_damaged(folder)
     versions.publish_current(folder)
     _compute(folder, cores, progress, tell)

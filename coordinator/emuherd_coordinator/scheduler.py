@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from emuherd.protocol import MOST_IN_A_LEASE, Abilities, Lease
 from emuherd_coordinator import matching
-from emuherd_coordinator.ledger import attempts, facts, hosts, leases, tasks, trust
+from emuherd_coordinator.ledger import attempts, confirmations, facts, hosts, leases, tasks, trust
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST, SILENCE, Host
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import HostState, Wants
 
 Clock = Callable[[], float]
@@ -88,9 +89,11 @@ class Scheduler:
                 hosts.note_mishap(db, host_id, now)
 
     def see_off(self, host_id: int) -> None:
-        """The host leaves. Its results and credit stay."""
+        """The host leaves. Its results and credit stay, and its last results get replicas."""
         with self._ledger.writing() as db:
             trust.set_state(db, host_id, HostState.LEFT)
+            now = self._clock()
+            settle(db, confirmations.confirm_last_results(db, host_id, now), now)
         self.take_back(host_id)
 
     def sweep(self) -> None:

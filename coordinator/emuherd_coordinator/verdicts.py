@@ -17,7 +17,7 @@ class Replica:
     alone: bool
     #: Its host has been caught since, so its word confirms nothing.
     doubted: bool
-    #: Its host has ever been caught, so it stands only beside one that hasn't, or a trusted one.
+    #: Its volunteer has a strike, so it stands only beside one without, or a trusted one.
     struck: bool = False
 
 

@@ -8,7 +8,7 @@ from emuherd.protocol import Abilities, LeaseId
 from emuherd.schema import Message
 
 #: The number rises when a message changes in a way that the other side can't ignore.
-API = "/api/v1/worker"
+API = "/api/v2/worker"
 #: The one Celery task. Its only argument is a lease's id.
 LEASE_TASK = "emuherd.lease"
 HEARTBEAT_SECONDS = 10
@@ -33,6 +33,8 @@ _Text = Annotated[str, Field(max_length=1000)]
 
 class JoinRequest(Message):
     invitation: Secret | None
+    #: Without an invitation: what makes a worker's home the same volunteer each time that it joins.
+    key: Secret | None = None
     name: Nickname | None
     team: Nickname | None
     host_name: Nickname

@@ -18,6 +18,7 @@ Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 LeaseId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
+Versions = Annotated[dict[Label, Label], Field(max_length=64)]
 
 
 class Abilities(Message):
@@ -32,7 +33,7 @@ class Abilities(Message):
     platform: Label
     #: The revision of each job kind that it runs, and the version of each package behind them.
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
-    packages: Annotated[dict[Label, Label], Field(max_length=64)]
+    packages: Versions
 
     def at_once(self, megabytes: int, disk_megabytes: int) -> int:
         """How many jobs with these needs it has room for."""
@@ -81,3 +82,5 @@ class Outcome(Message):
     seconds: Annotated[float, Field(ge=0, le=1e9)]
     elapsed: Annotated[float, Field(ge=0, le=1e9)]
     failure: Annotated[str, Field(min_length=1, max_length=LONGEST_REASON)] | None = None
+    #: The version of each of the kind's packages, as the process that computed it had imported it.
+    packages: Versions = {}

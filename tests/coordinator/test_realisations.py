@@ -15,7 +15,7 @@ from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.results_table import write_table
 from emuherd_coordinator.snapshot import take_snapshot
 from emuherd_coordinator.submission import submit_holdout
-from emuherd_coordinator.training.screening import _suspects
+from emuherd_coordinator.training.suspects import Sources
 from tests.campaigns import ABLE, NO_CHECKS, WALKS, Crowd, Luck, edit, query
 
 KINDS = {"toy": 1, "toy_total": 1, "toy_walk": 1, "toy_mean": 1}
@@ -96,7 +96,7 @@ def forged_walks(tmp_path):
 
 def test_screening_suspects_every_input_and_the_runs_furthest_from_the_rest(tmp_path):
     crowd = forged_walks(tmp_path)
-    suspects = _suspects(crowd.folder, take_snapshot(crowd.folder), "mean", "H1")
+    suspects = Sources(crowd.folder, take_snapshot(crowd.folder), (), {}).unverified("mean", "H1")
     tasks = {row[0]: row[1:] for row in query(tmp_path, "SELECT id, job, realisation FROM tasks")}
     assert sorted(map(tasks.get, suspects)) == [("toy", 0), ("walk", 0), ("walk", 1)]
 

@@ -5,14 +5,13 @@ import pytest
 import toy_jobs
 
 import emuherd
-from emuherd.jobs.cmb import CmbJob
 from emuherd_coordinator import access, steering
 from emuherd_coordinator.campaign.settings import Replication
 from emuherd_coordinator.intake import Receipt
 from emuherd_coordinator.ledger import trust
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.ledger.volunteers import NotAdmittedError
-from emuherd_coordinator.replicas import disagreement
+from emuherd_coordinator.training.screening import Screen
 from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
 from emuherd_coordinator.verdicts import Replica, judge
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, Luck, all_done, query, unwatched
@@ -47,18 +46,6 @@ def test_unlike_processors_agree_within_the_tolerance(tmp_path):
     assert crowd.count("disputes") == crowd.count("hosts", "strikes") == 0
 
 
-def test_a_glitch_of_cambs_at_a_low_multipole_is_no_dispute():
-    outputs = {each.name: each for each in CmbJob().outputs({}) if each.name == "tt"}
-    ell = outputs["tt"].axes[0].values
-
-    def found(change):
-        return disagreement({"tt": 1 + 0 * ell}, {"tt": 1 - change}, outputs)
-
-    assert found(0.012 * (ell == 38)) is None
-    assert found(0.1 * (ell == 38)) == ("tt", pytest.approx(0.1))
-    assert found(0.012 * (ell == 38) + 0.002 * (ell == 900)) == ("tt", pytest.approx(0.002))
-
-
 def test_without_spot_checks_a_third_volunteer_ends_a_dispute(tmp_path):
     crowd = Crowd(tmp_path, extra=NO_CHECKS)
     cheat, honest = crowd.join(), crowd.join()
@@ -86,7 +73,7 @@ def test_replication_falls_as_a_record_grows(tmp_path):
     assert (runs[1] - runs[0]) / 600 < 1.2 < runs[0] / 200
 
 
-def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_path):
+def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_path, monkeypatch):
     crowd = Crowd(tmp_path, Luck(0), tiers=(12, 24, 25), holdout=False, extra=NO_CHECKS)
     cheat, honest, third = crowd.join(), crowd.join(), crowd.join()
     crowd.finish(cheat, honest)
@@ -94,7 +81,9 @@ def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_pa
     earned = crowd.host(cheat).credit
     crowd.submit(2)
     crowd.work(cheat, bias=0.01)
-    train_emulator(crowd.folder, unwatched, adopt=True)
+    with monkeypatch.context() as unscreened:  # As if the fit had let them stand alone.
+        unscreened.setattr(Screen, "passed", lambda self, snapshot, fits: snapshot)
+        train_emulator(crowd.folder, unwatched, adopt=True)
     assert crowd.wrong_results_in_use() == 24
     assert emuherd.load(tmp_path).provenance["models"] == 24
 
@@ -254,8 +243,49 @@ def test_hosts_that_all_have_a_strike_still_finish_and_can_be_pardoned(tmp_path,
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_every_steady_forger_in_a_crowd_is_caught_and_no_forgery_stays(tmp_path, seed):
+def test_every_steady_forger_in_an_open_crowd_is_caught_and_no_forgery_stays(tmp_path, seed):
     found = Cheats(tmp_path, seed, 1500).run()
     assert found.forgers >= 3
+    assert found.sent["rejoiner"] >= 3
+    assert found.sent["lone"] == 1
+    assert set(+found.before_training) <= {"lone"}
     assert (found.uncaught, found.unconfirmed, found.wrong_in_use, found.honest_struck) == (0,) * 4
     assert found.runs_a_task < 1.3
+
+
+@pytest.mark.parametrize("openly", [False, True])
+def test_strikes_follow_a_volunteer_who_leaves_and_joins_again(tmp_path, openly):
+    crowd = Crowd(tmp_path, Luck(0), alone=True)
+
+    def rejoin(host):
+        return crowd.join_openly("ab" * 32) if openly else crowd.join(sibling=host)
+
+    host = rejoin(None)
+    for strikes in range(3):
+        assert crowd.host(host).strikes == strikes
+        crowd.deliver(host, crowd.assignments(host)[0], bias=0.01)
+        crowd.check()
+        if strikes < 2:
+            crowd.scheduler.see_off(host)
+            host = rejoin(host)
+    assert crowd.host(host).state == "banned"
+    with pytest.raises(NotAdmittedError, match="revoked"):
+        rejoin(host)
+    assert crowd.host(crowd.join_openly("cd" * 32)).strikes == 0
+
+
+def test_a_strike_ends_the_standing_alone_of_all_the_volunteers_hosts(tmp_path):
+    crowd = Crowd(tmp_path, Luck(0.6), tiers=(12, 40, 41), holdout=False, alone=True)
+    first, honest = crowd.join(), crowd.join()
+    crowd.finish(first, honest)
+    crowd.submit(2)
+    for each in crowd.assignments(first):  # Forgeries, hidden behind honest results.
+        crowd.deliver(first, each, bias=0.01)
+    crowd.work(first)
+    assert crowd.wrong_results_in_use()
+
+    crowd.submit(3)
+    crowd.work(crowd.join(sibling=first), bias=0.01)
+    crowd.finish(honest, crowd.join())
+    assert all_done(tmp_path)
+    assert crowd.wrong_results_in_use() == 0

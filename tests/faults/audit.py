@@ -32,7 +32,8 @@ RULES = {
             WHERE task_id = tasks.id AND input.state != 'done')""",
     "an emulator rests on a withdrawn result, and is not marked": """
         SELECT version FROM emulators JOIN emulator_results USING (version)
-        JOIN results ON id = result_id WHERE standing = 'withdrawn' AND NOT marked""",
+        JOIN results ON id = result_id WHERE standing = 'withdrawn' AND NOT marked
+        AND withdrawn_for NOT LIKE 'its input was replaced%'""",
 }
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import emuherd
-from emuherd.jobs.results import BadResultError, decode, encode
+from emuherd.jobs.catalogue import COLUMNS
+from emuherd.jobs.results import BadResultError, check, decode, encode
 from emuherd.jobs.treepm import HaloFinding, HighResolution
 from emuherd_coordinator.replicas import disagreement
 from emuherd_worker import nbody, treepm
@@ -110,7 +111,7 @@ def test_runs_that_differ_by_rounding_agree_though_their_orbits_part(graph):
     other["camb"]["wide_pk_cb"] *= 1 + 1e-6
     one, two = graph.result(BOX), other.result(job("treepm", other.jobs["camb"], **BOX.settings))
     assert np.abs(one["treepm_pk_cb"] / two["treepm_pk_cb"] - 1).max() > 1e-3
-    assert disagreement(one, two, BOX.outputs) is None
+    assert disagreement(checked(one), checked(two), BOX.outputs) is None
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,78 @@ def test_impossible_counts_and_catalogues_are_refused(graph, name, change):
     honest = graph.result(BOX)
     with pytest.raises(BadResultError, match=name):
         decode(encode(honest | {name: change(honest[name])}), BOX.outputs)
+
+
+def changed(rows, column, change, which=slice(None)):
+    rows, place = rows.copy(), list(COLUMNS).index(column)
+    rows[which, place] = change(rows[which, place])
+    return rows
+
+
+def checked(arrays, box=BOX):
+    return check(encode(arrays), box.spec, box.outputs, MASSIVE)
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+@pytest.mark.parametrize("value", [-1e5, 1e20])
+def test_one_impossible_value_in_any_column_is_refused(graph, column, value):
+    honest = checked(graph.result(BOX))
+    with pytest.raises(BadResultError, match="its halos hold a"):
+        checked(honest | {"halos": changed(honest["halos"], column, lambda _: value, [7])})
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("halos", lambda rows: rows[:0], "not those that its fof_counts"),
+        ("halos", lambda rows: rows[1:], "not those that its fof_counts"),
+        ("halos", lambda rows: np.vstack([rows, rows[-1]]), "twice"),
+        ("halos", lambda rows: changed(rows, "so_mass", np.negative), "so_mass"),
+        ("halos", lambda rows: changed(rows, "fof_mass", lambda mass: 1.01 * mass), "fof_mass"),
+        ("so_counts", lambda counts: counts + (counts > 0), "not those that its so_counts"),
+        ("twin_fof_counts", lambda counts: 1000 * counts, "more particles than the twin"),
+        ("treepm_modes", lambda modes: modes + 0.5, "whole numbers"),
+        ("treepm_k", lambda k: 2 * k, "outside the shells"),
+    ],
+)
+def test_a_catalogue_must_fit_the_rest_of_its_result(graph, name, change, message):
+    honest = graph.result(BOX)
+    with pytest.raises(BadResultError, match=message):
+        checked(honest | {name: change(honest[name])})
+
+
+def test_a_run_may_have_no_halos_only_where_none_can_have_formed(graph):
+    honest = graph.result(BOX)
+    emptied = {name: 0 * honest[name] for name in ("fof_counts", "so_counts")}
+    with pytest.raises(BadResultError, match="no halos at z = 0,"):
+        checked(honest | emptied | {"halos": honest["halos"][:0]})
+
+    coarse = job("treepm", BOX.needs[0], particles=16, box=400.0, steps=8)
+    empty = checked(graph.result(coarse), coarse)
+    assert len(empty["halos"]) == 0
+    assert disagreement(empty, empty, coarse.outputs) is None
+
+
+@pytest.mark.parametrize("column", list(COLUMNS)[1:])
+def test_replicas_disagree_if_any_column_is_off_throughout(graph, column):
+    honest = graph.result(BOX)
+    shift = {"Mpc": 0.2, "km/s": 15}.get(COLUMNS[column])
+    forged = changed(honest["halos"], column, lambda old: old + shift if shift else 1.15 * old)
+    assert disagreement(honest, honest | {"halos": forged}, BOX.outputs)[0] == "halos"
+
+
+def test_halos_may_cross_the_boxs_edge_but_not_scatter_or_move_if_heavy(graph):
+    honest = graph.result(BOX)
+    rows = honest["halos"]
+
+    def agree(one, other):
+        return not disagreement(honest | {"halos": one}, honest | {"halos": other}, BOX.outputs)
+
+    assert agree(changed(rows, "x", lambda _: 0.005), changed(rows, "x", lambda _: 31.995))
+    signs = np.random.default_rng(0).choice([-1, 1], len(rows))
+    assert not agree(rows, changed(rows, "y", lambda y: (y + 0.3 * signs) % 32))
+    heaviest = np.argsort(-rows[:, -1])[: len(rows) // 12]
+    assert not agree(rows, changed(rows, "z", lambda z: (z + 7) % 32, heaviest))
 
 
 def test_short_steps_and_level_velocities_fit_the_long_steps_kicks():

@@ -17,6 +17,7 @@ from emuherd.jobs.kind import find_function
 from emuherd.protocol import LONGEST_REASON, Assignment, Outcome
 from emuherd_worker.checkpoint import Checkpoint
 from emuherd_worker.dialogue import Report, Request
+from emuherd_worker.imports import imported_version
 from emuherd_worker.jobs import Bench, inputs_of
 
 _PR_SET_PDEATHSIG = 1
@@ -63,12 +64,13 @@ def _listen(requests: IO[bytes], received: queue.Queue[bytes]) -> None:
 def _attempt(
     assignment: Assignment, inputs: list[bytes], bench: Bench | None
 ) -> tuple[Outcome, bytes]:
-    payload, failure = b"", None
+    payload, failure, packages = b"", None, {}
     used, started = time.process_time(), time.monotonic()
     try:
         function = find_function(assignment.job.kind)
         used, started = time.process_time(), time.monotonic()  # Importing isn't the job's cost.
         payload = _compute(function, assignment, inputs, bench)
+        packages = {name: imported_version(name) for name in assignment.job.spec.packages}
     except results.BadResultError as error:
         failure = str(error)
     except Exception as error:
@@ -76,7 +78,7 @@ def _attempt(
     seconds, elapsed = time.process_time() - used, time.monotonic() - started
     if bench:  # It may have begun in another process.
         seconds, elapsed = bench.checkpoint.spent()
-    return Outcome(seconds=seconds, elapsed=elapsed, failure=failure), payload
+    return Outcome(seconds=seconds, elapsed=elapsed, failure=failure, packages=packages), payload
 
 
 def _compute(
@@ -93,7 +95,7 @@ def _compute(
     point = {name: assignment.parameters[name] for name in job.spec.takes}
     arguments = (job.spec, point, inputs)
     payload = results.encode(function(*arguments, bench) if bench else function(*arguments))
-    results.decode(payload, job.outputs)
+    results.check(payload, job.spec, job.outputs, point)
     return payload
 
 

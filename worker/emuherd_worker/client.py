@@ -82,7 +82,8 @@ class Client:
         if parcel.outcome.failure:
             self._send("PUT", f"{path}/failure", parcel.outcome)
         else:
-            query = parcel.outcome.model_dump(exclude={"failure"}) | {"sha256": parcel.digest}
+            query = parcel.outcome.model_dump(include={"seconds", "elapsed"})
+            query |= {"packages": json.dumps(parcel.outcome.packages), "sha256": parcel.digest}
             self._send("PUT", f"{path}/result?{urlencode(query)}", payload)
 
     def deliver_bundle(self, bundle: Sequence[tuple[Parcel, bytes]]) -> None:

@@ -144,8 +144,9 @@ class _Worker:
     def _beat(self, abilities: Abilities) -> Heartbeat:
         # In this order, a lease whose last job ends in between is still seen.
         held = [*self._workshop.leases(), *self._home.shelf.leases(), *self._home.outbox.leases()]
+        packages = abilities.packages | self._workshop.imported
         return Heartbeat(
-            abilities=abilities,
+            abilities=abilities.model_copy(update={"packages": packages}),
             held=frozenset(held[:MOST_LEASES_HELD]),
             progress=self._workshop.progress(),
         )

@@ -1,5 +1,7 @@
 """A worker's home folder: its membership, preferences, outbox, shelf and latest state."""
 
+import secrets
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
@@ -46,6 +48,7 @@ class Home:
         self._membership = path / "membership.json"
         self._state = path / "state.json"
         self._paused = path / "paused"
+        self._key = path / "key"
 
     def is_member(self) -> bool:
         return self._membership.exists()
@@ -66,6 +69,12 @@ class Home:
 
     def keep_membership(self, membership: Membership) -> None:
         write_whole(self._membership, membership.model_dump_json(indent=2).encode(), 0o600)
+
+    def key_for(self, address: Address) -> str:
+        """The same after leaving, and unrelated to the key that any other coordinator is given."""
+        if not self._key.exists():
+            write_whole(self._key, secrets.token_hex().encode(), 0o600)
+        return sha256(self._key.read_bytes() + str(address).encode()).hexdigest()
 
     def end_membership(self) -> None:
         for path in (self._membership, self._state, self._paused):

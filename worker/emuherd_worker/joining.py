@@ -34,6 +34,8 @@ def join(
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not home.preferences.exists():
         write_whole(home.preferences, TEMPLATE.read_bytes())
+    if not link.invitation:
+        request = request.model_copy(update={"key": home.key_for(link.address)})
     certificate = _pinned_certificate(link) if link.fingerprint and link.address.encrypted else None
     welcome = Client(link.address, certificate).join(request)
     home.keep_membership(

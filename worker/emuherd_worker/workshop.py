@@ -49,6 +49,8 @@ class Workshop:
         self._slots: dict[_Piece, int] = {}
         self._benches: list[threading.Thread] = []
         self._closed = False
+        #: The versions that its jobs turned out to import. They overrule the installed metadata.
+        self.imported: dict[str, str] = {}
         self.allow(allowance)
 
     def take(self, lease: Lease) -> None:
@@ -189,6 +191,7 @@ class Workshop:
             _log.info("Gave a task back: %s", error)
             return
         kind = assignment.job.kind
+        self.imported |= run.outcome.packages
         if run.outcome.failure:
             _log.warning("A %s job failed: %s", kind, run.outcome.failure)
         else:

@@ -1,5 +1,6 @@
 """Attempts: one task in one lease. A lease closes with its last open attempt."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,6 +17,11 @@ class Attempt:
     host_id: int
     state: str
     job: str
+    parameters: str  # JSON
+
+    @property
+    def point(self) -> dict[str, float]:
+        return json.loads(self.parameters)
 
     @property
     def awaited(self) -> bool:
@@ -23,8 +29,9 @@ class Attempt:
 
 
 _SELECT = (
-    "SELECT attempts.id, lease_id, task_id, host_id, attempts.state, job "
-    "FROM attempts JOIN tasks ON tasks.id = task_id WHERE +host_id = ? AND "
+    "SELECT attempts.id, lease_id, task_id, host_id, attempts.state, job, parameters "
+    "FROM attempts JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
+    "WHERE +host_id = ? AND "
 )
 
 

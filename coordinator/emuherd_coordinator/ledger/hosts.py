@@ -94,6 +94,11 @@ def online_hosts(db: Db, now: float) -> list[Host]:
     return [host for host in heard if host.id == LOCAL_HOST or host.online(now)]
 
 
+def strike_count(db: Db) -> int:
+    """It rises whenever a host is caught."""
+    return int(db.execute("SELECT total(strikes) FROM hosts").fetchone()[0])
+
+
 def cores_on_offer(db: Db, now: float) -> int:
     query = f"SELECT total(json_extract(abilities, '$.cores')) FROM hosts WHERE {_READY}"
     return int(db.execute(query, {"now": now}).fetchone()[0])

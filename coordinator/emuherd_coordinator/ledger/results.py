@@ -1,19 +1,25 @@
 """Results and their standing. Functions that return task ids leave those to be settled."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
 from emuherd_coordinator.ledger import attempts, hosts, trust
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.verdicts import Replica
 
+REPLACED = "its input was replaced by a trusted host's"
 
-def add_result(db: Db, attempt: attempts.Attempt, digest: str, *, alone: bool) -> int:
+
+def add_result(
+    db: Db, attempt: attempts.Attempt, digest: str, packages: Mapping[str, str], *, alone: bool
+) -> int:
     """It was made from its inputs' present results: any change to those voids the attempt."""
     result_id = db.execute(
-        "INSERT INTO results (attempt_id, task_id, host_id, digest, platform, standing, alone) "
-        "SELECT ?, ?, id, ?, json_extract(abilities, '$.platform'), 'pending', ? "
+        "INSERT INTO results "
+        "(attempt_id, task_id, host_id, digest, packages, platform, standing, alone) "
+        "SELECT ?, ?, id, ?, ?, json_extract(abilities, '$.platform'), 'pending', ? "
         "FROM hosts WHERE id = ?",
-        [attempt.id, attempt.task_id, digest, alone, attempt.host_id],
+        [attempt.id, attempt.task_id, digest, json.dumps(packages), alone, attempt.host_id],
     ).lastrowid
     assert result_id is not None
     db.execute(
@@ -24,8 +30,26 @@ def add_result(db: Db, attempt: attempts.Attempt, digest: str, *, alone: bool) -
     return result_id
 
 
-def add_dispute(db: Db, task_id: int, pair: tuple[int, int], output: str, size: float) -> None:
-    db.execute("INSERT INTO disputes VALUES (?, ?, ?, ?, ?)", [task_id, *pair, output, size])
+def add_dispute(
+    db: Db, task_id: int, pair: tuple[int, int], output: str, size: float, excused: bool
+) -> None:
+    query = "INSERT OR REPLACE INTO disputes VALUES (?, ?, ?, ?, ?, ?)"
+    db.execute(query, [task_id, *pair, output, size, excused])
+
+
+def is_excused(db: Db, task_id: int, pair: tuple[int, int]) -> bool:
+    """Whether a glitch of the job's own would explain how these two results differ."""
+    query = "SELECT 1 FROM disputes WHERE (task_id, first_id, second_id) = (?, ?, ?) AND excused"
+    return db.execute(query, [task_id, *sorted(pair)]).fetchone() is not None
+
+
+def tasks_with_untrusted_results(db: Db) -> list[tuple[int, str, str]]:
+    """Each with its job, and its point's parameters as JSON."""
+    return db.execute(
+        "SELECT tasks.id, job, parameters FROM tasks JOIN points ON points.id = point_id "
+        "WHERE tasks.id IN (SELECT task_id FROM results JOIN hosts ON hosts.id = host_id "
+        "WHERE standing != 'withdrawn' AND NOT trusted) ORDER BY tasks.id"
+    ).fetchall()
 
 
 def live_digests(db: Db, task_id: int) -> dict[int, str]:
@@ -70,7 +94,10 @@ def accept(
 
 
 def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
-    """Withdraw it and all that was made from it, reverse their credit, and mark emulators."""
+    """Withdraw it and all that was made from it, reverse their credit, and mark emulators.
+
+    Those that were made from a sound input, which has only been `REPLACED`, mark none.
+    """
     result = db.execute(
         "SELECT * FROM results WHERE id = ? AND standing != 'withdrawn'", [result_id]
     ).fetchone()
@@ -84,16 +111,31 @@ def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
         hosts.add_credit(
             db, result["host_id"], -result["credit"], earned_at=result["accepted_at"], now=now
         )
-    db.execute(
-        "UPDATE emulators SET marked = 1 "
-        "WHERE version IN (SELECT version FROM emulator_results WHERE result_id = ?)",
-        [result_id],
-    )
-    touched = [result["task_id"]]
+    if reason != REPLACED:
+        db.execute(
+            "UPDATE emulators SET marked = 1 "
+            "WHERE version IN (SELECT version FROM emulator_results WHERE result_id = ?)",
+            [result_id],
+        )
+    inherited = reason if reason == REPLACED else "its input was withdrawn"
+    return [result["task_id"], *_withdraw_dependents(db, result_id, inherited, now)]
+
+
+def replace_as_input(db: Db, old_id: int, new_id: int, now: float) -> list[int]:
+    """What was made from the old result is made again, unless the new one has the same bytes."""
+    query = "SELECT count(DISTINCT digest) FROM results WHERE id IN (?, ?)"
+    if db.execute(query, [old_id, new_id]).fetchone()[0] > 1:
+        return _withdraw_dependents(db, old_id, REPLACED, now)
+    db.execute("UPDATE result_inputs SET input_id = ? WHERE input_id = ?", [new_id, old_id])
+    return []
+
+
+def _withdraw_dependents(db: Db, result_id: int, reason: str, now: float) -> list[int]:
+    touched = []
     for (dependent,) in db.execute(
         "SELECT task_id FROM task_inputs JOIN tasks ON id = input_id "
-        "WHERE input_id = ? AND result_id = ?",
-        [result["task_id"], result_id],
+        "WHERE input_id = (SELECT task_id FROM results WHERE id = ?1) AND result_id = ?1",
+        [result_id],
     ).fetchall():
         attempts.void_attempts(db, dependent, now)
         # A bad input may be why it failed.
@@ -102,7 +144,7 @@ def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
     for (made,) in db.execute(
         "SELECT result_id FROM result_inputs WHERE input_id = ?", [result_id]
     ).fetchall():
-        touched += withdraw(db, made, "its input was withdrawn", now)
+        touched += withdraw(db, made, reason, now)
     return touched
 
 
@@ -112,4 +154,5 @@ def withdraw_by_digest(db: Db, digest: str, now: float) -> list[int]:
 
 
 def withdrawn_count(db: Db) -> int:
-    return db.execute("SELECT count(*) FROM results WHERE standing = 'withdrawn'").fetchone()[0]
+    query = "SELECT count(*) FROM results WHERE standing = 'withdrawn' AND superseded IS NULL"
+    return db.execute(query).fetchone()[0]

@@ -34,13 +34,17 @@ def _settle_one(
     job = jobs[task["job"]]
     replicas, disputes = results.live_replicas(db, task_id)
     verdict = judge(replicas, disputes, policy, spot_check=bool(task["spot_check"]))
-    further = _carry_out(db, verdict, task["job"], job.cost, now)
+    further = _carry_out(db, verdict, task, job.cost, now)
 
-    # The result in use stays while it is live, so that what was built on it stands.
-    kept = [each.id for each in replicas if each not in (*verdict.wrong, *verdict.unfounded)]
-    result_id = task["result_id"] if task["result_id"] in kept else None
-    if result_id is None and verdict.valid:
-        result_id = verdict.valid[0].id
+    # The result in use stays while it is live, so that what was built on it stands. Only a
+    # trusted host's replaces it, as a forgery within the tolerance would else count as verified.
+    kept = {each.id: each for each in replicas if each not in (*verdict.wrong, *verdict.unfounded)}
+    in_use, best = kept.get(task["result_id"]), next(iter(verdict.valid), None)
+    if in_use and best and best.trusted and not in_use.trusted:
+        further += results.replace_as_input(db, in_use.id, best.id, now)
+        in_use = best
+    in_use = in_use or best
+    result_id = in_use.id if in_use else None
 
     state, wants, reason = _state(db, task, verdict, job, policy)
     if state == TaskState.FAILED and not verdict.valid:
@@ -61,7 +65,7 @@ def _settle_one(
     return further
 
 
-def _carry_out(db: Db, verdict: Verdict, job: str, cost: float, now: float) -> list[int]:
+def _carry_out(db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: float) -> list[int]:
     further = []
     for replica in verdict.unfounded:
         further += results.withdraw(
@@ -69,12 +73,13 @@ def _carry_out(db: Db, verdict: Verdict, job: str, cost: float, now: float) -> l
         )
     for replica in verdict.wrong:
         further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
-        if not replica.trusted:
+        excused = results.is_excused(db, task["id"], (verdict.valid[0].id, replica.id))
+        if not replica.trusted and not excused:
             trust.strike(db, replica.host)
             further += suspicion.doubt_host(db, replica.host)
     for replica in verdict.valid:
         backers = [e for e in verdict.valid if e.volunteer != replica.volunteer and not e.doubted]
-        results.accept(db, replica, job, cost, now, backers)
+        results.accept(db, replica, task["job"], cost, now, backers)
     return further
 
 

@@ -13,7 +13,8 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     """Its word confirms nothing any more. Returns the tasks to settle.
 
     Hosts that agreed with it lose the trust that this earned them. They, and its volunteer's other
-    hosts, may be the same forger, so some of their work is checked.
+    hosts, may be the same forger, so some of their work is checked. No result of that volunteer's
+    stands alone any more.
     """
     own = f"SELECT task_id FROM results WHERE host_id = ?1 AND {_LIVE} AND NOT doubted"
     tasks = [row[0] for row in db.execute(own, [host_id])]
@@ -28,19 +29,24 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     for partner, job, confirmations in partners:
         trust.shorten_streak(db, partner, job, int(confirmations))
 
-    siblings = db.execute(
-        "SELECT id FROM hosts WHERE id != ?1 "
-        "AND volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1)",
-        [host_id],
-    ).fetchall()
+    query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.OF_ITS_VOLUNTEER}"
+    siblings = db.execute(query, [host_id]).fetchall()
     for (sibling,) in siblings:
         trust.clear_record(db, sibling)
+        tasks += _end_standing_alone(db, sibling)
     closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
     checks: list[int] = []
     for associate in dict.fromkeys(closest_first):
         if len(checks) < _MOST_CHECKS:
             checks += _check_latest(db, associate)
     return tasks + checks
+
+
+def _end_standing_alone(db: Db, host_id: int) -> list[int]:
+    lone = f"host_id = ? AND alone AND {_LIVE}"
+    tasks = [row[0] for row in db.execute(f"SELECT task_id FROM results WHERE {lone}", [host_id])]
+    db.execute(f"UPDATE results SET alone = 0 WHERE {lone}", [host_id])
+    return tasks
 
 
 def _check_latest(db: Db, host_id: int) -> list[int]:

@@ -4,6 +4,8 @@ from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.states import HostState
 
 STRIKES_TO_BAN = 3
+#: A condition on hosts: those of the volunteer who has the host ?1.
+OF_ITS_VOLUNTEER = "volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1)"
 
 
 def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
@@ -35,28 +37,26 @@ def note_vouched(db: Db, host_id: int, job: str) -> None:
 
 
 def pardon(db: Db, host_id: int) -> None:
+    db.execute(f"UPDATE hosts SET strikes = 0 WHERE {OF_ITS_VOLUNTEER}", [host_id])
     db.execute(
-        "UPDATE hosts SET state = replace(state, 'banned', 'active'), strikes = 0, mishaps = 0, "
+        "UPDATE hosts SET state = replace(state, 'banned', 'active'), mishaps = 0, "
         "resting_until = 0, quota = max(quota, 1000) WHERE id = ?",
         [host_id],
     )
 
 
 def strike(db: Db, host_id: int) -> None:
-    """It was caught with a wrong result: its record starts again, and the third time bans it."""
+    """It was caught with a wrong result, and its record starts again.
+
+    The strike is its volunteer's, so every host of theirs shows it, even one that joins later.
+    From the third strike on, the host that was caught is banned.
+    """
     clear_record(db, host_id)
-    query = "UPDATE hosts SET strikes = strikes + 1, quota = max(10, quota / 2) WHERE id = ?"
-    db.execute(query, [host_id])
+    db.execute(f"UPDATE hosts SET strikes = strikes + 1 WHERE {OF_ITS_VOLUNTEER}", [host_id])
+    db.execute("UPDATE hosts SET quota = max(10, quota / 2) WHERE id = ?", [host_id])
     (strikes,) = db.execute("SELECT strikes FROM hosts WHERE id = ?", [host_id]).fetchone()
     if strikes >= STRIKES_TO_BAN:
         set_state(db, host_id, HostState.BANNED)
-    # Leaving and joining again would start the count afresh.
-    db.execute(
-        "UPDATE volunteers SET revoked = 1 "
-        "WHERE id = (SELECT volunteer_id FROM hosts WHERE id = ?) "
-        "AND (SELECT total(strikes) FROM hosts WHERE volunteer_id = volunteers.id) >= ?",
-        [host_id, STRIKES_TO_BAN],
-    )
 
 
 def set_state(db: Db, host_id: int, state: HostState) -> None:

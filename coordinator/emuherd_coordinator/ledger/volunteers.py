@@ -10,6 +10,8 @@ from emuherd_coordinator.ledger.database import Db
 
 MOST_HOSTS_A_VOLUNTEER = 2000
 OWNER = 1
+#: The note of a volunteer whom nobody invited.
+JOINED_OPENLY = "joined openly"
 
 
 class NotAdmittedError(InputError):
@@ -63,9 +65,11 @@ def invited(db: Db) -> list[Volunteer]:
     return [each for each in all_volunteers(db).values() if each.id != OWNER]
 
 
-def invite(db: Db, note: str | None, now: float, *, trusted: bool) -> tuple[int, str]:
+def invite(
+    db: Db, note: str | None, now: float, *, trusted: bool, secret: str | None = None
+) -> tuple[int, str]:
     """The volunteer's number, and the invitation's secret."""
-    secret = secrets.token_hex(16)
+    secret = secret or secrets.token_hex(16)
     number = db.execute(
         "INSERT INTO volunteers (note, invitation, trusted, invited_at) VALUES (?, ?, ?, ?)",
         [note, digest(secret), trusted, now],
@@ -75,16 +79,14 @@ def invite(db: Db, note: str | None, now: float, *, trusted: bool) -> tuple[int,
 
 
 def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Admission:
-    """The first name and team that come with an invitation stay."""
-    secret = request.invitation
-    if secret is None and open_joining:
-        _, secret = invite(db, "joined openly", now, trusted=False)
-    row = db.execute(
-        "SELECT id FROM volunteers WHERE invitation = ?", [digest(secret or "")]
-    ).fetchone()
-    if row is None:
+    """The first name and team that come with an invitation stay, and so do its strikes."""
+    openly = request.invitation is None and open_joining
+    number = _holder(db, request.key if openly else request.invitation)
+    if number is None and openly:
+        number, _ = invite(db, JOINED_OPENLY, now, trusted=False, secret=request.key)
+    if number is None:
         raise NotAdmittedError("This campaign knows no such invitation; ask its owner for a link.")
-    volunteer = all_volunteers(db, row[0])[row[0]]
+    volunteer = all_volunteers(db, number)[number]
     if volunteer.revoked:
         raise NotAdmittedError("This invitation has been revoked; ask the owner for a new link.")
     if volunteer.trusted and volunteer.hosts:
@@ -97,12 +99,18 @@ def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Ad
     )
     token, password = secrets.token_hex(), secrets.token_hex()
     host = db.execute(
-        "INSERT INTO hosts (volunteer_id, name, trusted, token, queue_password) "
-        "VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO hosts (volunteer_id, name, trusted, token, queue_password, strikes) "
+        "SELECT ?1, ?2, ?3, ?4, ?5, coalesce(max(strikes), 0) FROM hosts WHERE volunteer_id = ?1",
         [volunteer.id, request.host_name, volunteer.trusted, digest(token), digest(password)],
     ).lastrowid
     assert host is not None
     return Admission(host, all_volunteers(db, volunteer.id)[volunteer.id], token, password)
+
+
+def _holder(db: Db, secret: str | None) -> int | None:
+    query = "SELECT id FROM volunteers WHERE invitation = ?"
+    row = db.execute(query, [digest(secret or "")]).fetchone()
+    return row[0] if row else None
 
 
 def revoke(db: Db, volunteer_id: int) -> None:

@@ -66,7 +66,11 @@ class Trainer:
         # Tiers complete from the hold-out upwards. Work may be withdrawn and redone between looks.
         complete = [each for each in tiers if each.tier < min(unfinished, default=sys.maxsize)]
         seen = (complete, withdrawn, current and current.marked and current.number)
-        if (seen == self._seen and time.monotonic() < self._retry_at) or self.is_busy():
+        if self.is_busy():
+            # A training that orders replicas may go on without some, which arrive before it ends.
+            self._seen = self._seen if seen == self._seen else None
+            return
+        if seen == self._seen and time.monotonic() < self._retry_at:
             return
         self._seen, self._retry_at = seen, math.inf
         due = any(each.tier and each.tasks.done for each in complete)

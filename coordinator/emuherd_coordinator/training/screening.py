@@ -1,136 +1,118 @@
-"""Before an emulator rests on them, compute volunteers' most surprising results again."""
+"""Before an emulator rests on them, have the results that could make it wrong computed again."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from enum import Enum, auto
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-import numpy as np
-
-from emuherd.accuracy import Errors
-from emuherd.arrays import Array
+from emuherd.errors import EmuherdError, counted
 from emuherd.fitting.fit import Fit
-from emuherd.jobs.kind import Output
-from emuherd.jobs.results import decode
-from emuherd.observables import in_yardsticks
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import hosts, tasks
-from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger import confirmations, facts, hosts, tasks
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.local import LocalHost, core_count
 from emuherd_coordinator.matching import due_after
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.replicas import summary
-from emuherd_coordinator.snapshot import Snapshot, take_snapshot
+from emuherd_coordinator.snapshot import Accepted, Snapshot, take_snapshot
+from emuherd_coordinator.training.suspects import Suspects, find_suspects
 
-#: Honest points in a hard corner pass this too. Each is computed again on a trusted host.
-_TIMES_TYPICAL = 4.0
-_MOST_AN_OBSERVABLE = 5
-_MOST_REALISATIONS = 2
-
-
-class Screened(Enum):
-    SOUND = auto()
-    CAUGHT = auto()  # Results were withdrawn, and may have hidden other forgeries.
-    UNCHECKED = auto()  # No trusted host got to some. They wait, and are left out meanwhile.
+#: Each round can catch a forger, whose results then hid the next one's.
+_MOST_ROUNDS = 20
+#: Seconds of other work that a volunteer's core may hold when a replica is ordered.
+_WORK_AHEAD = 20.0
 
 
-def check_outliers(
-    folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], progress: Progress
-) -> Screened:
-    suspects = set()
-    for name in fits.keys() & folder.campaign.targets.keys():
-        found, target = fits[name].validation, folder.campaign.targets[name]
-        errors = {target.job: [found.leave_one_out, found.holdout, found.near_peak]}
-        # One wrong pair bends every corrected value alike, so only the ratio's errors show it.
-        if found.ratio and found.corrected:
-            errors[target.best_job] = [found.ratio, found.corrected[0]]
-        for job, groups in errors.items():
-            tolerance = snapshot.jobs[job].job.outputs[target.output].tolerance
-            unverified = _unverified(snapshot, job)
-            for point in far_from_expected(groups, tolerance, unverified):
-                suspects |= _suspects(folder, snapshot, job, point)
-    if not suspects or not folder.campaign.settings.replication.spot_checks:
-        return Screened.SOUND
-    _check(folder, suspects, progress)
-    now = {each.result for each in take_snapshot(folder).everything}
-    with folder.ledger.reading() as db:
-        unchecked = tasks.count_being_checked(db, suspects)
-    if unchecked:
-        return Screened.UNCHECKED
-    return (
-        Screened.CAUGHT
-        if any(each.result not in now for each in snapshot.everything)
-        else Screened.SOUND
-    )
+class Screen:
+    """For one training, which fits again until a fit passes."""
 
+    def __init__(self, folder: Folder, progress: Progress) -> None:
+        self._folder, self._progress = folder, progress
+        self._rounds = 0
+        #: An honest fit has outliers too, so they are sought again only after a catch.
+        self._strikes: int | None = None
 
-def _unverified(snapshot: Snapshot, job: str) -> set[str]:
-    """The points where its result, or any that it was made from, rests on volunteers alone."""
-    own = {
-        point
-        for point, results in snapshot.by_name(job).items()
-        if not all(each.verified for each in results)
-    }
-    return own.union(*(_unverified(snapshot, need) for need in snapshot.jobs[job].needs))
+    def passed(self, snapshot: Snapshot, fits: Mapping[str, Fit]) -> Snapshot | None:
+        """The snapshot with its results' present numbers, if the checks leave every one as it is.
 
+        Otherwise some were withdrawn or replaced, or still wait and are left out meanwhile.
+        """
+        while True:  # A replica that arrives may differ enough to need a check in turn.
+            with self._folder.ledger.reading() as db:
+                before, self._strikes = self._strikes, hosts.strike_count(db)
+            suspects = find_suspects(self._folder, snapshot, fits, outliers=before != self._strikes)
+            if not suspects.to_check and not suspects.to_confirm:
+                return snapshot
+            self._rounds += 1
+            if self._rounds > _MOST_ROUNDS:
+                raise EmuherdError(
+                    f"Volunteers' results still need checks after {_MOST_ROUNDS} rounds of them, "
+                    "so no emulator was made; train again once 'emuherd status' shows none waiting."
+                )
+            self._order(snapshot, suspects)
+            self._see_through(snapshot, suspects.to_check | suspects.to_confirm)
+            if not (same := _unchanged(snapshot, take_snapshot(self._folder))):
+                return None
+            snapshot = same
 
-def _suspects(folder: Folder, snapshot: Snapshot, job: str, point: str) -> set[int]:
-    """Those results' tasks. Of a simulation, only the runs furthest from the others."""
-    pinned, results = snapshot.jobs[job], snapshot.by_name(job).get(point, ())
-    own = [each for each in results if not each.verified]
-    if len(own) > _MOST_REALISATIONS:
-        outputs = pinned.job.outputs
-        curves = {each: _curves(folder.store.get(each.digest), outputs) for each in results}
-        usual = np.median(list(curves.values()), axis=0)
-        own.sort(key=lambda each: -np.abs(in_yardsticks(curves[each] - usual, usual)).mean())
-    return {each.task for each in own[:_MOST_REALISATIONS]}.union(
-        *(_suspects(folder, snapshot, need, point) for need in pinned.needs)
-    )
+    def _order(self, snapshot: Snapshot, suspects: Suspects) -> None:
+        for name, job in snapshot.jobs.items():
+            own = {each.task for row in snapshot.accepted[name].values() for each in row}
+            if job.outdated and (lone := own & suspects.to_confirm):
+                raise EmuherdError(
+                    f"The emulator would rest on {counted(len(lone), 'result')} of '{name}' that "
+                    "only one volunteer computed, under a revision that this emuherd can't repeat; "
+                    f"use 'emuherd recompute {self._folder.path} {name}' first."
+                )
+        with self._folder.ledger.writing() as db:
+            now = time.time()
+            confirmations.order_confirmations(db, suspects.to_confirm, now)
+            tasks.order_spot_checks(db, sorted(suspects.to_check), now)
+            settle(db, sorted(suspects.to_confirm), now)
 
-
-def _curves(payload: bytes, outputs: Mapping[str, Output]) -> Array:
-    arrays = decode(payload, outputs)
-    return np.concatenate([summary(outputs[name], arrays[name]) for name in outputs], axis=None)
-
-
-def _check(folder: Folder, suspects: set[int], progress: Progress) -> None:
-    """Here, on as many cores as a scheduler at work here has; its trusted hosts may take some."""
-    with folder.ledger.writing() as db:
-        tasks.order_spot_checks(db, sorted(suspects), time.time())
-        here, cost = (
-            hosts.find_host(db, hosts.LOCAL_HOST, time.time()),
-            max(job.cost for job in pinned_jobs(db).values()),
-        )
-    cores = (
-        here.abilities.cores if here and here.abilities and folder.is_scheduled() else core_count()
-    )
-
-    def report() -> int:
+    def _see_through(self, snapshot: Snapshot, ordered: Collection[int]) -> None:
+        """Under a server, volunteers compute the replicas. Otherwise this machine computes all."""
+        folder, awaited = self._folder, _tasks_at_the_points_of(snapshot, ordered)
         with folder.ledger.reading() as db:
-            left = tasks.count_being_checked(db, suspects)
-        progress("Checking", len(suspects) - left, len(suspects), "outliers")
-        return left
+            here = hosts.find_host(db, hosts.LOCAL_HOST, time.time())
+            served = Wants.REPLICA not in facts.LOCAL_WANTS.get(db) and not facts.PAUSED.get(db)
+        scheduled = folder.is_scheduled()
+        cores = here.abilities.cores if here and here.abilities and scheduled else core_count()
 
-    if cores:
-        LocalHost(folder, cores, checks_only=True, only=suspects).work(report)
-    patience = time.monotonic() + due_after(cost * (1 + report()))
-    while report() and folder.is_scheduled() and time.monotonic() < patience:
-        time.sleep(0.25)
+        def report() -> int:
+            with folder.ledger.reading() as db:
+                left = tasks.count_unfinished(db, awaited)
+            self._progress("Checking", len(awaited) - left, len(awaited), "volunteers' results")
+            return left
+
+        if cores:
+            LocalHost(folder, cores, checks_only=scheduled and served, only=awaited).work(report)
+        patience = due_after(_WORK_AHEAD + max(job.cost for job in snapshot.jobs.values()))
+        fewest, since = len(awaited), time.monotonic()
+        while (left := report()) and folder.is_scheduled() and time.monotonic() < since + patience:
+            if left < fewest:
+                fewest, since = left, time.monotonic()
+            time.sleep(0.25)
 
 
-def far_from_expected(
-    groups: Sequence[Errors], tolerance: float, unverified: Collection[str]
-) -> list[str]:
-    """The names of the worst unverified points, by the standard of the first group."""
-    typical = np.median(_sizes(groups[0]))
-    scored = [
-        (size, name)
-        for errors in groups
-        if errors
-        for name, size in zip(errors.names, _sizes(errors), strict=True)
-        if name in unverified and size > max(_TIMES_TYPICAL * typical, tolerance)
+def _tasks_at_the_points_of(snapshot: Snapshot, task_ids: Collection[int]) -> set[int]:
+    """What was made from a result is computed again, if a check replaces that."""
+    placed = [
+        (row, each.task)
+        for rows in snapshot.accepted.values()
+        for row, results in rows.items()
+        for each in results
     ]
-    return [name for _, name in sorted(scored, reverse=True)[:_MOST_AN_OBSERVABLE]]
+    rows = {row for row, task in placed if task in task_ids}
+    return {task for row, task in placed if row in rows}
 
 
-def _sizes(errors: Errors) -> list[float]:
-    return np.abs(errors.errors).reshape(len(errors), -1).max(axis=1).tolist()
+def _unchanged(before: Snapshot, after: Snapshot) -> Snapshot | None:
+    """A trusted host's copy of the same bytes changes no fit."""
+    now: dict[int, Accepted] = {each.task: each for each in after.everything}
+    if any(e.task not in now or now[e.task].digest != e.digest for e in before.everything):
+        return None
+    accepted = {
+        job: {row: [now[each.task] for each in results] for row, results in rows.items()}
+        for job, rows in before.accepted.items()
+    }
+    return replace(before, accepted=accepted)

@@ -25,11 +25,9 @@ from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import TrainingSet, gather
-from emuherd_coordinator.training.screening import Screened, check_outliers
+from emuherd_coordinator.training.screening import Screen
 from emuherd_coordinator.training.watch import watched
 
-#: Each round can catch a forger, whose results then hid the next one's.
-_MOST_ROUNDS = 5
 _ROUGH_LOGLIKE = 0.25  # Pico's standard.
 _MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
 
@@ -47,14 +45,12 @@ class TooFewResultsError(InputError):
 def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
     """With `adopt`, the new version becomes current even if it is clearly worse."""
     with folder.training_lock(), watched(folder, progress) as progress:
-        trained = _fit_all(folder, progress)
-        for _ in range(_MOST_ROUNDS):
-            screened = check_outliers(folder, trained.snapshot, trained.fits, progress)
-            if screened != Screened.SOUND:
-                trained = _fit_all(folder, progress)
-            if screened != Screened.CAUGHT:
-                break
-        return versions.add_version(folder, _candidate(folder, trained), progress, adopt=adopt)
+        screen, passed = Screen(folder, progress), None
+        while passed is None:
+            trained = _fit_all(folder, progress)
+            passed = screen.passed(trained.snapshot, trained.fits)
+        candidate = _candidate(folder, trained._replace(snapshot=passed))
+        return versions.add_version(folder, candidate, progress, adopt=adopt)
 
 
 def up_to_date(folder: Folder) -> Version | None:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import re
 import threading
 import time
 from collections import Counter
@@ -11,14 +12,15 @@ from contextlib import contextmanager
 from typing import TypeVar, cast
 
 from flask import Blueprint, Response, abort, g, request
-from pydantic import ValidationError
-from werkzeug.exceptions import ClientDisconnected
+from pydantic import Json, ValidationError
+from werkzeug.exceptions import ClientDisconnected, HTTPException
 
+from emuherd import __version__
 from emuherd.errors import first_problem
 from emuherd.jobs.results import BadResultError
 from emuherd.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
 from emuherd.parcels import MOST_BUNDLE_BYTES, DamagedParcelError, Parcel, unpack
-from emuherd.protocol import Outcome
+from emuherd.protocol import Outcome, Versions
 from emuherd.schema import Record
 from emuherd_coordinator.intake import UnknownAttemptError
 from emuherd_coordinator.ledger import leases, volunteers
@@ -36,6 +38,7 @@ R = TypeVar("R", bound=Record)
 
 blueprint = Blueprint("worker", __name__, url_prefix=API)
 
+_ANY_API = re.compile(r"/api/v\d+/worker/")
 _ATTEMPT = f"/leases/<lease>/attempts/<{ID}:attempt>"
 #: A worker sends a result and a heartbeat at once, and may have given up on one more of each.
 _MOST_SENDING = 6
@@ -47,6 +50,28 @@ _CUT_OFF = {
     HostState.BANNED: "This host has been banned from the campaign; ask its owner.",
     HostState.LEFT: "This host has left the campaign.",
 }
+
+
+class _UploadQuery(Outcome):
+    """An outcome, as a result's URL carries it."""
+
+    failure: None = None
+    packages: Json[Versions] = {}
+
+
+class _UpgradeRequiredError(HTTPException):
+    code = 426
+    description = (
+        "This worker's emuherd doesn't speak the coordinator's protocol; upgrade it to "
+        f"{__version__}, and start it again."
+    )
+
+
+@blueprint.before_app_request
+def _turn_away_other_versions() -> None:
+    """With a status that makes a worker keep its results, show the sentence and try again."""
+    if _ANY_API.match(request.path) and not request.path.startswith(f"{API}/"):
+        raise _UpgradeRequiredError
 
 
 @blueprint.before_request
@@ -153,13 +178,11 @@ def deliver(lease: str, attempt: int) -> dict[str, str]:
     if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
         abort(400, "The upload doesn't match its checksum.")
     try:
-        outcome = Outcome.model_validate(
-            {key: request.args.get(key) for key in ("seconds", "elapsed")}
-        )
-        return _take(attempt, outcome, payload)
+        return _take(attempt, _UploadQuery.model_validate(request.args.to_dict()), payload)
     except ValidationError as error:
         abort(422, f"The upload is refused: {first_problem(error)}")
     except BadResultError as error:
+        _log.warning("A result of host %d is refused: %s.", g.host, error)
         abort(422, f"The upload is refused: {error}.")
 
 

@@ -1,12 +1,14 @@
 """The CAMB job: linear matter spectra and the background, in Mira-Titan's conventions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from emuherd.arrays import Arrays, Values
 from emuherd.cosmology import PARAMETERS, STANDARD_NNU
 from emuherd.jobs import axes, camb_options
+from emuherd.jobs.distances import impossible_distances
 from emuherd.jobs.kind import JobKind, Output
 from emuherd.schema import Interval, Number
 
@@ -93,6 +95,11 @@ class CambJob(JobKind):
             )
             for name, description, unit, grid, tolerance in rows
         ]
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        return impossible_distances(arrays, outputs["hubble"].axes[0].values)
 
     def cost(self) -> float:
         return 1.5 * self.kmax / 15 * self.accuracy_boost**3 * self.l_accuracy_boost

@@ -1,16 +1,24 @@
 """The CAMB job for the CMB: spectra, transfer function and background, in Planck's parameters."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, StrictBool, model_validator
 
 from emuherd.acoustic import HIGHEST_H, LOWEST_H, PARAMETERS, STRETCHED_ANGLES
+from emuherd.arrays import Arrays, Values
 from emuherd.cosmology import STANDARD_NNU
 from emuherd.jobs import axes, camb_options
 from emuherd.jobs.camb_options import rarely
-from emuherd.jobs.cmb_outputs import TENSOR_LMAX, angular_spectra, matter_and_background
+from emuherd.jobs.cmb_outputs import (
+    TENSOR_LMAX,
+    angular_spectra,
+    curvature_glitches,
+    impossible_spectra,
+    matter_and_background,
+)
+from emuherd.jobs.distances import impossible_distances
 from emuherd.jobs.kind import JobKind, Output
 from emuherd.schema import Interval, Number
 
@@ -150,6 +158,22 @@ class CmbJob(JobKind):
         if "zrei" in self.also:  # Baselines take tau.
             return [each.model_copy(update={"baseline": "none"}) for each in outputs]
         return outputs
+
+    def output_at(self, output: Output, point: Values) -> Output:
+        if [axis.name for axis in output.axes] != ["ell"]:
+            return output
+        return output.model_copy(update={"glitches": curvature_glitches(point["omk"])})
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        yield from impossible_spectra(arrays, outputs, point["r"])
+        yield from impossible_distances(arrays, outputs["hubble"].axes[0].values)
+        for name in ("YHe", "Y_p", "DH"):
+            if arrays[name] >= 1:
+                yield f"its {name} is not below 1"
+        if arrays["zrei"] < 0:
+            yield "its zrei is negative"
 
     def cost(self) -> float:
         boosts = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self.l_sample_boost**0.7

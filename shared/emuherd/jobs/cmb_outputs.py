@@ -1,20 +1,27 @@
 """What the CMB job gives: each output's axes, unit, tolerance and baseline."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from emuherd.arrays import Arrays
 from emuherd.jobs import axes
-from emuherd.jobs.kind import Output
+from emuherd.jobs.kind import Glitches, Output
 from emuherd.observables import Axis
 
 SPECTRA = ("tt", "ee", "bb", "te")  # In the order of CAMB's columns.
 TENSOR_LMAX = 1500
+_SCALAR_TE = ("te", "te_scalar", "te_unlensed")
 
 #: CAMB's step control lets rounding differences between machines grow this far.
 _PERTURBATIONS = 1e-3
 _LENSING = 3e-3
 _BACKGROUND = 1e-5
-#: In a curved model, its integrals at single low multipoles differ by over 1% between builds.
-_LOW_MULTIPOLES = (0, 200, 0.05)
+#: Up to this curvature, CAMB integrates as in a flat model.
+_FLAT = 5e-7
+#: No correlation exceeds 1, but CAMB interpolates each spectrum in ell by itself.
+_MOST_CORRELATION = 1.1
 
 #: Under CAMB's and Cobaya's names: a description and a unit.
 DERIVED = {
@@ -60,7 +67,7 @@ def angular_spectra(lmax: int, reach: int, *, tensors: bool) -> list[Output]:
             "unit": "uK^2",
             "positive": name[:2] != "te",
             "tolerance": _LENSING if name[:2] in ("bb", "pp") else _PERTURBATIONS,
-            "rough": _LOW_MULTIPOLES,
+            "autos": (f"tt{name[2:]}", f"ee{name[2:]}") if name in _SCALAR_TE else (),
         }
         return Output(name=name, description=description, axes=(ell,), **usual | rest)
 
@@ -77,7 +84,6 @@ def angular_spectra(lmax: int, reach: int, *, tensors: bool) -> list[Output]:
                 every,
                 measure="cosmic",
                 baseline=lensed,
-                autos=("tt", "ee") if name == "te" else (),
                 parts=((scalar, None), (tensor, "r"))[: 1 + tensors],
             ),
             output(scalar, f"Lensed scalar {what}", spaced, baseline=lensed),
@@ -89,6 +95,35 @@ def angular_spectra(lmax: int, reach: int, *, tensors: bool) -> list[Output]:
             about = {"positive": False, "baseline": "cmb_tensors/1", "spiky_from": 50}
             outputs += [output(tensor, f"Tensor {what}, at r = 1", short, **about)]
     return outputs
+
+
+def curvature_glitches(omk: float) -> Glitches | None:
+    """How far builds of CAMB differ in the angular spectra. In a flat model it is by rounding.
+
+    Any curvature parts the tensors' first multipoles by up to 0.2%. With more, the integral at one
+    sampled multipole may go astray, and CAMB's spline spreads that to its neighbours.
+    """
+    if abs(omk) <= _FLAT:
+        return None
+    return Glitches(below=130, size=min(max(abs(omk) / 2, 0.003), 0.02), nodes=20)
+
+
+def impossible_spectra(arrays: Arrays, outputs: Mapping[str, Output], r: float) -> Iterator[str]:
+    for name in _SCALAR_TE:
+        tt, ee = (arrays[each] for each in outputs[name].autos)
+        if (np.abs(arrays[name]) > _MOST_CORRELATION * np.sqrt(tt * ee)).any():
+            yield f"its {name} is larger than temperature and polarisation allow"
+    for name in SPECTRA:
+        ell = outputs[name].axes[0].values
+        rest = arrays[name].copy()
+        for part, weight in outputs[name].parts:
+            nodes, factor = outputs[part].axes[0].values, r if weight else 1
+            # Past its last node a part is zero, and between its nodes it is unknown.
+            addend = np.where(ell > nodes[-1], 0.0, np.nan)
+            addend[np.isin(ell, nodes)] = arrays[part][np.isin(nodes, ell)]
+            rest -= factor * addend
+        if (np.abs(rest) > 1e-9 * np.abs(arrays[name]).max()).any():
+            yield f"its {name} is not the sum of its parts"
 
 
 def matter_and_background(k: Axis, z: Axis, *, spectra: bool) -> list[Output]:

@@ -1,14 +1,14 @@
 """The analysis job that joins the halo counts of a point's boxes into mass functions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.cosmology import PARAMETERS
 from emuherd.errors import InputError
 from emuherd.jobs import axes
@@ -89,6 +89,13 @@ class HalosJob(JobKind):
                 noise_output(f"{name}_noise", (mass, z), TERMS, _TOLERANCE),
             )
         ]
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        for name, values in arrays.items():
+            if "_binned" in name and (values < 0).any():
+                yield f"its {name} is negative"
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
         mass, z = self.outputs(inputs)[0].trusted_axes

@@ -1,7 +1,7 @@
 """The interface of a job kind, and how installed kinds are found."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from importlib.metadata import distribution, entry_points
 from math import inf
@@ -10,13 +10,27 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Axis, Observable
 from emuherd.schema import Name, Record
 
 MOST_REALISATIONS = 64
 _KINDS = "emuherd.job_kinds"
+
+
+class Glitches(Record):
+    """Short runs of nodes along a curve, at which honest machines' results differ by more."""
+
+    #: The end of the stretch where they lie.
+    below: float
+    #: Replicas still agree if they differ by up to this fraction, at up to so many nodes.
+    size: float
+    nodes: int
+
+    def at_worst(self) -> "Glitches":
+        """A rare one is of any size, and rings through more nodes."""
+        return Glitches(below=self.below, size=2, nodes=3 * self.nodes)
 
 
 class Output(Observable):
@@ -26,6 +40,8 @@ class Output(Observable):
     tolerance: float
     #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
     rough: tuple[float, float, float] | None = None
+    #: Only `JobKind.output_at` gives these, as they depend on the point.
+    glitches: Glitches | None = None
     #: At each node of its first axis, the fractional error by which chaos parts honest replicas.
     chaos: tuple[float, ...] = ()
     #: For a simulation's output, how far along its first axis it is known to have converged.
@@ -79,6 +95,16 @@ class Counts(Output):
     tolerance: float = 0
 
 
+class Likeness(Record):
+    """How far one thing's value in a table's column may differ between honest replicas."""
+
+    absolute: float
+    #: The fraction by which a value may differ, where that is more.
+    relative: float = 0
+    #: For a coordinate in a periodic box: its side.
+    period: float = 0
+
+
 class Table(Output):
     """An output with a row for each thing that was found. Replicas have like rows and totals."""
 
@@ -87,6 +113,8 @@ class Table(Output):
     #: Each one's name and unit.
     columns: tuple[tuple[str, str], ...]
     most_rows: int
+    #: For each column. Without them, rows are alike within a share of each column's spread.
+    likenesses: tuple[Likeness, ...] = ()
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -151,6 +179,19 @@ class JobKind(Record):
     def disk(self) -> int:
         """The most that it keeps on disk while it runs, in MB."""
         return 0
+
+    def output_at(self, output: Output, point: Values) -> Output:
+        """One of its outputs, with any wider tolerance that machines need at this point."""
+        return output
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        """What no honest run gives, each as a clause: 'its ...'. A result with any is refused.
+
+        The arrays have their outputs' shapes and are finite, and positive where those say so.
+        """
+        return iter(())
 
     def remark(self, inputs: Mapping[str, Output]) -> str | None:
         """What follows from its settings that the owner should hear before they are fixed."""

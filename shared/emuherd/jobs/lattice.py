@@ -1,13 +1,13 @@
 """What the kinds of simulation share: particles that start on a lattice, from random phases."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, JsonValue, StrictBool
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, Arrays
 from emuherd.cosmology import PARAMETERS
 from emuherd.errors import InputError
 from emuherd.jobs.kind import Output, SimulationKind
@@ -23,6 +23,15 @@ _IN_THE_SPECTRUM = {"YHe", "nrun", "nrunrun"}
 def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
     """An output that follows from the start alone, so that only rounding parts its replicas."""
     return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
+
+
+def impossible_shells(kind: str, arrays: Arrays, outputs: Mapping[str, Output]) -> Iterator[str]:
+    """For a kind's outputs KIND_k and KIND_modes."""
+    modes, k = arrays[f"{kind}_modes"], arrays[f"{kind}_k"]
+    if (modes != np.rint(modes)).any():
+        yield f"its {kind}_modes is not whole numbers"
+    if (np.abs(k / outputs[f"{kind}_k"].axes[0].values - 1) > 0.5).any():
+        yield f"its {kind}_k lies outside the shells"
 
 
 class Lattice(Record):

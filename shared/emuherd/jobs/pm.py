@@ -1,13 +1,14 @@
 """The particle-mesh job: one realisation's power spectra, measured where it ran."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from emuherd.arrays import Arrays, Values
 from emuherd.jobs.kind import Output
-from emuherd.jobs.lattice import Draws, Lattice, exact
+from emuherd.jobs.lattice import Draws, Lattice, exact, impossible_shells
 
 #: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to about 1% up to this k.
 _STEPS, _CELL, _CONVERGED = 30, 1300 / 1024, 0.25
@@ -72,6 +73,13 @@ class PmJob(Resolution, Draws):
             exact("pm_modes", "Modes in each shell", "", k),
             exact("pm_draw", "Its draw of phases, from 1, which a pair shares", ""),
         ]
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        yield from impossible_shells("pm", arrays, outputs)
+        if arrays["pm_draw"] != round(float(arrays["pm_draw"])):
+            yield "its pm_draw is not a whole number"
 
     def cost(self) -> float:
         cells = self.mesh**3 * math.log2(self.mesh)

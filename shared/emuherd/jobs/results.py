@@ -7,9 +7,9 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Counts, Output, Table
+from emuherd.jobs.kind import Counts, JobKind, Output, Table
 
 _HEADER_BYTES_EACH = 256
 #: results.h5 keeps tables in single precision.
@@ -55,6 +55,15 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
             raise BadResultError(f"its {name} holds a number over {_LARGEST_IN_A_TABLE:g}")
         if isinstance(output, Counts) and not _are_counts(array):
             raise BadResultError(f"its {name} is not whole numbers that fall with size")
+    return arrays
+
+
+def check(payload: bytes, kind: JobKind, outputs: Mapping[str, Output], point: Values) -> Arrays:
+    """As `decode`, for a result that must also hold nothing that is impossible at its point."""
+    arrays = decode(payload, outputs)
+    with np.errstate(all="ignore"):  # A stranger's numbers may overflow.
+        for impossibility in kind.impossibilities(arrays, outputs, point):
+            raise BadResultError(impossibility)
     return arrays
 
 

@@ -1,18 +1,19 @@
 """The high-resolution job: one run with a short-range force, its spectra and its halos."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
-from emuherd.arrays import Values
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.cosmology import CRITICAL_DENSITY
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
+from emuherd.jobs.catalogue import COLUMNS, CatalogueLimits, likenesses
 from emuherd.jobs.kind import MOST_REALISATIONS, Counts, Output, Table
-from emuherd.jobs.lattice import Draws, Lattice, exact
+from emuherd.jobs.lattice import Draws, Lattice, exact, impossible_shells
 from emuherd.observables import Axis
 from emuherd.schema import Number, Record
 
@@ -20,16 +21,6 @@ from emuherd.schema import Number, Record
 HIGHEST_K = 10.0
 #: Counts are complete from this many particles.
 FEWEST_COUNTED = 100
-#: The catalogue's, with their units.
-COLUMNS = {
-    "redshift": "",
-    **dict.fromkeys(("x", "y", "z"), "Mpc"),
-    **dict.fromkeys(("vx", "vy", "vz"), "km/s"),
-    "fof_mass": "Msun",
-    "so_mass": "Msun",
-    "concentration": "",
-    "particles": "",
-}
 
 _FOLD = 3
 _STEPS, _SOFTENING, _BEND = 60, 0.08, 0.05
@@ -42,6 +33,15 @@ _ROOM, _MOST_HALOS = 0.08, 200_000
 #: by less for more particles, and shell by shell from about this k times the spacing.
 _ROUNDING, _MERGERS, _REDRAWN = 3e-3, 9.0, 3.5
 _CATALOGUE = 0.03
+#: With longer steps than these, close encounters scatter particles, and replicas part further.
+_STEADY_BEND = 0.3
+_TYPICAL = {"omega_m": 0.14, "omega_nu": 0.0}
+#: The linear contrast at which a sphere collapses.
+_COLLAPSE = 1.686
+#: A run has halos for certain where Press and Schechter's mass in resolved ones would make so many.
+_CERTAIN = 20
+#: So it has, where its short waves have this many times the shot noise. Halos appear from 3 to 10.
+_CLUMPED = 40
 
 
 class HighResolution(Lattice):
@@ -169,6 +169,7 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
         def counts(name: str, description: str) -> Output:
             return Counts(name=name, description=description, axes=(sizes, z))
 
+        slack = math.sqrt(max(1, self.bend / _STEADY_BEND))
         twins = [
             spectrum("twin_pk_cb", "Power of the twin", self.coarser or self),
             counts("twin_fof_counts", "The twin's groups of at least so many of its particles"),
@@ -187,9 +188,49 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
                 description="Halos at every output, with masses in cold matter and baryons",
                 columns=tuple(COLUMNS.items()),
                 most_rows=min(self._room(z), _MOST_HALOS),
-                tolerance=_CATALOGUE,
+                tolerance=_CATALOGUE * slack,
+                likenesses=likenesses(self.box, self.spacing, self.particle_mass(_TYPICAL), slack),
             ),
         ]
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        sizes, z = (axis.values for axis in outputs["fof_counts"].axes)
+        yield from impossible_shells("treepm", arrays, outputs)
+        limits = CatalogueLimits(
+            box=self.box,
+            particles=self.particles**3,
+            fewest=self.fewest,
+            particle_mass=self.particle_mass(point),
+            sizes=sizes,
+            z=z,
+            most_rows=outputs["halos"].shape[0],
+        )
+        yield from limits.impossibilities(arrays["halos"], arrays)
+        if self.coarser:
+            grouped = sizes @ -np.diff(arrays["twin_fof_counts"], axis=0, append=0)
+            if (grouped > self.coarser.particles**3).any():
+                yield "its twin_fof_counts hold more particles than the twin"
+        for redshift in z[self._must_have_halos(arrays) & (arrays["fof_counts"][0] == 0)]:
+            yield f"it has no halos at z = {redshift:g}, where its spectra say that many formed"
+
+    def _must_have_halos(self, arrays: Arrays) -> Array:
+        """At each redshift. False leaves it open, as in a small or coarse box at early times."""
+        linear = arrays["treepm_linear_pk"]
+        k, modes = (arrays[name][: len(linear)] for name in ("treepm_k", "treepm_modes"))
+        denser = max(1, 0.2 / self.linking_length) ** 3  # A short link finds only halos' cores.
+        members = self.resolved * denser
+        x = k * self.spacing * (3 * members / (4 * np.pi)) ** (1 / 3)
+        window = 3 * (np.sin(x) - x * np.cos(x)) / x**3
+        sigma = np.sqrt(modes * window**2 @ linear / self.box**3)
+        collapsed = np.array([math.erfc(each) for each in _COLLAPSE / (np.sqrt(2) * sigma)])
+        predicted = collapsed * self.particles**3 > _CERTAIN * members
+        # At short wavelengths, P(k) times the number density is the size of a particle's group.
+        # The range ends below 2 pi, where the starting lattice has a peak of its own.
+        short = np.abs(arrays["treepm_k"] * self.spacing - 4) < 1
+        group = arrays["treepm_pk_cb"][short].max(axis=0, initial=0) / self.spacing**3
+        return predicted | (group > _CLUMPED * denser)
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
         cut = self._room(self.outputs(inputs)[0].axes[1]) > _MOST_HALOS

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.jobs.treepm import COLUMNS, HaloFinding
+from emuherd.jobs.catalogue import COLUMNS, CONCENTRATIONS
+from emuherd.jobs.treepm import HaloFinding
 from emuherd_worker.halos.friends import link
 from emuherd_worker.halos.spheres import spheres
 from emuherd_worker.nbody.forest import Forest
@@ -14,7 +15,7 @@ from emuherd_worker.nbody.kernels import Threads
 #: A concentration needs so many particles, and a radius of so many softening lengths. A cut on the
 #: scale radius itself would keep only the low ones.
 _RESOLVED, _SCALES = 500, 8
-_CONCENTRATIONS = np.geomspace(1, 40, 200)
+_CONCENTRATIONS = np.geomspace(*CONCENTRATIONS, 200)
 
 
 @dataclass(frozen=True)

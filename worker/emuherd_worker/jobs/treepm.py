@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, within
+from emuherd.jobs.catalogue import COLUMNS, count_halos
 from emuherd.jobs.treepm import TreePmJob
 from emuherd_worker.halos.catalogue import as_table
 from emuherd_worker.jobs import Bench, Input
@@ -42,7 +43,8 @@ def run(
                         {f"{a}/{b}": whole[a][b] for a in whole for b in whole[a]}
                     )
                 bench.report(min(shares[:place].sum() + shares[place] * fraction, 1))
-            counts = _counts(as_table(state.halos), resolution.particle_mass(point), sizes, z)
+            halos = dict(zip(COLUMNS, state.halos.T, strict=True))
+            counts = count_halos(halos, resolution.particle_mass(point), sizes, z)
             done |= {
                 prefix + name: each for name, each in {"sums": state.measured, **counts}.items()
             }
@@ -56,15 +58,6 @@ def run(
         "treepm_k": spectra.k,
         "treepm_modes": spectra.modes,
         "halos": _heaviest(state.halos, outputs["halos"].shape[0]),
-    }
-
-
-def _counts(halos: Array, mass: float, sizes: Array, z: Array) -> dict[str, Array]:
-    """(sizes, z): how many halos have at least so many particles."""
-    at = (halos["redshift"][:, None] == z).astype(float)
-    return {
-        f"{name}_counts": (np.rint(halos[f"{name}_mass"] / mass) >= sizes[:, None]) @ at
-        for name in ("fof", "so")
     }
 
 

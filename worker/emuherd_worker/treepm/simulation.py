@@ -8,7 +8,8 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.cosmology import Densities, Epochs
-from emuherd.jobs.treepm import COLUMNS, HaloFinding, HighResolution
+from emuherd.jobs.catalogue import COLUMNS
+from emuherd.jobs.treepm import HaloFinding, HighResolution
 from emuherd_worker.halos.catalogue import find_groups
 from emuherd_worker.nbody.forest import Forest, plant
 from emuherd_worker.nbody.growth import growth

@@ -1,0 +1,77 @@
+"""How far a wrong result at one training point could move an emulator's predictions."""
+
+from functools import cached_property
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.fitting.fit import Fit
+from emuherd.fitting.piece import ENOUGH
+from emuherd.observables import in_yardsticks
+
+#: An honest result's pull is taken to be within this many of its standard deviations.
+_SIGMAS = 2
+#: A pull is measured at the point itself. A fit may carry it this much further towards a corner.
+_AT_CORNERS = 1.5
+#: A std counts as at least this share of an error that nobody would notice. Below that lies
+#: rounding, by which honest machines differ too.
+_SMALLEST_STD = 0.1
+_POINTS_FOR_TYPICAL = 100
+#: A Gaussian's standard deviation over its median size.
+_MEDIAN_TO_STD = 1.48
+
+
+class Influence:
+    """A result's *pull* is the prediction at its point, less the one that the others give there.
+
+    A forgery moves predictions by its own pull, less the pull that the honest result would have
+    had. The first is measured. The second is unknown, but its variance is what the point takes off
+    the prediction's: the leave-one-out variance less the emulator's own. So a point of high
+    leverage can hide a large shift, even if its result is just what the others predict.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._left_out = fit.validation.leave_one_out
+        self._places = {name: place for place, name in enumerate(self._left_out.names)}
+        self._rows = {name: row for row, name in enumerate(fit.samples.names)}
+        self.smallest_std = _SMALLEST_STD * ENOUGH[fit.samples.observable.measure]
+
+    def hidden_shift(self, point: str, doubt: Array | None = None) -> float:
+        """The most, in stds, by which the point's result may have moved any prediction.
+
+        With `doubt`, each of its values is known to be within that of the truth.
+        """
+        if point not in self._places:  # It is held out.
+            return 0.0
+        pull, std = self._pull_and_std(point)
+        left_out_std = self._deflation * self._left_out.stds[self._places[point]]
+        gained = np.maximum(left_out_std**2 - std**2, 0)
+        honest_pull = np.maximum(np.sqrt(gained), self._typical_pull * std)
+        shift = _AT_CORNERS * (np.abs(pull) + _SIGMAS * honest_pull)
+        if doubt is not None:
+            yardsticks = self._fit.samples.yardsticks[self._rows[point]]
+            shift = np.minimum(shift, in_yardsticks(doubt, yardsticks))
+        return float((shift / std).max())
+
+    def _pull_and_std(self, name: str) -> tuple[Array, Array]:
+        """Both in yardsticks."""
+        samples, predictor, row = self._fit.samples, self._fit.predictor, self._rows[name]
+        point, yardsticks = samples.points[row], samples.yardsticks[row]
+        residual = in_yardsticks(predictor(point) - samples.values[row], yardsticks)
+        std = self._deflation * in_yardsticks(predictor.std(point), yardsticks)
+        pull = residual - self._left_out.errors[self._places[name]]
+        return pull, np.maximum(std, self.smallest_std)
+
+    @cached_property
+    def _deflation(self) -> Array:
+        """A forgery could hide in the stds that it widens, so they shrink to fit most errors."""
+        ratios = in_yardsticks(np.abs(self._left_out.errors), self._left_out.stds)
+        return np.minimum(_MEDIAN_TO_STD * np.median(ratios, axis=0), 1)
+
+    @cached_property
+    def _typical_pull(self) -> Array:
+        """The pulls' robust standard deviation, in stds. It holds however those are calibrated."""
+        names = self._left_out.names
+        tried = map(self._pull_and_std, names[:: 1 + len(names) // _POINTS_FOR_TYPICAL])
+        return _MEDIAN_TO_STD * np.median([np.abs(pull) / std for pull, std in tried], axis=0)

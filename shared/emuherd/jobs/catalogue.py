@@ -1,0 +1,117 @@
+"""A halo catalogue's columns: what they can hold, and how closely honest replicas agree in them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from emuherd.arrays import Array, Arrays
+from emuherd.jobs.kind import Likeness
+
+#: With their units.
+COLUMNS = {
+    "redshift": "",
+    **dict.fromkeys(("x", "y", "z"), "Mpc"),
+    **dict.fromkeys(("vx", "vy", "vz"), "km/s"),
+    "fof_mass": "Msun",
+    "so_mass": "Msun",
+    "concentration": "",
+    "particles": "",
+}
+#: Where a concentration is measured at all, it lies between these. Elsewhere it is 0.
+CONCENTRATIONS = (1, 40)
+
+_FASTEST = 30_000  # km/s, a tenth of light's speed.
+_ROUNDING = 1e-5  # Positions are in single precision.
+
+
+def likenesses(
+    box: float, spacing: float, particle_mass: float, slack: float
+) -> tuple[Likeness, ...]:
+    """In the order of COLUMNS, each times `slack`. `spacing` is the particles' mean one, in Mpc.
+
+    About 95% of an honest replica's halos are within these in all columns at once.
+    """
+
+    def within(absolute: float, relative: float = 0, period: float = 0) -> Likeness:
+        return Likeness(absolute=slack * absolute, relative=slack * relative, period=period)
+
+    return (
+        Likeness(absolute=1e-3),
+        *[within(spacing / 2, period=box)] * 3,
+        *[within(50, 0.2)] * 3,
+        *[within(10 * particle_mass, 0.3)] * 2,
+        within(1, 0.4),
+        within(10, 0.3),
+    )
+
+
+@dataclass(frozen=True)
+class CatalogueLimits:
+    """What a run's settings and cosmology fix about its catalogue."""
+
+    box: float
+    #: Of the whole box, and of the smallest group that is listed.
+    particles: int
+    fewest: int
+    particle_mass: float
+    #: The axes of the counts: numbers of particles, and redshifts.
+    sizes: Array
+    z: Array
+    #: A longer catalogue is cut to so many of its largest groups.
+    most_rows: int
+
+    def impossibilities(self, rows: Array, counts: Arrays) -> Iterator[str]:
+        """`counts` holds the run's fof_counts and so_counts."""
+        halos = dict(zip(COLUMNS, rows.T, strict=True))
+        for column, (possible, what) in self._possible(halos).items():
+            if not possible.all():
+                yield f"its halos hold a {column} that is not {what}"
+        if len(np.unique(rows[:, :7], axis=0)) < len(rows):
+            yield "its halos list one halo twice"
+        at = (halos["redshift"][:, None] == self.z).astype(float)
+        if (halos["particles"] @ at > self.particles).any():
+            yield "its halos hold more particles than the box"
+        for name, listed in count_halos(halos, self.particle_mass, self.sizes, self.z).items():
+            lacking = counts[name] - listed
+            if (lacking < 0).any() or (lacking.any() and len(rows) < self.most_rows):
+                yield f"its halos are not those that its {name} count"
+
+    def _possible(self, halos: Arrays) -> dict[str, tuple[Array, str]]:
+        """For each column: which rows hold a possible value, and what such a value is."""
+        members, concentration = halos["particles"], halos["concentration"]
+        in_group, in_sphere = (halos[f"{name}_mass"] / self.particle_mass for name in ("fof", "so"))
+        low, high = CONCENTRATIONS
+        return {
+            "redshift": (np.isin(halos["redshift"], self.z), "one of the run's outputs"),
+            **{
+                name: (np.abs(halos[name] / self.box - 0.5) <= 0.5 + _ROUNDING, "in the box")
+                for name in ("x", "y", "z")
+            },
+            **{
+                name: (np.abs(halos[name]) < _FASTEST, f"below {_FASTEST} km/s")
+                for name in ("vx", "vy", "vz")
+            },
+            "particles": (
+                (members == np.rint(members)) & (members >= self.fewest),
+                f"a whole number of at least {self.fewest}",
+            ),
+            "fof_mass": (np.isclose(in_group, members, rtol=1e-9), "that of the group's particles"),
+            "so_mass": (
+                np.isclose(in_sphere, np.rint(in_sphere).clip(0, self.particles), rtol=1e-9),
+                "that of some of the box's particles",
+            ),
+            "concentration": (
+                (concentration == 0) | ((concentration >= low) & (concentration <= high)),
+                f"0, or from {low} to {high}",
+            ),
+        }
+
+
+def count_halos(halos: Arrays, particle_mass: float, sizes: Array, z: Array) -> dict[str, Array]:
+    """(sizes, z): how many groups, and how many spheres, have at least so many particles."""
+    at = (halos["redshift"][:, None] == z).astype(float)
+    return {
+        f"{name}_counts": (np.rint(halos[f"{name}_mass"] / particle_mass) >= sizes[:, None]) @ at
+        for name in ("fof", "so")
+    }
