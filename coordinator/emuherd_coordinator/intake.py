@@ -108,9 +108,14 @@ class Intake:
     ) -> _Arrival:
         if outcome.failure or not attempt.awaited:
             return _Arrival(attempt, job, outcome, "")
-        _check_packages(outcome.packages, job.packages)
+        if job.packages and (outcome.packages or not self._is_early(attempt)):
+            _check_packages(outcome.packages, job.packages)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
         return _Arrival(attempt, job, outcome, self._store.put(payload))
+
+    def _is_early(self, attempt: Attempt) -> bool:
+        with self._ledger.reading() as db:
+            return attempt.id <= facts.LAST_EARLY_ATTEMPT.get(db)
 
     def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
         attempt, job, outcome, _ = arrival

@@ -1,6 +1,7 @@
 """`results.h5`: the accepted results as one table that plain h5py reads. See docs/formats.md."""
 
 import json
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 import h5py
@@ -22,18 +23,19 @@ FORMAT = "emuherd-results"
 FORMAT_VERSION = 1
 
 
-def write_table(folder: Folder, progress: Progress) -> Snapshot:
+def write_table(
+    folder: Folder, progress: Progress, left_out: Mapping[str, Collection[str]] = {}
+) -> Snapshot:
     """Needs the training lock. Results with damaged files are withdrawn and left out."""
-    unreadable: set[str] = set()
     review_results(folder)
     while True:
-        snapshot = take_snapshot(folder, unreadable)
+        snapshot = take_snapshot(folder, left_out)
         try:
             with replacing(folder.results_table) as draft, h5py.File(draft, "w") as file:
                 _write_points(file, folder.campaign, snapshot)
                 _write_results(file, folder, snapshot, progress)
         except DamagedResultError:
-            unreadable = withdraw_damaged(folder)
+            left_out = {**left_out, "whose files need a backup": withdraw_damaged(folder)}
         else:
             return snapshot
 

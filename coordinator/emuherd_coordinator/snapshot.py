@@ -74,8 +74,8 @@ class Snapshot:
         return own | {name: pin for job in self.jobs.values() for name, pin in job.packages.items()}
 
 
-def take_snapshot(folder: Folder, unreadable: Collection[str] = ()) -> Snapshot:
-    """Results with the `unreadable` digests are left out."""
+def take_snapshot(folder: Folder, left_out: Mapping[str, Collection[str]] = {}) -> Snapshot:
+    """`left_out` has the digests of results to do without, by the reason for their points."""
     with folder.ledger.reading() as db:
         points, jobs = all_points(db), pinned_jobs(db)
         done = db.execute(
@@ -87,9 +87,10 @@ def take_snapshot(folder: Folder, unreadable: Collection[str] = ()) -> Snapshot:
             """
         ).fetchall()
         lacking = {reason: _names(db, condition) for reason, condition in _LACKS.items()}
-    lost = sorted({row["point_id"] for row in done if row["digest"] in unreadable})
-    lacking["whose files are damaged, and need a backup"] = [points[each].name for each in lost]
-    done = [row for row in done if row["digest"] not in unreadable]
+    for reason, digests in left_out.items():
+        without = sorted({row["point_id"] for row in done if row["digest"] in digests})
+        lacking[reason] = [points[each].name for each in without]
+        done = [row for row in done if row["digest"] not in digests]
     rows = {point: row for row, point in enumerate(sorted({each[0] for each in done}))}
     accepted: dict[str, dict[int, list[Accepted]]] = {name: {} for name in jobs}
     for point, job, *rest in done:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import h5py
 import numpy as np
 import pytest
+import toy_jobs
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from pydantic import ValidationError
@@ -134,6 +135,22 @@ def test_an_outdated_jobs_lost_file_is_left_out_until_it_is_back(tmp_path):
         assert [len(names) for names in snapshot.lacking.values() if names] == [1]
         (tmp_path / "away").rename(file)
         assert_collects_as_its_release_did(Folder(path))
+
+
+def test_a_lone_forgery_that_nobody_can_check_is_left_out_of_the_training(tmp_path, monkeypatch):
+    monkeypatch.setattr("emuherd_coordinator.training.report.page.write_report", unwatched)
+    crowd = Crowd(tmp_path, tiers=(16, 17), alone=True, extra="[replication]\nquorum = 1")
+    crowd.finish(crowd.join(trusted=True))
+    crowd.submit(2)
+    (assignment,) = crowd.assignments(forger := crowd.join())
+    with later_release():
+        crowd.deliver(forger, assignment, bias=0.05)
+        emulator = trained(tmp_path)
+    assert "can't be confirmed before 'emuherd recompute' (T2-001)" in str(emulator.provenance)
+    point = assignment.parameters
+    np.testing.assert_allclose(emulator["curve"](point), toy_jobs.curve(**point), rtol=2e-3)
+    with h5py.File(crowd.folder.results_table) as file:
+        assert len(file["points/name"]) == 17 + 2
 
 
 def test_no_host_is_given_an_outdated_job(tmp_path):

@@ -39,4 +39,6 @@ LOCAL_WANTS: Fact[tuple[Wants, ...]] = Fact("local_wants", tuple[Wants, ...], ()
 ACCEPTED_FILE: Fact[dict[str, JsonValue] | None] = Fact("file", dict[str, JsonValue], None)
 #: The edition of the checks that the stored results have passed.
 REVIEWED = Fact("reviewed", int, 0)
+#: The last attempt that was leased before results named the packages that computed them.
+LAST_EARLY_ATTEMPT = Fact("last_early_attempt", int, 0)
 PAUSED = Fact("paused", bool, False)

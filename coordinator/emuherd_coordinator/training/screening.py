@@ -3,8 +3,9 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import chain
 
-from emuherd.errors import EmuherdError, counted
+from emuherd.errors import EmuherdError
 from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import confirmations, facts, hosts, tasks
@@ -20,6 +21,7 @@ from emuherd_coordinator.training.suspects import Suspects, find_suspects
 _MOST_ROUNDS = 20
 #: Seconds of other work that a volunteer's core may hold when a replica is ordered.
 _WORK_AHEAD = 20.0
+_UNCONFIRMABLE = "where one volunteer's result can't be confirmed before 'emuherd recompute'"
 
 
 class Screen:
@@ -28,6 +30,8 @@ class Screen:
     def __init__(self, folder: Folder, progress: Progress) -> None:
         self._folder, self._progress = folder, progress
         self._rounds = 0
+        #: The digests of results that the next fit must do without, by the reason.
+        self.left_out: dict[str, set[str]] = {_UNCONFIRMABLE: set()}
         #: An honest fit has outliers too, so they are sought again only after a catch.
         self._strikes: int | None = None
 
@@ -48,21 +52,27 @@ class Screen:
                     f"Volunteers' results still need checks after {_MOST_ROUNDS} rounds of them, "
                     "so no emulator was made; train again once 'emuherd status' shows none waiting."
                 )
-            self._order(snapshot, suspects)
+            if self._set_aside(snapshot, suspects.to_confirm):
+                return None
+            self._order(suspects)
             self._see_through(snapshot, suspects.to_check | suspects.to_confirm)
             if not (same := _unchanged(snapshot, take_snapshot(self._folder))):
                 return None
             snapshot = same
 
-    def _order(self, snapshot: Snapshot, suspects: Suspects) -> None:
-        for name, job in snapshot.jobs.items():
-            own = {each.task for row in snapshot.accepted[name].values() for each in row}
-            if job.outdated and (lone := own & suspects.to_confirm):
-                raise EmuherdError(
-                    f"The emulator would rest on {counted(len(lone), 'result')} of '{name}' that "
-                    "only one volunteer computed, under a revision that this emuherd can't repeat; "
-                    f"use 'emuherd recompute {self._folder.path} {name}' first."
-                )
+    def _set_aside(self, snapshot: Snapshot, lone: Collection[int]) -> bool:
+        """True if any is an outdated job's. Nobody can confirm those, so their points must go."""
+        outdated = {
+            each.task
+            for name, rows in snapshot.accepted.items()
+            if snapshot.jobs[name].outdated
+            for each in chain.from_iterable(rows.values())
+        }
+        gone = _tasks_at_the_points_of(snapshot, outdated.intersection(lone))
+        self.left_out[_UNCONFIRMABLE] |= {e.digest for e in snapshot.everything if e.task in gone}
+        return bool(gone)
+
+    def _order(self, suspects: Suspects) -> None:
         with self._folder.ledger.writing() as db:
             now = time.time()
             confirmations.order_confirmations(db, suspects.to_confirm, now)

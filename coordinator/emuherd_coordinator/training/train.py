@@ -1,6 +1,7 @@
 """Train a new version of the emulator from the accepted results."""
 
 import hashlib
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import NamedTuple
@@ -47,8 +48,10 @@ def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -
     with folder.training_lock(), watched(folder, progress) as progress:
         screen, passed = Screen(folder, progress), None
         while passed is None:
-            trained = _fit_all(folder, progress)
+            trained = _fit_all(folder, progress, screen.left_out)
             passed = screen.passed(trained.snapshot, trained.fits)
+        if any(screen.left_out.values()):
+            write_table(folder, progress)  # It keeps what only the fit had to do without.
         candidate = _candidate(folder, trained._replace(snapshot=passed))
         return versions.add_version(folder, candidate, progress, adopt=adopt)
 
@@ -64,8 +67,10 @@ def up_to_date(folder: Folder) -> Version | None:
     return known[-1] if versions.whole_file(folder, current) else None
 
 
-def _fit_all(folder: Folder, progress: Progress) -> _Trained:
-    snapshot, space = write_table(folder, progress), folder.campaign.trained_space
+def _fit_all(
+    folder: Folder, progress: Progress, left_out: Mapping[str, Collection[str]]
+) -> _Trained:
+    snapshot, space = write_table(folder, progress, left_out), folder.campaign.trained_space
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
     pool = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
     with threadpool_limits(1):

@@ -82,16 +82,18 @@ def _spectra(lmax: int, reach: int, *, tensors: bool) -> Iterator[StoredOutput]:
         what = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
         tolerance, baseline = (3e-3, "cmb_b_modes/1") if name == "bb" else (1e-3, "cmb_peaks/1")
         alike: dict[str, Any] = {"positive": name != "te", "baseline": baseline}
+        autos = {
+            end: (f"tt{end}", f"ee{end}") * (name == "te") for end in ("", "_scalar", "_unlensed")
+        }
         whole = {
             "measure": "cosmic",
-            "autos": ("tt", "ee") * (name == "te"),
+            "autos": autos[""],
             "parts": [(f"{name}_scalar", None), *[(f"{name}_tensor", "r")] * tensors],
         }
         yield output(name, f"Lensed {what}", "uK^2", every, tolerance, **alike, **whole)
-        yield output(f"{name}_scalar", f"Lensed scalar {what}", "uK^2", spaced, tolerance, **alike)
-        if name != "bb":
-            about = f"Unlensed scalar {what}"
-            yield output(f"{name}_unlensed", about, "uK^2", spaced, tolerance, **alike)
+        for end, how in (("_scalar", "Lensed"), ("_unlensed", "Unlensed"))[: 1 + (name != "bb")]:
+            about = f"{how} scalar {what}"
+            yield output(name + end, about, "uK^2", spaced, tolerance, autos=autos[end], **alike)
         if tensors:
             about, short = f"Tensor {what}, at r = 1", [_thinned(min(1500, reach))]
             alike = {"positive": False, "baseline": "cmb_tensors/1", "spiky_from": 50}

@@ -41,3 +41,6 @@ CREATE UNIQUE INDEX results_live ON results (task_id, host_id) WHERE standing !=
 
 -- Some of its results have been superseded. They were right for their revision, so it isn't marked.
 ALTER TABLE emulators ADD COLUMN superseded INTEGER NOT NULL DEFAULT 0;
+
+-- Results of the attempts so far may still wait in workers' outboxes, in an earlier format.
+INSERT INTO facts SELECT 'last_early_attempt', coalesce(max(id), 0) FROM attempts;
