@@ -1,7 +1,8 @@
-"""A linear matter spectrum in closed form, good to a few percent, normalised to sigma8.
+"""A linear matter spectrum in closed form, normalised to sigma8.
 
 The transfer function is the smooth one of Eisenstein and Hu (1998, equations 28 to 31) with one
-damped wiggle. scripts/fit_linear_baseline.py fits its constants.
+damped wiggle. It follows how P(k) changes between models to about 0.5%, and leaves a common factor
+of up to 15% to the emulator. scripts/fit_linear_baseline.py fits its constants.
 """
 
 from dataclasses import dataclass

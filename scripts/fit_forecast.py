@@ -1,0 +1,87 @@
+"""Fit the constants of the forecast, which says how many more models a goal needs.
+
+    python scripts/fit_forecast.py WORK_FOLDER [--functions 60] [--outputs 6] [--sizes 30 60 120]
+
+It trains emulators of test functions and of CAMB's outputs at each size, and fits the exponent with
+which their errors really fell against the one that the smaller training measured. Half of the
+curves are fitted, and the other half only test. CAMB's runs are those of fit_linear_baseline.py,
+so give both one folder. No saved emulator rests on these constants; after a change to how emulators
+are fitted, run this again and bring insight/forecast.py and docs/accuracy.md up to date.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from constants import fit_constants, print_constants, print_row
+from learning_curves import Step, camb_results, cheap_results, steps
+
+from emuherd.arrays import Array
+from emuherd_coordinator.insight.forecast import BEND, DOUBT, STALLED, Bend
+
+#: The exponent stays as it was measured.
+START = Bend(factor=1, power=1, most=2)
+#: The share of cases that the forecast's range is to hold.
+HELD = 0.8
+#: An error that hardly fell, or rose, counts as this exponent.
+LEAST = 0.05
+
+
+def misses(cases: Sequence[Step], bend: Bend) -> Array:
+    """ln of the actual exponent over the forecast one."""
+    return np.log([max(each.actual, LEAST) / bend.ahead(each.exponent) for each in cases])
+
+
+def fit_bend(cases: Sequence[Step]) -> Bend:
+    """The loss is nearly the absolute miss, as a few curves drop or stall without warning."""
+    options = {"loss": "soft_l1", "f_scale": 0.2, "x_scale": 1}
+    return fit_constants(lambda bend: misses(cases, bend), [START], ("factor", "most"), **options)[
+        0
+    ]
+
+
+def doubt_of(cases: Sequence[Step], bend: Bend) -> float:
+    return float(np.exp(np.quantile(np.abs(misses(cases, bend)), HELD)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where CAMB's runs are kept")
+    parser.add_argument("--functions", type=int, default=60, help="test functions")
+    parser.add_argument("--outputs", type=int, default=6, help="of CAMB's, 1 to 6")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 60, 120])
+    parser.add_argument("--holdout", type=int, default=80)
+    parser.add_argument("--seed", type=int, default=170)
+    options = parser.parse_args()
+    points = max(options.sizes) + options.holdout
+    everything = [
+        *camb_results(options.folder, options.outputs, points, options.seed),
+        *cheap_results(options.functions, points, options.seed),
+    ]
+
+    fitted: list[Step] = []
+    tested: list[Step] = []
+    print_row("Learning curves", ["from", "to", "measured", "actual", "use"], "")
+    for number, results in enumerate(everything):
+        # Two by two, so that an output and its ratio to its baseline are on the same side.
+        use, cases = ("test", tested) if number // 2 % 2 else ("fit", fitted)
+        for each in steps(results, options.sizes):
+            stalled = each.exponent < STALLED  # There is no forecast then.
+            figures = [each.before, each.after, f"{each.exponent:.2f}", f"{each.actual:.2f}"]
+            print_row(each.name, [*figures, "stalled" if stalled else use], "")
+            cases += [] if stalled else [each]
+
+    bend = fit_bend(fitted)
+    bends, doubts = (START, bend, BEND), (doubt_of(fitted, START), doubt_of(fitted, bend), DOUBT)
+    print_constants("The forecast", *bends)
+    print_row("doubt", doubts)
+    for label, cases in (("fitted", fitted), ("test", tested)):
+        print_row(f"\nIn the {len(cases)} {label} cases", ["start", "fitted", "shipped"], "")
+        sizes = np.exp(np.abs([misses(cases, each) for each in bends]))
+        print_row("The exponent's median miss, as a factor", np.median(sizes, axis=1), ".2f")
+        print_row("% within the range", 100 * (doubts >= sizes.T).mean(axis=0), ".0f")
+
+
+if __name__ == "__main__":
+    main()

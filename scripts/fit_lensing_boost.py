@@ -1,0 +1,80 @@
+"""Fit the three constants of the nonlinear boost in the baseline `cmb_lensing/1`.
+
+    python scripts/fit_lensing_boost.py WORK_FOLDER [--runs 30] [--tests 10] [--seed 3]
+
+This is least squares on CAMB's ln `pp`, less its mean over the models, which an emulator learns at
+once. The shipped constants are round numbers that cross-validation of whole emulators picked, on
+training points of `pico`. That takes a campaign and a training for each trial, and isn't repeated
+here, so this fit doesn't land on them; docs/fitted-constants.md compares the two. It changes
+nothing, as saved emulators rest on the shipped constants.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from camb_runs import computed, lensing, pico_points
+from constants import fit_constants, print_constants, print_row, rms
+
+from emuherd.acoustic import expansion
+from emuherd.arrays import Array
+from emuherd.baselines.cmb import inputs_alone
+from emuherd.baselines.potential import BOOST, BoostConstants, Potential
+from emuherd.parameters import Point
+
+#: An outer power of 0 is linear theory.
+START = BoostConstants(scale=1, inner=1, outer=0)
+ELL = np.geomspace(10, 3000, 24).round()
+#: The parameters that bear on the lensing, beside those that the baseline's own inputs replace.
+PARAMETERS = ("theta_MC_100", "logA", "ns", "w")
+
+
+class Models:
+    def __init__(self, folder: Path, points: Sequence[Point]) -> None:
+        self._points = points
+        self._potentials = [Potential(expansion(each)) for each in points]
+        self._truth = np.log(computed(folder, lensing, points)["pp"][:, ELL.astype(int) - 2])
+        self._inputs = np.array(
+            [[1, *inputs_alone()(each)[1], *(each[name] for name in PARAMETERS)] for each in points]
+        )
+
+    def residuals(self, boost: BoostConstants) -> Array:
+        """CAMB's ln `pp` less the baseline's, as (model, ell)."""
+        pairs = zip(self._points, self._potentials, strict=True)
+        return self._truth - [each.lensing(ELL, p["logA"], p["ns"], boost) for p, each in pairs]
+
+    def left_out(self, boost: BoostConstants) -> Array:
+        """Each model's error, in a linear fit of the residuals to all the others."""
+        hat, residuals = self._inputs @ np.linalg.pinv(self._inputs), self.residuals(boost)
+        return (residuals - hat @ residuals) / (1 - hat.diagonal())[:, None]
+
+    def scatter(self, boost: BoostConstants, about: "Models | None" = None) -> Array:
+        """The residuals less their mean, over these models or over others."""
+        return self.residuals(boost) - (about or self).residuals(boost).mean(axis=0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where CAMB's runs are kept")
+    parser.add_argument("--runs", type=int, default=30, help="models to fit, 20 or more")
+    parser.add_argument("--tests", type=int, default=10, help="further models, only to test")
+    parser.add_argument("--seed", type=int, default=3)
+    options = parser.parse_args()
+    points = pico_points(options.runs + options.tests, options.seed)
+    training = Models(options.folder, points[: options.runs])
+    testing = Models(options.folder, points[options.runs :])
+
+    [boost] = fit_constants(training.scatter, [START], positive=("scale", "inner"), x_scale=1)
+    print_constants("The boost", START, boost, BOOST)
+    print_row("\nRms errors of pp, in percent", ["start", "fitted", "shipped"], "")
+    for label, errors in (
+        ("Fitted models", training.scatter),
+        ("Test models", lambda each: testing.scatter(each, about=training)),
+        ("Left out of a linear fit in the inputs", training.left_out),
+    ):
+        print_row(label, [100 * rms(errors(each)) for each in (START, boost, BOOST)], ".3g")
+
+
+if __name__ == "__main__":
+    main()

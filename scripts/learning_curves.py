@@ -1,0 +1,99 @@
+"""How an emulator's error falls with its number of training points, for many kinds of result."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, cycle, islice
+from pathlib import Path
+
+import numpy as np
+from camb_runs import LINEAR_JOB, computed, linear, mira_titan_box, mira_titan_points
+
+import emuherd
+from emuherd.arrays import Array
+from emuherd.baselines import make_baseline
+from emuherd.fitting.holdout import held_out
+
+#: Genz's (1984) test functions, of the weighted offsets from a centre. The last has kinks.
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "oscillatory": lambda x: 2 + np.cos(2 * x.sum(axis=-1) + 1),
+    "product peak": lambda x: (1 / (1 + x**2)).prod(axis=-1),
+    "corner peak": lambda x: (1 + (x - x.min(axis=0)).sum(axis=-1)) ** -2 + 0.1,
+    "Gaussian": lambda x: 0.5 + np.exp(-(x**2).sum(axis=-1)),
+    "continuous": lambda x: np.exp(-np.abs(x).sum(axis=-1) / 2),
+}
+CAMB_OUTPUTS = ("linear_pk", "fsigma8", "As", "rdrag", "hubble", "comoving_distance")
+#: Of each point's result. More would cost time, and hardly change a curve.
+VALUES = 4
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    coordinates: Array  # (points, parameters), from 0 to 1.
+    values: Array  # (points, values), all positive.
+
+
+@dataclass(frozen=True)
+class Step:
+    """From one size of training set to a larger one."""
+
+    name: str
+    before: int
+    after: int
+    #: As a training on `before` points measures it, from its own half.
+    exponent: float
+    #: With which the rms error at the hold-out then fell, on the way to `after` points.
+    actual: float
+
+
+def cheap_results(count: int, points: int, seed: int) -> Iterator[Results]:
+    """Functions of 2 to 8 parameters, from gentle to sharp. Every third has noise."""
+    for number, (name, function) in enumerate(islice(cycle(FUNCTIONS.items()), count)):
+        random = np.random.default_rng([seed, number])
+        dimensions, noise = (
+            random.integers(2, 9),
+            10 ** random.uniform(-3, -1.5) * (number % 3 == 2),
+        )
+        weights = random.lognormal(size=(VALUES, dimensions), sigma=0.7)
+        weights *= random.uniform(1, 5) / np.linalg.norm(weights, axis=1, keepdims=True)
+        coordinates = random.random((points, dimensions))
+        values = function((coordinates[:, None] - random.random(weights.shape)) * weights)
+        values *= np.exp(noise * random.normal(size=values.shape))
+        yield Results(f"{name}, {dimensions}-D" + ", noisy" * bool(noise), coordinates, values)
+
+
+def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[Results]:
+    """The first `count` of CAMB's outputs, each as it is and over its baseline."""
+    box, models = mira_titan_box(), mira_titan_points(points, seed)
+    coordinates = np.array([box.to_unit(each) for each in models])
+    outputs = {each.name: each for each in LINEAR_JOB.outputs({})}
+    results = computed(folder, linear, models)
+    for name in CAMB_OUTPUTS[:count]:
+        baseline = make_baseline(outputs[name].baseline, outputs[name], box.names)
+        guesses = np.reshape([baseline.guess(each)[0] for each in models], (points, -1))
+        # Evenly spread, without the first, which is a distance of zero.
+        kept = np.unique(np.linspace(0, guesses.shape[1] - 1, VALUES + 1)[1:].astype(int))
+        values, guesses = results[name].reshape(points, -1)[:, kept], guesses[:, kept]
+        yield Results(name, coordinates, values)
+        model = np.exp(guesses) if baseline.divides else guesses
+        yield Results(f"{name} over its baseline", coordinates, values / model)
+
+
+def steps(results: Results, sizes: Sequence[int]) -> list[Step]:
+    """The points beyond the largest size are the hold-out of every training."""
+    names = [f"x{place}" for place in range(results.coordinates.shape[1])]
+    holdout = len(results.values) - max(sizes)
+    tested = held_out([dict(zip(names, row, strict=True)) for row in results.coordinates], holdout)
+    errors, exponents = {}, {}
+    for size in sizes:
+        rows = tested | ((~tested).cumsum() <= size)
+        parameters = dict(zip(names, results.coordinates[rows].T, strict=True))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # On narrow regions.
+            emulator = emuherd.fit(parameters, results.values[rows], holdout=holdout)
+        found = emulator.provenance["validation"]["output"]
+        errors[size], exponents[size] = found["holdout"]["rms"], found["outlook"]["exponent"]
+    return [
+        Step(results.name, n, m, exponents[n], np.log(errors[n] / errors[m]) / np.log(m / n))
+        for n, m in combinations(sorted(sizes), 2)
+    ]
