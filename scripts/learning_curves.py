@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 from camb_runs import LINEAR_JOB, computed, linear, mira_titan_box, mira_titan_points
+from constants import rms
 
 import emuherd
 from emuherd.arrays import Array
 from emuherd.baselines import make_baseline
-from emuherd.fitting.holdout import held_out
 
 #: Genz's (1984) test functions, of the weighted offsets from a centre. The last has kinks.
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -43,7 +43,7 @@ class Step:
     after: int
     #: As a training on `before` points measures it, from its own half.
     exponent: float
-    #: With which the rms error at the hold-out then fell, on the way to `after` points.
+    #: With which the rms error at other points then fell, on the way to `after` points.
     actual: float
 
 
@@ -81,18 +81,19 @@ def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[R
 
 
 def steps(results: Results, sizes: Sequence[int]) -> list[Step]:
-    """The points beyond the largest size are the hold-out of every training."""
+    """The points beyond the largest size test every training."""
     names = [f"x{place}" for place in range(results.coordinates.shape[1])]
-    holdout = len(results.values) - max(sizes)
-    tested = held_out([dict(zip(names, row, strict=True)) for row in results.coordinates], holdout)
+    truth = results.values[max(sizes) :]
+    tested = [dict(zip(names, row, strict=True)) for row in results.coordinates[max(sizes) :]]
     errors, exponents = {}, {}
     for size in sizes:
-        rows = tested | ((~tested).cumsum() <= size)
-        parameters = dict(zip(names, results.coordinates[rows].T, strict=True))
+        parameters = dict(zip(names, results.coordinates[:size].T, strict=True))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # On narrow regions.
-            emulator = emuherd.fit(parameters, results.values[rows], holdout=holdout)
-        found = emulator.provenance["validation"]["output"]
-        errors[size], exponents[size] = found["holdout"]["rms"], found["outlook"]["exponent"]
+            emulator = emuherd.fit(parameters, results.values[:size], holdout=0)
+        exponents[size] = emulator.provenance["validation"]["output"]["outlook"]["exponent"]
+        # Unchecked, as a small training's region may end short of these points.
+        predicted = [emulator["output"].value_at(each, {}) for each in tested]
+        errors[size] = rms(np.reshape(predicted, truth.shape) / truth - 1)
     return [
         Step(results.name, n, m, exponents[n], np.log(errors[n] / errors[m]) / np.log(m / n))
         for n, m in combinations(sorted(sizes), 2)
