@@ -54,7 +54,7 @@ def test_the_linear_baselines_constants_come_back_from_a_neutral_start(camb_runs
     assert fitted < shipped < start / 3
     assert found["P(k), test models: rms"][1] < 2
     assert found["z_drag, test models: largest"][1] < 0.05
-    for name in ("redshift", "baryons", "silk", "wiggle_frequency", "suppression"):
+    for name in ("redshift", "baryons", "silk", "wiggle_frequency", "wiggle_cold"):
         assert found[name][1] == pytest.approx(found[name][2], rel=0.1)
 
 

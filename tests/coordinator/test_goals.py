@@ -22,7 +22,9 @@ def test_the_forecast_follows_a_power_law():
 
 
 def test_a_goal_is_missed_forecast_and_then_met_with_adaptive_points(programs, tmp_path):
-    crowd = Crowd(tmp_path / "campaign", tiers=(14, 28), extra="[accuracy]\ncurve = { rms = 1e9 }")
+    # A polynomial would fit the toy curve exactly, and leave no error to forecast.
+    extra = '[training]\nmodel = "gaussian_process"\n[accuracy]\ncurve = { rms = 1e9 }'
+    crowd = Crowd(tmp_path / "campaign", tiers=(14, 28), extra=extra)
     host = crowd.join(trusted=True)
     crowd.work(host)
     train_emulator(crowd.folder, unwatched)

@@ -33,18 +33,18 @@ class Bend:
     scripts/fit_forecast.py fits these.
     """
 
-    factor: float = 0.9
-    power: float = 0.35
+    factor: float = 0.94
+    power: float = 0.43
     #: It grows by no more than this factor.
-    most: float = 1.6
+    most: float = 1.37
 
     def ahead(self, exponent: float) -> float:
         return min(self.factor * exponent**self.power, self.most * exponent)
 
 
 BEND = Bend()
-#: The exponent to come lies within this factor of the likely one, mostly.
-DOUBT = 1.7
+#: The exponent to come lies within this factor of the likely one in four cases of five.
+DOUBT = 2.34
 
 
 class Forecast(Record):
@@ -136,7 +136,7 @@ def _needed(
         return None, "There are too few models for a forecast; add a tier."
     if found.outlook.exponent < STALLED:
         return None, (
-            "Its error hardly fell as the models doubled, so more won't get there; look to the "
+            "Its error hardly fell as the models doubled, so more may not get there; look to the "
             "results' noise, the baseline or a smaller box."
         )
     have, target = found.leave_one_out.models, campaign.targets[name]
