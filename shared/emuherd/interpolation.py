@@ -59,15 +59,19 @@ class Interpolator:
         return matrix
 
 
-def interpolation_error(nodes: Array, values: Array) -> Array:
-    """The error to expect beside each node, along the last axis: how far a higher order differs."""
-    middles = (nodes[1:] + nodes[:-1]) / 2
-    estimates = []
-    for width in (STENCIL, STENCIL + 2):
-        stencils, weights = Interpolator(nodes, width).weights(middles)
-        estimates.append(
+class MidpointErrors:
+    """The error to expect beside each node of an axis: how far a higher order differs midway."""
+
+    def __init__(self, nodes: Array) -> None:
+        middles = (nodes[1:] + nodes[:-1]) / 2
+        self._orders = [Interpolator(nodes, n).weights(middles) for n in (STENCIL, STENCIL + 2)]
+
+    def __call__(self, values: Array, axis: int) -> Array:
+        values = values.swapaxes(axis, -1)
+        usual, higher = (
             sum(values[..., s] * w for s, w in zip(stencils.T, weights.T, strict=True))
+            for stencils, weights in self._orders
         )
-    between = np.abs(estimates[0] - estimates[1])
-    padded = np.concatenate([between[..., :1], between, between[..., -1:]], axis=-1)
-    return np.maximum(padded[..., 1:], padded[..., :-1])
+        between = np.abs(usual - higher)
+        padded = np.concatenate([between[..., :1], between, between[..., -1:]], axis=-1)
+        return np.maximum(padded[..., 1:], padded[..., :-1]).swapaxes(axis, -1)

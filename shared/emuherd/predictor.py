@@ -1,7 +1,7 @@
 """Predictions of one observable: values, error bars and derivatives."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from emuherd.arrays import Array, Values
 from emuherd.correlation import correlation
 from emuherd.errors import AxisError, ParameterError
 from emuherd.grid import Grid
+from emuherd.interpolation import MidpointErrors
 from emuherd.notebook import predictor_html
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Point
@@ -133,9 +134,16 @@ class Predictor:
     def _spread(self, point: Point, axes: Values) -> Array:
         spread: Array = np.abs(self._grid.read(self._std_on_grid(point), axes))
         if axes and self._whole and self._whole.between is not None:
-            for errors, share in zip(self._whole.between, self._grid.off_nodes(axes), strict=True):
-                spread = np.hypot(spread, share * self._grid.read(errors, axes))
+            smooth, shares = self._whole.smooth(point), self._grid.off_nodes(axes)
+            for place, (typical, share) in enumerate(zip(self._whole.between, shares, strict=True)):
+                if share.any():  # This point's curve may bend more than the training points' did.
+                    errors = np.maximum(typical, self._midpoint_errors[place](smooth, place))
+                    spread = np.hypot(spread, share * self._grid.read(errors, axes))
         return spread
+
+    @cached_property
+    def _midpoint_errors(self) -> list[MidpointErrors]:
+        return [MidpointErrors(axis.position(axis.values)) for axis in self.observable.axes]
 
     def _std_on_grid(self, point: Point) -> Array:
         """Of what `on_grid` gives."""

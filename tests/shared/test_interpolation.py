@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emuherd.grid import Grid
-from emuherd.interpolation import Interpolator, interpolation_error
+from emuherd.interpolation import Interpolator, MidpointErrors
 from emuherd.observables import Axis
 
 
@@ -21,7 +21,7 @@ def test_polynomials_come_out_exactly(seed, count):
 def test_the_estimated_error_is_the_true_one_within_a_factor():
     nodes, fine = np.linspace(0, 1, 16), np.linspace(0, 1, 500)
     true = np.abs(Interpolator(nodes).matrix(fine) @ np.exp(3 * nodes) - np.exp(3 * fine)).max()
-    assert 0.7 < interpolation_error(nodes, np.exp(3 * nodes)).max() / true < 1.4
+    assert 0.7 < MidpointErrors(nodes)(np.exp(3 * nodes), 0).max() / true < 1.4
 
 
 def test_requests_of_any_shape_keep_the_order_of_the_axes():

@@ -9,7 +9,7 @@ from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE
 from emuherd.errors import InputError
 from emuherd.fitting.recipe import Method, ModelName, Piece, Samples
-from emuherd.interpolation import interpolation_error
+from emuherd.interpolation import MidpointErrors
 from emuherd.models.least_squares import Layout, regress_polynomials
 from emuherd.models.model import Model, Regression
 from emuherd.models.regression import fit_components, regress
@@ -95,8 +95,8 @@ class PieceFit:
             return None
         smooth, stds = np.log(values) if observable.positive else values, []
         for place, axis in enumerate(observable.axes, 1):
-            errors = interpolation_error(axis.position(axis.values), smooth.swapaxes(place, -1))
-            stds.append(np.sqrt((errors.swapaxes(place, -1) ** 2).mean(axis=0)))
+            errors = MidpointErrors(axis.position(axis.values))(smooth, place)
+            stds.append(np.sqrt((errors**2).mean(axis=0)))
         return np.array(stds, dtype=np.float32).astype(float)  # As the file holds it.
 
     def variance_of(self, doubt: Array) -> Array:
