@@ -32,6 +32,8 @@ IN_USE = {
     for part in predictor.parts
     if part.form.baseline != "none"
 }
+# Users' files rest on both.
+IN_USE["fsigma8/1"] = IN_USE["fsigma8/2"] = emuherd.load("mira-titan-linear")["fsigma8"].observable
 
 
 def numbers(name):
@@ -49,6 +51,14 @@ def numbers(name):
 def test_the_numbers_under_a_name_never_change(name):
     """Saved emulators hold only what their baseline left over, so any change would corrupt them."""
     np.testing.assert_allclose(numbers(name), RELEASED[name], rtol=1e-9, atol=1e-10)
+
+
+def test_fsigma8_is_near_cambs_with_heavy_neutrinos():
+    point = MASSIVE | {"omega_nu": 0.01, "h": 0.8}
+    guess = make_baseline("fsigma8/2", IN_USE["fsigma8/2"], point).guess(point)[0]
+    universe = Universe(point, IN_USE["fsigma8/2"].axes[0].values)
+    true = universe.results.get_fsigma8()[::-1] * np.sqrt(universe.scale)
+    np.testing.assert_allclose(np.exp(guess), true, rtol=3e-3)
 
 
 def test_the_model_of_lensing_is_near_cambs():

@@ -91,6 +91,8 @@ def predict(
     labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
     without = ", without h" * (loaded.provenance.get("units") == UNITS)
     say(f"Units{without}: {', '.join(labels)}.")
+    for limit in loaded.limits:
+        say(limit)
     table = prediction_rows(predictor, rows, axes, numbered=points is not None)
     csv.writer(sys.stdout, lineterminator="\n").writerows(table)
 

@@ -1,6 +1,7 @@
 """The record that an emulator carries of how it was made."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
@@ -11,6 +12,10 @@ from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.snapshot import Snapshot
 
 _OWN_ERROR = "std is the error of emulating the campaign's results, and leaves out their own error."
+
+
+def known_limits(stated: Sequence[str]) -> list[str]:
+    return [*stated, _OWN_ERROR]
 
 
 def provenance(
@@ -27,7 +32,7 @@ def provenance(
         "title": campaign.settings.title,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "units": campaign.units,
-        "limits": [*campaign.settings.known_limits, _OWN_ERROR],
+        "limits": known_limits(campaign.settings.known_limits),
         "versions": snapshot.code_versions(),
         "design": design
         | {

@@ -70,6 +70,7 @@ _BASELINES = {
         for name in ("fof", "so")
     },
     "fsigma8/1": _Entry(structure.fsigma8, ("z",)),
+    "fsigma8/2": _Entry(structure.integrated_fsigma8, ("z",)),
     "As/1": _Entry(structure.primordial_amplitude, ()),
     "rdrag/1": _Entry(structure.sound_horizon, ()),
     "hubble/1": _Entry(background.hubble, ("z",)),

@@ -7,12 +7,15 @@ import numpy as np
 from emuherd.arrays import Array, Values
 from emuherd.baselines.growth import WAVENUMBERS
 from emuherd.baselines.spectrum import SpectrumModel
-from emuherd.cosmology import Densities, Epochs
+from emuherd.cosmology import Densities, Epochs, top_hat
 from emuherd.halos import despali, log_mass_function, variances, watson
+from emuherd.interpolation import Interpolator
 
 _Baseline = Callable[[Values], tuple[Array, Array]]
 _NO_AXIS = np.zeros(0)
 _HALO_K = np.geomspace(2e-3, 15, 240)
+_SIGMA8_K = np.geomspace(3e-3, 2, 60)
+_CLUSTERING_SIZE = 0.03
 #: How much of sigma8 comes from each of the growth's wavenumbers, roughly.
 _SIGMA8_SHARES = np.exp(-((np.log(WAVENUMBERS / 0.1) / 0.6) ** 2) / 2)
 _SIGMA8_SHARES /= _SIGMA8_SHARES.sum()
@@ -63,6 +66,28 @@ def fsigma8(z: Array) -> _Baseline:
         growth = spectrum.growth.log_cold[:-1] - spectrum.growth.log_total[-1]
         rate = spectrum.growth.rate[:-1] * point["sigma8"]
         return (np.log(rate) + growth) @ _SIGMA8_SHARES, spectrum.features
+
+    return baseline
+
+
+def integrated_fsigma8(z: Array) -> _Baseline:
+    """As CAMB defines it: the variance in velocity times density, over sigma8 at that redshift.
+
+    With neutrinos the growth depends on scale, so it matters which scales 8/h Mpc spans.
+    """
+    model = SpectrumModel(_SIGMA8_K, np.append(z, 0))
+    to_k = Interpolator(np.log(WAVENUMBERS)).matrix(np.log(_SIGMA8_K))
+
+    def baseline(point: Values) -> tuple[Array, Array]:
+        spectrum = model(point)
+        total, cold = (model.log_power(spectrum, total=each) for each in (True, False))
+        weights = _SIGMA8_K**3 * top_hat(_SIGMA8_K * 8 / point["h"]) ** 2
+        variance = weights @ np.exp(total)
+        velocity = weights @ (to_k @ spectrum.growth.rate[:-1].T * np.exp((total + cold) / 2))
+        values = point["sigma8"] * velocity / np.sqrt(variance * variance[-1])
+        # What the model leaves over follows how much neutrinos add to the growth rate today.
+        clustering = np.log(values[-1] / point["sigma8"] / spectrum.growth.rate[-1, -1])
+        return np.log(values[:-1]), np.append(spectrum.features, clustering / _CLUSTERING_SIZE)
 
     return baseline
 

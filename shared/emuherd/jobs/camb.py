@@ -19,6 +19,7 @@ _HIGHEST_Z = 50
 #: CAMB's step control lets rounding differences between machines grow this far.
 _PERTURBATIONS = 1e-3
 _BACKGROUND = 1e-5
+_BASELINES = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
 
 
 class CambJob(JobKind):
@@ -91,7 +92,7 @@ class CambJob(JobKind):
                 axes=grid,
                 positive=not name.endswith("distance"),
                 tolerance=tolerance,
-                baseline="linear_pk_cb/1" if name == "wide_pk_cb" else f"{name}/1",
+                baseline=_BASELINES.get(name, f"{name}/1"),
             )
             for name, description, unit, grid, tolerance in rows
         ]

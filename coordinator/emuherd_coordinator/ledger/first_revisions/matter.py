@@ -64,9 +64,10 @@ def camb(job: StoredJob) -> Description:
     }
     if "cs2" in also:
         constraints |= {"fluid_today": "w0 >= -1", "fluid_early": "w0 + wa >= -1"}
+    baselines = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
     return Description(
         outputs=[
-            each.model_copy(update={"baseline": f"{each.name.replace('wide', 'linear')}/1"})
+            each.model_copy(update={"baseline": baselines.get(each.name, f"{each.name}/1")})
             for each in outputs
         ],
         takes=(*PARAMETERS, *also),
