@@ -1,21 +1,23 @@
 """Accuracy against fresh CAMB runs, off the stored grid, beside the paper's method.
 
-python benchmarks/accuracy.py WORK_FOLDER [--points design.csv] [--random 100] [--seed 2026]
+python benchmarks/accuracy.py WORK_FOLDER [--points design.csv]
 
-The campaign in WORK_FOLDER is made if it isn't there, from the template's design or a table.
+The campaign in WORK_FOLDER is made if it isn't there, from the template's design or a table, and
+the fresh runs are kept there: at the validation models, 150 random points and the 256 corners.
 The paper's method is the same components and Gaussian processes with no baseline.
 """
 
 import argparse
 import multiprocessing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from harness import Programs, Universe, unwatched, verdict
 
 from emuherd.fitting.fit import fit_observable
-from emuherd.fitting.recipe import Piece, Recipe
+from emuherd.fitting.recipe import Method, Piece, Recipe
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.results_table import write_table
 from emuherd_coordinator.training.samples import read_samples
@@ -31,19 +33,40 @@ def truth(point):
     return Universe(point, AXES["z"]).observables(AXES["k"], AXES["mass"])
 
 
+def corners(space):
+    every = np.array(list(product([0.0, 1.0], repeat=len(space.varied))))
+    return every[space.allows(every)]
+
+
+def truths(points, file):
+    """The points, and each observable's values at them."""
+    if not file.exists():
+        with multiprocessing.get_context("spawn").Pool() as pool:
+            runs = pool.map(truth, points, 1)
+        np.savez(file, **{name: [each[name] for each in runs] for name in runs[0]})
+    return points, dict(np.load(file))
+
+
+def truths_over(space, work):
+    places = {"inside": space.sample(150, seed=77), "corners": space.points(corners(space))}
+    return {place: truths(points, work / f"{place}.npz") for place, points in places.items()}
+
+
 def trained(folder, snapshot, name, tier, baseline=None):
     target = folder.campaign.targets[name]
     samples = read_samples(folder, snapshot, target)
     samples = replace(samples, holdout=samples.holdout | (samples.tiers > tier))
-    recipe = Recipe([Piece(target.observable, baseline)]) if baseline else target.recipe
+    recipe = target.recipe
+    if baseline:
+        recipe = Recipe([Piece(target.observable, baseline)], Method(model="gaussian_process"))
     fit = fit_observable(samples, folder.campaign.trained_space, recipe)
     return fit.predictor, (~samples.holdout).sum()
 
 
-def errors(predictor, points, truths):
+def errors(predictor, points, values):
     """In percent, and the percentage of them within two std."""
     axes = {name: AXES[name] for name in predictor.axes}
-    true = np.array([each[predictor.observable.name] for each in truths])
+    true = values[predictor.observable.name]
     misses = np.abs(np.array([predictor(point, **axes) for point in points]) - true)
     stds = np.array([predictor.std(point, **axes) for point in points])
     return 100 * misses / np.where(true, true, 1), 100 * (misses <= 2 * stds)[true != 0].mean()
@@ -61,8 +84,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--points", type=Path)
-    parser.add_argument("--random", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=2026)
     options = parser.parse_args()
     programs = Programs(options.work)
     if not options.work.exists():
@@ -75,21 +96,22 @@ def main():
     folder = Folder(options.work)
     with folder.training_lock():
         snapshot = write_table(folder, unwatched)
-    validation = list(folder.campaign.holdout.values())
-    anywhere = folder.campaign.trained_space.sample(options.random, options.seed)
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        held, box = ((points, pool.map(truth, points, 1)) for points in (validation, anywhere))
+    held = truths(list(folder.campaign.holdout.values()), options.work / "validation.npz")
+    box, edge = truths_over(folder.campaign.trained_space, options.work).values()
 
-    print(f"{'error in %':<32}{'at the validation models':>30}{'at random points':>40}")
-    print(" " * 32 + columns(["rms", "max", "in 2 std", "rms", "99%", "max", "in 2 std"]))
+    places = f"{'at the validation models':>30}{'at random points':>40}{'at corners':>20}"
+    print(f"{'error in %':<32}{places}")
+    print(" " * 32 + columns(["rms", "max", "in 2 std", "rms", "99%", *["max", "in 2 std"] * 2]))
     found = {}
     rows = [(name, tier, None) for name in folder.campaign.targets for tier in (1, 3)]
     rows += [(name, tier, "none") for name in ("linear_pk", "mass_function") for tier in (1, 3)]
     for name, tier, baseline in rows:
         predictor, models = trained(folder, snapshot, name, tier, baseline)
         (on_held, cover), (on_box, box_cover) = errors(predictor, *held), errors(predictor, *box)
+        on_edge, edge_cover = errors(predictor, *edge)
         if name == "mass_function":
-            name, on_held, on_box = "mass_function z=0", on_held[..., 0], on_box[..., 0]
+            name = "mass_function z=0"
+            on_held, on_box, on_edge = (each[..., 0] for each in (on_held, on_box, on_edge))
         label = f"{name}, {models}" + (", paper" if baseline else "")
         found[label] = on_held, cover, on_box
         figures = [
@@ -100,9 +122,8 @@ def main():
             on_box.max(),
         ]
         cells = [f"{each:.2g}" for each in figures]
-        print(
-            f"{label:<32}" + columns([*cells[:2], f"{cover:.1f}", *cells[2:], f"{box_cover:.1f}"])
-        )
+        cells = [*cells[:2], f"{cover:.1f}", *cells[2:], f"{box_cover:.1f}"]
+        print(f"{label:<32}" + columns([*cells, f"{on_edge.max():.2g}", f"{edge_cover:.1f}"]))
 
     print()
     for label, limit in [

@@ -1,10 +1,11 @@
-"""Print the two tiers that `mira-titan-linear` has beyond its template's lattice.
+"""Print the three tiers that `mira-titan-linear` has beyond its template's lattice.
 
 python scripts/linear_face_points.py > faces.csv
 
 A lattice keeps away from the box's faces, so an emulator has to extrapolate to them. Tier 4 puts
-a third of its coordinates on a face. Tier 5 does the same in the part of the box where dark energy
-is a large share of the early universe, and the spectrum changes fastest. No point is a corner.
+a third of its coordinates on a face. Tiers 5 and 6 do the same, ever closer to the edge where dark
+energy is a large share of the early universe, and the spectrum changes fastest there. No point is
+a corner.
 """
 
 import csv
@@ -13,29 +14,31 @@ import tomllib
 
 import numpy as np
 
+from emuherd.arrays import Array
 from emuherd.designs.sobol import sobol_tiers
 from emuherd_coordinator.campaign.campaign import resolve_campaign
 from emuherd_coordinator.folder import template_text
 
-#: In design coordinates: high h, high w0, and w0 + wa near 0.
-EARLY_DARK_ENERGY = {"h": (0.4, 1.0), "w0": (0.6, 1.0), "wa": (0.0, 0.3)}
+#: Each tier's size, and the stretches of the design coordinates that it is confined to.
+TIERS = {
+    4: (192, {}),
+    5: (96, {"h": (0.4, 1), "w0": (0.6, 1), "wa": (0, 0.3)}),
+    6: (64, {"h": (0.75, 1), "w0": (0.85, 1), "wa": (0, 0.1), "omega_m": (0, 0.6)}),
+}
 
 
-def towards_faces(count, dimensions, seed):
+def towards_faces(count: int, dimensions: int, seed: int) -> Array:
     [even] = sobol_tiers([count], dimensions, seed)
     return np.clip(1.5 * even - 0.25, 0, 1)
 
 
-def main():
+def main() -> None:
     space = resolve_campaign(tomllib.loads(template_text("mira-titan"))).space
-    low, high = np.array([EARLY_DARK_ENERGY.get(name, (0, 1)) for name in space.varied]).T
-    tiers = {
-        4: towards_faces(192, len(low), seed=4),
-        5: low + (high - low) * towards_faces(96, len(low), seed=5),
-    }
     table = csv.DictWriter(sys.stdout, ["tier", *space.names], lineterminator="\n")
     table.writeheader()
-    for tier, coordinates in tiers.items():
+    for tier, (count, stretches) in TIERS.items():
+        low, high = np.array([stretches.get(name, (0, 1)) for name in space.varied]).T
+        coordinates = low + (high - low) * towards_faces(count, len(low), seed=tier)
         table.writerows({"tier": tier, **point} for point in space.points(coordinates))
 
 
