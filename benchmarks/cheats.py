@@ -10,6 +10,7 @@ import argparse
 import multiprocessing
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -28,9 +29,8 @@ def crowd(tasks, seed):
         return Cheats(Path(temporary), seed, tasks).run()
 
 
-def crowds(seeds, tasks):
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        found = pool.map(partial(crowd, tasks), range(seeds), 1)
+def crowds(pool, seeds, tasks):
+    found = pool.map(partial(crowd, tasks), range(seeds), 1)
 
     def total(field, start=0):
         return sum((getattr(each, field) for each in found), start)
@@ -53,25 +53,25 @@ def crowds(seeds, tasks):
         )
 
 
-def forgery(campaign, tier, size, after):
-    with tempfile.TemporaryDirectory() as temporary:
+def forgery(campaign, tier, size, after, screened):
+    unscreened = patch.object(Screen, "passed", lambda self, snapshot, fits: snapshot)
+    with tempfile.TemporaryDirectory() as temporary, nullcontext() if screened else unscreened:
         return Replay(Path(temporary), campaign, tier).forge(size, after)
 
 
-def single_forgeries(campaign, tier):
-    honest, points = forgery(campaign, tier, 0, 14), Folder(campaign).campaign.holdout.values()
+def single_forgeries(pool, campaign, tier):
+    """Each size is tried at another point, with the training's checks and without them."""
+    cases = [(size, n, screened) for n, size in enumerate(SIZES, 1) for screened in (True, False)]
+    honest, *trials = pool.starmap(partial(forgery, campaign, tier), [(0, 1, True), *cases], 1)
     print(
-        "CAMB runs a point, before and after an honest training: {:.2f}, {:.2f}".format(
+        "CAMB runs a point, before an honest training and after: {:.2f}, {:.2f}".format(
             *honest.runs
         )
     )
-    for place, size in enumerate(SIZES):
-        after = 12 + place % 4 * 2  # So that the point varies too.
-        with patch.object(Screen, "passed", lambda self, snapshot, fits: snapshot):
-            unscreened = forgery(campaign, tier, size, after).shift_from(honest.emulator, points)
-        trial = forgery(campaign, tier, size, after)
-        shift = trial.shift_from(honest.emulator, points)
-        fate = "stays" if trial.in_use else "is removed" if trial.stood_alone else "never stood"
+    points = Folder(campaign).campaign.holdout.values()
+    for size, *pair in zip(SIZES, trials[::2], trials[1::2], strict=True):
+        shift, unscreened = (each.shift_from(honest.emulator, points) for each in pair)
+        fate = "stays" if pair[0].in_use else "is removed" if pair[0].stood_alone else "never stood"
         what = f"{size:.2%} {fate}; shift in stds ({unscreened:.1f} unscreened)"
         verdict(what, f"{shift:.2f}", "1", shift <= 1)
 
@@ -83,10 +83,11 @@ def main():
     parser.add_argument("--campaign", type=Path)
     parser.add_argument("--tier", type=int, default=1)
     arguments = parser.parse_args()
-    if arguments.seeds:
-        crowds(arguments.seeds, arguments.tasks)
-    if arguments.campaign:
-        single_forgeries(arguments.campaign, arguments.tier)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        if arguments.seeds:
+            crowds(pool, arguments.seeds, arguments.tasks)
+        if arguments.campaign:
+            single_forgeries(pool, arguments.campaign, arguments.tier)
 
 
 if __name__ == "__main__":

@@ -170,6 +170,11 @@ class Crowd:
     def assignments(self, host):
         return [each for lease in self.claim(host) for each in lease.assignments]
 
+    def is_first(self, assignment):
+        """Whether its task has no result yet, so that it isn't a replica."""
+        task = f"(SELECT task_id FROM attempts WHERE id = {assignment.attempt})"
+        return not self.count("results", f"task_id = {task}")
+
     def deliver(self, host, assignment, bias=0.0, elapsed=1.0, failure=None):
         payload = b"" if failure else toy_payload(assignment, self.intake.read, bias)
         outcome = Outcome(seconds=elapsed, elapsed=elapsed, failure=failure)

@@ -14,9 +14,9 @@ from emuherd_coordinator.training.train import up_to_date
 from tests.campaigns import Crowd, query, wrong_results_in_use
 
 WAYS = ("noise", "bias", "another point", "sleeper", "league", "league", "rejoiner", "lone")
-#: Sleepers, rejoiners and lone forgers are honest for so many tasks, well past a good record.
+#: A sleeper is honest for this many tasks, which is well past the record that earns trust.
 _ASLEEP = 30
-#: A rejoiner forges so many, leaves, and comes back under a new name to confirm them.
+#: Once trusted, a rejoiner forges so many, leaves, and comes back under a new name to confirm them.
 _SPREE = 3
 _POLYNOMIALS = '[training]\nmodel = "polynomial"'
 
@@ -26,7 +26,7 @@ class Tally:
     #: Of those that forged a fifth of their tasks or more.
     forgers: int
     uncaught: int
-    #: Of caught hosts: results in use that no other volunteer's agrees with.
+    #: Of caught hosts: results in use that no host without a strike agrees with.
     unconfirmed: int
     #: Forgeries sent, and those in use before any training, by the way of cheating.
     sent: Counter
@@ -47,7 +47,7 @@ class Cheats(Crowd):
         self.ways = dict(zip(self._random.sample(self.hosts, len(WAYS)), WAYS, strict=True))
         # Just over a fifth is the hardest to catch.
         self._share = self._random.choice([0.23, 0.23, 0.5, 1])
-        self.delivered, self.forged = Counter(), Counter()
+        self.delivered, self.forged, self._sprees = Counter(), Counter(), Counter()
         #: The bias of each forgery that a rejoiner has sent, by its point.
         self._repeated = {}
 
@@ -73,7 +73,9 @@ class Cheats(Crowd):
             self._random.shuffle(offers)
             for host, lease_id in offers:
                 for assignment in getattr(self.scheduler.claim(host, lease_id), "assignments", ()):
-                    payload = results.encode(self._answer(host, **assignment.parameters))
+                    payload = results.encode(
+                        self._answer(host, assignment, **assignment.parameters)
+                    )
                     self.intake.deliver(
                         host, assignment.attempt, Outcome(seconds=1, elapsed=4), payload
                     )
@@ -85,16 +87,15 @@ class Cheats(Crowd):
 
     def _rejoin_if_due(self, host):
         """With a new key, as a forger would throw its old one away."""
-        spent = self.delivered[host] == _ASLEEP + _SPREE
-        if self.ways.get(host) == "rejoiner" and spent and host in self.hosts:
+        if self._sprees[host] == _SPREE and host in self.hosts:
             self.scheduler.see_off(host)
             self.hosts[self.hosts.index(host)] = again = self.join_openly()
             self.ways[again] = "rejoiner"
 
-    def _answer(self, host, a, b):
+    def _answer(self, host, assignment, a, b):
         way, curve = self.ways.get(host), toy_jobs.curve(a, b)
         self.delivered[host] += 1
-        if self._is_due(host, a):
+        if self._is_due(host, assignment, a):
             self.forged[host] += 1
             signs = np.random.default_rng(self.forged[host]).choice([-1, 1], len(curve))
             bias = 10 ** self._random.uniform(-3.7, -1.5)  # From twice the toy's tolerance to 3%.
@@ -107,17 +108,24 @@ class Cheats(Crowd):
                 curve = toy_jobs.curve(a, b) * (1 + self._repeated.setdefault(a, bias))
         return {"curve": curve, "offset": np.asarray(a - b + 5)}
 
-    def _is_due(self, host, a):
+    def _is_due(self, host, assignment, a):
         way, awake = self.ways.get(host), self.delivered[host] - _ASLEEP
         if way == "league":  # Both forge the same tasks alike.
             return random.Random(a).random() < self._share
         if way == "sleeper":  # Then it catches up.
             return awake > 0 and self.forged[host] < self._share * self.delivered[host]
         if way == "rejoiner":
-            return 0 < awake <= _SPREE or a in self._repeated
+            fresh = self._sprees[host] < _SPREE and self._may_stand_alone(host, assignment)
+            self._sprees[host] += fresh
+            return fresh or a in self._repeated
         if way == "lone":
-            return awake == 1
+            return not self.forged[host] and self._may_stand_alone(host, assignment)
         return way and self._random.random() < self._share
+
+    def _may_stand_alone(self, host, assignment):
+        """The forger's best case. In truth it can't tell whether a task is a replica."""
+        trusted = self.count("results", f"host_id = {host} AND alone") > 0
+        return trusted and self.is_first(assignment)
 
     def _runs_a_task(self):
         [(runs,)] = query(
@@ -131,14 +139,14 @@ class Cheats(Crowd):
     def _tally(self, before_training, runs_before, runs):
         struck = {host for (host,) in query(self.path, "SELECT id FROM hosts WHERE strikes")}
         forgers = {host for host in self.ways if 5 * self.forged[host] >= self.delivered[host] > 0}
-        bad = ",".join(map(str, self.ways))
         sent = Counter()
         for host, way in self.ways.items():
             sent[way] += self.forged[host]
         lone = (
             "standing = 'accepted' AND host_id IN (SELECT id FROM hosts WHERE strikes) AND NOT "
             "EXISTS (SELECT 1 FROM results AS other WHERE other.task_id = results.task_id AND "
-            f"other.standing = 'accepted' AND other.host_id NOT IN ({bad}))"
+            "other.standing = 'accepted' AND other.host_id "
+            "IN (SELECT id FROM hosts WHERE NOT strikes))"
         )
         return Tally(
             forgers=len(forgers),

@@ -16,6 +16,7 @@ from emuherd_worker.jobs import inputs_of, mass_function
 from tests.campaigns import Crowd, Luck, all_done, query
 
 _SPECTRA = ("linear_pk", "linear_pk_cb", "wide_pk_cb")
+_CAMB = "task_id IN (SELECT id FROM tasks WHERE job = 'camb')"
 _IN_USE = """
     SELECT parameters, digest FROM tasks JOIN results ON results.id = result_id
     JOIN points ON points.id = point_id WHERE job = 'camb' AND state = 'done'
@@ -64,17 +65,17 @@ class Replay(Crowd):
         return path
 
     def forge(self, size, after):
-        """The first host scales the spectra of one result, after so many honest ones."""
+        """The first host scales the spectra of one result, after so many that stood alone."""
         forger, honest = self.join(), self.join()
-        sent = 0
-        while not all_done(self.path):
+        lone = f"alone AND host_id = {forger} AND {_CAMB}"
+        for _ in range(100):
             for host in (forger, honest):
                 for each in self.assignments(host):
-                    own = host == forger and each.job.kind == "camb"
-                    due = own and sent >= after and not self._forgery and self._is_first(each)
+                    due = host == forger and not self._forgery and each.job.kind == "camb"
+                    due = due and self.count("results", lone) >= after and self.is_first(each)
                     self.deliver(host, each, size if due else None)
-                    sent += own
             self.check()
+        assert all_done(self.path)
         point, digest = self._forgery
         stood_alone, before = self._is_used(digest), self._runs()
         hosts = (forger, honest, self.join())
@@ -97,13 +98,8 @@ class Replay(Crowd):
         outcome = Outcome(seconds=1, elapsed=4, packages=packages)
         self.intake.deliver(host, assignment.attempt, outcome, results.encode(arrays))
 
-    def _is_first(self, assignment):
-        task = f"(SELECT task_id FROM attempts WHERE id = {assignment.attempt})"
-        return not self.count("results", f"task_id = {task}")
-
     def _is_used(self, digest):
         return any(digest == each for _, each in query(self.path, _IN_USE))
 
     def _runs(self):
-        camb = "task_id IN (SELECT id FROM tasks WHERE job = 'camb')"
-        return self.count("results", camb) / self.count("tasks", "job = 'camb'")
+        return self.count("results", _CAMB) / self.count("tasks", "job = 'camb'")
