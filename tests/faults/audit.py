@@ -3,6 +3,7 @@
 import hashlib
 import signal
 
+from emuherd_coordinator.ledger.results import REPLACED
 from tests.campaigns import count, query, wrong_results_in_use
 
 #: Each finds the rows that break a rule.
@@ -42,7 +43,7 @@ def broken_rules(folder):
 
 
 class Audit:
-    """Of honest hosts: a result that was once accepted stays, unless its file was damaged."""
+    """Of honest hosts: a result that was once accepted stays, unless damaged or replaced."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -54,6 +55,7 @@ class Audit:
         for number, digest in list(self.accepted.items()):
             found, standing, why = now.get(number, (None, None, None))
             excused = digest in self.damaged or (why == "its input was withdrawn" and self.damaged)
+            excused = excused or why == REPLACED  # A resumed walk differs from a trusted host's.
             if found != digest or (standing != "accepted" and not excused):
                 self._problems.append(f"result {number} was accepted, and is {standing}: {why}")
                 del self.accepted[number]
