@@ -95,7 +95,7 @@ def wing_weight(units):
     return 0.036 * area**0.758 * shape * loads + area * paint
 
 
-#: With their dimensions. The widening's two powers were chosen on functions like the first five.
+#: With their dimensions. The widening's powers were chosen on functions like all but the last.
 FUNCTIONS = {
     broken_power_law: 3,
     distance: 4,

@@ -17,6 +17,7 @@ from emuherd.emulator import Emulator
 from emuherd.errors import EmulatorFileError, InputError
 from emuherd.models.components import ComponentModel
 from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.levels import BetweenLevels
 from emuherd.models.polynomial import PolynomialModel
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
@@ -79,6 +80,7 @@ def save(emulator: Emulator, target: Path | BinaryIO) -> None:
     for entry, (_, part) in zip(description.observables, parts, strict=True):
         own = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
         own |= {} if part.between is None else {"between": part.between.astype(np.float32)}
+        own |= {key: each for level in part.levels for key, each in level.arrays().items()}
         arrays |= {entry.prefix + key: each for key, each in own.items()}
     with h5py.File(target, "w") as file:
         # Fixed-length text stays out of HDF5's heap, where damage can hang the library.
@@ -185,7 +187,8 @@ def _build(arrays: dict[str, Array]) -> Emulator:
             model.predict(form.inputs(centre)[1])  # Raises unless it takes just these inputs.
         domain, between = Ellipsoid(own["domain"]) if "domain" in own else None, own.get("between")
         between = None if between is None else between.reshape(len(whole.axes), *whole.shape)
-        sums[whole].append(Part(form, model, domain, between))
+        levels = BetweenLevels.all_from_arrays(own, len(space.varied), len(model.mean))
+        sums[whole].append(Part(form, model, domain, between, levels))
     predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
     return Emulator(description.space, predictors, description.provenance)
 

@@ -66,7 +66,10 @@ def _space(space: ParameterSpace) -> str:
     ]
     rows += [(name, f"fixed at {value:.6g}") for name, value in space.fixed.items()]
     rows += [("within", text) for text in space.constraints.values()]
-    rows += [("within", f"{each.radius:.2g} of a training point") for each in space.supports]
+    rows += [
+        ("within", f"{each.radius:.2g} of a training point in {', '.join(each.parameters)}")
+        for each in space.supports
+    ]
     return _table(("Parameter", "Range"), rows)
 
 

@@ -1,7 +1,7 @@
 """Parameter spaces: a box, fixed values and constraints, and the map to the unit cube."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Literal, Self
@@ -44,8 +44,9 @@ class Range(Record):
 
 
 class Support(Record):
-    """The places within a radius of some training points, in design coordinates."""
+    """The places within a radius of some training points, in these parameters' coordinates."""
 
+    parameters: tuple[Name, ...]
     points: Annotated[tuple[tuple[float, ...], ...], Field(min_length=1, repr=False)]
     radius: float
 
@@ -53,8 +54,9 @@ class Support(Record):
     def _points(self) -> Array:
         return np.array(self.points)
 
-    def holds(self, coordinates: Array) -> Mask:
-        """For each row."""
+    def holds(self, varied: Sequence[str], coordinates: Array) -> Mask:
+        """For each row of the design coordinates of all the `varied` parameters."""
+        coordinates = coordinates[:, [varied.index(name) for name in self.parameters]]
         nearest = [((self._points - each) ** 2).sum(axis=1).min() for each in coordinates]
         return np.array(nearest) <= self.radius**2
 
@@ -82,8 +84,10 @@ class ParameterSpace(Record):
         for label, constraint in self._constraints.items():
             for name in sorted(constraint.lacking(self.names)):
                 raise ValueError(f"the constraint '{label}' needs '{name}', which is no parameter")
-        if any(len(point) != len(self.varied) for each in self.supports for point in each.points):
-            raise ValueError("a support's points don't have one coordinate a parameter")
+        for support in self.supports:
+            lengths = {len(point) for point in support.points}
+            if set(support.parameters) - self.varied.keys() or lengths != {len(support.parameters)}:
+                raise ValueError("a support's points don't fit the varied parameters")
         return self
 
     @cached_property
@@ -153,7 +157,7 @@ class ParameterSpace(Record):
         for constraint in self._constraints.values():
             allowed &= constraint.holds(values)
         for support in self.supports:
-            allowed[allowed] = support.holds(coordinates[allowed])
+            allowed[allowed] = support.holds(self.names, coordinates[allowed])
         return allowed
 
     def sample(self, count: int, seed: int) -> list[Point]:
@@ -189,12 +193,10 @@ class ParameterSpace(Record):
                     f"{given} breaks the constraint '{label}': {constraint.text}.", constraint.text
                 )
         for support in self.supports:
-            if not support.holds(np.array([self.to_unit(point)])).all():
-                given = ", ".join(f"{name} = {point[name]:.6g}" for name in self.varied)
+            if not support.holds(self.names, np.array([self.to_unit(point)])).all():
+                given = ", ".join(f"{name} = {point[name]:.6g}" for name in support.parameters)
                 raise OutsideError(
-                    f"{given} lies in a hole between the training points, over "
-                    f"{support.radius:.2g} from any with each range counted as 1; train on points "
-                    "there.",
+                    f"{given} lies in a hole between the training points; train on points there.",
                     "a hole between the training points",
                 )
         return point

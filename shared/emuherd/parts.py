@@ -12,6 +12,7 @@ from emuherd.baselines import NONE, make_baseline
 from emuherd.errors import OutsideError
 from emuherd.interpolation import Interpolator
 from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.levels import BetweenLevels
 from emuherd.models.model import Model
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
@@ -36,7 +37,7 @@ class Form:
         weight: str | None = None,
     ) -> None:
         self.observable, self.baseline, self.weight = observable, baseline, weight
-        self._whole, self._space = whole, space
+        self._whole, self.space = whole, space
         self._baseline = make_baseline(baseline, observable, space.names)
         #: Whether its smooth values are the whole observable's.
         self.is_whole = observable == whole and not self._baseline.stretch
@@ -46,12 +47,12 @@ class Form:
         self._scales = self._baseline.divides and not observable.positive
 
     def __reduce__(self) -> tuple[type["Form"], tuple[Any, ...]]:
-        return Form, (self._whole, self._space, self.observable, self.baseline, self.weight)
+        return Form, (self._whole, self.space, self.observable, self.baseline, self.weight)
 
     def inputs(self, point: Values) -> tuple[Array, Array]:
         """The baseline's guess, and the model's inputs."""
         guess, features = self._baseline.guess(point)
-        unit = self._space.to_unit(point)
+        unit = self.space.to_unit(point)
         unit = list(compress(unit, self._shown)) if self._baseline.hides else unit
         return guess, np.concatenate([unit, features]) if len(features) else np.array(unit)
 
@@ -125,6 +126,8 @@ class Part:
     domain: Ellipsoid | None = None
     #: For each axis, on the grid: the std that interpolating adds midway between its nodes.
     between: Array | None = None
+    #: For each parameter that took only a few values in the training points.
+    levels: tuple[BetweenLevels, ...] = ()
 
     def smooth(self, point: Values) -> Array:
         guess, inputs = self._inputs(point)
@@ -133,7 +136,10 @@ class Part:
     def std(self, point: Values) -> Array:
         """Of the smooth values."""
         guess, inputs = self._inputs(point)
-        return self.form.gain(guess) * self.model.std(inputs).reshape(guess.shape)
+        std = self.model.std(inputs)
+        for each in self.levels:
+            std = np.hypot(std, each.std(np.array(self.form.space.to_unit(point))))
+        return self.form.gain(guess) * std.reshape(guess.shape)
 
     def error_shapes(self, point: Values) -> Array:
         """Independent errors of the smooth values, one a row, that make up some or all of `std`."""

@@ -44,6 +44,18 @@ def test_two_std_hold_most_fresh_errors_inside_and_at_the_corners(model, count):
     assert held(np.array(list(product([0.0, 1.0], repeat=4)))) >= 0.85
 
 
+@pytest.mark.parametrize("model", [None, "gaussian_process", "polynomial"])
+@pytest.mark.parametrize("levels", [3, 4])
+def test_std_holds_between_the_levels_of_a_grid_and_its_file_keeps_that(tmp_path, model, levels):
+    grid = np.array(list(product(np.linspace(0, 1, levels), repeat=4)))
+    emuherd.fit(columns(grid), smooth(grid)[:, -1], model=model).save(tmp_path / "y.h5")
+    y, units = emuherd.load(tmp_path / "y.h5")["output"], np.random.default_rng(1).random((200, 4))
+    errors, stds = np.abs(y(columns(units)) - smooth(units)[:, -1]), y.std(columns(units))
+    assert (errors < 2 * stds).mean() > 0.9
+    if model != "gaussian_process":  # That one is poor on a coarse grid, and its std says so.
+        assert np.median(stds / y(columns(units))) < 0.1
+
+
 @pytest.mark.parametrize(("function", "kind"), [(smooth, "polynomial"), (wavy, "gaussian_process")])
 def test_the_default_is_the_model_that_is_better_at_fresh_points(function, kind):
     other = {"polynomial": "gaussian_process", "gaussian_process": "polynomial"}[kind]

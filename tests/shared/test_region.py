@@ -43,17 +43,38 @@ def test_past_the_points_it_refuses_and_among_them_it_is_right(model, count, rea
     np.testing.assert_allclose(y(inside), steep(**inside), rtol=0.02)
 
 
-def test_a_hole_between_two_clusters_is_refused_by_its_file_too(tmp_path):
+def test_a_gap_between_two_clusters_is_refused_by_its_file_too(tmp_path):
     a, b = np.random.default_rng(0).random((2, 300))
     a = np.where(a < 0.5, a / 2, 0.5 + a / 2)
-    with pytest.warns(UserWarning, match="leave holes"):
+    with pytest.warns(UserWarning, match="leave a gap in a"):
         emuherd.fit({"a": a, "b": b}, 1 + a * b, model="polynomial").save(tmp_path / "y.h5")
     y = emuherd.load(tmp_path / "y.h5")["output"]
     assert y({"a": 0.9, "b": 0.5}) == pytest.approx(1.45, rel=1e-3)
     with pytest.raises(emuherd.ParameterError, match="hole between the training points"):
         y({"a": 0.5, "b": 0.5})
     drawn = np.array([each["a"] for each in y.space.sample(200, seed=0)])
-    assert np.abs(drawn - 0.5).min() > 0.03
+    assert np.abs(drawn - 0.5).min() > 0.2
+
+
+def test_the_inside_of_a_ring_is_a_hole():
+    angles, radii = np.random.default_rng(0).uniform([0, 0.4], [2 * np.pi, 0.5], (300, 2)).T
+    region = region_of(0.5 + (radii * [np.cos(angles), np.sin(angles)]).T)
+    assert region.allows(np.array([[0.5, 0.5], [0.5, 0.95]])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("squeeze", "inside", "outside"),
+    [
+        (lambda a: np.where(a < 0.5, a / 5, 0.8 + a / 5), 0.05, 0.15),
+        (lambda a: np.append(0.55 * a[1:], 1), 0.3, 0.6),  # One far point bridges nothing.
+        (np.round, 1.0, 0.999),
+    ],
+)
+def test_a_gap_in_one_of_many_parameters_is_refused(squeeze, inside, outside):
+    units = np.random.default_rng(0).random((150, 5))
+    units[:, 0] = squeeze(units[:, 0])
+    asked = np.array([[inside, *[0.5] * 4], [outside, *[0.5] * 4]])
+    assert region_of(units).allows(asked).tolist() == [True, False]
 
 
 def test_points_on_a_plane_support_nothing_off_it():

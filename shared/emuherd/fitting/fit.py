@@ -44,7 +44,7 @@ def fit_observable(
     pieces = [PieceFit(training, space, piece, recipe.method) for piece in recipe.pieces]
 
     def predictor(models: Sequence[Model]) -> Predictor:
-        parts = [Part(piece.form, model) for piece, model in zip(pieces, models, strict=True)]
+        parts = [Part(p.form, m, levels=p.levels) for p, m in zip(pieces, models, strict=True)]
         return Predictor(observable, space, parts)
 
     models = [piece.regression.model for piece in pieces]

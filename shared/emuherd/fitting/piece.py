@@ -1,7 +1,9 @@
 """Fit one part of an observable: take out its baseline, and regress what is left."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +12,11 @@ from emuherd.baselines import NONE
 from emuherd.errors import InputError
 from emuherd.fitting.recipe import Method, ModelName, Piece, Samples
 from emuherd.interpolation import MidpointErrors
+from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.models.least_squares import Layout, regress_polynomials
+from emuherd.models.levels import BetweenLevels, levels_of
 from emuherd.models.model import Model, Regression
-from emuherd.models.regression import fit_components, regress
+from emuherd.models.regression import FEWEST_POINTS, fit_components, regress
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
 from emuherd.parts import Form
@@ -26,6 +30,11 @@ ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
 _LOUDEST = 4.0
 _SPIKE = 5.0  # Times the usual error.
+
+
+class _Trial(NamedTuple):
+    regression: Regression[Model]
+    levels: tuple[BetweenLevels, ...]
 
 
 class PieceFit:
@@ -56,30 +65,60 @@ class PieceFit:
         )
 
     @cached_property
+    def _best(self) -> _Trial:
+        """Of the kinds of model that the method allows, the best at left-out points and levels."""
+        trials = map(self._try, self._method.candidates(len(self.inputs)))
+        return min(trials, key=self._mean_error)
+
+    @property
     def regression(self) -> Regression[Model]:
-        """Of the kinds of model that the method allows, the best at left-out points."""
-        found = map(self._regress, self._method.candidates(len(self.inputs)))
-        return min(found, key=self._mean_error)
+        return self._best.regression
+
+    @property
+    def levels(self) -> tuple[BetweenLevels, ...]:
+        return self._best.levels
 
     def model_of(self, rows: Mask) -> Model:
         """Of the same kind, from only these rows of the box, with no care for its error bars."""
+        return self._rough_model(self.regression.model.kind, rows)
+
+    def _rough_model(self, kind: str, rows: Mask) -> Model:
         inputs, residuals = self.inputs[rows], self._residuals[rows]
-        if self.regression.model.kind == "gaussian_process":
+        if kind == "gaussian_process":
             return fit_components(inputs, residuals / self._sizes, self._noise).times(self._sizes)
         near, layout = ~rows[rows], self._layout
         return regress_polynomials(inputs, residuals, near, layout, cross_validate=False).model
 
-    def _regress(self, model: ModelName) -> Regression[Model]:
-        if model == "gaussian_process":
+    def _try(self, kind: ModelName) -> _Trial:
+        regression: Regression[Model]
+        if kind == "gaussian_process":
             found = regress(self.inputs, self._residuals / self._sizes, self._noise)
             errors, stds = found.errors * self._sizes, found.stds * self._sizes
-            return Regression(found.model.times(self._sizes), errors, stds)
-        near = self._samples.near_peak
-        return regress_polynomials(self.inputs, self._residuals, near, self._layout)
+            regression = Regression(found.model.times(self._sizes), errors, stds)
+        else:
+            near = self._samples.near_peak
+            regression = regress_polynomials(self.inputs, self._residuals, near, self._layout)
+        return _Trial(regression, tuple(self._between_levels(regression)))
 
-    def _mean_error(self, regression: Regression[Model]) -> float:
+    def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
+        """From fits that lack a whole level. That doubles the gap, so half their error is ample."""
+        units = np.array([self.form.space.to_unit(point) for point in self._samples.points])
+        for place, along in enumerate(units.T):
+            levels, excesses = levels_of(along), []
+            inner = levels[1:-1]
+            for level in {inner[n] for n in (0, len(inner) // 2, -1) if len(inner)}:
+                out = np.isclose(along, level, rtol=0, atol=1e-8)
+                if (~out).sum() >= FEWEST_POINTS:
+                    rough = self._rough_model(regression.model.kind, ~out)
+                    errors = [rough.predict(x) for x in self.inputs[out]] - self._residuals[out]
+                    excesses.append((errors**2 - regression.errors[out] ** 2).mean(axis=0))
+            if excesses:
+                yield BetweenLevels(place, levels, np.sqrt(np.max(excesses, axis=0, initial=0)) / 2)
+
+    def _mean_error(self, trial: _Trial) -> float:
         """Over the points, of each one's rms. In a mean of squares, one far point would choose."""
-        return float(np.linalg.norm(regression.errors / self._layout.yardsticks, axis=1).mean())
+        squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
+        return float(np.sqrt((squares / self._layout.yardsticks**2).sum(axis=1)).mean())
 
     def left_out(self, row: int) -> tuple[Array, Array]:
         """The row's addend to the whole as the other rows predict it, and its std."""
@@ -140,7 +179,9 @@ class PieceFit:
         errors = regress_polynomials(
             self.inputs, residuals, near, rough, cross_validate=False
         ).errors
-        residuals += errors * (np.abs(errors) > _SPIKE * 1.48 * np.median(np.abs(errors), axis=0))
+        residuals += errors * (
+            np.abs(errors) > _SPIKE * MEDIAN_TO_STD * np.median(np.abs(errors), axis=0)
+        )
 
 
 def layout_for(observable: Observable, yardsticks: Array, whole: Observable) -> Layout:

@@ -11,6 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from emuherd.arrays import Array
+from emuherd.errors import listed
+from emuherd.models.levels import levels_of
 from emuherd.parameters import ParameterSpace, Point, Support
 
 #: An end of a range is cut off if an even spread would have put this many points there. However
@@ -19,10 +21,14 @@ _MISSED_AT_AN_END, _SMALLEST_END, _LARGEST_END = 5, 0.01, 0.15
 #: The same for a corner, of which there are far more to be empty by chance.
 _MISSED_IN_A_CORNER, _SMALLEST_CORNER = 12, 0.02
 _CORNER_MARGIN = 0.02
+#: A gap inside one range counts if an even spread would leave one so wide with this probability.
+_GAP_BY_CHANCE = 1e-4
+_WIDEST_STEP = 4  # Between a grid's levels, in typical steps.
 #: A hole lies this many times as far from the nearest point as any place in a few even spreads.
-_HOLE, _EVEN_SPREADS = 1.1, 8
+_HOLE, _EVEN_SPREADS = 1.25, 8
 _SMALLEST_RADIUS, _SMALLEST_HOLES = 0.05, 0.005
 _PROBES = 4000
+_ROUNDING = 1e-8
 
 
 def reached_region(
@@ -33,7 +39,7 @@ def reached_region(
     distinct = {np.array([space.to_unit(p) for p in each]).tobytes() for each in point_sets}
     for stored in sorted(distinct):
         units = np.frombuffer(stored).reshape(-1, len(space.varied))
-        for cut in (_cut_ends, _cut_corners, _cut_holes):
+        for cut in (_cut_ends, _cut_gaps, _cut_corners, _cut_holes):
             region, said = cut(region, units)
             notes += said
     return region, notes
@@ -65,6 +71,30 @@ def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
     return region.with_constraints(constraints), notes
 
 
+def _cut_gaps(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
+    """Inside one parameter's range, which in many dimensions would never pass for a hole."""
+    probes, notes = _probes(region, units.min(axis=0), units.max(axis=0)), []
+    by_chance = max(1 - (_GAP_BY_CHANCE / len(units)) ** (1 / len(units)), 2 * _SMALLEST_RADIUS)
+    for name, along, even in zip(region.varied, units.T, probes.T, strict=True):
+        values = np.unique(along.round(9))
+        gaps = np.diff(values)
+        wide = np.diff(np.sort(even).searchsorted(values)) > by_chance * len(even)
+        if len(levels_of(along)) > 2:  # `std` counts the error between levels, unless far apart.
+            wide &= gaps > _WIDEST_STEP * np.median(gaps)
+        if not wide.any():
+            continue
+        radius = gaps[~wide].max(initial=0) / 2 + _ROUNDING
+        support = Support(parameters=(name,), points=values[:, None].tolist(), radius=radius)
+        region = region.with_support(support)
+        notes.append(
+            f"The training points have only two values of {name}, so it answers only at those."
+            if len(values) == 2
+            else f"The training points leave a gap in {name}, of {gaps.max():.0%} of its range, "
+            "so it doesn't answer there."
+        )
+    return region, notes
+
+
 def _cut_corners(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
     """Of each family of planes that touch the points, the one that cuts off most, if it is much."""
     probes = _probes(region, units.min(axis=0), units.max(axis=0), 3 * _PROBES)
@@ -88,8 +118,9 @@ def _cut_corners(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, 
             found.append(_inequality(names[columns], slopes[:, best], reach[best]))
             constraints[_label(constraints, f"trained_corner_{len(found)}")] = found[-1]
             probes = probes[~beyond[:, best]]
-    listed = "; ".join(found[:3]) + "; ..." * (len(found) > 3)
-    note = f"The points leave corners of the box empty, so it answers only where {listed}."
+    note = (
+        f"The points leave corners of the box empty, so it answers only where {listed(found, 3)}."
+    )
     return region.with_constraints(constraints), [note] * bool(found)
 
 
@@ -119,8 +150,8 @@ def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, li
     probes = even[:_PROBES]
     if len(even) < _EVEN_SPREADS:
         return region, []
-    # On a regular grid, the middle of a cell is no hole.
-    steps = [np.median(np.diff(np.unique(each))) for each in units.T if np.ptp(each)]
+    # On a grid, the middle of a cell is no hole: `std` counts the error between levels.
+    steps = [np.median(np.diff(each)) for each in map(levels_of, units.T) if len(each) > 2]
     spreads = (even[::-1][start::_EVEN_SPREADS][: len(units)] for start in range(_EVEN_SPREADS))
     furthest = max(KDTree(each).query(probes)[0].max() for each in spreads)
     radius = max(float(np.hypot(_HOLE * furthest, np.linalg.norm(steps) / 2)), _SMALLEST_RADIUS)
@@ -128,7 +159,9 @@ def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, li
     if share < _SMALLEST_HOLES:
         return region, []
     _, kept = np.unique(np.round(10 * units / radius), axis=0, return_index=True)
-    support = Support(points=units[kept].round(4).tolist(), radius=radius)
+    support = Support(
+        parameters=tuple(region.varied), points=units[kept].round(4).tolist(), radius=radius
+    )
     note = (
         f"The training points leave holes, {share:.1%} of the region, so it answers only within "
         f"{radius:.2g} of one of them, with each range counted as 1."
@@ -141,10 +174,17 @@ def _probes(
 ) -> Array:
     """Random places between these design coordinates, as many as can be found in the region."""
     generator, found = np.random.default_rng(0), np.zeros((0, len(region.varied)))
+    planes_alone = ParameterSpace(
+        varied=region.varied, fixed=region.fixed, constraints=region.constraints
+    )
+    gapped = [each for each in region.supports if len(each.parameters) == 1]
     for _ in range(100):
         if len(found) < count:
             block = generator.uniform(low, high, (count, len(region.varied)))
-            found = np.concatenate([found, block[region.allows(block)]])
+            for each in gapped:  # Such a parameter is drawn from the values that it has.
+                column = region.names.index(each.parameters[0])
+                block[:, column] = generator.choice(np.ravel(each.points), count)
+            found = np.concatenate([found, block[planes_alone.allows(block)]])
     return found[:count]
 
 

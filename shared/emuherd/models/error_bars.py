@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from emuherd.arrays import Array, Mask
 _FOLDS = 5
 _TWO_SIGMA = 0.9545
 _POINTS_FOR_HALF_TRUST = 50
+#: A Gaussian's standard deviation over its median size.
+MEDIAN_TO_STD = 1.48
 #: An input that varies by less than this is a constant, as where its parameters are fixed.
 ROUNDING = 1e-12
 
@@ -23,12 +25,16 @@ class Widening:
 
     Cross-validation measures how well a model interpolates. At the edge of the training points it
     extrapolates, and its errors grow faster than its own variance says. So the std grows as the
-    squared distance from the points' centre, and as the fourth root of that variance.
+    squared distance from the points' centre, and as the fourth root of that variance. In few
+    dimensions the points crowd up to the edge and the errors jump there, so it grows faster still
+    past nine in ten of them.
     """
 
     centre: Array  # (inputs,)
     #: (inputs,): the weights of the squared offsets, whose sum is 1 at the median training point.
     metric: Array
+    #: That sum at the ninth decile of the training points.
+    rim: Array
     #: The model's own variance at the median left-out point.
     typical_variance: Array
 
@@ -37,18 +43,27 @@ class Widening:
         centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
         varies = spread > ROUNDING * np.maximum(np.abs(centre), 1)
         metric = np.divide(1, spread**2, out=np.zeros_like(spread), where=varies)
-        median = np.median((inputs - centre) ** 2 @ metric)
-        return cls(centre, metric / (median or 1), np.asarray(np.median(variances) or 1.0))
+        median, rim = np.quantile((inputs - centre) ** 2 @ metric, [0.5, 0.9])
+        typical_variance = np.asarray(np.median(variances) or 1.0)
+        return cls(
+            centre,
+            metric / (median or 1),
+            np.asarray(rim / median if median else 1.0),
+            typical_variance,
+        )
 
     @classmethod
     def none(cls, inputs: int) -> "Widening":
-        return cls(np.zeros(inputs), np.zeros(inputs), np.asarray(np.finfo(float).max))
+        return cls(np.zeros(inputs), np.zeros(inputs), np.ones(()), np.asarray(np.finfo(float).max))
 
     def __call__(self, x: Array, variance: Array) -> Array:
         """At one point or at each row, given the model's own variance there."""
         squared_distance = (x - self.centre) ** 2 @ self.metric
         excess = np.maximum(variance, self.typical_variance) / self.typical_variance
-        return np.maximum(squared_distance, 1) * excess**0.25
+        past_rim = np.maximum(squared_distance / self.rim, 1) ** (
+            4 / max(int(np.count_nonzero(self.metric)), 1)
+        )
+        return np.maximum(squared_distance, 1) * past_rim * excess**0.25
 
     def arrays(self) -> dict[str, Array]:
         return {f"widening/{name}": each for name, each in vars(self).items()}
@@ -58,9 +73,9 @@ class Widening:
         """Files before format 4 have none."""
         if "widening/centre" not in arrays:
             return cls.none(inputs)
-        found = cls(*(arrays[f"widening/{n}"] for n in ("centre", "metric", "typical_variance")))
+        found = cls(*(arrays[f"widening/{each.name}"] for each in fields(cls)))
         shapes = [each.shape for each in vars(found).values()]
-        if shapes != [(inputs,), (inputs,), ()] or found.typical_variance <= 0:
+        if shapes != [(inputs,), (inputs,), (), ()] or min(found.rim, found.typical_variance) <= 0:
             raise ValueError("the widening doesn't fit its model")
         return found
 

@@ -88,10 +88,17 @@ class GaussianProcess:
         others = (points * self.amplitudes[:, None] - errors**2 * precision) / (points - 1)
         if self._stride == 1:
             return errors.T, (np.maximum(others, 0) / precision).T
-        variances = np.array([self.variance(each) for each in self.inputs])
+        outputs = range(len(self.kernels))
+        variances = np.column_stack([self._variance_at_inputs(each) for each in outputs])
         sampled = _precisions(self.inputs[:: self._stride], self.kernels)
         variances[:: self._stride] = self.amplitudes / sampled.T
         return errors.T, variances
+
+    def _variance_at_inputs(self, output: int) -> Array:
+        """As `variance` gives it at each training point, in one product."""
+        whole = covariance(self.inputs, self.kernels[output])
+        explained = ((self._whiteners[output] @ whole[:: self._stride]) ** 2).sum(axis=0)
+        return self.amplitudes[output] * np.maximum(whole.diagonal() - explained, 0)
 
     @cached_property
     def _stride(self) -> int:

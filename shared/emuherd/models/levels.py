@@ -1,0 +1,52 @@
+"""The error between the few values that a parameter takes in the training points, as on a grid.
+
+Leaving one point out keeps the others at its level, so it says nothing of what lies between.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from emuherd.arrays import Array, within
+
+_MOST_LEVELS = 30
+
+
+def levels_of(coordinates: Array) -> Array:
+    """A parameter's distinct values, if they are few and repeat. Otherwise none."""
+    distinct = np.unique(coordinates.round(9))
+    return distinct if len(distinct) <= min(_MOST_LEVELS, len(coordinates) / 2) else distinct[:0]
+
+
+@dataclass(frozen=True)
+class BetweenLevels:
+    #: The parameter's place among the varied ones, and its levels in its design coordinate.
+    place: int
+    levels: Array
+    #: (values,): the std of the model's error midway between two levels.
+    midway: Array
+
+    def std(self, coordinates: Array) -> Array:
+        """At a point with these design coordinates. Beyond the last level, it goes on growing."""
+        at, count = coordinates[self.place], len(self.levels)
+        above = min(max(int(self.levels.searchsorted(at)), 1), count - 1)
+        step = (at - self.levels[above - 1]) / (self.levels[above] - self.levels[above - 1])
+        return abs(4 * step * (1 - step)) * self.midway
+
+    def arrays(self) -> dict[str, Array]:
+        return {f"levels/{self.place}/at": self.levels, f"levels/{self.place}/midway": self.midway}
+
+    @classmethod
+    def all_from_arrays(
+        cls, arrays: Mapping[str, Array], parameters: int, values: int
+    ) -> tuple["BetweenLevels", ...]:
+        groups = {place: within(arrays, f"levels/{place}/") for place in range(parameters)}
+        found = tuple(cls(place, own["at"], own["midway"]) for place, own in groups.items() if own)
+        for each in found:
+            rising = (
+                each.levels.ndim == 1 and len(each.levels) > 1 and np.diff(each.levels).min() > 0
+            )
+            if not rising or each.midway.shape != (values,):
+                raise ValueError("the errors between levels don't fit their model")
+        return found
