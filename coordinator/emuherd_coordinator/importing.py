@@ -43,6 +43,7 @@ class Import:
     units: Mapping[str, str]
     log10: bool
     holdout: int | None
+    real_values: Sequence[float] = ()
 
 
 def import_results(
@@ -69,6 +70,7 @@ def import_results(
         ranges=asked.ranges,
         units=asked.units,
         log10=asked.log10,
+        real_values=asked.real_values,
         space=folder.campaign.space if folder else None,
         place=found.place,
     )

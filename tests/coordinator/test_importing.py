@@ -52,6 +52,14 @@ def test_cosmopowers_files_give_a_validated_campaign_and_what_fit_gives(programs
     assert asked.stderr == "Units: x [m], y.\n"
 
 
+def test_a_value_that_looks_like_a_failure_is_imported_once_it_is_called_real(programs, tmp_path):
+    np.savez(tmp_path / "p.npz", a=A)
+    np.savez(tmp_path / "y.npz", y=np.append(-1, 5 + A[1:]))
+    command = ["import", "campaign", "p.npz", "y.npz"]
+    assert "give --real-value -1 " in programs.emuherd(*command, cwd=tmp_path, fails=True).stderr
+    assert "Read 40 points" in programs.emuherd(*command, "--real-value", "-1", cwd=tmp_path).stderr
+
+
 def test_a_second_import_adds_what_is_new_and_mends_what_was_lost(tmp_path):
     folder = bring(tmp_path, slice(30))
     next((folder / "results").iterdir()).unlink()

@@ -17,8 +17,8 @@ CURVES = 3000 * np.outer(Y, [1, 0.6, 0.2]) ** 1.5
 SHUFFLED = TABLE.sample(frac=1, random_state=1)
 
 
-def dataset(parameters, outputs, log10=False):
-    return make_dataset(parameters, outputs, {}, ranges={}, units={}, log10=log10)
+def dataset(parameters, outputs, log10=False, **options):
+    return make_dataset(parameters, outputs, {}, ranges={}, units={}, log10=log10, **options)
 
 
 def test_fit_pairs_by_index_and_leaves_out_names_and_seeds():
@@ -74,6 +74,44 @@ def test_an_effect_that_is_switched_off_is_no_failure():
     a = np.append(TABLE.a, 0)
     data = dataset({"a": a}, {"effect": np.outer(a, [1, 2]), "ratio": 1 + np.outer(a, [1, 2])})
     assert len(data.points) == 41
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda w, b: 1 + (w + 1) ** 2 * (0.4 + 0.01 * b),
+        lambda w, b: 1 + np.outer((w + 1) * (9 + b), [0.01, 0.02, 0.04]),
+        lambda w, b: (w + 1) * (9 + b),
+        lambda w, b: 70 + (w + 1) * (9 + b),
+    ],
+    ids=["ratio", "ratio of spectra", "difference", "round value"],
+)
+def test_a_round_value_at_a_point_apart_from_the_others_is_no_failure(effect):
+    w, b = np.append(-1.7 + 0.1 * TABLE.a, -1), np.append(TABLE.b, 1.5)
+    assert len(dataset({"w": w, "b": b}, {"y": effect(w, b)}).points) == 41
+
+
+@pytest.mark.parametrize("cause", [TABLE.a, 4 - TABLE.b, TABLE.a + TABLE.b])
+def test_zeros_beyond_a_threshold_are_real_but_spectra_of_zeros_there_are_not(cause):
+    y = np.where(cause.rank() > 2, 5 + cause + 0.01 * TABLE.b, 0)
+    data = dataset(TABLE, {"y": y})
+    assert (data.values["y"].tolist(), "beyond a threshold" in data.notes[0]) == (y.tolist(), True)
+    with pytest.raises(InputError, match="all zero"):
+        dataset(TABLE, {"y": np.outer(y, [1, 2, 3])})
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [TABLE.a.rank() > 38, TABLE.a.rank() == 1, TABLE.index == 0],
+    ids=["where values are highest", "alone", "one of many at a parameter's zero"],
+)
+def test_other_zeros_are_asked_about_and_the_answer_is_taken(failed):
+    table, y = TABLE.assign(c=TABLE.index % 2), np.where(failed, 0, 5 + TABLE.a)
+    with pytest.raises(InputError, match=r"--real-value 0 \(in Python, real_values=\[0\]"):
+        dataset(table, {"y": y})
+    assert dataset(table, {"y": y}, real_values=[0]).values["y"].tolist() == y.tolist()
+    with pytest.raises(InputError, match="is -999 in row 21,"):
+        emuherd.fit(table, np.where(TABLE.index == 20, -999, y), real_values=[0])
 
 
 def test_empty_bins_of_a_count_are_no_failure_but_an_empty_run_is():

@@ -66,10 +66,15 @@ def import_(
     holdout: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Default: a tenth of the points.")
     ] = None,
+    real_value: Annotated[
+        list[float] | None,
+        typer.Option(metavar="NUMBER", help="One that only looks like the mark of a failed run."),
+    ] = None,
 ) -> None:
     """Make a campaign of results from elsewhere, or add to one; then train and validate."""
     box = {n: values.numbers(n, text, "..", 2) for n, text in values.pairs(ranges).items()}
-    asked = Import(parameters, outputs, name, axis or (), box, values.pairs(unit), log10, holdout)
+    units, real = values.pairs(unit), real_value or ()
+    asked = Import(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
     with progress_bars() as progress:
         folder = import_results(directory, asked, progress, say)
         version = up_to_date(folder) or train_emulator(folder, progress)

@@ -32,6 +32,7 @@ def fit(
     log10: bool = False,
     holdout: int | None = None,
     model: ModelName | None = None,
+    real_values: Sequence[float] = (),
 ) -> Emulator:
     """Train and validate an emulator on results of your own.
 
@@ -41,7 +42,7 @@ def fit(
     are of what they stand for. `holdout` points, by default a tenth, only measure the errors, which
     are in `provenance["validation"]`. Predictions are refused outside `ranges`, by default the
     points' own. `model` is 'gaussian_process' or 'polynomial', by default the one that predicts
-    left-out points better.
+    left-out points better. `real_values` are numbers that only look like the marks of failed runs.
     """
     data = make_dataset(
         parameters,
@@ -50,6 +51,7 @@ def fit(
         ranges=ranges or {},
         units=units or {},
         log10=log10,
+        real_values=real_values,
     )
     if model not in (None, *get_args(ModelName)):
         raise InputError(f"There is no model '{model}'; {suggest(str(model), get_args(ModelName))}")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError, first_problem, listed, suggest
-from emuherd.fitting.failures import failure_marks
+from emuherd.fitting.failures import failure_marks, unexplained_marks
 from emuherd.fitting.labels import counts_rows, is_seed
 from emuherd.fitting.pandas_rows import paired_columns
 from emuherd.fitting.recipe import Method
@@ -42,12 +42,14 @@ def make_dataset(
     ranges: Mapping[str, Sequence[float]],
     units: Mapping[str, str],
     log10: bool,
+    real_values: Sequence[float] = (),
     space: ParameterSpace | None = None,
     place: Callable[[int], str] = lambda row: str(row + 1),
 ) -> Dataset:
     """Without a space, it is the box around the points, or the `ranges` that are given.
 
-    `place` gives the number in messages of a row of the outputs.
+    `real_values` are never taken for the marks of failed runs. `place` gives the number in messages
+    of a row of the outputs.
     """
     parameters, outputs, given_rows, notes = paired_columns(parameters, outputs)
 
@@ -64,7 +66,7 @@ def make_dataset(
             f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *nodes])}"
         )
     rows = _distinct(columns, arrays, notes, source)
-    _refuse_failed_runs(columns, arrays, source)
+    _refuse_failed_runs(columns, arrays, real_values, notes, source)
     observables, values, unused = [], {}, set(nodes)
     try:
         space = space or _space(columns, ranges)
@@ -152,22 +154,41 @@ def _without_seeds(columns: Arrays, known: Sequence[str], notes: list[str]) -> d
     return kept
 
 
-def _refuse_failed_runs(columns: Arrays, arrays: Arrays, place: Callable[[int], str]) -> None:
-    table = np.column_stack(list(columns.values()))
-    # Where a parameter is zero, an effect may be switched off, and a ratio exactly one.
-    switched_off = ((table == 0) & (np.ptp(table, axis=0) > 0)).any(axis=1, keepdims=True)
-    for named, nines_only in ((columns, True), (arrays, False)):
-        for name, array in named.items():
-            flat = array.reshape(len(array), -1)
-            marks = failure_marks(flat, nines_only=nines_only)
-            marks &= ~(switched_off & ((flat == 0) | (flat == 1)))
-            if rows := np.flatnonzero(marks.any(axis=1)).tolist():
-                value = flat[marks][0]
-                what = f"{value:g}" if flat[rows[0]].any() or flat.shape[1] == 1 else "all zero"
-                raise InputError(
-                    f"{name} is {what} in row {listed([*map(place, rows)])}, as if that run had "
-                    "failed; leave such points out."
-                )
+def _refuse_failed_runs(
+    columns: Arrays,
+    arrays: Arrays,
+    real_values: Sequence[float],
+    notes: list[str],
+    place: Callable[[int], str],
+) -> None:
+    def rows(cells: Mask) -> str:
+        return listed([*map(place, np.flatnonzero(cells.any(axis=1)).tolist())])
+
+    def refuse(name: str, flat: Array, marks: Mask) -> None:
+        for value in real_values:
+            marks = marks & ~np.isclose(flat, value, rtol=1e-5, atol=0)
+        if marks.any():
+            value, first = flat[marks][0], flat[marks.any(axis=1)][0]
+            what = f"{value:g}" if first.any() or len(first) == 1 else "all zero"
+            raise InputError(
+                f"{name} is {what} in row {rows(marks)}, as if that run had failed; leave such "
+                f"points out or, if they are real, give --real-value {value:g} (in Python, "
+                f"real_values=[{value:g}])."
+            )
+
+    if np.ndim(real_values) != 1 or np.asarray(real_values).dtype.kind not in "fiu":
+        raise InputError("real_values is a list of numbers, as [0].")
+    for name, column in columns.items():
+        refuse(name, column[:, None], failure_marks(column[:, None], nines_only=True))
+    points = np.column_stack(list(columns.values()))
+    for name, array in arrays.items():
+        flat = array.reshape(len(array), -1)
+        marks, zeros = unexplained_marks(points, flat)
+        refuse(name, flat, marks)
+        if zeros.any() and 0 not in real_values:
+            notes.append(
+                f"{name} is 0 only beyond a threshold, in row {rows(zeros)}, and is taken as real."
+            )
 
 
 def _distinct(

@@ -12,6 +12,8 @@ _NEAREST = 11
 _FEWEST = 4
 #: Where this share of a column is zero, zeros are empty bins, as in a count of halos.
 _OFTEN = 0.2
+#: Where a parameter has the first value, as w = -1, an effect or a ratio may be just the second.
+_SWITCHED_OFF = ((0, 0), (0, 1), (1, 1), (-1, 1))
 
 
 def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
@@ -53,3 +55,42 @@ def _lies_apart(end: float, others: Array, *, nines: bool) -> bool:
     if positive:  # Values may span decades.
         gap, others = abs(np.log(others[0] / end)), np.log(others)
     return bool(gap > 2 * np.ptp(others))
+
+
+def unexplained_marks(points: Array, values: Array) -> tuple[Mask, Mask]:
+    """The marks that the parameters don't account for, and the zeros that lie beyond a threshold.
+
+    Both matrices have a row for each point.
+    """
+    marks = failure_marks(values)
+    for column in points.T[np.ptp(points, axis=0) > 0] if marks.any() else ():
+        for fiducial, neutral in _SWITCHED_OFF:
+            rows = column == fiducial
+            marks[rows] &= ~(values[rows] == neutral).all(axis=0)
+    usual = ~marks.any(axis=1)
+    if usual.all() or usual.sum() < points.shape[1] + _FEWEST:
+        return marks, np.zeros_like(marks)
+    scaled = (points - points.mean(axis=0)) / np.where(np.ptp(points, axis=0), points.std(0), 1)
+    terms = np.column_stack([scaled, np.ones(len(points))])
+    slopes = np.linalg.lstsq(terms[usual], values[usual])[0]
+    trend = terms @ slopes
+    # A point far from the others may well have a value far from theirs.
+    gaps = np.maximum(values[usual].min(axis=0) - values, values - values[usual].max(axis=0))
+    misses = np.abs(values - trend)
+    foreseen = marks & (np.maximum(misses, misses[usual].max(axis=0)) < gaps / 2)
+    marks[2 * foreseen.sum(axis=1) > marks.sum(axis=1)] = False
+    # The values fall towards a threshold, in one parameter or in all together.
+    zeros = values == 0
+    sign = np.sign(values[usual].mean(axis=0))
+    beyond = _come_first(zeros, sign * trend)
+    for column, slope in zip(scaled.T, slopes, strict=False):
+        beyond |= _come_first(zeros, np.outer(column, sign * slope))
+    is_spectrum = values.shape[1] > 1
+    real = marks & zeros & beyond & (values.any(axis=1, keepdims=True) | (not is_spectrum))
+    return marks & ~real, real
+
+
+def _come_first(zeros: Mask, order: Array) -> Mask:
+    """For each column, whether two or more zeros come before all its other values in that order."""
+    last, first = np.where(zeros, order, -np.inf).max(0), np.where(zeros, np.inf, order).min(0)
+    return (zeros.sum(axis=0) > 1) & (last < first)
