@@ -163,6 +163,7 @@ def points(tmp_path, content, **options):
         ("model,a\n#7,0.25\n# old,0.3\nb,0.5", ["#7", "b"]),
         ("model,a\n#1,0.25\n#2,0.5", ["#1", "#2"]),
         ('Name a\n"#x y" 0.25\n007 0.5', ["#x y", "007"]),
+        ("id,a\n#1,0.25\nb,0.5", ["#1", "b"]),
         ("a\n0.25\n#0.3\n0.5", [None, None]),
     ],
 )
@@ -170,9 +171,12 @@ def test_names_may_have_spaces_and_hashes(tmp_path, content, names):
     assert points(tmp_path, content) == list(zip(names, [0.25, 0.5], strict=True))
 
 
-def test_a_row_that_may_be_a_comment_is_asked_about(tmp_path):
-    with pytest.raises(InputError, match="line 3: '#b' may be a name or a comment"):
-        points(tmp_path, "model,a\nx,0.25\n#b,0.5\ny,0.75")
+@pytest.mark.parametrize("name", ["#b", "%5", "##", "#-1", "%"])
+@pytest.mark.parametrize("form", ["model,a\nx,0\n{},0.5\ny,1", "suite a\nx 0\n{}c 0.5\ny 1"])
+def test_a_row_that_may_be_a_comment_is_asked_about_and_kept_in_quotes(tmp_path, name, form):
+    with pytest.raises(InputError, match=f"line 3: '{name}c?' may be a name or a comment"):
+        points(tmp_path, form.format(name))
+    assert points(tmp_path, f'id,a\n1,0\n"{name}",0.5\n3,1')[1] == (name, 0.5)
 
 
 def test_a_seed_is_ignored_only_where_nothing_is_computed(tmp_path):

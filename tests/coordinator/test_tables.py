@@ -10,6 +10,7 @@ from emuherd_coordinator.tables.points import Row, read_points
 
 SPACE = ParameterSpace(varied={"omega_m": {"range": (0.1, 0.2)}, "w0": {"range": (-2, 0)}})
 CLEAN = "model,tier,omega_m,w0\nA,1,0.125,-1\nB,2,0.15,-0.75\n"
+NAMES, BODY = ["model", "tier", "omega_m", "w0"], CLEAN.partition("\n")[2]
 ROWS = [Row({"omega_m": 0.125, "w0": -1}, "A", 1), Row({"omega_m": 0.15, "w0": -0.75}, "B", 2)]
 
 
@@ -27,6 +28,11 @@ def read(tmp_path, content):
         CLEAN.replace(",", "\t").encode("utf-16"),
         "# " + CLEAN.replace(",", "   "),
         ("Mod\xe8les for w0, and omega_m\r\n\r\n" + CLEAN.replace("\n", "\r\n")).encode("cp1252"),
+        *(
+            "".join(f"# {form.format(n, name)}\n" for n, name in enumerate(NAMES, first)) + BODY
+            for form, first in [("column {}: {}", 1), ("({}) {}", 0), ("{}  {}", 1), ("{}. {}", 1)]
+        ),
+        "# 1:model  2:tier  3:omega_m  4:w0\n" + BODY,
         b"\xef\xbb\xbf" + CLEAN.upper().encode(),
         CLEAN.replace(",", " , ").replace("\n", ",\n,,,,\n"),
         CLEAN.replace("\nB", "\n# a note\nmodel,tier,omega_m,w0\nB"),
@@ -54,12 +60,21 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
         ("0.1,-1\nomega_m,w0\n0.2,-1", "no header"),
         ("omega_m,w0\n0.1,-1\n" + CLEAN, "line 3: it has 4 values under 2 names"),
         ("omega_m,w0\n", "no points"),
+        (CLEAN.encode("utf-16")[:-1], "cut short"),
         ("omega_m,w0\n#DIV/0!,-1\n0.1,-1", "line 2: omega_m is '#DIV/0!'"),
     ],
 )
 def test_what_is_wrong_is_named_with_its_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["\xe9", "Garc\xeda", "\xb5K\xb2", "\u0160ime\u2019s"])
+def test_names_and_numbers_come_back_in_any_usual_encoding(tmp_path, encoding, name):
+    minus = "-" if encoding == "cp1252" else "\N{MINUS SIGN}"
+    rows = read(tmp_path, CLEAN.replace("A", name).replace("-", minus).encode(encoding))
+    assert rows == [Row(ROWS[0].point, name, 1), ROWS[1]]
 
 
 @given(st.binary(max_size=30), st.integers(0, len(CLEAN)))

@@ -69,7 +69,7 @@ def read(tmp_path, content, covariance=None, **held):
     [
         (CLEAN, {}),
         ("DR2\nSigma_P; P(k) [Mpc^3]; K [1/Mpc]\n40;4000,5;0,1\n30;1500;0,2", {"z": 0.5}),
-        ("# Mock P(k) at z = 0.5\n# Mock power spectrum\n0.1 4000.5 40\n0.2 1500 30", {"z": 0.5}),
+        ("# Mock P(k) at z = 0.5\n# A mock power spectrum\n0.1 4000.5 40\n0.2 1500 30", {"z": 0.5}),
         ("# wavenumber sigma_P [Mpc^3] P [Mpc^3]\n0.1 40 4000.5\n0.2 30 1500", {"z": 0.5}),
         ("0.1 0.5 4000.5\n0.2 0.5 1500", {"covariance": "1600 0\n0 900"}),
         (CLEAN, {"covariance": ",0,1\n0,1600.0,0\n1,0,900.0"}),

@@ -55,6 +55,12 @@ def read(tmp_path, header, *columns, predictor=PK, matrix=None, **binning):
             for name in ("ivar", "inverse_variance", "1/sigma^2", "sigma^-2")
         ),
         ("k P err_lo err_hi", [-STD, STD]),
+        ("column 1: k\ncolumn 2: P\ncolumn 3: variance", [STD**2]),
+        ("My mock data\nCol. 1 = k in 1/Mpc\nCol. 2 = P(k)\nCol. 3 = 1-sigma error on P", [STD]),
+        ("columns: k, P(k), variance\nsurvey X", [STD**2]),
+        ("1: wavenumber k\n2: power spectrum\n3: standard deviation", [STD]),
+        ("var is the variance\nk P var", [STD**2]),
+        ("ivar is the weight, an inverse variance\nk P ivar", [STD**-2]),
         ("k P -dP +dP BestFit", [STD, STD, 1.1 * POWER]),
         ("H0 = 68 km/s/Mpc, omega_m h^2 = 0.14\nk [Mpc^-1] P(k) (Mpc^3) error [Mpc³]", [STD]),
     ],
@@ -81,7 +87,16 @@ def test_errors_are_read_as_their_header_says(tmp_path, header, errors):
             for name in ("weight", "2sigma", "sigma2", "sigma/P", "rel_err", "sigma_lnP", "err_lo")
         ),
         ("k P std [Mpc^6]", PK, "one-sigma errors"),
-        ("x y z", PK, "no column k"),
+        *(
+            (words, PK, "no column k")
+            for words in ("x y z", "wavenum power nmodes", "My mock data")
+        ),
+        ("column 1: k\ncolumn 2: P\ncolumn 3: shot noise", PK, "unclear what errors"),
+        ("column 1: k\ncolumn 2: P\ncolumn 3: error in percent", PK, "one-sigma errors"),
+        ("k P sigma_k", PK, "unclear what errors"),
+        ("column 3: shot noise", PK, "in its title"),
+        ("little h units\nk P std", PK, "add --h-units"),
+        ("var is the inverse variance\nk P var", PK, "in its title or a comment"),
         ("The columns hold wavenumbers, powers and their variances", PK, "in its title"),
     ],
 )
@@ -90,6 +105,50 @@ def test_a_header_that_could_mean_another_thing_is_asked_about(
 ):
     with pytest.raises(InputError, match=message):
         read(tmp_path, header, K, POWER, STD, predictor=predictor)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "err is the variance",
+        "err in percent",
+        "all errors in %",
+        "errors are 2 sigma",
+        "3-sigma bars",
+        r"bars: $1.96\sigma$",
+        "two standard deviations",
+        "95% C.L.",
+        "the errors are relative",
+        "uncertainties multiplied by 100",
+        "err holds sigma^2",
+        "the errors' column has weights",
+        "log10 of k and P",
+    ],
+)
+@pytest.mark.parametrize("form", ["# {}\nk P err\n{}", "{}\n# k P std\n{}", "k P err\n{1}# {0}"])
+def test_a_comment_that_contradicts_the_header_is_asked_about(tmp_path, comment, form):
+    (tmp_path / "t").write_text(form.format(comment, "0.1 9000 80\n0.2 4000 50\n0.3 900 9\n"))
+    with pytest.raises(InputError, match="in its title or a comment"):
+        read_measurement(tmp_path / "t", None, PK.observable, {"z": 0})
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "A mock with 1% errors",
+        "The errors are 1 sigma (68% C.L.), and include cosmic variance",
+        "Errors from the diagonal of the covariance",
+        "logA = 3.04, ln(10^10 As) = 3.04, ns = 0.96 sigma8 = 0.8",
+        "Log-spaced k, from a lognormal catalog",
+        "A mock, evenly spaced in ln k",
+        "An inverse-variance weighted mean of both fields",
+        "This is not in h units",
+    ],
+)
+@pytest.mark.parametrize("header", ["", "\nk P err"])
+def test_other_comments_raise_no_question(tmp_path, comment, header):
+    found = read(tmp_path, comment + header, K, POWER, STD)
+    np.testing.assert_allclose(found.covariance, np.diag(STD**2))
 
 
 def test_errors_that_differ_on_the_two_sides_are_asked_about(tmp_path):

@@ -17,7 +17,7 @@ from emuherd_coordinator.inference.bridge import speaking_plainly
 from emuherd_coordinator.inference.chains import BURN_IN
 from emuherd_coordinator.inference.projection import Projection
 from emuherd_coordinator.tables.bins import Windows
-from emuherd_coordinator.tables.measurement import Measurement
+from emuherd_coordinator.tables.measurement import Measurement, OtherBins
 
 # isort: split
 import cobaya
@@ -162,7 +162,8 @@ def calibrate(
     exact = posterior.best_fit([best])[1]
     posterior.add_emulator_error(near * emulator_error)
     best, spread = posterior.best_fit([best])
-    _settle_doubts(posterior, measurement, best, spread)
+    if measurement.other_bins:
+        _rule_out(measurement.other_bins, posterior, best, spread)
 
     sampler, names = _sample(posterior, best, spread, seed), list(posterior.ranges)
     with speaking_plainly(quiet=True):
@@ -189,22 +190,20 @@ def calibrate(
     )
 
 
-def _settle_doubts(
-    posterior: _Posterior, measurement: Measurement, best: Array, spread: Array
-) -> None:
-    """Ask, if another reading would move the best fit and the fit doesn't rule that one out."""
-    for doubt in measurement.doubts:
-        other = posterior.through(doubt.windows)
+def _rule_out(bins: OtherBins, posterior: _Posterior, best: Array, spread: Array) -> None:
+    """Ask, if those bins would move the best fit and the fit doesn't tell against them."""
+    for windows in bins.windows:
+        other = posterior.through(windows)
         moved = other.best_fit([best])[0]
         shifts = np.abs(moved - best) / np.sqrt(spread.diagonal())
         own, rival = posterior.chi2(best), other.chi2(moved)
         # Values with less scatter than their errors, as a mock's, tell readings apart by less.
-        freedom = len(measurement.values) - len(best)
+        freedom = windows.weights.shape[0] - len(best)
         scatter = min(min(own, rival) / freedom, 1) if freedom > 3 else 1
-        if shifts.max() > _MATTERS and own - rival > doubt.threshold * max(scatter, 1e-9):
+        if shifts.max() > _MATTERS and own - rival > bins.threshold * max(scatter, 1e-9):
             name = list(posterior.ranges)[shifts.argmax()]
             raise InputError(
-                f"The answer for {name} depends, by {shifts.max():.1f} sigma, {doubt.question}"
+                f"The answer for {name} depends, by {shifts.max():.1f} sigma, {bins.question}"
             )
 
 

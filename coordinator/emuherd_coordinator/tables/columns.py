@@ -9,12 +9,14 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.observables import Observable
+from emuherd_coordinator.tables.comments import check_comments
 from emuherd_coordinator.tables.headings import (
     LOGARITHM,
     VALUE_SYMBOLS,
     VALUES,
     Edge,
     Heading,
+    edge_names,
     has_h,
     squashed,
     unit_words,
@@ -26,8 +28,6 @@ _ANOTHER_QUANTITY = re.compile(
     r"^(c(l|ell|[tebp]{2})\w{0,2}|(l|ell)\w*c(l|ell)\w*|k\d?p\w*|dndm|d2|kk)$"
     r"|over|times|sq|percent|1e\d|delta|dimensionless|kappa|ratio|boost|resid|cumul"
 )
-#: Words in a title which show that the columns aren't simply the values and their std.
-_TELLING = re.compile(r"(?i)\b(log|ln)|varian|weight|relativ|fraction|percent|%|\bc_?(l|ell)\b")
 #: Two-sided errors within this share of each other differ only by rounding.
 _EQUAL = 0.02
 _MOST_COLUMNS = 100
@@ -58,37 +58,32 @@ def read_columns(
     if table.width > _MOST_COLUMNS:
         raise InputError(f"{table.path} has {table.width} columns; give each value a row.")
     units = [observable.unit, *(axis.unit for axis in observable.axes)]
-    _check_h(table, " | ".join([*table.preamble, *table.names]), units)
-    headings = {at: Heading.parse(name) for at, name in enumerate(table.names) if name}
-    edges = {
-        at: (axis, edge)
-        for index, axis in enumerate(observable.axes)
-        for at, heading in headings.items()
-        if (edge := heading.edge_of(axis.name, first=not index))
-    }
-    own = {squashed(observable.name), *VALUE_SYMBOLS}
-    rest = {at: each for at, each in headings.items() if at not in edges}
-    names = own | {each.name for each in rest.values()}
-    errors = {at: h for at, h in rest.items() if h.name not in own and h.is_error(names - {h.name})}
-    if not edges and not errors and _is_title(list(rest.values()), {*own, *map(squashed, others)}):
+    _check_h(table, table.wording, units)
+    if not table.names:
         free = [axis.name for axis in observable.axes if axis.name not in unplaced]
         return _by_order(table, free, has_matrix=has_matrix)
 
+    rest = {at: Heading.parse(name) for at, name in enumerate(table.names) if name}
     places: dict[str, dict[Edge, Array]] = {}
-    for at, (axis, edge) in edges.items():
-        _check_unit(table, headings[at], axis.unit)
-        if edge in places.setdefault(axis.name, {}):
-            raise InputError(f"{table.place(None)}: two columns give {axis.name}; keep one.")
-        places[axis.name][edge] = table.numbers([at])[:, 0]
-    for axis in observable.axes:
+    for index, axis in enumerate(observable.axes):
+        edges = edge_names(axis.name, first=not index)
+        for at in [at for at, each in rest.items() if each.name in edges]:
+            _check_unit(table, heading := rest.pop(at), axis.unit)
+            if edges[heading.name] in places.setdefault(axis.name, {}):
+                raise InputError(f"{table.place(None)}: two columns give {axis.name}; keep one.")
+            places[axis.name][edges[heading.name]] = table.numbers([at])[:, 0]
         if axis.name not in (*places, *unplaced):
             raise InputError(
-                f"{table.path} has no column {axis.name}; give {axis.name} itself, and not a "
-                "function of it, either there or on the command line."
+                f"{table.place(None)}: its header, '{' '.join(table.names)[:80]}', has no column "
+                f"{axis.name}; give {axis.name} itself, under that name or on the command line, "
+                "or remove that line if it is a title."
             )
+    own = {squashed(observable.name), *VALUE_SYMBOLS}
+    names = own | {each.name for each in rest.values()}
+    errors = {at: h for at, h in rest.items() if h.name not in own and h.is_error(names - {h.name})}
     left = {at: each for at, each in rest.items() if at not in errors}
     value = _value_column(table, left, observable, others)
-    std = _std(table, errors, {*own, headings[value].name}, headings[value].unit or observable.unit)
+    std = _std(table, errors, {*own, left[value].name}, left[value].unit or observable.unit)
     return Columns(places, table.numbers([value])[:, 0], std)
 
 
@@ -99,25 +94,11 @@ def _by_order(table: Table, free: Sequence[str], *, has_matrix: bool) -> Columns
             f"{table.path} has {table.width} columns and no header, where {', '.join(roles)} are "
             "expected; name its columns, or give --z or --covariance for one that it lacks."
         )
-    if word := _TELLING.search(" ".join(table.preamble)):
-        raise InputError(
-            f"{table.path} has no header, and '{word[0]}' in its title; put a line above the rows "
-            f"that names the columns, as {' '.join(roles)} if they are those."
-        )
+    check_comments(table, 1 if "std" in roles else None)
     found = dict(zip(roles, table.numbers(range(table.width)).T, strict=True))
     return Columns(
         {name: {"centre": found[name]} for name in free}, found["value"], found.get("std")
     )
-
-
-def _is_title(words: Sequence[Heading], known: Collection[str]) -> bool:
-    """A letter or two in the errors' place, as in 'x y w', is a name that could mean anything."""
-    named = any(each.name in known or _is_function(each) for each in words)
-    return not words or not (named or len(words[-1].name) <= 2)
-
-
-def _is_function(heading: Heading) -> bool:
-    return bool(LOGARITHM.search(heading.typed) or _ANOTHER_QUANTITY.search(heading.name))
 
 
 def _value_column(
@@ -141,7 +122,8 @@ def _value_column(
     another = (words | {heading.name}) & ({*map(squashed, others)} - {name})
     # The description may spell it out, as dn/dlnM.
     described = len(squashed(typed)) > 4 and squashed(typed) in squashed(observable.description)
-    if heading.name != name and not described and (another or _is_function(heading)):
+    function = LOGARITHM.search(heading.typed) or _ANOTHER_QUANTITY.search(heading.name)
+    if heading.name != name and not described and (another or function):
         raise InputError(
             f"{table.path} has the column {heading.typed}, which is not {observable.label}: "
             f"{observable.description}; convert it or, if it is that, call it {observable.name}."
@@ -154,6 +136,7 @@ def _std(
     table: Table, errors: Mapping[int, Heading], values: Collection[str], unit: str
 ) -> Array | None:
     if not errors:
+        check_comments(table, None)
         return None
     power, *rest = {each.error_power(values) for each in errors.values()}
     sides = {each.side for each in errors.values()}
@@ -164,6 +147,7 @@ def _std(
             f"{', '.join(repr(each.typed) for each in errors.values())}; give one column in the "
             "values' own unit, called std, variance or inverse_variance."
         )
+    check_comments(table, power)
     for heading in errors.values():
         # A variance's unit would pass for the values', as powers aren't compared.
         squared = power == 1 and re.search(r"(Mpc|h\))\W*6|K\W*4", heading.unit)

@@ -77,4 +77,4 @@ def _read_matrix(path: Path, size: int) -> tuple[Array, str]:
         raise InputError(f"{path} is not symmetric, so it is no covariance; give the whole matrix.")
     if not (matrix.diagonal() > 0).all() or np.linalg.eigvalsh(matrix / scale)[0] <= 1e-12:
         raise InputError(f"{path} is not positive definite; check it, or save it with more digits.")
-    return (matrix + matrix.T) / 2, " ".join([path.name, *table.preamble])
+    return (matrix + matrix.T) / 2, f"{path.name} {table.wording}"

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 LOGARITHM = re.compile(r"(?i)(?<![a-z])(log(?!like|post)|ln|lg|dex\b)")
@@ -12,7 +13,7 @@ _SYMBOLS = {"ell": ("l", "multipole"), "z": ("redshift",), "mass": ("m",), "k": 
 VALUES = ("value", "data", "measurement")
 VALUE_SYMBOLS = (*VALUES, "p", "pk", "dl", "dell")
 
-_UNIT = re.compile(r"\s*(\[.*|\s\(.*|\([^()]*(pc|sun|odot|%|K\b).*)$")
+_UNIT = re.compile(r"\s*(\[.*|\s\(.*|\sin\s.*|\([^()]*(pc|sun|odot|%|K\b).*)$")
 _ARGUMENTS = re.compile(r"(?<=\w)\((k|z|l|ell|m|k, ?z)\)", re.IGNORECASE)
 _LENGTH_OR_MASS = r"((?i:mpc|m_?\W{0,2}(sun|odot))|M_?☉)"
 #: As h/Mpc, h^-3 Mpc^3, (Mpc/h)^3, Mpc^3 h^-3 or kh.
@@ -20,6 +21,9 @@ _WITH_H = re.compile(
     rf"(?<![A-Za-z])(h[-\d^{{}}$*/(\\ \N{{MINUS SIGN}}]{{0,9}}|H/){_LENGTH_OR_MASS}"
     rf"|{_LENGTH_OR_MASS}[-\d^{{}}$*\\ ]{{0,6}}(/ ?[hH]|h)(?![A-Za-z]| ?[=:])"
     r"|(?i:(?<![a-z])k[_/]?h(?![a-z]))"
+)
+_H_IN_WORDS = re.compile(
+    r"(?i)\b(no |not |without )?(in |any )?(little[- ]h\b(?! ?(=|is))|h[- ](units|scaled))"
 )
 #: Signs that change a name's meaning become words, before all others are dropped.
 _SIGNS = {
@@ -38,17 +42,20 @@ _SIGNS = {
 
 Edge = Literal["min", "max", "centre"]
 _EDGES: dict[Edge, str] = {
-    "min": "min|lo|low|lower|left|start|from",
-    "max": "max|hi|high|upper|up|right|end|to",
-    "centre": "eff|effective|mean|avg|av|mid|cen|cent|center|centre|bin|",
+    "min": "min lo low lower left start from",
+    "max": "max hi high upper up right end to",
+    "centre": "eff effective mean avg av mid cen cent center centre",
 }
+_UNITS_OF_K = "h overh mpc mpc1 overmpc 1overmpc hmpc hmpc1 hovermpc"
+
+#: A name of errors is one of these, with any of `_QUALIFIERS` around it.
+_STDS = "std|stddev|stdev|sd|sigma|sig|(std|standard)?err(ors?)?|unc(ertainty)?|standarddeviation"
+_VARIANCES = "var|variance|cov"
+_SIDES = "minus|lower|low|lo|down|neg|plus|upper|up|high|hi|pos"
+_QUALIFIERS = f"tot|total|stat|abs|of|on|in|bar|diag|1sigma|onesigma|{_SIDES}"
+#: A name that holds one of these is of errors, if of no kind that can be read.
 _ERROR_WORD = re.compile(
     "std|sig(?!n)|err|unc|var|cov|weight|prec|sys|noise|shot|^stat|^(sd|w|wt)$"
-)
-_SIDE = "minus|lower|low|lo|down|neg|plus|upper|up|high|hi|pos"
-_STD = (
-    "(1|one)?(std(dev|err|error)?|stdev|sd|sigma|sig|errors?|err|unc|uncertainty"
-    "|standard(deviation|error))"
 )
 
 
@@ -69,40 +76,40 @@ class Heading:
             name = re.sub(sign, word, name)
         return cls(typed, squashed(name), unit)
 
-    def edge_of(self, axis: str, *, first: bool) -> Edge | None:
-        """Whether it is a place on that axis, or an edge of bins. 'bin_min' is the first axis's."""
-        symbols = "|".join([squashed(axis), *_SYMBOLS.get(axis, ())])
-        unit = "((over)?h?(over)?(mpc)?1?)" if axis == "k" else ""
-        for edge, words in _EDGES.items():
-            before = f"({words})({symbols}){unit}"
-            after = f"({symbols}){unit}(bin|b|c)?({words}){unit}"
-            if re.fullmatch(f"(bin)?({before}|{after})(edge)?", self.name):
-                return edge
-            if first and re.fullmatch(f"bin(?=..)({words})(edge)?", self.name):
-                return edge
-        return None
-
     def is_error(self, values: Collection[str]) -> bool:
         """Of any kind, if the values' column has one of those names."""
         return bool(_ERROR_WORD.search(self.name)) or self.error_power(values) is not None
 
     def error_power(self, values: Collection[str]) -> int | None:
         """The power of the std that it holds: 1, 2 for a variance, or -2. None if it is unclear."""
-        value = f"({'|'.join(filter(None, values))})k?"
-        extra = f"({value}|tot|total|stat|abs|of|on|bar|diag){{0,3}}"
-        std = f"({extra}{_STD}{extra}|(d|e|s|delta){value})"
-        variance = f"({std}sq{extra}|{extra}(var|variance|cov){extra})"
-        kinds = {1: std, 2: variance, -2: f"{extra}(i|inv|inverse){variance}|{std}invsq"}
-        for power, pattern in kinds.items():
-            if re.fullmatch(f"({_SIDE})?({pattern})({_SIDE})?{extra}", self.name[:60]):
-                return power
-        return None
+        value = "|".join(f"{each}k?" for each in values if each)
+        extra = f"({value}|{_QUALIFIERS}){{0,4}}"
+        kind = f"((1|one)?({_STDS})|(d|e|s|delta)({value})|(?P<variance>{_VARIANCES}))"
+        pattern = f"{extra}(?P<inverse>i|inv|inverse)?{kind}{extra}(?P<power>sq|invsq)?{extra}"
+        if not (found := re.fullmatch(pattern, self.name[:60])):
+            return None
+        power = {None: 1, "sq": 2, "invsq": -2}[found["power"]] * (2 if found["variance"] else 1)
+        power = -power if found["inverse"] else power
+        return power if power in (1, 2, -2) else None
 
     @property
     def side(self) -> str:
         """For one of two errors, the word that says which."""
-        found = re.search(f"^({_SIDE})|({_SIDE})$", self.name)
+        found = re.search(f"^({_SIDES})|({_SIDES})$", self.name)
         return found[0] if found else ""
+
+
+def edge_names(axis: str, *, first: bool) -> dict[str, Edge]:
+    """The names of places on an axis, and of its bins' edges. 'bin_min' is the first axis's."""
+    symbols = [squashed(axis), *_SYMBOLS.get(axis, ())]
+    symbols += [each + axis for each in symbols if len(each) > 4]  # As 'wavenumber k'.
+    units = ["", *_UNITS_OF_K.split()] if axis == "k" else [""]
+    stems = [*map("".join, product(["", "bin"], symbols, units, ["", "bin", "b", "c"]))]
+    names: dict[str, Edge] = dict.fromkeys(stems, "centre")
+    for edge, words in _EDGES.items():
+        for stem, word, end in product(stems + ["bin"] * first, words.split(), [*units, "edge"]):
+            names[stem + word + end] = names[word + stem + end] = edge
+    return names
 
 
 def squashed(text: str) -> str:
@@ -112,6 +119,8 @@ def squashed(text: str) -> str:
 def has_h(text: str) -> bool | None:
     """Whether the lengths or masses that a text mentions are in h units. None if it has none."""
     text = re.sub(r"(?i)km\W*s\W*1?\W*mpc", "", unicodedata.normalize("NFKC", text))  # H0's unit.
+    if said := _H_IN_WORDS.search(text):
+        return not said[1]
     if _WITH_H.search(text):
         return True
     return False if re.search(_LENGTH_OR_MASS, text) else None
@@ -122,4 +131,4 @@ def unit_words(unit: str) -> set[str]:
     unit = unicodedata.normalize("NFKC", unit).replace("Mpc", " Mpc ").casefold()
     unit = re.sub(r"(\N{GREEK SMALL LETTER MU}|mu|micro)\W*k", "uk", unit)
     unit = re.sub(r"m_?\W*(sun|sol|odot)|m_?[☉⊙]", " msun ", unit)
-    return set(re.findall(r"[a-z%]+|10", unit)) - {"h", "cmb", "rm"}
+    return set(re.findall(r"[a-z%]+|10", unit)) - {"h", "cmb", "rm", "in", "units", "of"}

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,11 +48,11 @@ class Binning:
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Another way to read a measurement, which its table doesn't rule out."""
+class OtherBins:
+    """Bins that a measurement's values may be averages over, as its table doesn't say."""
 
-    windows: Windows
-    #: It is ruled out if it lowers chi^2 by less than this, which may be negative.
+    windows: list[Windows]
+    #: They are ruled out if they lower chi^2 by less than this, which may be negative.
     threshold: float
     #: The end of a sentence, with the way to settle it.
     question: str
@@ -65,7 +65,7 @@ class Measurement:
     values: Array
     covariance: Array
     windows: Windows | None = None
-    doubts: Sequence[Doubt] = ()
+    other_bins: OtherBins | None = None
 
 
 def read_measurement(
@@ -96,7 +96,7 @@ def read_measurement(
             f"{path} has a column {name}; give {name} either there or on the command line."
         )
     first = found.places.get(free[0].name, {}) if free else {}
-    windows, doubts = _windows(table, free[0], first, binning) if free else (None, [])
+    windows, other = _windows(table, free[0], first, binning) if free else (None, None)
     places = {name: np.full(len(table), value) for name, value in held.items()}
     for name in (axis.name for axis in free[bool(windows) :]):
         if found.places[name].keys() != {"centre"}:
@@ -106,7 +106,7 @@ def read_measurement(
             )
         places[name] = found.places[name]["centre"]
     _check_size(table, math.prod(len(np.unique(each)) for each in places.values()))
-    return Measurement(places, found.values, _covariance(table, found, covariance), windows, doubts)
+    return Measurement(places, found.values, _covariance(table, found, covariance), windows, other)
 
 
 def _covariance(table: Table, found: Columns, matrix: Path | None) -> Array:
@@ -136,7 +136,7 @@ def _check_size(table: Table, cells: int) -> None:
 
 def _windows(
     table: Table, axis: Axis, places: Mapping[Edge, Array], binning: Binning
-) -> tuple[Windows | None, list[Doubt]]:
+) -> tuple[Windows | None, OtherBins | None]:
     """None for values at their places."""
     name, has_edges = axis.name, "min" in places or "max" in places
     if binning.windows:
@@ -144,7 +144,7 @@ def _windows(
             raise InputError(
                 "--windows says all about the bins; leave out the other options for them."
             )
-        return read_windows(binning.windows, axis, len(table), places.get("centre")), []
+        return read_windows(binning.windows, axis, len(table), places.get("centre")), None
     if has_edges and (binning.width is not None or not {"min", "max"} <= places.keys()):
         raise InputError(
             f"{table.path} needs both {name}_min and {name}_max, or else --bin-width; give one."
@@ -158,7 +158,7 @@ def _windows(
             f"--bin-weight needs bins; add --bin-width, or columns {name}_min and {name}_max."
         )
     else:
-        return None, [] if binning.width == 0 else _doubts_of_points(table, axis, places["centre"])
+        return None, None if binning.width == 0 else _touching_bins(table, axis, places["centre"])
     if name == MULTIPOLES and has_edges:
         low, high = multipole_edges(table.path, low, high, places.get("centre"))
     beyond = (name == MULTIPOLES) & ((low < axis.nodes[0] - 0.5) | (high > axis.nodes[-1] + 0.5))
@@ -167,27 +167,23 @@ def _windows(
             f"{table.place(int(row))}: its bin must rise, inside the emulator's {name} from "
             f"{axis.nodes[0]:g} to {axis.nodes[-1]:g}."
         )
-    question = (
+    if name != "k" or binning.power is not None:
+        return bin_windows(name, low, high, binning.power), None
+    return bin_windows(name, low, high), OtherBins(
+        [bin_windows(name, low, high, power) for power in (0, -1)],
+        -_DECISIVE,
         f"on how {table.path} weights k in a bin; give --bin-weight 2 for an average over modes, "
-        "0 for one over k, or -1 for one over ln k."
+        "0 for one over k, or -1 for one over ln k.",
     )
-    unsure = name == "k" and binning.power is None
-    doubts = [
-        Doubt(bin_windows(name, low, high, power), -_DECISIVE, question)
-        for power in (0, -1)
-        if unsure
-    ]
-    return bin_windows(name, low, high, binning.power), doubts
 
 
-def _doubts_of_points(table: Table, axis: Axis, centres: Array) -> list[Doubt]:
+def _touching_bins(table: Table, axis: Axis, centres: Array) -> OtherBins | None:
     """A table that gives no bins may still hold averages, over bins that touch."""
     name, distinct = axis.name, np.unique(centres)
     inside = axis.nodes[0] <= distinct[0] and distinct[-1] <= axis.nodes[-1]
     if name == "z" or len(distinct) < 3 or not (inside or (has_h(axis.unit) and distinct[0] > 0)):
-        return []
-    said = _BINNED.search(" ".join([*table.preamble, *table.names]))
-    if said or (name == MULTIPOLES and (distinct % 1).any()):
+        return None
+    if _BINNED.search(table.wording) or (name == MULTIPOLES and (distinct % 1).any()):
         threshold = -np.inf
     elif name in (MULTIPOLES, "mass") or (name == "k" and not is_even(np.log(distinct))):
         threshold = -_DECISIVE  # Such values are mostly averages, so the fit must show otherwise.
@@ -199,7 +195,5 @@ def _doubts_of_points(table: Table, axis: Axis, centres: Array) -> list[Doubt]:
         f"columns {name}_min and {name}_max, or --windows FILE, and if not give --bin-width 0."
     )
     low, high = bins_around(axis, centres, in_h=bool(has_h(axis.unit)))
-    return [
-        Doubt(bin_windows(name, low, high, power), threshold, question)
-        for power in ((0, 2) if name == "k" else (None,))
-    ]
+    powers = (0, 2) if name == "k" else (None,)
+    return OtherBins([bin_windows(name, low, high, each) for each in powers], threshold, question)

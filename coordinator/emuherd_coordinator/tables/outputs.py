@@ -9,13 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.fitting.labels import (
-    NAME_COLUMNS,
-    Labels,
-    counts_rows,
-    find_labels,
-    is_seed,
-)
+from emuherd.fitting.labels import NAME_COLUMNS, Labels, counts_rows, find_labels, is_seed
 from emuherd_coordinator.tables import binary, read_table
 from emuherd_coordinator.tables.points import TIER, Points
 from emuherd_coordinator.tables.table import Table, as_numbers, is_number
@@ -116,13 +110,9 @@ def _from_text(path: Path, points: Points, given: GivenAxes) -> Outputs:
         given = {stem if stem in _USUAL_AXES else "x": None}
     # Names such as pk_0 and pk_1 only count the columns.
     counted = nodes is not None and nodes[0] in (0, 1) and (np.diff(nodes) == 1).all()
+    own_nodes = {n: nodes for n, file in given.items() if not counted or file is None}
     axes = {
-        name: _agreed(
-            path,
-            name,
-            None if len(given) > 1 or (counted and file is not None) else nodes,
-            file,
-        )
+        name: _agreed(path, name, own_nodes.get(name) if len(given) == 1 else None, file)
         for name, file in given.items()
     }
     lengths = [len(each) for each in axes.values()]

@@ -50,15 +50,15 @@ def read_points(path: Path, space: ParameterSpace, *, ignore_seeds: bool = False
         for name, values in points.parameters.items()
         if name in space.names or not (ignore_seeds and is_seed(name, values))
     }
-    with table.at(None):
-        space.check_names(columns)
     rows: list[Row] = []
+    index = None
     try:
+        space.check_names(columns)
         for index, values in enumerate(np.column_stack(list(columns.values()))):
             point = space.check(dict(zip(columns, values.tolist(), strict=True)))
             rows.append(points.row(index, point))
     except InputError as error:
-        raise InputError(f"{table.place(len(rows))}: {error}") from None
+        raise InputError(f"{table.place(index)}: {error}") from None
     return rows
 
 

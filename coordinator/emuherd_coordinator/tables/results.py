@@ -9,10 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.fitting.labels import (
-    NAME_COLUMNS,
-    pair_rows,
-)
+from emuherd.fitting.labels import NAME_COLUMNS, pair_rows
 from emuherd_coordinator.tables import binary, read_table
 from emuherd_coordinator.tables.headings import LOGARITHM, has_h
 from emuherd_coordinator.tables.outputs import FEATURES, MODES, GivenAxes, check_roles, read_outputs
@@ -105,7 +102,7 @@ def _axis(text: str, units: Mapping[str, str]) -> tuple[str, Array | None]:
     columns = [at for at in range(table.width) if not table.names or table.names[at]]
     if len(columns) > 1 and len(table) > 1:
         raise InputError(f"{file} must hold one row or one column, with the values of {name}.")
-    _check_axis(Path(file), " ".join(table.preamble), name, units)
+    _check_axis(Path(file), table.wording, name, units)
     return name, table.numbers(columns).ravel()
 
 

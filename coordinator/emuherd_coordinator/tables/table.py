@@ -1,8 +1,7 @@
 """A table's columns under their names, with the place of each row for messages."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,8 +40,8 @@ class Table:
     #: In a text file, the number of each row's line, and of the header's.
     lines: Sequence[int] = ()
     header_line: int = 0
-    #: The lines above the rows.
-    preamble: Sequence[str] = ()
+    #: Its titles and comments, but not its header.
+    comments: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -51,19 +50,15 @@ class Table:
     def width(self) -> int:
         return len(self.columns)
 
+    @property
+    def wording(self) -> str:
+        return " | ".join([*self.comments, *self.names])
+
     def place(self, row: int | None) -> str:
         """Where a row is, or the header for None."""
         if not self.lines:
             return f"{self.path}, {'in its names' if row is None else f'row {row + 1}'}"
         return f"{self.path}, line {self.header_line if row is None else self.lines[row]}"
-
-    @contextmanager
-    def at(self, row: int | None) -> Iterator[None]:
-        """Put that place before the message of any InputError."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.place(row)}: {error}") from None
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """Those columns as a matrix, or an error that names the first cell that is no number."""

@@ -11,29 +11,28 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
-from emuherd.fitting.labels import NAME_COLUMNS
-from emuherd_coordinator.tables.layout import Layout, Line, filled, find_layout, split
+from emuherd.fitting.labels import ID_COLUMN, NAME_COLUMNS
+from emuherd_coordinator.tables.layout import COMMENT, Layout, filled, find_layout, split
 from emuherd_coordinator.tables.table import Table, as_numbers, is_number
 
 MOST_BYTES, MOST_LINES = 200 * 10**6, 5 * 10**6
 _LONGEST_PREAMBLE = 1000  # Lines above the rows.
 _SAMPLED = 9  # Rows from which a typical one is chosen.
 _BLANK = ',;|"\x1a#% \t\xa0'
-#: A spreadsheet's errors begin with # too.
-_COMMENT = re.compile(r"\s*(%|#(?!(DIV/0|VALUE|REF|NUM|NULL|NAME)[!?]|N/A\b))")
 _NUMBERED = re.compile(r"#\d+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def read_lines(path: Path) -> list[str]:
-    from bs4.dammit import UnicodeDammit  # It is slow to import, and few commands need it.
+    from ftfy import guess_bytes  # It is slow to import, and few commands need it.
 
-    if not (size := path.stat().st_size) and path.is_file():
-        return []
-    if size > MOST_BYTES:
+    if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB; save a table as .npz or HDF5.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
+    try:
+        text = guess_bytes(path.read_bytes())[0].removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError:
+        raise InputError(f"{path} is damaged or cut short; save it again.") from None
+    if "\0" in text:
         raise InputError(f"{path} is not text; save it as plain text, or a table as CSV.")
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
         raise InputError(f"{path} has over {MOST_LINES:,} lines; save a table as .npz or HDF5.")
@@ -50,39 +49,27 @@ def read_text(path: Path, expected: Collection[str]) -> Table:
 def _read(path: Path, lines: Sequence[str], expected: Collection[str]) -> Table:
     """A line's number is its index in `lines`."""
     used = [number for number, text in enumerate(lines) if text.strip(_BLANK)]
-    comments = {number for number in used if _COMMENT.match(lines[number])}
+    comments = {number for number in used if COMMENT.match(lines[number])}
     if not used:
         raise InputError(f"{path} is empty; save the table again.")
-    top = [
-        Line(n, lines[n].lstrip("#% \t") if n in comments else lines[n], n in comments)
-        for n in used[:_LONGEST_PREAMBLE]
-    ]
+    top = {number: lines[number] for number in used[:_LONGEST_PREAMBLE]}
     plain = [lines[number] for number in used if number not in comments]
     numbered = [lines[number] for number in sorted(comments) if _NUMBERED.match(lines[number])]
     layout = find_layout(top, _typical(plain if len(plain) > 2 else plain + numbered), expected)
-    _, header_line, names = layout.headers[0] if layout.headers else (None, 0, ())
-    if layout.rival:
-        raise InputError(
-            f"{path}: line {layout.rival.line} and line {header_line} could both be its header; "
-            "remove the other."
-        )
-    if names and names[0].casefold() in NAME_COLUMNS:
-        comments -= _named_with_a_hash(path, lines, comments, layout)
-    repeated = lines[header_line].strip()  # Joined files repeat their header.
-    rows = [
-        n for n in used if n >= layout.start and n not in comments and lines[n].strip() != repeated
-    ]
+    header, names = _only_header(path, layout)
+    comments -= _rows_among_comments(path, lines, comments, layout, names)
+    repeated = {lines[number].strip() for number in header}  # Joined files repeat their header.
+    used = [number for number in used if lines[number].strip() not in repeated]
+    rows = [number for number in used if number >= layout.start and number not in comments]
     if not rows:
         what = "a header but no points" if names else "no rows of numbers"
         raise InputError(f"{path} has {what}; add one row for each.")
-    preamble = [line.text for line in top if line.number < rows[0]]
+    remarks = [lines[n].lstrip("#% \t") for n in used if n < layout.start or n in comments]
     # A column has a name or, as the rows' labels or with no header, a value.
     kept = [
         at for at, name in enumerate(names or layout.row) if name or (at == 0 and layout.row[0])
     ]
-    table = Table(
-        path, [names[at] for at in kept if names], [], rows, header_line or rows[0], preamble
-    )
+    table = Table(path, [names[at] for at in kept if names], [], rows, min(header or rows), remarks)
     texts = [lines[number] for number in rows]
     labels = [at for at, name in enumerate(names) if name.casefold() in NAME_COLUMNS]
     with suppress(ValueError):
@@ -98,20 +85,38 @@ def _typical(texts: Sequence[str]) -> str:
     return sorted(sample, key=lambda text: len(re.findall(r"[\d.]+", text)))[len(sample) // 2]
 
 
-def _named_with_a_hash(
-    path: Path, lines: Sequence[str], comments: Collection[int], layout: Layout
-) -> set[int]:
-    """The lines that look like comments, and are rows with names such as #1."""
-    found = set()
-    for number in sorted(each for each in comments if each >= layout.start):
-        name, *cells = split(lines[number], layout.separator)
-        whole = len(cells) + 1 == len(layout.row) and any(map(is_number, cells))
-        if not whole or not re.match(r"#[^\s#]", name):
-            continue
-        if not _NUMBERED.fullmatch(name) or layout.row[0].isdecimal():
+def _only_header(path: Path, layout: Layout) -> tuple[Sequence[int], Sequence[str]]:
+    """Its lines and its names, if there is one."""
+    if not layout.headers:
+        return (), ()
+    best = layout.headers[0]
+    # Bare numbers may also be a row that was commented out.
+    compared = 3 if all(map(is_number, best.names)) else 4
+    for rival in layout.headers[1:2]:
+        if best.merit[:compared] == rival.merit[:compared] and best.names != rival.names:
             raise InputError(
-                f"{path}, line {number}: '{name[:40]}' may be a name or a comment; put it in "
-                "double quotes to keep the row, or a space after the # to leave it out."
+                f"{path}: line {rival.lines[0]} and line {best.lines[0]} could both be its header, "
+                "as each has a word for each column; remove the other."
+            )
+    return best.lines, best.names
+
+
+def _rows_among_comments(
+    path: Path, lines: Sequence[str], comments: set[int], layout: Layout, names: Sequence[str]
+) -> set[int]:
+    """Where the first column holds names, #1 is one, and #b or %5 may be."""
+    found: set[int] = set()
+    if is_number(layout.row[0]) and not (names and names[0] and ID_COLUMN.fullmatch(names[0])):
+        return found
+    for number in sorted(each for each in comments if each >= layout.start):
+        cells = split(lines[number], layout.separator)
+        whole = len(filled(cells)) <= len(layout.row) <= len(cells) and any(map(is_number, cells))
+        if not whole or re.match(r"\s*[#%]+ ", lines[number]):
+            continue
+        if not _NUMBERED.fullmatch(cells[0]) or is_number(layout.row[0]):
+            raise InputError(
+                f"{path}, line {number}: '{cells[0][:40]}' may be a name or a comment; put it in "
+                f"double quotes to keep the row, or a space after {cells[0][0]} to leave it out."
             )
         found.add(number)
     return found
@@ -128,18 +133,12 @@ def _regular_columns(
     separator = layout.separator.strip(" ") or None
     records = np.loadtxt(texts, kinds, comments=None, delimiter=separator, quotechar='"', ndmin=1)
     columns = [records[name] for name in records.dtype.names or ()]
-    unnamed = [column for at, column in enumerate(columns) if at not in kept]
-    if (
-        len(records) != len(texts)
-        or kept[-1] >= len(columns)
-        or any((c != "").any() for c in unnamed)
-    ):
+    unnamed = [column != "" for at, column in enumerate(columns) if at not in kept]
+    if len(records) != len(texts) or kept[-1] >= len(columns) or any(map(any, unnamed)):
         raise ValueError("the rows don't suit the header")
-    return [_stripped(columns[at]) if columns[at].dtype == object else columns[at] for at in kept]
-
-
-def _stripped(cells: Array) -> Array:
-    return np.array([cell.strip().strip('"') for cell in cells], dtype=object)
+    for column in (each for each in columns if each.dtype == object):
+        column[:] = [cell.strip().strip('"') for cell in column]
+    return [columns[at] for at in kept]
 
 
 def _any_columns(

@@ -17,7 +17,7 @@ NAME_COLUMNS = ("model", "name")
 #: What pandas calls an index that it has read back as a column.
 PANDAS_INDEX = "Unnamed: 0"
 #: These hold names only if they are text or distinct whole numbers: 'run' may be a running.
-_ID_COLUMN = re.compile(
+ID_COLUMN = re.compile(
     r"(?i)(model|run|sim|simulation|sample|point|row|job)?[_ ]?(name|id|label|index|idx|number|no)?"
 )
 _REMARKS = re.compile(r"(?i)(remark|note|comment|description)s?")
@@ -119,8 +119,8 @@ def pair_rows(
 
 def _holds_names(name: str, cells: Array, *, first: bool) -> bool:
     if cells.dtype.kind == "f":
-        return bool(_ID_COLUMN.fullmatch(name)) and _is_whole(cells) and _are_distinct(cells)
-    if _ID_COLUMN.fullmatch(name):
+        return bool(ID_COLUMN.fullmatch(name)) and _is_whole(cells) and _are_distinct(cells)
+    if ID_COLUMN.fullmatch(name):
         return True
     # Numbers that were saved with units or brackets must not pass for names.
     words = all(not cell or (cell[0].isalpha() and cell.lower() != "nan") for cell in cells)
