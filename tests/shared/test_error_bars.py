@@ -48,12 +48,29 @@ def test_two_std_hold_most_fresh_errors_inside_and_at_the_corners(model, count):
 @pytest.mark.parametrize("levels", [3, 4])
 def test_std_holds_between_the_levels_of_a_grid_and_its_file_keeps_that(tmp_path, model, levels):
     grid = np.array(list(product(np.linspace(0, 1, levels), repeat=4)))
-    emuherd.fit(columns(grid), smooth(grid)[:, -1], model=model).save(tmp_path / "y.h5")
+    with pytest.warns(UserWarning, match="repeat a few values of a, b, c, d"):
+        emuherd.fit(columns(grid), smooth(grid)[:, -1], model=model).save(tmp_path / "y.h5")
     y, units = emuherd.load(tmp_path / "y.h5")["output"], np.random.default_rng(1).random((200, 4))
     errors, stds = np.abs(y(columns(units)) - smooth(units)[:, -1]), y.std(columns(units))
     assert (errors < 2 * stds).mean() > 0.9
     if model != "gaussian_process":  # That one is poor on a coarse grid, and its std says so.
         assert np.median(stds / y(columns(units))) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:The .*points leave")
+@pytest.mark.parametrize("model", ["gaussian_process", "polynomial"])
+def test_many_settings_at_each_cosmology_are_validated_by_cosmology(model):
+    generator = np.random.default_rng(0)
+    cosmologies = qmc.LatinHypercube(3, rng=0).random(40).repeat(6, axis=0)
+    units = np.column_stack([cosmologies, generator.random(240)])
+    emulator = emuherd.fit(columns(units), smooth(units), {"x": X}, model=model)
+    y, fresh = emulator["output"], generator.uniform(0.03, 0.97, (300, 4))
+    fresh = fresh[y.space.allows(np.transpose(y.space.to_unit(columns(fresh))))]
+    errors = y(columns(fresh)) - smooth(fresh)
+    assert (np.abs(errors) < 2 * y.std(columns(fresh))).mean() > 0.9
+    true = 100 * np.abs(errors / smooth(fresh)).mean()
+    for test in ("holdout", "leave_one_out"):
+        assert true / 3 < emulator.provenance["validation"]["output"][test]["mean"] < 10 * true
 
 
 @pytest.mark.parametrize(("function", "kind"), [(smooth, "polynomial"), (wavy, "gaussian_process")])

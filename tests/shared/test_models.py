@@ -4,7 +4,10 @@ from scipy.optimize import approx_fprime
 
 from emuherd.models.gaussian_process import GaussianProcess
 from emuherd.models.kernel_search import _Likelihood
+from emuherd.models.legendre import Terms
+from emuherd.models.partition import no_walls
 from emuherd.models.regression import fit_components, regress
+from emuherd.models.ridge import solve_ridge
 
 RNG = np.random.default_rng(0)
 INPUTS = RNG.uniform(-0.5, 0.5, (25, 3))
@@ -21,6 +24,19 @@ def test_leave_one_out_is_what_refitting_gives():
             errors[left], process.mean(INPUTS[left]) - OUTPUTS[left], rtol=1e-6
         )
         np.testing.assert_allclose(variances[left], process.variance(INPUTS[left]), rtol=1e-5)
+
+
+def test_leaving_a_group_out_is_what_refitting_gives():
+    group, others = np.array([2, 3, 17]), ~np.isin(np.arange(25), [2, 3, 17])
+    errors, _ = GaussianProcess.condition(INPUTS, OUTPUTS, KERNELS).leave_one_out([group])
+    process = GaussianProcess.condition(INPUTS[others], OUTPUTS[others], KERNELS)
+    refitted = [process.mean(each) for each in INPUTS[group]]
+    np.testing.assert_allclose(errors[group], refitted - OUTPUTS[group], rtol=1e-6)
+
+    terms, ridges = Terms(np.eye(4, k=-1, dtype=np.uint8), no_walls(3)), np.full(4, 0.1)
+    errors = solve_ridge(terms, INPUTS, OUTPUTS, ridges, [group]).errors
+    coefficients = solve_ridge(terms, INPUTS[others], OUTPUTS[others], ridges, []).coefficients
+    np.testing.assert_allclose(errors[group], terms(INPUTS[group]) @ coefficients - OUTPUTS[group])
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])

@@ -5,8 +5,9 @@ from hashlib import sha256
 
 import numpy as np
 
-from emuherd.arrays import Mask
+from emuherd.arrays import Array, Mask
 from emuherd.errors import InputError
+from emuherd.models.levels import groups_of
 from emuherd.parameters import Point
 
 #: A tenth is held out, unless that would be fewer or more than these.
@@ -28,15 +29,17 @@ def held_out(points: Sequence[Point], count: int | None) -> Mask:
         count *= count >= _FEWEST_HELD_OUT
     chosen = np.zeros(len(points), dtype=bool)
     if count:
-        order = np.argsort(_lots(points))[::-1]
-        table = np.array([[points[row][name] for name in points[0]] for row in order])
-        inner = ~np.isin(np.arange(len(order)), [table.argmin(axis=0), table.argmax(axis=0)])
+        table = np.array([[point[name] for name in points[0]] for point in points])
+        groups, tied = groups_of(table)  # Such points measure nothing unless they go together.
+        order = np.lexsort((_lots(table), _lots(table[:, tied])))[::-1]
+        ends = [table[order].argmin(axis=0), table[order].argmax(axis=0)]
+        inner = ~np.isin(np.arange(len(order)), ends)
+        if tied:
+            inner = ~np.isin(groups[order], groups[order][np.array(ends)[:, tied]])
         chosen[np.append(order[~inner], order[inner])[-count:]] = True
     return chosen
 
 
-def _lots(points: Sequence[Point]) -> list[bytes]:
-    """A random order that follows from each point's values alone."""
-    return [
-        sha256(np.sort(list(each.values())).astype("<f4").tobytes()).digest() for each in points
-    ]
+def _lots(table: Array) -> list[bytes]:
+    """A random order that follows from each row's values alone."""
+    return [sha256(np.sort(row).astype("<f4").tobytes()).digest() for row in table]

@@ -14,7 +14,7 @@ from emuherd.fitting.recipe import Method, ModelName, Piece, Samples
 from emuherd.interpolation import MidpointErrors
 from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.models.least_squares import Layout, regress_polynomials
-from emuherd.models.levels import BetweenLevels, levels_of
+from emuherd.models.levels import BetweenLevels, groups_of, levels_of
 from emuherd.models.model import Model, Regression
 from emuherd.models.regression import FEWEST_POINTS, fit_components, regress
 from emuherd.observables import Observable
@@ -47,6 +47,8 @@ class PieceFit:
         self._samples, self._method = samples, method
         self._values = samples.values_of(piece)
         self.guesses, self.inputs = _guesses(self.form, samples)
+        self._units = np.array([space.to_unit(point) for point in samples.points])
+        self._groups, self._tied = groups_of(self._units)
         self._residuals = self._residuals_of(self._values)
         self._noise = self._pooled_noise()
         self._layout = layout_for(piece.observable, self._yardsticks(), samples.observable)
@@ -67,7 +69,7 @@ class PieceFit:
     @cached_property
     def _best(self) -> _Trial:
         """Of the kinds of model that the method allows, the best at left-out points and levels."""
-        trials = map(self._try, self._method.candidates(len(self.inputs)))
+        trials = map(self._try, self._method.candidates(*self.inputs.shape))
         return min(trials, key=self._mean_error)
 
     @property
@@ -92,22 +94,23 @@ class PieceFit:
     def _try(self, kind: ModelName) -> _Trial:
         regression: Regression[Model]
         if kind == "gaussian_process":
-            found = regress(self.inputs, self._residuals / self._sizes, self._noise)
+            found = regress(self.inputs, self._residuals / self._sizes, self._noise, self._groups)
             errors, stds = found.errors * self._sizes, found.stds * self._sizes
             regression = Regression(found.model.times(self._sizes), errors, stds)
         else:
             near = self._samples.near_peak
-            regression = regress_polynomials(self.inputs, self._residuals, near, self._layout)
+            regression = regress_polynomials(
+                self.inputs, self._residuals, near, self._layout, groups=self._groups
+            )
         return _Trial(regression, tuple(self._between_levels(regression)))
 
     def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
-        """From fits that lack a whole level. That doubles the gap, so half their error is ample."""
-        units = np.array([self.form.space.to_unit(point) for point in self._samples.points])
-        for place, along in enumerate(units.T):
+        """From fits that lack whole levels. That doubles the gap, so half their error is ample."""
+        for place, along in enumerate(self._units.T):
             levels, excesses = levels_of(along), []
-            inner = levels[1:-1]
-            for level in {inner[n] for n in (0, len(inner) // 2, -1) if len(inner)}:
-                out = np.isclose(along, level, rtol=0, atol=1e-8)
+            inner = levels[:0] if place in self._tied else levels[1:-1]
+            for first in range(min(len(inner), 3)):
+                out = np.isin(along.round(9), inner[first::3])
                 if (~out).sum() >= FEWEST_POINTS:
                     rough = self._rough_model(regression.model.kind, ~out)
                     errors = [rough.predict(x) for x in self.inputs[out]] - self._residuals[out]

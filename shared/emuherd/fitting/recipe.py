@@ -12,6 +12,7 @@ from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError
 from emuherd.models import components, least_squares
 from emuherd.models.legendre import HIGHEST_ORDER
+from emuherd.models.term_search import SPARE_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
 from emuherd.schema import Name, Number, Record
@@ -49,10 +50,13 @@ class Method(Record):
             raise ValueError("list each parameter's cuts in rising order")
         return self
 
-    def candidates(self, points: int) -> list[ModelName]:
-        """The kinds of model to try on this many training points."""
-        allowed = (name for name in _MOST_POINTS if self.model in (None, name))
-        return [name for name in allowed if points <= _MOST_POINTS[name]]
+    def candidates(self, points: int, inputs: int) -> list[ModelName]:
+        """The kinds of model to try. With few points, a plane fits them all by luck."""
+        if self.model:
+            return [self.model]
+        if points < inputs + SPARE_POINTS:
+            return ["gaussian_process"]
+        return [name for name, most in _MOST_POINTS.items() if points <= most]
 
     def most_points(self, observable: Observable) -> int:
         most = _MOST_POINTS[self.model] if self.model else max(_MOST_POINTS.values())

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from emuherd.arrays import Array
 from emuherd.errors import listed
-from emuherd.models.levels import levels_of
+from emuherd.models.levels import groups_of, levels_of
 from emuherd.parameters import ParameterSpace, Point, Support
 
 #: An end of a range is cut off if an even spread would have put this many points there. However
@@ -42,6 +42,17 @@ def reached_region(
         for cut in (_cut_ends, _cut_gaps, _cut_corners, _cut_holes):
             region, said = cut(region, units)
             notes += said
+        tied = groups_of(units)[1]
+        counts = {
+            name: len(levels_of(units[:, n]))
+            for n, name in enumerate(space.varied)
+            if n not in tied
+        }
+        if few := [name for name, count in counts.items() if count > 2]:
+            notes.append(
+                f"The training points repeat a few values of {listed(few)}, and the measured "
+                "errors hold only at those. Between them they may be far larger, as std shows."
+            )
     return region, notes
 
 

@@ -13,6 +13,7 @@ from emuherd.arrays import Array, Mask
 _FOLDS = 5
 _TWO_SIGMA = 0.9545
 _POINTS_FOR_HALF_TRUST = 50
+_POINTS_FOR_DOUBLE = 8
 #: A Gaussian's standard deviation over its median size.
 MEDIAN_TO_STD = 1.48
 #: An input that varies by less than this is a constant, as where its parameters are fixed.
@@ -80,16 +81,18 @@ class Widening:
         return found
 
 
-def folds(points: int, most_searched: int) -> list[Mask]:
-    """The points to leave out, in turn, of the search for a model's terms or kernels.
+def folds(groups: Array, most_searched: int) -> list[Mask]:
+    """The points to leave out, in turn and by whole groups, of the search for terms or kernels.
 
-    There are none if the search sees under half of the points anyway.
+    There are none if the search sees under half of the groups anyway.
     """
-    fold = np.random.default_rng(0).permutation(points) % _FOLDS
-    return [fold == each for each in range(min(_FOLDS, points)) if points < 2 * most_searched]
+    numbers = np.unique(groups, return_inverse=True)[1]
+    count = numbers.max() + 1
+    fold = np.random.default_rng(0).permutation(count)[numbers] % _FOLDS
+    return [fold == each for each in range(min(_FOLDS, count)) if count < 2 * most_searched]
 
 
-def calibrate(errors: Array, stds: Array) -> Array:
+def calibrate(errors: Array, stds: Array, groups: Array) -> Array:
     """The factor on each value's std that puts 95% of the errors within two of it.
 
     With few points, each leans towards the common one.
@@ -97,12 +100,13 @@ def calibrate(errors: Array, stds: Array) -> Array:
     tested = stds > 0
     if not (errors[tested] != 0).any():
         return np.ones(errors.shape[1])
+    count = len(np.unique(groups))
     ratios = np.abs(errors) / np.where(tested, stds, 1)
     cap = 1.5 * np.quantile(
         ratios[tested & (errors != 0)], _TWO_SIGMA
     )  # One bad point is no trend.
     own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
-    shape = np.where(own > 0, own, 1) ** (len(errors) / (len(errors) + _POINTS_FOR_HALF_TRUST))
-    # A scale from few points is itself unsure. This is Student's t at two sigma, to first order.
-    doubt = 1 + 1.25 / len(errors)
-    return shape * doubt * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2
+    shape = np.where(own > 0, own, 1) ** (count / (count + _POINTS_FOR_HALF_TRUST))
+    # A scale from few points is itself unsure, and they seldom include a hard one.
+    margin = 1 + (_POINTS_FOR_DOUBLE / count) ** 2
+    return shape * margin * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2

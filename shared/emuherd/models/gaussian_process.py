@@ -4,6 +4,7 @@ The kernel is Matern 5/2 with one length an input, plus a linear term and a nugg
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,9 +38,17 @@ def covariance(inputs: Array, kernel: Array) -> Array:
     return matrix + (kernel[-1] + JITTER) * np.eye(len(inputs))
 
 
-def _precisions(inputs: Array, kernels: Array) -> Array:
-    """For each kernel, the diagonal of the inverse covariance."""
-    return np.array([np.linalg.inv(covariance(inputs, each)).diagonal().copy() for each in kernels])
+def _left_out(
+    inputs: Array, kernel: Array, weights: Array, groups: Sequence[Array]
+) -> tuple[Array, Array]:
+    """One output's errors at left-out points, and their variances at unit amplitude."""
+    precision = np.linalg.inv(covariance(inputs, kernel))
+    variances = 1 / precision.diagonal()
+    errors = -weights * variances
+    for rows in groups:
+        block = np.linalg.inv(precision[np.ix_(rows, rows)])
+        errors[rows], variances[rows] = -block @ weights[rows], np.abs(block.diagonal())
+    return errors, variances
 
 
 @dataclass(frozen=True)
@@ -80,19 +89,25 @@ class GaussianProcess:
         explained = self._whiteners[output] @ whole[:count, count:]
         return self.amplitudes[output] * (whole[count:, count:] - explained.T @ explained)
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """Error and variance at each point, from all others (Rasmussen and Williams, eq. 5.12)."""
-        precision = _precisions(self.inputs, self.kernels)
-        errors = -self.weights / precision
+    def leave_one_out(self, groups: Sequence[Array] = ()) -> tuple[Array, Array]:
+        """Error and variance at each point, from all others (Rasmussen and Williams, eq. 5.12).
+
+        The rows of each of the `groups` are left out together.
+        """
+        found = [
+            _left_out(self.inputs, *each, groups)
+            for each in zip(self.kernels, self.weights, strict=True)
+        ]
+        errors, spreads = np.transpose(found, (1, 2, 0))
         points = len(self.inputs)
-        others = (points * self.amplitudes[:, None] - errors**2 * precision) / (points - 1)
-        if self._stride == 1:
-            return errors.T, (np.maximum(others, 0) / precision).T
-        outputs = range(len(self.kernels))
+        others = (points * self.amplitudes - errors**2 / spreads) / (points - 1)
+        if self._stride == 1 or groups:
+            return errors, (self.amplitudes if groups else np.maximum(others, 0)) * spreads
+        outputs, sample = range(len(self.kernels)), self.inputs[:: self._stride]
         variances = np.column_stack([self._variance_at_inputs(each) for each in outputs])
-        sampled = _precisions(self.inputs[:: self._stride], self.kernels)
-        variances[:: self._stride] = self.amplitudes / sampled.T
-        return errors.T, variances
+        sampled = [_left_out(sample, kernel, sample[:, 0], ())[1] for kernel in self.kernels]
+        variances[:: self._stride] = self.amplitudes * np.transpose(sampled)
+        return errors, variances
 
     def _variance_at_inputs(self, output: int) -> Array:
         """As `variance` gives it at each training point, in one product."""

@@ -9,6 +9,7 @@ from emuherd.arrays import Array, Mask
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import ROUNDING, Widening, calibrate, folds
 from emuherd.models.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.levels import members
 from emuherd.models.model import Regression
 from emuherd.models.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial import UNUSED, Level, PolynomialModel
@@ -43,12 +44,20 @@ class Layout:
 
 
 def regress_polynomials(
-    inputs: Array, values: Array, near: Mask, layout: Layout, *, cross_validate: bool = True
+    inputs: Array,
+    values: Array,
+    near: Mask,
+    layout: Layout,
+    *,
+    groups: Array | None = None,
+    cross_validate: bool = True,
 ) -> Regression[PolynomialModel]:
     """The rows marked `near` get a level of their own, if they are enough and it gains much.
 
+    Rows with the same number in `groups` are left out together.
     Without `cross_validate` it is five times as fast, and its errors and error bars are too small.
     """
+    groups = np.arange(len(inputs)) if groups is None else groups
     if near.all() or near.sum() < 4 * inputs.shape[1]:
         near = np.zeros_like(near)
     mean = values.mean(axis=0)
@@ -61,11 +70,11 @@ def regress_polynomials(
         bases.append(basis)
         weights.append(block @ np.linalg.pinv(basis / yardstick))
 
-    box = _LevelFit(inputs[~near], [each[~near] for each in weights], layout)
+    box = _LevelFit(inputs[~near], [each[~near] for each in weights], layout, groups[~near])
     levels = [(box, ~near)]
     if near.any():
         left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
-        peak = _LevelFit(inputs[near], left, layout)
+        peak = _LevelFit(inputs[near], left, layout, groups[near])
         beyond = sum(
             ((b[near] ** 2).sum() - (w[near] ** 2).sum())
             for b, w in zip(blocks, weights, strict=True)
@@ -74,7 +83,7 @@ def regress_polynomials(
         if after < _WORTHWHILE * before and before > layout.enough**2 * values[near].size:
             levels.append((peak, near))
         else:
-            levels = [(_LevelFit(inputs, weights, layout), np.ones_like(near))]
+            levels = [(_LevelFit(inputs, weights, layout, groups), np.ones_like(near))]
 
     counts = [
         max(_needed(block[rows], w[rows], fit.errors[band], layout) for fit, rows in levels)
@@ -92,7 +101,7 @@ def regress_polynomials(
         spreads = fit.spreads * widening(inputs[rows], variances)[:, None]
         spreads = np.repeat(spreads, [basis.shape[1] for basis in bases], axis=1)
         noise = np.sqrt(((errors[rows] / spreads) ** 2).mean(axis=0))
-        noise *= calibrate(errors[rows], noise * spreads)
+        noise *= calibrate(errors[rows], noise * spreads, groups[rows])
         stds[rows] = noise * spreads
         made.append(fit.level(counts, noise, widening))
     hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
@@ -102,13 +111,15 @@ def regress_polynomials(
 class _LevelFit:
     """Each band's polynomials, for the weights of its components at the same points."""
 
-    def __init__(self, inputs: Array, weights: Sequence[Array], layout: Layout) -> None:
+    def __init__(
+        self, inputs: Array, weights: Sequence[Array], layout: Layout, groups: Array
+    ) -> None:
         low, high = inputs.min(axis=0), inputs.max(axis=0)
         flat = high - low < ROUNDING * np.maximum(np.abs(high), 1)
         self._frame = np.array([(high + low) / 2, np.where(flat, 1, (high - low) / 2)])
         self._points = self._framed(inputs)
         self._walls = self._partition(layout)
-        self._weights, self._layout = weights, layout
+        self._weights, self._layout, self._groups = weights, layout, groups
         everything = np.ones(len(inputs), dtype=bool)
         found = [self._solve(band, everything) for band in range(len(weights))]
         self._choices = [choice for choice, _ in found]
@@ -121,7 +132,7 @@ class _LevelFit:
     def cross_validate(self) -> list[Array]:
         """Left-out errors, with terms that were chosen without each point's fold."""
         errors = [each.copy() for each in self.errors]
-        for out in folds(len(self._points), MOST_SEARCHED):
+        for out in folds(self._groups, MOST_SEARCHED):
             for band, own in enumerate(errors):
                 own[out] = self._solve(band, ~out)[1].errors[out]
         return errors
@@ -133,7 +144,9 @@ class _LevelFit:
         enough = width * (_MARGIN * layout.enough) ** 2
         choice = choose_terms(self._points[seen], outputs[seen], self._walls, enough, layout.order)
         terms = Terms(choice.degrees, self._walls)
-        return choice, solve_ridge(terms, self._points, outputs, choice.ridges)
+        return choice, solve_ridge(
+            terms, self._points, outputs, choice.ridges, members(self._groups)
+        )
 
     def at(self, inputs: Array) -> list[Array]:
         return [

@@ -1,8 +1,9 @@
-"""The error between the few values that a parameter takes in the training points, as on a grid.
+"""Training points that repeat values: a grid's levels, or many settings at each cosmology.
 
-Leaving one point out keeps the others at its level, so it says nothing of what lies between.
+Leaving one point out keeps the others that share its values, so it says nothing of fresh points.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,6 +18,31 @@ def levels_of(coordinates: Array) -> Array:
     """A parameter's distinct values, if they are few and repeat. Otherwise none."""
     distinct = np.unique(coordinates.round(9))
     return distinct if len(distinct) <= min(_MOST_LEVELS, len(coordinates) / 2) else distinct[:0]
+
+
+def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
+    """A group's number for each row, and the columns whose values repeat together within groups.
+
+    Without two such columns, each row is a group of its own.
+    """
+    columns: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for column, along in enumerate(coordinates.T):
+        _, firsts, places = np.unique(along.round(9), return_index=True, return_inverse=True)
+        if 2 < len(firsts) <= len(along) / 2:
+            columns[tuple(firsts[places].tolist())].append(column)
+    firsts_of_rows, tied = max(columns.items(), key=lambda each: len(each[1]), default=((), []))
+    if len(tied) < 2:
+        return np.arange(len(coordinates)), []
+    return np.unique(firsts_of_rows, return_inverse=True)[1], tied
+
+
+def members(groups: Array) -> list[Array]:
+    """The rows of each group that has several."""
+    order = np.argsort(groups, kind="stable")
+    starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)[1:]
+    return [
+        order[at : at + size] for at, size in zip(starts[sizes > 1], sizes[sizes > 1], strict=True)
+    ]
 
 
 @dataclass(frozen=True)

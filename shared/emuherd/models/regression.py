@@ -9,6 +9,7 @@ from emuherd.models.components import ComponentModel
 from emuherd.models.error_bars import Widening, calibrate, folds
 from emuherd.models.gaussian_process import GaussianProcess
 from emuherd.models.kernel_search import MOST_SEARCHED, search_kernels
+from emuherd.models.levels import members
 from emuherd.models.model import Regression
 
 FEWEST_POINTS = 5
@@ -19,31 +20,35 @@ _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _QUIETEST = 0.3
 
 
-def regress(inputs: Array, values: Array, noise: Array | None = None) -> Regression[ComponentModel]:
+def regress(
+    inputs: Array, values: Array, noise: Array | None = None, groups: Array | None = None
+) -> Regression[ComponentModel]:
     """Fit rows of `values`, and scale the error bars so that 95% of left-out errors are in 2 std.
 
     A left-out point is predicted from all the others, with components and kernels that were chosen
     without its fold. Keeping those of the full fit would flatter a small design.
-    With `noise`, the covariance of one row's sampling errors is noise^T noise.
+    With `noise`, the covariance of one row's sampling errors is noise^T noise. Rows with the
+    same number in `groups` are left out together.
     """
+    groups = np.arange(len(inputs)) if groups is None else groups
     whole = fit_components(inputs, values, noise)
     trials = [
         (out, fit_components(inputs, values, noise, unseen=out))
-        for out in folds(len(inputs), MOST_SEARCHED)
+        for out in folds(groups, MOST_SEARCHED)
     ]
     errors, variances, beyond = (np.empty_like(values) for _ in range(3))
     totals = np.empty(len(inputs))
     for out, model in trials or [(np.ones(len(inputs), dtype=bool), whole)]:
         centred = values[out] - model.mean
         beyond[out] = centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
-        weight_errors, weight_variances = model.process.leave_one_out()
+        weight_errors, weight_variances = model.process.leave_one_out(members(groups))
         errors[out] = weight_errors[out] @ model.basis + beyond[out]
         variances[out] = weight_variances[out] @ model.basis**2
         totals[out] = weight_variances[out].sum(axis=1)
 
     floor, widening = (beyond**2).mean(axis=0), Widening.around(inputs, totals)
     stds = np.sqrt(variances + floor) * widening(inputs, totals)[:, None]
-    scales = calibrate(errors, stds)
+    scales = calibrate(errors, stds, groups)
     model = replace(whole, scales=scales**2, floor=floor * scales**2, widening=widening)
     return Regression(model, errors, stds * scales)
 

@@ -3,6 +3,7 @@
 It goes by QR, as the normal equations would square a condition number of 10^7.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ def triangular_factor(terms: Terms, points: Array, outputs: Array, ridges: Array
     return factor
 
 
-def solve_ridge(terms: Terms, points: Array, outputs: Array, ridges: Array) -> Solution:
+def solve_ridge(
+    terms: Terms, points: Array, outputs: Array, ridges: Array, groups: Sequence[Array]
+) -> Solution:
+    """The rows of each of the `groups` are left out together."""
     from scipy.linalg import solve_triangular  # Predicting needs no SciPy.
 
     r, projected = np.hsplit(triangular_factor(terms, points, outputs, ridges), [len(ridges)])
@@ -37,7 +41,14 @@ def solve_ridge(terms: Terms, points: Array, outputs: Array, ridges: Array) -> S
         q = solve_triangular(r, terms(points[rows]).T, trans="T").T
         errors[rows] = q @ projected - outputs[rows]
         freedom[rows] = np.maximum(1 - (q * q).sum(axis=1), 1e-15)
-    return Solution(solve_triangular(r, projected), errors / freedom[:, None], freedom**-0.5)
+    left_out, variances = errors / freedom[:, None], 1 / freedom
+    for group in groups:  # The inverse of 1 - q q^T, which is small in q's own axes.
+        q = solve_triangular(r, terms(points[group]).T, trans="T").T
+        axes, sizes, _ = np.linalg.svd(q, full_matrices=False)
+        gains = axes * (sizes**2 / np.maximum(1 - sizes**2, 1e-15))
+        left_out[group] = errors[group] + gains @ (axes.T @ errors[group])
+        variances[group] = 1 + np.vecdot(gains, axes)
+    return Solution(solve_triangular(r, projected), left_out, np.sqrt(variances))
 
 
 def _blocks(points: Array) -> list[slice]:

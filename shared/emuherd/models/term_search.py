@@ -18,6 +18,8 @@ _MOST_TERMS = 900
 _TERMS_A_POINT = 2.5
 #: More points than this settle the factors no better, and cost their cube.
 MOST_SEARCHED = 600
+#: With fewer points than inputs and these, there is no search, and the polynomial is linear.
+SPARE_POINTS = 4
 _STEPS = 3
 #: An order must cut the squared error to this fraction to earn its terms.
 _WORTHWHILE = 0.95
@@ -53,7 +55,7 @@ def _search(
     x, outputs = x[chosen], outputs[chosen]
     inputs = x.shape[1]
     linear = np.eye(inputs + 1, k=-1, dtype=np.uint8)
-    if len(x) < inputs + 4:
+    if len(x) < inputs + SPARE_POINTS:
         return Choice(linear, np.append(0, np.full(inputs, 1e-3))), 0.0
     # Linear terms are free, so the search sees only what they can't explain.
     beyond = scipy.linalg.qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
