@@ -49,7 +49,7 @@ def test_cosmopowers_files_give_a_validated_campaign_and_what_fit_gives(programs
         np.testing.assert_allclose(file["observables/y"], CURVES)
         assert "Mpc" not in file.attrs["units"]
     asked = programs.emuherd("predict", folder, "y", "a=0.4", "ln10_10_A_s=0.6", "--at", "x=1")
-    assert asked.stderr == "Units: x [m], y.\n"
+    assert asked.stderr.splitlines()[0] == "Units: x [m], y."
 
 
 def test_a_value_that_looks_like_a_failure_is_imported_once_it_is_called_real(programs, tmp_path):
@@ -58,6 +58,7 @@ def test_a_value_that_looks_like_a_failure_is_imported_once_it_is_called_real(pr
     command = ["import", "campaign", "p.npz", "y.npz"]
     assert "give --real-value -1 " in programs.emuherd(*command, cwd=tmp_path, fails=True).stderr
     assert "Read 40 points" in programs.emuherd(*command, "--real-value", "-1", cwd=tmp_path).stderr
+    assert "Units" not in programs.emuherd("predict", "campaign", "y", "a=0.5", cwd=tmp_path).stderr
 
 
 def test_a_second_import_adds_what_is_new_and_mends_what_was_lost(tmp_path):
@@ -106,6 +107,11 @@ def test_outputs_as_people_save_them_read_as_the_clean_ones(tmp_path, content):
     assert found.axes["k"].tolist() == [0.1, 0.2]
 
 
+def test_whole_numbers_that_are_said_to_be_an_axis_are_its_values(tmp_path):
+    (tmp_path / "t").write_text("z=0,z=1\n10.5,7\n11,8.25\n12,6\n")
+    assert read(tmp_path / "t", None, []).axes["z"].tolist() == [0, 1]
+
+
 def test_named_columns_are_observables_and_arrays_find_their_axes(tmp_path):
     (tmp_path / "t").write_text("sigma8 H0\n10.5 7\n11 8.25\n12 6\n")
     assert list(read(tmp_path / "t", None, []).arrays) == ["sigma8", "H0"]
@@ -137,6 +143,10 @@ def test_names_or_row_numbers_pair_the_rows(tmp_path):
         ("a,b\n1,2x\n3,4\n5,6", [], "line 2: b is '2x'"),
         ("a\tb\n12,345\t987.6\n3\t4\n5\t6", [], "'12,345' may be thousands"),
         ("".join(f"{n} 0.5\n" for n in range(9)), [], "only counts the rows"),
+        *(
+            (f"{header}\n9.5,2\n8.5,4\n7.5,6", axes, "give --axis k=FILE")
+            for header, axes in [("0,1", ["k"]), ("V1,V2", ["k"]), ("k_0,k_1", [])]
+        ),
         ("k=0.2,k=0.1\n1,2\n3,4\n5,6", ["k=k"], "other values of k"),
     ],
 )

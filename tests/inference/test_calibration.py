@@ -50,10 +50,11 @@ def test_the_posterior_is_as_wide_as_both_errors_and_the_prior_make_it():
 
 
 def test_a_measurement_that_no_model_fits_is_told_by_its_edge_and_its_chi2():
-    data = Measurement({}, np.array([100.0]), np.eye(1))
+    least = EMULATOR["rdrag"](MASSIVE | {"omega_m": EMULATOR.space.extents()["omega_m"][1]})
+    data = Measurement({}, np.array([least - 4.5]), np.eye(1))
     fixed = {name: value for name, value in MASSIVE.items() if name != "omega_m"}
     found = calibrate(EMULATOR["rdrag"], data, Priors(fixed), seed=1)
-    assert (found.cut, found.p_value < 1e-9) == (["omega_m"], True)
+    assert (found.cut, found.p_value < 1e-5) == (["omega_m"], True)
 
 
 def read(tmp_path, content, covariance=None, **held):

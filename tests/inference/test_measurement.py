@@ -59,6 +59,7 @@ def read(tmp_path, header, *columns, predictor=PK, matrix=None, **binning):
         ("My mock data\nCol. 1 = k in 1/Mpc\nCol. 2 = P(k)\nCol. 3 = 1-sigma error on P", [STD]),
         ("columns: k, P(k), variance\nsurvey X", [STD**2]),
         ("1: wavenumber k\n2: power spectrum\n3: standard deviation", [STD]),
+        ("k P err shotnoise", [STD, STD / 2]),
         ("var is the variance\nk P var", [STD**2]),
         ("ivar is the weight, an inverse variance\nk P ivar", [STD**-2]),
         ("k P -dP +dP BestFit", [STD, STD, 1.1 * POWER]),
@@ -91,7 +92,7 @@ def test_errors_are_read_as_their_header_says(tmp_path, header, errors):
             (words, PK, "no column k")
             for words in ("x y z", "wavenum power nmodes", "My mock data")
         ),
-        ("column 1: k\ncolumn 2: P\ncolumn 3: shot noise", PK, "unclear what errors"),
+        ("column 1: k\ncolumn 2: P\ncolumn 3: shot noise", PK, "has no errors"),
         ("column 1: k\ncolumn 2: P\ncolumn 3: error in percent", PK, "one-sigma errors"),
         ("k P sigma_k", PK, "unclear what errors"),
         ("column 3: shot noise", PK, "in its title"),
@@ -261,6 +262,15 @@ def test_averages_given_as_values_at_points_are_asked_about(tmp_path, centre):
     found = read(tmp_path, "ell tt std", FIRST + centre, BANDS, BANDS / 200, predictor=TT)
     with pytest.raises(InputError, match="give --bin-width 40, columns ell_min and ell_max"):
         calibrate(TT, found, Priors({"tau": 0.06}), seed=1)
+
+
+def test_c_ell_given_for_d_ell_is_named_as_the_likely_cause(tmp_path):
+    ell = FIRST + 19.5
+    bare = 2 * np.pi * BANDS / ell / (ell + 1)
+    found = read(tmp_path, "", ell, bare, bare / 100, predictor=TT)
+    fixed = {name: value for name, value in TRUTH.items() if name != "logA"}
+    with pytest.raises(InputError, match=r"No model fits.* D_ell and not C_ell"):
+        calibrate(TT, found, Priors(fixed), seed=1)
 
 
 def test_the_weight_of_wide_bins_in_k_is_asked_about(tmp_path):

@@ -70,6 +70,32 @@ def test_a_failed_run_is_named(mark, where, log10):
         dataset(TABLE, {"y": values}, log10)
 
 
+@pytest.mark.parametrize("start", [1, 2])
+def test_a_run_that_is_padded_with_zeros_is_named_among_values_that_span_decades(start):
+    values = np.exp(np.outer(-Y, [1, 3, 5]))
+    values[9, start:] = 0
+    for spectra in (values, np.pad(values, [(0, 0), (2, 0)])):
+        with pytest.raises(InputError, match="is 0 in row 10, as if"):
+            dataset(TABLE, {"y": spectra})
+
+
+@pytest.mark.parametrize("log10", [False, True])
+def test_realisations_are_averaged_and_a_repeated_one_counts_once(log10):
+    table = pd.concat([TABLE.assign(seed=seed) for seed in (7, 8, 8)], ignore_index=True)
+    values = np.vstack([0.9 * CURVES, 1.1 * CURVES, 1.1 * CURVES])
+    data = dataset(table, {"y": np.log10(values) if log10 else values}, log10)
+    np.testing.assert_allclose(data.values["y"], CURVES)
+    assert (data.points, "80 rows give 40" in data.notes[-1]) == (TABLE.to_dict("records"), True)
+    with pytest.raises(InputError, match="same parameters and other outputs"):
+        dataset(table.assign(seed=7), {"y": values})
+
+
+def test_outputs_in_another_order_are_said_not_to_follow_the_parameters():
+    with pytest.warns(UserWarning, match="mixed doesn't follow the parameters"):
+        emulator = emuherd.fit(TABLE, {"right": CURVES, "mixed": CURVES[SHUFFLED.index]})
+    assert not any("right" in note for note in emulator.provenance["notes"])
+
+
 def test_an_effect_that_is_switched_off_is_no_failure():
     a = np.append(TABLE.a, 0)
     data = dataset({"a": a}, {"effect": np.outer(a, [1, 2]), "ratio": 1 + np.outer(a, [1, 2])})

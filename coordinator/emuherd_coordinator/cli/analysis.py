@@ -20,8 +20,6 @@ app = typer.Typer()
 _Z = Annotated[float | None, typer.Option(help="The redshift.")]
 _Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
 _POOR_FIT = 0.001
-#: With more chi^2 than this for each value, the measurement is of something else.
-_NO_FIT = 25
 
 
 @app.command()
@@ -103,12 +101,6 @@ def calibrate(
     prefix = output or Path("chains", measurement.stem)
     _check_free(prefix, force=force)
     found = calibration.calibrate(predictor, data, calibration.Priors(*_priors(priors)), seed)
-    units = predictor.observable.label
-    advice = f"check its units ({units}), its axes, its errors and the fixed values."
-    if found.chi2 > _NO_FIT * len(data.values):
-        raise InputError(
-            f"No model fits this measurement, as the least chi^2 is {found.chi2:.0f}; {advice}"
-        )
     prefix.parent.mkdir(parents=True, exist_ok=True)
     found.samples.saveAsText(str(prefix))
     plot = draw_triangle(found.samples, found.names, prefix)
@@ -131,6 +123,7 @@ def calibrate(
     show(f"Chain: {prefix}")
     show(f"Plot: {plot}")
     if found.p_value < _POOR_FIT:
+        advice = calibration.advice(predictor)
         say(f"No model fits this measurement, so the posterior means little; {advice}")
     if found.cut:
         say(f"The posterior is cut off by the range of {', '.join(found.cut)}.")

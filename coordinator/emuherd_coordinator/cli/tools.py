@@ -88,9 +88,11 @@ def predict(
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     if h_units or any(part.domain for part in predictor.parts):
         _check_each(predictor, rows, axes)
-    labels = [*(axis.label for axis in predictor.observable.axes), predictor.observable.label]
+    observable = predictor.observable
+    labels = [*(axis.label for axis in observable.axes), observable.label]
     without = ", without h" * (loaded.provenance.get("units") == UNITS)
-    say(f"Units{without}: {', '.join(labels)}.")
+    if observable.unit or any(axis.unit for axis in observable.axes):
+        say(f"Units{without}: {', '.join(labels)}.")
     for limit in loaded.limits:
         say(limit)
     table = prediction_rows(predictor, rows, axes, numbered=points is not None)

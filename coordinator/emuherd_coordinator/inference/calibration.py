@@ -17,6 +17,7 @@ from emuherd_coordinator.inference.bridge import speaking_plainly
 from emuherd_coordinator.inference.chains import BURN_IN
 from emuherd_coordinator.inference.projection import Projection
 from emuherd_coordinator.tables.bins import Windows
+from emuherd_coordinator.tables.headings import has_h
 from emuherd_coordinator.tables.measurement import Measurement, OtherBins
 
 # isort: split
@@ -33,6 +34,8 @@ _OUTSIDE = 1e6
 _CUT = 0.3
 #: How a measurement is read matters if it moves a parameter by this many standard deviations.
 _MATTERS = 0.2
+#: With more chi^2 than this for each value, the measurement is of something else.
+_NO_FIT = 25
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,10 @@ def calibrate(
     best, spread = posterior.best_fit([best])
     if measurement.other_bins:
         _rule_out(measurement.other_bins, posterior, best, spread)
+    if (chi2 := posterior.chi2(best)) > _NO_FIT * len(measurement.values):
+        raise InputError(
+            f"No model fits this measurement, as the least chi^2 is {chi2:.3g}; {advice(predictor)}"
+        )
 
     sampler, names = _sample(posterior, best, spread, seed), list(posterior.ranges)
     with speaking_plainly(quiet=True):
@@ -190,6 +197,18 @@ def calibrate(
     )
 
 
+def advice(predictor: Predictor) -> str:
+    """The end of a sentence, with the likely causes of a poor fit."""
+    observable, cause = predictor.observable, ""
+    if "C / 2 pi" in observable.description:
+        cause = "that it holds D_ell and not C_ell, "
+    elif has_h(" | ".join([observable.unit, *(a.unit for a in observable.axes)])) is not None:
+        cause = "whether it needs --h-units, "
+    return (
+        f"check {cause}its units ({observable.label}), its axes, its errors and the fixed values."
+    )
+
+
 def _rule_out(bins: OtherBins, posterior: _Posterior, best: Array, spread: Array) -> None:
     """Ask, if those bins would move the best fit and the fit doesn't tell against them."""
     for windows in bins.windows:
@@ -198,9 +217,11 @@ def _rule_out(bins: OtherBins, posterior: _Posterior, best: Array, spread: Array
         shifts = np.abs(moved - best) / np.sqrt(spread.diagonal())
         own, rival = posterior.chi2(best), other.chi2(moved)
         # Values with less scatter than their errors, as a mock's, tell readings apart by less.
-        freedom = windows.weights.shape[0] - len(best)
+        count = windows.weights.shape[0]
+        freedom = count - len(best)
         scatter = min(min(own, rival) / freedom, 1) if freedom > 3 else 1
-        if shifts.max() > _MATTERS and own - rival > bins.threshold * max(scatter, 1e-9):
+        possible = own - rival > bins.threshold * max(scatter, 1e-9)
+        if shifts.max() > _MATTERS and possible and min(own, rival) <= _NO_FIT * count:
             name = list(posterior.ranges)[shifts.argmax()]
             raise InputError(
                 f"The answer for {name} depends, by {shifts.max():.1f} sigma, {bins.question}"

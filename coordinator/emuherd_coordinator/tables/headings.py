@@ -54,9 +54,7 @@ _VARIANCES = "var|variance|cov"
 _SIDES = "minus|lower|low|lo|down|neg|plus|upper|up|high|hi|pos"
 _QUALIFIERS = f"tot|total|stat|abs|of|on|in|bar|diag|1sigma|onesigma|{_SIDES}"
 #: A name that holds one of these is of errors, if of no kind that can be read.
-_ERROR_WORD = re.compile(
-    "std|sig(?!n)|err|unc|var|cov|weight|prec|sys|noise|shot|^stat|^(sd|w|wt)$"
-)
+_ERROR_WORD = re.compile("std|sig(?!n)|err|unc|var|cov|weight|prec|sys|^stat|^(sd|w|wt)$")
 
 
 @dataclass(frozen=True)

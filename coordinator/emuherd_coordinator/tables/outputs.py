@@ -106,15 +106,14 @@ def _from_text(path: Path, points: Points, given: GivenAxes) -> Outputs:
     stem, nodes = _places(names)
     if (names and nodes is None and not given) or not values.size:
         return Outputs(arrays | dict(zip(names, values.T, strict=True)), {}, labels, table.lines)
-    if nodes is not None and not given:
-        given = {stem if stem in _USUAL_AXES else "x": None}
-    # Names such as pk_0 and pk_1 only count the columns.
-    counted = nodes is not None and nodes[0] in (0, 1) and (np.diff(nodes) == 1).all()
-    own_nodes = {n: nodes for n, file in given.items() if not counted or file is None}
-    axes = {
-        name: _agreed(path, name, own_nodes.get(name) if len(given) == 1 else None, file)
-        for name, file in given.items()
-    }
+    if nodes is not None and not given and stem not in _USUAL_AXES:
+        given = {"x": nodes}
+    elif nodes is not None:
+        given = given or {stem: None}
+        # Names such as 0, 1 or V1, V2 only count the columns, as z=0, z=1 don't.
+        counted = nodes[0] in (0, 1) and (np.diff(nodes) == 1).all() and "=" not in names[0]
+        nodes = None if counted or len(given) > 1 else nodes
+    axes = {name: _agreed(path, name, nodes, file) for name, file in given.items()}
     lengths = [len(each) for each in axes.values()]
     if len(lengths) > 1 and np.prod(lengths) == values.shape[1]:
         values = values.reshape(len(values), *lengths)

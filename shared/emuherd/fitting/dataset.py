@@ -58,20 +58,22 @@ def make_dataset(
 
     columns, arrays, nodes = (_named(each, notes, source) for each in (parameters, outputs, axes))
     _check_lengths(columns, arrays)
-    columns = _without_seeds(columns, space.names if space else (), notes)
+    with_seeds, columns = columns, _without_seeds(columns, space.names if space else (), notes)
     units = {plain_name(name): unit for name, unit in units.items()}
     ranges = {plain_name(name): ends for name, ends in ranges.items()}
     for name in units.keys() - arrays.keys() - nodes.keys():
         raise InputError(
             f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *nodes])}"
         )
-    rows = _distinct(columns, arrays, notes, source)
+    rows = _distinct(with_seeds, arrays, notes, source)
     _refuse_failed_runs(columns, arrays, real_values, notes, source)
+    arrays = {name: _linear(array, log10) for name, array in arrays.items()}
+    rows, arrays = _averaged(columns, arrays, rows, notes)
     observables, values, unused = [], {}, set(nodes)
     try:
-        space = space or _space(columns, ranges)
+        space = space or _space({name: each[rows] for name, each in columns.items()}, ranges)
         for name, array in arrays.items():
-            observable, values[name] = _described(name, _linear(array[rows], log10), nodes, units)
+            observable, values[name] = _described(name, array, nodes, units)
             observables.append(observable)
             unused -= {axis.name for axis in observable.axes}
     except ValidationError as error:
@@ -201,11 +203,31 @@ def _distinct(
         for row in np.flatnonzero(differ).tolist():
             raise InputError(
                 f"Rows {place(firsts[places[row]])} and {place(row)} have the same parameters and "
-                "other outputs; average them, or keep one."
+                "other outputs; keep one or, to have them averaged, add a parameter column seed."
             )
     if repeats := len(table) - len(firsts):
         notes.append(f"{repeats} rows repeat others, and are left out.")
     return sorted(firsts.tolist())
+
+
+def _averaged(
+    columns: Arrays, arrays: Arrays, rows: Sequence[int], notes: list[str]
+) -> tuple[list[int], dict[str, Array]]:
+    """Of those rows, the first of each point, and the mean of its realisations."""
+    table = np.column_stack(list(columns.values()))
+    points: dict[tuple[float, ...], list[int]] = {}
+    for row in rows:
+        points.setdefault(tuple(table[row].tolist()), []).append(row)
+    if len(points) < len(rows):
+        notes.append(
+            f"Rows that differ only in their seed are averaged, so {len(rows):,} rows give "
+            f"{len(points):,} points."
+        )
+    means = {
+        name: np.array([array[each].mean(axis=0) for each in points.values()])
+        for name, array in arrays.items()
+    }
+    return [each[0] for each in points.values()], means
 
 
 def _space(columns: Arrays, ranges: Mapping[str, Any]) -> ParameterSpace:

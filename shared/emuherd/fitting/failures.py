@@ -29,12 +29,15 @@ def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
             is_round = (end.is_integer() and not whole[column]) or float(f"{end:.0e}") == end
             if nines or (is_round and not nines_only):
                 same = values[:, column] == end
-                marks[:, column] |= same & _lies_apart(end, values[~same, column], nines=nines)
+                others = np.unique(values[~same, column])
+                padded = end == 0 and values.shape[1] > 1 and _never_reach_zero(others)
+                marks[:, column] |= same & (padded or _lies_apart(end, others, nines=nines))
     # One value all along a row, where other rows vary, needn't be beyond them to be a mark.
     level = np.ptp(values, axis=1) == 0
     if not nines_only and (~level).sum() >= _FEWEST:
         positive = (values[~level] > 0).all()
-        if (values[~level] == 0).mean(axis=0).max() >= _OFTEN:
+        empty = (values[~level] == 0).mean(axis=0)
+        if ((empty >= _OFTEN) & (empty < 1)).any():
             marks[~level] &= values[~level] != 0
         for row in np.flatnonzero(level):
             value = values[row, 0]
@@ -42,8 +45,13 @@ def failure_marks(values: Array, *, nines_only: bool = False) -> Mask:
     return marks
 
 
+def _never_reach_zero(rising: Array) -> bool:
+    """Positive values may span decades. Only counts, and rounded values, get to zero by steps."""
+    return len(rising) >= _FEWEST and bool(rising[0] > 1.5 * np.diff(rising).min())
+
+
 def _lies_apart(end: float, others: Array, *, nines: bool) -> bool:
-    others = np.unique(others)
+    """`others` are distinct, and rise."""
     if len(others) < _FEWEST:
         return False
     others = others if end < others[0] else others[::-1]  # The nearest comes first.

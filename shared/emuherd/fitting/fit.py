@@ -1,6 +1,6 @@
 """Put an observable's fitted parts together, and measure the sum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,8 @@ from emuherd.predictor import Predictor
 #: A local fit answers this far beyond its furthest point, as fresh points scatter further.
 _REACH = 1.3
 _MOST_TESTED = 200  # Of the points that half a training set leaves over.
+#: Left-out errors above this share of the values' scatter show that a fit has learned nothing.
+_UNLEARNED = 0.75
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,22 @@ def fit_observable(
     if recipe.local:
         parts = [replace(parts[0], domain=Ellipsoid.around(pieces[0].inputs, _REACH))]
     return Fit(samples, Predictor(observable, space, parts), validation)
+
+
+def unlearned(fits: Iterable[Fit]) -> list[str]:
+    """A sentence on each fit that predicts left-out points little better than a constant would."""
+    notes = []
+    for fit in fits:
+        training = fit.samples.take(~fit.samples.holdout)
+        scatter = training.values - np.median(training.values, axis=0)
+        scatter = np.abs(in_yardsticks(scatter, training.yardsticks)).mean()
+        if np.abs(fit.validation.leave_one_out.errors).mean() > _UNLEARNED * scatter > 0:
+            notes.append(
+                f"{training.observable.name} doesn't follow the parameters, as its errors are "
+                "about as large as its own scatter; check that both tables have their rows in one "
+                "order, and that no parameter is missing."
+            )
+    return notes
 
 
 def _half_of(training: Samples) -> Mask:
