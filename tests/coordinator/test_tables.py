@@ -61,6 +61,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
         ("omega_m,w0\n0.1,-1\n" + CLEAN, "line 3: it has 4 values under 2 names"),
         ("omega_m,w0\n", "no points"),
         (CLEAN.encode("utf-16")[:-1], "cut short"),
+        (CLEAN.replace("-0.75", "-1 000.5"), "line 3: w0 is '-1 000.5'"),
         ("omega_m,w0\n#DIV/0!,-1\n0.1,-1", "line 2: omega_m is '#DIV/0!'"),
     ],
 )

@@ -88,10 +88,10 @@ def predict(
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     if h_units or any(part.domain for part in predictor.parts):
         _check_each(predictor, rows, axes)
-    observable = predictor.observable
-    labels = [*(axis.label for axis in observable.axes), observable.label]
+    described = predictor.observable
+    labels = [*(axis.label for axis in described.axes), described.label]
     without = ", without h" * (loaded.provenance.get("units") == UNITS)
-    if observable.unit or any(axis.unit for axis in observable.axes):
+    if described.unit or any(axis.unit for axis in described.axes):
         say(f"Units{without}: {', '.join(labels)}.")
     for limit in loaded.limits:
         say(limit)

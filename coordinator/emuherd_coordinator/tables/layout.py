@@ -63,10 +63,11 @@ def filled(cells: Sequence[str]) -> list[str]:
 
 
 def _plausibility(layout: Layout) -> tuple[object, ...]:
-    """The right separator leaves the fewest cells that aren't numbers, and suits the header."""
+    """The right separator suits the header, and leaves the fewest cells that aren't numbers."""
     numbers = _count_numbers(layout.row)
-    header = layout.headers[0].merit[:2] if layout.headers else ()
-    return numbers > 0, numbers - len(filled(layout.row)), header, len(layout.row) > 1
+    hits, fits = layout.headers[0].merit[:2] if layout.headers else (0, False)
+    others = len(filled(layout.row)) - numbers
+    return numbers > 0, fits and hits > 1, -others, hits, fits, len(layout.row) > 1
 
 
 def _layout(top: Mapping[int, str], typical: str, separator: str, known: Collection[str]) -> Layout:
