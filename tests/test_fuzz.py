@@ -172,7 +172,7 @@ def stored(request, tmp_path_factory):
     curves = {"y": [toy_jobs.curve(*each)[:7] for each in zip(a, b, strict=True)]}
     path = tmp_path_factory.mktemp("file") / "emulator.h5"
     emuherd.fit({"a": a, "b": b}, curves, {"k": np.arange(1, 8)}, model=request.param).save(path)
-    return emulator_file._read(path)
+    return emulator_file._read_arrays(path)
 
 
 @MANY

@@ -33,6 +33,7 @@ class Replay(Mapping[str, _Reader]):
         """`trimmed` has any observables whose arrays cover only a stretch of their job's axes."""
         self.space = campaign.space
         self.provenance: dict[str, Any] = {}
+        self.limits: list[str] = []
         self.arrays: Arrays = {}
         observables = [*(each.observable for each in campaign.targets.values()), *trimmed]
         self._readers = {each.name: _Reader(each, Grid(each.axes), self) for each in observables}
