@@ -35,6 +35,9 @@ def tables(template, **parameters):
     [
         ("mira-titan", {"omega_m": [0.27, 0.33]}, r"0.27 to 0.33 looks like Omega_m, .* h\^2"),
         ("mira-titan", {"omega_m": [0.1, 0.5], "omega_b": 0.049}, "like Omega_m.*like Omega_b"),
+        ("mira-titan", {"omega_m": [0.1, 0.4], "h": [0.6, 0.8]}, "like Omega_m"),
+        ("mira-titan", {"omega_m": [0.1, 0.35], "h": 0.67}, "like Omega_m"),
+        ("planck", {"omch2": [0.08, 0.35]}, "like Omega_c"),
         ("mira-titan", {"omega_b": [0.03, 0.07]}, "like Omega_b"),
         ("mira-titan", {"h": [0.6, 80]}, "like H0"),
         ("mira-titan", {"omega_nu": 0.06}, "like a mass in eV"),
@@ -62,6 +65,7 @@ def test_another_quantity_is_refused(template, parameters, cause):
         ("mira-titan", {"omega_m": [0.07, 0.281], "omega_b": [0.019, 0.026]}),  # As KiDS's.
         ("mira-titan", {"omega_m": 0.24, "omega_b": 0.039, "h": [0.85, 0.95]}),
         ("mira-titan", {"omega_b": [0.005, 0.1], "omega_nu": [0, 0.03], "sigma8": [0.4, 1.6]}),
+        ("planck", {"omch2": [0.051, 0.255]}),  # KiDS's own.
         ("planck", {"omch2": [0.001, 0.99], "logA": [1.61, 3.91], "mnu": 0.0}),
     ],
 )

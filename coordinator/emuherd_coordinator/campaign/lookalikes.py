@@ -13,6 +13,8 @@ KINDS = ("camb", "cmb")
 _Extents = Mapping[str, tuple[float, float]]
 #: Fewer points than this may be chosen corners of a wide box.
 _FEWEST_POINTS = 5
+#: Surveys' widest priors on a physical density have their middle within this factor of it.
+_OFF_CENTRE = 1.2
 
 
 class _Density(NamedTuple):
@@ -75,12 +77,18 @@ def check_points(points: Sequence[Point], unusual: Collection[str]) -> None:
 
 
 def _without_h2(extents: _Extents) -> Iterator[tuple[str, str]]:
-    """Those whose middle is nearer to the measured Omega than to Omega h^2, in the logarithm."""
+    """Those whose middle is nearer to the measured Omega than to Omega h^2, in the logarithm.
+
+    So too those that hold that Omega, unless they are wide ranges centred on Omega h^2.
+    """
     h = _middle(extents["h"]) if "h" in extents else _middle(extents.get("H0", (0, 0))) / 100
     for name, density in _DENSITIES.items():
-        middle = _middle(extents.get(name, (0, 0)))
+        low, high = extents.get(name, (0, 0))
+        middle = _middle((low, high))
+        nearer = middle > math.sqrt(density.physical * density.fraction)
+        holds = low < density.fraction < high and middle > _OFF_CENTRE * density.physical
         usual_at_high_h = h < 1.2 and middle < 1.15 * density.fraction * h**2
-        if middle > math.sqrt(density.physical * density.fraction) and not usual_at_high_h:
+        if (nearer or holds) and not usual_at_high_h:
             symbol = density.symbol
             yield name, f"{symbol}, but it is {symbol} h^2, about {density.physical:g}"
 
