@@ -18,7 +18,7 @@ from constants import fit_constants, print_constants, print_row
 from learning_curves import Step, camb_results, cheap_results, steps
 
 from emuherd.arrays import Array
-from emuherd_coordinator.insight.forecast import BEND, DOUBT, STALLED, Bend
+from emuherd_coordinator.insight.forecast import BEND, EXPONENT_RANGE, STALLED, Bend
 
 #: The exponent stays as it was measured.
 START = Bend(factor=1, power=1, most=2)
@@ -41,7 +41,7 @@ def fit_bend(cases: Sequence[Step]) -> Bend:
     ]
 
 
-def doubt_of(cases: Sequence[Step], bend: Bend) -> float:
+def range_of(cases: Sequence[Step], bend: Bend) -> float:
     return float(np.exp(np.quantile(np.abs(misses(cases, bend)), HELD)))
 
 
@@ -73,14 +73,17 @@ def main() -> None:
             cases += [] if stalled else [each]
 
     bend = fit_bend(fitted)
-    bends, doubts = (START, bend, BEND), (doubt_of(fitted, START), doubt_of(fitted, bend), DOUBT)
+    bends, ranges = (
+        (START, bend, BEND),
+        (range_of(fitted, START), range_of(fitted, bend), EXPONENT_RANGE),
+    )
     print_constants("The forecast", *bends)
-    print_row("doubt", doubts)
+    print_row("range", ranges)
     for label, cases in (("fitted", fitted), ("test", tested)):
         print_row(f"\nIn the {len(cases)} {label} cases", ["start", "fitted", "shipped"], "")
         sizes = np.exp(np.abs([misses(cases, each) for each in bends]))
         print_row("The exponent's median miss, as a factor", np.median(sizes, axis=1), ".2f")
-        print_row("% within the range", 100 * (doubts >= sizes.T).mean(axis=0), ".0f")
+        print_row("% within the range", 100 * (ranges >= sizes.T).mean(axis=0), ".0f")
 
 
 if __name__ == "__main__":

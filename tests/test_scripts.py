@@ -71,6 +71,6 @@ def test_a_fitted_lensing_boost_follows_camb_better_than_linear_theory(camb_runs
 def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_runs, run, tmp_path):
     fill_with_linear(camb_runs, tmp_path, 68)
     found = run("fit_forecast", "--functions 6 --outputs 1 --sizes 16 32 48 --holdout 20")
-    start, fitted, _ = found["doubt"]
+    start, fitted, _ = found["range"]
     assert 1 < fitted < start
     assert 0 < found["factor"][1] < 3

@@ -44,7 +44,7 @@ class Bend:
 
 BEND = Bend()
 #: The exponent to come lies within this factor of the likely one in four cases of five.
-DOUBT = 2.34
+EXPONENT_RANGE = 2.34
 
 
 class Forecast(Record):
@@ -122,7 +122,7 @@ def models_needed(models: int, exponent: float, excess: float) -> tuple[int, int
     """How many more cut the error by this factor, if it goes as a power of their number."""
     least, likely, most = (
         math.ceil(models * math.expm1(min(math.log(excess) / (share * BEND.ahead(exponent)), 30)))
-        for share in (DOUBT, 1, 1 / DOUBT)
+        for share in (EXPONENT_RANGE, 1, 1 / EXPONENT_RANGE)
     )
     return least, likely, most
 

@@ -41,8 +41,8 @@ def join(k: Array, z: float, linear: LinearSpectrum, measured: Measured) -> tupl
     values = np.log(np.append(1 + linear.one_loop(large), mean := boosts.mean(axis=0)))
     values -= linear.fading(across(places, widths)).mean(axis=1)
     unresolved = 0.003 * (shells / max(measured.converged_to, 1e-3)) ** 2
-    doubts = np.append(theory_errors, np.hypot(errors, unresolved))
-    matrix = smoother(k, places, widths, doubts, linear)
+    stds = np.append(theory_errors, np.hypot(errors, unresolved))
+    matrix = smoother(k, places, widths, stds, linear)
     power = linear(k) * np.exp(linear.fading(k) + matrix @ values)
     noise = _noise(boosts / mean, errors)
     if measured.scatter is not None:
