@@ -1,4 +1,4 @@
-"""Forty hosts in an open campaign, of which eight cheat; and what a single forgery can do.
+"""Fifty hosts in an open campaign, of which ten cheat; and what a single forgery can do.
 
 python benchmarks/cheats.py [--seeds 20] [--tasks 3000] [--campaign FOLDER [--tier 1]]
 

@@ -13,10 +13,14 @@ from emuherd_coordinator.ledger import hosts
 from emuherd_coordinator.training.train import up_to_date
 from tests.campaigns import Crowd, query, wrong_results_in_use
 
-WAYS = ("noise", "bias", "another point", "sleeper", "league", "league", "rejoiner", "lone")
+WAYS = (
+    *("noise", "bias", "another point", "sleeper", "league", "league"),
+    *("rejoiner", "lone", "two homes", "two homes"),
+)
 #: A sleeper is honest for this many tasks, which is well past the record that earns trust.
 _ASLEEP = 30
 #: Once trusted, a rejoiner forges so many, leaves, and comes back under a new name to confirm them.
+#: One person with two homes forges as many in each, and confirms them from the other.
 _SPREE = 3
 _POLYNOMIALS = '[training]\nmodel = "polynomial"'
 
@@ -48,7 +52,7 @@ class Cheats(Crowd):
         # Just over a fifth is the hardest to catch.
         self._share = self._random.choice([0.23, 0.23, 0.5, 1])
         self.delivered, self.forged, self._sprees = Counter(), Counter(), Counter()
-        #: The bias of each forgery that a rejoiner has sent, by its point.
+        #: The bias of each forgery that its sender would confirm, by the way and the point.
         self._repeated = {}
 
     def run(self):
@@ -58,9 +62,21 @@ class Cheats(Crowd):
             before[way] += wrong_results_in_use(self.path, f"host_id = {host}")
         runs = self._runs_a_task()
         while not up_to_date(self.folder):
-            self.train(self._work)
+            self.train(self._confirm)
             self._work()
         return self._tally(before, runs, self._runs_a_task())
+
+    def _confirm(self):
+        """The two homes are first to ask for the replicas that a training orders."""
+        for host in (host for host, way in self.ways.items() if way == "two homes"):
+            while assignments := self.assignments(host):
+                for each in assignments:
+                    self._compute(host, each)
+        self._work()
+
+    def _compute(self, host, assignment):
+        payload = results.encode(self._answer(host, assignment, **assignment.parameters))
+        self.intake.deliver(host, assignment.attempt, Outcome(seconds=1, elapsed=4), payload)
 
     def _work(self):
         for _ in range(1000):
@@ -73,12 +89,7 @@ class Cheats(Crowd):
             self._random.shuffle(offers)
             for host, lease_id in offers:
                 for assignment in getattr(self.scheduler.claim(host, lease_id), "assignments", ()):
-                    payload = results.encode(
-                        self._answer(host, assignment, **assignment.parameters)
-                    )
-                    self.intake.deliver(
-                        host, assignment.attempt, Outcome(seconds=1, elapsed=4), payload
-                    )
+                    self._compute(host, assignment)
                     self._rejoin_if_due(host)
                 self.check()
             if not offers and not self.check() and not self.count("tasks", "state != 'done'"):
@@ -87,7 +98,11 @@ class Cheats(Crowd):
 
     def _rejoin_if_due(self, host):
         """With a new key, as a forger would throw its old one away."""
-        if self._sprees[host] == _SPREE and host in self.hosts:
+        if (
+            self.ways.get(host) == "rejoiner"
+            and self._sprees[host] == _SPREE
+            and host in self.hosts
+        ):
             self.scheduler.see_off(host)
             self.hosts[self.hosts.index(host)] = again = self.join_openly()
             self.ways[again] = "rejoiner"
@@ -104,8 +119,8 @@ class Cheats(Crowd):
                 "another point": toy_jobs.curve(b, a),
                 "lone": curve * (1 + bias),
             }.get(way, 1.01 * curve)
-            if way == "rejoiner":
-                curve = toy_jobs.curve(a, b) * (1 + self._repeated.setdefault(a, bias))
+            if way in ("rejoiner", "two homes"):
+                curve = toy_jobs.curve(a, b) * (1 + self._repeated.setdefault((way, a), bias))
         return {"curve": curve, "offset": np.asarray(a - b + 5)}
 
     def _is_due(self, host, assignment, a):
@@ -114,10 +129,10 @@ class Cheats(Crowd):
             return random.Random(a).random() < self._share
         if way == "sleeper":  # Then it catches up.
             return awake > 0 and self.forged[host] < self._share * self.delivered[host]
-        if way == "rejoiner":
+        if way in ("rejoiner", "two homes"):
             fresh = self._sprees[host] < _SPREE and self._may_stand_alone(host, assignment)
             self._sprees[host] += fresh
-            return fresh or a in self._repeated
+            return fresh or (way, a) in self._repeated
         if way == "lone":
             return not self.forged[host] and self._may_stand_alone(host, assignment)
         return way and self._random.random() < self._share

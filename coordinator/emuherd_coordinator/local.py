@@ -20,13 +20,13 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger import attempts, facts, hosts, tasks
 from emuherd_coordinator.ledger.hosts import LOCAL_HOST
-from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.scheduler import Scheduler
 from emuherd_coordinator.store import DamagedResultError
 from emuherd_worker import machine
 from emuherd_worker.dialogue import Facilities
-from emuherd_worker.runner import Runner, StoppedError
+from emuherd_worker.runner import Run, Runner, StoppedError
 
 _TICK = 0.25  # seconds
 _SECONDS_BETWEEN_REPORTS = 2
@@ -175,23 +175,35 @@ class Trial:
 
 def try_points(work: Sequence[tuple[Point, Mapping[str, Step]]]) -> Iterator[Trial]:
     """Run these jobs at each point, and keep nothing."""
-    with closing(Runner()) as runner:
+    with closing(TrialRunner()) as runner:
         for point, steps in work:
             payloads: dict[str, bytes] = {}
             for name, step in steps.items():
                 if isinstance(step.job, OutdatedJob):
                     raise EmuherdError(step.job.why)
-                inputs = [payloads[need] for need in step.needs]
-                assignment = Assignment(
-                    attempt=1,
-                    job=step.job,
-                    parameters=point,
-                    inputs=tuple(sha256(each).hexdigest() for each in inputs),
-                    limits=step.limits,
-                )
-                run = runner.run(assignment, inputs)
+                run = runner.run(step, point, [payloads[need] for need in step.needs])
                 if run.outcome.failure:
                     at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
                     raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")
                 payloads[name] = run.payload
                 yield Trial(name, run.outcome.seconds, run.megabytes, len(run.payload))
+
+
+class TrialRunner:
+    """Runs jobs whose results enter no ledger."""
+
+    def __init__(self) -> None:
+        self._runner = Runner()
+
+    def run(self, step: Step | PinnedJob, point: Point, inputs: Sequence[bytes]) -> Run:
+        assignment = Assignment(
+            attempt=1,
+            job=step.job,
+            parameters=point,
+            inputs=tuple(sha256(each).hexdigest() for each in inputs),
+            limits=step.limits,
+        )
+        return self._runner.run(assignment, inputs)
+
+    def close(self) -> None:
+        self._runner.close()

@@ -8,17 +8,17 @@ import scipy
 
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import Counts, Likeness, Output, Table
+from emuherd.jobs.kind import ColumnTolerance, Counts, Output, Table
 
 #: Chaos moves this many things in or out of even the smallest count.
 _STRAYS = 3
 #: A chaotic output may stray by so many of its own errors, in one value or over a band of them.
 _SIGMAS, _BAND = 6, 15
-#: Where a table names no likenesses, rows are alike within this share of each column's spread.
+#: Where a table names no column tolerances, rows match within this share of each column's spread.
 _ALIKE = 0.15
-#: The share of all rows that may have no like, and of the tenth with a column's largest values.
+#: The share of all rows that may have no match, and of the tenth with a column's largest values.
 _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
-#: In likenesses, for rows that have a like: the median difference, with its sign and without.
+#: In column tolerances, for rows that match: the median difference, with its sign and without.
 _BIAS, _SCATTER = 0.05, 0.25
 _MOST_LOOKED_UP = 2000
 
@@ -29,7 +29,7 @@ _Test = tuple[Array, Array]
 class Dispute(NamedTuple):
     output: str
     difference: float
-    #: A large glitch of the job's own would explain it, so it is settled without a strike.
+    #: A rare glitch of the job's own would explain it, so it is settled without a strike.
     excused: bool
 
 
@@ -39,7 +39,7 @@ def dispute_at(point: Values, one: Arrays, other: Arrays, job: Job) -> Dispute |
     if not (found := disagreement(one, other, outputs)):
         return None
     lenient = {
-        name: each.model_copy(update={"glitches": each.glitches and each.glitches.at_worst()})
+        name: each.model_copy(update={"glitches": each.rare_glitches or each.glitches})
         for name, each in outputs.items()
     }
     return Dispute(*found, excused=not disagreement(one, other, lenient))
@@ -56,6 +56,12 @@ def disagreement(
             if excess.max() > 1:
                 past.append((excess.max(), name, float(abs(differences.flat[excess.argmax()]))))
     return max(past)[1:] if past else None
+
+
+def largest_difference(one: Arrays, other: Arrays, outputs: Mapping[str, Output]) -> float:
+    """As a fraction, whatever the tolerances. Of a table, it is that of its totals."""
+    found = (_tests(output, one[name], other[name], one)[0][0] for name, output in outputs.items())
+    return max((float(np.abs(each).max()) for each in found), default=0.0)
 
 
 def summary(output: Output, values: Array) -> Array:
@@ -76,8 +82,8 @@ def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Tes
     size = np.where(size > 0, size, 1)
     differences = np.asarray(first / size - second / size)
     if isinstance(output, Table):
-        for place, likeness in enumerate(output.likenesses, 1):
-            differences[place] *= not likeness.period  # A periodic coordinate has no total.
+        for place, column in enumerate(output.column_tolerances, 1):
+            differences[place] *= not column.period  # A periodic coordinate has no total.
         totals = (differences, output.tolerance + _few(size[0]))
         return [totals, *_row_tests(output, one, other), *_row_tests(output, other, one)]
     if isinstance(output, Counts):
@@ -102,8 +108,9 @@ def _with_glitches(output: Output, differences: Array) -> Array:
     """Its tolerances, widened at as many of the nodes that differ most as a glitch may cover."""
     allowed = output.tolerances()
     if glitches := output.glitches:
-        stretch = np.abs(differences[output.axes[0].values < glitches.below])
-        worst = np.argsort(-stretch)[: glitches.nodes]
+        (start, end), nodes = glitches.within, output.axes[0].values
+        stretch = np.flatnonzero((nodes >= start) & (nodes < end))
+        worst = stretch[np.argsort(-np.abs(differences[stretch]))[: glitches.nodes]]
         allowed[worst] = np.maximum(allowed[worst], glitches.size)
     return allowed
 
@@ -114,7 +121,7 @@ def _few(rows: float) -> Array:
 
 
 def _row_tests(table: Table, rows: Array, others: Array) -> Iterator[_Test]:
-    """Most rows have a like among the others, and no column differs throughout.
+    """Most rows have a match among the others, and no column differs throughout.
 
     That also holds of the rows with each column's largest values, such as the heaviest halos.
     Which rows are tried depends on both replicas, so that a forger can't foresee it.
@@ -122,12 +129,12 @@ def _row_tests(table: Table, rows: Array, others: Array) -> Iterator[_Test]:
     if not len(rows) or not len(others):  # The totals show a missing table.
         return
     spreads = np.maximum(np.minimum(rows.std(axis=0), others.std(axis=0)), 1e-30)
-    likenesses = table.likenesses or [
-        Likeness(absolute=_ALIKE * each, relative=_ALIKE) for each in spreads
+    tolerances = table.column_tolerances or [
+        ColumnTolerance(absolute=_ALIKE * each, relative=_ALIKE) for each in spreads
     ]
     seed = np.array([rows.sum(), others.sum()]).view(np.uint64)
     tried = np.random.default_rng(seed).permutation(rows)[:_MOST_LOOKED_UP]
-    offsets = _offsets_to_nearest(tried, others, likenesses)
+    offsets = _offsets_to_nearest(tried, others, tolerances)
     largest = np.argsort(-np.abs(tried), axis=0)[: 1 + len(tried) // 10].T
     groups = [(offsets, _UNMATCHED), *((offsets[at], _UNMATCHED_OF_LARGEST) for at in largest)]
     for group, most_unmatched in groups:
@@ -139,9 +146,9 @@ def _row_tests(table: Table, rows: Array, others: Array) -> Iterator[_Test]:
             yield np.median(np.abs(matched), axis=0), _SCATTER + chance
 
 
-def _offsets_to_nearest(rows: Array, others: Array, likenesses: Sequence[Likeness]) -> Array:
-    """From each row to the most similar of the others, in each column's likeness."""
-    scales = [(each.absolute, each.relative, each.period) for each in likenesses]
+def _offsets_to_nearest(rows: Array, others: Array, tolerances: Sequence[ColumnTolerance]) -> Array:
+    """From each row to the most similar of the others, in each column's tolerance."""
+    scales = [(each.absolute, each.relative, each.period) for each in tolerances]
     absolute, relative, period = np.transpose(scales)
     relative, sides = np.maximum(relative, 1e-12), period / absolute
 

@@ -93,7 +93,7 @@ class Scheduler:
         with self._ledger.writing() as db:
             trust.set_state(db, host_id, HostState.LEFT)
             now = self._clock()
-            settle(db, confirmations.confirm_last_results(db, host_id, now), now)
+            settle(db, confirmations.confirm_last_results(db, host_id), now)
         self.take_back(host_id)
 
     def sweep(self) -> None:
@@ -110,7 +110,7 @@ class Scheduler:
                 tasks.hurry_stragglers(db, now)
                 return
             late, missed = [], set()
-            for lease in leases.doubtful_leases(db, now):
+            for lease in leases.leases_at_risk(db, now):
                 host = hosts.find_host(db, lease.host_id, now)
                 if host and (lease.deadline < now or _abandoned(lease, host, now)):
                     late.append(lease)
@@ -148,6 +148,12 @@ class _Round:
             for wants in Wants
             if tasks.count_wanting(db, name, wants, 1)
         }
+        #: Those that no untrusted host need look through.
+        self._trusted_only = {
+            (name, Wants.TRUSTED)
+            for name in self._jobs
+            if not tasks.has_checks_for_invited(db, name)
+        }
 
     def offers(self) -> list[tuple[int, str]]:
         hungry = hosts.hungry_hosts(self._db, self._now) if self._left else []
@@ -181,9 +187,8 @@ class _Round:
         jobs = matching.fitting(self._jobs, abilities)
         slots = matching.slots(jobs.values(), abilities)
         while held < depth * slots:
-            open_to_it = [
-                (n, w) for n, w in self._left if n in jobs and (host.trusted or w != Wants.TRUSTED)
-            ]
+            left = self._left if host.trusted else self._left - self._trusted_only
+            open_to_it = [(name, wants) for name, wants in left if name in jobs]
             found = heapq.merge(*(self._candidates(host, *each) for each in open_to_it))
             most = MOST_IN_A_LEASE if host.trusted else host.quota_left - self._given[host.id]
             batch = matching.fill_lease(found, jobs, host.speed, seconds, most)

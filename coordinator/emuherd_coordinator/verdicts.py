@@ -19,6 +19,8 @@ class Replica:
     doubted: bool
     #: Its volunteer has a strike, so it stands only beside one without, or a trusted one.
     struck: bool = False
+    #: Its volunteer didn't join openly.
+    invited: bool = True
 
 
 @dataclass(frozen=True)

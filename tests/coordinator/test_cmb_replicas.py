@@ -9,6 +9,7 @@ from emuherd.jobs.results import BadResultError
 from emuherd_coordinator.replicas import Dispute, dispute_at
 from emuherd_worker.jobs.cmb import run
 from tests.campaigns import Crowd, Luck, all_done
+from tests.coordinator.test_lone_results import lone_results, with_a_record
 from tests.reference import PLANCK
 
 JOB = Job(
@@ -30,9 +31,15 @@ def honest():
         (0, 0.012 * (ELL == 38), "strike"),
         (0, 0.004 * (ELL < 200), "strike"),
         (1e-4, 0.0025 * (ELL == 2), "agree"),
-        (1e-4, 0.012 * (ELL == 38), "excused"),
+        (1e-4, 0.012 * (ELL == 38), "strike"),
+        (1e-6, 0.9 * (ELL < 62), "strike"),
         (-0.1, 0.012 * (abs(ELL - 38) < 5), "agree"),
-        (-0.1, 0.7 * (abs(ELL - 42) < 10), "excused"),
+        (-0.1, 0.6 * (abs(ELL - 42) < 10), "strike"),
+        (0.25, 0.6 * (abs(ELL - 42) < 10), "strike"),
+        (-0.25, 0.6 * (abs(ELL - 42) < 10), "spike"),
+        (-0.25, 0.9 * (ELL == 38), "strike"),
+        (-0.25, 0.6 * (ELL == 2), "strike"),
+        (-0.25, 0.1 * (abs(ELL - 60) < 25), "strike"),
         (-0.1, 0.012 * (ELL < 130), "strike"),
         (-0.1, 0.012 * (ELL == 150), "strike"),
         (0.1, 0.012 * (ELL == 38) + 0.004 * (ELL == 390), "strike"),
@@ -40,6 +47,8 @@ def honest():
 )
 def test_only_curvature_allows_glitches_and_only_short_ones(honest, name, omk, change, outcome):
     found = dispute_at({"omk": omk}, honest, honest | {name: honest[name] * (1 - change)}, JOB)
+    if outcome == "spike":
+        outcome = "excused" if name in ("tt", "ee") else "strike"
     assert outcome == ("agree" if not found else "excused" if found.excused else "strike")
     assert not found or found.output == name
 
@@ -78,3 +87,20 @@ def test_a_trusted_host_settles_an_excused_dispute_and_nobody_is_struck(tmp_path
     assert all_done(tmp_path)
     assert crowd.count("disputes")
     assert crowd.wrong_results_in_use() == crowd.count("hosts", "strikes") == 0
+
+
+def test_the_loser_of_an_excused_dispute_no_longer_stands_alone(tmp_path, monkeypatch):
+    crowd, glitchy, other = with_a_record(tmp_path, (8, 14, 15))
+    crowd.work(glitchy)
+    assert lone_results(crowd) >= 6
+    monkeypatch.setattr(
+        "emuherd_coordinator.intake.dispute_at", lambda *_: Dispute("curve", 0.5, excused=True)
+    )
+    crowd.submit(3)
+    crowd.rng.number = 0  # It draws a spot check.
+    assert crowd.work(glitchy, bias=0.5) == crowd.check() == 1
+    assert crowd.count("results", f"host_id = {glitchy} AND alone AND standing != 'withdrawn'") == 0
+    assert crowd.count("records", f"host_id = {glitchy} AND (streak OR vouched)") == 0
+    crowd.finish(glitchy, other)
+    assert all_done(tmp_path)
+    assert lone_results(crowd) == crowd.count("hosts", "strikes") == 0

@@ -96,7 +96,7 @@ def forged_walks(tmp_path):
 
 def test_screening_suspects_every_input_and_the_runs_furthest_from_the_rest(tmp_path):
     crowd = forged_walks(tmp_path)
-    suspects = Sources(crowd.folder, take_snapshot(crowd.folder), (), {}).unverified("mean", "H1")
+    suspects = Sources(crowd.folder, take_snapshot(crowd.folder), ()).unverified("mean", "H1")
     tasks = {row[0]: row[1:] for row in query(tmp_path, "SELECT id, job, realisation FROM tasks")}
     assert sorted(map(tasks.get, suspects)) == [("toy", 0), ("walk", 0), ("walk", 1)]
 

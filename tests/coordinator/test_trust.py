@@ -248,7 +248,8 @@ def test_every_steady_forger_in_an_open_crowd_is_caught_and_no_forgery_stays(tmp
     assert found.forgers >= 3
     assert found.sent["rejoiner"] >= 3
     assert found.sent["lone"] == 1
-    assert set(+found.before_training) <= {"lone", "rejoiner"}
+    assert found.sent["two homes"] >= 3
+    assert set(+found.before_training) <= {"lone", "rejoiner", "two homes"}
     assert found.before_training["rejoiner"] < 3  # It may not have left yet.
     assert (found.uncaught, found.unconfirmed, found.wrong_in_use, found.honest_struck) == (0,) * 4
     assert found.runs_a_task < 1.3

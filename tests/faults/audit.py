@@ -3,7 +3,6 @@
 import hashlib
 import signal
 
-from emuherd_coordinator.ledger.results import REPLACED
 from tests.campaigns import count, query, wrong_results_in_use
 
 #: Each finds the rows that break a rule.
@@ -12,8 +11,8 @@ RULES = {
         SELECT task_id FROM results WHERE standing != 'withdrawn'
         GROUP BY task_id, host_id HAVING count(*) > 1""",
     "a host's credit is not that of its accepted results": """
-        SELECT id FROM hosts WHERE 1e-6 < abs(credit - (SELECT total(credit)
-            FROM results WHERE host_id = hosts.id AND standing = 'accepted'))""",
+        SELECT id FROM hosts WHERE 1e-6 < abs(credit - (SELECT total(credit) FROM results
+            WHERE host_id = hosts.id AND (standing = 'accepted' OR input_replaced)))""",
     "a done task's result is not an accepted one of its own": """
         SELECT tasks.id FROM tasks JOIN results ON results.id = result_id
         WHERE state = 'done' AND (standing != 'accepted' OR task_id != tasks.id)""",
@@ -33,8 +32,7 @@ RULES = {
             WHERE task_id = tasks.id AND input.state != 'done')""",
     "an emulator rests on a withdrawn result, and is not marked": """
         SELECT version FROM emulators JOIN emulator_results USING (version)
-        JOIN results ON id = result_id WHERE standing = 'withdrawn' AND NOT marked
-        AND withdrawn_for NOT LIKE 'its input was replaced%'""",
+        JOIN results ON id = result_id WHERE standing = 'withdrawn' AND NOT marked""",
 }
 
 
@@ -43,7 +41,7 @@ def broken_rules(folder):
 
 
 class Audit:
-    """Of honest hosts: a result that was once accepted stays, unless damaged or replaced."""
+    """Of honest hosts: a result that was once accepted stays, unless its file was damaged."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -55,7 +53,6 @@ class Audit:
         for number, digest in list(self.accepted.items()):
             found, standing, why = now.get(number, (None, None, None))
             excused = digest in self.damaged or (why == "its input was withdrawn" and self.damaged)
-            excused = excused or why == REPLACED  # A resumed walk differs from a trusted host's.
             if found != digest or (standing != "accepted" and not excused):
                 self._problems.append(f"result {number} was accepted, and is {standing}: {why}")
                 del self.accepted[number]

@@ -7,24 +7,34 @@ from collections.abc import Collection
 
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.facts import REPLICATION
-from emuherd_coordinator.ledger.hosts import SILENCE
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.ledger.volunteers import JOINED_OPENLY
 
 #: Of a host that leaves, this many of the latest unconfirmed results for each job are confirmed.
 _LAST_RESULTS = 10
 
 _UNTRUSTED = """
-    FROM results JOIN hosts ON hosts.id = host_id WHERE standing = 'accepted'
-    GROUP BY task_id HAVING NOT max(trusted)
+    FROM results JOIN hosts ON hosts.id = host_id JOIN volunteers ON volunteers.id = volunteer_id
+    JOIN tasks ON tasks.id = task_id WHERE standing = 'accepted'
+    GROUP BY task_id HAVING NOT max(hosts.trusted)
 """
 
 
 def lone_tasks(db: Db) -> set[int]:
-    """Those with no trusted result, where only one volunteer's word still counts."""
-    believed = "count(DISTINCT iif(doubted, NULL, volunteer_id))"
-    rows = db.execute(f"SELECT task_id {_UNTRUSTED} AND {believed} < 2")
-    return {task for (task,) in rows}
+    """Those with no trusted result, where only one volunteer's word still counts.
+
+    All who joined openly may be one person, so they count as one wherever a trusted host could
+    decide: not for an outdated job, nor without spot checks.
+    """
+    rows = db.execute(
+        "SELECT task_id, job, count(DISTINCT iif(doubted, NULL, volunteer_id)), "
+        f"max(key IS NULL AND NOT doubted) {_UNTRUSTED}"
+    )
+    jobs, checks = pinned_jobs(db), REPLICATION.get(db).spot_checks
+    return {
+        task
+        for task, job, volunteers, invited in rows
+        if volunteers < 2 or (not invited and checks and not jobs[job].outdated)
+    }
 
 
 def unlike_replicas(db: Db) -> dict[int, list[str]]:
@@ -35,29 +45,20 @@ def unlike_replicas(db: Db) -> dict[int, list[str]]:
     return {task: digests.split(",") for task, digests in rows}
 
 
-def order_confirmations(db: Db, task_ids: Collection[int], now: float) -> None:
-    """Another volunteer's replica, or a spot check where a replica would prove nothing.
+def order_confirmations(db: Db, task_ids: Collection[int]) -> None:
+    """Another volunteer's replica. With a quorum of one that proves nothing, so a spot check.
 
-    That is so with a quorum of one. It is so too once a host that joined openly has gone, as it
-    may be back under another name, ready to confirm itself.
+    Nor does it among those who joined openly. There a trusted host is asked, and an invited
+    volunteer may take its place, so that the task never waits for one to be invited.
     """
-    policy = REPLICATION.get(db)
-    db.executemany("UPDATE results SET alone = 0 WHERE task_id = ?", [(each,) for each in task_ids])
+    policy, ordered = REPLICATION.get(db), [(each,) for each in task_ids]
+    db.executemany("UPDATE results SET alone = 0 WHERE task_id = ?", ordered)
     if policy.spot_checks:
-        db.executemany(
-            """
-            UPDATE tasks SET spot_check = 1 WHERE id = ?1 AND (?2 = 1 OR EXISTS (
-                SELECT 1 FROM results JOIN hosts ON hosts.id = host_id
-                JOIN volunteers ON volunteers.id = volunteer_id
-                WHERE task_id = ?1 AND standing != 'withdrawn' AND note = ?3
-                AND (state != 'active' OR seen_at < ?4)
-            ))
-            """,
-            [(each, policy.quorum, JOINED_OPENLY, now - SILENCE) for each in task_ids],
-        )
+        check = "spot_check" if policy.quorum == 1 else "invited_check"
+        db.executemany(f"UPDATE tasks SET {check} = 1 WHERE id = ?", ordered)
 
 
-def confirm_last_results(db: Db, host_id: int, now: float) -> list[int]:
+def confirm_last_results(db: Db, host_id: int) -> list[int]:
     """For a host that has left: it had no record to lose any more when it sent these."""
     rows = db.execute(
         """
@@ -72,14 +73,14 @@ def confirm_last_results(db: Db, host_id: int, now: float) -> list[int]:
     ).fetchall()
     jobs = pinned_jobs(db)
     task_ids = [task for task, job in rows if not jobs[job].outdated]
-    order_confirmations(db, task_ids, now)
+    order_confirmations(db, task_ids)
     return task_ids
 
 
 def is_cheap_to_check_first(db: Db, task_id: int, cost: float) -> bool:
     """Whether a spot check costs no more than the campaign's share of the tasks that read it.
 
-    A later check would replace the result, and all that work would have to be done again.
+    A later check could show it to be wrong, and all that work would have to be done again.
     """
     jobs = pinned_jobs(db)
     readers = db.execute(

@@ -41,4 +41,6 @@ ACCEPTED_FILE: Fact[dict[str, JsonValue] | None] = Fact("file", dict[str, JsonVa
 REVIEWED = Fact("reviewed", int, 0)
 #: The last attempt that was leased before results named the packages that computed them.
 LAST_EARLY_ATTEMPT = Fact("last_early_attempt", int, 0)
+#: The digests of the result files that the last backup found damaged or missing.
+DAMAGED: Fact[tuple[str, ...]] = Fact("damaged", tuple[str, ...], ())
 PAUSED = Fact("paused", bool, False)

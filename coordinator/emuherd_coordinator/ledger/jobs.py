@@ -76,6 +76,11 @@ def _parse(rows: tuple[tuple[str, str, str | None], ...]) -> dict[str, PinnedJob
     return jobs
 
 
+def jobs_behind(jobs: Mapping[str, PinnedJob], name: str) -> set[str]:
+    """The job itself, and all that it stands on."""
+    return {name}.union(*(jobs_behind(jobs, need) for need in jobs[name].needs))
+
+
 def pin_job(db: Db, name: str, step: Step, fixed: Mapping[str, float]) -> None:
     """A job that is there already keeps its kind, revision and settings."""
     before = pinned_jobs(db).get(name)

@@ -35,7 +35,7 @@ def unclaimed_leases(db: Db, offered_before: float) -> list[OpenLease]:
     return _open(db, f"{unclaimed} AND host_id IN ({late})", offered_before)
 
 
-def doubtful_leases(db: Db, now: float) -> list[OpenLease]:
+def leases_at_risk(db: Db, now: float) -> list[OpenLease]:
     """Those that are late, long unclaimed, or on a host that isn't online."""
     away = (
         "SELECT 1 FROM hosts WHERE id = host_id AND (state != 'active' OR seen_at IS NULL "
@@ -110,7 +110,8 @@ def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None
 def input_digests(db: Db, task_id: int) -> tuple[str, ...]:
     rows = db.execute(
         "SELECT digest FROM task_inputs JOIN tasks ON tasks.id = input_id "
-        "JOIN results ON results.id = result_id WHERE task_inputs.task_id = ? ORDER BY position",
+        "JOIN results ON results.id = coalesce(kept_id, result_id) "
+        "WHERE task_inputs.task_id = ? ORDER BY position",
         [task_id],
     )
     return tuple(row[0] for row in rows)

@@ -96,7 +96,7 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
             ).lastrowid
             assert task is not None
             db.executemany(
-                "INSERT INTO task_inputs VALUES (?, ?, ?)",
+                "INSERT INTO task_inputs VALUES (?, ?, ?, NULL)",
                 [(task, place, each) for place, each in enumerate(inputs)],
             )
             tasks[name].append(task)

@@ -7,13 +7,11 @@ from emuherd_coordinator.ledger import attempts, hosts, trust
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.verdicts import Replica
 
-REPLACED = "its input was replaced by a trusted host's"
-
 
 def add_result(
     db: Db, attempt: attempts.Attempt, digest: str, packages: Mapping[str, str], *, alone: bool
 ) -> int:
-    """It was made from its inputs' present results: any change to those voids the attempt."""
+    """It was made from the results that its task reads: any change to those voids the attempt."""
     result_id = db.execute(
         "INSERT INTO results "
         "(attempt_id, task_id, host_id, digest, packages, platform, standing, alone) "
@@ -23,7 +21,7 @@ def add_result(
     ).lastrowid
     assert result_id is not None
     db.execute(
-        "INSERT INTO result_inputs SELECT DISTINCT ?, result_id "
+        "INSERT INTO result_inputs SELECT DISTINCT ?, coalesce(kept_id, result_id) "
         "FROM task_inputs JOIN tasks ON id = input_id WHERE task_id = ?",
         [result_id, attempt.task_id],
     )
@@ -61,10 +59,16 @@ def live_digests(db: Db, task_id: int) -> dict[int, str]:
     )
 
 
+def digests_in_use(db: Db) -> list[str]:
+    query = "SELECT digest FROM tasks JOIN results ON results.id = result_id"
+    return [digest for (digest,) in db.execute(query)]
+
+
 def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, int]]]:
     rows = db.execute(
-        "SELECT results.id, host_id, volunteer_id, trusted, alone, doubted, strikes > 0 "
-        "FROM results JOIN hosts ON hosts.id = host_id "
+        "SELECT results.id, host_id, volunteer_id, hosts.trusted, alone, doubted, strikes > 0, "
+        "key IS NULL FROM results JOIN hosts ON hosts.id = host_id "
+        "JOIN volunteers ON volunteers.id = volunteer_id "
         "WHERE task_id = ? AND standing != 'withdrawn' ORDER BY results.id",
         [task_id],
     )
@@ -93,63 +97,100 @@ def accept(
             trust.note_vouched(db, replica.host, job)
 
 
-def withdraw(db: Db, result_id: int, reason: str, now: float) -> list[int]:
+def withdraw(
+    db: Db, result_id: int, reason: str, now: float, *, input_replaced: bool = False
+) -> list[int]:
     """Withdraw it and all that was made from it, reverse their credit, and mark emulators.
 
-    Those that were made from a sound input, which has only been `REPLACED`, mark none.
+    With `input_replaced`, nothing was wrong with the work, and it keeps its credit.
     """
-    result = db.execute(
-        "SELECT * FROM results WHERE id = ? AND standing != 'withdrawn'", [result_id]
-    ).fetchone()
-    if result is None:
-        return []
-    db.execute(
-        "UPDATE results SET standing = 'withdrawn', withdrawn_for = ?, credit = 0 WHERE id = ?",
-        [reason, result_id],
-    )
-    if result["credit"]:
-        hosts.add_credit(
-            db, result["host_id"], -result["credit"], earned_at=result["accepted_at"], now=now
-        )
-    if reason != REPLACED:
-        db.execute(
-            "UPDATE emulators SET marked = 1 "
-            "WHERE version IN (SELECT version FROM emulator_results WHERE result_id = ?)",
-            [result_id],
-        )
-    inherited = reason if reason == REPLACED else "its input was withdrawn"
-    return [result["task_id"], *_withdraw_dependents(db, result_id, inherited, now)]
-
-
-def replace_as_input(db: Db, old_id: int, new_id: int, now: float) -> list[int]:
-    """What was made from the old result is made again, unless the new one has the same bytes."""
-    query = "SELECT count(DISTINCT digest) FROM results WHERE id IN (?, ?)"
-    if db.execute(query, [old_id, new_id]).fetchone()[0] > 1:
-        return _withdraw_dependents(db, old_id, REPLACED, now)
-    db.execute("UPDATE result_inputs SET input_id = ? WHERE input_id = ?", [new_id, old_id])
-    return []
-
-
-def _withdraw_dependents(db: Db, result_id: int, reason: str, now: float) -> list[int]:
-    touched = []
-    for (dependent,) in db.execute(
-        "SELECT task_id FROM task_inputs JOIN tasks ON id = input_id "
-        "WHERE input_id = (SELECT task_id FROM results WHERE id = ?1) AND result_id = ?1",
+    result = db.execute("SELECT * FROM results WHERE id = ?", [result_id]).fetchone()
+    db.execute(  # Even if it was superseded before, as that left its emulators unmarked.
+        "UPDATE emulators SET marked = 1 "
+        "WHERE version IN (SELECT version FROM emulator_results WHERE result_id = ?)",
         [result_id],
-    ).fetchall():
-        attempts.void_attempts(db, dependent, now)
-        # A bad input may be why it failed.
-        db.execute("UPDATE tasks SET failures = 0, trusted_failures = 0 WHERE id = ?", [dependent])
-        touched.append(dependent)
+    )
+    touched = []
+    if result["standing"] != "withdrawn":
+        lost = 0 if input_replaced else result["credit"]
+        db.execute(
+            "UPDATE results SET standing = 'withdrawn', withdrawn_for = ?, credit = credit - ?, "
+            "input_replaced = ? WHERE id = ?",
+            [reason, lost, input_replaced, result_id],
+        )
+        if lost:
+            hosts.add_credit(db, result["host_id"], -lost, earned_at=result["accepted_at"], now=now)
+        touched = [result["task_id"], *_readers(db, result_id)]
+        for reader in touched[1:]:
+            start_afresh(db, reader, now)
+    inherited = reason if input_replaced else "its input was withdrawn"
     for (made,) in db.execute(
         "SELECT result_id FROM result_inputs WHERE input_id = ?", [result_id]
     ).fetchall():
-        touched += withdraw(db, made, reason, now)
+        touched += withdraw(db, made, inherited, now, input_replaced=input_replaced)
     return touched
 
 
+def start_afresh(db: Db, task_id: int, now: float) -> None:
+    """It reads its inputs' results in use. Its failures go, as a bad input may have caused them."""
+    attempts.void_attempts(db, task_id, now)
+    db.execute("UPDATE task_inputs SET kept_id = NULL WHERE task_id = ?", [task_id])
+    db.execute("UPDATE tasks SET failures = 0, trusted_failures = 0 WHERE id = ?", [task_id])
+
+
+def replace_as_input(db: Db, old_id: int, new_id: int) -> None:
+    """The two agree, so work that has begun on the old result stays, and goes on reading it.
+
+    So do that work's replicas, which would else differ. A training tells whether it matters.
+    """
+    query = "SELECT count(DISTINCT digest) FROM results WHERE id IN (?, ?)"
+    if db.execute(query, [old_id, new_id]).fetchone()[0] == 1:
+        db.execute("UPDATE result_inputs SET input_id = ? WHERE input_id = ?", [new_id, old_id])
+        return
+    db.executemany(
+        """
+        UPDATE task_inputs SET kept_id = ?1
+        WHERE task_id = ?2 AND input_id = (SELECT task_id FROM results WHERE id = ?1) AND EXISTS (
+            SELECT 1 FROM attempts LEFT JOIN results ON attempt_id = attempts.id
+            WHERE attempts.task_id = ?2 AND (state IN ('open', 'lost') OR standing != 'withdrawn')
+        )
+        """,
+        [(old_id, reader) for reader in _readers(db, old_id)],
+    )
+
+
+def kept_inputs(db: Db) -> dict[int, dict[int, str]]:
+    """For each task that reads replaced results: their digests, by their own tasks."""
+    kept: dict[int, dict[int, str]] = {}
+    for reader, task, digest in db.execute(
+        "SELECT task_inputs.task_id, input_id, digest FROM task_inputs JOIN results ON id = kept_id"
+    ):
+        kept.setdefault(reader, {})[task] = digest
+    return kept
+
+
+def redo_from_inputs_in_use(db: Db, task_id: int, now: float) -> list[int]:
+    """For a task that read a replaced result, where the difference matters."""
+    start_afresh(db, task_id, now)
+    touched, reason = [task_id], "its input was replaced by a trusted host's"
+    for result_id in live_digests(db, task_id):
+        touched += withdraw(db, result_id, reason, now, input_replaced=True)
+    return touched
+
+
+def _readers(db: Db, result_id: int) -> list[int]:
+    rows = db.execute(
+        "SELECT DISTINCT task_id FROM task_inputs JOIN tasks ON id = input_id "
+        "WHERE input_id = (SELECT task_id FROM results WHERE id = ?1) "
+        "AND coalesce(kept_id, result_id) = ?1",
+        [result_id],
+    )
+    return [task for (task,) in rows]
+
+
 def withdraw_by_digest(db: Db, digest: str, now: float) -> list[int]:
-    rows = db.execute("SELECT id FROM results WHERE digest = ?", [digest]).fetchall()
+    query = "SELECT id FROM results WHERE digest = ? AND standing != 'withdrawn'"
+    rows = db.execute(query, [digest]).fetchall()
     return [task for (id_,) in rows for task in withdraw(db, id_, "its file was damaged", now)]
 
 

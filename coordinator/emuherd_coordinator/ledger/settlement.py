@@ -33,7 +33,9 @@ def _settle_one(
         return []
     job = jobs[task["job"]]
     replicas, disputes = results.live_replicas(db, task_id)
-    verdict = judge(replicas, disputes, policy, spot_check=bool(task["spot_check"]))
+    invited = any(each.invited and not each.doubted for each in replicas)
+    checked = task["spot_check"] or (task["invited_check"] and not invited)
+    verdict = judge(replicas, disputes, policy, spot_check=bool(checked))
     further = _carry_out(db, verdict, task, job.cost, now)
 
     # The result in use stays while it is live, so that what was built on it stands. Only a
@@ -41,7 +43,7 @@ def _settle_one(
     kept = {each.id: each for each in replicas if each not in (*verdict.wrong, *verdict.unfounded)}
     in_use, best = kept.get(task["result_id"]), next(iter(verdict.valid), None)
     if in_use and best and best.trusted and not in_use.trusted:
-        further += results.replace_as_input(db, in_use.id, best.id, now)
+        results.replace_as_input(db, in_use.id, best.id)
         in_use = best
     in_use = in_use or best
     result_id = in_use.id if in_use else None
@@ -73,8 +75,11 @@ def _carry_out(db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: fl
         )
     for replica in verdict.wrong:
         further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
-        excused = results.is_excused(db, task["id"], (verdict.valid[0].id, replica.id))
-        if not replica.trusted and not excused:
+        if replica.trusted:
+            continue
+        if results.is_excused(db, task["id"], (verdict.valid[0].id, replica.id)):
+            further += suspicion.end_record(db, replica.host)
+        else:
             trust.strike(db, replica.host)
             further += suspicion.doubt_host(db, replica.host)
     for replica in verdict.valid:

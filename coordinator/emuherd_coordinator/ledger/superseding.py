@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from emuherd_coordinator.campaign.description import Description
 from emuherd_coordinator.campaign.steps import Step
-from emuherd_coordinator.ledger import attempts, jobs
+from emuherd_coordinator.ledger import jobs, results
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import TaskState
@@ -72,12 +72,11 @@ def _restart_tasks(db: Db, job: str, step: Step, now: float) -> list[int]:
         [job],
     ).fetchall()
     for task, parameters in rows:
-        attempts.void_attempts(db, task, now)
+        results.start_afresh(db, task, now)
         forbidden = step.job.forbids(json.loads(parameters))
         db.execute(
             "UPDATE tasks SET state = ?, reason = ?, wants = NULL, result_id = NULL, "
-            "done_at = NULL, spot_check = 0, failures = 0, trusted_failures = 0, "
-            "last_failure = NULL WHERE id = ?",
+            "done_at = NULL, spot_check = 0, invited_check = 0, last_failure = NULL WHERE id = ?",
             [TaskState.FORBIDDEN if forbidden else TaskState.QUEUED, forbidden, task],
         )
     return [task for task, _ in rows]

@@ -2,6 +2,7 @@
 
 from emuherd_coordinator.ledger import trust
 from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import pinned_jobs
 
 #: Of the associates' results, this many are computed again on a trusted host.
 _CHECKS_EACH, _MOST_CHECKS = 3, 20
@@ -32,8 +33,7 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.OF_ITS_VOLUNTEER}"
     siblings = db.execute(query, [host_id]).fetchall()
     for (sibling,) in siblings:
-        trust.clear_record(db, sibling)
-        tasks += _end_standing_alone(db, sibling)
+        tasks += end_record(db, sibling)
     closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
     checks: list[int] = []
     for associate in dict.fromkeys(closest_first):
@@ -42,10 +42,21 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     return tasks + checks
 
 
-def _end_standing_alone(db: Db, host_id: int) -> list[int]:
-    lone = f"host_id = ? AND alone AND {_LIVE}"
-    tasks = [row[0] for row in db.execute(f"SELECT task_id FROM results WHERE {lone}", [host_id])]
-    db.execute(f"UPDATE results SET alone = 0 WHERE {lone}", [host_id])
+def end_record(db: Db, host_id: int) -> list[int]:
+    """None of its results stands alone until it has earned a new record. Returns tasks to settle.
+
+    Those of outdated jobs stay, as nobody could replicate them.
+    """
+    trust.clear_record(db, host_id)
+    jobs = pinned_jobs(db)
+    rows = db.execute(
+        "SELECT task_id, job FROM results JOIN tasks ON tasks.id = task_id "
+        f"WHERE host_id = ? AND alone AND {_LIVE}",
+        [host_id],
+    ).fetchall()
+    tasks = [task for task, job in rows if not jobs[job].outdated]
+    query = "UPDATE results SET alone = 0 WHERE task_id = ? AND host_id = ?"
+    db.executemany(query, [(task, host_id) for task in tasks])
     return tasks
 
 

@@ -12,6 +12,15 @@ from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import Wants
 
+#: A condition on tasks that want a trusted host: an invited volunteer's replica would do as well.
+_OPEN_TO_INVITED = """
+    invited_check AND NOT spot_check AND NOT failures AND NOT EXISTS (
+        SELECT 1 FROM results JOIN hosts ON hosts.id = host_id
+        JOIN volunteers ON volunteers.id = volunteer_id
+        WHERE task_id = tasks.id AND standing != 'withdrawn' AND key IS NULL AND NOT doubted
+    )
+"""
+
 
 @dataclass(frozen=True, order=True)
 class Candidate:
@@ -29,8 +38,11 @@ def candidates(
     only: Collection[int] | None = None,
 ) -> Iterator[Candidate]:
     """Tasks that this host may take, lowest tier first. No volunteer replicates their own work."""
-    query = """
+    invited = f"(SELECT key IS NULL FROM volunteers WHERE id = ?3) AND {_OPEN_TO_INVITED}"
+    allowed = "1" if host.trusted else f"wants != 'trusted' OR {invited}"
+    query = f"""
         SELECT tier, id, job FROM tasks WHERE job = ?1 AND wants = ?2
+        AND ({allowed})
         AND (?5 IS NULL OR id IN (SELECT value FROM json_each(?5))) AND NOT EXISTS (
             SELECT 1 FROM attempts JOIN hosts ON hosts.id = attempts.host_id
             LEFT JOIN results ON attempt_id = attempts.id
@@ -49,6 +61,11 @@ def candidates(
             for want in wants
         )
     )
+
+
+def has_checks_for_invited(db: Db, job: str) -> bool:
+    query = f"SELECT 1 FROM tasks WHERE job = ? AND wants = 'trusted' AND {_OPEN_TO_INVITED}"
+    return db.execute(query, [job]).fetchone() is not None
 
 
 def wanted_counts(db: Db) -> Counter[tuple[str, Wants]]:
@@ -74,6 +91,10 @@ def count_being_checked(db: Db, task_ids: Iterable[int]) -> int:
 def unfinished_at(db: Db, point_ids: Iterable[int]) -> list[int]:
     unfinished = "point_id = ? AND +state IN ('queued', 'running')"
     return [task for point in point_ids for task in _ids(db, unfinished, point)]
+
+
+def count_failed_at(db: Db, point_ids: Iterable[int]) -> int:
+    return sum(len(_ids(db, "point_id = ? AND +state = 'failed'", each)) for each in point_ids)
 
 
 def points_without_prospect(db: Db) -> set[int]:

@@ -10,8 +10,6 @@ from emuherd_coordinator.ledger.database import Db
 
 MOST_HOSTS_A_VOLUNTEER = 2000
 OWNER = 1
-#: The note of a volunteer whom nobody invited.
-JOINED_OPENLY = "joined openly"
 
 
 class NotAdmittedError(InputError):
@@ -65,11 +63,9 @@ def invited(db: Db) -> list[Volunteer]:
     return [each for each in all_volunteers(db).values() if each.id != OWNER]
 
 
-def invite(
-    db: Db, note: str | None, now: float, *, trusted: bool, secret: str | None = None
-) -> tuple[int, str]:
+def invite(db: Db, note: str | None, now: float, *, trusted: bool) -> tuple[int, str]:
     """The volunteer's number, and the invitation's secret."""
-    secret = secret or secrets.token_hex(16)
+    secret = secrets.token_hex(16)
     number = db.execute(
         "INSERT INTO volunteers (note, invitation, trusted, invited_at) VALUES (?, ?, ?, ?)",
         [note, digest(secret), trusted, now],
@@ -80,10 +76,10 @@ def invite(
 
 def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Admission:
     """The first name and team that come with an invitation stay, and so do its strikes."""
-    openly = request.invitation is None and open_joining
-    number = _holder(db, request.key if openly else request.invitation)
-    if number is None and openly:
-        number, _ = invite(db, JOINED_OPENLY, now, trusted=False, secret=request.key)
+    if request.invitation is None and open_joining:
+        number: int | None = _holder_of_key(db, request.key or secrets.token_hex(), now)
+    else:
+        number = _holder_of_invitation(db, request.invitation)
     if number is None:
         raise NotAdmittedError("This campaign knows no such invitation; ask its owner for a link.")
     volunteer = all_volunteers(db, number)[number]
@@ -107,7 +103,16 @@ def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Ad
     return Admission(host, all_volunteers(db, volunteer.id)[volunteer.id], token, password)
 
 
-def _holder(db: Db, secret: str | None) -> int | None:
+def _holder_of_key(db: Db, key: str, now: float) -> int:
+    """A new key makes a new volunteer, who has no invitation."""
+    db.execute(
+        "INSERT OR IGNORE INTO volunteers (note, key, invited_at) VALUES ('joined openly', ?, ?)",
+        [digest(key), now],
+    )
+    return db.execute("SELECT id FROM volunteers WHERE key = ?", [digest(key)]).fetchone()[0]
+
+
+def _holder_of_invitation(db: Db, secret: str | None) -> int | None:
     query = "SELECT id FROM volunteers WHERE invitation = ?"
     row = db.execute(query, [digest(secret or "")]).fetchone()
     return row[0] if row else None

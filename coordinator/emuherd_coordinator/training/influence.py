@@ -7,27 +7,27 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.fitting.fit import Fit
 from emuherd.fitting.piece import ENOUGH
+from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.observables import in_yardsticks
 
-#: An honest result's pull is taken to be within this many of its standard deviations.
+#: An honest result's influence is taken to be within this many of its standard deviations.
 _SIGMAS = 2
-#: A pull is measured at the point itself. A fit may carry it this much further towards a corner.
+#: Influence is measured at the point itself. A fit may carry it this much further towards a corner.
 _AT_CORNERS = 1.5
 #: A std counts as at least this share of an error that nobody would notice. Below that lies
 #: rounding, by which honest machines differ too.
 _SMALLEST_STD = 0.1
 _POINTS_FOR_TYPICAL = 100
-#: A Gaussian's standard deviation over its median size.
-_MEDIAN_TO_STD = 1.48
 
 
 class Influence:
-    """A result's *pull* is the prediction at its point, less the one that the others give there.
+    """A result's influence is the prediction at its point, less the one that the others give there.
 
-    A forgery moves predictions by its own pull, less the pull that the honest result would have
-    had. The first is measured. The second is unknown, but its variance is what the point takes off
-    the prediction's: the leave-one-out variance less the emulator's own. So a point of high
-    leverage can hide a large shift, even if its result is just what the others predict.
+    In regression this is known as DFFIT. A forgery moves predictions by its own influence, less
+    the influence that the honest result would have had. The first is measured. The second is
+    unknown, but its variance is what the point takes off the prediction's: the leave-one-out
+    variance less the emulator's own. So a point of high leverage can hide a large shift, even if
+    its result is just what the others predict.
     """
 
     def __init__(self, fit: Fit) -> None:
@@ -37,41 +37,48 @@ class Influence:
         self._rows = {name: row for row, name in enumerate(fit.samples.names)}
         self.smallest_std = _SMALLEST_STD * ENOUGH[fit.samples.observable.measure]
 
-    def hidden_shift(self, point: str, doubt: Array | None = None) -> float:
-        """The most, in stds, by which the point's result may have moved any prediction.
+    def hidden_shift(self, point: str) -> float:
+        """The most, in stds, by which the point's result may have moved any prediction."""
+        return float(self._hidden_shifts(point).max())
 
-        With `doubt`, each of its values is known to be within that of the truth.
+    def shift_by(self, point: str, spread: Array, *, paired: bool) -> float:
+        """Likewise, if each of its values is known to be within `spread` of the truth.
+
+        A point that is `paired` with a correcting run bends all the others, so that the
+        leave-one-out errors set no bound.
         """
+        _, std = self._influence_and_std(point)
+        shifts = in_yardsticks(spread, self._fit.samples.yardsticks[self._rows[point]]) / std
+        bounded = _AT_CORNERS * shifts if paired else np.minimum(shifts, self._hidden_shifts(point))
+        return float(bounded.max())
+
+    def _hidden_shifts(self, point: str) -> Array:
         if point not in self._places:  # It is held out.
-            return 0.0
-        pull, std = self._pull_and_std(point)
+            return np.zeros(())
+        influence, std = self._influence_and_std(point)
         left_out_std = self._deflation * self._left_out.stds[self._places[point]]
         gained = np.maximum(left_out_std**2 - std**2, 0)
-        honest_pull = np.maximum(np.sqrt(gained), self._typical_pull * std)
-        shift = _AT_CORNERS * (np.abs(pull) + _SIGMAS * honest_pull)
-        if doubt is not None:
-            yardsticks = self._fit.samples.yardsticks[self._rows[point]]
-            shift = np.minimum(shift, in_yardsticks(doubt, yardsticks))
-        return float((shift / std).max())
+        honest = np.maximum(np.sqrt(gained), self._typical_influence * std)
+        return _AT_CORNERS * (np.abs(influence) + _SIGMAS * honest) / std
 
-    def _pull_and_std(self, name: str) -> tuple[Array, Array]:
+    def _influence_and_std(self, name: str) -> tuple[Array, Array]:
         """Both in yardsticks."""
         samples, predictor, row = self._fit.samples, self._fit.predictor, self._rows[name]
         point, yardsticks = samples.points[row], samples.yardsticks[row]
         residual = in_yardsticks(predictor(point) - samples.values[row], yardsticks)
         std = self._deflation * in_yardsticks(predictor.std(point), yardsticks)
-        pull = residual - self._left_out.errors[self._places[name]]
-        return pull, np.maximum(std, self.smallest_std)
+        influence = residual - self._left_out.errors[self._places[name]]
+        return influence, np.maximum(std, self.smallest_std)
 
     @cached_property
     def _deflation(self) -> Array:
         """A forgery could hide in the stds that it widens, so they shrink to fit most errors."""
         ratios = in_yardsticks(np.abs(self._left_out.errors), self._left_out.stds)
-        return np.minimum(_MEDIAN_TO_STD * np.median(ratios, axis=0), 1)
+        return np.minimum(MEDIAN_TO_STD * np.median(ratios, axis=0), 1)
 
     @cached_property
-    def _typical_pull(self) -> Array:
-        """The pulls' robust standard deviation, in stds. It holds however those are calibrated."""
+    def _typical_influence(self) -> Array:
+        """Its robust standard deviation, in stds. It holds however those are calibrated."""
         names = self._left_out.names
-        tried = map(self._pull_and_std, names[:: 1 + len(names) // _POINTS_FOR_TYPICAL])
-        return _MEDIAN_TO_STD * np.median([np.abs(pull) / std for pull, std in tried], axis=0)
+        tried = map(self._influence_and_std, names[:: 1 + len(names) // _POINTS_FOR_TYPICAL])
+        return MEDIAN_TO_STD * np.median([np.abs(each) / std for each, std in tried], axis=0)

@@ -8,7 +8,7 @@ from itertools import chain
 from emuherd.errors import EmuherdError
 from emuherd.fitting.fit import Fit
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import confirmations, facts, hosts, tasks
+from emuherd_coordinator.ledger import confirmations, facts, hosts, results, tasks
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.local import LocalHost, core_count
@@ -44,7 +44,7 @@ class Screen:
             with self._folder.ledger.reading() as db:
                 before, self._strikes = self._strikes, hosts.strike_count(db)
             suspects = find_suspects(self._folder, snapshot, fits, outliers=before != self._strikes)
-            if not suspects.to_check and not suspects.to_confirm:
+            if not suspects.tasks:
                 return snapshot
             self._rounds += 1
             if self._rounds > _MOST_ROUNDS:
@@ -52,15 +52,15 @@ class Screen:
                     f"Volunteers' results still need checks after {_MOST_ROUNDS} rounds of them, "
                     "so no emulator was made; train again once 'emuherd status' shows none waiting."
                 )
-            if self._set_aside(snapshot, suspects.to_confirm):
+            if self._leave_out_unconfirmable(snapshot, suspects.to_confirm):
                 return None
             self._order(suspects)
-            self._see_through(snapshot, suspects.to_check | suspects.to_confirm)
+            self._await_results(snapshot, suspects.tasks)
             if not (same := _unchanged(snapshot, take_snapshot(self._folder))):
                 return None
             snapshot = same
 
-    def _set_aside(self, snapshot: Snapshot, lone: Collection[int]) -> bool:
+    def _leave_out_unconfirmable(self, snapshot: Snapshot, lone: Collection[int]) -> bool:
         """True if any is an outdated job's. Nobody can confirm those, so their points must go."""
         outdated = {
             each.task
@@ -75,11 +75,13 @@ class Screen:
     def _order(self, suspects: Suspects) -> None:
         with self._folder.ledger.writing() as db:
             now = time.time()
-            confirmations.order_confirmations(db, suspects.to_confirm, now)
+            confirmations.order_confirmations(db, suspects.to_confirm)
             tasks.order_spot_checks(db, sorted(suspects.to_check), now)
             settle(db, sorted(suspects.to_confirm), now)
+            for task in sorted(suspects.to_redo):
+                settle(db, results.redo_from_inputs_in_use(db, task, now), now)
 
-    def _see_through(self, snapshot: Snapshot, ordered: Collection[int]) -> None:
+    def _await_results(self, snapshot: Snapshot, ordered: Collection[int]) -> None:
         """Under a server, volunteers compute the replicas. Otherwise this machine computes all."""
         folder, awaited = self._folder, _tasks_at_the_points_of(snapshot, ordered)
         with folder.ledger.reading() as db:
@@ -105,12 +107,12 @@ class Screen:
 
 
 def _tasks_at_the_points_of(snapshot: Snapshot, task_ids: Collection[int]) -> set[int]:
-    """What was made from a result is computed again, if a check replaces that."""
+    """What was made from a result is computed again, if a check withdraws that."""
     placed = [
         (row, each.task)
         for rows in snapshot.accepted.values()
-        for row, results in rows.items()
-        for each in results
+        for row, found in rows.items()
+        for each in found
     ]
     rows = {row for row, task in placed if task in task_ids}
     return {task for row, task in placed if row in rows}
@@ -122,7 +124,7 @@ def _unchanged(before: Snapshot, after: Snapshot) -> Snapshot | None:
     if any(e.task not in now or now[e.task].digest != e.digest for e in before.everything):
         return None
     accepted = {
-        job: {row: [now[each.task] for each in results] for row, results in rows.items()}
+        job: {row: [now[each.task] for each in found] for row, found in rows.items()}
         for job, rows in before.accepted.items()
     }
     return replace(before, accepted=accepted)

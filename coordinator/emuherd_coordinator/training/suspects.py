@@ -1,8 +1,9 @@
 """Which of volunteers' results a fit may not rest on as they are."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from emuherd.jobs.results import decode
 from emuherd.observables import in_yardsticks
 from emuherd_coordinator.campaign.targets import Target
 from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.ledger import confirmations, facts
+from emuherd_coordinator.ledger import confirmations, facts, results
+from emuherd_coordinator.ledger.jobs import jobs_behind
+from emuherd_coordinator.local import TrialRunner
 from emuherd_coordinator.replicas import summary
 from emuherd_coordinator.snapshot import Accepted, Snapshot
+from emuherd_coordinator.training.choices import Choices
 from emuherd_coordinator.training.influence import Influence
 
 #: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
@@ -27,10 +31,16 @@ _MOST_REALISATIONS = 2
 
 @dataclass
 class Suspects:
-    """Tasks for a trusted host to compute again, and tasks whose lone result needs a second."""
-
+    #: Tasks for a trusted host to compute again.
     to_check: set[int] = field(default_factory=set)
+    #: Tasks whose lone result needs a second.
     to_confirm: set[int] = field(default_factory=set)
+    #: Tasks to compute again, from the trusted host's result that has replaced their input.
+    to_redo: set[int] = field(default_factory=set)
+
+    @property
+    def tasks(self) -> set[int]:
+        return self.to_check | self.to_confirm | self.to_redo
 
 
 def find_suspects(
@@ -40,9 +50,9 @@ def find_suspects(
     found, targets = Suspects(), folder.campaign.targets
     with folder.ledger.reading() as db:
         policy = facts.REPLICATION.get(db)
-        sources = Sources(
-            folder, snapshot, confirmations.lone_tasks(db), confirmations.unlike_replicas(db)
-        )
+        sources = Sources(folder, snapshot, confirmations.lone_tasks(db))
+        unlike = confirmations.unlike_replicas(db) if policy.spot_checks else {}
+        kept = results.kept_inputs(db)
     if policy.quorum == 1 and not policy.spot_checks:  # The owner has turned all checks off.
         return found
     for name, fit in fits.items():
@@ -53,32 +63,31 @@ def find_suspects(
             found.to_confirm |= sources.too_influential(job, fit, influence, found.to_confirm)
         if name not in targets:
             continue
+        target = targets[name]
         if fit.validation.ratio:  # A few costly runs bend every value, so each has great leverage.
-            for point in fit.validation.ratio.names:
-                found.to_confirm |= sources.lone_at(targets[name].best_job, point)
-        if policy.spot_checks:
-            found.to_check |= sources.too_unlike(targets[name], fit, influence)
-            found.to_check |= sources.outliers(targets[name], fit) if outliers else set()
+            for job, point in product((target.job, target.best_job), fit.validation.ratio.names):
+                found.to_confirm |= sources.lone_at(job, point)
+        if policy.spot_checks and outliers:
+            found.to_check |= sources.outliers(target, fit)
+    with closing(TrialRunner()) as runner:
+        choices = Choices(folder.store, snapshot, runner)
+        for name in fits.keys() & targets.keys():
+            found.to_check |= choices.too_unlike(targets[name], fits[name], unlike)
+            found.to_redo |= choices.made_from_replaced(targets[name], fits[name], kept)
     return found
 
 
 class Sources:
     """The results behind each job's value at a point, and on whose word they rest."""
 
-    def __init__(
-        self,
-        folder: Folder,
-        snapshot: Snapshot,
-        lone: Collection[int],
-        unlike: Mapping[int, Sequence[str]],
-    ) -> None:
+    def __init__(self, folder: Folder, snapshot: Snapshot, lone: Collection[int]) -> None:
         self._store, self._jobs = folder.store, snapshot.jobs
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
-        self._lone, self._unlike = lone, unlike
+        self._lone = lone
 
     def lone_at(self, job: str, point: str) -> set[int]:
         behind = self._behind(job, point)
-        return {each.task for _, results in behind for each in results if each.task in self._lone}
+        return {each.task for _, found in behind for each in found if each.task in self._lone}
 
     def too_influential(
         self, job: str, fit: Fit, influence: Influence, known: Collection[int]
@@ -91,22 +100,6 @@ class Sources:
             lone = self.lone_at(job, point).difference(known)
             if lone and (point in far or influence.hidden_shift(point) > 1):
                 found |= lone
-        return found
-
-    def too_unlike(self, target: Target, fit: Fit, influence: Influence) -> set[int]:
-        """Where replicas agree within the tolerance, and yet the choice between them matters."""
-        if self._jobs[target.job].outdated:
-            return set()
-        found, outputs = set(), self._jobs[target.job].job.outputs
-        fitted, axes = set(fit.samples.names), fit.samples.observable.axes
-        for point, (result, *_) in self._results[target.job].items():
-            if point in fitted and result.task in self._unlike:
-                replicas = [self._store.get(each) for each in self._unlike[result.task]]
-                doubt = np.ptp([decode(each, outputs)[target.output] for each in replicas], axis=0)
-                if axes:  # The fit's first may be cut to what is trusted.
-                    doubt = doubt[np.isin(outputs[target.output].axes[0].values, axes[0].values)]
-                if influence.hidden_shift(point, doubt) > 1:
-                    found.add(result.task)
         return found
 
     def outliers(self, target: Target, fit: Fit) -> set[int]:
@@ -125,17 +118,16 @@ class Sources:
 
     def _behind(self, job: str, point: str) -> Iterator[tuple[str, Sequence[Accepted]]]:
         """The job's results at the point, and those of each job that it stands on."""
-        yield job, self._results[job].get(point, ())
-        for need in self._jobs[job].needs:
-            yield from self._behind(need, point)
+        for name in jobs_behind(self._jobs, job):
+            yield name, self._results[name].get(point, ())
 
     def unverified(self, job: str, point: str) -> set[int]:
         """The tasks behind it that no trusted host computed. Of a simulation, the oddest runs."""
         found: set[int] = set()
-        for name, results in self._behind(job, point):
-            own = [each for each in results if not (each.verified or self._jobs[name].outdated)]
+        for name, accepted in self._behind(job, point):
+            own = [each for each in accepted if not (each.verified or self._jobs[name].outdated)]
             if len(own) > _MOST_REALISATIONS:
-                curves = {each: self._curves(name, each) for each in results}
+                curves = {each: self._curves(name, each) for each in accepted}
                 usual = np.median(list(curves.values()), axis=0)
                 odd = {e: np.abs(in_yardsticks(curves[e] - usual, usual)).mean() for e in own}
                 own.sort(key=odd.__getitem__, reverse=True)

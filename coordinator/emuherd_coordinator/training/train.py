@@ -9,7 +9,7 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from emuherd import Emulator, Predictor, __version__
-from emuherd.errors import InputError, counted
+from emuherd.errors import InputError, counted, listed
 from emuherd.fitting.fit import Fit, fit_observable
 from emuherd.fitting.region import reached_region
 from emuherd.models.regression import FEWEST_POINTS
@@ -165,7 +165,6 @@ def _points_without_results(snapshot: Snapshot) -> list[str]:
     notes = []
     for reason, names in snapshot.lacking.items():
         if names:
-            listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
             count = counted(len(names), "point")
-            notes.append(f"Trained without results from {count} {reason} ({listed}).")
+            notes.append(f"Trained without results from {count} {reason} ({listed(names, 5)}).")
     return notes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, Arrays
-from emuherd.jobs.kind import Likeness
+from emuherd.jobs.kind import ColumnTolerance
 
 #: With their units.
 COLUMNS = {
@@ -25,19 +25,19 @@ _FASTEST = 30_000  # km/s, a tenth of light's speed.
 _ROUNDING = 1e-5  # Positions are in single precision.
 
 
-def likenesses(
+def column_tolerances(
     box: float, spacing: float, particle_mass: float, slack: float
-) -> tuple[Likeness, ...]:
+) -> tuple[ColumnTolerance, ...]:
     """In the order of COLUMNS, each times `slack`. `spacing` is the particles' mean one, in Mpc.
 
     About 95% of an honest replica's halos are within these in all columns at once.
     """
 
-    def within(absolute: float, relative: float = 0, period: float = 0) -> Likeness:
-        return Likeness(absolute=slack * absolute, relative=slack * relative, period=period)
+    def within(absolute: float, relative: float = 0, period: float = 0) -> ColumnTolerance:
+        return ColumnTolerance(absolute=slack * absolute, relative=slack * relative, period=period)
 
     return (
-        Likeness(absolute=1e-3),
+        ColumnTolerance(absolute=1e-3),
         *[within(spacing / 2, period=box)] * 3,
         *[within(50, 0.2)] * 3,
         *[within(10 * particle_mass, 0.3)] * 2,

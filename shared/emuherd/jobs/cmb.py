@@ -14,6 +14,7 @@ from emuherd.jobs.camb_options import rarely
 from emuherd.jobs.cmb_outputs import (
     TENSOR_LMAX,
     angular_spectra,
+    closed_model_spikes,
     curvature_glitches,
     impossible_spectra,
     matter_and_background,
@@ -162,7 +163,11 @@ class CmbJob(JobKind):
     def output_at(self, output: Output, point: Values) -> Output:
         if [axis.name for axis in output.axes] != ["ell"]:
             return output
-        return output.model_copy(update={"glitches": curvature_glitches(point["omk"])})
+        omk = point["omk"]
+        rare = closed_model_spikes(output.name, omk)
+        return output.model_copy(
+            update={"glitches": curvature_glitches(omk), "rare_glitches": rare}
+        )
 
     def impossibilities(
         self, arrays: Arrays, outputs: Mapping[str, Output], point: Values

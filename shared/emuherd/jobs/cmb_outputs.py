@@ -20,6 +20,7 @@ _LENSING = 3e-3
 _BACKGROUND = 1e-5
 #: Up to this curvature, CAMB integrates as in a flat model.
 _FLAT = 5e-7
+_STRONGLY_CLOSED = -0.2
 #: No correlation exceeds 1, but CAMB interpolates each spectrum in ell by itself.
 _MOST_CORRELATION = 1.1
 
@@ -105,7 +106,18 @@ def curvature_glitches(omk: float) -> Glitches | None:
     """
     if abs(omk) <= _FLAT:
         return None
-    return Glitches(below=130, size=min(max(abs(omk) / 2, 0.003), 0.02), nodes=20)
+    return Glitches(within=(2, 130), size=min(max(abs(omk) / 2, 0.003), 0.02), nodes=20)
+
+
+def closed_model_spikes(name: str, omk: float) -> Glitches | None:
+    """In some strongly closed models, one build's scalar TT, EE and TE spike near ell = 38.
+
+    Those seen were at omk = -0.25 and -0.29: up to 2.4 times the other build's value, and ringing
+    through up to 26 multipoles as far as 87.
+    """
+    if omk > _STRONGLY_CLOSED or name[:2] not in ("tt", "ee", "te") or name.endswith("tensor"):
+        return None
+    return Glitches(within=(30, 100), size=0.75, nodes=30)
 
 
 def impossible_spectra(arrays: Arrays, outputs: Mapping[str, Output], r: float) -> Iterator[str]:

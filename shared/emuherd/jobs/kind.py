@@ -22,15 +22,11 @@ _KINDS = "emuherd.job_kinds"
 class Glitches(Record):
     """Short runs of nodes along a curve, at which honest machines' results differ by more."""
 
-    #: The end of the stretch where they lie.
-    below: float
-    #: Replicas still agree if they differ by up to this fraction, at up to so many nodes.
+    #: The stretch where they lie, [from, to).
+    within: tuple[float, float]
+    #: Replicas differ by up to this fraction of the larger value, at up to so many nodes.
     size: float
     nodes: int
-
-    def at_worst(self) -> "Glitches":
-        """A rare one is of any size, and rings through more nodes."""
-        return Glitches(below=self.below, size=2, nodes=3 * self.nodes)
 
 
 class Output(Observable):
@@ -40,8 +36,11 @@ class Output(Observable):
     tolerance: float
     #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
     rough: tuple[float, float, float] | None = None
-    #: Only `JobKind.output_at` gives these, as they depend on the point.
+    #: Replicas agree in spite of these. Only `JobKind.output_at` gives them, for one point.
     glitches: Glitches | None = None
+    #: Likewise, larger ones that honest machines are known to have. They part replicas, but the
+    #: host that a trusted one contradicts gets no strike.
+    rare_glitches: Glitches | None = None
     #: At each node of its first axis, the fractional error by which chaos parts honest replicas.
     chaos: tuple[float, ...] = ()
     #: For a simulation's output, how far along its first axis it is known to have converged.
@@ -95,7 +94,7 @@ class Counts(Output):
     tolerance: float = 0
 
 
-class Likeness(Record):
+class ColumnTolerance(Record):
     """How far one thing's value in a table's column may differ between honest replicas."""
 
     absolute: float
@@ -114,7 +113,7 @@ class Table(Output):
     columns: tuple[tuple[str, str], ...]
     most_rows: int
     #: For each column. Without them, rows are alike within a share of each column's spread.
-    likenesses: tuple[Likeness, ...] = ()
+    column_tolerances: tuple[ColumnTolerance, ...] = ()
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

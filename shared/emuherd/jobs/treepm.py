@@ -11,7 +11,7 @@ from emuherd.arrays import Array, Arrays, Values
 from emuherd.cosmology import CRITICAL_DENSITY
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
-from emuherd.jobs.catalogue import COLUMNS, CatalogueLimits, likenesses
+from emuherd.jobs.catalogue import COLUMNS, CatalogueLimits, column_tolerances
 from emuherd.jobs.kind import MOST_REALISATIONS, Counts, Output, Table
 from emuherd.jobs.lattice import Draws, Lattice, exact, impossible_shells
 from emuherd.observables import Axis
@@ -189,7 +189,9 @@ class TreePmJob(HighResolution, HaloFinding, Draws):
                 columns=tuple(COLUMNS.items()),
                 most_rows=min(self._room(z), _MOST_HALOS),
                 tolerance=_CATALOGUE * slack,
-                likenesses=likenesses(self.box, self.spacing, self.particle_mass(_TYPICAL), slack),
+                column_tolerances=column_tolerances(
+                    self.box, self.spacing, self.particle_mass(_TYPICAL), slack
+                ),
             ),
         ]
 

@@ -28,11 +28,13 @@ CREATE TABLE new_results (
     withdrawn_for TEXT,
     -- It was withdrawn only because its job was replaced, so it keeps its credit.
     superseded INTEGER REFERENCES former_jobs,
-    CHECK (standing = 'accepted' OR credit = 0 OR superseded IS NOT NULL),
-    CHECK (standing = 'withdrawn' OR superseded IS NULL),
+    -- It was withdrawn only to be made again from a trusted host's input, so it keeps its credit.
+    input_replaced INTEGER NOT NULL DEFAULT 0,
+    CHECK (standing = 'accepted' OR credit = 0 OR superseded IS NOT NULL OR input_replaced),
+    CHECK (standing = 'withdrawn' OR (superseded IS NULL AND NOT input_replaced)),
     CHECK ((standing = 'withdrawn') = (withdrawn_for IS NOT NULL))
 );
-INSERT INTO new_results SELECT *, NULL FROM results;
+INSERT INTO new_results SELECT *, NULL, 0 FROM results;
 DROP TABLE results;
 ALTER TABLE new_results RENAME TO results;
 CREATE INDEX results_by_task ON results (task_id);
