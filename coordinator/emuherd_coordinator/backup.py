@@ -10,9 +10,8 @@ from emuherd import emulator_file
 from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.errors import InputError
 from emuherd_coordinator.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
-from emuherd_coordinator.ledger import emulators, superseding
+from emuherd_coordinator.ledger import emulators, facts, superseding
 from emuherd_coordinator.moving import CHAINS
-from emuherd_coordinator.store import DamagedResultError
 from emuherd_coordinator.training.versions import whole_file
 
 _FOLDERS = ("results", "emulators", "server", CHAINS, SUPERSEDED)
@@ -37,10 +36,15 @@ def back_up(folder: Folder, target: Path) -> list[Path]:
                 _copy(source, target / source.name)
         copy = Folder(target, despite_edits=True)
         with closing(copy.ledger):
-            return [each.relative_to(target) for each in _damaged(copy)]
+            damaged = [each.relative_to(target) for each in _damaged(copy)]
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
+    digests = tuple(each.stem for each in damaged if each.parent.name == "results")
+    if digests and not folder.read_only:
+        with folder.ledger.writing() as db:
+            facts.DAMAGED.set(db, digests)
+    return damaged
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -62,11 +66,7 @@ def _damaged(folder: Folder) -> Iterator[Path]:
         return
     with folder.ledger.reading() as db:
         digests, versions = superseding.digests_to_keep(db), emulators.all_versions(db)
-    for digest in digests:
-        try:
-            folder.store.get(digest)
-        except DamagedResultError:
-            yield folder.store.path(digest)
+    yield from (folder.store.path(each) for each in digests if not folder.store.is_whole(each))
     for version in versions:
         if not whole_file(folder, version):
             yield folder.version_folder(version.number) / EMULATOR_FILE

@@ -13,13 +13,13 @@ from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.errors import EmuherdError, InputError, suggest
 from emuherd.files import remove_unfinished, write_whole
 from emuherd.jobs.job import Job
+from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import under
 from emuherd_coordinator.describing import describe_early_jobs
 from emuherd_coordinator.ledger import facts, jobs, points, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger
-from emuherd_coordinator.moving import follow_move
 from emuherd_coordinator.store import Store
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -70,7 +70,6 @@ class Folder:
         own_files = (path, *path.glob(f"{LEDGER_FILE}*"))
         self.read_only = any(each.exists() and not os.access(each, os.W_OK) for each in own_files)
         self.ledger = self._open_ledger()
-        follow_move(path)
         #: The last campaign that was accepted. Only a refused edit can leave none.
         self.accepted: Campaign | None = None
         #: What is wrong with the campaign file as it stands.
@@ -87,6 +86,15 @@ class Folder:
         if self.accepted is None:
             raise InputError(self.problem)
         return self.accepted
+
+    @property
+    def title(self) -> str:
+        """The accepted campaign's. Before there is one, a refused file may still give it."""
+        if self.accepted:
+            return self.accepted.settings.title
+        with suppress(InputError, OSError, KeyError):
+            return str(read_toml(self.path / CAMPAIGN_FILE)["title"])
+        return self.path.resolve().name
 
     def reread(self) -> None:
         """For a server, which outlives edits. After a bad one, the last good campaign stays."""

@@ -1,7 +1,10 @@
-"""Cobaya's files name the campaign's folder in full, so they are mended when it has moved."""
+"""Cobaya's files name the campaign's folder in full, which is wrong once it has moved.
+
+Our own commands read them as if they named its present place. Only for Cobaya's sake are they
+rewritten, and never by a command that just looks.
+"""
 
 import json
-import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import pairwise
@@ -12,35 +15,61 @@ from emuherd.files import write_whole
 
 ANALYSIS_FILE = "analysis.yaml"
 CHAINS = "chains"
+_PATHS = ("emulator", "output")
 
 
-def follow_move(folder: Path) -> None:
-    """Point `analysis.yaml` and its chains at this folder, if they name it by an earlier path."""
-    analysis, here = folder / ANALYSIS_FILE, folder.resolve()
-    # PyYAML comes with Cobaya, without which nothing reads these files.
-    if not (analysis.is_file() and os.access(folder, os.W_OK) and find_spec("yaml")):
-        return
-    values = {key.value: value.value for key, value in pairwise(_scalars(analysis))}
-    former, output = (Path(values.get(key, "")) for key in ("emulator", "output"))
-    # `init` writes both from the folder's path. If they differ, the owner has chosen them.
-    if former.is_absolute() and output.parent == former / CHAINS and former.resolve() != here:
-        for file in (*(folder / CHAINS).glob("*.yaml"), analysis):
-            _replace_paths(file, former, here)
+def text_after_move(file: Path) -> str | None:
+    """A YAML in a campaign or its `chains`, with the folder's present path for an earlier one.
 
-
-def _replace_paths(file: Path, former: Path, here: Path) -> None:
-    """The rest of the text stays as it is, with its comments."""
-    pairs = list(pairwise(_scalars(file)))
-    if not pairs:
-        return
-    text = file.read_text("utf-8")
-    for key, value in reversed(pairs):
-        if key.value in ("emulator", "output") and Path(value.value).is_relative_to(former):
+    The rest of the text stays as it is, with its comments. None if there is nothing to change.
+    """
+    place = file.parent.resolve()
+    here = place.parent if place.name == CHAINS else place
+    if not (former := _former_place(file, here)) or (former.exists() and former.samefile(here)):
+        return None
+    text = before = file.read_text("utf-8")
+    for key, value in reversed(list(pairwise(_scalars(file)))):
+        if key.value in _PATHS and Path(value.value).is_relative_to(former):
             moved = json.dumps(
                 str(here / Path(value.value).relative_to(former)), ensure_ascii=False
             )
             text = text[: value.start_mark.index] + moved + text[value.end_mark.index :]
-    write_whole(file, text.encode())
+    return text if text != before else None
+
+
+def rewrite_after_move(file: Path) -> None:
+    if text := text_after_move(file):
+        write_whole(file, text.encode())
+
+
+def follow_move(folder: Path) -> None:
+    """Let `cobaya-run` start or resume `analysis.yaml` here. Not while a chain runs, though."""
+    chains = folder / CHAINS
+    # PyYAML comes with Cobaya, without which nothing reads these files.
+    if find_spec("yaml") and not any(chains.glob("*.locked")):
+        for file in (*chains.glob("*.updated.yaml"), folder / ANALYSIS_FILE):
+            rewrite_after_move(file)
+
+
+def _former_place(file: Path, here: Path) -> Path | None:
+    """The path by which the file names the campaign."""
+    if not (here / ANALYSIS_FILE).is_file():
+        return None
+    folder, output = _paths(here / ANALYSIS_FILE)
+    # `init` writes both from the folder's path. If they differ, the owner has chosen them.
+    if not folder.is_absolute() or output.parent != folder / CHAINS:
+        return None
+    emulator, _ = _paths(file)
+    if emulator.is_relative_to(folder):
+        return folder
+    # The analysis's own chain names the place where it last ran.
+    own = file.name == f"{output.name}.updated.yaml" and emulator.is_absolute()
+    return emulator if own else None
+
+
+def _paths(file: Path) -> list[Path]:
+    values = {key.value: value.value for key, value in pairwise(_scalars(file))}
+    return [Path(values.get(key, "")) for key in _PATHS]
 
 
 def _scalars(file: Path) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
 from emuherd_coordinator.inference.tempering import points_near_peak, walker_count
 from emuherd_coordinator.ledger import emulators, points, tasks
+from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
@@ -28,7 +29,7 @@ def queue_near_peak(
     """The tasks to wait for. If an earlier round is unfinished, they are its own."""
     with folder.ledger.reading() as db:
         known = points.all_points(db)
-        near = [number for number, each in known.items() if each.origin == points.NEAR_PEAK]
+        near = _near_peak(db)
         if unfinished := tasks.unfinished_at(db, near):
             tell(f"{len(unfinished)} tasks of an earlier refinement are left; going on with those.")
             return unfinished
@@ -59,3 +60,13 @@ def queue_near_peak(
     tell(submission.submit_near_peak(folder, drawn[:training], drawn[training or 1 :], time.time()))
     with folder.ledger.reading() as db:
         return tasks.unfinished_at(db, points.all_points(db).keys() - known.keys())
+
+
+def failures_near_peak(folder: Folder) -> int:
+    with folder.ledger.reading() as db:
+        return tasks.count_failed_at(db, _near_peak(db))
+
+
+def _near_peak(db: Db) -> list[int]:
+    known = points.all_points(db)
+    return [number for number, each in known.items() if each.origin == points.NEAR_PEAK]

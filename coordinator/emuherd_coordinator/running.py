@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 
-from emuherd.errors import EmuherdError
+from emuherd.errors import EmuherdError, counted
 from emuherd_coordinator import submission
 from emuherd_coordinator.folder import Folder, FolderBusyError
 from emuherd_coordinator.insight.status import (
@@ -17,6 +17,7 @@ from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.local import LocalHost
+from emuherd_coordinator.moving import follow_move
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.reviewing import review_results
 from emuherd_coordinator.scheduler import Scheduler
@@ -32,6 +33,7 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
             f"{folder.path} computes nothing; use 'emuherd import', or 'emuherd train'."
         )
     _refuse_paused(folder)
+    follow_move(folder.path)
     now = time.time()
     with folder.ledger.reading() as db:
         untrained = not points.last_tier(db)
@@ -58,7 +60,7 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
             return version
 
 
-def see_through(
+def compute_or_await(
     folder: Folder,
     task_ids: Sequence[int],
     cores: int,
@@ -84,6 +86,15 @@ def see_through(
             if not told:
                 tell(f"Waiting for the hosts; 'emuherd status {folder.path}' follows them.")
             told = True
+
+
+def refuse_failures(folder: Folder, failed: int, made: str) -> None:
+    """End a command that has `made` something without so many failed tasks, if there are any."""
+    if failed:
+        raise EmuherdError(
+            f"The {made} lacks {counted(failed, 'task')} that failed; mend the cause, and queue "
+            f"them again with 'emuherd retry {folder.path}'."
+        )
 
 
 def _compute(

@@ -21,9 +21,7 @@ class Store:
     def put(self, payload: bytes) -> str:
         """On disk when this returns, so the ledger never records what a crash could lose."""
         digest = hashlib.sha256(payload).hexdigest()
-        try:
-            self.get(digest)
-        except DamagedResultError:
+        if not self.is_whole(digest):
             self._folder.mkdir(exist_ok=True)
             write_whole(self.path(digest), payload)
         return digest
@@ -36,6 +34,13 @@ class Store:
         if hashlib.sha256(payload).hexdigest() != digest:
             raise DamagedResultError(digest)
         return payload
+
+    def is_whole(self, digest: str) -> bool:
+        try:
+            self.get(digest)
+        except DamagedResultError:
+            return False
+        return True
 
     def path(self, digest: str) -> Path:
         return self._folder / f"{digest}.safetensors"

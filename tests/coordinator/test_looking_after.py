@@ -111,6 +111,17 @@ def test_backup_names_each_damaged_file_and_copies_the_rest(tmp_path, programs):
     named = {line.split(": ")[1] for line in said.splitlines() if line.startswith("Damaged")}
     assert named == set(map(str, [missing, *changed]))
     assert len(list((tmp_path / "copy" / "results").iterdir())) == 15
+    assert "server's keys" not in said
+    assert "damaged or missing: 2" in campaign_status(Folder(path), 0).damaged[0]
+    for file in (missing, changed[0]):
+        file.write_bytes((tmp_path / "whole" / "results" / file.name).read_bytes())
+    assert not campaign_status(Folder(path), 0).damaged
+
+
+def test_the_title_stays_if_the_refused_edit_is_older_than_the_upgrade(tmp_path):
+    path = unpack("0.4.0", "toy", tmp_path)
+    edit(path, "a = [0.0, 1.0]", "a = [0.0, 2.0]")
+    assert campaign_status(Folder(path, despite_edits=True), 0).title == "A toy"
 
 
 def test_backup_finds_a_damaged_index_in_the_ledger(tmp_path):

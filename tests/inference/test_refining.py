@@ -81,7 +81,7 @@ def test_an_interrupted_refinement_goes_on_and_waits_for_the_hosts(crowd):
     host = crowd.join(trusted=True)
     with crowd.folder.scheduling():
         threading.Timer(1.5, crowd.finish, [host]).start()
-        running.see_through(Folder(crowd.path), waiting, 1, unwatched, said.append)
+        running.compute_or_await(Folder(crowd.path), waiting, 1, unwatched, said.append)
     assert "Waiting for the hosts" in said[-1]
     assert crowd.count("results", f"host_id = {host}") == len(waiting) == 12
 

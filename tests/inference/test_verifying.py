@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import getdist
@@ -11,6 +13,7 @@ from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.chains import read_chain
 from emuherd_coordinator.inference.sampling import read_analysis, sample
 from emuherd_coordinator.inference.verifying import Verification, reweighted_shifts
+from emuherd_coordinator.moving import follow_move
 from tests.campaigns import LIKELIHOOD, count, edit, toy_campaign
 from tests.programs import Programs
 
@@ -40,6 +43,10 @@ def chains(tmp_path_factory):
         (root / f"{name}.yaml").write_text(ANALYSIS.format(emulator=root / name))
         printed[name] = programs.emuherd("sample", f"{name}.yaml", cwd=root).stdout
     return root, printed
+
+
+def yaml_files(folder):
+    return {each.name: each.read_text() for each in folder.rglob("*.yaml")}
 
 
 def shifts(printed):
@@ -74,7 +81,7 @@ def test_a_chain_goes_on_only_with_the_emulator_that_made_it(chains, tmp_path):
     assert not run(300, force=True).startswith(short)
 
 
-def test_a_moved_or_copied_campaign_samples_with_its_own_emulator(chains, tmp_path):
+def test_a_moved_or_copied_campaign_samples_with_its_own_emulator(chains, tmp_path, programs):
     def run(folder, samples):
         info = read_analysis(str(folder / "analysis.yaml"), None, None)
         info["sampler"]["mcmc"] |= {"max_samples": samples, "Rminus1_stop": 1e-9}
@@ -86,15 +93,55 @@ def test_a_moved_or_copied_campaign_samples_with_its_own_emulator(chains, tmp_pa
     (first / "analysis.yaml").write_text(ANALYSIS.format(emulator=first) + own)
     short = run(first, 300)
     moved = first.rename(tmp_path / "elsewhere: #2 é")
+    before = yaml_files(moved)
+    for command in ("status", "hosts", "collect"):
+        programs.emuherd(command, moved)
+    assert Verification(Folder(moved), read_chain(moved / "chains" / "mine"), 5).queue()
+    assert yaml_files(moved) == before
     longer = run(moved, 600)
     assert longer.startswith(short)
     assert len(longer) > 1.9 * len(short)
     assert not first.exists()
-    assert "# A comment." in (moved / "analysis.yaml").read_text()
+    assert yaml_files(moved)["analysis.yaml"] == before["analysis.yaml"]
 
     back_up(Folder(moved), copy := tmp_path / "copy")
     shutil.rmtree(moved)
     assert Verification(Folder(copy), read_chain(copy / "chains" / "mine"), 5).queue()
+
+    # For Cobaya's own command, `run` rewrites the paths, unless a chain is running.
+    before = yaml_files(copy)
+    (lock := copy / "chains" / "mine.input.yaml.locked").touch()
+    follow_move(copy)
+    assert yaml_files(copy) == before
+    lock.unlink()
+    programs.emuherd("run", copy)
+    text = (copy / "analysis.yaml").read_text()
+    assert "# A comment." in text
+    (copy / "analysis.yaml").write_text(
+        text.replace("Rminus1_stop: 0.01", "Rminus1_stop: 1e-9, max_samples: 900")
+    )
+    direct = [sys.executable, "-m", "cobaya", "run", "-r", "analysis.yaml"]
+    subprocess.run(direct, cwd=copy, check=True, capture_output=True)
+    longest = (copy / "chains" / "mine.1.txt").read_text()
+    assert longest.startswith(longer)
+    assert len(longest) > 1.4 * len(longer)
+    assert not first.exists()
+
+
+def test_verify_and_refine_fail_after_their_reports_if_any_of_their_tasks_did(
+    chains, tmp_path, programs
+):
+    job = 'fault = "raise"\nfault_above = 0.555'
+    folder = toy_campaign(tmp_path / "faulty", tiers=(40,), job=job, extra=LIKELIHOOD)
+    chain = chains[0] / "chains" / "good"
+    for _ in range(2):  # The second time, there is nothing left to wait for.
+        verified = programs.emuherd("verify", folder, chain, "--points", 20, fails=True)
+        assert "shift / std" in verified.stdout
+        assert "The verification lacks" in verified.stderr
+    programs.emuherd("run", folder, fails=True)
+    refined = programs.emuherd("refine", folder, "--points", 20, "--holdout", 0, fails=True)
+    assert "emuherd retry" in refined.stderr.splitlines()[-1]
+    assert count(folder, "emulators") == 2
 
 
 def test_an_edge_that_cuts_a_finished_chain_is_named_by_both_commands(chains, tmp_path, programs):

@@ -51,7 +51,8 @@ def backup(
 ) -> None:
     """Copy a campaign, even while it is at work. The copy is a campaign too."""
     damaged = back_up(open_as_accepted(directory), target)
-    say(f"Copied to {target}. It holds the server's keys, so keep it private.")
+    private = " It holds the server's keys, so keep it private." * (target / "server").exists()
+    say(f"Copied to {target}.{private}")
     for file in damaged:
         say(f"Damaged or missing: {directory / file}")
     if damaged:

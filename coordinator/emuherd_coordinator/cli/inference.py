@@ -17,6 +17,7 @@ from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.local import core_count
+from emuherd_coordinator.moving import follow_move
 from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 app = typer.Typer()
@@ -34,17 +35,19 @@ def refine(
     queue_only: _QueueOnly = False,
 ) -> None:
     """Queue a tier around the likelihood's peak, have it computed, and retrain."""
-    from emuherd_coordinator.refining import queue_near_peak
+    from emuherd_coordinator.refining import failures_near_peak, queue_near_peak
 
     folder = Folder(directory)
+    follow_move(directory)
     with progress_bars() as progress:
         waiting = queue_near_peak(folder, points, holdout, progress, say)
         if queue_only:
             return
-        running.see_through(folder, waiting, cores or core_count(), progress, say)
+        running.compute_or_await(folder, waiting, cores or core_count(), progress, say)
         version = up_to_date(folder) or train_emulator(folder, progress)
     views.show_setbacks(campaign_status(folder, time.time()), say)
     views.show_training(folder, version)
+    running.refuse_failures(folder, failures_near_peak(folder), "emulator")
 
 
 @app.command()
@@ -100,7 +103,9 @@ def verify(
     if queue_only:
         return
     with progress_bars() as progress:
-        running.see_through(folder, waiting, cores or core_count(), progress, say)
+        running.compute_or_await(folder, waiting, cores or core_count(), progress, say)
+    if verification.failures():
+        views.show_setbacks(campaign_status(folder, time.time()), say)
     verdict = verification.verdict()
     differences = verdict.differences
     show(
@@ -122,3 +127,4 @@ def verify(
             f"The weights leave {verdict.effective_samples:.0f} effective samples, too few to "
             "trust these shifts; the emulator is too rough here, so refine it and sample anew."
         )
+    running.refuse_failures(folder, verification.failures(), "verification")

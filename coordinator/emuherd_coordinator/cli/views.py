@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from emuherd.console import say, show, show_table
+from emuherd.errors import counted
 from emuherd.observables import MEASURES
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.durations import in_words
@@ -49,7 +50,9 @@ def show_status(status: Status, folder: Folder) -> None:
         which = f"{each.point} '{each.job}' {each.realisation}"
         paused = ", which is paused" * each.suspended
         show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}{paused}.")
-    for sentence in filter(None, [*status.outdated, *status.waiting, status.passed_over]):
+    for sentence in filter(
+        None, [*status.outdated, *status.damaged, *status.waiting, status.passed_over]
+    ):
         show(sentence)
     show_setbacks(status, show)
     if status.emulator:
@@ -60,7 +63,7 @@ def show_status(status: Status, folder: Folder) -> None:
 def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
     for each in status.setbacks[:_MOST_LISTED]:
         at = " ".join(f"{name}={value:.6g}" for name, value in each.parameters.items())
-        tries = f" after {each.attempts} attempts" if each.attempts else ""
+        tries = f" after {counted(each.attempts, 'attempt')}" if each.attempts else ""
         verb = "failed" if each.state == TaskState.FAILED else "was not run"
         which = f"'{each.job}'" + (f" {each.realisation}" if each.realisation else "")
         write(f"{each.point} {which} {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")

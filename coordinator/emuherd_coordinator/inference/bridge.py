@@ -16,6 +16,7 @@ from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
 from emuherd.errors import InputError
+from emuherd_coordinator.moving import text_after_move
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
 _UNHEARD = logging.Logger("unheard", logging.CRITICAL)
@@ -54,7 +55,7 @@ def speaking_plainly(*, quiet: bool = False) -> Iterator[None]:
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with speaking_plainly():
-            info = yaml_load_file(str(path))
+            info = yaml_load_file(str(path), text_after_move(path))
     except (InputSyntaxError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid YAML in UTF-8: {_one_line(error)}") from None
     if not isinstance(info, dict) or not isinstance(info.get("likelihood"), dict):

@@ -13,7 +13,7 @@ from emuherd_coordinator.inference.bridge import (
 )
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle
-from emuherd_coordinator.moving import follow_move
+from emuherd_coordinator.moving import rewrite_after_move
 
 # isort: split
 import cobaya
@@ -45,7 +45,6 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
         raise InputError(
             f"There is no file {source}; give a YAML, or {' or '.join(sorted(ready))}."
         )
-    follow_move(path.parent)
     info = read_yaml(path)
     if list(info.get("sampler") or ()) != ["mcmc"]:
         raise InputError(f"The sampler in {source} is not 'mcmc'; give others to cobaya-run.")
@@ -65,6 +64,7 @@ def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> Posterior:
     resume = not force and table.is_file() and table.stat().st_size > 0
     if resume:
         _check_unchanged(read_chain(prefix))
+        rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
     with speaking_plainly():
         _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
         chain, parameters = read_chain(prefix), sampler.model.parameterization

@@ -58,6 +58,7 @@ class Verification:
         self.cuts = chain.cuts(self._model)
         parameters = self._model.parameterization
         self._names = [*parameters.sampled_params(), *parameters.derived_params()]
+        self._queued: list[int] = []
         self._samples, self._points, self._emulated = [], [], []
         for row in chain.fair_rows(count):
             sample, found = chain.repeat(self._model, row)
@@ -84,9 +85,14 @@ class Verification:
 
     def queue(self) -> list[int]:
         """The tasks to wait for. Points that were verified before are not computed again."""
-        numbers = submission.submit_verification(self._folder, self._points, time.time())
+        self._queued = submission.submit_verification(self._folder, self._points, time.time())
         with self._folder.ledger.reading() as db:
-            return tasks.unfinished_at(db, numbers)
+            return tasks.unfinished_at(db, self._queued)
+
+    def failures(self) -> int:
+        """How many tasks have failed at the points that `queue` asked for."""
+        with self._folder.ledger.reading() as db:
+            return tasks.count_failed_at(db, self._queued)
 
     def verdict(self) -> Verdict:
         campaign, snapshot = self._folder.campaign, take_snapshot(self._folder)

@@ -8,7 +8,7 @@ from emuherd.schema import Record
 from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.forecast import Forecast, forecasts
 from emuherd_coordinator.insight.waiting import what_waits
-from emuherd_coordinator.ledger import emulators, facts, hosts
+from emuherd_coordinator.ledger import emulators, facts, hosts, results
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -89,6 +89,8 @@ class Status(Record):
     waiting: tuple[str, ...]
     #: A sentence for each job that the installed kinds can't add to.
     outdated: tuple[str, ...]
+    #: A sentence if result files that a backup found damaged are so still.
+    damaged: tuple[str, ...]
     #: Why the campaign file is refused as it stands.
     problem: str | None
     simulations: tuple[RunningSimulation, ...]
@@ -119,7 +121,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
         campaign = folder.accepted
         moving = scheduled and not paused and not waiting
         return Status(
-            title=campaign.settings.title if campaign else folder.path.resolve().name,
+            title=folder.title,
             scheduled=scheduled,
             paused=paused,
             tasks=totals,
@@ -130,6 +132,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             hosts_online=sum(each.id != hosts.LOCAL_HOST for each in online),
             waiting=waiting,
             outdated=tuple(each.outdated for each in jobs.values() if each.outdated),
+            damaged=_damaged(folder, db),
             problem=folder.problem,
             simulations=_simulations(db) if scheduled else (),
             setbacks=setbacks(db),
@@ -142,6 +145,17 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
                 summary=current.summary,
             ),
         )
+
+
+def _damaged(folder: Folder, db: Db) -> tuple[str, ...]:
+    """To read every file would take too long."""
+    found = {each for each in facts.DAMAGED.get(db) if not folder.store.is_whole(each)}
+    if not (found and (needed := found.intersection(results.digests_in_use(db)))):
+        return ()
+    return (
+        f"Result files damaged or missing: {len(needed)}; restore them from a backup, or let "
+        f"'emuherd run {folder.path}' compute them again.",
+    )
 
 
 def tier_progress(db: Db, *, scheduled: bool = True) -> tuple[TierProgress, ...]:

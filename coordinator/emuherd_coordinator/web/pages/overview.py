@@ -75,7 +75,7 @@ def _concerns(db: Db, status: Status, training: TrainingState | None) -> Iterato
         yield Concern("The campaign is paused, so no work goes out.")
     elif status.tasks.unfinished and not status.scheduled:
         yield Concern("Nothing is computing. Start 'emuherd run', or 'emuherd serve' with Redis.")
-    yield from map(Concern, status.outdated)
+    yield from map(Concern, (*status.outdated, *status.damaged))
     for sentence in status.waiting:
         yield Concern(sentence, url_for("hosts.index"))
     if disputes := browsing.open_dispute_count(db):
