@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 import tomlkit
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from emuherd.errors import InputError
@@ -75,6 +75,8 @@ def test_a_wide_box_passes(template, parameters):
 
 
 @given(st.floats(0.24, 0.4), st.floats(0.04, 0.06), st.floats(0.6, 0.75), st.floats(0.01, 0.3))
+@example(0.4, 0.06, 0.75, 0.3)
+@example(0.24, 0.04, 0.75, 0.01)
 def test_a_likely_universe_passes_only_with_h_squared(matter, baryons, h, width):
     def box(factor):
         centres = {"omega_m": matter * factor, "omega_b": baryons * factor}

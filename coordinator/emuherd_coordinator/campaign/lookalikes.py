@@ -87,8 +87,9 @@ def _without_h2(extents: _Extents) -> Iterator[tuple[str, str]]:
         middle = _middle((low, high))
         nearer = middle > math.sqrt(density.physical * density.fraction)
         holds = low < density.fraction < high and middle > _OFF_CENTRE * density.physical
-        usual_at_high_h = h < 1.2 and middle < 1.15 * density.fraction * h**2
-        if (nearer or holds) and not usual_at_high_h:
+        # At a high h, a usual universe has a large Omega h^2: up to Omega_m = 0.4, for instance.
+        usual = h < 1.2 and middle < (1.15 if holds else 1.28) * density.fraction * h**2
+        if (nearer or holds) and not usual:
             symbol = density.symbol
             yield name, f"{symbol}, but it is {symbol} h^2, about {density.physical:g}"
 
