@@ -119,9 +119,9 @@ def test_backup_names_each_damaged_file_and_copies_the_rest(tmp_path, programs):
 
 
 def test_the_title_stays_if_the_refused_edit_is_older_than_the_upgrade(tmp_path):
-    path = unpack("0.4.0", "toy", tmp_path)
+    path = unpack("0.4.0", "toy", tmp_path).rename(tmp_path / "folder")
     edit(path, "a = [0.0, 1.0]", "a = [0.0, 2.0]")
-    assert campaign_status(Folder(path, despite_edits=True), 0).title == "A toy"
+    assert campaign_status(Folder(path, despite_edits=True), 0).title == "toy"
 
 
 def test_backup_finds_a_damaged_index_in_the_ledger(tmp_path):
