@@ -61,6 +61,14 @@ def test_a_value_that_looks_like_a_failure_is_imported_once_it_is_called_real(pr
     assert "Units" not in programs.emuherd("predict", "campaign", "y", "a=0.5", cwd=tmp_path).stderr
 
 
+def test_outputs_that_dont_follow_the_parameters_are_said_not_to(programs, tmp_path):
+    np.savez(tmp_path / "p.npz", a=A, b=B)
+    np.savez(tmp_path / "y.npz", right=1 + A + B, backwards=(1 + A + B)[::-1])
+    said = programs.emuherd("import", "campaign", "p.npz", "y.npz", cwd=tmp_path).stderr
+    assert "backwards doesn't follow the parameters" in said
+    assert "right doesn't" not in said
+
+
 def test_a_second_import_adds_what_is_new_and_mends_what_was_lost(tmp_path):
     folder = bring(tmp_path, slice(30))
     next((folder / "results").iterdir()).unlink()

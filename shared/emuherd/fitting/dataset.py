@@ -211,23 +211,22 @@ def _distinct(
 
 
 def _averaged(
-    columns: Arrays, arrays: Arrays, rows: Sequence[int], notes: list[str]
+    columns: Arrays, arrays: Arrays, rows: list[int], notes: list[str]
 ) -> tuple[list[int], dict[str, Array]]:
     """Of those rows, the first of each point, and the mean of its realisations."""
-    table = np.column_stack(list(columns.values()))
-    points: dict[tuple[float, ...], list[int]] = {}
-    for row in rows:
-        points.setdefault(tuple(table[row].tolist()), []).append(row)
-    if len(points) < len(rows):
+    table = np.column_stack(list(columns.values()))[rows]
+    _, firsts, points = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    if len(firsts) < len(rows):
         notes.append(
             f"Rows that differ only in their seed are averaged, so {len(rows):,} rows give "
-            f"{len(points):,} points."
+            f"{len(firsts):,} points."
         )
-    means = {
-        name: np.array([array[each].mean(axis=0) for each in points.values()])
-        for name, array in arrays.items()
-    }
-    return [each[0] for each in points.values()], means
+    order, counts, means = firsts.argsort(), np.bincount(points), {}
+    for name, array in arrays.items():
+        sums = np.zeros((len(firsts), *array.shape[1:]))
+        np.add.at(sums, points, array[rows])
+        means[name] = (sums.T / counts).T[order]
+    return [rows[each] for each in firsts[order]], means
 
 
 def _space(columns: Arrays, ranges: Mapping[str, Any]) -> ParameterSpace:
