@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from emuherd.console import say, show, show_table
-from emuherd.errors import EmuherdError, InputError, counted
+from emuherd.errors import InputError
 from emuherd_coordinator import planning, recomputing, running, submission
 from emuherd_coordinator.adapting import adaptive_points
 from emuherd_coordinator.cli import values, views
@@ -182,11 +182,7 @@ def _run(folder: Folder, cores: int | None) -> None:
     found = campaign_status(folder, time.time())
     for sentence in found.outdated:
         say(sentence)
-    if found.tasks.failed:
-        raise EmuherdError(
-            f"The emulator lacks {counted(found.tasks.failed, 'task')} that failed; mend the "
-            f"cause, and queue them again with 'emuherd retry {directory}'."
-        )
+    running.refuse_failures(folder, found.tasks.failed, "emulator")
     goals = found.goals
     if (tier := submission.next_tier(folder)) and not (goals and all(each.met for each in goals)):
         say(f"For more accuracy, use 'emuherd submit {directory} --tier {tier}', and run again.")
