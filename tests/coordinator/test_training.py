@@ -56,6 +56,8 @@ def test_holdout_results_have_no_effect_on_the_emulator(crowd):
     after = emuherd.load(crowd.folder.version_folder(2))["curve"].parts[0].model.arrays()
     assert all(np.array_equal(before[name], after[name]) for name in before)
     assert version.summary.validation["curve"].holdout.max == pytest.approx(100 / 3, rel=0.01)
+    notes = version.summary.notes
+    assert any("curve's errors at the hold-out are over 4 std" in note for note in notes)
 
 
 def test_the_figures_are_the_saved_emulators_true_errors(crowd):

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from emuherd import Emulator, Predictor, __version__
 from emuherd.errors import InputError, counted, listed
-from emuherd.fitting.fit import Fit, fit_observable, unlearned
+from emuherd.fitting.fit import Fit, contradicted, fit_observable, unlearned
 from emuherd.fitting.region import reached_region
 from emuherd.models.regression import FEWEST_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
@@ -107,7 +107,7 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
     region, notes = reached_region(
         campaign.trained_space, [[values[name] for name in sorted(names)] for names in others]
     )
-    notes += [*_points_without_results(snapshot), *found.notes]
+    notes += [*_points_without_results(snapshot), *found.notes, *contradicted(fits.values())]
     notes += unlearned(fits.values()) if campaign.imported else []
     result_ids, sources = set(), {}
     for name, target in campaign.targets.items():

@@ -13,7 +13,7 @@ from emuherd.baselines import NONE
 from emuherd.emulator import Emulator
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.dataset import make_dataset
-from emuherd.fitting.fit import fit_observable, unlearned
+from emuherd.fitting.fit import contradicted, fit_observable, unlearned
 from emuherd.fitting.holdout import check_holdout, held_out
 from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe, Samples
 from emuherd.fitting.region import reached_region
@@ -77,7 +77,7 @@ def fit(
             for each in data.observables
         ]
     region, shrunk = reached_region(data.space, [fits[0].samples.take(~tested).points])
-    for note in (notes := [*data.notes, *shrunk, *unlearned(fits)]):
+    for note in (notes := [*data.notes, *shrunk, *unlearned(fits), *contradicted(fits)]):
         warnings.warn(note, stacklevel=2)
     provenance = {
         "title": "Fitted to arrays",

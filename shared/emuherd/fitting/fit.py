@@ -24,6 +24,7 @@ _REACH = 1.3
 _MOST_TESTED = 200  # Of the points that half a training set leaves over.
 #: Left-out errors above this share of the values' scatter show that a fit has learned nothing.
 _UNLEARNED = 0.75
+_CONTRADICTS = 4  # In stds.
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,23 @@ def fit_observable(
     if recipe.local:
         parts = [replace(parts[0], domain=Ellipsoid.around(pieces[0].inputs, _REACH))]
     return Fit(samples, Predictor(observable, space, parts), validation)
+
+
+def contradicted(fits: Iterable[Fit]) -> list[str]:
+    """A sentence on each fit whose hold-out, which set no std, is mostly far outside it."""
+    notes = []
+    for fit in fits:
+        tested = fit.validation.holdout
+        claimed = tested.errors != 0
+        if (
+            claimed.any()
+            and (np.abs(tested.errors) > _CONTRADICTS * tested.stds)[claimed].mean() > 0.5
+        ):
+            notes.append(
+                f"Most of {fit.samples.observable.name}'s errors at the hold-out are over "
+                f"{_CONTRADICTS} std, so don't trust its std; train on more points, or check those."
+            )
+    return notes
 
 
 def unlearned(fits: Iterable[Fit]) -> list[str]:

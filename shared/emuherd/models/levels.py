@@ -16,8 +16,13 @@ _MOST_LEVELS = 30
 
 def levels_of(coordinates: Array) -> Array:
     """A parameter's distinct values, if they are few and repeat. Otherwise none."""
-    distinct = np.unique(coordinates.round(9))
-    return distinct if len(distinct) <= min(_MOST_LEVELS, len(coordinates) / 2) else distinct[:0]
+    distinct, counts = np.unique(coordinates.round(9), return_counts=True)
+    return distinct if len(distinct) <= _MOST_LEVELS and _repeat(counts) else distinct[:0]
+
+
+def _repeat(counts: Array) -> bool:
+    """Whether most values come more than once. Many points on one face don't make a grid."""
+    return bool(np.median(counts) >= 2 or len(counts) == 2)
 
 
 def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
@@ -28,7 +33,7 @@ def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
     columns: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for column, along in enumerate(coordinates.T):
         _, firsts, places = np.unique(along.round(9), return_index=True, return_inverse=True)
-        if 2 < len(firsts) <= len(along) / 2:
+        if len(firsts) > 2 and _repeat(np.bincount(places)):
             columns[tuple(firsts[places].tolist())].append(column)
     firsts_of_rows, tied = max(columns.items(), key=lambda each: len(each[1]), default=((), []))
     if len(tied) < 2:
