@@ -4,6 +4,7 @@ import pickle
 import runpy
 from pathlib import Path
 
+import camb
 import numpy as np
 import pyccl
 import pytest
@@ -101,7 +102,9 @@ def test_an_extension_follows_camb_and_claims_no_error_bar(tmp_path):
     assert both == pytest.approx(pk(MASSIVE, k=30, z=4) * MASSIVE["h"] ** 3)
 
 
-def test_the_ccl_example_gives_the_shear_that_ccl_gets_from_camb():
+def test_the_ccl_example_gives_the_shear_that_ccl_gets_from_camb(monkeypatch):
+    # CCL lowers this for the whole process, so it is put back afterwards.
+    monkeypatch.setattr(camb.config, "AccuracyTarget", camb.config.AccuracyTarget)
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "ccl_shear.py"))
     cosmo, ell = MASSIVE | {"omega_nu": 0.002}, np.geomspace(20, 3000, 6)
     ours = example["calculator"](cosmo)
