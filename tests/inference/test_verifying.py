@@ -14,7 +14,8 @@ from emuherd_coordinator.inference.chains import read_chain
 from emuherd_coordinator.inference.sampling import read_analysis, sample
 from emuherd_coordinator.inference.verifying import Verification, reweighted_shifts
 from emuherd_coordinator.moving import follow_move
-from tests.campaigns import LIKELIHOOD, count, edit, toy_campaign
+from emuherd_coordinator.refining import queue_near_peak
+from tests.campaigns import LIKELIHOOD, Crowd, count, edit, toy_campaign, unwatched
 from tests.programs import Programs
 
 pytestmark = pytest.mark.xdist_group("toy chains")
@@ -131,16 +132,28 @@ def test_a_moved_or_copied_campaign_samples_with_its_own_emulator(chains, tmp_pa
 def test_verify_and_refine_fail_after_their_reports_if_any_of_their_tasks_did(
     chains, tmp_path, programs
 ):
-    job = 'fault = "raise"\nfault_above = 0.555'
-    folder = toy_campaign(tmp_path / "faulty", tiers=(40,), job=job, extra=LIKELIHOOD)
-    chain = chains[0] / "chains" / "good"
-    for _ in range(2):  # The second time, there is nothing left to wait for.
-        verified = programs.emuherd("verify", folder, chain, "--points", 20, fails=True)
-        assert "shift / std" in verified.stdout
-        assert "The verification lacks" in verified.stderr
-    programs.emuherd("run", folder, fails=True)
-    refined = programs.emuherd("refine", folder, "--points", 20, "--holdout", 0, fails=True)
-    assert "emuherd retry" in refined.stderr.splitlines()[-1]
+    folder, chain = shutil.copytree(chains[0] / "good", tmp_path / "c"), chains[0] / "chains/good"
+    crowd = Crowd(folder, tier=0, tiers=(40,), job="attempts = 1", extra=LIKELIHOOD)
+    host = crowd.join(trusted=True)
+
+    def fail_one():
+        first, *rest = crowd.assignments(host)
+        crowd.deliver(host, first, failure="it broke")
+        for each in rest:
+            crowd.deliver(host, each)
+        crowd.finish(host)
+
+    Verification(crowd.folder, read_chain(chain), 12).queue()
+    fail_one()
+    verified = programs.emuherd("verify", folder, chain, "--points", 12, fails=True)
+    assert "at 11 of 12 samples" in verified.stdout
+    assert "it broke" in verified.stderr
+    assert "The verification lacks 2 tasks" in verified.stderr
+
+    queue_near_peak(crowd.folder, 12, 0, unwatched, print)
+    fail_one()
+    refined = programs.emuherd("refine", folder, fails=True)
+    assert "The emulator lacks 2 tasks" in refined.stderr
     assert count(folder, "emulators") == 2
 
 
