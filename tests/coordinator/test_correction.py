@@ -65,7 +65,7 @@ def test_a_few_noisy_pairs_teach_the_ratio_and_not_their_noise():
         costly = cheap * ratio * (1 + 0.04 * rng.standard_normal(cheap.shape))
         found = correct(samples(cheap, 36), samples(costly, 12), space, Recipe([]))
         assert np.sqrt(np.mean((found.samples.values / cheap / ratio - 1) ** 2)) < 0.04
-        assert 0.02 < (found.doubts["y"] / cheap).mean() < 0.07
+        assert 0.02 < (found.ratio_stds["y"] / cheap).mean() < 0.07
 
     # What a hold-out point gave has no bearing on the training points.
     held_out = np.arange(36) >= 30

@@ -19,7 +19,7 @@ _COMPONENTS = 2
 class Correction:
     samples: Samples
     #: By each piece's name, and in its shape: the std that the ratio leaves in its values.
-    doubts: Arrays
+    ratio_stds: Arrays
     #: The costly runs' own values at hold-out points, and the cheap runs' there.
     finer: Samples
     coarser: Array
@@ -57,21 +57,21 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             smooth = np.log(flat) if observable.positive else flat
             learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, shares)
             stds = errors
-        change, doubt = sizes * np.array(learned), sizes * np.sqrt((stds**2).mean(axis=0))
+        change, ratio_std = sizes * np.array(learned), sizes * np.sqrt((stds**2).mean(axis=0))
         misses = in_yardsticks(errors, yardsticks[paired])
-        return cheap + change.reshape(cheap.shape), doubt.reshape(cheap.shape), misses
+        return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), misses
 
-    values, doubt, misses = corrected(coarse.observable, coarse.values, fine.values)
-    parts, doubts = {}, {coarse.observable.name: doubt}
+    values, ratio_std, misses = corrected(coarse.observable, coarse.values, fine.values)
+    parts, ratio_stds = {}, {coarse.observable.name: ratio_std}
     for piece in recipe.pieces if coarse.parts else ():
         name = piece.observable.name
-        parts[name], doubts[name], _ = corrected(
+        parts[name], ratio_stds[name], _ = corrected(
             piece.observable, coarse.parts[name], fine.parts[name]
         )
     samples = replace(coarse, values=values, parts=parts)
     held_out = fine.take(fine.holdout), coarse.values[twins[fine.holdout]]
     left_out = Errors(fine.take(~fine.holdout).names, misses, np.nan * misses)
-    return Correction(samples, doubts, *held_out, left_out)
+    return Correction(samples, ratio_stds, *held_out, left_out)
 
 
 def _by_cheap_values(

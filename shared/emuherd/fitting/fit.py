@@ -76,10 +76,13 @@ def fit_observable(
         found = outlook(predictor(models), training, [left_out, holdout], halved)
         validation = replace(validation, outlook=found)
 
-    if correction:  # Its doubt is no part of the errors above, whose truths it corrected too.
-        doubts = (correction.doubts[p.form.observable.name][~samples.holdout] for p in pieces)
+    if correction:  # Its std is no part of the errors above, whose truths it corrected too.
+        ratio_stds = (
+            correction.ratio_stds[p.form.observable.name][~samples.holdout] for p in pieces
+        )
         models = [
-            _widened(m, p.variance_of(d)) for m, p, d in zip(models, pieces, doubts, strict=True)
+            _widened(m, p.variance_of(d))
+            for m, p, d in zip(models, pieces, ratio_stds, strict=True)
         ]
         finer = correction.finer
         uncorrected = _errors(finer, correction.coarser, np.nan * correction.coarser)

@@ -141,9 +141,9 @@ class PieceFit:
             stds.append(np.sqrt((errors**2).mean(axis=0)))
         return np.array(stds, dtype=np.float32).astype(float)  # As the file holds it.
 
-    def variance_of(self, doubt: Array) -> Array:
+    def variance_of(self, ratio_std: Array) -> Array:
         """Of the residuals, if each of the piece's values is unsure by this much."""
-        return ((self._residuals_of(self._values + doubt) - self._residuals) ** 2).mean(axis=0)
+        return ((self._residuals_of(self._values + ratio_std) - self._residuals) ** 2).mean(axis=0)
 
     def _pooled_noise(self) -> Array | None:
         """Rows whose products add up to the covariance of a typical point's residuals.
