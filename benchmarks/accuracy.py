@@ -48,7 +48,7 @@ def truths(points, file):
 
 
 def truths_over(space, work):
-    places = {"inside": space.sample(150, seed=77), "corners": space.points(corners(space))}
+    places = {"inside": space.sample(150, seed=2027), "corners": space.points(corners(space))}
     return {place: truths(points, work / f"{place}.npz") for place, points in places.items()}
 
 

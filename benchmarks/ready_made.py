@@ -49,6 +49,8 @@ def cmb_truths(template, space, work):
                     writer.writerows(space.points(chosen[: CMB_CORNERS[template]]))
                 table = ["--points", work / "corners.csv"]
             programs.emuherd("submit", work / place, "--holdout", *table)
+            for command in ("submit", "cancel"):  # Or `run` would compute the first tier too.
+                programs.emuherd(command, work / place, "--tier", 1)
             programs.emuherd("run", work / place, timeout=7200, fails=True)  # It can't train.
         folder = Folder(work / place)
         with folder.training_lock():

@@ -186,7 +186,9 @@ def test_an_emulator_file_with_a_true_checksum(stored, tmp_path, data):
         arrays[name] = np.frombuffer(json.dumps(whole).encode(), np.uint8)
     else:
         ways = [lambda a: a[:-1], lambda a: a[..., :-1], lambda a: a[None], np.ravel, np.zeros_like]
-        arrays[name] = np.ascontiguousarray(data.draw(st.sampled_from(ways))(arrays[name]))
+        arrays[name] = np.ascontiguousarray(
+            data.draw(st.sampled_from(ways))(np.atleast_1d(arrays[name]))
+        )
     with h5py.File(tmp_path / "forged.h5", "w") as file:
         file.update(arrays)
         file.attrs.update(format=np.bytes_(emulator_file.FORMAT), format_version=3)

@@ -37,6 +37,7 @@ def test_watch_a_tier_finish_retrain_download_and_load(programs, page):
     folder = toy_campaign(
         programs.folder / "campaign", (16, 32), "sleep = 0.2", NO_AUTOMATIC_TRAINING
     )
+    edit(folder, "curve = {}", 'curve = { model = "gaussian_process" }')  # Or it is exact.
     server = programs.serve(folder)
     page.goto(server.login_link)
     for name in ("Ada", "<img src=x>"):
@@ -96,7 +97,7 @@ def test_the_dashboard_follows_a_run_without_redis_and_fits_a_phone(programs, pa
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(server.login_link)
     expect(page.locator("#concerns")).to_contain_text("Failed tasks: 2")
-    assert run.process.wait(90) == 0
+    assert run.process.wait(90) == 1  # It trained, but tasks failed.
 
     page.get_by_role("link", name="Design").click()
     page.locator("circle.failed").click()

@@ -52,12 +52,13 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         if coarse.noise is None:
             layout = layout_for(observable, np.median(yardsticks, axis=0), coarse.observable)
             fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
-            learned, errors, stds = [fit.model.predict(x) for x in inputs], fit.errors, fit.stds
+            learned, errors = [fit.model.predict(x) for x in inputs], fit.errors
+            std = np.median(fit.stds, axis=0)  # The emulator's own widening carries it outwards.
         else:
             smooth = np.log(flat) if observable.positive else flat
             learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, shares)
-            stds = errors
-        change, ratio_std = sizes * np.array(learned), sizes * np.sqrt((stds**2).mean(axis=0))
+            std = np.sqrt((errors**2).mean(axis=0))
+        change, ratio_std = sizes * np.array(learned), sizes * std
         misses = in_yardsticks(errors, yardsticks[paired])
         return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), misses
 

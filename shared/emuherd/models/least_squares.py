@@ -96,12 +96,14 @@ def regress_polynomials(
         unseen = (w[rows] + e for w, e in zip(weights, left_out, strict=True))
         found = np.hstack([w[:, : len(b)] @ b for w, b in zip(unseen, bases, strict=True)])
         errors[rows] = found + mean - values[rows]
-        variances = (fit.spreads**2).mean(axis=1)
-        widening = Widening.around(inputs[rows], variances)
+        # Where one level has both kinds of point, those crowded near the peak would flatter it.
+        scale_by = ~near[rows] if (~near[rows]).any() else near[rows]
+        variances, missed = (fit.spreads**2).mean(axis=1), errors[rows][scale_by]
+        widening = Widening.around(inputs[rows][scale_by], variances[scale_by])
         spreads = fit.spreads * widening(inputs[rows], variances)[:, None]
         spreads = np.repeat(spreads, [basis.shape[1] for basis in bases], axis=1)
-        noise = np.sqrt(((errors[rows] / spreads) ** 2).mean(axis=0))
-        noise *= calibrate(errors[rows], noise * spreads, groups[rows])
+        noise = np.sqrt(((missed / spreads[scale_by]) ** 2).mean(axis=0))
+        noise *= calibrate(missed, noise * spreads[scale_by], groups[rows][scale_by])
         stds[rows] = noise * spreads
         made.append(fit.level(counts, noise, widening))
     hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
@@ -130,12 +132,16 @@ class _LevelFit:
         self.spreads = np.column_stack([solution.spreads for _, solution in found])
 
     def cross_validate(self) -> list[Array]:
-        """Left-out errors, with terms that were chosen without each point's fold."""
+        """Left-out errors, with terms that were chosen without each point's fold.
+
+        The folds may hit on better terms than all points did. Then the fit's own errors stand.
+        """
         errors = [each.copy() for each in self.errors]
         for out in folds(self._groups, MOST_SEARCHED):
             for band, own in enumerate(errors):
                 own[out] = self._solve(band, ~out)[1].errors[out]
-        return errors
+        pairs = zip(errors, self.errors, strict=True)
+        return [max(pair, key=lambda each: np.linalg.norm(each, axis=1).mean()) for pair in pairs]
 
     def _solve(self, band: int, seen: Mask) -> tuple[Choice, Solution]:
         """Only the `seen` points choose the terms, and all set their coefficients."""
