@@ -74,3 +74,31 @@ def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_ru
     start, fitted, _ = found["range"]
     assert 1 < fitted < start
     assert 0 < found["factor"][1] < 3
+
+
+def test_the_face_tiers_are_those_of_the_ready_made_file_and_hold_no_corner(camb_runs, capsys):
+    importlib.import_module("linear_face_points").main()
+    rows = np.genfromtxt(capsys.readouterr().out.splitlines(), delimiter=",", names=True)
+    emulator = emuherd.load("mira-titan-linear")
+    assert len(rows) == emulator.provenance["design"]["points_by_origin"]["table"]
+    units = np.transpose(emulator.space.to_unit(rows))
+    on_faces = np.abs(units - 0.5) > 0.499
+    assert 0.2 < on_faces.mean() < 0.4
+    assert not on_faces.all(axis=1).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "observable"), [("pico", "tt"), ("mira-titan-nonlinear", "nonlinear_pk")]
+)
+def test_amending_a_ready_made_file_again_changes_nothing(
+    camb_runs, monkeypatch, tmp_path, name, observable
+):
+    monkeypatch.setattr(sys, "argv", ["amend", name, name, str(tmp_path / "emulator.h5")])
+    importlib.import_module("amend_ready_made").main()
+    before, after = emuherd.load(name), emuherd.load(tmp_path)
+    [point] = before.space.sample(1, seed=0)
+    assert after.provenance == before.provenance
+    np.testing.assert_array_equal(after[observable](point), before[observable](point))
+    np.testing.assert_allclose(
+        after[observable].std(point), before[observable].std(point), rtol=1e-6
+    )

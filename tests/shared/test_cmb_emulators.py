@@ -31,6 +31,10 @@ def test_pico_is_camb_with_its_own_settings(point, mean):
     assert emulator["sigma8"](point) == pytest.approx(truth.get_sigma8_0(), rel=1e-3)
 
 
+def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
+    assert any("own error is larger than std" in each for each in EMULATORS["pico"].limits)
+
+
 def test_they_have_the_stated_parameters_and_accuracy_and_are_small():
     planck, pico = EMULATORS.values()
     assert list(planck.space.varied) == list(PLANCK)

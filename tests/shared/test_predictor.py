@@ -37,6 +37,17 @@ def test_every_observable_matches_camb_off_the_grid(point):
     )
 
 
+@pytest.mark.parametrize(
+    "corner", [(0, 0, 1, 1, 1, 1, 0, 1), (0, 1, 0, 1, 0, 1, 0, 0), (1, 1, 1, 0, 1, 0, 1, 0)]
+)
+def test_the_spectrum_is_within_half_a_percent_of_camb_at_the_hardest_corners(corner):
+    pk, k, z = EMULATOR["linear_pk"], np.geomspace(0.001, 10, 300), [0, 0.7, 2.02]
+    [point] = EMULATOR.space.points(np.array([corner], dtype=float))
+    truth = Universe(point, z).power(k)
+    np.testing.assert_allclose(pk(point, k=k, z=z), truth, rtol=0.005)
+    assert (np.abs(pk(point, k=k, z=z) - truth) < 2 * pk.std(point, k=k, z=z)).mean() > 0.85
+
+
 def test_camb_settings_and_the_emulated_amplitude_give_sigma8_back():
     parameters = camb.set_params(
         H0=62, ombh2=0.022, omch2=0.121, omnuh2_active=0.006, ns=1.01, w=-0.85, wa=0.3,
@@ -105,7 +116,7 @@ def test_one_call_leaves_nothing_behind_for_the_next(name):
 
 def test_an_emulator_can_go_to_another_process():
     assert np.array_equal(copy.deepcopy(EMULATOR)["linear_pk"](MASSIVE), PK(MASSIVE))
-    assert len(ForkingPickler.dumps(PK)) > PK.parts[0].model.basis.nbytes
+    assert len(ForkingPickler.dumps(PK)) > PK.parts[0].model.mean.nbytes
 
 
 def test_a_bad_batch_is_named():

@@ -127,7 +127,7 @@ def test_a_notebook_shows_ranges_units_and_errors_and_text_stays_text():
         "&lt;b&gt;",
         "0.12 to 0.155",
         "k [1/Mpc] 0.001 to 10",
-        "111 training",
+        "463 training",
         "(hold-out)",
     ):
         assert part in page
