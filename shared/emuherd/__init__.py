@@ -10,7 +10,7 @@ from emuherd.predictor import Predictor
 if TYPE_CHECKING:
     from emuherd.fitting.arrays import fit
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "AxisError",
     "EmuherdError",
