@@ -103,9 +103,7 @@ class Predictor:
         return np.log(total) if self.observable.positive else np.asarray(total)
 
     def value_at(self, point: Values, axes: Values) -> Array:
-        last_point, on_grid = self._last
-        if point != last_point:
-            self._last = _, on_grid = point, self.on_grid(point)
+        on_grid = self._latest_on_grid(point)
         values = self._grid.read(on_grid, axes) if axes else on_grid
         return np.exp(values) if self.observable.positive else values.copy()
 
@@ -131,10 +129,16 @@ class Predictor:
         stepped = {**point, name: point[name] + 1j * _COMPLEX_STEP}
         return self.value_at(stepped, axes).imag / _COMPLEX_STEP
 
+    def _latest_on_grid(self, point: Values) -> Array:
+        last_point, on_grid = self._last
+        if point != last_point:
+            self._last = _, on_grid = point, self.on_grid(point)
+        return on_grid
+
     def _spread(self, point: Point, axes: Values) -> Array:
         spread: Array = np.abs(self._grid.read(self._std_on_grid(point), axes))
         if axes and self._whole and self._whole.between is not None:
-            smooth, shares = self._whole.smooth(point), self._grid.off_nodes(axes)
+            smooth, shares = self._latest_on_grid(point), self._grid.off_nodes(axes)
             for place, (typical, share) in enumerate(zip(self._whole.between, shares, strict=True)):
                 if share.any():  # This point's curve may bend more than the training points' did.
                     errors = np.maximum(typical, self._midpoint_errors[place](smooth, place))

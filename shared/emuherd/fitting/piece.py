@@ -29,6 +29,8 @@ _BANDS = {"ell": (30, 200, 1300, 2200), "k": (0.008,)}
 ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
 _LOUDEST = 4.0
+#: With errors below this share of ENOUGH, a heavier kind of model has nothing to gain.
+_NEGLIGIBLE = 0.1
 _SPIKE = 5.0  # Times the usual error.
 
 
@@ -69,7 +71,11 @@ class PieceFit:
     @cached_property
     def _best(self) -> _Trial:
         """Of the kinds of model that the method allows, the best at left-out points and levels."""
-        trials = map(self._try, self._method.candidates(*self.inputs.shape))
+        trials = []
+        for kind in self._method.candidates(*self.inputs.shape):
+            trials.append(self._try(kind))
+            if self._mean_error(trials[-1]) < _NEGLIGIBLE * self._layout.enough:
+                break
         return min(trials, key=self._mean_error)
 
     @property
@@ -121,7 +127,7 @@ class PieceFit:
     def _mean_error(self, trial: _Trial) -> float:
         """Over the points, of each one's rms. In a mean of squares, one far point would choose."""
         squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
-        return float(np.sqrt((squares / self._layout.yardsticks**2).sum(axis=1)).mean())
+        return float(np.sqrt((squares / self._layout.yardsticks**2).mean(axis=1)).mean())
 
     def left_out(self, row: int) -> tuple[Array, Array]:
         """The row's addend to the whole as the other rows predict it, and its std."""

@@ -20,8 +20,8 @@ from emuherd.schema import Name, Number, Record
 ModelName = Literal["gaussian_process", "polynomial"]
 _MOST_CELLS = 12
 _MOST_POINTS: dict[ModelName, int] = {
-    "gaussian_process": components.MOST_TRAINING_POINTS,
     "polynomial": least_squares.MOST_TRAINING_POINTS,
+    "gaussian_process": components.MOST_TRAINING_POINTS,
 }
 #: A training holds about ten copies of an observable's values at all points.
 _MOST_VALUES = 200_000_000
@@ -51,7 +51,7 @@ class Method(Record):
         return self
 
     def candidates(self, points: int, inputs: int) -> list[ModelName]:
-        """The kinds of model to try. With few points, a plane fits them all by luck."""
+        """The kinds to try, the lightest first. With few points, a plane fits them all by luck."""
         if self.model:
             return [self.model]
         if points < inputs + SPARE_POINTS:

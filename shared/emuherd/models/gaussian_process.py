@@ -140,5 +140,7 @@ class GaussianProcess:
     def _whiteners(self) -> Array:
         """Built on the first call for a variance, as they outweigh all else in an emulator."""
         sample = self.inputs[:: self._stride]
-        factors = (np.linalg.cholesky(covariance(sample, kernel)) for kernel in self.kernels)
-        return np.array([np.linalg.inv(factor) for factor in factors])
+        whiteners = np.empty((len(self.kernels), len(sample), len(sample)))
+        for whitener, kernel in zip(whiteners, self.kernels, strict=True):
+            whitener[:] = np.linalg.inv(np.linalg.cholesky(covariance(sample, kernel)))
+        return whiteners
