@@ -18,8 +18,8 @@ from harness import Programs, Universe, unwatched, verdict
 
 from emuherd.fitting.fit import fit_observable
 from emuherd.fitting.recipe import Method, Piece, Recipe
-from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.results_table import write_table
+from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import read_samples
 
 AXES = {

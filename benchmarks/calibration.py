@@ -15,7 +15,7 @@ from harness import Universe, verdict
 
 import emuherd
 from emuherd_coordinator.inference.calibration import Priors, calibrate
-from emuherd_coordinator.tables.measurement import Measurement
+from emuherd_coordinator.tables.measurements.measurement import Measurement
 
 K, Z = np.geomspace(0.005, 1, 40), 0.5
 FREE = ("omega_m", "sigma8", "ns", "omega_nu")

@@ -17,8 +17,8 @@ from unittest.mock import patch
 
 from harness import Cheats, verdict
 
-from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.training.screening import Screen
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training.checks.screening import Screen
 from tests.forgery import Replay
 
 SIZES = (1e-4, 3e-4, 9e-4, 0.003, 0.01, 0.1)

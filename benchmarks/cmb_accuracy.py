@@ -16,9 +16,9 @@ from harness import ELL, Programs, verdict
 from matplotlib.figure import Figure
 
 import emuherd
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
-from emuherd_coordinator.snapshot import take_snapshot
+from emuherd_coordinator.results.snapshot import take_snapshot
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import gather
 
@@ -28,7 +28,7 @@ HIGH = ELL >= 30
 
 
 def percent(predicted, samples):
-    sizes = np.where(samples.yardsticks == 0, 1, samples.yardsticks)
+    sizes = np.where(samples.error_scales == 0, 1, samples.error_scales)
     return 100 * np.abs(predicted - samples.values) / sizes
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from harness import Programs, query, verdict
 
-from emuherd.jobs.camb import CambJob
+from emuherd.jobs.boltzmann.matter import CambJob
+from emuherd_worker.execution.machine import core_count
 from emuherd_worker.jobs import camb
-from emuherd_worker.machine import core_count
 
 
 def seconds_in_camb(point):

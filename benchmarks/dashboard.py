@@ -17,7 +17,7 @@ import urllib3
 from harness import Programs, count, edit, query, verdict
 
 from emuherd.jobs.kind import installed_kinds
-from emuherd_worker.machine import abilities
+from emuherd_worker.execution.machine import abilities
 
 HISTORY = """
 WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 1001)

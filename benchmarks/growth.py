@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 from harness import ABLE, NO_AUTOMATIC_TRAINING, Crowd, verdict
 
-from emuherd.messages import JoinRequest
-from emuherd_coordinator.ledger import hosts, volunteers
+from emuherd.protocol.messages import JoinRequest
+from emuherd_coordinator.ledger.crowd import hosts, volunteers
 
 TIMED_TASKS = 3000
 CHURN = 0.02  # The share of hosts that vanish in each step, and of new ones that come.

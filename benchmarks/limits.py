@@ -15,9 +15,9 @@ import psutil
 import urllib3
 from harness import ROOT, HandHost, Programs, Trial, count, verdict, wait_until
 
-from emuherd.messages import API
-from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.submission import submit_tier
+from emuherd.protocol.messages import API
+from emuherd_coordinator.points.submission import submit_tier
+from emuherd_coordinator.storage.folder import Folder
 
 CAP_MB = 100  # Beyond what the server has when it is idle.
 

@@ -22,8 +22,8 @@ import urllib3
 from harness import ABLE, NO_AUTOMATIC_TRAINING, Crowd, Programs, free_port, verdict
 from swarm import Host, Tally
 
-from emuherd.messages import JoinRequest
-from emuherd_coordinator.ledger import volunteers
+from emuherd.protocol.messages import JoinRequest
+from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.server.broker import queue_name
 from emuherd_coordinator.server.identity import read_identity
 

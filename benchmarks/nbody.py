@@ -19,9 +19,9 @@ import numpy as np
 from harness import FIDUCIAL, verdict
 
 import emuherd
-from emuherd.jobs.pm import PmJob
-from emuherd_worker.nbody.initial import Phases
-from emuherd_worker.nbody.kernels import Threads
+from emuherd.jobs.simulations.pm import PmJob
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Simulation
 
 LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]

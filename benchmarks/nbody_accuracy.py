@@ -19,9 +19,9 @@ from harness import FIDUCIAL, TEMPLATE, Chain, KnownSpectrum, Universe, cosmic_e
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
-from emuherd.baselines.nonlinear import nonlinear_power
-from emuherd.cosmology import with_neutrinos
-from emuherd_coordinator.replicas import disagreement
+from emuherd.baselines.matter.nonlinear import nonlinear_power
+from emuherd.physics.background import with_neutrinos
+from emuherd_coordinator.results.replicas import disagreement
 from emuherd_worker.nbody import simulate
 
 MODELS = TEMPLATE["holdout"]

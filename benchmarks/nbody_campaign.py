@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import Programs, all_done, query, wait_until
 
-from emuherd_worker.home import Home
+from emuherd_worker.volunteer.home import Home
 
 MEMORY_MB = {"small": 900, "large": 8000}
 

@@ -18,9 +18,9 @@ from accuracy import AXES, corners, truths_over
 from harness import Programs, edit, unwatched, verdict
 
 import emuherd
-from emuherd.observables import in_yardsticks
-from emuherd_coordinator.folder import Folder
-from emuherd_coordinator.results_table import write_table
+from emuherd.observables import scaled_errors
+from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import read_samples
 
 CMB_CORNERS = {"planck": 16, "pico": 32}
@@ -58,7 +58,7 @@ def cmb_truths(template, space, work):
         for name, target in folder.campaign.targets.items():
             found = read_samples(folder, snapshot, replace(target, job=target.best_job))
             found = found.take(found.holdout & ~found.near_peak)
-            yield place, name, found.points, found.values, found.yardsticks, {}
+            yield place, name, found.points, found.values, found.error_scales, {}
 
 
 def main():
@@ -84,7 +84,7 @@ def main():
         misses = np.abs([predictor(point, **axes) for point in points] - values)
         stds = np.array([predictor.std(point, **axes) for point in points])
         held[place][name] = 100 * (misses <= 2 * stds)[misses > 0].mean()
-        errors[place, name] = found = 100 * in_yardsticks(misses, sizes)
+        errors[place, name] = found = 100 * scaled_errors(misses, sizes)
         figures = np.sqrt((found**2).mean()), np.quantile(found, 0.99), found.max()
         cells = "".join(f"{each:>10.2g}" for each in figures)
         print(f"{place:<9}{name:<27}{len(points):>8}{cells}{held[place][name]:>10.1f}")

@@ -18,8 +18,8 @@ from harness import FIDUCIAL, Graph, Universe, cosmic_emu, verdict
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
-from emuherd.baselines.nonlinear import nonlinear_power
-from emuherd.baselines.structure import simulated_mass_function
+from emuherd.baselines.matter.nonlinear import nonlinear_power
+from emuherd.baselines.matter.structure import simulated_mass_function
 
 Z = np.array([0, 1.006])
 #: Up to each k, the largest rms and single difference, in percent.

@@ -12,9 +12,9 @@ from urllib.parse import urlencode
 import toy_jobs
 
 from emuherd.jobs import results
-from emuherd.messages import API, HEARTBEAT_SECONDS
-from emuherd.parcels import Parcel, pack
-from emuherd.protocol import Outcome
+from emuherd.protocol.messages import API, HEARTBEAT_SECONDS
+from emuherd.protocol.uploads import Upload, pack
+from emuherd.protocol.work import Outcome
 
 #: Hosts arrive over the length of a lease, as a crowd isn't in step.
 ARRIVAL = 60
@@ -72,7 +72,7 @@ class Host:
                 await asyncio.sleep(seconds * random.uniform(0.5, 1.5))
                 job = toy_jobs.Toy(**each["job"]["settings"])
                 payload = results.encode(toy_jobs.run_toy(job, each["parameters"], {}))
-                bundle.append((Parcel.of(lease["id"], each["attempt"], outcome, payload), payload))
+                bundle.append((Upload.of(lease["id"], each["attempt"], outcome, payload), payload))
                 if not self._gather or each is lease["assignments"][-1]:
                     self._uploads.put_nowait((bundle, each is lease["assignments"][-1]))
                     bundle = []

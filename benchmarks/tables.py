@@ -21,9 +21,9 @@ from harness import verdict
 
 import emuherd
 from emuherd.errors import InputError
-from emuherd_coordinator.importing import Import, import_results
+from emuherd_coordinator.starting.importing import Import, import_results
 from emuherd_coordinator.tables import read_table
-from emuherd_coordinator.tables.measurement import read_measurement
+from emuherd_coordinator.tables.measurements.measurement import read_measurement
 from emuherd_coordinator.tables.points import read_points
 
 EMULATOR = emuherd.load("mira-titan-linear")

@@ -20,12 +20,12 @@ import numpy as np
 from harness import FIDUCIAL, Graph, force_errors, job, scipy_groups, verdict
 
 import emuherd
-from emuherd.jobs.treepm import HaloFinding, HighResolution
-from emuherd_coordinator.replicas import disagreement
+from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd_coordinator.results.replicas import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import friends_of_friends
-from emuherd_worker.nbody.initial import Phases
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.treepm.simulation import TreePm
 
 LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import Programs, all_done, edit, query, verdict, wait_until
 
-from emuherd_worker.machine import core_count
+from emuherd_worker.execution.machine import core_count
 
 
 def busy(folder, cores):

@@ -17,11 +17,11 @@ from dataclasses import replace
 import numpy as np
 
 import emuherd
-from emuherd.models.components import ComponentModel
 from emuherd.models.error_bars import Widening
+from emuherd.models.gaussian_process.model import GaussianProcessModel
 from emuherd.models.model import Model
-from emuherd.models.polynomial import Level
-from emuherd_coordinator.folder import template_text
+from emuherd.models.polynomial.model import Level
+from emuherd_coordinator.storage.folder import template_text
 from emuherd_coordinator.training.provenance import known_limits
 
 
@@ -32,7 +32,7 @@ def widened_level(level: Level) -> Level:
 
 
 def widened(model: Model) -> Model:
-    if isinstance(model, ComponentModel):
+    if isinstance(model, GaussianProcessModel):
         variances = model.process.leave_one_out()[1].sum(axis=1)
         inputs = model.centre + model.process.inputs
         return replace(model, widening=Widening.around(inputs, variances))

@@ -10,10 +10,10 @@ import numpy as np
 import emuherd
 from emuherd.arrays import Arrays
 from emuherd.files import replacing
-from emuherd.jobs.camb import CambJob
-from emuherd.jobs.cmb import CmbJob
+from emuherd.jobs.boltzmann.cmb import CmbJob
+from emuherd.jobs.boltzmann.matter import CambJob
 from emuherd.parameters import ParameterSpace, Point
-from emuherd_coordinator.sameness import short_digest
+from emuherd_coordinator.points.duplicates import short_digest
 from emuherd_worker.jobs import camb as camb_job
 from emuherd_worker.jobs import cmb as cmb_job
 

@@ -17,10 +17,10 @@ import numpy as np
 from camb_runs import computed, lensing, pico_points
 from constants import fit_constants, print_constants, print_row, rms
 
-from emuherd.acoustic import expansion
 from emuherd.arrays import Array
-from emuherd.baselines.cmb import inputs_alone
-from emuherd.baselines.potential import BOOST, BoostConstants, Potential
+from emuherd.baselines.cmb.expansion import expansion
+from emuherd.baselines.cmb.guesses import inputs_alone
+from emuherd.baselines.cmb.potential import BOOST, BoostConstants, Potential
 from emuherd.parameters import Point
 
 #: An outer power of 0 is linear theory.

@@ -17,7 +17,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.designs.sobol import sobol_tiers
 from emuherd_coordinator.campaign.campaign import resolve_campaign
-from emuherd_coordinator.folder import template_text
+from emuherd_coordinator.storage.folder import template_text
 
 #: Each tier's size, and the stretches of the design coordinates that it is confined to.
 TIERS = {

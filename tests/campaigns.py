@@ -11,17 +11,17 @@ import toy_jobs
 from safetensors.numpy import load
 
 from emuherd.jobs import results
-from emuherd.messages import JoinRequest
-from emuherd.protocol import Abilities, Outcome
-from emuherd_coordinator import submission
-from emuherd_coordinator.folder import Folder
+from emuherd.protocol.messages import JoinRequest
+from emuherd.protocol.work import Abilities, Outcome
 from emuherd_coordinator.insight.status import campaign_status
-from emuherd_coordinator.intake import Intake
-from emuherd_coordinator.ledger import hosts, volunteers
-from emuherd_coordinator.ledger.hosts import LOCAL_HOST
+from emuherd_coordinator.ledger.crowd import hosts, volunteers
+from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
-from emuherd_coordinator.local import LocalHost
-from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.points import submission
+from emuherd_coordinator.results.intake import Intake
+from emuherd_coordinator.scheduling.local import LocalHost
+from emuherd_coordinator.scheduling.scheduler import Scheduler
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.train import train_emulator
 
 ABLE = Abilities(

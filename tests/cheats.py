@@ -8,8 +8,8 @@ import numpy as np
 import toy_jobs
 
 from emuherd.jobs import results
-from emuherd.protocol import Outcome
-from emuherd_coordinator.ledger import hosts
+from emuherd.protocol.work import Outcome
+from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.training.train import up_to_date
 from tests.campaigns import Crowd, query, wrong_results_in_use
 

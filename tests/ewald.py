@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 from scipy.special import erfc
 
-from emuherd_worker.nbody.forest import plant
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.mesh import Mesh
 from emuherd_worker.nbody.steps import Step
+from emuherd_worker.nbody.trees.forest import plant
 from emuherd_worker.treepm.short_range import short_range
 from emuherd_worker.treepm.split import long_range
 

@@ -8,10 +8,10 @@ import numpy as np
 
 import emuherd
 from emuherd.jobs import results
-from emuherd.protocol import Outcome
-from emuherd_coordinator.folder import Folder
+from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_worker import machine
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_worker.execution import machine
 from emuherd_worker.jobs import inputs_of, mass_function
 from tests.campaigns import Crowd, Luck, all_done, query
 

@@ -5,12 +5,12 @@ import hashlib
 import redis
 import urllib3
 
-from emuherd.join_link import JoinLink
-from emuherd.messages import API, Heartbeat
-from emuherd.protocol import Lease
-from emuherd_worker import joining
-from emuherd_worker.client import trusting
-from emuherd_worker.home import Home
+from emuherd.protocol.join_link import JoinLink
+from emuherd.protocol.messages import API, Heartbeat
+from emuherd.protocol.work import Lease
+from emuherd_worker.volunteer import joining
+from emuherd_worker.volunteer.client import trusting
+from emuherd_worker.volunteer.home import Home
 from tests.campaigns import ABLE, query
 from tests.programs import wait_until
 

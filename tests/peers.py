@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emuherd.cosmology import DENSITY_PER_EV, PARAMETERS
+from emuherd.physics.background import DENSITY_PER_EV, PARAMETERS
 
 #: Emulators of simulations that are independent of ours and of Mira-Titan's.
 SPECTRUM_PEERS = ("euclidemu2", "csst_2024", "aemulus_nu", "gokunemu", "dark_emulator2")

@@ -8,10 +8,10 @@ from importlib import import_module
 import numpy as np
 
 from emuherd.jobs.job import Job
-from emuherd_coordinator.campaign.steps import resolve_steps
-from emuherd_coordinator.folder import TEMPLATES
-from emuherd_worker.checkpoint import Checkpoint
-from emuherd_worker.jobs import Bench, Input, camb, inputs_of, nonlinear, pm
+from emuherd_coordinator.campaign.job_graph import resolve_steps
+from emuherd_coordinator.storage.folder import TEMPLATES
+from emuherd_worker.jobs import Input, SimulationContext, camb, inputs_of, nonlinear, pm
+from emuherd_worker.jobs.checkpoint import Checkpoint
 from emuherd_worker.spectra.joining import Measured, join, sampling_errors
 from emuherd_worker.spectra.linear import LinearSpectrum
 
@@ -41,7 +41,7 @@ class Chain:
     ):
         spectrum = Input(self.pm.inputs["wide_pk_cb"], amplitude * self.linear["wide_pk_cb"])
         own = {name: (point or self.point)[name] for name in self.pm.spec.parameters}
-        bench = Bench(realisation, threads, checkpoint or Checkpoint(None, 0), report)
+        bench = SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)
         return pm.run(self.pm.spec, own, {"wide_pk_cb": spectrum}, bench)
 
     def simulate_all(self, **how):
@@ -77,7 +77,7 @@ class Graph:
 
     def compute(self, job, realisation=0, threads=1, checkpoint=None, report=float):
         runs = [self.result(n, r, threads) for n in job.needs for r in range(n.realisations)]
-        bench = [Bench(realisation, threads, checkpoint or Checkpoint(None, 0), report)]
+        bench = [SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)]
         point = {name: self._point[name] for name in job.spec.parameters}
         function = import_module(f"emuherd_worker.jobs.{job.kind}").run
         return function(job.spec, point, inputs_of(job, runs), *bench * job.is_simulation)

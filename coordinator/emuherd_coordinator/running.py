@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from emuherd.errors import EmuherdError, counted
-from emuherd_coordinator import submission
-from emuherd_coordinator.folder import Folder, FolderBusyError
 from emuherd_coordinator.insight.status import (
     cost_left,
     cost_under_way,
@@ -16,12 +14,14 @@ from emuherd_coordinator.insight.status import (
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.local import LocalHost
-from emuherd_coordinator.moving import follow_move
+from emuherd_coordinator.points import submission
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.reviewing import review_results
-from emuherd_coordinator.scheduler import Scheduler
-from emuherd_coordinator.snapshot import withdraw_damaged
+from emuherd_coordinator.results.revalidation import review_results
+from emuherd_coordinator.results.snapshot import withdraw_damaged
+from emuherd_coordinator.scheduling.local import LocalHost
+from emuherd_coordinator.scheduling.scheduler import Scheduler
+from emuherd_coordinator.storage.folder import Folder, FolderBusyError
+from emuherd_coordinator.storage.relocation import follow_move
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import train_emulator, up_to_date
 

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.join_link import Address, JoinLink, is_loopback
-from emuherd_coordinator import access, submission
-from emuherd_coordinator.folder import Folder, FolderBusyError
-from emuherd_coordinator.intake import Intake
-from emuherd_coordinator.ledger import facts, volunteers
-from emuherd_coordinator.ledger.hosts import LOCAL_HOST
+from emuherd.protocol.join_link import Address, JoinLink, is_loopback
+from emuherd_coordinator.admin import access
+from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger.crowd import volunteers
+from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
-from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.points import submission
+from emuherd_coordinator.results.intake import Intake
+from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.server import certificates, redis_server
 from emuherd_coordinator.server.broker import Broker, BrokerDownError
 from emuherd_coordinator.server.certificates import Certificate
@@ -32,6 +33,7 @@ from emuherd_coordinator.server.identity import (
 from emuherd_coordinator.server.ports import choose_port
 from emuherd_coordinator.server.redis_server import PrivateRedis, RedisAccess
 from emuherd_coordinator.server.trainer import Trainer
+from emuherd_coordinator.storage.folder import Folder, FolderBusyError
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Crowd, Site
 

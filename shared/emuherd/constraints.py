@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from emuherd import acoustic
 from emuherd.arrays import Values
+from emuherd.baselines.cmb import expansion
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NAME = r"[A-Za-z]\w*"
@@ -50,10 +50,10 @@ class Constraint:
     def lacking(self, parameters: Collection[str]) -> set[str]:
         """What it names, or needs for a derived quantity that it names, beyond these."""
         unknown = self.weights.keys() - set(parameters)
-        if not (derived := unknown & acoustic.DERIVED.keys()):
+        if not (derived := unknown & expansion.DERIVED.keys()):
             return unknown
         behind = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
-        return unknown - derived | behind - acoustic.with_angle(parameters)
+        return unknown - derived | behind - expansion.with_angle(parameters)
 
     def holds(self, values: Values) -> Any:
         """True or false for one point; a mask for arrays of them."""
@@ -68,4 +68,4 @@ def quantity(name: str, values: Values) -> Any:
     if name in values:
         return values[name]
     with np.errstate(all="ignore"):
-        return acoustic.DERIVED[name](acoustic.expansion(values))
+        return expansion.DERIVED[name](expansion.expansion(values))

@@ -81,7 +81,7 @@ def _labelled(name: str, unit: str) -> str:
     return f"{name} [{unit}]" if unit else name
 
 
-def yardsticks(observable: Observable, values: Array, autos: Sequence[Array] = ()) -> Array:
+def error_scales(observable: Observable, values: Array, autos: Sequence[Array] = ()) -> Array:
     """What errors in these values are measured against. TE needs its `autos`, TT and EE."""
     if observable.measure == "typical":  # Each row is a point.
         return np.sqrt((values**2).sum(axis=0) / max(len(values), 1)) + 0 * values
@@ -91,6 +91,6 @@ def yardsticks(observable: Observable, values: Array, autos: Sequence[Array] = (
     return np.sqrt((first * second + values**2) / (2 * observable.axes[0].values + 1))
 
 
-def in_yardsticks(errors: Array, sizes: Array) -> Array:
+def scaled_errors(errors: Array, sizes: Array) -> Array:
     """Against a zero, as a distance at z = 0, any error is a whole one."""
     return errors / np.where(sizes == 0, np.where(errors == 0, 1, np.abs(errors)), sizes)

@@ -17,7 +17,7 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.observables import Axis
 from emuherd.parameters import ParameterSpace
-from emuherd.predictor import Predictor
+from emuherd.prediction.predictor import Predictor
 
 #: Where main effects are given, as shares of each parameter's range.
 LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 import emuherd
-from emuherd_coordinator import steering
-from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.admin import steering
+from emuherd_coordinator.storage.folder import Folder
 from tests.campaigns import all_done, count, edit, query, toy_campaign, wrong_results_in_use
 from tests.programs import is_alive, wait_until
 

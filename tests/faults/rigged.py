@@ -50,12 +50,12 @@ def _after(owner, name, act):
 
 
 def _rig_coordinator(controls):
-    from emuherd_coordinator import scheduler
-    from emuherd_coordinator.intake import Intake
     from emuherd_coordinator.ledger import results
+    from emuherd_coordinator.results.intake import Intake
+    from emuherd_coordinator.scheduling import scheduler
     from emuherd_coordinator.server import heartbeats
     from emuherd_coordinator.server.redis_server import PrivateRedis
-    from emuherd_coordinator.store import Store
+    from emuherd_coordinator.storage.store import Store
 
     def die_if(step):
         with suppress(FileNotFoundError):
@@ -82,7 +82,7 @@ def _rig_coordinator(controls):
 
 def _rig_worker(controls):
     """As a Celery worker that has reconnected, and takes nothing until it is started again."""
-    from emuherd_worker.consumer import Consumer
+    from emuherd_worker.volunteer.consumer import Consumer
 
     def deafen(consumer, *_):
         hear = consumer._on_lease

@@ -17,13 +17,13 @@ import psutil
 import redis
 
 import emuherd
-from emuherd.messages import QueueAddress
-from emuherd_coordinator import submission
-from emuherd_coordinator.backup import back_up
-from emuherd_coordinator.folder import Folder
+from emuherd.protocol.messages import QueueAddress
+from emuherd_coordinator.admin.backup import back_up
+from emuherd_coordinator.points import submission
 from emuherd_coordinator.server.broker import Broker
 from emuherd_coordinator.server.identity import read_identity
 from emuherd_coordinator.server.redis_server import RedisAccess
+from emuherd_coordinator.storage.folder import Folder
 from tests.campaigns import WALKS, count, query, toy_campaign
 from tests.faults.audit import Audit
 from tests.faults.network import INSIDE, OUTSIDE, Network

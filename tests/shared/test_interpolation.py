@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emuherd.grid import Grid
 from emuherd.interpolation import Interpolator, MidpointErrors
 from emuherd.observables import Axis
+from emuherd.prediction.grid import Grid
 
 
 @given(st.integers(0, 1000), st.integers(2, 20))

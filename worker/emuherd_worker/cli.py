@@ -11,10 +11,10 @@ import typer
 from emuherd.console import log_to_console, new_program, run_program, say, show
 from emuherd.errors import InputError
 from emuherd.jobs.kind import installed_kinds
-from emuherd.join_link import JoinLink
-from emuherd_worker import joining
-from emuherd_worker.allowance import AllowanceReader
-from emuherd_worker.home import Home, default_home
+from emuherd.protocol.join_link import JoinLink
+from emuherd_worker.volunteer import joining
+from emuherd_worker.volunteer.allowance import AllowanceReader
+from emuherd_worker.volunteer.home import Home, default_home
 
 app = new_program("Give a computer's spare time to an emuherd campaign.")
 
@@ -60,7 +60,7 @@ def run(
     ] = None,
 ) -> None:
     """Compute for the campaign until stopped."""
-    from emuherd_worker.daemon import run_worker  # Celery is slow to import.
+    from emuherd_worker.volunteer.daemon import run_worker  # Celery is slow to import.
 
     log_to_console("emuherd_worker")
     logging.getLogger("celery").setLevel(logging.CRITICAL + 1)  # The heartbeat tells what matters.

@@ -18,8 +18,8 @@ from emuherd.observables import OWN_UNITS, UNITS
 from emuherd.parameters import ParameterSpace, Point, Range, unknown_parameter
 from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
+from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_steps
 from emuherd_coordinator.campaign.settings import Design, Settings, under
-from emuherd_coordinator.campaign.steps import Step, resolve_steps
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
 
 _MOST_POINTS = 10**6
@@ -32,7 +32,7 @@ class Campaign:
     settings: Settings
     space: ParameterSpace
     holdout: Mapping[str, Point]
-    steps: Mapping[str, Step]  # Each after those that it needs.
+    steps: Mapping[str, CampaignJob]  # Each after those that it needs.
     targets: Mapping[str, Target]
     #: How the likelihood is fitted directly, if it is.
     loglike: Recipe | None
@@ -134,11 +134,11 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     return Campaign(settings, space, holdout, steps, targets, loglike)
 
 
-def runs_camb(steps: Mapping[str, Step]) -> bool:
+def runs_camb(steps: Mapping[str, CampaignJob]) -> bool:
     return any(step.job.kind in lookalikes.KINDS for step in steps.values())
 
 
-def _space(settings: Settings, steps: Mapping[str, Step]) -> ParameterSpace:
+def _space(settings: Settings, steps: Mapping[str, CampaignJob]) -> ParameterSpace:
     taken = {name: job for job, step in steps.items() for name in step.job.spec.takes}
     optional = {n: other for step in steps.values() for n, other in step.job.spec.optional.items()}
     varied, fixed = {}, {}
@@ -165,7 +165,7 @@ def _space(settings: Settings, steps: Mapping[str, Step]) -> ParameterSpace:
     return ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
 
 
-def _check_physics(space: ParameterSpace, steps: Mapping[str, Step]) -> None:
+def _check_physics(space: ParameterSpace, steps: Mapping[str, CampaignJob]) -> None:
     box = space.from_unit(np.random.default_rng(0).random((1000, len(space.varied))))
     for label, text in (each for step in steps.values() for each in step.job.constraints.items()):
         if not Constraint.parse(text).holds(box).any():

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, JsonValue
 
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import Counts, Output, Table
+from emuherd.jobs.kind import CountsOutput, Output, TableOutput
 from emuherd.observables import Observable
 from emuherd.schema import Record
 
@@ -29,8 +29,10 @@ class StoredOutput(Observable):
     def of(cls, output: Output) -> Self:
         special = {
             "trusted": [end if abs(end) < float("inf") else None for end in output.trusted],
-            "counts": isinstance(output, Counts),
-            "table": (output.columns, output.most_rows) if isinstance(output, Table) else None,
+            "counts": isinstance(output, CountsOutput),
+            "table": (output.columns, output.most_rows)
+            if isinstance(output, TableOutput)
+            else None,
         }
         plain = {name: getattr(output, name) for name in cls.model_fields.keys() - special.keys()}
         return cls.model_validate(plain | special)
@@ -39,9 +41,9 @@ class StoredOutput(Observable):
         fields = {name: value for name, value in self if name in Output.model_fields}
         low, high = fields.pop("trusted")
         if self.table:
-            output: Output = Table(**fields, columns=self.table[0], most_rows=self.table[1])
+            output: Output = TableOutput(**fields, columns=self.table[0], most_rows=self.table[1])
         else:
-            output = (Counts if self.counts else Output)(**fields)
+            output = (CountsOutput if self.counts else Output)(**fields)
         ends = (
             output.trusted[0] if low is None else low,
             output.trusted[1] if high is None else high,

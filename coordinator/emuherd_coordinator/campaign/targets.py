@@ -8,11 +8,11 @@ import numpy as np
 from emuherd.baselines import NONE, Baseline, make_baseline
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe
-from emuherd.jobs.kind import Output, Table
+from emuherd.jobs.kind import Output, TableOutput
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
+from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.settings import ObservableChoice
-from emuherd_coordinator.campaign.steps import Step
 
 #: The one observable that no job gives. The owner's side works it out from the others.
 LOGLIKE = Observable(
@@ -43,7 +43,7 @@ class Target:
 def resolve_target(
     name: str,
     choice: ObservableChoice,
-    steps: Mapping[str, Step],
+    steps: Mapping[str, CampaignJob],
     space: ParameterSpace,
     model: ModelName | None,
 ) -> Target:
@@ -60,7 +60,7 @@ def resolve_target(
     if steps[givers[0]].job.is_simulation:
         raise InputError(f"'{wanted}' belongs to one realisation; emulate an analysis of them all.")
     outputs = steps[givers[0]].job.outputs
-    if isinstance(outputs[wanted], Table):
+    if isinstance(outputs[wanted], TableOutput):
         raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
     observable = _observable(outputs[wanted], name)
     baseline = choice.baseline or outputs[wanted].baseline

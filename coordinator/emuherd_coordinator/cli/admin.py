@@ -8,10 +8,10 @@ import typer
 
 from emuherd.console import say
 from emuherd.errors import EmuherdError, counted
-from emuherd_coordinator import steering
-from emuherd_coordinator.backup import back_up
+from emuherd_coordinator.admin import steering
+from emuherd_coordinator.admin.backup import back_up
 from emuherd_coordinator.cli.arguments import Directory, open_as_accepted
-from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.storage.folder import Folder
 
 app = typer.Typer()
 

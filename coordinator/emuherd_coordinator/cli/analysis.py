@@ -13,7 +13,7 @@ from emuherd.errors import InputError
 from emuherd.files import write_whole
 from emuherd_coordinator.cli import values
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
-from emuherd_coordinator.tables.measurement import Binning, read_measurement
+from emuherd_coordinator.tables.measurements.measurement import Binning, read_measurement
 
 app = typer.Typer()
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from emuherd.console import say
-from emuherd_coordinator.folder import Folder
+from emuherd_coordinator.storage.folder import Folder
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

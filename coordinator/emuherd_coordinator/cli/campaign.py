@@ -10,17 +10,20 @@ import typer
 
 from emuherd.console import say, show, show_table
 from emuherd.errors import InputError
-from emuherd_coordinator import planning, recomputing, running, submission
-from emuherd_coordinator.adapting import adaptive_points
+from emuherd_coordinator import running
+from emuherd_coordinator.admin import recomputing
 from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, open_as_accepted
 from emuherd_coordinator.cli.bars import progress_bars
-from emuherd_coordinator.folder import Folder, create_folder, template_text
-from emuherd_coordinator.importing import Import, import_results
+from emuherd_coordinator.feedback.adapting import adaptive_points
 from emuherd_coordinator.insight.status import campaign_status
-from emuherd_coordinator.local import core_count
-from emuherd_coordinator.results_table import write_table
+from emuherd_coordinator.points import submission
+from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.scheduling.local import core_count
+from emuherd_coordinator.starting import planning
+from emuherd_coordinator.starting.importing import Import, import_results
 from emuherd_coordinator.starting.start import start_from
+from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import train_emulator, up_to_date
 

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from emuherd.console import log_to_console, say, show
-from emuherd_coordinator import access
+from emuherd_coordinator.admin import access
 from emuherd_coordinator.cli import views
 from emuherd_coordinator.cli.arguments import AsJson, Directory, open_as_accepted
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.roster import host_rows
-from emuherd_coordinator.ledger import logins, volunteers
+from emuherd_coordinator.ledger.crowd import logins, volunteers
+from emuherd_coordinator.storage.folder import Folder
 
 app = typer.Typer()
 

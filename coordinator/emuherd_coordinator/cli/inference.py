@@ -14,10 +14,10 @@ from emuherd_coordinator import running
 from emuherd_coordinator.cli import views
 from emuherd_coordinator.cli.arguments import Cores, Directory
 from emuherd_coordinator.cli.bars import progress_bars
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.status import campaign_status
-from emuherd_coordinator.local import core_count
-from emuherd_coordinator.moving import follow_move
+from emuherd_coordinator.scheduling.local import core_count
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.storage.relocation import follow_move
 from emuherd_coordinator.training.train import train_emulator, up_to_date
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def refine(
     queue_only: _QueueOnly = False,
 ) -> None:
     """Queue a tier around the likelihood's peak, have it computed, and retrain."""
-    from emuherd_coordinator.refining import failures_near_peak, queue_near_peak
+    from emuherd_coordinator.feedback.refining import failures_near_peak, queue_near_peak
 
     folder = Folder(directory)
     follow_move(directory)
@@ -90,8 +90,8 @@ def verify(
     queue_only: _QueueOnly = False,
 ) -> None:
     """Compute a sample of a finished chain in truth, and report what the emulator shifted."""
+    from emuherd_coordinator.feedback.verifying import Verification
     from emuherd_coordinator.inference.chains import read_chain
-    from emuherd_coordinator.inference.verifying import Verification
 
     folder = Folder(directory)
     verification = Verification(folder, read_chain(chain), points)

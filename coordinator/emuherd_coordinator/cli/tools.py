@@ -27,7 +27,7 @@ from emuherd_coordinator.tables.points import Row, read_points
 app = typer.Typer()
 
 
-class Method(StrEnum):
+class DesignMethod(StrEnum):
     LATTICE = auto()
     SOBOL = auto()
     LATIN = auto()
@@ -38,17 +38,19 @@ def design(
     tiers: Annotated[str, typer.Option(help="Points so far after each tier, as 26,55,101.")],
     dimensions: Annotated[int, typer.Option(min=1, max=64)],
     seed: Annotated[int, typer.Option(min=0)] = 1,
-    method: Method = Method.LATTICE,
+    method: DesignMethod = DesignMethod.LATTICE,
 ) -> None:
     """Print a nested design in the unit cube as CSV: each point once, after its first tier."""
     try:
         sizes = [int(size) for size in tiers.split(",")]
     except ValueError:
         raise InputError(f"--tiers takes whole numbers, as 26,55,101, not '{tiers}'.") from None
-    if method == Method.LATTICE:
+    if method == DesignMethod.LATTICE:
         made = find_lattice(sizes, dimensions, seed).tiers(sizes)
     else:
-        made = (sobol_tiers if method == Method.SOBOL else latin_tiers)(sizes, dimensions, seed)
+        made = (sobol_tiers if method == DesignMethod.SOBOL else latin_tiers)(
+            sizes, dimensions, seed
+        )
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["tier", *(f"x{index + 1}" for index in range(dimensions))])
     for tier, points in enumerate(made, 1):

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from emuherd.console import say, show, show_table
 from emuherd.errors import counted
 from emuherd.observables import MEASURES
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.durations import in_words
 from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.insight.roster import HostRow
 from emuherd_coordinator.insight.status import CurrentEmulator, Status, campaign_status
+from emuherd_coordinator.ledger.crowd.volunteers import Volunteer
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.ledger.points import tier_label
 from emuherd_coordinator.ledger.states import TaskState
-from emuherd_coordinator.ledger.volunteers import Volunteer
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.versions import REPORT_FILE
 
 _MOST_LISTED = 20

@@ -16,7 +16,7 @@ from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
 from emuherd.errors import InputError
-from emuherd_coordinator.moving import text_after_move
+from emuherd_coordinator.storage.relocation import text_after_move
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
 _UNHEARD = logging.Logger("unheard", logging.CRITICAL)

@@ -16,9 +16,9 @@ from emuherd.parameters import Point, unknown_parameter
 from emuherd_coordinator.inference.bridge import speaking_plainly
 from emuherd_coordinator.inference.chains import BURN_IN
 from emuherd_coordinator.inference.projection import Projection
-from emuherd_coordinator.tables.bins import Windows
-from emuherd_coordinator.tables.headings import has_h
-from emuherd_coordinator.tables.measurement import Measurement, OtherBins
+from emuherd_coordinator.tables.measurements.bins import Windows
+from emuherd_coordinator.tables.measurements.headings import has_h
+from emuherd_coordinator.tables.measurements.measurement import Measurement, OtherBins
 
 # isort: split
 import cobaya

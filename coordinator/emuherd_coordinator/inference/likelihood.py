@@ -8,9 +8,9 @@ from emuherd.arrays import Arrays
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 from emuherd.parameters import Point
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.bridge import THEORY, open_model
 from emuherd_coordinator.inference.replay import Replay
+from emuherd_coordinator.storage.folder import Folder
 
 
 class CampaignLikelihood:

@@ -9,9 +9,9 @@ from emuherd import Predictor
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.parameters import Point
-from emuherd.predictor import MOST_CORRELATED
-from emuherd_coordinator.tables.bins import Windows
-from emuherd_coordinator.tables.measurement import Measurement
+from emuherd.prediction.predictor import MOST_CORRELATED
+from emuherd_coordinator.tables.measurements.bins import Windows
+from emuherd_coordinator.tables.measurements.measurement import Measurement
 
 #: The emulator's error is smooth, so windows take its covariance from this many of their nodes.
 _MOST_NODES, _FEWEST_NODES = 800, 30

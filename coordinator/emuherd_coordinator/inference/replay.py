@@ -8,8 +8,8 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import UnknownObservableError
-from emuherd.grid import Grid
 from emuherd.observables import Observable
+from emuherd.prediction.grid import Grid
 from emuherd_coordinator.campaign.campaign import Campaign
 
 

@@ -13,7 +13,7 @@ from emuherd_coordinator.inference.bridge import (
 )
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle
-from emuherd_coordinator.moving import rewrite_after_move
+from emuherd_coordinator.storage.relocation import rewrite_after_move
 
 # isort: split
 import cobaya

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from emuherd.accuracy import LOW_ELL, Figures, Summary
+from emuherd.fitting.validation import LOW_ELL, Figures, Summary
 from emuherd.observables import MEASURES
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 

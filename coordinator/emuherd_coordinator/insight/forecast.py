@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from emuherd.accuracy import Figures, Outlook, Summary
+from emuherd.fitting.validation import Figures, Outlook, Summary
 from emuherd.observables import MEASURES
 from emuherd.schema import Record
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
-from emuherd_coordinator.submission import unsubmitted_tier
+from emuherd_coordinator.points.submission import unsubmitted_tier
 
 Statistic = Literal["rms", "p99", "max"]
 _WORDS = {

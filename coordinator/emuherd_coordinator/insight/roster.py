@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from emuherd.schema import Record
-from emuherd_coordinator import matching
-from emuherd_coordinator.ledger import hosts, volunteers
+from emuherd_coordinator.ledger.crowd import hosts, volunteers
+from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import HostState
+from emuherd_coordinator.scheduling import matching
 
 STANDINGS = ("online", "resting", "paused", "offline", "left", "banned")
 _LEADERS = 10

@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from emuherd.schema import Record
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.forecast import Forecast, forecasts
 from emuherd_coordinator.insight.waiting import what_waits
-from emuherd_coordinator.ledger import emulators, facts, hosts, results
+from emuherd_coordinator.ledger import emulators, facts, results
+from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import TaskState
+from emuherd_coordinator.storage.folder import Folder
 
 _MOST_LISTED = 200
 #: The rate of work is taken from this many of the latest tasks.
@@ -21,7 +22,7 @@ _RECENT_TASKS = 500
 _SHORTEST_STOP = 120.0
 
 
-class Counts(Record):
+class TaskCounts(Record):
     total: int = 0
     queued: int = 0
     running: int = 0
@@ -31,7 +32,7 @@ class Counts(Record):
     cancelled: int = 0
 
     @classmethod
-    def of(cls, states: Mapping[str, int]) -> "Counts":
+    def of(cls, states: Mapping[str, int]) -> "TaskCounts":
         return cls(total=sum(states.values()), **states)
 
     @property
@@ -42,7 +43,7 @@ class Counts(Record):
 class TierProgress(Record):
     tier: int
     job: str
-    tasks: Counts
+    tasks: TaskCounts
 
 
 class Setback(Record):
@@ -80,7 +81,7 @@ class Status(Record):
     #: Whether `run` or `serve` is at work in the folder.
     scheduled: bool
     paused: bool
-    tasks: Counts
+    tasks: TaskCounts
     tiers: tuple[TierProgress, ...]
     #: Of the work, by its cost. A task that failed or was cancelled is no longer work.
     fraction_done: float
@@ -168,13 +169,15 @@ def tier_progress(db: Db, *, scheduled: bool = True) -> tuple[TierProgress, ...]
         counts[tier, job][TaskState.QUEUED if idle else state] += count
     order = list(pinned_jobs(db))
     return tuple(
-        TierProgress(tier=tier, job=job, tasks=Counts.of(counts[tier, job]))
+        TierProgress(tier=tier, job=job, tasks=TaskCounts.of(counts[tier, job]))
         for tier, job in sorted(counts, key=lambda key: (key[0], order.index(key[1])))
     )
 
 
-def total_counts(tiers: tuple[TierProgress, ...]) -> Counts:
-    return Counts.of({state: sum(getattr(t.tasks, state) for t in tiers) for state in TaskState})
+def total_counts(tiers: tuple[TierProgress, ...]) -> TaskCounts:
+    return TaskCounts.of(
+        {state: sum(getattr(t.tasks, state) for t in tiers) for state in TaskState}
+    )
 
 
 def cost_left(tiers: tuple[TierProgress, ...], jobs: Mapping[str, PinnedJob]) -> float:

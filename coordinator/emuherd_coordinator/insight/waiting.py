@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from emuherd_coordinator import matching
 from emuherd_coordinator.ledger import facts, tasks
+from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST, Host
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.hosts import LOCAL_HOST, Host
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
+from emuherd_coordinator.scheduling import matching
 
 #: With this many volunteers able to work, replicas find a second one.
 _ENOUGH_VOLUNTEERS = 6

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from emuherd.protocol import Outcome
+from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.states import AttemptState
 

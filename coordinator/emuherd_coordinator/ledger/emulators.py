@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from emuherd.accuracy import Summary
+from emuherd.fitting.validation import Summary
 from emuherd.schema import Record
 from emuherd_coordinator.ledger.database import Db
 

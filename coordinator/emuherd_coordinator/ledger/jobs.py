@@ -6,12 +6,12 @@ from importlib.metadata import version
 
 from emuherd.jobs import results
 from emuherd.jobs.job import Job
-from emuherd.protocol import Limits
+from emuherd.protocol.work import Limits
 from emuherd.schema import Record
 from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob, why_outdated
 from emuherd_coordinator.campaign.settings import Share
-from emuherd_coordinator.campaign.steps import Step
 from emuherd_coordinator.ledger.database import Db
 
 #: For another package's job in an early ledger, once neither its kind nor results.h5 is there.
@@ -81,7 +81,7 @@ def jobs_behind(jobs: Mapping[str, PinnedJob], name: str) -> set[str]:
     return {name}.union(*(jobs_behind(jobs, need) for need in jobs[name].needs))
 
 
-def pin_job(db: Db, name: str, step: Step, fixed: Mapping[str, float]) -> None:
+def pin_job(db: Db, name: str, step: CampaignJob, fixed: Mapping[str, float]) -> None:
     """A job that is there already keeps its kind, revision and settings."""
     before = pinned_jobs(db).get(name)
     pinned = as_pinned(step, before)
@@ -93,7 +93,7 @@ def pin_job(db: Db, name: str, step: Step, fixed: Mapping[str, float]) -> None:
         describe_job(db, name, Description.of(pinned.job, fixed))
 
 
-def as_pinned(step: Step, before: PinnedJob | None = None) -> PinnedJob:
+def as_pinned(step: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
     return PinnedJob(
         job=before.job if before else step.job,
         needs=step.needs,

@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from emuherd.protocol import Assignment, Lease
+from emuherd.protocol.work import Assignment, Lease
+from emuherd_coordinator.ledger.crowd.hosts import SILENCE
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.hosts import SILENCE
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 

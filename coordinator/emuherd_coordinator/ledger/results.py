@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from emuherd_coordinator.ledger import attempts, hosts, trust
+from emuherd_coordinator.ledger import attempts
+from emuherd_coordinator.ledger.crowd import hosts, trust
+from emuherd_coordinator.ledger.crowd.verdicts import Replica
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.verdicts import Replica
 
 
 def add_result(

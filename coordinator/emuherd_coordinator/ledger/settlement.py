@@ -9,12 +9,13 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from emuherd_coordinator.campaign.settings import Replication
-from emuherd_coordinator.ledger import attempts, results, suspicion, trust
+from emuherd_coordinator.ledger import attempts, results
+from emuherd_coordinator.ledger.crowd import suspicion, trust
+from emuherd_coordinator.ledger.crowd.verdicts import Verdict, judge
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.facts import REPLICATION
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import TaskState, Wants
-from emuherd_coordinator.verdicts import Verdict, judge
 
 
 def settle(db: Db, task_ids: Iterable[int], now: float) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from emuherd_coordinator.campaign.description import Description
-from emuherd_coordinator.campaign.steps import Step
+from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.ledger import jobs, results
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.settlement import settle
@@ -13,7 +13,9 @@ from emuherd_coordinator.ledger.states import TaskState
 _ITS_TASKS = "task_id IN (SELECT id FROM tasks WHERE job = :job)"
 
 
-def supersede(db: Db, steps: Mapping[str, Step], fixed: Mapping[str, float], now: float) -> int:
+def supersede(
+    db: Db, steps: Mapping[str, CampaignJob], fixed: Mapping[str, float], now: float
+) -> int:
     """`steps` must hold every job that needs one of them. Returns how many tasks start again."""
     restarted = []
     for name, step in steps.items():
@@ -65,7 +67,7 @@ def _retire_results(db: Db, job: str, now: float) -> None:
     db.execute(f"DELETE FROM disputes WHERE {_ITS_TASKS}", {"job": job})
 
 
-def _restart_tasks(db: Db, job: str, step: Step, now: float) -> list[int]:
+def _restart_tasks(db: Db, job: str, step: CampaignJob, now: float) -> list[int]:
     """The new revision may forbid other points than the old one did."""
     rows = db.execute(
         "SELECT tasks.id, parameters FROM tasks JOIN points ON points.id = point_id WHERE job = ?",

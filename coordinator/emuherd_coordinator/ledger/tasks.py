@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from emuherd_coordinator.ledger.crowd.hosts import Host
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.hosts import Host
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import Wants
@@ -23,7 +23,7 @@ _OPEN_TO_INVITED = """
 
 
 @dataclass(frozen=True, order=True)
-class Candidate:
+class ReadyTask:
     tier: int
     id: int
     job: str
@@ -36,7 +36,7 @@ def candidates(
     wants: Sequence[Wants],
     limit: int,
     only: Collection[int] | None = None,
-) -> Iterator[Candidate]:
+) -> Iterator[ReadyTask]:
     """Tasks that this host may take, lowest tier first. No volunteer replicates their own work."""
     invited = f"(SELECT key IS NULL FROM volunteers WHERE id = ?3) AND {_OPEN_TO_INVITED}"
     allowed = "1" if host.trusted else f"wants != 'trusted' OR {invited}"
@@ -54,7 +54,7 @@ def candidates(
     return heapq.merge(
         *(
             [
-                Candidate(*row)
+                ReadyTask(*row)
                 for row in db.execute(query, [job, want, host.volunteer_id, limit, chosen])
             ]
             for job in jobs

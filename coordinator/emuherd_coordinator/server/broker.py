@@ -14,8 +14,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from emuherd.errors import EmuherdError
-from emuherd.messages import LEASE_TASK
-from emuherd.queueing import celery_settings
+from emuherd.protocol.celery_settings import celery_settings
+from emuherd.protocol.messages import LEASE_TASK
 from emuherd_coordinator.server.redis_server import RedisAccess
 
 _TIMEOUT = 2.0

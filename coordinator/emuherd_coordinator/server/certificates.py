@@ -17,7 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from emuherd.errors import InputError
 from emuherd.files import write_whole
-from emuherd.join_link import fingerprint
+from emuherd.protocol.join_link import fingerprint
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from emuherd.errors import EmuherdError
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import tasks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
-from emuherd_coordinator.local import LocalHost
+from emuherd_coordinator.scheduling.local import LocalHost
+from emuherd_coordinator.storage.folder import Folder
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.25

@@ -6,10 +6,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from emuherd_coordinator.ledger import leases, volunteers
+from emuherd_coordinator.ledger import leases
+from emuherd_coordinator.ledger.crowd import volunteers
+from emuherd_coordinator.ledger.crowd.hosts import SILENCE
 from emuherd_coordinator.ledger.database import Ledger
-from emuherd_coordinator.ledger.hosts import SILENCE
-from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.server.broker import Broker, BrokerDownError
 
 _log = logging.getLogger(__name__)

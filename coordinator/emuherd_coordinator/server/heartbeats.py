@@ -4,11 +4,12 @@ import json
 import threading
 from collections import Counter
 
-from emuherd.messages import HEARTBEAT_SECONDS, Heartbeat, HeartbeatReply, QueueAddress
-from emuherd_coordinator import matching
-from emuherd_coordinator.ledger import facts, hosts, leases
+from emuherd.protocol.messages import HEARTBEAT_SECONDS, Heartbeat, HeartbeatReply, QueueAddress
+from emuherd_coordinator.ledger import facts, leases
+from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.scheduling import matching
 
 #: Several times the wait after which a message is sent again.
 _UNCLAIMED_SECONDS = 12.0

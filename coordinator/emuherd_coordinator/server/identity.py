@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 
 from emuherd.errors import EmuherdError
 from emuherd.files import write_whole
-from emuherd.join_link import Address
+from emuherd.protocol.join_link import Address
 from emuherd.schema import Record
 
 _FILE = "server.json"

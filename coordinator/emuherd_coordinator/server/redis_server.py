@@ -20,8 +20,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from emuherd.errors import EmuherdError, InputError
 from emuherd.files import write_whole
-from emuherd.join_link import is_loopback
-from emuherd.messages import QueueAddress
+from emuherd.protocol.join_link import is_loopback
+from emuherd.protocol.messages import QueueAddress
 from emuherd_coordinator.server.certificates import Certificate
 
 _log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.insight.status import tier_progress
 from emuherd_coordinator.ledger import emulators, results
 from emuherd_coordinator.ledger.points import VERIFICATION_TIER
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
 from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state

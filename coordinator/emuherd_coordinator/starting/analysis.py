@@ -7,8 +7,8 @@ from emuherd.cobaya.inputs import Inputs, claimed_names
 from emuherd.cobaya.names import CMB_ALIASES
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.inference.bridge import THEORY
-from emuherd_coordinator.moving import CHAINS
 from emuherd_coordinator.starting.cobaya_yaml import CobayaInput
+from emuherd_coordinator.storage.relocation import CHAINS
 
 # isort: split
 from cobaya.yaml import yaml_dump

@@ -12,8 +12,8 @@ import numpy as np
 
 from emuherd.cobaya.names import CMB_ALIASES, RENAMED
 from emuherd.errors import InputError
-from emuherd.jobs.camb_options import CAMB_DEFAULTS
-from emuherd.jobs.cmb import HIGHEST_LMAX, CmbJob
+from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.cmb import HIGHEST_LMAX, CmbJob
 from emuherd_coordinator.inference.bridge import read_yaml, speaking_plainly
 from emuherd_coordinator.starting.draft import Draft
 from emuherd_coordinator.starting.formulas import Formula, FormulaError

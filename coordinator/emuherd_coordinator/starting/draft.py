@@ -6,10 +6,10 @@ from typing import Any
 import tomlkit
 from pydantic import ValidationError
 
-from emuherd.acoustic import STRETCHED_ANGLES
-from emuherd.jobs.camb_options import CAMB_DEFAULTS
-from emuherd.jobs.cmb import CmbJob
-from emuherd.jobs.cmb_outputs import DERIVED, MATTER
+from emuherd.baselines.cmb.expansion import STRETCHED_ANGLES
+from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.cmb import CmbJob
+from emuherd.jobs.boltzmann.cmb_outputs import DERIVED, MATTER
 from emuherd.parameters import ParameterSpace, Range
 from emuherd_coordinator.starting.ranges import Extent
 

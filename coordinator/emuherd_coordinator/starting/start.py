@@ -7,9 +7,9 @@ from emuherd.errors import InputError
 from emuherd.files import write_whole
 from emuherd_coordinator.campaign.campaign import resolve_campaign
 from emuherd_coordinator.campaign.settings import under
-from emuherd_coordinator.folder import create_folder
-from emuherd_coordinator.moving import ANALYSIS_FILE
 from emuherd_coordinator.starting.camb_ini import read_ini
+from emuherd_coordinator.storage.folder import create_folder
+from emuherd_coordinator.storage.relocation import ANALYSIS_FILE
 
 
 def start_from(folder: Path, source: Path) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from emuherd.fitting.labels import NAME_COLUMNS, PANDAS_INDEX
+from emuherd.fitting.datasets.labels import NAME_COLUMNS, PANDAS_INDEX
 from emuherd_coordinator.tables.table import is_number
 
 #: A spreadsheet's errors begin with # too.
@@ -31,7 +31,7 @@ class Header(NamedTuple):
     names: Sequence[str]
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     #: All that could be the header, with the best first.
     headers: Sequence[Header]
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
     row: Sequence[str]
 
 
-def find_layout(top: Mapping[int, str], row: str, expected: Collection[str]) -> Layout:
+def find_layout(top: Mapping[int, str], row: str, expected: Collection[str]) -> TextLayout:
     """From a file's first lines, by their numbers, and the text of a typical row."""
     known = {name.casefold() for name in expected}
     return max((_layout(top, row, each, known) for each in _SEPARATORS), key=_plausibility)
@@ -62,7 +62,7 @@ def filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in cells if cell]
 
 
-def _plausibility(layout: Layout) -> tuple[object, ...]:
+def _plausibility(layout: TextLayout) -> tuple[object, ...]:
     """The right separator suits the header, and leaves the fewest cells that aren't numbers."""
     numbers = _count_numbers(layout.row)
     hits, fits = layout.headers[0].merit[:2] if layout.headers else (0, False)
@@ -70,7 +70,9 @@ def _plausibility(layout: Layout) -> tuple[object, ...]:
     return numbers > 0, fits and hits > 1, -others, hits, fits, len(layout.row) > 1
 
 
-def _layout(top: Mapping[int, str], typical: str, separator: str, known: Collection[str]) -> Layout:
+def _layout(
+    top: Mapping[int, str], typical: str, separator: str, known: Collection[str]
+) -> TextLayout:
     row = split(typical, separator)
     last = [split(text, separator) for text in [*top.values()][-5:]]
     firsts = [cells[0] for cells in last if len(cells) == len(row)]
@@ -104,7 +106,7 @@ def _layout(top: Mapping[int, str], typical: str, separator: str, known: Collect
     if list(columns) in ([*range(len(row))], [*range(1, len(row) + 1)]):
         headers += filter(None, [_header([*numbered], [*columns.values()], row, known, True)])
     headers.sort(reverse=True)
-    return Layout(separator, headers, max(headers[0].lines) + 1 if headers else start, row)
+    return TextLayout(separator, headers, max(headers[0].lines) + 1 if headers else start, row)
 
 
 def _numbered_columns(text: str) -> dict[int, str]:

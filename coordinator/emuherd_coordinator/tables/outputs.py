@@ -9,7 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.fitting.labels import NAME_COLUMNS, Labels, counts_rows, find_labels, is_seed
+from emuherd.fitting.datasets.labels import NAME_COLUMNS, Labels, counts_rows, find_labels, is_seed
 from emuherd_coordinator.tables import binary, read_table
 from emuherd_coordinator.tables.points import TIER, Points
 from emuherd_coordinator.tables.table import Table, as_numbers, is_number

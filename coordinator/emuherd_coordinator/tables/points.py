@@ -8,7 +8,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
-from emuherd.fitting.labels import NAME_COLUMNS, Labels, find_labels, is_seed
+from emuherd.fitting.datasets.labels import NAME_COLUMNS, Labels, find_labels, is_seed
 from emuherd.parameters import ParameterSpace, Point
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.table import Table, as_numbers

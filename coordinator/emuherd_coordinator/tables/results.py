@@ -9,9 +9,9 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.fitting.labels import NAME_COLUMNS, pair_rows
+from emuherd.fitting.datasets.labels import NAME_COLUMNS, pair_rows
 from emuherd_coordinator.tables import binary, read_table
-from emuherd_coordinator.tables.headings import LOGARITHM, has_h
+from emuherd_coordinator.tables.measurements.headings import LOGARITHM, has_h
 from emuherd_coordinator.tables.outputs import FEATURES, MODES, GivenAxes, check_roles, read_outputs
 from emuherd_coordinator.tables.points import TIER, Points, points_in
 from emuherd_coordinator.tables.table import Table

@@ -11,8 +11,8 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
-from emuherd.fitting.labels import ID_COLUMN, NAME_COLUMNS
-from emuherd_coordinator.tables.layout import COMMENT, Layout, filled, find_layout, split
+from emuherd.fitting.datasets.labels import ID_COLUMN, NAME_COLUMNS
+from emuherd_coordinator.tables.layout import COMMENT, TextLayout, filled, find_layout, split
 from emuherd_coordinator.tables.table import Table, as_numbers, is_number
 
 MOST_BYTES, MOST_LINES = 200 * 10**6, 5 * 10**6
@@ -85,7 +85,7 @@ def _typical(texts: Sequence[str]) -> str:
     return sorted(sample, key=lambda text: len(re.findall(r"[\d.]+", text)))[len(sample) // 2]
 
 
-def _only_header(path: Path, layout: Layout) -> tuple[Sequence[int], Sequence[str]]:
+def _only_header(path: Path, layout: TextLayout) -> tuple[Sequence[int], Sequence[str]]:
     """Its lines and its names, if there is one."""
     if not layout.headers:
         return (), ()
@@ -102,7 +102,7 @@ def _only_header(path: Path, layout: Layout) -> tuple[Sequence[int], Sequence[st
 
 
 def _rows_among_comments(
-    path: Path, lines: Sequence[str], comments: set[int], layout: Layout, names: Sequence[str]
+    path: Path, lines: Sequence[str], comments: set[int], layout: TextLayout, names: Sequence[str]
 ) -> set[int]:
     """Where the first column holds names, #1 is one, and #b or %5 may be."""
     found: set[int] = set()
@@ -123,7 +123,7 @@ def _rows_among_comments(
 
 
 def _regular_columns(
-    texts: Sequence[str], layout: Layout, kept: Sequence[int], labels: Collection[int]
+    texts: Sequence[str], layout: TextLayout, kept: Sequence[int], labels: Collection[int]
 ) -> list[Array]:
     """Raises ValueError unless every row is like the typical one, with decimal points."""
     kinds = [

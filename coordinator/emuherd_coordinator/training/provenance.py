@@ -9,7 +9,7 @@ from typing import Any
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.states import Role
-from emuherd_coordinator.snapshot import Snapshot
+from emuherd_coordinator.results.snapshot import Snapshot
 
 _OWN_ERROR = "std is the error of emulating the campaign's results, and leaves out their own error."
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from emuherd.fitting.recipe import Samples
 from emuherd_coordinator.campaign.targets import LOGLIKE
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.inference.tempering import DEPTH
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import Material, TrainingSet
 
 
@@ -62,5 +62,5 @@ def _loglike_samples(folder: Folder, found: TrainingSet) -> Samples | None:
     )
     found.likelihood = likelihood.record()
     return replace(
-        near, observable=LOGLIKE, values=values, yardsticks=np.ones(len(values)), parts={}
+        near, observable=LOGLIKE, values=values, error_scales=np.ones(len(values)), parts={}
     )

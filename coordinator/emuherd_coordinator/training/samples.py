@@ -9,11 +9,11 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.fitting.correction import Correction, correct, paired_points
 from emuherd.fitting.recipe import Recipe, Samples
-from emuherd.observables import yardsticks
+from emuherd.observables import error_scales
 from emuherd_coordinator.campaign.targets import Target
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
-from emuherd_coordinator.snapshot import Snapshot
+from emuherd_coordinator.results.snapshot import Snapshot
+from emuherd_coordinator.storage.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
         [snapshot.points[row].name for row in rows],
         [snapshot.points[row].values for row in rows],
         values,
-        yardsticks(target.observable, values, autos),
+        error_scales(target.observable, values, autos),
         own_tiers,
         holdout=own_tiers == HOLDOUT_TIER,
         near_peak=np.array([row in near for row in rows], dtype=bool),

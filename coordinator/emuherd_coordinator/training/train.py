@@ -12,21 +12,21 @@ from emuherd import Emulator, Predictor, __version__
 from emuherd.errors import InputError, counted, listed
 from emuherd.fitting.fit import Fit, contradicted, fit_observable, unlearned
 from emuherd.fitting.region import reached_region
-from emuherd.models.regression import FEWEST_POINTS
+from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.targets import LOGLIKE
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.ledger import emulators, points
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
-from emuherd_coordinator.local import core_count
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.results_table import write_table
-from emuherd_coordinator.snapshot import Snapshot, take_snapshot
+from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot
+from emuherd_coordinator.scheduling.local import core_count
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training import versions
+from emuherd_coordinator.training.checks.screening import Screen
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import TrainingSet, gather
-from emuherd_coordinator.training.screening import Screen
 from emuherd_coordinator.training.watch import watched
 
 _ROUGH_LOGLIKE = 0.25  # Pico's standard.
@@ -97,7 +97,7 @@ def _fit_all(
     return _Trained(snapshot, found, fits)
 
 
-def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
+def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
     campaign, (snapshot, found, fits) = folder.campaign, trained
     targets = [fit.samples for name, fit in fits.items() if name in campaign.targets]
     trained_on = [set(compress(each.names, ~each.holdout)) for each in targets]
@@ -134,7 +134,7 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.Candidate:
     record |= {"likelihood": found.likelihood} if found.likelihood else {}
     predictors = [Predictor(f.samples.observable, region, f.predictor.parts) for f in fits.values()]
     emulator, fingerprint = Emulator(region, predictors, record), _fingerprint(campaign, snapshot)
-    return versions.Candidate(emulator, summary, list(fits.values()), result_ids, fingerprint)
+    return versions.NewVersion(emulator, summary, list(fits.values()), result_ids, fingerprint)
 
 
 def _first_tier(folder: Folder) -> set[str]:

@@ -10,22 +10,23 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from emuherd import Emulator, EmulatorFileError, emulator_file
-from emuherd.emulator_file import EMULATOR_FILE
+from emuherd import Emulator, EmulatorFileError
 from emuherd.files import write_whole
 from emuherd.fitting.fit import Fit
-from emuherd_coordinator.folder import Folder
+from emuherd.prediction import emulator_file
+from emuherd.prediction.emulator_file import EMULATOR_FILE
 from emuherd_coordinator.insight.browsing import version_points
 from emuherd_coordinator.ledger import emulators, superseding
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.comparison import why_worse
 
 REPORT_FILE = "report.html"
 
 
 @dataclass(frozen=True)
-class Candidate:
+class NewVersion:
     emulator: Emulator
     summary: TrainingSummary
     fits: Sequence[Fit]
@@ -34,7 +35,7 @@ class Candidate:
 
 
 def add_version(
-    folder: Folder, candidate: Candidate, progress: Progress, *, adopt: bool
+    folder: Folder, candidate: NewVersion, progress: Progress, *, adopt: bool
 ) -> Version:
     """Needs the training lock. Its files are whole before the ledger knows of it."""
     from emuherd_coordinator.training.report.page import write_report  # Matplotlib is slow to load.
@@ -111,7 +112,7 @@ def _has_mark(path: Path, digest: str) -> bool:
         return False
 
 
-def _why_passed_over(folder: Folder, candidate: Candidate, current: Version) -> str | None:
+def _why_passed_over(folder: Folder, candidate: NewVersion, current: Version) -> str | None:
     incumbent = emulator_file.load(folder.version_folder(current.number))
     for name in incumbent.keys() & folder.campaign.targets.keys() - candidate.emulator.keys():
         return f"it lacks {name}, which version {current.number} has"

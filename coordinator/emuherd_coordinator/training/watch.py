@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from emuherd.errors import EmuherdError
 from emuherd.files import write_whole
 from emuherd.schema import Record
-from emuherd_coordinator.folder import Folder
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.storage.folder import Folder
 
 _FILE = ".training.json"
 _SECONDS_BETWEEN_NOTES = 0.3

@@ -18,7 +18,7 @@ from werkzeug.exceptions import (
 )
 
 from emuherd.errors import EmuherdError
-from emuherd.messages import API
+from emuherd.protocol.messages import API
 from emuherd_coordinator.web import actions, formats, json_api, login, public, worker_api
 from emuherd_coordinator.web.pages import design, emulators, explorer, hosts, overview, sensitivity
 from emuherd_coordinator.web.site import Site

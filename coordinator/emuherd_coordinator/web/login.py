@@ -5,8 +5,8 @@ import time
 from flask import Blueprint, abort, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from emuherd_coordinator.ledger import logins
-from emuherd_coordinator.ledger.logins import Pass
+from emuherd_coordinator.ledger.crowd import logins
+from emuherd_coordinator.ledger.crowd.logins import Pass
 from emuherd_coordinator.web.site import site
 
 blueprint = Blueprint("login", __name__)

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from emuherd.schema import Record
 from emuherd_coordinator.insight.roster import HostRow, Leaders, host_rows, leaders
-from emuherd_coordinator.insight.status import Counts, Status, TierProgress
+from emuherd_coordinator.insight.status import Status, TaskCounts, TierProgress
 from emuherd_coordinator.web.login import is_owner
 from emuherd_coordinator.web.metrics import prometheus_text
 from emuherd_coordinator.web.replies import as_json
@@ -25,7 +25,7 @@ class PublicProgress(Record):
     title: str
     paused: bool
     fraction_done: float
-    tasks: Counts
+    tasks: TaskCounts
     tiers: tuple[TierProgress, ...]
     seconds_left: float | None
     hosts_online: int

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 from flask import current_app
 
-from emuherd.join_link import JoinLink
-from emuherd.messages import QueueAddress
-from emuherd_coordinator.folder import Folder
+from emuherd.protocol.join_link import JoinLink
+from emuherd.protocol.messages import QueueAddress
 from emuherd_coordinator.insight.status import Status, campaign_status
-from emuherd_coordinator.intake import Intake
 from emuherd_coordinator.ledger.database import Ledger
-from emuherd_coordinator.scheduler import Scheduler
+from emuherd_coordinator.results.intake import Intake
+from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.server.dispatcher import Dispatcher
 from emuherd_coordinator.server.heartbeats import Pulse
 from emuherd_coordinator.server.identity import Identity
 from emuherd_coordinator.server.trainer import Trainer
+from emuherd_coordinator.storage.folder import Folder
 
 #: The URL converter for a row's number, which SQLite holds in 64 bits.
 ID = f"int(max={2**63 - 1})"

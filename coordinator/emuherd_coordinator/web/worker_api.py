@@ -18,17 +18,18 @@ from werkzeug.exceptions import ClientDisconnected, HTTPException
 from emuherd import __version__
 from emuherd.errors import first_problem
 from emuherd.jobs.results import BadResultError
-from emuherd.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
-from emuherd.parcels import MOST_BUNDLE_BYTES, DamagedParcelError, Parcel, unpack
-from emuherd.protocol import Outcome, Versions
+from emuherd.protocol.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
+from emuherd.protocol.uploads import MOST_BUNDLE_BYTES, DamagedUploadError, Upload, unpack
+from emuherd.protocol.work import Outcome, Versions
 from emuherd.schema import Record
-from emuherd_coordinator.intake import UnknownAttemptError
-from emuherd_coordinator.ledger import leases, volunteers
+from emuherd_coordinator.ledger import leases
+from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.states import HostState
+from emuherd_coordinator.results.intake import UnknownAttemptError
 from emuherd_coordinator.server.broker import queue_name
 from emuherd_coordinator.server.heartbeats import answer_heartbeat
-from emuherd_coordinator.store import DamagedResultError
+from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.replies import as_json
 from emuherd_coordinator.web.site import ID, Crowd, site
 
@@ -200,14 +201,14 @@ def deliver_bundle(lease: str) -> Response:
     request.max_content_length = MOST_BUNDLE_BYTES
     stream = io.BufferedReader(cast(io.RawIOBase, request.stream))
 
-    def parcels() -> Iterator[tuple[Parcel, bytes]]:
+    def parcels() -> Iterator[tuple[Upload, bytes]]:
         while stream.peek(1):
             yield unpack(stream, MOST_BUNDLE_BYTES)
 
     with _receiving():
         try:
             receipts = _crowd().intake.deliver_bundle(g.host, lease, parcels())
-        except (UnknownAttemptError, DamagedParcelError, BadResultError):
+        except (UnknownAttemptError, DamagedUploadError, BadResultError):
             stream.read()  # A worker that is cut short never hears this.
             abort(422, "The bundle is refused; send its results one by one.")
     _crowd().dispatcher.wake.set()

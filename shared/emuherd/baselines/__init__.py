@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from emuherd import acoustic, cosmology
 from emuherd.arrays import Array, Values
-from emuherd.baselines import background, cmb, nonlinear, structure
+from emuherd.baselines.cmb import expansion, guesses
+from emuherd.baselines.matter import distances, nonlinear, structure
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
+from emuherd.physics import background
 
 NONE = "none"
 
@@ -39,21 +40,21 @@ class _Entry:
     #: None suits any axes, or either sign.
     axes: tuple[str, ...] | None
     positive: bool | None = True
-    parameters: tuple[str, ...] = cosmology.PARAMETERS
+    parameters: tuple[str, ...] = background.PARAMETERS
     #: An envelope divides even a quantity that changes sign.
     envelope: bool = False
     stretch: Callable[[Values], Any] | None = None
     hides: tuple[str, ...] = ()
 
 
-_cmb = partial(_Entry, parameters=acoustic.PARAMETERS, hides=cmb.REPLACED)
+_cmb = partial(_Entry, parameters=expansion.PARAMETERS, hides=guesses.REPLACED)
 _spectrum = partial(
     _cmb,
     axes=("ell",),
     positive=None,
     envelope=True,
-    stretch=cmb.acoustic_stretch,
-    hides=(*cmb.REPLACED, "r"),
+    stretch=guesses.acoustic_stretch,
+    hides=(*guesses.REPLACED, "r"),
 )
 _DISTANCES = (("angular_diameter", -1), ("comoving", 0), ("luminosity", 1))
 
@@ -73,31 +74,31 @@ _BASELINES = {
     "fsigma8/2": _Entry(structure.integrated_fsigma8, ("z",)),
     "As/1": _Entry(structure.primordial_amplitude, ()),
     "rdrag/1": _Entry(structure.sound_horizon, ()),
-    "hubble/1": _Entry(background.hubble, ("z",)),
+    "hubble/1": _Entry(distances.hubble, ("z",)),
     **{
-        f"{name}_distance/1": _Entry(partial(background.distance, power=power), ("z",), False)
+        f"{name}_distance/1": _Entry(partial(distances.distance, power=power), ("z",), False)
         for name, power in _DISTANCES
     },
-    "cmb_peaks/1": _spectrum(cmb.scalars),
-    "cmb_b_modes/1": _spectrum(cmb.lensed_b_modes),
-    "cmb_tensors/1": _spectrum(cmb.tensors, hides=(*cmb.REPLACED, "r", "logA", "ns")),
-    "cmb_likelihood/1": _cmb(cmb.likelihood, (), False, hides=(*cmb.REPLACED, "logA")),
-    "cmb_lensing/1": _cmb(cmb.lensing, ("ell",)),
-    "cmb_transfer/1": _cmb(cmb.transfer, ("k",)),
+    "cmb_peaks/1": _spectrum(guesses.scalars),
+    "cmb_b_modes/1": _spectrum(guesses.lensed_b_modes),
+    "cmb_tensors/1": _spectrum(guesses.tensors, hides=(*guesses.REPLACED, "r", "logA", "ns")),
+    "cmb_likelihood/1": _cmb(guesses.likelihood, (), False, hides=(*guesses.REPLACED, "logA")),
+    "cmb_lensing/1": _cmb(guesses.lensing, ("ell",)),
+    "cmb_transfer/1": _cmb(guesses.transfer, ("k",)),
     **{
-        f"cmb_{name}/1": _cmb(cmb.matter_power, ("k", "z"), hides=(*cmb.REPLACED, "r"))
+        f"cmb_{name}/1": _cmb(guesses.matter_power, ("k", "z"), hides=(*guesses.REPLACED, "r"))
         for name in ("linear_pk", "linear_pk_cb", "nonlinear_pk")
     },
-    "cmb_sigma8/1": _cmb(cmb.sigma8, ()),
-    "cmb_fsigma8/1": _cmb(cmb.fsigma8, ("z",)),
-    "cmb_zrei/1": _cmb(cmb.reionisation, (), False),
-    "cmb_inputs/1": _cmb(cmb.inputs_alone, None, None),
-    "cmb_hubble/1": _cmb(cmb.hubble, ("z",)),
-    "cmb_H0/1": _cmb(partial(cmb.today, "H0"), ()),
-    "cmb_omegam/1": _cmb(partial(cmb.today, "omegam"), ()),
-    "cmb_omega_de/1": _cmb(partial(cmb.today, "omega_de"), (), False),
+    "cmb_sigma8/1": _cmb(guesses.sigma8, ()),
+    "cmb_fsigma8/1": _cmb(guesses.fsigma8, ("z",)),
+    "cmb_zrei/1": _cmb(guesses.reionisation, (), False),
+    "cmb_inputs/1": _cmb(guesses.inputs_alone, None, None),
+    "cmb_hubble/1": _cmb(guesses.hubble, ("z",)),
+    "cmb_H0/1": _cmb(partial(guesses.today, "H0"), ()),
+    "cmb_omegam/1": _cmb(partial(guesses.today, "omegam"), ()),
+    "cmb_omega_de/1": _cmb(partial(guesses.today, "omega_de"), (), False),
     **{
-        f"cmb_{name}_distance/1": _cmb(partial(cmb.distance, power=power), ("z",), False)
+        f"cmb_{name}_distance/1": _cmb(partial(guesses.distance, power=power), ("z",), False)
         for name, power in _DISTANCES
     },
 }
@@ -115,7 +116,7 @@ def make_baseline(name: str, observable: Observable, parameters: Iterable[str]) 
     axes = tuple(axis.name for axis in observable.axes)
     if entry.axes not in (None, axes) or entry.positive not in (None, observable.positive):
         raise InputError(f"The baseline '{name}' doesn't fit {observable.name}; remove it.")
-    if missing := sorted(set(entry.parameters) - acoustic.with_angle(list(parameters))):
+    if missing := sorted(set(entry.parameters) - expansion.with_angle(list(parameters))):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
     guess = entry.make(*(axis.values for axis in observable.axes))
     return Baseline(guess, observable.positive or entry.envelope, entry.stretch, entry.hides)

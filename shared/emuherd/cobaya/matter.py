@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from emuherd.cosmology import PARAMETERS
 from emuherd.parameters import ParameterSpace, Point
+from emuherd.physics.background import PARAMETERS
 
 #: A YAML may give these, from which the others follow.
 STAND_INS = {"omch2": "omega_m", "logA": "sigma8"}

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from emuherd.accuracy import Errors
 from emuherd.arrays import Array, Arrays, Mask
-from emuherd.fitting.piece import layout_for
+from emuherd.fitting.part_fit import layout_for
 from emuherd.fitting.recipe import Recipe, Samples
-from emuherd.models.least_squares import regress_polynomials
-from emuherd.observables import Observable, in_yardsticks
+from emuherd.fitting.validation import Errors
+from emuherd.models.polynomial.fitting import regress_polynomials
+from emuherd.observables import Observable, scaled_errors
 from emuherd.parameters import ParameterSpace
 
 _COMPONENTS = 2
@@ -48,9 +48,11 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         sizes = np.where(sizes == 0, 1, sizes)
         shares = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
         whole = observable == coarse.observable
-        yardsticks = coarse.yardsticks.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
+        error_scales = (
+            coarse.error_scales.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
+        )
         if coarse.noise is None:
-            layout = layout_for(observable, np.median(yardsticks, axis=0), coarse.observable)
+            layout = layout_for(observable, np.median(error_scales, axis=0), coarse.observable)
             fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
             learned, errors = [fit.model.predict(x) for x in inputs], fit.errors
             std = np.median(fit.stds, axis=0)  # The emulator's own widening carries it outwards.
@@ -59,7 +61,7 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, shares)
             std = np.sqrt((errors**2).mean(axis=0))
         change, ratio_std = sizes * np.array(learned), sizes * std
-        misses = in_yardsticks(errors, yardsticks[paired])
+        misses = scaled_errors(errors, error_scales[paired])
         return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), misses
 
     values, ratio_std, misses = corrected(coarse.observable, coarse.values, fine.values)

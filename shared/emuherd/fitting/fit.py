@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from emuherd.accuracy import Errors, Validation
 from emuherd.arrays import Array, Mask
 from emuherd.fitting.correction import Correction
 from emuherd.fitting.outlook import outlook
-from emuherd.fitting.piece import PieceFit
+from emuherd.fitting.part_fit import PartFit
 from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.fitting.validation import Errors, Validation
 from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
 from emuherd.models.model import Model
-from emuherd.models.regression import FEWEST_POINTS
-from emuherd.observables import in_yardsticks
+from emuherd.observables import scaled_errors
 from emuherd.parameters import ParameterSpace
-from emuherd.parts import Part
-from emuherd.predictor import Predictor
+from emuherd.prediction.parts import Part
+from emuherd.prediction.predictor import Predictor
 
 #: A local fit answers this far beyond its furthest point, as fresh points scatter further.
 _REACH = 1.3
@@ -44,7 +44,7 @@ def fit_observable(
         samples.take(samples.holdout & (samples.near_peak == near)) for near in (False, True)
     )
     recipe.method.check_points(len(training.points), observable)
-    pieces = [PieceFit(training, space, piece, recipe.method) for piece in recipe.pieces]
+    pieces = [PartFit(training, space, piece, recipe.method) for piece in recipe.pieces]
 
     def predictor(models: Sequence[Model]) -> Predictor:
         parts = [Part(p.form, m, levels=p.levels) for p, m in zip(pieces, models, strict=True)]
@@ -119,7 +119,7 @@ def unlearned(fits: Iterable[Fit]) -> list[str]:
     for fit in fits:
         training = fit.samples.take(~fit.samples.holdout)
         scatter = training.values - np.median(training.values, axis=0)
-        scatter = np.abs(in_yardsticks(scatter, training.yardsticks)).mean()
+        scatter = np.abs(scaled_errors(scatter, training.error_scales)).mean()
         if np.abs(fit.validation.leave_one_out.errors).mean() > _UNLEARNED * scatter > 0:
             notes.append(
                 f"{training.observable.name} doesn't follow the parameters, as its errors are "
@@ -144,11 +144,11 @@ def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True)
 
 
 def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
-    errors = in_yardsticks(predicted - samples.values, samples.yardsticks)
-    return Errors(samples.names, errors, in_yardsticks(stds, samples.yardsticks))
+    errors = scaled_errors(predicted - samples.values, samples.error_scales)
+    return Errors(samples.names, errors, scaled_errors(stds, samples.error_scales))
 
 
-def _left_out(training: Samples, pieces: Sequence[PieceFit]) -> Errors:
+def _left_out(training: Samples, pieces: Sequence[PartFit]) -> Errors:
     totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
     for piece in pieces:
         for row in range(len(totals)):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from emuherd.accuracy import Errors, Outlook
 from emuherd.arrays import Array
 from emuherd.fitting.recipe import Samples
-from emuherd.observables import in_yardsticks
-from emuherd.predictor import Predictor
+from emuherd.fitting.validation import Errors, Outlook
+from emuherd.observables import scaled_errors
+from emuherd.prediction.predictor import Predictor
 
 _SCANNED = 160
 #: The least sure share of the scanned points, which shows the weak side of the box.
@@ -35,9 +35,9 @@ def outlook(
             exponent = float(np.log2(half[usable] / whole[usable]).mean())
     space, observable = predictor.space, predictor.observable
     points = space.sample(_SCANNED, seed=0)
-    typical = np.median(training.yardsticks, axis=0)
+    typical = np.median(training.error_scales, axis=0)
     stds = [
-        in_yardsticks(
+        scaled_errors(
             predictor.std(p), np.abs(predictor(p)) if observable.measure == "relative" else typical
         )
         for p in points

@@ -10,9 +10,10 @@ from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError
-from emuherd.models import components, least_squares
-from emuherd.models.legendre import HIGHEST_ORDER
-from emuherd.models.term_search import SPARE_POINTS
+from emuherd.models.gaussian_process import model
+from emuherd.models.polynomial import fitting
+from emuherd.models.polynomial.legendre import HIGHEST_ORDER
+from emuherd.models.polynomial.term_search import SPARE_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
 from emuherd.schema import Name, Number, Record
@@ -20,8 +21,8 @@ from emuherd.schema import Name, Number, Record
 ModelName = Literal["gaussian_process", "polynomial"]
 _MOST_CELLS = 12
 _MOST_POINTS: dict[ModelName, int] = {
-    "polynomial": least_squares.MOST_TRAINING_POINTS,
-    "gaussian_process": components.MOST_TRAINING_POINTS,
+    "polynomial": fitting.MOST_TRAINING_POINTS,
+    "gaussian_process": model.MOST_TRAINING_POINTS,
 }
 #: A training holds about ten copies of an observable's values at all points.
 _MOST_VALUES = 200_000_000
@@ -100,7 +101,7 @@ class Samples:
     points: Sequence[Point]
     values: Array
     #: What an error in each value is measured against.
-    yardsticks: Array
+    error_scales: Array
     tiers: Array
     holdout: Mask
     #: Drawn around the likelihood's peak, and not over the box.
@@ -123,13 +124,13 @@ class Samples:
             observable=Observable(**self.observable.model_dump() | {"axes": axes}),
             values=self.values[:, kept],
             parts={},
-            yardsticks=self.yardsticks[:, kept],
+            error_scales=self.error_scales[:, kept],
             noise=None if self.noise is None else self.noise[:, kept],
         )
 
     def take(self, chosen: Mask) -> "Samples":
         rows = np.flatnonzero(chosen).tolist()
-        arrays = ("values", "yardsticks", "tiers", "holdout", "near_peak")
+        arrays = ("values", "error_scales", "tiers", "holdout", "near_peak")
         return replace(
             self,
             names=[self.names[row] for row in rows],

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from emuherd.arrays import Array
 from emuherd.errors import listed
-from emuherd.models.levels import groups_of, levels_of
+from emuherd.models.repeated_values import groups_of, levels_of
 from emuherd.parameters import ParameterSpace, Point, Support
 
 #: An end of a range is cut off if an even spread would have put this many points there. However

@@ -86,7 +86,7 @@ def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float
     )
 
 
-class Counts(Output):
+class CountsOutput(Output):
     """How many things have at least each size on its first axis. Replicas may differ by a few."""
 
     unit: str = ""
@@ -104,7 +104,7 @@ class ColumnTolerance(Record):
     period: float = 0
 
 
-class Table(Output):
+class TableOutput(Output):
     """An output with a row for each thing that was found. Replicas have like rows and totals."""
 
     unit: str = ""

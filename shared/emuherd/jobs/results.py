@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Counts, JobKind, Output, Table
+from emuherd.jobs.kind import CountsOutput, JobKind, Output, TableOutput
 
 _HEADER_BYTES_EACH = 256
 #: results.h5 keeps tables in single precision.
@@ -43,7 +43,7 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
     for name, output in outputs.items():
         array = arrays[name]
         shape = output.shape
-        if isinstance(output, Table) and array.ndim:
+        if isinstance(output, TableOutput) and array.ndim:
             shape = (min(len(array), output.most_rows), shape[1])
         if array.dtype != np.float64 or array.shape != shape:
             raise BadResultError(f"its {name} is not float64 of shape {shape}")
@@ -51,9 +51,9 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
             raise BadResultError(f"its {name} holds NaN or infinity")
         if output.positive and not (array > 0).all():
             raise BadResultError(f"its {name} is not positive everywhere")
-        if isinstance(output, Table) and (np.abs(array) > _LARGEST_IN_A_TABLE).any():
+        if isinstance(output, TableOutput) and (np.abs(array) > _LARGEST_IN_A_TABLE).any():
             raise BadResultError(f"its {name} holds a number over {_LARGEST_IN_A_TABLE:g}")
-        if isinstance(output, Counts) and not _are_counts(array):
+        if isinstance(output, CountsOutput) and not _are_counts(array):
             raise BadResultError(f"its {name} is not whole numbers that fall with size")
     return arrays
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from emuherd.arrays import Array
-from emuherd.models.components import ComponentModel
-from emuherd.models.polynomial import PolynomialModel
+from emuherd.models.gaussian_process.model import GaussianProcessModel
+from emuherd.models.polynomial.model import PolynomialModel
 
-Model = ComponentModel | PolynomialModel
+Model = GaussianProcessModel | PolynomialModel
 M = TypeVar("M", bound=Model, covariant=True)
 
 

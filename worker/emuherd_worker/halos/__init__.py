@@ -7,16 +7,16 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from emuherd.arrays import Array, Values
-from emuherd.cosmology import CRITICAL_DENSITY, Densities, Epochs
 from emuherd.errors import InputError
-from emuherd.jobs.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd.physics.background import CRITICAL_DENSITY, Densities, Epochs
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
 from emuherd_worker.halos.friends import link
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.forest import Forest, plant
-from emuherd_worker.nbody.kernels import Threads
-from emuherd_worker.nbody.request import Cosmology, checking
+from emuherd_worker.nbody.arguments import Cosmology, checking
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.trees.forest import Forest, plant
 
 __all__ = ["find_halos", "friends_of_friends"]
 

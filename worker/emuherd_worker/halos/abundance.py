@@ -28,7 +28,7 @@ _BEYOND = 1e16
 
 
 @dataclass(frozen=True)
-class Counts:
+class HaloCounts:
     """Of one box's resolved halos, over all its realisations."""
 
     side: float
@@ -40,7 +40,7 @@ class Counts:
 
 
 def smooth(
-    boxes: Sequence[Counts], reference: Reference, mass: Array, z: Array
+    boxes: Sequence[HaloCounts], reference: Reference, mass: Array, z: Array
 ) -> tuple[Array, Array]:
     """dn/dlnM as (mass, z), and its fractional errors, whose squares add along a last axis."""
     counted, expected, terms = map(
@@ -66,7 +66,7 @@ def smooth(
     return np.exp(log_fit + wanted @ weights), wanted @ errors
 
 
-def binned(boxes: Sequence[Counts], edges: Array) -> tuple[Array, Array]:
+def binned(boxes: Sequence[HaloCounts], edges: Array) -> tuple[Array, Array]:
     """dn/dlnM as (bins, z), and its Poisson error, which is one halo's in an empty bin.
 
     Both are 0 where no box resolves a bin.
@@ -81,7 +81,7 @@ def binned(boxes: Sequence[Counts], edges: Array) -> tuple[Array, Array]:
     return counts * each, np.sqrt(np.maximum(counts, 1)) * each
 
 
-def _bins(box: Counts, reference: Reference) -> tuple[Array, Array, Array]:
+def _bins(box: HaloCounts, reference: Reference) -> tuple[Array, Array, Array]:
     """For each bin and redshift: its halos, what the fit expects, and the polynomial's terms."""
     mass, above = (each[box.mass < _BEYOND] for each in (box.mass, box.above))
     log_fit, height = reference(mass, box.z, box.side)

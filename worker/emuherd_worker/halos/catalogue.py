@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.jobs.catalogue import COLUMNS, CONCENTRATIONS
-from emuherd.jobs.treepm import HaloFinding
+from emuherd.jobs.simulations.catalogue import COLUMNS, CONCENTRATIONS
+from emuherd.jobs.simulations.treepm import HaloFinding
 from emuherd_worker.halos.friends import link
 from emuherd_worker.halos.spheres import spheres
-from emuherd_worker.nbody.forest import Forest
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.trees.forest import Forest
 
 #: A concentration needs so many particles, and a radius of so many softening lengths. A cut on the
 #: scale radius itself would keep only the low ones.

@@ -8,10 +8,18 @@ its outskirts.
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.forest import Forest, first_leaves
-from emuherd_worker.nbody.kernels import inlined, kernel
-from emuherd_worker.nbody.lanes import LANES, lowest_bit, near_box
-from emuherd_worker.nbody.search import MOST_IMAGES, Triple, box_of, gap, images, moved, roots_near
+from emuherd_worker.nbody.compilation import inlined, kernel
+from emuherd_worker.nbody.trees.forest import Forest, first_leaves
+from emuherd_worker.nbody.trees.search import (
+    MOST_IMAGES,
+    Triple,
+    box_of,
+    gap,
+    images,
+    moved,
+    roots_near,
+)
+from emuherd_worker.nbody.trees.simd import LANES, lowest_bit, near_box
 
 _U = np.uint64
 _F = np.float32

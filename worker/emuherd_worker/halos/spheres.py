@@ -3,9 +3,9 @@
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.forest import Forest
-from emuherd_worker.nbody.kernels import Threads, kernel
-from emuherd_worker.nbody.search import MOST_IMAGES, images, moved, roots_near
+from emuherd_worker.nbody.compilation import Threads, kernel
+from emuherd_worker.nbody.trees.forest import Forest
+from emuherd_worker.nbody.trees.search import MOST_IMAGES, images, moved, roots_near
 
 _F = np.float32
 #: The deepest potential is sought at so many of a group's particles, from so many.

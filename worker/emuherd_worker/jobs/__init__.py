@@ -7,8 +7,8 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import Output, Table
-from emuherd_worker.checkpoint import Checkpoint
+from emuherd.jobs.kind import Output, TableOutput
+from emuherd_worker.jobs.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Bench:
+class SimulationContext:
     """What a simulation has beside its inputs."""
 
     realisation: int
@@ -35,7 +35,7 @@ def inputs_of(job: Job, results: Sequence[Arrays]) -> dict[str, Input]:
     runs = [[next(unread) for _ in range(need.realisations)] for need in job.needs]
     for key, (place, name) in job.origins.items():
         output, values = job.inputs[key], [each[name] for each in runs[place]]
-        stacked = job.needs[place].is_simulation and not isinstance(output, Table)
+        stacked = job.needs[place].is_simulation and not isinstance(output, TableOutput)
         inputs[key] = Input(output, np.array(values) if stacked else _end_to_end(values))
     return inputs
 

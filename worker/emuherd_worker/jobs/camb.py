@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Array, Arrays
-from emuherd.jobs.camb import CambJob
+from emuherd.jobs.boltzmann.matter import CambJob
 from emuherd_worker.jobs import Input
 
 #: Any value serves: linear theory is rescaled to sigma8 afterwards.

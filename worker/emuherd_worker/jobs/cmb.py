@@ -8,10 +8,10 @@ from camb import bbn
 from scipy.interpolate import CubicSpline
 from scipy.optimize import newton
 
-from emuherd.acoustic import expansion
 from emuherd.arrays import Array, Arrays
-from emuherd.jobs.cmb import CmbJob
-from emuherd.jobs.cmb_outputs import DERIVED, SPECTRA
+from emuherd.baselines.cmb.expansion import expansion
+from emuherd.jobs.boltzmann.cmb import CmbJob
+from emuherd.jobs.boltzmann.cmb_outputs import DERIVED, SPECTRA
 from emuherd_worker.jobs import Input
 
 

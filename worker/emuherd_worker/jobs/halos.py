@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
-from emuherd import halos
 from emuherd.arrays import Array, Arrays
-from emuherd.cosmology import Densities, Epochs
-from emuherd.jobs.boxes import boxes_among
-from emuherd.jobs.halos import HalosJob
-from emuherd.jobs.treepm import HaloFinding, TreePmJob
-from emuherd_worker.halos.abundance import Counts, binned, smooth
+from emuherd.jobs.simulations.boxes import boxes_among
+from emuherd.jobs.simulations.halos import HalosJob
+from emuherd.jobs.simulations.treepm import HaloFinding, TreePmJob
+from emuherd.physics import mass_functions
+from emuherd.physics.background import Densities, Epochs
+from emuherd_worker.halos.abundance import HaloCounts, binned, smooth
 from emuherd_worker.jobs import Input
 
 #: A halo of N particles is too heavy by this share over sqrt(N), as `benchmarks/treepm.py twins`
@@ -34,12 +34,14 @@ def run(job: HalosJob, point: Mapping[str, float], inputs: Mapping[str, Input]) 
     return found
 
 
-def _counts(name: str, box: TreePmJob, given: Input, point: Mapping[str, float]) -> Counts:
+def _counts(name: str, box: TreePmJob, given: Input, point: Mapping[str, float]) -> HaloCounts:
     sizes, z = (axis.values for axis in given.output.axes)
     kept = sizes >= box.resolved
     edges = sizes[kept] - 0.5
     mass = box.particle_mass(point) * edges / (1 + _EXCESS[name] / np.sqrt(edges))
-    return Counts(box.box, box.realisations * box.box**3, mass, z, given.values.sum(axis=0)[kept])
+    return HaloCounts(
+        box.box, box.realisations * box.box**3, mass, z, given.values.sum(axis=0)[kept]
+    )
 
 
 def _published(
@@ -56,8 +58,10 @@ def _published(
     k = np.geomspace(max(known_k[0], (6 * np.pi**2) ** (1 / 3) / side), known_k[-1], 1000)
     density = Densities(point, Epochs(1 / (1 + z)))
     power, cold = np.exp(spline(np.log(k), np.log1p(z))), density.cold / density.total
-    variance, log_scale = halos.variances(mass, k, power, density.cold)
+    variance, log_scale = mass_functions.variances(mass, k, power, density.cold)
     log_f = (
-        halos.despali(variance, cold, spheres.contrast(cold)) if spheres else halos.watson(variance)
+        mass_functions.despali(variance, cold, spheres.contrast(cold))
+        if spheres
+        else mass_functions.watson(variance)
     )
-    return log_f + log_scale, halos.COLLAPSE_THRESHOLD / np.sqrt(variance)
+    return log_f + log_scale, mass_functions.COLLAPSE_THRESHOLD / np.sqrt(variance)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Arrays
-from emuherd.halos import log_mass_function
-from emuherd.jobs.mass_function import MassFunctionJob
+from emuherd.jobs.boltzmann.mass_function import MassFunctionJob
+from emuherd.physics.mass_functions import log_mass_function
 from emuherd_worker.jobs import Input
 
 #: Enough to follow the top-hat window's ripples wherever they carry weight.

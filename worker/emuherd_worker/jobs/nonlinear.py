@@ -6,13 +6,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Array, Arrays
-from emuherd.cosmology import with_neutrinos
-from emuherd.jobs.boxes import Box, boxes_among
-from emuherd.jobs.nonlinear import NonlinearJob
+from emuherd.jobs.simulations.boxes import Box, boxes_among
+from emuherd.jobs.simulations.nonlinear import NonlinearJob
+from emuherd.physics.background import with_neutrinos
 from emuherd_worker.jobs import Input
 from emuherd_worker.spectra.joining import Measured, join
 from emuherd_worker.spectra.linear import LinearSpectrum
-from emuherd_worker.spectra.nesting import Shells, nested
+from emuherd_worker.spectra.nesting import BoxSpectrum, nested
 
 
 def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
@@ -48,7 +48,7 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
 
 def _shells(
     box: Box, before: Box | None, inputs: Mapping[str, Input], z: float, linear: LinearSpectrum
-) -> Shells:
+) -> BoxSpectrum:
     def power(name: str) -> Array:
         """A box has fewer outputs than the spectrum has redshifts."""
         given = inputs[name + box.suffix]
@@ -61,7 +61,7 @@ def _shells(
     else:
         own, spacing = power("treepm_linear_pk"), box.job.spacing
         under = np.append(own, linear(k[len(own) :]))  # Its own ends with the unfolded shells.
-    return Shells(k, modes, box.job.realisations, power("treepm_pk_cb") / under, spacing)
+    return BoxSpectrum(k, modes, box.job.realisations, power("treepm_pk_cb") / under, spacing)
 
 
 def _at(k: Array, spectrum: Input) -> Array:

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Mapping
 
-from emuherd.jobs.lattice import Draws
-from emuherd_worker.nbody.initial import Phases
+from emuherd.jobs.simulations.particles import NBodyKind
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 
 
-def phases_for(job: Draws, point: Mapping[str, float], realisation: int) -> Phases:
+def phases_for(job: NBodyKind, point: Mapping[str, float], realisation: int) -> Phases:
     """Each point has phases of its own. Shared ones would give all the same error, for good."""
     draw, flipped = job.draw(realisation)
     words = [job.seed, draw, *(float(point[name]).hex() for name in sorted(point))]

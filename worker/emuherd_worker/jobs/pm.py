@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from emuherd.arrays import Arrays
-from emuherd.jobs.pm import PmJob
-from emuherd_worker.jobs import Bench, Input
+from emuherd.jobs.simulations.pm import PmJob
+from emuherd_worker.jobs import Input, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.simulation import Simulation, State
 
 
 def run(
-    job: PmJob, point: Mapping[str, float], inputs: Mapping[str, Input], bench: Bench
+    job: PmJob, point: Mapping[str, float], inputs: Mapping[str, Input], bench: SimulationContext
 ) -> Arrays:
     linear = inputs["wide_pk_cb"]
     k, z = (axis.values for axis in linear.output.axes)

@@ -5,17 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, within
-from emuherd.jobs.catalogue import COLUMNS, count_halos
-from emuherd.jobs.treepm import TreePmJob
+from emuherd.jobs.simulations.catalogue import COLUMNS, count_halos
+from emuherd.jobs.simulations.treepm import TreePmJob
 from emuherd_worker.halos.catalogue import as_table
-from emuherd_worker.jobs import Bench, Input
+from emuherd_worker.jobs import Input, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.treepm.simulation import TreePm, TreeState
 
 
 def run(
-    job: TreePmJob, point: Mapping[str, float], inputs: Mapping[str, Input], bench: Bench
+    job: TreePmJob,
+    point: Mapping[str, float],
+    inputs: Mapping[str, Input],
+    bench: SimulationContext,
 ) -> Arrays:
     linear = inputs["wide_pk_cb"]
     outputs = {each.name: each for each in job.outputs({"wide_pk_cb": linear.output})}

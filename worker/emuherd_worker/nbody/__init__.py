@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Values
-from emuherd.jobs.pm import Resolution
-from emuherd_worker.nbody.initial import Phases
-from emuherd_worker.nbody.kernels import Threads
-from emuherd_worker.nbody.request import Request, checking
+from emuherd.jobs.simulations.pm import Resolution
+from emuherd_worker.nbody.arguments import SimulationArguments, checking
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Finished, Simulation, Spectra
 
 __all__ = ["Finished", "Spectra", "simulate"]
@@ -38,7 +38,7 @@ def simulate(
     with checking("The simulation can't be run"):
         resolution = Resolution(particles=particles, mesh=mesh, box=box, steps=steps)
         given = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        asked = Request.model_validate(given | {"seed": seed, "threads": threads})
+        asked = SimulationArguments.model_validate(given | {"seed": seed, "threads": threads})
     with Threads(asked.threads) as pool:
         simulation = Simulation(asked.cosmo.model_dump(), resolution, asked.z, pool)
         phases = Phases(asked.seed, fixed, flipped)

@@ -8,8 +8,8 @@ of particles is located first, and each one's cells are fetched well before its 
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd_worker.nbody.compilation import kernel
 from emuherd_worker.nbody.intrinsics import central_differences, prefetch
-from emuherd_worker.nbody.kernels import kernel
 
 #: Unsigned indices spare Numba's test for negative ones.
 _U = np.uint64

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.cosmology import Densities, Epochs
 from emuherd.interpolation import Interpolator
+from emuherd.physics.background import Densities, Epochs
 
 #: Deep in the radiation era, where the growing mode is Meszaros's.
 _FIRST_A = 1e-6

@@ -13,7 +13,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.power import Shells
 from emuherd_worker.nbody.steps import Step
 

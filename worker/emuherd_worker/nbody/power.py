@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.kernels import kernel
+from emuherd_worker.nbody.compilation import kernel
 
 
 class Shells:

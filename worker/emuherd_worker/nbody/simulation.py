@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.cosmology import Epochs, hubble_rate
-from emuherd.jobs.pm import Resolution
+from emuherd.jobs.simulations.pm import Resolution
+from emuherd.physics.background import Epochs, hubble_rate
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.green import green
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.greens_function import green
 from emuherd_worker.nbody.growth import Growth, growth
-from emuherd_worker.nbody.initial import Meshed, Phases, draw_field, initial_particles
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.initial_conditions.particles import (
+    Meshed,
+    Phases,
+    draw_field,
+    initial_particles,
+)
 from emuherd_worker.nbody.mesh import Mesh
 from emuherd_worker.nbody.power import Shells, linear_shells, without_aliases
 from emuherd_worker.nbody.steps import plan_steps, scale_factors

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from emuherd.arrays import Array
-from emuherd.jobs.nonlinear import BEYOND, NOISE_DRAWS, PERTURBATIVE
+from emuherd.jobs.simulations.nonlinear import BEYOND, NOISE_DRAWS, PERTURBATIVE
 from emuherd_worker.spectra.convolution import across, smoother
 from emuherd_worker.spectra.linear import LinearSpectrum
 

@@ -19,7 +19,7 @@ _UNSHARED, _UNCANCELLED = 0.012, 0.035
 
 
 @dataclass(frozen=True)
-class Shells:
+class BoxSpectrum:
     """One box at one redshift, as a mean over its realisations."""
 
     k: Array
@@ -32,7 +32,7 @@ class Shells:
 
 
 def nested(
-    mesh_runs: Measured, same_phases: Array, boxes: Sequence[Shells], kmax: float
+    mesh_runs: Measured, same_phases: Array, boxes: Sequence[BoxSpectrum], kmax: float
 ) -> Measured:
     """`same_phases` is the boost of the particle-mesh runs that the first box repeats."""
     largest, *smaller = boxes

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Array, Values
-from emuherd.jobs.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
 from emuherd_worker.halos.catalogue import as_table
-from emuherd_worker.nbody.initial import Phases
-from emuherd_worker.nbody.kernels import Threads
-from emuherd_worker.nbody.request import Request, checking
+from emuherd_worker.nbody.arguments import SimulationArguments, checking
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Finished, in_units
 from emuherd_worker.treepm.simulation import TreePm
 
@@ -51,7 +51,7 @@ def simulate(
     with checking("The simulation can't be run"):
         own = _Settings.model_validate(settings | {"particles": particles, "box": box})
         given = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        asked = Request.model_validate(given | {"seed": seed, "threads": threads})
+        asked = SimulationArguments.model_validate(given | {"seed": seed, "threads": threads})
     with Threads(asked.threads) as pool:
         simulation = TreePm(asked.cosmo.model_dump(), own, asked.z, pool, own)
         phases = Phases(asked.seed, fixed, flipped)

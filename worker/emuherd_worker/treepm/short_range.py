@@ -7,10 +7,18 @@ small from there pulls from its centre of mass, so a cluster costs little more t
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.forest import Forest, first_leaves
-from emuherd_worker.nbody.kernels import Threads, inlined, kernel
-from emuherd_worker.nbody.lanes import LANES, add_pulls, append_rows, near_box
-from emuherd_worker.nbody.search import MOST_IMAGES, Triple, box_of, gap, images, moved, roots_near
+from emuherd_worker.nbody.compilation import Threads, inlined, kernel
+from emuherd_worker.nbody.trees.forest import Forest, first_leaves
+from emuherd_worker.nbody.trees.search import (
+    MOST_IMAGES,
+    Triple,
+    box_of,
+    gap,
+    images,
+    moved,
+    roots_near,
+)
+from emuherd_worker.nbody.trees.simd import LANES, add_pulls, append_rows, near_box
 from emuherd_worker.treepm.split import BALL, REACH
 
 _U = np.uint64

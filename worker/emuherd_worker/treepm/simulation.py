@@ -7,17 +7,17 @@ from functools import lru_cache, partial
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.cosmology import Densities, Epochs
-from emuherd.jobs.catalogue import COLUMNS
-from emuherd.jobs.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.catalogue import COLUMNS
+from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd.physics.background import Densities, Epochs
 from emuherd_worker.halos.catalogue import find_groups
-from emuherd_worker.nbody.forest import Forest, plant
+from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.growth import growth
-from emuherd_worker.nbody.initial import Phases
-from emuherd_worker.nbody.kernels import Threads
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.mesh import Mesh
 from emuherd_worker.nbody.simulation import Spectra, State, begin, speeds
 from emuherd_worker.nbody.steps import Step, level_keeps, plan_steps, scale_factors
+from emuherd_worker.nbody.trees.forest import Forest, plant
 from emuherd_worker.treepm.folding import folded_sums, unfolded
 from emuherd_worker.treepm.short_range import short_range
 from emuherd_worker.treepm.split import graininess, long_range

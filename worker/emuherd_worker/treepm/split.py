@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import spherical_jn
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.kernels import kernel
+from emuherd_worker.nbody.compilation import kernel
 
 REACH = 5.25
 #: The ball's enclosed mass over r^3, in rising powers of r^2.

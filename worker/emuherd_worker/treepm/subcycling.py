@@ -12,8 +12,8 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.forest import plant
-from emuherd_worker.nbody.kernels import Threads, kernel
+from emuherd_worker.nbody.compilation import Threads, kernel
+from emuherd_worker.nbody.trees.forest import plant
 from emuherd_worker.treepm.short_range import short_range
 
 _PARTS = 3

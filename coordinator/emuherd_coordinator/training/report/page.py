@@ -6,8 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emuherd import Emulator
-from emuherd.accuracy import Validation
 from emuherd.files import write_whole
+from emuherd.fitting.validation import Validation
 from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress

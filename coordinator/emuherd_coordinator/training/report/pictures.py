@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from emuherd.accuracy import LOW_ELL, Errors, Validation
 from emuherd.arrays import Array
 from emuherd.errors import counted
+from emuherd.fitting.validation import LOW_ELL, Errors, Validation
 from emuherd.observables import MEASURES, Observable
 
 _INK, _BAND, _ACCENT = "#1f5fa8", "#c9d3df", "#c2571a"

@@ -13,9 +13,9 @@ from emuherd_coordinator.insight.browsing import PointRow, TaskRow
 from emuherd_coordinator.insight.status import setbacks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
-from emuherd_coordinator.store import DamagedResultError
-from emuherd_coordinator.web.charts import Chart, Scale, colour
-from emuherd_coordinator.web.curves import draw_slices
+from emuherd_coordinator.storage.store import DamagedResultError
+from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
+from emuherd_coordinator.web.drawing.curves import draw_slices
 from emuherd_coordinator.web.formats import FILTERS
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site

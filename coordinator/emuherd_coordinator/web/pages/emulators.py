@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from flask import Blueprint, Response, abort, render_template, request, send_from_directory
 
-from emuherd.emulator_file import EMULATOR_FILE
 from emuherd.observables import MEASURES
+from emuherd.prediction.emulator_file import EMULATOR_FILE
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.training.versions import publish_current
-from emuherd_coordinator.web.charts import Chart, Scale
+from emuherd_coordinator.web.drawing.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
 from emuherd_coordinator.web.versions import all_versions, find_version

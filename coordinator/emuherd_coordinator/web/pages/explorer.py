@@ -11,8 +11,8 @@ import emuherd
 from emuherd.arrays import Array, Values
 from emuherd.observables import Observable
 from emuherd.parameters import Point
-from emuherd_coordinator.web.charts import Chart
-from emuherd_coordinator.web.curves import frame
+from emuherd_coordinator.web.drawing.charts import Chart
+from emuherd_coordinator.web.drawing.curves import frame
 from emuherd_coordinator.web.site import site
 from emuherd_coordinator.web.versions import asked_predictor, asked_version, load_version
 

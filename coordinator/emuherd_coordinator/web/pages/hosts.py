@@ -10,15 +10,15 @@ import numpy as np
 from flask import Blueprint, Response, abort, render_template, request
 
 from emuherd.arrays import Arrays
-from emuherd.jobs.kind import Counts, Output, Table
+from emuherd.jobs.kind import CountsOutput, Output, TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
-from emuherd_coordinator.ledger import volunteers
+from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.replicas import summary
-from emuherd_coordinator.store import DamagedResultError
-from emuherd_coordinator.web.curves import draw_replicas
+from emuherd_coordinator.results.replicas import summary
+from emuherd_coordinator.storage.store import DamagedResultError
+from emuherd_coordinator.web.drawing.curves import draw_replicas
 from emuherd_coordinator.web.formats import FILTERS
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
@@ -106,7 +106,7 @@ def dispute(task: int) -> str:
         output=output,
         attempts=replicas,
         place=place,
-        chaotic=output.chaos or isinstance(output, Counts | Table),
+        chaotic=output.chaos or isinstance(output, CountsOutput | TableOutput),
         charts=charts,
         scalars={} if output.axes else _numbers(output, values),
     )
@@ -114,7 +114,7 @@ def dispute(task: int) -> str:
 
 def _numbers(output: Output, replicas: Arrays) -> dict[str, float]:
     names = [""]
-    if isinstance(output, Table):
+    if isinstance(output, TableOutput):
         names = [": rows", *(f": total of {name}" for name, _ in output.columns)]
     return {
         label + name: float(np.ravel(summary(output, values))[place])

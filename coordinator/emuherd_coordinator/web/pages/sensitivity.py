@@ -9,8 +9,8 @@ import emuherd
 from emuherd.observables import Observable
 from emuherd.sensitivity import Sensitivity, sensitivity
 from emuherd_coordinator.insight.sensitivity import sensitivity_rows, shown_effects
-from emuherd_coordinator.web.charts import COLOURS, Chart, Scale, colour
-from emuherd_coordinator.web.curves import frame
+from emuherd_coordinator.web.drawing.charts import COLOURS, Chart, Scale, colour
+from emuherd_coordinator.web.drawing.curves import frame
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.versions import asked_predictor, asked_version, load_version
 

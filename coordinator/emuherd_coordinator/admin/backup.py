@@ -1,0 +1,77 @@
+"""Copy a campaign while it is at work, and check the copy."""
+
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from emuherd.errors import InputError
+from emuherd.prediction import emulator_file
+from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd_coordinator.ledger import emulators, facts, superseding
+from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
+from emuherd_coordinator.storage.relocation import CHAINS
+from emuherd_coordinator.training.versions import whole_file
+
+_FOLDERS = ("results", "emulators", "server", CHAINS, SUPERSEDED)
+_FILES = ("emulator.*", "*.yaml", "*.yml")
+
+
+def back_up(folder: Folder, target: Path) -> list[Path]:
+    """Returns the damaged or missing files, from the campaign's folder. The rest are all copied.
+
+    The ledger is copied first. Files are written before it names them, so it lacks none.
+    """
+    if target.exists():
+        raise InputError(f"{target} exists; name a new folder for the backup.")
+    if target.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError(f"{target} is inside the campaign; name a folder outside it.")
+    target.mkdir(parents=True)
+    try:
+        folder.ledger.copy_to(target / LEDGER_FILE)
+        # The campaign file is last, so that half a backup won't open.
+        for pattern in (*_FOLDERS, *_FILES, CAMPAIGN_FILE):
+            for source in folder.path.glob(pattern):
+                _copy(source, target / source.name)
+        copy = Folder(target, despite_edits=True)
+        with closing(copy.ledger):
+            damaged = [each.relative_to(target) for each in _damaged(copy)]
+    except BaseException:
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+    digests = tuple(each.stem for each in damaged if each.parent.name == "results")
+    if digests and not folder.read_only:
+        with folder.ledger.writing() as db:
+            facts.DAMAGED.set(db, digests)
+    return damaged
+
+
+def _copy(source: Path, target: Path) -> None:
+    """What is private stays so, but the copy of a read-only campaign can be worked in."""
+    if source.name.startswith((".", "redis.")):  # Locks, drafts and what each start writes anew.
+        return
+    if source.is_dir():
+        target.mkdir(stat.S_IMODE(source.stat().st_mode) | stat.S_IRWXU)
+        for each in source.iterdir():
+            _copy(each, target / each.name)
+    elif source.exists():
+        shutil.copy2(source, target)
+        target.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IWUSR)
+
+
+def _damaged(folder: Folder) -> Iterator[Path]:
+    if not folder.ledger.is_sound():
+        yield folder.path / LEDGER_FILE
+        return
+    with folder.ledger.reading() as db:
+        digests, versions = superseding.digests_to_keep(db), emulators.all_versions(db)
+    yield from (folder.store.path(each) for each in digests if not folder.store.is_whole(each))
+    for version in versions:
+        if not whole_file(folder, version):
+            yield folder.version_folder(version.number) / EMULATOR_FILE
+    if folder.emulator.exists():
+        try:
+            emulator_file.read(folder.emulator)
+        except InputError:
+            yield folder.emulator

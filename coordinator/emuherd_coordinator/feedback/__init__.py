@@ -1,0 +1,1 @@
+"""Use a trained emulator to decide what to compute next."""

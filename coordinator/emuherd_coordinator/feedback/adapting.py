@@ -1,0 +1,37 @@
+"""`emuherd submit --adaptive`: a tier where the current emulator is least sure."""
+
+import emuherd
+from emuherd.errors import InputError
+from emuherd.fitting.adaptive import least_sure_points
+from emuherd.parameters import Point
+from emuherd_coordinator.insight.browsing import version_points
+from emuherd_coordinator.insight.forecast import furthest_from_goal
+from emuherd_coordinator.ledger import emulators, points, tasks
+from emuherd_coordinator.ledger.states import Role
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training import versions
+
+
+def adaptive_points(folder: Folder, count: int, observable: str | None) -> tuple[str, list[Point]]:
+    """For this observable; or else the one furthest from its goal, or the campaign's first."""
+    versions.publish_current(folder)
+    with folder.ledger.reading() as db:
+        current = emulators.current_version(emulators.all_versions(db))
+        if current is None:
+            raise InputError(f"There is no emulator yet; 'emuherd run {folder.path}' makes one.")
+        known = points.all_points(db)
+        seen = {each.name for each in version_points(db, current.number)}
+        lost = tasks.points_without_prospect(db)
+    pending = [
+        each.values
+        for number, each in known.items()
+        if each.role == Role.TRAINING and each.name not in seen and number not in lost
+    ]
+    name = observable or furthest_from_goal(folder.campaign, current.summary)
+    predictor, campaign = emuherd.load(folder.emulator)[name], folder.campaign
+    if name not in campaign.targets:
+        raise InputError(
+            f"{name} is fitted only near its peak; 'emuherd refine' adds points there."
+        )
+    seed = campaign.settings.design.seed + len(known)
+    return name, least_sure_points(predictor, campaign.trained_space, count, pending, seed)

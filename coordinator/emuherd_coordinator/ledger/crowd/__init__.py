@@ -1,0 +1,1 @@
+"""The ledger's volunteers and hosts, and how far their results are believed."""

@@ -1,0 +1,176 @@
+"""Hosts: what they offer, when they may have work, and the credit that they have earned."""
+
+import math
+import sqlite3
+from dataclasses import dataclass
+from functools import lru_cache
+
+from emuherd.protocol.work import Abilities
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.states import HostState
+
+#: The machine that holds the folder.
+LOCAL_HOST = 1
+#: A host not heard from for this many seconds is offline. Workers speak every ten.
+SILENCE = 60.0
+
+_DAY = 86_400
+_CREDIT_HALF_LIFE = 7 * _DAY
+_LONGEST_REST = 3600.0
+_SPEEDS = (0.01, 20.0)
+#: Online and not resting. SQLite sifts these, as Python would hold up every upload meanwhile.
+_READY = (
+    f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - {SILENCE} "
+    "AND resting_until <= :now AND NOT json_extract(abilities, '$.stopping') IS 1"
+)
+
+_parse_abilities = lru_cache(4096)(Abilities.model_validate_json)
+
+
+@dataclass(frozen=True)
+class Host:
+    id: int
+    volunteer_id: int
+    name: str
+    state: HostState
+    trusted: bool
+    abilities: Abilities | None
+    seen_at: float | None
+    #: Relative to the core that job costs are stated for.
+    speed: float
+    strikes: int
+    resting_until: float
+    quota_left: int
+    credit: float
+    #: Credit a day, averaged with a half-life of a week.
+    recent_credit: float
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row, now: float) -> "Host":
+        abilities = _parse_abilities(row["abilities"]) if row["abilities"] else None
+        used = row["quota_used"] if row["quota_day"] == now // _DAY else 0
+        recent = row["recent_credit"] * _faded(now - row["recent_credit_at"])
+        return cls(
+            id=row["id"],
+            volunteer_id=row["volunteer_id"],
+            name=row["name"],
+            state=HostState(row["state"]),
+            trusted=bool(row["trusted"]),
+            abilities=abilities,
+            seen_at=row["seen_at"],
+            speed=row["speed"],
+            strikes=row["strikes"],
+            resting_until=row["resting_until"],
+            quota_left=row["quota"] * max(1, abilities.cores if abilities else 1) - used,
+            credit=max(0.0, round(row["credit"], 6)),
+            recent_credit=max(0.0, recent * math.log(2) * _DAY / _CREDIT_HALF_LIFE),
+        )
+
+    def online(self, now: float) -> bool:
+        heard = self.seen_at is not None and now - self.seen_at < SILENCE
+        return (
+            heard
+            and self.state == HostState.ACTIVE
+            and not (self.abilities and self.abilities.stopping)
+        )
+
+
+def find_host(db: Db, host_id: int, now: float) -> Host | None:
+    row = db.execute("SELECT * FROM hosts WHERE id = ?", [host_id]).fetchone()
+    return Host.from_row(row, now) if row else None
+
+
+def all_hosts(db: Db, now: float) -> list[Host]:
+    return [Host.from_row(row, now) for row in db.execute("SELECT * FROM hosts ORDER BY id")]
+
+
+def online_hosts(db: Db, now: float) -> list[Host]:
+    """The local host counts, as whoever asks has a scheduler at work."""
+    rows = db.execute(
+        "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? OR id = ?)",
+        [now - SILENCE, LOCAL_HOST],
+    )
+    heard = (Host.from_row(row, now) for row in rows)
+    return [host for host in heard if host.id == LOCAL_HOST or host.online(now)]
+
+
+def strike_count(db: Db) -> int:
+    """It rises whenever a host is caught."""
+    return int(db.execute("SELECT total(strikes) FROM hosts").fetchone()[0])
+
+
+def cores_on_offer(db: Db, now: float) -> int:
+    query = f"SELECT total(json_extract(abilities, '$.cores')) FROM hosts WHERE {_READY}"
+    return int(db.execute(query, {"now": now}).fetchone()[0])
+
+
+def hungry_hosts(db: Db, now: float) -> list[tuple[Host, int, float]]:
+    """Those with room for a lease, fastest first; with their leases' count and seconds."""
+    rows = db.execute(
+        "SELECT hosts.*, count(leases.id) AS held, total(seconds) AS held_seconds FROM hosts "
+        f"LEFT JOIN leases ON host_id = hosts.id AND leases.state != 'closed' WHERE {_READY} "
+        "GROUP BY hosts.id HAVING held < 2 * json_extract(abilities, '$.cores') "
+        "ORDER BY speed DESC, hosts.id",
+        {"now": now},
+    )
+    return [(Host.from_row(row, now), row["held"], row["held_seconds"]) for row in rows]
+
+
+def note_contact(db: Db, host_id: int, abilities: Abilities, now: float) -> None:
+    db.execute(
+        "UPDATE hosts SET abilities = ?, seen_at = ? WHERE id = ?",
+        [abilities.model_dump_json(), now, host_id],
+    )
+
+
+def use_quota(db: Db, host_id: int, tasks: int, now: float) -> None:
+    db.execute(
+        "UPDATE hosts SET quota_used = ?1 + quota_used * (quota_day = ?2), quota_day = ?2 "
+        "WHERE id = ?3",
+        [tasks, int(now // _DAY), host_id],
+    )
+
+
+def note_speed(db: Db, host_id: int, speed: float) -> None:
+    speed = min(max(speed, _SPEEDS[0]), _SPEEDS[1])
+    db.execute("UPDATE hosts SET speed = 0.7 * speed + 0.3 * ? WHERE id = ?", [speed, host_id])
+
+
+def note_mishap(db: Db, host_id: int, now: float) -> None:
+    """One may be the task's fault. From the second in a row, the host rests ever longer."""
+    (before,) = db.execute("SELECT mishaps FROM hosts WHERE id = ?", [host_id]).fetchone()
+    rest = min(5.0 * 2 ** min(before - 1, 20), _LONGEST_REST) if before else 0
+    db.execute(
+        "UPDATE hosts SET mishaps = mishaps + 1, resting_until = ?, quota = max(10, quota - ?) "
+        "WHERE id = ?",
+        [now + rest, 10 * before, host_id],
+    )
+
+
+def leave_the_future(db: Db, now: float) -> None:
+    """Times from a clock that ran ahead, and has been set right, would hold a host up."""
+    db.execute(
+        "UPDATE hosts SET seen_at = min(seen_at, ?1), resting_until = 0 "
+        "WHERE seen_at > ?1 + 1 OR resting_until > ?1 + ?2",
+        [now, _LONGEST_REST],
+    )
+
+
+def wake_all(db: Db) -> None:
+    db.execute("UPDATE hosts SET mishaps = 0, resting_until = 0 WHERE mishaps")
+
+
+def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: float) -> None:
+    """Negative credit reverses what was earned then. Accepted work also raises the quota."""
+    query = "SELECT recent_credit, recent_credit_at FROM hosts WHERE id = ?"
+    recent, since = db.execute(query, [host_id]).fetchone()
+    recent = recent * _faded(now - since) + credit * _faded(now - earned_at)
+    db.execute(
+        "UPDATE hosts SET credit = credit + ?, recent_credit = ?, recent_credit_at = ?, "
+        "quota = quota + ? WHERE id = ?",
+        [credit, recent, now, 2 * (credit > 0), host_id],
+    )
+
+
+def _faded(seconds: float) -> float:
+    return math.exp2(-max(seconds, 0) / _CREDIT_HALF_LIFE)

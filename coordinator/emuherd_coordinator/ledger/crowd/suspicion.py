@@ -1,0 +1,73 @@
+"""What follows when a host is caught or banned, for its own results and for its associates'."""
+
+from emuherd_coordinator.ledger.crowd import trust
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+
+#: Of the associates' results, this many are computed again on a trusted host.
+_CHECKS_EACH, _MOST_CHECKS = 3, 20
+
+_LIVE = "standing IN ('pending', 'accepted')"
+
+
+def doubt_host(db: Db, host_id: int) -> list[int]:
+    """Its word confirms nothing any more. Returns the tasks to settle.
+
+    Hosts that agreed with it lose the trust that this earned them. They, and its volunteer's other
+    hosts, may be the same forger, so some of their work is checked. No result of that volunteer's
+    stands alone any more.
+    """
+    own = f"SELECT task_id FROM results WHERE host_id = ?1 AND {_LIVE} AND NOT doubted"
+    tasks = [row[0] for row in db.execute(own, [host_id])]
+    agreeing = f"task_id IN ({own}) AND host_id != ?1 AND {_LIVE}"
+    partners = db.execute(
+        "SELECT host_id, job, total(confirmed) FROM results JOIN tasks ON tasks.id = task_id "
+        f"JOIN hosts ON hosts.id = host_id WHERE {agreeing} AND NOT trusted GROUP BY 1, 2",
+        [host_id],
+    ).fetchall()
+    db.execute(f"UPDATE results SET alone = 0, confirmed = 0 WHERE {agreeing}", [host_id])
+    db.execute(f"UPDATE results SET doubted = 1 WHERE host_id = ? AND {_LIVE}", [host_id])
+    for partner, job, confirmations in partners:
+        trust.shorten_streak(db, partner, job, int(confirmations))
+
+    query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.OF_ITS_VOLUNTEER}"
+    siblings = db.execute(query, [host_id]).fetchall()
+    for (sibling,) in siblings:
+        tasks += end_record(db, sibling)
+    closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
+    checks: list[int] = []
+    for associate in dict.fromkeys(closest_first):
+        if len(checks) < _MOST_CHECKS:
+            checks += _check_latest(db, associate)
+    return tasks + checks
+
+
+def end_record(db: Db, host_id: int) -> list[int]:
+    """None of its results stands alone until it has earned a new record. Returns tasks to settle.
+
+    Those of outdated jobs stay, as nobody could replicate them.
+    """
+    trust.clear_record(db, host_id)
+    jobs = pinned_jobs(db)
+    rows = db.execute(
+        "SELECT task_id, job FROM results JOIN tasks ON tasks.id = task_id "
+        f"WHERE host_id = ? AND alone AND {_LIVE}",
+        [host_id],
+    ).fetchall()
+    tasks = [task for task, job in rows if not jobs[job].outdated]
+    query = "UPDATE results SET alone = 0 WHERE task_id = ? AND host_id = ?"
+    db.executemany(query, [(task, host_id) for task in tasks])
+    return tasks
+
+
+def _check_latest(db: Db, host_id: int) -> list[int]:
+    """The latest of each job, as a cheap job's honest results say nothing of a costly one's."""
+    latest = db.execute(
+        "SELECT task_id FROM (SELECT task_id, "
+        "row_number() OVER (PARTITION BY job ORDER BY results.id DESC) AS place "
+        "FROM results JOIN tasks ON tasks.id = task_id "
+        f"WHERE host_id = ? AND {_LIVE} AND NOT spot_check) WHERE place <= ?",
+        [host_id, _CHECKS_EACH],
+    ).fetchall()
+    db.executemany("UPDATE tasks SET spot_check = 1 WHERE id = ?", latest)
+    return [row[0] for row in latest]

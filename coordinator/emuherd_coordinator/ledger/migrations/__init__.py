@@ -1,0 +1,1 @@
+"""Steps that bring the ledger of an earlier release up to today's schema."""

@@ -1,0 +1,37 @@
+"""Revision 1 of emuherd's own job kinds, for ledgers from before descriptions.
+
+This is part of migration 004. Like the other migrations it never changes, and so it shares no code
+with the kinds, which may. Later revisions need nothing here, as the ledger describes them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from emuherd.jobs.job import Job
+from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.ledger.migrations.first_revisions import cmb, matter, simulations
+from emuherd_coordinator.ledger.migrations.first_revisions.stored import StoredJob
+
+_KINDS: dict[str, Callable[[StoredJob], Description]] = {
+    "camb": matter.camb,
+    "mass_function": matter.mass_function,
+    "cmb": cmb.cmb,
+    "pm": simulations.pm,
+    "treepm": simulations.treepm,
+    "nonlinear": simulations.nonlinear,
+    "halos": simulations.halos,
+    "imported": lambda job: Description(
+        outputs=[each | {"tolerance": 0} for each in job.settings["gives"]],
+        takes=job.settings["of"],
+        cost=1e-3,
+        megabytes=200,
+    ),
+}
+
+
+def describe(
+    job: Job, inputs: Sequence[Description], fixed: Mapping[str, float]
+) -> Description | None:
+    """`inputs` describes each job that it needs. None for another package's kind."""
+    if job.revision != 1 or job.kind not in _KINDS:
+        return None
+    return _KINDS[job.kind](StoredJob(job.settings, job.needs, inputs, fixed))

@@ -1,0 +1,1 @@
+"""Add points to a campaign. Each brings a task for every job."""

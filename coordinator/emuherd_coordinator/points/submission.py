@@ -1,0 +1,254 @@
+"""Queue points: a tier of the campaign's design, a user's table, or the hold-out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from emuherd.errors import InputError
+from emuherd.fitting.datasets.holdout import held_out
+from emuherd.parameters import Point
+from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
+from emuherd_coordinator.campaign.design import begin_design, design_tiers
+from emuherd_coordinator.campaign.lookalikes import check_box, check_points
+from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.points import (
+    HOLDOUT_TIER,
+    NEAR_PEAK,
+    VERIFICATION_TIER,
+    DesignPoint,
+)
+from emuherd_coordinator.ledger.states import Role
+from emuherd_coordinator.points.duplicates import check_clashes, first_alike, short_digest
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.tables.points import Row, read_points
+
+
+@dataclass(frozen=True)
+class Submitted:
+    training: int
+    holdout: int
+    #: Points that the campaign had already.
+    known: int
+    #: Tasks that had been cancelled.
+    revived: int
+    #: New points where physics forbids a job.
+    forbidden: int = 0
+
+    def __str__(self) -> str:
+        text = f"Queued {self.training} training and {self.holdout} hold-out points"
+        text += f", beside {self.known} that the campaign had" if self.known else ""
+        text += f"; physics forbids {self.forbidden} of them" if self.forbidden else ""
+        return text + (f"; {self.revived} cancelled tasks go on." if self.revived else ".")
+
+
+def next_tier(folder: Folder) -> int | None:
+    with folder.ledger.reading() as db:
+        return unsubmitted_tier(db, folder.campaign)
+
+
+def unsubmitted_tier(db: Db, campaign: Campaign) -> int | None:
+    """The design's lowest, unless only tables have been submitted."""
+    design, started = facts.DESIGN.get(db), points.last_tier(db)
+    listed = range(1, len(campaign.settings.design.tiers) + 1)
+    left = set(listed) - set(design.submitted if design else ())
+    return min(left, default=None) if design or not started else None
+
+
+def submit_tier(
+    folder: Folder, tier: int | None, now: float, *, holdout: bool = False
+) -> Submitted:
+    """That tier with those below it, or the next one. As hold-out, that tier's own points only."""
+    design, space = folder.campaign.settings.design, folder.campaign.space
+    with folder.ledger.reading() as db:
+        before = facts.DESIGN.get(db)
+    submitted = set(before.submitted if before else ())
+    if tier is None:
+        tier = min(set(range(1, len(submitted) + 2)) - submitted)
+    if not 1 <= tier <= len(design.tiers):
+        raise InputError(
+            f"The design has no tier {tier}; add its size to "
+            "design.tiers in campaign.toml, or submit a table with --points."
+        )
+    if holdout and tier in submitted:
+        raise InputError(f"Tier {tier} has been submitted already; hold out a later one.")
+    state = before.model_copy(update={"design": design}) if before else begin_design(design, space)
+    made = design_tiers(state, space, tier)
+    with folder.ledger.writing() as db:
+        meanwhile = facts.DESIGN.get(db)
+        submitted |= set(meanwhile.submitted if meanwhile else ())
+        tiers_so_far = {each.name: each.tier for each in points.all_points(db).values()}
+        wanted = [
+            DesignPoint(
+                name, tiers_so_far.get(name, HOLDOUT_TIER if holdout else number), "design", values
+            )
+            for number in ([tier] if holdout else range(1, tier + 1))
+            for index, values in enumerate(made[number - 1], 1)
+            for name in [f"T{number}-{index:03d}"]
+        ]
+        outcome = _queue(folder, db, wanted, now)
+        submitted |= {tier} if holdout else set(range(1, tier + 1))
+        facts.DESIGN.set(db, state.model_copy(update={"submitted": tuple(sorted(submitted))}))
+    return outcome
+
+
+def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
+    """Rows without a tier make a new one."""
+    rows = read_points(path, folder.campaign.space)
+    if not holdout:  # Queueing a vast table, only to undo that, would take minutes.
+        _check_count(folder.campaign, len({tuple(row.point.values()) for row in rows}))
+    if runs_camb(folder.campaign.steps):
+        check_points([row.point for row in rows], folder.campaign.settings.unusual)
+    with folder.ledger.writing() as db:
+        new_tier = max(_free_tier(folder, db), *(1 + (row.tier or 0) for row in rows))
+        wanted = [
+            DesignPoint(
+                row.name or f"P-{short_digest(row.point)}",
+                HOLDOUT_TIER if holdout else row.tier or new_tier,
+                "table",
+                row.point,
+            )
+            for row in rows
+        ]
+        return _queue(folder, db, wanted, now)
+
+
+def submit_near_peak(
+    folder: Folder, training: Sequence[Point], holdout: Sequence[Point], now: float
+) -> Submitted:
+    with folder.ledger.writing() as db:
+        tier = _free_tier(folder, db)
+        wanted = [
+            DesignPoint(f"R-{short_digest(values)}", own_tier, NEAR_PEAK, values)
+            for own_tier, drawn in ((tier, training), (HOLDOUT_TIER, holdout))
+            for values in drawn
+        ]
+        return _queue(folder, db, wanted, now)
+
+
+def submit_adaptive(folder: Folder, chosen: Sequence[Point], now: float) -> Submitted:
+    """Points where the emulator is least sure, as a tier of their own."""
+    with folder.ledger.writing() as db:
+        tier = _free_tier(folder, db)
+        wanted = [DesignPoint(f"A-{short_digest(each)}", tier, "adaptive", each) for each in chosen]
+        return _queue(folder, db, wanted, now)
+
+
+def submit_imported(
+    folder: Folder, rows: Sequence[Row], holdout: int | None, now: float
+) -> dict[int, int]:
+    """Returns the index of a row for each task that has no result yet."""
+    with folder.ledger.writing() as db:
+        known, tier = list(points.all_points(db).values()), _free_tier(folder, db)
+        first = first_alike(
+            [each.values for each in known] + [row.point for row in rows], folder.campaign.space
+        )
+        new = {index: row for index, row in enumerate(rows, len(known)) if first[index] == index}
+        tier = max([tier, *(1 + (row.tier or 0) for row in new.values())])
+        tested = held_out([row.point for row in new.values()], holdout)
+        wanted = {
+            index: DesignPoint(
+                row.name or f"P-{short_digest(row.point)}",
+                HOLDOUT_TIER if out else row.tier or tier,
+                "import",
+                row.point,
+            )
+            for (index, row), out in zip(new.items(), tested, strict=True)
+        }
+        _queue(folder, db, list(wanted.values()), now)
+        ids = {each.name: number for number, each in points.all_points(db).items()}
+        places = dict(enumerate(known)) | wanted
+        numbers = [ids[places[each].name] for each in first[len(known) :]]
+        tasks.revive(db, numbers, now)
+        tasks.retry_failed(db, now)
+        return {task: row for row, n in enumerate(numbers) for task in tasks.unfinished_at(db, [n])}
+
+
+def submit_verification(folder: Folder, drawn: Sequence[Point], now: float) -> list[int]:
+    """Nothing else is queued with them, not even the hold-out. Returns the points' ids."""
+    wanted = {verification_name(values): values for values in drawn}
+    with folder.ledger.writing() as db:
+        new = wanted.keys() - {each.name for each in points.all_points(db).values()}
+        points.add_points(
+            db, (DesignPoint(n, VERIFICATION_TIER, "verify", wanted[n]) for n in wanted if n in new)
+        )
+        folder.record_campaign(db, now)
+        numbers = [number for number, each in points.all_points(db).items() if each.name in wanted]
+        tasks.revive(db, numbers, now)
+        return numbers
+
+
+def verification_name(values: Point) -> str:
+    return f"V-{short_digest(values)}"
+
+
+def submit_holdout(folder: Folder, now: float) -> Submitted:
+    """Only what the campaign file itself lists: its hold-out, and any job that was added."""
+    with folder.ledger.writing() as db:
+        return _queue(folder, db, [], now)
+
+
+def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
+    """Take in what was added to the file since the last submission, if there has been one."""
+    with folder.ledger.writing() as db:
+        return None if points.last_tier(db) is None else _queue(folder, db, [], now)
+
+
+def _free_tier(folder: Folder, db: Db) -> int:
+    """After the last, and after all those of a design that is in use."""
+    reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
+    return max(points.last_tier(db) or 0, reserved) + 1
+
+
+def _check_capacity(campaign: Campaign, db: Db) -> None:
+    """No point is computed that a training couldn't use. Refusing undoes the transaction."""
+    lost, known = tasks.points_without_prospect(db), points.all_points(db)
+    count = sum(each.role == Role.TRAINING and n not in lost for n, each in known.items())
+    _check_count(campaign, count)
+
+
+def _check_count(campaign: Campaign, count: int) -> None:
+    for target in campaign.targets.values():
+        at_most = campaign.most_points(target.job, "training")
+        target.recipe.method.check_points(int(min(count, at_most)), target.observable)
+
+
+def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:
+    campaign = folder.campaign
+    listed = [
+        DesignPoint(name, HOLDOUT_TIER, "campaign file", values)
+        for name, values in campaign.holdout.items()
+    ]
+    existing = points.all_points(db)
+    by_name = {each.name: each for each in existing.values()}
+    listed = [each for each in listed if each != by_name.get(each.name)]
+    for each in listed:
+        if each.name in by_name and by_name[each.name].values != each.values:
+            raise InputError(
+                f"campaign.toml: 'holdout.{each.name}' differs from the submitted point of that "
+                "name; put it back, or give the new point a new name."
+            )
+    if not listed and not wanted:
+        folder.record_campaign(db, now)
+        return Submitted(0, 0, 0, 0)
+    if wanted and runs_camb(campaign.steps):
+        check_box(campaign.space, campaign.settings.unusual)
+    everything = [*existing.values(), *listed, *wanted]
+    first = first_alike([each.values for each in everything], campaign.space)
+    check_clashes(everything, first)
+    new = [each for index, each in enumerate(everything) if len(existing) <= index == first[index]]
+    asked = range(len(everything) - len(wanted), len(everything))
+    ids = list(existing)
+
+    points.add_points(db, new)
+    folder.record_campaign(db, now)
+    revived = tasks.revive(db, {ids[first[i]] for i in asked if first[i] < len(ids)}, now)
+    if revived or any(each.role == Role.TRAINING for each in new):
+        _check_capacity(campaign, db)
+    forbidden = sum(
+        any(s.job.forbids(each.values) for s in campaign.steps.values()) for each in new
+    )
+    tested = sum(each.role == Role.HOLDOUT for each in new)
+    return Submitted(
+        len(new) - tested, tested, sum(first[i] != i for i in asked), revived, forbidden
+    )

@@ -1,0 +1,1 @@
+"""Take in results, compare their replicas, and collect the accepted ones in `results.h5`."""

@@ -1,0 +1,203 @@
+"""The one path by which results and failures come in, from this machine or a volunteer's."""
+
+import random
+import time
+from collections.abc import Iterable, Mapping
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from emuherd.jobs.results import BadResultError, check, decode
+from emuherd.protocol.uploads import Upload
+from emuherd.protocol.work import Outcome
+from emuherd_coordinator.ledger import attempts, facts, results, tasks
+from emuherd_coordinator.ledger.attempts import Attempt
+from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust, verdicts
+from emuherd_coordinator.ledger.crowd.hosts import Host
+from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.ledger.states import AttemptState, HostState
+from emuherd_coordinator.results.replicas import dispute_at
+from emuherd_coordinator.scheduling.scheduler import Clock
+from emuherd_coordinator.storage.store import DamagedResultError, Store
+
+#: A host draws no more checks while this many of its own wait, to bound trusted hosts' load.
+_MOST_WAITING_CHECKS = 3
+#: A shorter job's time is mostly overhead, and says little about its host.
+_SHORTEST_TIMED = 0.5
+
+
+class Receipt(StrEnum):
+    TAKEN = auto()
+    REPEATED = auto()
+    NOT_NEEDED = auto()
+
+
+class UnknownAttemptError(Exception):
+    """No such attempt was leased to this host."""
+
+
+class _Arrival(NamedTuple):
+    """Checked and on disk, but not yet in the ledger."""
+
+    attempt: Attempt
+    job: PinnedJob
+    outcome: Outcome
+    digest: str
+
+
+class Intake:
+    def __init__(
+        self,
+        ledger: Ledger,
+        store: Store,
+        clock: Clock = time.time,
+        rng: random.Random | None = None,
+    ) -> None:
+        self._ledger = ledger
+        self._store = store
+        self._clock = clock
+        self._rng = rng or random.SystemRandom()  # A host mustn't foresee which is checked.
+
+    def leased_job(self, host_id: int, lease_id: str, attempt_id: int) -> PinnedJob:
+        """The lease must match too: after a restore from backup, attempts' numbers come again."""
+        attempt, job = self._look_up(host_id, attempt_id)
+        if attempt.lease_id != lease_id:
+            raise UnknownAttemptError
+        return job
+
+    def _look_up(self, host_id: int, attempt_id: int) -> tuple[Attempt, PinnedJob]:
+        with self._ledger.reading() as db:
+            attempt = attempts.find_attempt(db, attempt_id, host_id)
+            if attempt is None:
+                raise UnknownAttemptError
+            return attempt, pinned_jobs(db)[attempt.job]
+
+    def deliver(self, host_id: int, attempt_id: int, outcome: Outcome, payload: bytes) -> Receipt:
+        """Safe to repeat. Raises BadResultError, and records nothing, for a result that is
+        malformed or impossible, or was computed with other packages than the campaign pins."""
+        arrival = self._store_checked(*self._look_up(host_id, attempt_id), outcome, payload)
+        with self._ledger.writing() as db:
+            return self._enter(db, arrival)
+
+    def deliver_bundle(
+        self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
+    ) -> list[Receipt]:
+        """As `deliver` for each in turn, but in one transaction."""
+        with self._ledger.reading() as db:
+            jobs = pinned_jobs(db)
+            leased = {
+                (each.lease_id, each.id): each
+                for each in attempts.attempts_of_lease(db, lease_id, host_id)
+            }
+        arrivals = []
+        try:
+            for parcel, payload in bundle:
+                if not (attempt := leased.pop((parcel.lease, parcel.attempt), None)):
+                    raise UnknownAttemptError
+                arrivals.append(
+                    self._store_checked(attempt, jobs[attempt.job], parcel.outcome, payload)
+                )
+        finally:  # So that a bundle that ends badly leaves no file without its result.
+            with self._ledger.writing() as db:
+                receipts = [self._enter(db, each) for each in arrivals]
+        return receipts
+
+    def _store_checked(
+        self, attempt: Attempt, job: PinnedJob, outcome: Outcome, payload: bytes
+    ) -> _Arrival:
+        if outcome.failure or not attempt.awaited:
+            return _Arrival(attempt, job, outcome, "")
+        if job.packages and (outcome.packages or not self._is_early(attempt)):
+            _check_packages(outcome.packages, job.packages)
+        check(payload, job.job.spec, job.job.outputs, attempt.point)
+        return _Arrival(attempt, job, outcome, self._store.put(payload))
+
+    def _is_early(self, attempt: Attempt) -> bool:
+        with self._ledger.reading() as db:
+            return attempt.id <= facts.LAST_EARLY_ATTEMPT.get(db)
+
+    def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
+        attempt, job, outcome, _ = arrival
+        now = self._clock()
+        attempt = attempts.find_attempt(db, attempt.id, attempt.host_id) or attempt
+        host = hosts.find_host(db, attempt.host_id, now)
+        if not attempt.awaited or host is None or host.state != HostState.ACTIVE:
+            return _receipt(attempt)
+        first_in_lease = outcome.failure and not attempts.lease_has_failure(db, attempt.lease_id)
+        attempts.end_attempt(db, attempt, outcome, now)
+        touched = [attempt.task_id]
+        if outcome.failure:
+            first = tasks.note_failure(db, attempt.task_id, outcome.failure, trusted=host.trusted)
+            if first and first_in_lease:
+                hosts.note_mishap(db, host.id, now)
+            if host.trusted and facts.REPLICATION.get(db).spot_checks:  # A forged input?
+                tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
+        else:
+            touched += self._record(db, arrival, host)
+            if job.cost >= _SHORTEST_TIMED:
+                hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
+        settle(db, touched, now)
+        return Receipt.TAKEN
+
+    def read(self, digest: str) -> bytes:
+        """A result's bytes. If they are damaged, it is withdrawn, to be computed again."""
+        try:
+            return self._store.get(digest)
+        except DamagedResultError:
+            with self._ledger.writing() as db:
+                now = self._clock()
+                settle(db, results.withdraw_by_digest(db, digest, now), now)
+            raise
+
+    def _record(self, db: Db, arrival: _Arrival, host: Host) -> list[int]:
+        attempt, job, outcome, digest = arrival
+        now, policy = self._clock(), facts.REPLICATION.get(db)
+        others = results.live_digests(db, attempt.task_id)
+        delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)
+        alone = self._rng.random() < verdicts.chance_to_stand_alone(streak, policy, vouched=vouched)
+        result_id = results.add_result(db, attempt, digest, outcome.packages, alone=alone)
+        # After a missed deadline it may hold the task twice, and one answer is all it gets.
+        attempts.void_attempts(db, attempt.task_id, now, host.id)
+
+        touched = []
+        for other_id, other_digest in others.items():
+            if other_digest == digest:
+                continue
+            try:
+                other, own = (
+                    decode(self._store.get(each), job.job.outputs)
+                    for each in (other_digest, digest)
+                )
+            except DamagedResultError as error:
+                touched += results.withdraw_by_digest(db, error.digest, now)
+                continue
+            if found := dispute_at(attempt.point, other, own, job.job):
+                results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
+
+        drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)
+        if not (host.trusted or job.outdated) and (
+            (drawn and tasks.checks_waiting(db, attempt.job, host.id) < _MOST_WAITING_CHECKS)
+            or confirmations.is_cheap_to_check_first(db, attempt.task_id, job.cost)
+        ):
+            tasks.order_spot_checks(db, [attempt.task_id], now)
+        return touched
+
+
+def _check_packages(imported: Mapping[str, str], pinned: Mapping[str, str]) -> None:
+    for package, pin in pinned.items():
+        if package not in imported:
+            raise BadResultError(
+                f"it doesn't name the {package} that computed it; upgrade the worker's emuherd"
+            )
+        if imported[package] != pin:
+            raise BadResultError(
+                f"it was computed with {package} {imported[package]}, and the campaign pins {pin}; "
+                f"install {package}=={pin}, take any other copy off Python's path (PYTHONPATH), "
+                "and start again"
+            )
+
+
+def _receipt(attempt: Attempt) -> Receipt:
+    ended = attempt.state in (AttemptState.DELIVERED, AttemptState.FAILED)
+    return Receipt.REPEATED if ended else Receipt.NOT_NEEDED

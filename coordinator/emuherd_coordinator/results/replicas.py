@@ -1,0 +1,166 @@
+"""Whether two results of one task are the same, as far as honest machines allow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from emuherd.arrays import Array, Arrays, Values
+from emuherd.jobs.job import Job
+from emuherd.jobs.kind import ColumnTolerance, CountsOutput, Output, TableOutput
+
+#: Chaos moves this many things in or out of even the smallest count.
+_STRAYS = 3
+#: A chaotic output may stray by so many of its own errors, in one value or over a band of them.
+_SIGMAS, _BAND = 6, 15
+#: Where a table names no column tolerances, rows match within this share of each column's spread.
+_ALIKE = 0.15
+#: The share of all rows that may have no match, and of the tenth with a column's largest values.
+_UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
+#: In column tolerances, for rows that match: the median difference, with its sign and without.
+_BIAS, _SCATTER = 0.05, 0.25
+_MOST_LOOKED_UP = 2000
+
+#: Fractional differences, and what each may be.
+_Test = tuple[Array, Array]
+
+
+class Dispute(NamedTuple):
+    output: str
+    difference: float
+    #: A rare glitch of the job's own would explain it, so it is settled without a strike.
+    excused: bool
+
+
+def dispute_at(point: Values, one: Arrays, other: Arrays, job: Job) -> Dispute | None:
+    """With the tolerances that the job has at this point."""
+    outputs = {name: job.spec.output_at(each, point) for name, each in job.outputs.items()}
+    if not (found := disagreement(one, other, outputs)):
+        return None
+    lenient = {
+        name: each.model_copy(update={"glitches": each.rare_glitches or each.glitches})
+        for name, each in outputs.items()
+    }
+    return Dispute(*found, excused=not disagreement(one, other, lenient))
+
+
+def disagreement(
+    one: Arrays, other: Arrays, outputs: Mapping[str, Output]
+) -> tuple[str, float] | None:
+    """The output that is furthest past its tolerance, with its relative difference, if any is."""
+    past = []
+    for name, output in outputs.items():
+        for differences, allowed in _tests(output, one[name], other[name], one):
+            excess = np.abs(differences) / np.maximum(allowed, 1e-300)
+            if excess.max() > 1:
+                past.append((excess.max(), name, float(abs(differences.flat[excess.argmax()]))))
+    return max(past)[1:] if past else None
+
+
+def largest_difference(one: Arrays, other: Arrays, outputs: Mapping[str, Output]) -> float:
+    """As a fraction, whatever the tolerances. Of a table, it is that of its totals."""
+    found = (_tests(output, one[name], other[name], one)[0][0] for name, output in outputs.items())
+    return max((float(np.abs(each).max()) for each in found), default=0.0)
+
+
+def summary(output: Output, values: Array) -> Array:
+    """Of a table, its number of rows and each column's total size. Of anything else, itself."""
+    if isinstance(output, TableOutput):
+        return np.append(len(values), np.abs(values).sum(axis=0))
+    return values
+
+
+def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Test]:
+    """`whole` is the result that `one` is part of."""
+    first, second = summary(output, one), summary(output, other)
+    size = np.maximum(np.abs(first), np.abs(second))
+    if not output.positive and not isinstance(output, CountsOutput | TableOutput):
+        size = size.max()  # Near a zero, only the overall scale means anything.
+        if output.autos:  # A cross spectrum's is set by its two fields, multipole by multipole.
+            size = np.minimum(size, np.sqrt(np.prod([whole[each] for each in output.autos], 0)))
+    size = np.where(size > 0, size, 1)
+    differences = np.asarray(first / size - second / size)
+    if isinstance(output, TableOutput):
+        for place, column in enumerate(output.column_tolerances, 1):
+            differences[place] *= not column.period  # A periodic coordinate has no total.
+        totals = (differences, output.tolerance + _few(size[0]))
+        return [totals, *_row_tests(output, one, other), *_row_tests(output, other, one)]
+    if isinstance(output, CountsOutput):
+        # Two things may merge in one replica and not in the other, but none comes from nothing.
+        sizes = output.axes[0].values
+        halves = np.minimum(one, other)[np.maximum(sizes.searchsorted(sizes / 2.5) - 1, 0)]
+        halves[sizes < 2.5 * sizes[0]] = np.inf
+        return [(differences, np.minimum(_STRAYS + np.sqrt(size), halves) / size)]
+    if not output.chaos:
+        return [(differences, _with_glitches(output, differences))]
+    errors = np.reshape(output.chaos, (-1,) + (1,) * (differences.ndim - 1))
+    bands = [
+        (differences[at].mean(axis=0), np.sqrt((errors[at] ** 2).sum()) / len(errors[at]))
+        for at in (slice(start, start + _BAND) for start in range(len(errors)))
+    ]
+    return [
+        (np.asarray(d), output.tolerance + _SIGMAS * e) for d, e in [(differences, errors), *bands]
+    ]
+
+
+def _with_glitches(output: Output, differences: Array) -> Array:
+    """Its tolerances, widened at as many of the nodes that differ most as a glitch may cover."""
+    allowed = output.tolerances()
+    if glitches := output.glitches:
+        (start, end), nodes = glitches.within, output.axes[0].values
+        stretch = np.flatnonzero((nodes >= start) & (nodes < end))
+        worst = stretch[np.argsort(-np.abs(differences[stretch]))[: glitches.nodes]]
+        allowed[worst] = np.maximum(allowed[worst], glitches.size)
+    return allowed
+
+
+def _few(rows: float) -> Array:
+    """The share of so many rows that chance may add or take away."""
+    return np.asarray((_STRAYS + np.sqrt(rows)) / rows)
+
+
+def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test]:
+    """Most rows have a match among the others, and no column differs throughout.
+
+    That also holds of the rows with each column's largest values, such as the heaviest halos.
+    Which rows are tried depends on both replicas, so that a forger can't foresee it.
+    """
+    if not len(rows) or not len(others):  # The totals show a missing table.
+        return
+    spreads = np.maximum(np.minimum(rows.std(axis=0), others.std(axis=0)), 1e-30)
+    tolerances = table.column_tolerances or [
+        ColumnTolerance(absolute=_ALIKE * each, relative=_ALIKE) for each in spreads
+    ]
+    seed = np.array([rows.sum(), others.sum()]).view(np.uint64)
+    tried = np.random.default_rng(seed).permutation(rows)[:_MOST_LOOKED_UP]
+    offsets = _offsets_to_nearest(tried, others, tolerances)
+    largest = np.argsort(-np.abs(tried), axis=0)[: 1 + len(tried) // 10].T
+    groups = [(offsets, _UNMATCHED), *((offsets[at], _UNMATCHED_OF_LARGEST) for at in largest)]
+    for group, most_unmatched in groups:
+        matched = group[np.abs(group).max(axis=1) <= 1]
+        yield np.asarray(1 - len(matched) / len(group)), most_unmatched + _few(len(group))
+        if len(matched):
+            chance = 1 / np.sqrt(len(matched))
+            yield np.median(matched, axis=0), _BIAS + chance
+            yield np.median(np.abs(matched), axis=0), _SCATTER + chance
+
+
+def _offsets_to_nearest(rows: Array, others: Array, tolerances: Sequence[ColumnTolerance]) -> Array:
+    """From each row to the most similar of the others, in each column's tolerance."""
+    scales = [(each.absolute, each.relative, each.period) for each in tolerances]
+    absolute, relative, period = np.transpose(scales)
+    relative, sides = np.maximum(relative, 1e-12), period / absolute
+
+    def scaled(values: Array) -> Array:
+        steps = np.arcsinh(values * relative / absolute) / relative
+        # Twice, as the remainder of a tiny negative number rounds to the side itself.
+        steps[:, sides > 0] = steps[:, sides > 0] % sides[sides > 0] % sides[sides > 0]
+        return steps
+
+    rows, others = scaled(rows), scaled(others)
+    tree = scipy.spatial.KDTree(others, boxsize=sides)  # A side of 0 is not periodic.
+    distances, nearest = tree.query(rows, p=np.inf, distance_upper_bound=1)
+    offsets = others[np.minimum(nearest, len(others) - 1)] - rows
+    offsets -= sides * np.rint(offsets / np.where(sides > 0, sides, np.inf))
+    return np.where(np.isfinite(distances)[:, None], offsets, np.inf)

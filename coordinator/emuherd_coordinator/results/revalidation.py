@@ -1,0 +1,58 @@
+"""Hold the results that a campaign has stored to today's checks, once after each upgrade."""
+
+import json
+import logging
+import time
+from itertools import combinations
+
+from emuherd.errors import counted
+from emuherd.jobs.results import BadResultError, check
+from emuherd_coordinator.ledger import facts, results
+from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.settlement import settle
+from emuherd_coordinator.results.replicas import dispute_at
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.storage.store import DamagedResultError
+
+_log = logging.getLogger(__name__)
+
+#: Raise it when a tolerance narrows, an upload check is added, or verdicts change.
+CHECKS_EDITION = 1
+
+
+def review_results(folder: Folder) -> None:
+    """Where volunteers computed: withdraw impossible results, compare replicas anew, and settle."""
+    with folder.ledger.reading() as db:
+        if facts.REVIEWED.get(db) >= CHECKS_EDITION:
+            return
+        jobs, before = pinned_jobs(db), results.withdrawn_count(db)
+        tasks = results.tasks_with_untrusted_results(db)
+    for task, job, parameters in tasks:
+        if not jobs[job].outdated:  # Nobody could compute it again.
+            with folder.ledger.noting() as db:  # One each, so that a server's uploads go on.
+                now = time.time()
+                touched = _review(folder, db, task, jobs[job], json.loads(parameters), now)
+                settle(db, [task, *touched], now)
+    with folder.ledger.writing() as db:
+        facts.REVIEWED.set(db, CHECKS_EDITION)
+        withdrawn = results.withdrawn_count(db) - before
+    if withdrawn:
+        _log.warning("This release's checks withdrew %s.", counted(withdrawn, "stored result"))
+
+
+def _review(
+    folder: Folder, db: Db, task: int, pinned: PinnedJob, point: dict[str, float], now: float
+) -> list[int]:
+    job, sound, touched = pinned.job, {}, []
+    for result, digest in results.live_digests(db, task).items():
+        try:
+            sound[result] = check(folder.store.get(digest), job.spec, job.outputs, point)
+        except DamagedResultError:
+            touched += results.withdraw_by_digest(db, digest, now)
+        except BadResultError as error:
+            touched += results.withdraw(db, result, str(error), now)
+    for pair in combinations(sorted(sound), 2):
+        if found := dispute_at(point, sound[pair[0]], sound[pair[1]], job):
+            results.add_dispute(db, task, pair, *found)
+    return touched

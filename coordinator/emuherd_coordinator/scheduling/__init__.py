@@ -1,0 +1,1 @@
+"""Lease tasks to hosts, and take back the leases that expire."""

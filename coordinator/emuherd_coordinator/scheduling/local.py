@@ -1,0 +1,210 @@
+"""Compute on this machine. The only part of the coordinator that runs jobs."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from emuherd.errors import EmuherdError
+from emuherd.jobs.results import BadResultError
+from emuherd.parameters import Point
+from emuherd.protocol.work import Abilities, Assignment, Lease
+from emuherd_coordinator.campaign.job_graph import CampaignJob
+from emuherd_coordinator.campaign.outdated import OutdatedJob
+from emuherd_coordinator.ledger import attempts, facts, tasks
+from emuherd_coordinator.ledger.crowd import hosts
+from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.states import Wants
+from emuherd_coordinator.results.intake import Intake
+from emuherd_coordinator.scheduling import matching
+from emuherd_coordinator.scheduling.scheduler import Scheduler
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.storage.store import DamagedResultError
+from emuherd_worker.execution import machine
+from emuherd_worker.execution.child_messages import SimulationResources
+from emuherd_worker.execution.runner import Run, Runner, StoppedError
+
+_TICK = 0.25  # seconds
+_SECONDS_BETWEEN_REPORTS = 2
+_MEMORY_SHARE = 0.85
+
+
+core_count = machine.core_count
+
+
+class LocalHost:
+    """Leases work as a trusted host, and delivers it by the same path as any other."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        cores: int,
+        *,
+        checks_only: bool = False,
+        only: Collection[int] | None = None,
+    ) -> None:
+        self._folder = folder
+        self._cores = cores
+        self._only = only
+        self._wants = (Wants.TRUSTED,) if checks_only else tuple(Wants)
+        self._scheduler = Scheduler(folder.ledger)
+        self._intake = Intake(folder.ledger, folder.store)
+        self._change = threading.Condition()
+        self._busy = 0
+        self._stopping = False
+
+    def abilities(self) -> Abilities:
+        """A full disk shows itself on writing, with a plainer message than an idle queue."""
+        with self._folder.ledger.reading() as db:
+            kinds = {each.job.kind for each in pinned_jobs(db).values() if not each.outdated}
+        megabytes = int(_MEMORY_SHARE * machine.memory_megabytes())
+        return machine.abilities(self._cores, megabytes, 10**9, kinds)
+
+    def check_able(self) -> None:
+        abilities = self.abilities()
+        with self._folder.ledger.reading() as db:
+            for name, job in pinned_jobs(db).items():
+                if job.outdated:
+                    if tasks.has_unfinished(db, name, self._only):
+                        raise EmuherdError(job.outdated)
+                elif why := matching.refusal(job, abilities):
+                    raise EmuherdError(f"This machine can't run the job '{name}': {why}.")
+
+    def announce(self) -> None:
+        """Its heartbeat: let `status` know what this machine will take."""
+        abilities = self.abilities()
+        with self._folder.ledger.writing() as db:
+            hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
+            facts.LOCAL_WANTS.set(db, self._wants if self._cores else ())
+
+    def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
+        """Until nothing is left that this machine can take, or `on_tick` raises."""
+        self._stopping = False
+        abilities = self.abilities()
+        with self._folder.ledger.reading() as db:
+            jobs = [each for each in pinned_jobs(db).values() if not each.outdated]
+        count = max(1, matching.slots(jobs, abilities))
+        # A server's checks and a training's would each count on all the memory.
+        turn = (
+            self._folder.simulating_lock()
+            if any(j.job.is_simulation for j in jobs)
+            else nullcontext()
+        )
+        runners = [Runner() for _ in range(count)]
+        with turn, ThreadPoolExecutor(count) as pool:
+            try:
+                slots = {
+                    pool.submit(self._fill_slot, *each, abilities) for each in enumerate(runners)
+                }
+                reported = time.monotonic()
+                while slots:
+                    ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
+                    for slot in ended:
+                        slot.result()
+                    if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                        reported = time.monotonic()
+                        self._note_progress(runners)
+                    on_tick()
+            finally:
+                with self._change:
+                    self._stopping = True
+                    self._change.notify_all()
+                for runner in runners:
+                    runner.close()
+
+    def _fill_slot(self, slot: int, runner: Runner, abilities: Abilities) -> None:
+        while lease := self._next_lease(abilities):
+            try:
+                for assignment in lease.assignments:
+                    self._attempt(assignment, runner, abilities.threads_for(assignment.job, slot))
+            except (StoppedError, DamagedResultError):
+                self._scheduler.give_up(lease)
+            except BaseException:
+                with suppress(EmuherdError):
+                    self._scheduler.give_up(lease)
+                raise
+            finally:
+                with self._change:
+                    self._busy -= 1
+                    self._change.notify_all()
+
+    def _attempt(self, assignment: Assignment, runner: Runner, threads: int) -> None:
+        inputs, place = [self._intake.read(digest) for digest in assignment.inputs], None
+        if assignment.job.is_simulation:
+            # Named for the work, as a restarted run leases it anew.
+            place = self._folder.checkpoints / assignment.work_digest()
+            place.mkdir(parents=True, exist_ok=True)
+        facilities = SimulationResources(threads=threads, checkpoints=place)
+        run = runner.run(assignment, inputs, facilities)
+        try:
+            self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
+        except BadResultError as error:
+            raise EmuherdError(f"This machine's result is refused: {error}.") from None
+        if place:
+            shutil.rmtree(place, ignore_errors=True)
+
+    def _note_progress(self, runners: Sequence[Runner]) -> None:
+        if progress := dict(filter(None, [runner.progress for runner in runners])):
+            with self._folder.ledger.writing() as db:
+                attempts.note_progress(db, LOCAL_HOST, progress)
+
+    def _next_lease(self, abilities: Abilities) -> Lease | None:
+        """While another slot is busy, its result may yet make more work."""
+        with self._change:
+            while not self._stopping:
+                if lease := self._scheduler.lease_here(abilities, self._wants, self._only):
+                    self._busy += 1
+                    return lease
+                if not self._busy:
+                    break
+                self._change.wait(4 * _TICK)
+        return None
+
+
+@dataclass(frozen=True)
+class Trial:
+    job: str
+    seconds: float
+    megabytes: float
+    result_bytes: int
+
+
+def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Iterator[Trial]:
+    """Run these jobs at each point, and keep nothing."""
+    with closing(TrialRunner()) as runner:
+        for point, steps in work:
+            payloads: dict[str, bytes] = {}
+            for name, step in steps.items():
+                if isinstance(step.job, OutdatedJob):
+                    raise EmuherdError(step.job.why)
+                run = runner.run(step, point, [payloads[need] for need in step.needs])
+                if run.outcome.failure:
+                    at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
+                    raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")
+                payloads[name] = run.payload
+                yield Trial(name, run.outcome.seconds, run.megabytes, len(run.payload))
+
+
+class TrialRunner:
+    """Runs jobs whose results enter no ledger."""
+
+    def __init__(self) -> None:
+        self._runner = Runner()
+
+    def run(self, step: CampaignJob | PinnedJob, point: Point, inputs: Sequence[bytes]) -> Run:
+        assignment = Assignment(
+            attempt=1,
+            job=step.job,
+            parameters=point,
+            inputs=tuple(sha256(each).hexdigest() for each in inputs),
+            limits=step.limits,
+        )
+        return self._runner.run(assignment, inputs)
+
+    def close(self) -> None:
+        self._runner.close()

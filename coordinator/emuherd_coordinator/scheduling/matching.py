@@ -1,0 +1,93 @@
+"""Which work fits which host, how much of it, and by when. Pure functions."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from emuherd.protocol.work import MOST_IN_A_LEASE, Abilities
+from emuherd_coordinator.ledger.jobs import PinnedJob
+from emuherd_coordinator.ledger.tasks import ReadyTask
+
+#: What claiming, fetching inputs and starting add to a task, in seconds.
+_OVERHEAD = 0.05
+
+
+def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
+    """Why a host can't run a job, as a clause: 'it ...'."""
+    kind = job.job.kind
+    if job.outdated:
+        return "the coordinator no longer has the job's revision, which 'emuherd status' explains"
+    if kind not in abilities.kinds:
+        return (
+            f"it doesn't run jobs of the kind '{kind}' (its volunteer must install that, and list "
+            "it in the worker's 'kinds')"
+        )
+    if abilities.kinds[kind] != job.job.revision:
+        return (
+            f"it has revision {abilities.kinds[kind]} of the job kind '{kind}', "
+            f"and the campaign uses {job.job.revision}"
+        )
+    for package, version in job.packages.items():
+        if (installed := abilities.packages.get(package)) != version:
+            return (
+                f"it has {package} {installed or 'missing'}, and the campaign pins {version} "
+                f"(pip install {package}=={version})"
+            )
+    if abilities.megabytes < job.megabytes:
+        return (
+            f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes} "
+            "(a worker's memory_mb)"
+        )
+    if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
+        return f"it takes no job of over {abilities.longest_job_hours:g} hours"
+    if abilities.disk_megabytes < job.disk_megabytes:
+        return (
+            f"it offers {abilities.disk_megabytes} MB of disk, and the job's checkpoints need "
+            f"{job.disk_megabytes} (a worker's disk_mb)"
+        )
+    if abilities.disk_megabytes * 10**6 < job.result_bytes:
+        return "it has no disk space to spare"
+    return None
+
+
+def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, PinnedJob]:
+    return {name: job for name, job in jobs.items() if not refusal(job, abilities)}
+
+
+def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
+    """How many of the largest of these jobs a host can run at once."""
+    each = (abilities.at_once(job.megabytes, job.disk_megabytes) for job in jobs)
+    return min(each, default=abilities.cores)
+
+
+class Batch(NamedTuple):
+    tasks: list[int]
+    seconds: float
+
+
+def fill_lease(
+    candidates: Iterable[ReadyTask],
+    jobs: Mapping[str, PinnedJob],
+    speed: float,
+    seconds: float,
+    most: int,
+) -> Batch:
+    """Tasks worth about `seconds` on a host, and at least one."""
+    chosen: list[int] = []
+    total = 0.0
+    for candidate in candidates:
+        longer = total + jobs[candidate.job].cost / speed + _OVERHEAD
+        if len(chosen) >= min(most, MOST_IN_A_LEASE) or (chosen and longer > seconds):
+            break
+        chosen.append(candidate.id)
+        total = longer
+    return Batch(chosen, total)
+
+
+def due_after(seconds: float) -> float:
+    """Past this, a lease's tasks are stragglers. None is due sooner, as they may come together."""
+    return 10 + 3 * seconds
+
+
+def deadline_after(seconds: float) -> float:
+    """Room for a host that is busy, or works only part of the day."""
+    return 300 + 10 * seconds

@@ -1,0 +1,219 @@
+"""A campaign's folder: its files, its locks, and keeping the ledger in step with its file."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from emuherd.errors import EmuherdError, InputError, suggest
+from emuherd.files import remove_unfinished, write_whole
+from emuherd.jobs.job import Job
+from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd.schema import read_toml
+from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
+from emuherd_coordinator.campaign.changes import check_unchanged
+from emuherd_coordinator.campaign.settings import under
+from emuherd_coordinator.ledger import facts, jobs, points, tasks
+from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
+from emuherd_coordinator.storage.store import Store
+
+TEMPLATES = Path(__file__).parents[1] / "campaign" / "templates"
+CAMPAIGN_FILE = "campaign.toml"
+LEDGER_FILE = "ledger.sqlite"
+SUPERSEDED = "superseded"
+
+
+class FolderBusyError(EmuherdError):
+    """Another scheduler is at work in the folder."""
+
+
+def template_text(template: str) -> str:
+    templates = {each.stem: each for each in TEMPLATES.glob("*.toml")}
+    if template not in templates:
+        raise InputError(f"There is no template '{template}'; {suggest(template, templates)}")
+    return templates[template].read_text("utf-8")
+
+
+def create_folder(path: Path, campaign: str) -> None:
+    if (path / CAMPAIGN_FILE).exists() or (path / LEDGER_FILE).exists():
+        raise InputError(f"{path} already holds a campaign; choose another folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    write_whole(path / CAMPAIGN_FILE, campaign.encode())
+
+
+class Folder:
+    """Opening one checks its campaign file against what has been submitted."""
+
+    def __init__(self, path: Path, *, despite_edits: bool = False) -> None:
+        """With `despite_edits`, a campaign file that is refused only sets `problem`."""
+        self.path = path
+        self.results_table = path / "results.h5"
+        self.emulator = path / EMULATOR_FILE
+        self.checkpoints = path / "checkpoints"
+        self.store = Store(path / "results")
+        ledger = path / LEDGER_FILE
+        if not (path / CAMPAIGN_FILE).is_file() and not (despite_edits and ledger.exists()):
+            raise InputError(
+                f"{path} holds no {CAMPAIGN_FILE}; make a campaign with 'emuherd init {path}'."
+            )
+        if not ledger.exists():
+            read_campaign(path / CAMPAIGN_FILE)  # Leave no ledger beside a file that is refused.
+            if not self.store.is_empty():
+                raise InputError(
+                    f"{path} has results but no {LEDGER_FILE}; restore it from a backup."
+                )
+        own_files = (path, *path.glob(f"{LEDGER_FILE}*"))
+        self.read_only = any(each.exists() and not os.access(each, os.W_OK) for each in own_files)
+        self.ledger = self._open_ledger()
+        #: The last campaign that was accepted. Only a refused edit can leave none.
+        self.accepted: Campaign | None = None
+        #: What is wrong with the campaign file as it stands.
+        self.problem: str | None = None
+        self._read_at: object = None
+        self.reread()
+        if self.problem and not despite_edits:
+            raise InputError(self.problem)
+        if self.problem:
+            self._recall_campaign()
+
+    @property
+    def campaign(self) -> Campaign:
+        if self.accepted is None:
+            raise InputError(self.problem)
+        return self.accepted
+
+    @property
+    def title(self) -> str:
+        """The accepted campaign's. Before there is one, a refused file may still give it."""
+        if self.accepted:
+            return self.accepted.settings.title
+        with suppress(InputError, OSError, KeyError):
+            return str(read_toml(self.path / CAMPAIGN_FILE)["title"])
+        return self.path.resolve().name
+
+    def reread(self) -> None:
+        """For a server, which outlives edits. After a bad one, the last good campaign stays."""
+        try:
+            with self.ledger.reading() as db:
+                pinned = _pinned(db)
+            state = (self.path / CAMPAIGN_FILE).stat().st_mtime_ns, pinned
+            if state != self._read_at or self.problem:
+                self._read_at = state
+                campaign = read_campaign(self.path / CAMPAIGN_FILE, pinned)
+                with self.ledger.reading() as db:
+                    _check(db, campaign)
+                self.accepted, self.problem = campaign, None
+        except InputError as error:
+            self.problem = str(error)
+        except FileNotFoundError:
+            self.problem = f"{self.path / CAMPAIGN_FILE} is missing; put it back."
+
+    def _open_ledger(self) -> Ledger:
+        # SQLite doesn't wait its turn to enter WAL mode.
+        with nullcontext() if self.read_only else FileLock(self.path / ".open.lock"):
+            ledger = Ledger(self.path / LEDGER_FILE, scratch=self.read_only)
+        with ledger.reading() as db:
+            early = jobs.undescribed_jobs(db)
+        if early:
+            with ledger.writing() as db:
+                describe_early_jobs(db, self.results_table, self.emulator)
+        if self.read_only:
+            ledger.refuse_writes()
+        return ledger
+
+    def _recall_campaign(self) -> None:
+        with self.ledger.reading() as db:
+            tables, pinned = facts.ACCEPTED_FILE.get(db), _pinned(db)
+        with suppress(InputError), under():
+            self.accepted = resolve_campaign(tables, pinned) if tables else None
+
+    def version_folder(self, number: int) -> Path:
+        return self.path / "emulators" / f"v{number:04d}"
+
+    def record_campaign(self, db: Db, now: float) -> None:
+        """Pin the campaign file as it stands, and give each point the tasks that it lacks."""
+        _check(db, self.campaign)
+        rules = (jobs.pinned_jobs(db), facts.REPLICATION.get(db))
+        facts.SPACE.set(db, self.campaign.space)
+        facts.REPLICATION.set(db, self.campaign.settings.replication)
+        typed = self.campaign.settings.model_dump(mode="json", exclude_unset=True)
+        facts.ACCEPTED_FILE.set(db, typed)
+        for name, step in self.campaign.steps.items():
+            jobs.pin_job(db, name, step, self.campaign.space.fixed)
+        if rules != (jobs.pinned_jobs(db), facts.REPLICATION.get(db)):
+            tasks.resettle_unfinished(db, now)
+        points.add_missing_tasks(db, now)
+
+    @contextmanager
+    def scheduling(self) -> Iterator[None]:
+        """Be the folder's one scheduler. The system frees the lock however the process ends."""
+        self.check_writable()
+        lock = self._scheduler_lock()
+        try:
+            lock.acquire(timeout=1)  # Long enough to outwait somebody who is only looking.
+        except Timeout:
+            raise FolderBusyError(
+                f"Another emuherd is already computing in {self.path}; 'emuherd status' follows it."
+            ) from None
+        try:
+            for place in (self.path, self.path / "results"):
+                remove_unfinished(place, time.time())
+            yield
+        finally:
+            lock.release()
+
+    def check_writable(self) -> None:
+        if self.read_only:
+            raise EmuherdError(
+                f"{self.path} is read-only; change its permissions, or work in a copy from "
+                "'emuherd backup'."
+            )
+
+    def is_scheduled(self) -> bool:
+        if self.read_only:
+            return _is_locked(Path(self._scheduler_lock().lock_file))
+        try:
+            with self._scheduler_lock().acquire(timeout=0.02, poll_interval=0.005):
+                return False
+        except Timeout:
+            return True
+
+    def training_lock(self) -> FileLock:
+        """Held while results.h5 is built and used, and a version is added."""
+        self.check_writable()
+        return FileLock(self.path / ".training.lock")
+
+    def simulating_lock(self) -> FileLock:
+        """Held while this machine may be running the campaign's simulations."""
+        return FileLock(self.path / ".simulating.lock")
+
+    def _scheduler_lock(self) -> FileLock:
+        return FileLock(self.path / ".scheduler.lock", thread_local=False)
+
+
+def _pinned(db: Db) -> dict[str, Job]:
+    return {name: each.job for name, each in jobs.pinned_jobs(db).items()}
+
+
+def _check(db: Db, campaign: Campaign) -> None:
+    if space := facts.SPACE.get(db):
+        check_unchanged(campaign, space, _pinned(db), facts.DESIGN.get(db))
+
+
+def _is_locked(path: Path) -> bool:
+    """`FileLock` opens its file to write. On POSIX, reading is enough to test the same lock."""
+    if sys.platform == "win32" or not path.exists():
+        return False
+    import fcntl
+
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

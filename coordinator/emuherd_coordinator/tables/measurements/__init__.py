@@ -1,0 +1,1 @@
+"""Read a measurement for `emuherd calibrate`: its values, bins and covariance."""

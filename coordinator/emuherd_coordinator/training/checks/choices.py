@@ -1,0 +1,85 @@
+"""Where replicas agree within the tolerance, and yet the choice between them moves predictions.
+
+They may be of an observable's own job, of its correcting job, or of any that those stand on.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from emuherd.fitting.fit import Fit
+from emuherd_coordinator.campaign.targets import Target
+from emuherd_coordinator.ledger.jobs import jobs_behind
+from emuherd_coordinator.results.snapshot import Snapshot
+from emuherd_coordinator.scheduling.local import TrialRunner
+from emuherd_coordinator.storage.store import Store
+from emuherd_coordinator.training.checks.differences import Differences
+from emuherd_coordinator.training.checks.influence import Influence
+
+
+class _Use(NamedTuple):
+    """A job's output at a point, as it enters a fit."""
+
+    job: str
+    output: str
+    point: str
+    #: The point has a correcting run.
+    paired: bool
+    fit: Fit
+    influence: Influence
+
+
+class Choices:
+    def __init__(self, store: Store, snapshot: Snapshot, runner: TrialRunner) -> None:
+        self._jobs, self._differences = snapshot.jobs, Differences(store, snapshot, runner)
+        self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
+        self._in_use = {each.task: each.digest for each in snapshot.everything}
+
+    def too_unlike(self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]) -> set[int]:
+        """Of the tasks that `unlike_replicas` gives, those where a trusted host must choose."""
+        return {
+            task
+            for use, _, task in self._behind(target, fit, unlike)
+            if self._matters(use, task, unlike[task])
+        }
+
+    def made_from_replaced(
+        self, target: Target, fit: Fit, kept: Mapping[int, Mapping[int, str]]
+    ) -> set[int]:
+        """Of the tasks that `kept_inputs` gives, those that must read the result in use instead.
+
+        None is behind an outdated job, whose results would go with its own and never come back.
+        """
+        outdated = (name for name, job in self._jobs.items() if job.outdated)
+        fixed = {each for name in outdated for each in jobs_behind(self._jobs, name)}
+        return {
+            task
+            for use, job, task in self._behind(target, fit, kept)
+            if job not in fixed
+            for read, digest in kept[task].items()
+            if self._matters(use, read, (digest, self._in_use[read]))
+        }
+
+    def _behind(
+        self, target: Target, fit: Fit, among: Collection[int]
+    ) -> Iterator[tuple[_Use, str, int]]:
+        """Each of these tasks that the fit rests on, with its job."""
+        influence, ratio = Influence(fit), fit.validation.ratio
+        pairs = set(ratio.names if ratio else ())
+        fitted = {(target.job, point) for point in fit.validation.leave_one_out.names}
+        for used, point in fitted | {(target.best_job, point) for point in pairs}:
+            if not self._jobs[used].outdated:
+                use = _Use(used, target.output, point, point in pairs, fit, influence)
+                for job in jobs_behind(self._jobs, used):
+                    tasks = (each.task for each in self._results[job].get(point, ()))
+                    yield from ((use, job, task) for task in tasks if task in among)
+
+    def _matters(self, use: _Use, task: int, digests: Sequence[str]) -> bool:
+        if not use.paired and use.influence.hidden_shift(use.point) <= 1:
+            return False
+        spread = self._differences.spread(use.job, use.output, use.point, task, digests)
+        if axes := use.fit.samples.observable.axes:  # The first may be cut to what is trusted.
+            nodes = self._jobs[use.job].job.outputs[use.output].axes[0].values
+            spread = spread[np.isin(nodes, axes[0].values)]
+        return use.influence.shift_by(use.point, spread, paired=use.paired) > 1

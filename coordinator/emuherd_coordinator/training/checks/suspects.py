@@ -1,0 +1,158 @@
+"""Which of volunteers' results a fit may not rest on as they are."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice, product
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.fitting.fit import Fit
+from emuherd.fitting.validation import Errors
+from emuherd.jobs.results import decode
+from emuherd.observables import scaled_errors
+from emuherd_coordinator.campaign.targets import Target
+from emuherd_coordinator.ledger import facts, results
+from emuherd_coordinator.ledger.crowd import confirmations
+from emuherd_coordinator.ledger.jobs import jobs_behind
+from emuherd_coordinator.results.replicas import summary
+from emuherd_coordinator.results.snapshot import Accepted, Snapshot
+from emuherd_coordinator.scheduling.local import TrialRunner
+from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training.checks.choices import Choices
+from emuherd_coordinator.training.checks.influence import Influence
+
+#: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
+_TIMES_TYPICAL = 4.0
+#: Of the outliers, a trusted host computes so many again.
+_MOST_AN_OBSERVABLE = 5
+_MOST_REALISATIONS = 2
+
+
+@dataclass
+class Suspects:
+    #: Tasks for a trusted host to compute again.
+    to_check: set[int] = field(default_factory=set)
+    #: Tasks whose lone result needs a second.
+    to_confirm: set[int] = field(default_factory=set)
+    #: Tasks to compute again, from the trusted host's result that has replaced their input.
+    to_redo: set[int] = field(default_factory=set)
+
+    @property
+    def tasks(self) -> set[int]:
+        return self.to_check | self.to_confirm | self.to_redo
+
+
+def find_suspects(
+    folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], *, outliers: bool
+) -> Suspects:
+    """Without `outliers`, none is checked only for being far from what the others predict."""
+    found, targets = Suspects(), folder.campaign.targets
+    with folder.ledger.reading() as db:
+        policy = facts.REPLICATION.get(db)
+        sources = Sources(folder, snapshot, confirmations.lone_tasks(db))
+        unlike = confirmations.unlike_replicas(db) if policy.spot_checks else {}
+        kept = results.kept_inputs(db)
+    if policy.quorum == 1 and not policy.spot_checks:  # The owner has turned all checks off.
+        return found
+    for name, fit in fits.items():
+        influence = Influence(fit)
+        # The likelihood's own fit stands on all the others' results.
+        jobs = {each.job for each in ([targets[name]] if name in targets else targets.values())}
+        for job in jobs:
+            found.to_confirm |= sources.too_influential(job, fit, influence, found.to_confirm)
+        if name not in targets:
+            continue
+        target = targets[name]
+        if fit.validation.ratio:  # A few costly runs bend every value, so each has great leverage.
+            for job, point in product((target.job, target.best_job), fit.validation.ratio.names):
+                found.to_confirm |= sources.lone_at(job, point)
+        if policy.spot_checks and outliers:
+            found.to_check |= sources.outliers(target, fit)
+    with closing(TrialRunner()) as runner:
+        choices = Choices(folder.store, snapshot, runner)
+        for name in fits.keys() & targets.keys():
+            found.to_check |= choices.too_unlike(targets[name], fits[name], unlike)
+            found.to_redo |= choices.made_from_replaced(targets[name], fits[name], kept)
+    return found
+
+
+class Sources:
+    """The results behind each job's value at a point, and on whose word they rest."""
+
+    def __init__(self, folder: Folder, snapshot: Snapshot, lone: Collection[int]) -> None:
+        self._store, self._jobs = folder.store, snapshot.jobs
+        self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
+        self._lone = lone
+
+    def lone_at(self, job: str, point: str) -> set[int]:
+        behind = self._behind(job, point)
+        return {each.task for _, found in behind for each in found if each.task in self._lone}
+
+    def too_influential(
+        self, job: str, fit: Fit, influence: Influence, known: Collection[int]
+    ) -> set[int]:
+        """Lone results that are outliers, or where a forgery could move predictions by a std."""
+        groups = [fit.validation.leave_one_out, fit.validation.holdout, fit.validation.near_peak]
+        far = set(far_from_expected(groups, influence.smallest_std))
+        found: set[int] = set()
+        for point in fit.samples.names:
+            lone = self.lone_at(job, point).difference(known)
+            if lone and (point in far or influence.hidden_shift(point) > 1):
+                found |= lone
+        return found
+
+    def outliers(self, target: Target, fit: Fit) -> set[int]:
+        """The worst of those that rest on volunteers alone, however many of them."""
+        found = fit.validation
+        errors = {target.job: [found.leave_one_out, found.holdout, found.near_peak]}
+        # One wrong pair bends every corrected value alike, so only the ratio's errors show it.
+        if found.ratio and found.corrected:
+            errors[target.best_job] = [found.ratio, found.corrected[0]]
+        tasks: set[int] = set()
+        for job, groups in errors.items():
+            tolerance = self._jobs[job].job.outputs[target.output].tolerance
+            each = (self.unverified(job, point) for point in far_from_expected(groups, tolerance))
+            tasks = tasks.union(*islice(filter(None, each), _MOST_AN_OBSERVABLE))
+        return tasks
+
+    def _behind(self, job: str, point: str) -> Iterator[tuple[str, Sequence[Accepted]]]:
+        """The job's results at the point, and those of each job that it stands on."""
+        for name in jobs_behind(self._jobs, job):
+            yield name, self._results[name].get(point, ())
+
+    def unverified(self, job: str, point: str) -> set[int]:
+        """The tasks behind it that no trusted host computed. Of a simulation, the oddest runs."""
+        found: set[int] = set()
+        for name, accepted in self._behind(job, point):
+            own = [each for each in accepted if not (each.verified or self._jobs[name].outdated)]
+            if len(own) > _MOST_REALISATIONS:
+                curves = {each: self._curves(name, each) for each in accepted}
+                usual = np.median(list(curves.values()), axis=0)
+                odd = {e: np.abs(scaled_errors(curves[e] - usual, usual)).mean() for e in own}
+                own.sort(key=odd.__getitem__, reverse=True)
+            found |= {each.task for each in own[:_MOST_REALISATIONS]}
+        return found
+
+    def _curves(self, job: str, result: Accepted) -> Array:
+        outputs = self._jobs[job].job.outputs
+        arrays = decode(self._store.get(result.digest), outputs)
+        return np.concatenate([summary(outputs[name], arrays[name]) for name in outputs], axis=None)
+
+
+def far_from_expected(groups: Sequence[Errors], smallest: float) -> list[str]:
+    """The outliers' names, worst first, by the standard of the first group."""
+    threshold = max(_TIMES_TYPICAL * float(np.median(_sizes(groups[0]))), smallest)
+    scored = [
+        (size, name)
+        for errors in groups
+        if errors
+        for name, size in zip(errors.names, _sizes(errors), strict=True)
+        if size > threshold
+    ]
+    return [name for _, name in sorted(scored, reverse=True)]
+
+
+def _sizes(errors: Errors) -> list[float]:
+    return np.abs(errors.errors).reshape(len(errors), -1).max(axis=1).tolist()

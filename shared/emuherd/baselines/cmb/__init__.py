@@ -1,0 +1,1 @@
+"""Baselines in Planck's parameters, for the job kind `cmb`."""

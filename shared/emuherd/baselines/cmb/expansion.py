@@ -1,0 +1,225 @@
+"""The expansion of a curved wCDM universe that is given by its acoustic angle, as CMB fits are.
+
+Plain NumPy, for one point or arrays of them, real or complex. It follows CAMB's `cosmomc_theta` to
+three parts in 10^5, so it tells in microseconds where CAMB will find a model.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from emuherd.arrays import Array, Values
+from emuherd.physics.background import (
+    DENSITY_PER_EV,
+    HUBBLE_DISTANCE,
+    MASSLESS_NEUTRINOS,
+    NEUTRINO_JOIN,
+    PHOTONS,
+    STANDARD_NNU,
+)
+
+PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
+#: The range of H0 / (100 km/s/Mpc) that is searched for the angle: Pico's prior.
+LOWEST_H, HIGHEST_H = 0.3, 1.0
+#: In a box with H0 for the angle, peaks are lined up over this wider range of theta_MC_100.
+STRETCHED_ANGLES = (0.92, 1.16)
+HIGHEST_ZREI = 50  # CAMB looks no further.
+
+#: Either may stand in for theta_MC_100, which thetastar_100 is within 0.1% of.
+_ANGLES = ("H0", "thetastar_100")
+#: Those of CAMB's further parameters that bear on the expansion.
+_FURTHER = frozenset((*_ANGLES, "nnu", "wa", "TCMB", "meffsterile"))
+#: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
+_OPACITY = 0.0691 * 0.816
+_MOST_STEPS = 12
+
+
+def unit_gauss(count: int) -> tuple[Array, Array]:
+    """Nodes and weights of Gauss's rule from 0 to 1."""
+    nodes, weights = leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+# In sqrt(a), which is linear in its value at last scattering: before that, and since.
+(_T0, _W0), (_T1, _W1) = unit_gauss(8), unit_gauss(24)
+_ROOT_SLOPE, _ROOT_START = np.append(_T0, 1 - _T1), np.append(0 * _T0, _T1)
+_EARLY, _LATE = np.append(_W0, 0 * _W1), np.append(0 * _W0, _W1)
+_IONISED = _T1 + (1 - _T1) / np.sqrt(1 + HIGHEST_ZREI)
+_IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + HIGHEST_ZREI)) / _IONISED**3
+_ORDERS = np.arange(11)
+_SINH_SERIES = np.array([1 / math.factorial(2 * n + 1) for n in range(11)])
+_outer = np.multiply.outer
+
+
+class Expansion:
+    """Densities are Omega(a) h(a)^2 a^4, which is constant for radiation. Lengths are in Mpc."""
+
+    def __init__(
+        self, ombh2: Any, omch2: Any, theta: Any, omk: Any, w: Any, mnu: Any, **further: Any
+    ) -> None:
+        self.ombh2, self.omk, self.w, self._wa = ombh2, omk, w, further.get("wa")
+        warmth = further.get("TCMB", 2.7255) / 2.7255
+        #: Photons and the massless neutrinos; and the massive one while it is relativistic.
+        self._massless = warmth**4 * (
+            PHOTONS + MASSLESS_NEUTRINOS * (further.get("nnu", STANDARD_NNU) / STANDARD_NNU - 1 / 3)
+        )
+        self._relativistic = warmth**4 * MASSLESS_NEUTRINOS / 3
+        self.cold = ombh2 + omch2
+        self.neutrino = DENSITY_PER_EV * warmth**3 * (mnu + further.get("meffsterile", 0))
+        self.matter = self.cold + self.neutrino
+        # Hu and Sugiyama 1996, eq. E-1.
+        slope = 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763)
+        power = 0.560 / (1 + 21.1 * ombh2**1.81)
+        self.zstar = 1048 * (1 + 0.00124 * ombh2**-0.738) * (1 + slope * self.matter**power)
+        self._root = (1 + self.zstar) ** -0.5
+        roots = _outer(self._root, _ROOT_SLOPE) + _ROOT_START
+        a = roots * roots
+        self._base, self._per_h2 = self._densities(a)
+        early = 2 * _column(self._root) * roots * _EARLY
+        sound = early / np.sqrt(3 + _column(9e4 * ombh2) * a)
+        late = 2 * _column(1 - self._root) * roots * _LATE
+        #: Times the pace, these give the sound horizon, the distance to it, and the time until it.
+        self._paths = np.stack([sound, late, early], axis=-2)
+        self.theta = further.get("thetastar_100", theta)
+        if "H0" in further:
+            self.__dict__["h"] = further["H0"] / 100
+            self.theta = self._angle(self.h)[0]
+
+    @cached_property
+    def h(self) -> Any:
+        """By Newton's rule in ln h, from below, as an open model's angle falls again at large h."""
+        h, (theta, slope) = LOWEST_H, self._slowest
+        for _ in range(_MOST_STEPS):
+            step = np.minimum(np.log(self.theta / theta) / slope, 1.0)
+            h = _plain(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
+            if (abs(step) < 1e-7).all():
+                break
+            theta, slope = self._angle(h)
+        return h
+
+    @cached_property
+    def dark_energy(self) -> Any:
+        """Its Omega h^2 today."""
+        return self.h**2 * (1 - self.omk) - self._today
+
+    @cached_property
+    def depth(self) -> Any:
+        """The radial distance to last scattering."""
+        return HUBBLE_DISTANCE * self._integrals(self._pace(self.h))[1]
+
+    @cached_property
+    def greatest_depth(self) -> Any:
+        """The optical depth if reionisation came as early as CAMB allows."""
+        return _OPACITY * self.ombh2 * (self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
+
+    def density(self, a: Array) -> Array:
+        base, per_h2 = self._densities(a)
+        return base + _column(self.h**2) * per_h2
+
+    def transverse(self, distance: Any) -> Any:
+        """The transverse comoving distance at a radial one."""
+        square = self.omk * (self.h * distance / HUBBLE_DISTANCE) ** 2
+        return distance * (np.power.outer(square, _ORDERS) @ _SINH_SERIES)
+
+    def radiation(self, a: Array) -> Array:
+        """What `density` has beyond matter, curvature and dark energy."""
+        return self._light(self.neutrino * a) - self.neutrino * a
+
+    def theta_at(self, h: float) -> Any:
+        return (self._slowest if h == LOWEST_H else self._angle(h))[0]
+
+    def horizon_angle_at(self, h: float) -> Any:
+        """How far round a closed universe light has come, in radians; 0 if it isn't closed."""
+        _, since, before = self._integrals(self._pace(h))
+        return h * (before + since) * np.sqrt(np.maximum(-self.omk, 0))
+
+    @cached_property
+    def _slowest(self) -> tuple[Any, Any]:
+        return self._angle(LOWEST_H)
+
+    def _integrals(self, values: Array) -> Any:
+        integrals = (self._paths @ values[..., None])[..., 0]
+        return integrals.tolist() if integrals.ndim == 1 else integrals.T
+
+    @cached_property
+    def _today(self) -> Any:
+        return self.cold + self._light(self.neutrino)
+
+    def _densities(self, a: Array) -> tuple[Array, Array]:
+        """The whole density is the first plus h^2 times the second."""
+        dark = a ** _column(1 - 3 * self.w)
+        if self._wa is not None:
+            dark = dark * np.exp(3 * _column(self._wa) * (a - 1 - np.log(a)))
+        base = _column(self.cold) * a + self._light(_column(self.neutrino) * a, _column)
+        curvature = _column(self.omk)
+        return base - _column(self._today) * dark, dark + curvature * (a * a - dark)
+
+    def _light(self, cold_neutrino: Any, shaped: Callable[[Any], Any] = lambda each: each) -> Any:
+        """Radiation, with a neutrino that would have this density if it were cold."""
+        joined = shaped(self._relativistic) ** NEUTRINO_JOIN + cold_neutrino**NEUTRINO_JOIN
+        return shaped(self._massless) + joined ** (1 / NEUTRINO_JOIN)
+
+    def _pace(self, h: Any) -> Array:
+        """1 / sqrt(density). A universe that bounces takes all but for ever."""
+        return np.maximum(self._base + _column(h * h) * self._per_h2, 1e-12) ** -0.5
+
+    def _angle(self, h: Any) -> tuple[Any, Any]:
+        """100 theta, and its logarithmic slope in h."""
+        pace = self._pace(h)
+        horizon, distance, _ = self._integrals(pace)
+        horizon_change, distance_change, _ = self._integrals(pace * pace * pace * self._per_h2)
+        horizon_slope = -h * h * horizon_change / horizon
+        distance_slope = -h * h * distance_change / distance
+        bending, stretch = _sinh_over(self.omk * (h * distance) ** 2)
+        theta = 100 * horizon / (distance * bending)
+        return theta, horizon_slope + 1 - (1 + distance_slope) * stretch / bending
+
+
+def expansion(point: Values) -> Expansion:
+    """A point's constraints and every observable's baseline share one."""
+    given = (point["ombh2"], point["omch2"], point.get("theta_MC_100"))
+    given_late = (point["omk"], point["w"], point["mnu"])
+    make = Expansion if isinstance(given[0], np.ndarray) else _kept
+    if _FURTHER.isdisjoint(point):
+        return make(*given, *given_late)
+    return make(*given, *given_late, **{name: point[name] for name in point if name in _FURTHER})
+
+
+def with_angle(names: Collection[str]) -> set[str]:
+    """These names, and theta_MC_100 if one of them stands in for it."""
+    return {*names, *("theta_MC_100" for name in _ANGLES if name in names)}
+
+
+_kept = lru_cache(maxsize=4, typed=True)(Expansion)
+
+#: Quantities that a constraint may name beside the parameters.
+DERIVED: dict[str, Callable[[Expansion], Any]] = {
+    "H0": lambda each: 100 * each.h,
+    "theta_MC_100": lambda each: each.theta,
+    "theta_at_H0_30": lambda each: each.theta_at(LOWEST_H),
+    "theta_at_H0_100": lambda each: each.theta_at(HIGHEST_H),
+    "horizon_angle_at_H0_100": lambda each: each.horizon_angle_at(HIGHEST_H),
+    "tau_at_zrei_50": lambda each: each.greatest_depth,
+}
+
+
+def _plain(value: Any) -> Any:
+    """Python's own numbers compute several times faster than NumPy's."""
+    return value if value.ndim else value.item()
+
+
+def _column(value: Any) -> Any:
+    return value[..., None] if isinstance(value, np.ndarray) else value
+
+
+def _sinh_over(square: Any) -> tuple[Any, Any]:
+    """sinh(x) / x and cosh(x) from x^2, by series, which pass smoothly from open to closed."""
+    sinh = cosh = 1.0
+    for even in range(20, 0, -2):
+        sinh = 1 + square * sinh / (even * (even + 1))
+        cosh = 1 + square * cosh / (even * (even - 1))
+    return sinh, cosh

@@ -1,0 +1,1 @@
+"""Baselines in Mira-Titan's parameters, for matter spectra, halos and distances."""

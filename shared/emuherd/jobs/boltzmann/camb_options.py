@@ -1,0 +1,74 @@
+"""What the two kinds of CAMB job share: CAMB's further parameters, and its choices of physics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from emuherd.physics.background import STANDARD_NNU
+
+#: Under CAMB's names: a meaning, and the limits that physics or CAMB sets.
+_FURTHER: dict[str, tuple[str, tuple[str, ...]]] = {
+    "nnu": ("N_eff", ("nnu > 0",)),
+    "YHe": ("helium's share by mass", ("YHe > 0", "YHe < 1")),
+    "TCMB": ("K", ("TCMB > 0",)),
+    "meffsterile": ("eV", ("meffsterile >= 0",)),
+    "nrun": ("running of ns", ()),
+    "nrunrun": ("running of nrun", ()),
+    "nt": ("tensor tilt", ()),
+    "ntrun": ("running of nt", ()),
+    "wa": ("w = w0 + wa (1 - a)", ("w + wa <= 0",)),
+    "cs2": ("dark energy's sound speed squared", ("cs2 >= 0",)),
+    "Alens": ("lensing amplitude", ("Alens > 0",)),
+    "deltazrei": ("width of reionisation", ("deltazrei > 0",)),
+    "H0": ("km/s/Mpc", ()),
+    "thetastar_100": ("100 thetastar", ()),
+    "zrei": ("redshift of reionisation", ("zrei >= 0", "zrei < 50")),
+    "HMCode_logT_AGN": ("strength of feedback", ()),
+    "HMCode_A_baryon": ("halo concentration", ("HMCode_A_baryon > 0",)),
+    "HMCode_eta_baryon": ("halo bloating", ()),
+}
+MEANINGS = {name: meaning for name, (meaning, _) in _FURTHER.items()}
+#: What CAMB takes where it is told nothing.
+CAMB_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("omk", "r", "wa", "nrun", "nrunrun", "ntrun", "meffsterile"), 0.0),
+    "w": -1.0,
+    "mnu": 0.06,
+    "Alens": 1.0,
+    "cs2": 1.0,
+    "nnu": STANDARD_NNU,
+    "TCMB": 2.7255,
+    "deltazrei": 0.5,
+    "HMCode_logT_AGN": 7.8,
+    "HMCode_A_baryon": 3.13,
+    "HMCode_eta_baryon": 0.603,
+    "standard_neutrino_neff": STANDARD_NNU,
+    "neutrino_hierarchy": "degenerate",
+    "num_massive_neutrinos": 1,
+    "halofit_version": "mead2020",
+    "bbn_predictor": "PRIMAT_Yp_DH_ErrorMC_2024.dat",
+    "pivot_scalar": 0.05,
+    "pivot_tensor": 0.05,
+}
+
+
+def limits(names: tuple[str, ...]) -> dict[str, str]:
+    """The constraints on these further parameters."""
+    return {
+        f"{'lowest' if '>' in text else 'highest'}_{name}": text
+        for name in names
+        for text in _FURTHER.get(name, ("", ()))[1]
+    }
+
+
+def with_further(
+    arguments: Mapping[str, Any], names: tuple[str, ...], values: Mapping[str, float]
+) -> dict[str, Any]:
+    """Keywords for CAMB. A parameter that has no value here varies, so its default goes."""
+    kept = {key: value for key, value in arguments.items() if key not in names}
+    return kept | {name: values[name] for name in names if name in values}
+
+
+def rarely(default: Any) -> Any:
+    """A setting that is sent only where it is changed, so that any worker takes the usual job."""
+    return Field(default, exclude_if=lambda value: value == default)

@@ -1,0 +1,228 @@
+"""The CAMB job for the CMB: spectra, transfer function and background, in Planck's parameters."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, JsonValue, StrictBool, model_validator
+
+from emuherd.arrays import Arrays, Values
+from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, PARAMETERS, STRETCHED_ANGLES
+from emuherd.jobs import axes
+from emuherd.jobs.boltzmann import camb_options
+from emuherd.jobs.boltzmann.camb_options import rarely
+from emuherd.jobs.boltzmann.cmb_outputs import (
+    TENSOR_LMAX,
+    angular_spectra,
+    closed_model_spikes,
+    curvature_glitches,
+    impossible_spectra,
+    matter_and_background,
+)
+from emuherd.jobs.boltzmann.distances import impossible_distances
+from emuherd.jobs.kind import JobKind, Output
+from emuherd.physics.background import STANDARD_NNU
+from emuherd.schema import Interval, Number
+
+#: CAMB goes this much past `lmax`, so that spectra still overlap once their peaks are lined up.
+_REACH = 1 + 1 / 15
+HIGHEST_LMAX = 5000
+
+#: In eV. Below it CAMB leaves the hierarchy for a single massive neutrino.
+_LEAST_MASS = {"normal": 0.059, "inverted": 0.1}
+#: The versions of HMcode in which each of its parameters does something.
+_FEEDBACK = {
+    "HMCode_logT_AGN": ("mead2020_feedback",),
+    **dict.fromkeys(("HMCode_A_baryon", "HMCode_eta_baryon"), ("mead2016", "mead", "mead2015")),
+}
+#: Our name for a parameter, CAMB's, and the way there.
+_CONVERTED: tuple[tuple[str, str, Callable[[float], float]], ...] = (
+    ("logA", "As", lambda value: 1e-10 * math.exp(value)),
+    ("theta_MC_100", "cosmomc_theta", lambda value: value / 100),
+    ("thetastar_100", "thetastar", lambda value: value / 100),
+)
+
+_Boost = Annotated[Number, Field(ge=1, le=3)]
+_Pivot = Annotated[Number, Field(ge=1e-4, le=1)]
+
+
+class CmbJob(JobKind):
+    revision = 1
+    parameters = PARAMETERS
+    optional: ClassVar[Mapping[str, str | None]] = dict.fromkeys(camb_options.MEANINGS) | {
+        "H0": "theta_MC_100",
+        "thetastar_100": "theta_MC_100",
+        "zrei": "tau",
+    }
+    meanings: ClassVar[Mapping[str, str]] = camb_options.MEANINGS | {
+        "logA": "ln 1e10 As",
+        "mnu": "eV",
+    }
+    packages = ("camb",)
+    constraints: ClassVar[Mapping[str, str]] = {
+        "baryons": "ombh2 >= 0.005",  # Where CAMB's helium table begins and ends.
+        "ombh2_is_Omega_b_h2": "ombh2 <= 0.04",
+        "cold_dark_matter": "omch2 > 0",
+        "neutrino_mass": "mnu >= 0",
+        "tensor_power": "r >= 0",
+        "dark_energy": "w < 0",
+        "optical_depth": "tau >= 0",
+        "not_too_closed": "horizon_angle_at_H0_100 < 3.14",
+        "H0_at_least_30": "theta_MC_100 >= theta_at_H0_30",
+        "H0_at_most_100": "theta_MC_100 <= theta_at_H0_100",
+        "reionised_after_z_50": "tau <= 0.99 * tau_at_zrei_50",
+    }
+
+    lmax: Annotated[int, Field(strict=True, ge=300, le=HIGHEST_LMAX)] = 3000
+    tensors: Annotated[bool, Field(strict=True)] = False
+    k: Interval = (0.001, 2.0)
+    z: Interval = (0.0, 5.0)
+    accuracy_boost: _Boost = 1.0
+    l_accuracy_boost: _Boost = 1.0
+    l_sample_boost: _Boost = 1.0
+    lens_potential_accuracy: Annotated[Number, Field(ge=1, le=16)] = Field(
+        default_factory=lambda given: max(4.0, (_REACH * given.get("lmax", 0) - 1500) / 500)
+    )  # CAMB's own default.
+    #: Whether it gives the matter spectra too.
+    matter: StrictBool = rarely(False)
+    num_massive_neutrinos: Annotated[int, Field(strict=True, ge=1, le=3)] = rarely(1)
+    neutrino_hierarchy: Literal["degenerate", "normal", "inverted"] = rarely("degenerate")
+    #: By default a fluid, unless `wa` lets w cross -1.
+    dark_energy_model: Literal["fluid", "ppf"] | None = rarely(None)
+    halofit_version: Literal[
+        "mead2020", "mead2020_feedback", "mead2016", "mead", "mead2015", "takahashi", "bird"
+    ] = rarely("mead2020")
+    bbn_predictor: Literal[
+        "PRIMAT_Yp_DH_ErrorMC_2024.dat",
+        "PRIMAT_Yp_DH_ErrorMC_2021.dat",
+        "PRIMAT_Yp_DH_Error.dat",
+        "PArthENoPE_880.2_standard.dat",
+        "PArthENoPE_880.2_marcucci.dat",
+    ] = rarely("PRIMAT_Yp_DH_ErrorMC_2024.dat")
+    pivot_scalar: _Pivot = rarely(0.05)
+    pivot_tensor: _Pivot = rarely(0.05)
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        if self.k[0] < 5e-4 or self.k[1] > 20 or self.k[1] < 1.1 * self.k[0]:
+            raise ValueError("k must lie from 0.0005 to 20, and span 10%")
+        if self.z[0] < 0 or self.z[1] > 10 or self.z[1] < self.z[0] + 0.1:
+            raise ValueError("z must span at least 0.1, from 0 up to 10")
+        return self
+
+    @model_validator(mode="after")
+    def _parameters_matter(self) -> Self:
+        for name, why in self.idle_parameters().items():
+            if name in self.also:
+                raise ValueError(f"{name} {why}")
+        if "meffsterile" in self.also and "nnu" not in self.also:
+            raise ValueError("meffsterile needs nnu, above 3.044; add that under [parameters]")
+        return self
+
+    def idle_parameters(self) -> dict[str, str]:
+        """Those that CAMB would ignore at these settings, each with a clause that says why."""
+        needs = {
+            name: f'halofit_version = "{versions[0]}"'
+            for name, versions in _FEEDBACK.items()
+            if self.halofit_version not in versions
+        }
+        needs |= {} if self.tensors else dict.fromkeys(("nt", "ntrun"), "tensors = true")
+        needs |= {} if self.dark_energy == "fluid" else {"cs2": 'dark_energy_model = "fluid"'}
+        return {name: f"does nothing without {need}" for name, need in needs.items()}
+
+    @property
+    def dark_energy(self) -> str:
+        return self.dark_energy_model or ("ppf" if "wa" in self.also else "fluid")
+
+    @property
+    def reach(self) -> int:
+        low, high = STRETCHED_ANGLES
+        return round((high / low if "H0" in self.also else _REACH) * self.lmax)
+
+    def requirements(self) -> Mapping[str, str]:
+        found = {**({} if self.tensors else {"r_needs_tensors_true": "r <= 0"}), **self.constraints}
+        if "H0" in self.also:
+            found |= {"H0_at_least_30": "H0 >= 30", "H0_at_most_100": "H0 <= 100"}
+        if "zrei" in self.also:
+            del found["optical_depth"], found["reionised_after_z_50"]
+        if "wa" in self.also and self.dark_energy == "fluid":  # Its w can't cross -1.
+            found |= {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
+        if "meffsterile" in self.also:
+            found["room_for_a_sterile_neutrino"] = f"nnu > {STANDARD_NNU}"
+        if least := _LEAST_MASS.get(self.neutrino_hierarchy):
+            found["neutrino_mass"] = f"mnu >= {least}"
+        return found | camb_options.limits(self.also)
+
+    def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
+        k, z = axes.wavenumbers(*self.k), axes.redshifts(*self.z)
+        outputs = angular_spectra(self.lmax, self.reach, tensors=self.tensors)
+        outputs += matter_and_background(k, z, spectra=self.matter)
+        if "zrei" in self.also:  # Baselines take tau.
+            return [each.model_copy(update={"baseline": "none"}) for each in outputs]
+        return outputs
+
+    def output_at(self, output: Output, point: Values) -> Output:
+        if [axis.name for axis in output.axes] != ["ell"]:
+            return output
+        omk = point["omk"]
+        rare = closed_model_spikes(output.name, omk)
+        return output.model_copy(
+            update={"glitches": curvature_glitches(omk), "rare_glitches": rare}
+        )
+
+    def impossibilities(
+        self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
+    ) -> Iterator[str]:
+        yield from impossible_spectra(arrays, outputs, point["r"])
+        yield from impossible_distances(arrays, outputs["hubble"].axes[0].values)
+        for name in ("YHe", "Y_p", "DH"):
+            if arrays[name] >= 1:
+                yield f"its {name} is not below 1"
+        if arrays["zrei"] < 0:
+            yield "its zrei is negative"
+
+    def cost(self) -> float:
+        boosts = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self.l_sample_boost**0.7
+        size = (
+            self.reach / round(_REACH * self.lmax) * self.lmax / 3000
+            + self.lens_potential_accuracy / 4
+        ) / 2
+        return (10 if self.tensors else 5) * size * boosts
+
+    def memory(self) -> int:
+        return round(300 + 400 * self.accuracy_boost**2 * self.l_sample_boost * self.lmax / 3000)
+
+    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
+        return {"camb_settings": self.camb_arguments(fixed)}
+
+    def camb_arguments(self, values: Mapping[str, float]) -> dict[str, Any]:
+        """Keywords for `camb.set_params`: the settings, and whatever these values determine."""
+        arguments: dict[str, Any] = {
+            "lmax": self.reach,
+            "lens_potential_accuracy": self.lens_potential_accuracy,
+            "AccuracyBoost": self.accuracy_boost,
+            "lAccuracyBoost": self.l_accuracy_boost,
+            "lSampleBoost": self.l_sample_boost,
+            "kmax": 1.25 * self.k[1],
+            "TCMB": 2.7255,
+            "nnu": STANDARD_NNU,
+            "num_massive_neutrinos": self.num_massive_neutrinos,
+            "theta_H0_range": [100 * LOWEST_H, 100 * HIGHEST_H],
+            "pivot_scalar": self.pivot_scalar,
+            "dark_energy_model": self.dark_energy,
+            "halofit_version": self.halofit_version,
+            "bbn_predictor": self.bbn_predictor,
+            "reionization_model": "TanhReionization",
+            "deltazrei": 0.5,
+        }
+        if self.tensors:
+            reach = min(TENSOR_LMAX, self.reach)
+            arguments |= {"nt": 0.0, "pivot_tensor": self.pivot_tensor, "WantTensors": True}
+            arguments |= {"max_l_tensor": reach, "max_eta_k_tensor": 2.0 * reach}
+        if self.neutrino_hierarchy != "degenerate":
+            arguments["neutrino_hierarchy"] = self.neutrino_hierarchy
+        arguments = camb_options.with_further(arguments, self.takes, values)
+        for ours, theirs, convert in _CONVERTED:
+            if ours in arguments:
+                arguments[theirs] = convert(arguments.pop(ours))
+        return arguments

@@ -1,0 +1,1 @@
+"""The job kinds that run N-body simulations, and those that analyse them."""

@@ -1,0 +1,77 @@
+"""Nested boxes: the high-resolution jobs that feed one analysis."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from emuherd.errors import InputError
+from emuherd.jobs.kind import Output
+from emuherd.jobs.simulations.pm import PmJob
+from emuherd.jobs.simulations.treepm import TreePmJob
+
+#: A smaller box's twin ratio counts from this many fundamentals.
+_FUNDAMENTALS = 4
+
+
+class Box(NamedTuple):
+    #: Follows each of its outputs' names among the analysis's inputs.
+    suffix: str
+    job: TreePmJob
+
+
+def boxes_among(inputs: Mapping[str, Output], name: str) -> list[Box]:
+    """Those that give this output, the coarsest first."""
+    found = {key: each for key, each in inputs.items() if key.startswith(f"{name}/")}
+    if len({each.axes[1] for each in found.values()}) > 1:
+        raise InputError("Its high-resolution jobs have different redshifts.")
+    boxes = [
+        Box(key.removeprefix(name), each.source)
+        for key, each in found.items()
+        if isinstance(each.source, TreePmJob)
+    ]
+    return sorted(boxes, key=lambda each: -each.job.spacing)
+
+
+def converged_to(pm: PmJob, boxes: list[Box]) -> float:
+    """The k up to which these hold together, if each can stand in for the one before it."""
+    first = boxes[0].job
+    subject = f"The treepm job of {first.box:g} Mpc is its coarsest, and repeats the pm job's runs"
+    for key in ("box", "seed", "fixed", "paired"):
+        if getattr(first, key) != getattr(pm, key):
+            raise InputError(f"{subject}; give both the same '{key}'.")
+    if first.particles < pm.particles:
+        raise InputError(f"{subject}; give it at least that job's {pm.particles} particles.")
+    if first.realisations > pm.realisations:
+        raise InputError(f"{subject}; give it at most that job's {pm.realisations} realisations.")
+    for (_, larger), (_, smaller) in pairwise(boxes):
+        _check_twin(larger, smaller)
+    return boxes[-1].job.converged_to
+
+
+def _check_twin(larger: TreePmJob, smaller: TreePmJob) -> None:
+    if _FUNDAMENTALS * 2 * math.pi / smaller.box > larger.converged_to:
+        raise InputError(
+            f"The box of {smaller.box:g} Mpc is too small to follow that of {larger.box:g}, "
+            f"which ends at k = {larger.converged_to:g} /Mpc; enlarge it, or add one between them."
+        )
+    particles = smaller.box / larger.spacing
+    if abs(particles - round(particles)) > 0.01 * particles:
+        raise InputError(
+            f"The box of {smaller.box:g} Mpc must be a whole number of the next larger one's "
+            f"spacings; make it {round(particles) * larger.spacing:.6g}."
+        )
+    if round(particles) >= smaller.particles:
+        raise InputError(
+            f"The boxes of {smaller.box:g} and {larger.box:g} Mpc have the same spacing; give the "
+            "smaller one more particles, or leave it out."
+        )
+    wanted = {"particles": round(particles)} | larger.model_dump(
+        include={"steps", "softening", "bend"}
+    )
+    if not smaller.coarser or smaller.coarser.model_dump(include=set(wanted)) != wanted:
+        listed = ", ".join(f"{key} = {value}" for key, value in wanted.items())
+        raise InputError(
+            f"The box of {smaller.box:g} Mpc needs a twin as coarse as the next larger box; give "
+            f"its job twin = {{ {listed} }}."
+        )

@@ -1,0 +1,99 @@
+"""What the kinds of simulation share: particles that start on a lattice, from random phases."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, JsonValue, StrictBool
+
+from emuherd.arrays import Array, Arrays
+from emuherd.errors import InputError
+from emuherd.jobs.kind import Output, SimulationKind
+from emuherd.observables import Axis
+from emuherd.physics.background import PARAMETERS
+from emuherd.schema import Record
+
+#: Nearer to the start than this, 2LPT's transients show.
+HIGHEST_Z = 4
+#: CAMB's further parameters that reach a simulation through its first spectrum alone.
+_IN_THE_SPECTRUM = {"YHe", "nrun", "nrunrun"}
+
+
+def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
+    """An output that follows from the start alone, so that only rounding parts its replicas."""
+    return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
+
+
+def impossible_shells(kind: str, arrays: Arrays, outputs: Mapping[str, Output]) -> Iterator[str]:
+    """For a kind's outputs KIND_k and KIND_modes."""
+    modes, k = arrays[f"{kind}_modes"], arrays[f"{kind}_k"]
+    if (modes != np.rint(modes)).any():
+        yield f"its {kind}_modes is not whole numbers"
+    if (np.abs(k / outputs[f"{kind}_k"].axes[0].values - 1) > 0.5).any():
+        yield f"its {kind}_k lies outside the shells"
+
+
+class ParticleLoad(Record):
+    """What any simulation's size is made of."""
+
+    particles: int
+    box: float
+    steps: int
+
+    @property
+    def shells(self) -> int:
+        """Spectra end below the particles' Nyquist frequency."""
+        return (self.particles - 1) // 2
+
+    def check_outputs(self, z: Array) -> None:
+        if not ((z >= 0) & (z <= HIGHEST_Z)).all():
+            raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
+        if self.steps < len(z):
+            raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
+
+    def check_input(self, spectrum: Output) -> None:
+        further = set(spectrum.source.also if spectrum.source else ()) - _IN_THE_SPECTRUM
+        if further:
+            raise InputError(
+                f"Simulations expand as a flat universe with standard radiation and smooth dark "
+                f"energy; remove {' and '.join(sorted(further))} from [parameters]."
+            )
+        k = spectrum.axes[0]
+        if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > k.nodes[-1]:
+            raise InputError(
+                f"{self.particles} particles along {self.box:g} Mpc need a spectrum up to k = "
+                f"{corner:.3g} /Mpc; raise the camb job's kmax, or check that the box is in Mpc."
+            )
+
+    def axis(self, fundamentals: Iterable[int]) -> Axis:
+        nodes = [float(f"{2 * np.pi / self.box * each:.6g}") for each in fundamentals]
+        return Axis(name="k", unit="1/Mpc", scale="log", nodes=nodes)
+
+
+class NBodyKind(SimulationKind):
+    """Runs of particles from random phases. With the same settings, two kinds draw the same."""
+
+    parameters = PARAMETERS  # Some only set its phases, which no two points may share.
+    reads = ("wide_pk_cb",)
+
+    particles: int
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
+    fixed: StrictBool = True
+    paired: StrictBool = True
+
+    def draw(self, realisation: int) -> tuple[int, bool]:
+        """Its draw of phases, from 0, and whether it is the flipped run of a pair."""
+        return (realisation // 2, bool(realisation % 2)) if self.paired else (realisation, False)
+
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        return (
+            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
+            f"and {self.disk()} MB of disk for its checkpoints"
+        )
+
+    def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
+        return {"physics": "gravity-only: the simulations have no gas, stars or feedback"}
+
+    def disk(self) -> int:
+        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))

@@ -1,0 +1,82 @@
+"""Fit Gaussian processes to principal components, and set the error bars by cross-validation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.models.error_bars import Widening, calibrate, folds
+from emuherd.models.gaussian_process.kernel_search import MOST_SEARCHED, search_kernels
+from emuherd.models.gaussian_process.model import GaussianProcessModel
+from emuherd.models.gaussian_process.process import GaussianProcess
+from emuherd.models.model import Regression
+from emuherd.models.repeated_values import members
+
+FEWEST_POINTS = 5
+
+_MOST_COMPONENTS = 20
+_NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
+#: No value counts as quieter than this share of the typical noise.
+_QUIETEST = 0.3
+
+
+def regress(
+    inputs: Array, values: Array, noise: Array | None = None, groups: Array | None = None
+) -> Regression[GaussianProcessModel]:
+    """Fit rows of `values`, and scale the error bars so that 95% of left-out errors are in 2 std.
+
+    A left-out point is predicted from all the others, with components and kernels that were chosen
+    without its fold. Keeping those of the full fit would flatter a small design.
+    With `noise`, the covariance of one row's sampling errors is noise^T noise. Rows with the
+    same number in `groups` are left out together.
+    """
+    groups = np.arange(len(inputs)) if groups is None else groups
+    whole = fit_components(inputs, values, noise)
+    trials = [
+        (out, fit_components(inputs, values, noise, unseen=out))
+        for out in folds(groups, MOST_SEARCHED)
+    ]
+    errors, variances, beyond = (np.empty_like(values) for _ in range(3))
+    totals = np.empty(len(inputs))
+    for out, model in trials or [(np.ones(len(inputs), dtype=bool), whole)]:
+        centred = values[out] - model.mean
+        beyond[out] = centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
+        weight_errors, weight_variances = model.process.leave_one_out(members(groups))
+        errors[out] = weight_errors[out] @ model.basis + beyond[out]
+        variances[out] = weight_variances[out] @ model.basis**2
+        totals[out] = weight_variances[out].sum(axis=1)
+
+    floor, widening = (beyond**2).mean(axis=0), Widening.around(inputs, totals)
+    stds = np.sqrt(variances + floor) * widening(inputs, totals)[:, None]
+    scales = calibrate(errors, stds, groups)
+    model = replace(whole, scales=scales**2, floor=floor * scales**2, widening=widening)
+    return Regression(model, errors, stds * scales)
+
+
+def fit_components(
+    inputs: Array, values: Array, noise: Array | None = None, unseen: Array | None = None
+) -> GaussianProcessModel:
+    """`unseen` rows are data for the Gaussian process, but choose no component or kernel."""
+    seen = np.ones(len(inputs), dtype=bool) if unseen is None else ~unseen
+    centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
+    units = _units(noise)
+    _, sizes, basis = np.linalg.svd((values[seen] - mean) / units, full_matrices=False)
+    count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    basis = basis[:count] * (np.ptp(values, axis=0) > 0)  # A constant stays exactly constant.
+    weights = (values - mean) / units @ basis.T
+    variances = np.zeros(count) if noise is None else ((noise / units @ basis.T) ** 2).sum(axis=0)
+    kernels = search_kernels(inputs[seen] - centre, weights[seen], variances)
+    process = GaussianProcess.condition(inputs - centre, weights, kernels)
+    basis *= units
+    scales, floor = np.ones_like(mean), np.zeros_like(mean)
+    return GaussianProcessModel(
+        centre, mean, basis, scales, floor, process, Widening.none(len(centre))
+    )
+
+
+def _units(noise: Array | None) -> Array:
+    """Components are found in units of each value's noise, which keeps it out of the exact ones."""
+    if noise is None or not noise.any():
+        return np.ones(1)
+    variances = (noise**2).sum(axis=0)
+    return np.sqrt(variances / variances.mean() + _QUIETEST**2)

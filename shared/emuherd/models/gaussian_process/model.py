@@ -1,0 +1,93 @@
+"""Principal components of an observable, with a Gaussian process for each one's weight."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd.models.error_bars import Widening
+from emuherd.models.gaussian_process.process import JITTER, GaussianProcess
+
+MOST_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
+
+
+@dataclass(frozen=True)
+class GaussianProcessModel:
+    kind: ClassVar = "gaussian_process"
+
+    centre: Array  # (inputs,)
+    mean: Array  # (values,)
+    basis: Array  # (components, values)
+    scales: Array  # (values,): what cross-validation multiplies the processes' variance by.
+    floor: Array  # (values,): the variance of what the components leave out.
+    process: GaussianProcess
+    widening: Widening
+
+    def predict(self, x: Array) -> Array:
+        values = self.process.mean(x - self.centre) @ self.basis
+        values += self.mean
+        return values
+
+    def std(self, x: Array) -> Array:
+        variances = self.process.variance(x - self.centre)
+        std = np.sqrt(self.scales * (variances @ self.basis**2) + self.floor)
+        return std * self.widening(x, variances.sum())
+
+    def error_shapes(self, x: Array) -> Array:
+        variances = self.process.variance(x - self.centre)
+        shapes = np.sqrt(np.outer(variances, self.scales)) * self.basis
+        return shapes * self.widening(x, variances.sum())
+
+    def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
+        """For the components that add most to the weighted error: its covariance among these
+        inputs, and the noise that one more result would have."""
+        places, process = inputs - self.centre, self.process
+        sizes = (self.scales * (self.basis * weights) ** 2).mean(axis=1)
+        typical = sizes * np.mean([process.variance(each) for each in places[:50]], axis=0)
+        chosen = np.argsort(-typical)[:most]
+        noises = (sizes * process.amplitudes * (process.kernels[:, -1] + JITTER))[chosen]
+        return [sizes[each] * process.covariance_among(places, each) for each in chosen], noises
+
+    def times(self, sizes: Array) -> "GaussianProcessModel":
+        return replace(
+            self, mean=self.mean * sizes, basis=self.basis * sizes, floor=self.floor * sizes**2
+        )
+
+    def arrays(self) -> dict[str, Array]:
+        own = {name: getattr(self, name) for name in ("centre", "mean", "basis", "scales", "floor")}
+        names = ("inputs", "kernels", "amplitudes", "weights")
+        own |= {name: getattr(self.process, name) for name in names}
+        return own | self.widening.arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "GaussianProcessModel":
+        """Raises ValueError or KeyError unless the arrays are all there and fit together."""
+        (points, inputs), (components, values) = arrays["inputs"].shape, arrays["basis"].shape
+        shapes = {
+            "centre": (inputs,),
+            "mean": (values,),
+            "scales": (values,),
+            "floor": (values,),
+            "kernels": (components, inputs + 2),
+            "amplitudes": (components,),
+            "weights": (components, points),
+        }
+        if any(arrays[name].shape != shape for name, shape in shapes.items()):
+            raise ValueError("the arrays' shapes disagree")
+        if points > MOST_TRAINING_POINTS:
+            raise ValueError("it has too many points")
+        if any((arrays[name] < 0).any() for name in ("scales", "floor", "kernels", "amplitudes")):
+            raise ValueError("a variance is negative")
+        process = GaussianProcess(
+            arrays["inputs"], arrays["kernels"], arrays["amplitudes"], arrays["weights"]
+        )
+        return cls(
+            arrays["centre"],
+            arrays["mean"],
+            arrays["basis"],
+            arrays["scales"],
+            arrays["floor"],
+            process,
+            Widening.from_arrays(arrays, inputs),
+        )

@@ -1,0 +1,205 @@
+"""Fit Pico's model, choosing its terms and components by leave-one-out cross-validation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from emuherd.arrays import Array, Mask
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.error_bars import ROUNDING, Widening, calibrate, folds
+from emuherd.models.model import Regression
+from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.polynomial.model import UNUSED, Level, PolynomialModel
+from emuherd.models.polynomial.partition import cluster_walls, hyperplane_walls, no_walls
+from emuherd.models.polynomial.ridge import Solution, solve_ridge
+from emuherd.models.polynomial.term_search import MOST_SEARCHED, Choice, choose_terms
+from emuherd.models.repeated_values import members
+
+MOST_TRAINING_POINTS = 100_000
+
+_MOST_COMPONENTS = 48
+#: Components are dropped while that adds less than this to the squared left-out error.
+_AFFORDABLE = 0.03
+#: Terms and components are added until errors are this fraction of what is good enough.
+_MARGIN = 0.1
+#: The near-peak level must cut the squared error there to this fraction to earn its time.
+_WORTHWHILE = 0.4
+#: Points near the peak count this many times in choosing components, as more is asked there.
+_PEAK_WEIGHT = 10
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    #: What an error in each value is measured against.
+    error_scales: Array
+    #: An rms error, in yardsticks, that nobody would notice.
+    enough: float
+    #: Where each band but the first begins.
+    bands: Sequence[int] = ()
+    order: int = HIGHEST_ORDER
+    #: Hyperplanes, as rising values of some inputs; or else a number of k-means cells.
+    cuts: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    clusters: int = 1
+
+
+def regress_polynomials(
+    inputs: Array,
+    values: Array,
+    near: Mask,
+    layout: FitSettings,
+    *,
+    groups: Array | None = None,
+    cross_validate: bool = True,
+) -> Regression[PolynomialModel]:
+    """The rows marked `near` get a level of their own, if they are enough and it gains much.
+
+    Rows with the same number in `groups` are left out together.
+    Without `cross_validate` it is five times as fast, and its errors and error bars are too small.
+    """
+    groups = np.arange(len(inputs)) if groups is None else groups
+    if near.all() or near.sum() < 4 * inputs.shape[1]:
+        near = np.zeros_like(near)
+    mean = values.mean(axis=0)
+    blocks = np.split((values - mean) / layout.error_scales, layout.bands, axis=1)
+    error_scales = np.split(layout.error_scales, layout.bands)
+    emphasis = np.where(near, _PEAK_WEIGHT, 1)[:, None]
+    bases, weights = [], []
+    for block, yardstick in zip(blocks, error_scales, strict=True):
+        basis = (_components(block * emphasis) * yardstick).astype(np.float32).astype(float)
+        bases.append(basis)
+        weights.append(block @ np.linalg.pinv(basis / yardstick))
+
+    box = _LevelFit(inputs[~near], [each[~near] for each in weights], layout, groups[~near])
+    levels = [(box, ~near)]
+    if near.any():
+        left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
+        peak = _LevelFit(inputs[near], left, layout, groups[near])
+        beyond = sum(
+            ((b[near] ** 2).sum() - (w[near] ** 2).sum())
+            for b, w in zip(blocks, weights, strict=True)
+        )
+        before, after = (beyond + sum((e**2).sum() for e in each) for each in (left, peak.errors))
+        if after < _WORTHWHILE * before and before > layout.enough**2 * values[near].size:
+            levels.append((peak, near))
+        else:
+            levels = [(_LevelFit(inputs, weights, layout, groups), np.ones_like(near))]
+
+    counts = [
+        max(_needed(block[rows], w[rows], fit.errors[band], layout) for fit, rows in levels)
+        for band, (block, w) in enumerate(zip(blocks, weights, strict=True))
+    ]
+    bases = [basis[:count] for basis, count in zip(bases, counts, strict=True)]
+    errors, stds, made = np.empty_like(values), np.empty_like(values), []
+    for fit, rows in levels:
+        left_out = fit.cross_validate() if cross_validate else fit.errors
+        unseen = (w[rows] + e for w, e in zip(weights, left_out, strict=True))
+        found = np.hstack([w[:, : len(b)] @ b for w, b in zip(unseen, bases, strict=True)])
+        errors[rows] = found + mean - values[rows]
+        # Where one level has both kinds of point, those crowded near the peak would flatter it.
+        scale_by = ~near[rows] if (~near[rows]).any() else near[rows]
+        variances, missed = (fit.spreads**2).mean(axis=1), errors[rows][scale_by]
+        widening = Widening.around(inputs[rows][scale_by], variances[scale_by])
+        spreads = fit.spreads * widening(inputs[rows], variances)[:, None]
+        spreads = np.repeat(spreads, [basis.shape[1] for basis in bases], axis=1)
+        noise = np.sqrt(((missed / spreads[scale_by]) ** 2).mean(axis=0))
+        noise *= calibrate(missed, noise * spreads[scale_by], groups[rows][scale_by])
+        stds[rows] = noise * spreads
+        made.append(fit.level(counts, noise, widening))
+    hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
+    return Regression(PolynomialModel(mean, bases, 0 * mean, made[0], hierarchy), errors, stds)
+
+
+class _LevelFit:
+    """Each band's polynomials, for the weights of its components at the same points."""
+
+    def __init__(
+        self, inputs: Array, weights: Sequence[Array], layout: FitSettings, groups: Array
+    ) -> None:
+        low, high = inputs.min(axis=0), inputs.max(axis=0)
+        flat = high - low < ROUNDING * np.maximum(np.abs(high), 1)
+        self._frame = np.array([(high + low) / 2, np.where(flat, 1, (high - low) / 2)])
+        self._points = self._framed(inputs)
+        self._walls = self._partition(layout)
+        self._weights, self._layout, self._groups = weights, layout, groups
+        everything = np.ones(len(inputs), dtype=bool)
+        found = [self._solve(band, everything) for band in range(len(weights))]
+        self._choices = [choice for choice, _ in found]
+        self._coefficients = [solution.coefficients for _, solution in found]
+        #: For each band, the left-out errors of its weights. They flatter the choice of terms.
+        self.errors = [solution.errors for _, solution in found]
+        #: Their expected size over the noise's, with a column for each band.
+        self.spreads = np.column_stack([solution.spreads for _, solution in found])
+
+    def cross_validate(self) -> list[Array]:
+        """Left-out errors, with terms that were chosen without each point's fold.
+
+        The folds may hit on better terms than all points did. Then the fit's own errors stand.
+        """
+        errors = [each.copy() for each in self.errors]
+        for out in folds(self._groups, MOST_SEARCHED):
+            for band, own in enumerate(errors):
+                own[out] = self._solve(band, ~out)[1].errors[out]
+        pairs = zip(errors, self.errors, strict=True)
+        return [max(pair, key=lambda each: np.linalg.norm(each, axis=1).mean()) for pair in pairs]
+
+    def _solve(self, band: int, seen: Mask) -> tuple[Choice, Solution]:
+        """Only the `seen` points choose the terms, and all set their coefficients."""
+        layout, outputs = self._layout, self._weights[band]
+        width = np.diff([0, *layout.bands, len(layout.error_scales)])[band]
+        enough = width * (_MARGIN * layout.enough) ** 2
+        choice = choose_terms(self._points[seen], outputs[seen], self._walls, enough, layout.order)
+        terms = Terms(choice.degrees, self._walls)
+        return choice, solve_ridge(
+            terms, self._points, outputs, choice.ridges, members(self._groups)
+        )
+
+    def at(self, inputs: Array) -> list[Array]:
+        return [
+            Terms(choice.degrees, self._walls)(self._framed(inputs)) @ coefficients
+            for choice, coefficients in zip(self._choices, self._coefficients, strict=True)
+        ]
+
+    def level(self, counts: Sequence[int], noise: Array, widening: Widening) -> Level:
+        """With one list of terms for all bands, so that a prediction works them out once."""
+        degrees, places = np.unique(
+            np.concatenate([each.degrees for each in self._choices]), axis=0, return_inverse=True
+        )
+        ridges, columns = np.full((len(counts), len(degrees)), UNUSED), []
+        ends = np.cumsum([len(each.degrees) for each in self._choices])
+        for band, own in enumerate(np.split(places, ends[:-1])):
+            ridges[band, own] = self._choices[band].ridges
+            columns.append(np.zeros((len(degrees), counts[band])))
+            columns[-1][own] = self._coefficients[band][:, : counts[band]]
+        terms = Terms(degrees, self._walls)
+        coefficients = np.hstack(columns)
+        return Level(self._frame, terms, coefficients, self._points, ridges, noise, widening)
+
+    def _framed(self, inputs: Array) -> Array:
+        return (inputs - self._frame[0]) / self._frame[1]
+
+    def _partition(self, layout: FitSettings) -> Array:
+        inputs = self._points.shape[1]
+        if layout.clusters > 1:
+            return cluster_walls(self._points, min(layout.clusters, len(self._points)))
+        cuts = {}
+        for column, values in layout.cuts.items():
+            places = (np.array(values) - self._frame[0, column]) / self._frame[1, column]
+            if inside := places[np.abs(places) < 0.9].tolist():  # A cell needs points of its own.
+                cuts[column] = inside
+        return hyperplane_walls(cuts, inputs) if cuts else no_walls(inputs)
+
+
+def _needed(block: Array, weights: Array, errors: Array, layout: FitSettings) -> int:
+    """How many leading components earn their place. One that is left out errs by its weight."""
+    gains = (weights**2 - errors**2).sum(axis=0)
+    least = (block**2).sum() - gains.sum()
+    lost = np.cumsum(gains[::-1])[::-1]
+    affordable = _AFFORDABLE * least + block.size * (_MARGIN * layout.enough) ** 2
+    return int(np.flatnonzero(lost > affordable).max(initial=0)) + 1
+
+
+def _components(rows: Array) -> Array:
+    sizes, basis = np.linalg.svd(rows, full_matrices=False)[1:]
+    count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    return basis[:count] * (np.ptp(rows, axis=0) > 0)  # A constant stays exactly constant.

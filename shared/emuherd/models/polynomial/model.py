@@ -1,0 +1,190 @@
+"""Pico's model (Fendt and Wandelt 2007): polynomials for Karhunen-Loeve components.
+
+One level of polynomials covers the box. A second may correct it near the likelihood's peak, and
+fades out around there. Each band of the observable's axis has components and terms of its own.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from emuherd.arrays import Array, within
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.error_bars import Widening
+from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
+from emuherd.models.polynomial.partition import memberships_at, smooth_step
+from emuherd.models.polynomial.ridge import triangular_factor
+
+#: The near-peak level is whole out to its furthest point, and gone at this squared radius.
+FADED = 2.0
+#: Marks a term that a band does without.
+UNUSED = -1.0
+_ZEROS_A_CALL = 5000
+
+
+@dataclass(frozen=True)
+class Level:
+    frame: Array  # (2, inputs): the centre and the half-width of its points.
+    terms: Terms
+    coefficients: Array  # (terms, components of every band)
+    points: Array  # (points, inputs), in the frame.
+    ridges: Array  # (bands, terms)
+    noise: Array  # (values,): the standard deviation of what no term explains.
+    widening: Widening
+
+    def weights(self, x: Array) -> Array:
+        centre, size, terms, everywhere, cells = self._by_cell
+        x = (x - centre) / size
+        row = terms(x)
+        weights = row.dot(everywhere)
+        if cells:
+            first = weights[: cells[0].shape[1]]
+            for share, own in zip(memberships_at(self.terms.walls, x), cells, strict=True):
+                if share:
+                    first += row.dot(own) if share == 1 else share * row.dot(own)
+        return weights
+
+    def std(self, x: Array, widths: Sequence[int], floor: Array) -> Array:
+        """The noise, what it and the ridges leave unsure in the coefficients, and the floor."""
+        row = self.terms((x - self.frame[0]) / self.frame[1])
+        factors = 1 + np.array([((row[used] @ root) ** 2).sum() for used, root in self._roots])
+        variance = self.noise**2 * np.repeat(factors, widths) + floor
+        return np.sqrt(variance) * self.widening(x, factors.mean())
+
+    def leverages(self, inputs: Array) -> list[Array]:
+        """For each band, the covariance of its errors among these inputs, over its noise's."""
+        rows = self.terms((inputs - self.frame[0]) / self.frame[1])
+        return [(each := rows[:, used] @ root) @ each.T for used, root in self._roots]
+
+    @cached_property
+    def _by_cell(self) -> tuple[Array, Array, Terms, Array, list[Array]]:
+        """Cells share most terms, few are felt at a point, and only the first bands have any."""
+        degrees, cell = self.terms.degrees.copy(), self.terms.degrees[:, -1]
+        degrees[:, -1] = 0
+        degrees, places = np.unique(degrees, axis=0, return_inverse=True)
+        table = np.zeros((1 + len(self.terms.walls), len(degrees), self.coefficients.shape[1]))
+        table[cell, places] = self.coefficients
+        width = np.flatnonzero(table[1:].any(axis=(0, 1))).max(initial=-1) + 1
+        cells = [each[:, :width].copy() for each in table[1:]] if width else []
+        return self.frame[0], self.frame[1], Terms(degrees, self.terms.walls), table[0], cells
+
+    @cached_property
+    def _roots(self) -> list[tuple[Array, Array]]:
+        """Of each band's covariance. Built on the first call for a std, as they are large."""
+        roots = []
+        for ridges in self.ridges:
+            used = ridges != UNUSED
+            terms = Terms(self.terms.degrees[used], self.terms.walls)
+            factor = triangular_factor(terms, self.points, self.points[:, :0], ridges[used])
+            roots.append((used, np.linalg.inv(factor)))
+        return roots
+
+    def arrays(self) -> dict[str, Array]:
+        own = {name: getattr(self, name) for name in ("frame", "points", "ridges")}
+        return own | {
+            "degrees": self.terms.degrees,
+            "walls": self.terms.walls,
+            "coefficients": self.coefficients,
+            "noise": self.noise.astype(np.float32),
+            **self.widening.arrays(),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], bases: Sequence[Array]) -> "Level":
+        degrees, walls = arrays["degrees"], arrays["walls"]
+        terms, inputs = len(degrees), arrays["frame"].shape[1]
+        shapes = {
+            "frame": (2, inputs),
+            "degrees": (terms, inputs + 1),
+            "walls": (*walls.shape[:2], inputs + 1),
+            "coefficients": (terms, sum(len(basis) for basis in bases)),
+            "points": (len(arrays["points"]), inputs),
+            "ridges": (len(bases), terms),
+            "noise": (sum(basis.shape[1] for basis in bases),),
+        }
+        if any(arrays[name].shape != shape for name, shape in shapes.items()):
+            raise ValueError("the arrays' shapes disagree")
+        if degrees.dtype != np.uint8 or (degrees > [*[HIGHEST_ORDER] * inputs, len(walls)]).any():
+            raise ValueError("a term is out of range")
+        widening = Widening.from_arrays(arrays, inputs)
+        rest = {name: arrays[name] for name in ("coefficients", "points", "ridges", "noise")}
+        return cls(arrays["frame"], Terms(degrees, walls), **rest, widening=widening)
+
+
+@dataclass(frozen=True)
+class PolynomialModel:
+    kind: ClassVar = "polynomial"
+
+    mean: Array  # (values,)
+    bases: Sequence[Array]  # For each band, (components, values).
+    floor: Array  # (values,): variance from outside the fit.
+    box: Level
+    peak: tuple[Level, Ellipsoid] | None = None
+
+    def predict(self, x: Array) -> Array:
+        weights = self.box.weights(x)
+        if self.peak and (share := self._share(self.peak[1], x)):
+            weights += share * self.peak[0].weights(x)
+        values = np.concatenate([weights[own].dot(basis) for own, basis in self._bands])
+        values += self.mean
+        return values
+
+    def std(self, x: Array) -> Array:
+        widths = [basis.shape[1] for basis in self.bases]
+        std = self.box.std(x, widths, self.floor)
+        if self.peak and (share := self._share(self.peak[1], x)):
+            std += share * (self.peak[0].std(x, widths, self.floor) - std)
+        return std
+
+    def error_shapes(self, x: Array) -> Array:
+        """Its errors are those of the terms that it lacks, whose shapes it can't know."""
+        return np.zeros((0, len(self.mean)))
+
+    def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
+        """As a Gaussian process's, for the bands."""
+        ends = np.cumsum([basis.shape[1] for basis in self.bases])[:-1]
+        noises = np.array([each.sum() for each in np.split((self.box.noise * weights) ** 2, ends)])
+        pairs = zip(noises, self.box.leverages(inputs), strict=True)
+        return [noise * each for noise, each in pairs][:most], noises[:most]
+
+    @staticmethod
+    def _share(region: Ellipsoid, x: Array) -> complex:
+        return smooth_step((FADED - region.squared_radius(x).item()) / (FADED - 1))
+
+    @cached_property
+    def _bands(self) -> list[tuple[slice, Array]]:
+        """Narrow bands are joined into one block, as a call costs more than their zeros."""
+        blocks = [self.bases[0]]
+        for basis in self.bases[1:]:
+            (rows, width), (more, wider) = blocks[-1].shape, basis.shape
+            if rows * wider + more * width < _ZEROS_A_CALL:
+                above, below = np.zeros((rows, wider)), np.zeros((more, width))
+                blocks[-1] = np.block([[blocks[-1], above], [below, basis]])
+            else:
+                blocks.append(basis)
+        ends = np.cumsum([len(block) for block in blocks]).tolist()
+        return [(slice(end - len(b), end), b) for end, b in zip(ends, blocks, strict=True)]
+
+    def arrays(self) -> dict[str, Array]:
+        """The bases were rounded to single precision before anything was fitted to them."""
+        arrays = {"mean": self.mean, "floor": self.floor.astype(np.float32)}
+        arrays |= {f"bases/{n}": basis.astype(np.float32) for n, basis in enumerate(self.bases)}
+        arrays |= {f"box/{name}": each for name, each in self.box.arrays().items()}
+        if self.peak:
+            arrays |= {f"peak/{name}": each for name, each in self.peak[0].arrays().items()}
+            arrays["peak/region"] = self.peak[1].rows
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "PolynomialModel":
+        """Raises ValueError or KeyError unless the arrays are all there and fit together."""
+        bases = [arrays[f"bases/{n}"] for n in range(len(within(arrays, "bases/")))]
+        box, peak = Level.from_arrays(within(arrays, "box/"), bases), None
+        if near := within(arrays, "peak/"):
+            peak = Level.from_arrays(near, bases), Ellipsoid(near["region"])
+        if not arrays["mean"].shape == arrays["floor"].shape == box.noise.shape:
+            raise ValueError("the arrays' shapes disagree")
+        return cls(arrays["mean"], bases, arrays["floor"], box, peak)

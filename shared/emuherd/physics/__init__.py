@@ -1,0 +1,1 @@
+"""Cosmology for the job kinds and simulations. Saved emulators depend on none of its numbers."""

@@ -1,0 +1,1 @@
+"""Load an emulator and ask it for values, error bars and derivatives."""

@@ -1,0 +1,201 @@
+"""Emulator files: HDF5 that holds numbers and JSON text, and no code. See docs/formats.md."""
+
+import hashlib
+import math
+import warnings
+from collections import defaultdict
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import h5py
+import numpy as np
+from pydantic import JsonValue
+
+from emuherd.arrays import Array, within
+from emuherd.errors import EmulatorFileError, InputError
+from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.models.gaussian_process.model import GaussianProcessModel
+from emuherd.models.polynomial.model import PolynomialModel
+from emuherd.models.repeated_values import BetweenLevels
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace
+from emuherd.prediction.emulator import Emulator
+from emuherd.prediction.parts import Form, Part
+from emuherd.prediction.predictor import Predictor
+from emuherd.schema import Record
+
+FORMAT = "emuherd-emulator"
+FORMAT_VERSION = 4
+#: Its name in a campaign's folder, and in each version's.
+EMULATOR_FILE = "emulator.h5"
+READY_MADE = Path(__file__).parents[1] / "pretrained"
+
+#: Before format 4, a file with this suffix beside an emulator said that it was withdrawn.
+MARK = ".withdrawn"
+
+_MOST_BYTES = 2**30
+_PACKED = {"compression": "gzip", "shuffle": True}
+_TYPES = (np.float64, np.float32, np.uint8)
+_MODELS = {each.kind: each for each in (GaussianProcessModel, PolynomialModel)}
+
+
+class _Entry(Record):
+    observable: Observable
+    baseline: str
+    model: Literal["gaussian_process", "polynomial"] = "gaussian_process"
+    #: For a part of a sum: the observable that it adds to, and the parameter that it is times.
+    part_of: Observable | None = None
+    weight: str | None = None
+
+    @property
+    def prefix(self) -> str:
+        whole = f"{self.part_of.name}/" if self.part_of else ""
+        return f"models/{whole}{self.observable.name}/"
+
+
+class _Description(Record):
+    space: ParameterSpace
+    observables: tuple[_Entry, ...]
+    provenance: dict[str, JsonValue]
+
+
+def save(emulator: Emulator, target: Path | BinaryIO) -> None:
+    parts = [(each.observable, part) for each in emulator.values() for part in each.parts]
+    description = _Description(
+        space=emulator.space,
+        observables=tuple(
+            _Entry(
+                observable=part.form.observable,
+                baseline=part.form.baseline,
+                model=part.model.kind,
+                part_of=None if part.form.observable == whole else whole,
+                weight=part.form.weight,
+            )
+            for whole, part in parts
+        ),
+        provenance=dict(emulator.provenance),
+    )
+    arrays = {"description": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
+    for entry, (_, part) in zip(description.observables, parts, strict=True):
+        own = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
+        own |= {} if part.between is None else {"between": part.between.astype(np.float32)}
+        own |= {key: each for level in part.levels for key, each in level.arrays().items()}
+        arrays |= {entry.prefix + key: each for key, each in own.items()}
+    with h5py.File(target, "w") as file:
+        # Fixed-length text stays out of HDF5's heap, where damage can hang the library.
+        file.attrs["format"] = np.bytes_(FORMAT)
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["sha256"] = np.bytes_(_checksum(arrays))
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, **(_PACKED if array.size > 256 else {}))
+
+
+def load(source: str | PathLike[str]) -> Emulator:
+    emulator = read(path := _find(source))
+    if path.with_suffix(MARK).exists():
+        emulator = marked_withdrawn(emulator)
+    if emulator.withdrawn:
+        advice = "wait until they are computed again, and train anew"
+        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=3)
+    return emulator
+
+
+def marked_withdrawn(emulator: Emulator) -> Emulator:
+    return Emulator(emulator.space, emulator.values(), {**emulator.provenance, "withdrawn": True})
+
+
+def _find(source: str | PathLike[str]) -> Path:
+    ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
+    path = Path(source)
+    if isinstance(source, str) and source in ready:
+        if path.exists():
+            raise EmulatorFileError(
+                f"'{source}' is both a ready-made emulator and a path here; write './{source}' for "
+                "yours, or rename it."
+            )
+        path = ready[source]
+    path = path / EMULATOR_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise EmulatorFileError(
+            f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "
+            f"of the ready-made names: {', '.join(sorted(ready))}."
+        )
+    return path
+
+
+def read(path: Path) -> Emulator:
+    """Just that file, with no warning."""
+    try:
+        return _build(_read_arrays(path))
+    except EmulatorFileError:
+        raise
+    except InputError as error:
+        raise EmulatorFileError(f"'{path}' may need a newer emuherd: {error}") from None
+    except PermissionError:
+        raise
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
+        raise EmulatorFileError(
+            f"'{path}' is cut off, damaged or not an emulator file; copy or train it again."
+        ) from error
+
+
+def _read_arrays(path: Path) -> dict[str, Array]:
+    # As a stream it takes no lock, and doesn't clash with the caller's own h5py.File of it.
+    with path.open("rb") as stream, h5py.File(stream) as file:
+        if not np.array_equal(file.attrs.get("format"), np.bytes_(FORMAT)):
+            raise EmulatorFileError(
+                f"'{path}' is HDF5 but not an emuherd emulator; a campaign's is its emulator.h5."
+            )
+        if not 1 <= (version := int(file.attrs["format_version"])) <= FORMAT_VERSION:
+            raise EmulatorFileError(
+                f"'{path}' has format version {version}, and this emuherd reads up to "
+                f"{FORMAT_VERSION}; upgrade emuherd."
+            )
+        # Visiting follows no link into another file.
+        found: dict[str, h5py.HLObject] = {}
+        file.visititems(found.__setitem__)
+        datasets = {name: each for name, each in found.items() if isinstance(each, h5py.Dataset)}
+        for each in datasets.values():
+            if each.external or each.is_virtual or each.dtype not in _TYPES:
+                raise ValueError("a dataset is not plain numbers")
+        if sum(each.nbytes for each in datasets.values()) > _MOST_BYTES:
+            raise EmulatorFileError(f"'{path}' holds over 1 GiB, more than any emulator.")
+        arrays = {name: each[...] for name, each in datasets.items()}
+        if _checksum(arrays).encode() != file.attrs["sha256"]:
+            raise ValueError("the checksum differs")
+    return arrays
+
+
+def _build(arrays: dict[str, Array]) -> Emulator:
+    description = _Description.model_validate_json(arrays["description"].tobytes())
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("a value is not finite")
+    space, sums = description.space, defaultdict(list)
+    [centre] = space.points(np.full((1, len(space.varied)), 0.5))
+    for entry in description.observables:
+        own = {
+            name: each.astype(float) if each.dtype == np.float32 else each
+            for name, each in within(arrays, entry.prefix).items()
+        }
+        model = _MODELS[entry.model].from_arrays(own)
+        if model.mean.shape != (math.prod(entry.observable.shape),):
+            raise ValueError("a model doesn't fit its observable's axes")
+        whole = entry.part_of or entry.observable
+        form = Form(whole, space, entry.observable, entry.baseline, entry.weight)
+        with np.errstate(all="ignore"):
+            model.predict(form.inputs(centre)[1])  # Raises unless it takes just these inputs.
+        domain, between = Ellipsoid(own["domain"]) if "domain" in own else None, own.get("between")
+        between = None if between is None else between.reshape(len(whole.axes), *whole.shape)
+        levels = BetweenLevels.all_from_arrays(own, len(space.varied), len(model.mean))
+        sums[whole].append(Part(form, model, domain, between, levels))
+    predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
+    return Emulator(description.space, predictors, description.provenance)
+
+
+def _checksum(arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(name.encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,95 @@
+"""Go on past the stored k and z, for the tails of lensing integrals.
+
+Beyond its last node, a prediction follows its baseline's physics, scaled to meet it there.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array, Values
+from emuherd.baselines import Baseline, make_baseline
+from emuherd.errors import AxisError, InputError
+from emuherd.observables import Axis, Observable
+from emuherd.parameters import Point
+from emuherd.prediction.predictor import Predictor
+
+#: How far each axis goes, and its step in the axis's own scale.
+_REACH = {"k": (1e-5, 1e3, 0.2), "z": (np.inf, 10.0, 0.1)}
+_SCALES = {"k": "log", "z": "log1p"}
+
+
+def extended(predictors: Iterable[Predictor]) -> list[Predictor]:
+    """Those with other axes, or with no physics to follow, stay as they are."""
+    found = [_extended(each) for each in predictors]
+    if not any(isinstance(each, _Extended) for each in found):
+        raise InputError("No observable here has a physical model to follow past its k and z.")
+    return found
+
+
+def _extended(plain: Predictor) -> Predictor:
+    own = plain.observable
+    if isinstance(plain, _Extended) or not own.axes or any(a.name not in _REACH for a in own.axes):
+        return plain
+    if type(plain) is not Predictor:
+        raise InputError("Extend an emulator first, and ask for h units after that.")
+    if any(axis.scale != _SCALES[axis.name] for axis in own.axes):
+        return plain
+    wider = Observable(**own.model_dump() | {"axes": [_wider(axis) for axis in own.axes]})
+    # Mira-Titan's baselines are flat. The CMB's are linear, and say nothing of a nonlinear tail.
+    names = [f"{own.name}/1"] * ("omk" not in plain.space.names)
+    names += [f"cmb_{own.name}/1"] * (own.name != "nonlinear_pk")
+    for name in names:
+        try:
+            return _Extended(plain, wider, make_baseline(name, wider, plain.space.names))
+        except InputError:
+            continue
+    return plain
+
+
+def _wider(axis: Axis) -> Axis:
+    low, high, step = _REACH[axis.name]
+    back = np.exp if axis.scale == "log" else np.expm1
+
+    def beyond(end: float, limit: float) -> list[float]:
+        start, stop = axis.position(np.array([end, limit]))
+        count = int(np.ceil(abs(stop - start) / step))
+        return [*back(np.linspace(start, stop, count + 1)[1:-1]).tolist(), limit]
+
+    below = beyond(axis.nodes[0], low)[::-1] if low < axis.nodes[0] else []
+    above = beyond(axis.nodes[-1], high) if high > axis.nodes[-1] else []
+    return Axis(
+        name=axis.name, unit=axis.unit, scale=axis.scale, nodes=(*below, *axis.nodes, *above)
+    )
+
+
+class _Extended(Predictor):
+    def __init__(self, plain: Predictor, wider: Observable, baseline: Baseline) -> None:
+        super().__init__(wider, plain.space, plain.parts)
+        self._plain, self._baseline = plain, baseline
+        pairs = list(zip(plain.observable.axes, wider.axes, strict=True))
+        starts = [new.nodes.index(old.nodes[0]) for old, new in pairs]
+        self._inner = tuple(
+            slice(s, s + n) for s, n in zip(starts, plain.observable.shape, strict=True)
+        )
+        self._margins = [
+            (s.start, n - s.stop) for s, n in zip(self._inner, wider.shape, strict=True)
+        ]
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return _extended, (self._plain,)
+
+    def on_grid(self, point: Values) -> Array:
+        guess = self._baseline.guess(point)[0]
+        residual = self._plain.on_grid(point) - guess[self._inner]
+        return guess + np.pad(residual, self._margins, mode="edge")
+
+    def std_at(self, point: Point, axes: Values) -> Array:
+        try:
+            return self._plain.std_at(point, self.axes | dict(axes))
+        except AxisError as error:
+            raise AxisError(f"{str(error)[:-1]}, and an extension has no error bar.") from None
+
+    def correlation_at(self, point: Point, axes: Values) -> Array:
+        return self._plain.correlation_at(point, axes)

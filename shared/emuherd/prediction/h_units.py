@@ -1,0 +1,113 @@
+"""Predictions in Mpc/h, h/Mpc and solar masses/h, at each point's own h."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array, Values
+from emuherd.errors import AxisError, InputError
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace, Point
+from emuherd.prediction.predictor import Predictor
+
+#: Each unit's twin, and the power of h that a number in it is multiplied by to be in the twin.
+_TWINS = {
+    "Mpc": ("Mpc/h", 1),
+    "Gpc": ("Gpc/h", 1),
+    "Msun": ("Msun/h", 1),
+    "Mpc^2": ("(Mpc/h)^2", 2),
+    "Mpc^3": ("(Mpc/h)^3", 3),
+    "1/Mpc": ("h/Mpc", -1),
+    "1/Mpc^3": ("(h/Mpc)^3", -3),
+}
+
+
+def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> list[Predictor]:
+    """Those with no length or mass stay as they are."""
+    convertible = {name for name, each in predictors.items() if _has_twin(each.observable)}
+    if not convertible:
+        raise InputError(
+            f"No unit here is one of {', '.join(_TWINS)}; it is in h units already, or needs its "
+            "units stated."
+        )
+    source: str | Predictor | None = next((n for n in ("h", "H0") if n in space.names), None)
+    if (source := source or predictors.get("H0")) is None:
+        raise InputError("h units need h or H0, and this emulator neither takes nor gives one.")
+    return [_InHUnits(p, source) if n in convertible else p for n, p in predictors.items()]
+
+
+def _has_twin(observable: Observable) -> bool:
+    """To convert a value and not its axis, or the reverse, would give a wrong number."""
+    units = {each.name: each.unit for each in observable.axes if each.name not in ("z", "ell")}
+    units[observable.name] = observable.unit
+    if not any(_twin(unit)[1] for unit in units.values()):
+        return False
+    for name, unit in units.items():
+        if not _twin(unit)[1] and (not unit or re.search("(?i)pc|sun", unit)):
+            raise InputError(
+                f"The unit of {name}, '{unit}', has no known twin with h; state it as one of "
+                f"{', '.join(_TWINS)}, or as 1 if it has none."
+            )
+    return True
+
+
+class _InHUnits(Predictor):
+    def __init__(self, plain: Predictor, source: str | Predictor) -> None:
+        """`source` is the parameter h or H0, or else the predictor of H0."""
+        own = plain.observable
+        axes = tuple(each.model_copy(update={"unit": _twin(each.unit)[0]}) for each in own.axes)
+        observable = Observable(**own.model_dump() | {"unit": _twin(own.unit)[0], "axes": axes})
+        super().__init__(observable, plain.space, plain.parts)
+        self._plain, self._source = plain, source
+        self._powers = {each.name: _twin(each.unit)[1] for each in own.axes if _twin(each.unit)[1]}
+
+    @property
+    def axes(self) -> dict[str, Array]:
+        """Without those whose stored grid moves with h."""
+        return {name: nodes for name, nodes in self._plain.axes.items() if name not in self._powers}
+
+    def __reduce__(self) -> tuple[type[Predictor], tuple[Any, ...]]:
+        return _InHUnits, (self._plain, self._source)
+
+    def __repr__(self) -> str:
+        return f"<{self.observable.label}, from {self._plain!r}>"
+
+    def value_at(self, point: Values, axes: Values) -> Array:
+        return self._converted(self._plain.value_at, point, axes)
+
+    def std_at(self, point: Point, axes: Values) -> Array:
+        return self._converted(self._plain.std_at, point, axes)
+
+    def correlation_at(self, point: Point, axes: Values) -> Array:
+        return self._plain.correlation_at(point, self._plain_axes(self._hubble(point), axes))
+
+    def _hubble(self, point: Values) -> Any:
+        if isinstance(self._source, Predictor):
+            return self._source.value_at(point, {}) / 100
+        return point["h"] if self._source == "h" else point["H0"] / 100
+
+    def _converted(self, predict: Callable[..., Array], point: Values, axes: Values) -> Array:
+        h = self._hubble(point)
+        plain_axes = self._plain_axes(h, axes)
+        try:
+            return predict(point, plain_axes) * h ** _twin(self._plain.unit)[1]
+        except AxisError as error:
+            raise AxisError(f"Without h, at h = {h.real:.4g}: {error}") from None
+
+    def _plain_axes(self, h: Any, axes: Values) -> dict[str, Any]:
+        """A Jacobian's complex step in h carries over to the axes that move with it."""
+        for name in self._powers:
+            if axes.get(name) is None:
+                raise AxisError(f"In h units the stored grid moves with h; give values of {name}.")
+        return {**axes} | {n: np.asarray(axes[n], float) / h**p for n, p in self._powers.items()}
+
+
+def _twin(unit: str) -> tuple[str, int]:
+    plain = re.sub(r"[\s^*{}]", "", unicodedata.normalize("NFKC", unit)).replace(
+        "\N{MINUS SIGN}", "-"
+    )
+    plain = re.sub(r"^Mpc-(\d)$", r"1/Mpc\1", plain).removesuffix("1")
+    return next((twin for own, twin in _TWINS.items() if own.replace("^", "") == plain), (unit, 0))

@@ -1,0 +1,1 @@
+"""What a coordinator and its workers send each other."""

@@ -1,0 +1,62 @@
+"""Replicas that agree only within the tolerance go to a trusted host where the choice matters."""
+
+import pytest
+import toy_jobs
+
+import emuherd
+from tests.campaigns import Crowd, Luck, all_done, edit, toy_campaign
+from tests.coordinator.results.test_trusted_replicas import EXACT, worst_total
+from tests.shared.fitting.test_correction import FINE
+
+
+class OnlyTheSum(Crowd):
+    """No observable is of the first job, which only the second reads."""
+
+    @staticmethod
+    def write_campaign(path, **campaign):
+        edit(toy_campaign(path, **campaign), "curve = {}\noffset = {}", "")
+        return path
+
+
+def unchecked(crowd, job):
+    own = "SELECT task_id FROM results WHERE host_id = 1"
+    return crowd.count("tasks", f"job = '{job}' AND id NOT IN ({own})")
+
+
+@pytest.mark.parametrize("cost", [1.0, 0.05], ids=["the reader is tried", "it is too costly"])
+@pytest.mark.parametrize("bias", [5e-9, 5e-8, 9e-5])
+def test_a_bias_in_an_input_is_checked_if_it_moves_what_reads_it(tmp_path, bias, cost):
+    campaign = {"tiers": (40,), "holdout": False, "job": f"stated_cost = {cost}", "extra": EXACT}
+    crowd = OnlyTheSum(tmp_path, Luck(0.999), **campaign)
+    pair = crowd.join(), crowd.join()
+    crowd.finish(*pair, biases={pair[0]: bias})
+    assert worst_total(crowd) > bias / 2
+    crowd.train(lambda: crowd.finish(*pair))
+    assert all_done(tmp_path)
+    if bias < 1e-6:
+        assert unchecked(crowd, "toy") >= 30  # A few are checked as outliers.
+        assert crowd.count("results", "standing = 'withdrawn'") == 0
+    else:
+        total = emuherd.load(tmp_path)["total"]
+        for point in ({"a": 0.3, "b": 0.6}, {"a": 0.7, "b": 0.4}):
+            assert total(point) == pytest.approx(toy_jobs.curve(**point).sum(), rel=2e-5)
+
+
+def test_a_bias_in_a_correcting_job_is_checked(tmp_path):
+    fine = FINE.replace("training = 3", "training = 20")
+    crowd = Crowd(
+        tmp_path, Luck(0.999), tiers=(60,), alone=True, job="roughness = 0.01", extra=fine
+    )
+    pair = crowd.join(), crowd.join()
+    for _ in range(20):
+        for host in pair:
+            for each in crowd.assignments(host):
+                forged = host == pair[0] and not each.job.settings["roughness"]
+                crowd.deliver(host, each, bias=9e-5 * forged)
+        crowd.check()
+    assert all_done(tmp_path)
+    assert unchecked(crowd, "fine") >= 18
+    crowd.train(crowd.check)
+    assert unchecked(crowd, "fine") <= 1  # The hold-out's moves no prediction.
+    point = {"a": 0.4, "b": 0.7}
+    assert emuherd.load(tmp_path)["curve"](point) == pytest.approx(toy_jobs.curve(**point), 2e-5)

@@ -1,0 +1,104 @@
+"""Each script that fits constants, run small.
+
+To be quick, ready-made emulators fill the work folder with the models to fit. CAMB itself computes
+the model that tests them.
+"""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import emuherd
+from emuherd.physics.background import drag_redshift
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+SEED = 7
+
+
+@pytest.fixture
+def camb_runs(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    return importlib.import_module("camb_runs")
+
+
+@pytest.fixture
+def run(camb_runs, monkeypatch, capsys, tmp_path):
+    def run(script, options):
+        """Each printed row of start, fitted and shipped values, by its label; the last one wins."""
+        monkeypatch.setattr(
+            sys, "argv", [script, str(tmp_path), f"--seed={SEED}", *options.split()]
+        )
+        importlib.import_module(script).main()
+        rows = re.findall(r"(?m)^(\S.*?)  +((?:[-+.\de]+ +){2}[-+.\de]+)$", capsys.readouterr().out)
+        return {label: [float(each) for each in values.split()] for label, values in rows}
+
+    return run
+
+
+def fill_with_linear(camb_runs, folder, count):
+    emulator = emuherd.load("mira-titan-linear")
+    for point in camb_runs.mira_titan_points(count, SEED):
+        result = {name: predictor(point) for name, predictor in emulator.items()}
+        result["zdrag"] = np.asarray(drag_redshift(point))
+        camb_runs.keep(camb_runs.kept_at(folder, camb_runs.linear, point), result)
+
+
+def test_the_linear_baselines_constants_come_back_from_a_neutral_start(camb_runs, run, tmp_path):
+    fill_with_linear(camb_runs, tmp_path, 12)
+    found = run("fit_linear_baseline", "--runs 12 --tests 1")
+    start, fitted, shipped = found["P(k), fitted models: rms"]
+    assert fitted < shipped < start / 3
+    assert found["P(k), test models: rms"][1] < 2
+    assert found["z_drag, test models: largest"][1] < 0.05
+    for name in ("redshift", "baryons", "silk", "wiggle_frequency", "wiggle_cold"):
+        assert found[name][1] == pytest.approx(found[name][2], rel=0.1)
+
+
+def test_a_fitted_lensing_boost_follows_camb_better_than_linear_theory(camb_runs, run, tmp_path):
+    pp = emuherd.load("pico")["pp"]
+    for point in camb_runs.pico_points(31, SEED)[:30]:
+        camb_runs.keep(camb_runs.kept_at(tmp_path, camb_runs.lensing, point), {"pp": pp(point)})
+    found = run("fit_lensing_boost", "--runs 30 --tests 1")
+    start, fitted, shipped = found["Fitted models"]
+    assert fitted <= shipped < start
+    assert found["Test models"][1] < 10
+
+
+def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_runs, run, tmp_path):
+    fill_with_linear(camb_runs, tmp_path, 68)
+    found = run("fit_forecast", "--functions 6 --outputs 1 --sizes 16 32 48 --holdout 20")
+    start, fitted, _ = found["range"]
+    assert 1 < fitted < start
+    assert 0 < found["factor"][1] < 3
+
+
+def test_the_face_tiers_are_those_of_the_ready_made_file_and_hold_no_corner(camb_runs, capsys):
+    importlib.import_module("linear_face_points").main()
+    rows = np.genfromtxt(capsys.readouterr().out.splitlines(), delimiter=",", names=True)
+    emulator = emuherd.load("mira-titan-linear")
+    assert len(rows) == emulator.provenance["design"]["points_by_origin"]["table"]
+    units = np.transpose(emulator.space.to_unit(rows))
+    on_faces = np.abs(units - 0.5) > 0.499
+    assert 0.2 < on_faces.mean() < 0.4
+    assert not on_faces.all(axis=1).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "observable"), [("pico", "tt"), ("mira-titan-nonlinear", "nonlinear_pk")]
+)
+def test_amending_a_ready_made_file_again_changes_nothing(
+    camb_runs, monkeypatch, tmp_path, name, observable
+):
+    monkeypatch.setattr(sys, "argv", ["amend", name, name, str(tmp_path / "emulator.h5")])
+    importlib.import_module("amend_ready_made").main()
+    before, after = emuherd.load(name), emuherd.load(tmp_path)
+    [point] = before.space.sample(1, seed=0)
+    assert after.provenance == before.provenance
+    np.testing.assert_array_equal(after[observable](point), before[observable](point))
+    np.testing.assert_allclose(
+        after[observable].std(point), before[observable].std(point), rtol=1e-6
+    )

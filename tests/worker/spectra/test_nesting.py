@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from emuherd.errors import InputError
+from emuherd_worker.spectra.joining import Measured
+from emuherd_worker.spectra.nesting import BoxSpectrum, nested
+from tests.reference import FIDUCIAL
+from tests.simulations import Graph, job
+
+
+def test_what_a_box_happens_to_hold_cancels_and_its_resolution_is_made_good():
+    k = np.geomspace(0.02, 7, 150)
+    modes, truth, luck = 1e5 * np.minimum(k, 1) ** 2, 1 + 30 * k * k, 1 + 0.1 * k / (1 + k * k)
+
+    def softened(spacing):
+        return np.exp(-0.5 * np.log1p((k * spacing / 6) ** 2))
+
+    mesh = (truth * softened(8))[:100]
+    boxes = [
+        BoxSpectrum(k, modes, 1, truth * softened(2.5) * luck, 2.5),
+        BoxSpectrum(k[40:], modes[40:], 1, (softened(0.1) / softened(2.5))[40:], 2.5),
+    ]
+    runs = Measured(k[:100], modes[:100], 0.013, 0.25, np.array([mesh, mesh]))
+    found = nested(runs, mesh * luck[:100], boxes, 5)
+    np.testing.assert_allclose(found.boosts / truth, 1, atol=0.02)
+    np.testing.assert_allclose(found.boosts[:, :100] / truth[:100], 1, atol=0.002)
+    assert found.scatter[:, 0].max() < 1e-4 < 0.005 < found.scatter[:, -1].min()
+
+
+def test_the_template_is_trusted_further_with_its_finest_box():
+    jobs = Graph(FIDUCIAL).jobs
+    ends = [
+        jobs[n].outputs["nonlinear_pk"].trusted_axes[0].nodes[-1]
+        for n in list(jobs)
+        if "spectra" in n
+    ]
+    assert sorted(ends) == [pytest.approx(1.7, abs=0.1), 5]
+    lightest = (
+        jobs[n].outputs["so_mass_function"].trusted_axes[0] for n in ("halos", "fine_halos")
+    )
+    assert [each.nodes[0] for each in lightest] == [pytest.approx(2e13, rel=0.15), 3e12]
+
+
+def test_masses_are_trusted_only_where_some_box_counts_them_well():
+    def trusted(*boxes):
+        needs = [job("treepm", job("camb"), particles=32, **each) for each in boxes]
+        return job("halos", job("camb"), *needs).outputs["so_mass_function"].trusted
+
+    alone = trusted({"box": 40})
+    assert trusted({"box": 40}, {"box": 487.5}) == alone
+    assert trusted({"box": 40}, {"box": 60})[1] > alone[1]
+    assert trusted({"box": 40, "softening": 0.1})[0] == pytest.approx(alone[0] * 1.25**3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"large_box": {"seed": 9}}, "the same 'seed'"),
+        ({"pm": {"box": 500.0}}, "the same 'box'"),
+        ({"large_box": {"particles": 96}}, "at least that job's 192 particles"),
+        ({"large_box": {"steps": 40}}, "twin = { particles = 64, steps = 40, softening = 0.08"),
+        ({"medium_box": {"twin": {}}}, "needs a twin"),
+        ({"medium_box": {"twin": {"particles": 128}}}, "fewer particles"),
+        ({"medium_box": {"twin": {"particles": 8}}}, "twin"),
+        ({"small_box": {"box": 13.0, "particles": 16, "twin": {}}}, "too small to follow"),
+        ({"small_box": {"linking_length": 0.168}}, "the same 'linking_length'"),
+        ({"spectra": {"kmax": 9.0}}, "lower kmax"),
+        ({"halos": {"needs": ["camb"]}}, "list one or more"),
+        ({"halos": {"mass": [1e12, 1e13]}}, "too little of 'mass'"),
+        ({"halos": {"needs": ["camb", "medium_box", "medium_box"]}}, "the same halos"),
+        ({"camb": {"k": [2.0, 10.0]}}, "must start below k = 1.6"),
+        ({"small_box": {"realisations": 64, "fewest": 20}}, "fewer realisations"),
+    ],
+)
+def test_boxes_that_dont_fit_together_are_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        Graph(FIDUCIAL, **changes)

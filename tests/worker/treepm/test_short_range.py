@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
+
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.trees.forest import plant
+from emuherd_worker.treepm.short_range import short_range
+from emuherd_worker.treepm.split import REACH
+from emuherd_worker.treepm.subcycling import Drifter
+from tests.ewald import force_errors
+
+ONE, SIZE = Threads(1), 48
+
+
+def lumpy(count, share, seed=0):
+    """That share lies in cusped lumps, one of them across the box's corner."""
+    rng = np.random.default_rng(seed)
+    position, inside = rng.random((3, count)) * SIZE, int(share * count)
+    centres = np.append(np.zeros((3, 1)), rng.random((3, 4)) * SIZE, axis=1)
+    offsets = rng.standard_normal((3, inside)) * rng.random(inside) ** 2
+    position[:, :inside] = centres[:, rng.integers(5, size=inside)] + offsets
+    return np.float32(position % SIZE) % SIZE
+
+
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_the_force_is_within_a_percent_of_ewalds(share):
+    errors = force_errors(lumpy(24**3, share), SIZE, 0.16, 500)
+    assert np.sqrt(np.mean(errors**2)) < 0.01
+
+
+@given(st.integers(1, 3000), st.sampled_from([1, 3, 10**6]), st.integers(0, 99))
+def test_a_forest_holds_each_particle_once_and_in_its_boxes(count, distinct, seed):
+    position = lumpy(count, 0.5, seed)[:, np.arange(count) % distinct].copy()
+    forest = plant(position, SIZE, ONE)
+    assert sorted(forest.order) == list(range(count))
+    np.testing.assert_equal(forest.points[:count, :3], position.T[forest.order])
+    for node, ((start, stop), box) in enumerate(zip(forest.spans, forest.boxes, strict=True)):
+        own = forest.points[start:stop]
+        assert (np.abs(own[:, :3] - box[:3]) <= box[3:6]).all()
+        centre = [*own[:, :3].mean(axis=0, dtype=float), len(own)]
+        np.testing.assert_allclose(forest.points[count + node], centre, atol=1e-3)
+
+
+@given(st.floats(0.01, 7))
+def test_a_pair_pulls_alike_across_the_boxs_face_and_not_beyond_the_reach(r):
+    forest = plant(np.float32([[r / 2, SIZE - r / 2], [1, 1], [1, 1]]), SIZE, ONE)
+    force = short_range(forest, 0.2, 4 * np.pi, ONE)[0, np.argsort(forest.order)]
+    held = np.clip(r, 0.2, REACH)
+    pull = r * (held**-3 - (2.5 - 1.5 * (held / REACH) ** 2) / REACH**3)
+    np.testing.assert_allclose(force, [-pull, pull], rtol=1e-3, atol=1e-6)
+
+
+def test_short_steps_follow_an_orbit_that_one_long_step_loses():
+    position = np.float32([[20, 20.5, 40], [9, 9, 9], [9, 9, 9]])
+    velocity = np.float32([[0, 0, 1], [-0.8, 0.8, 0], [0, 0, 0]])
+
+    def rates(_, state):
+        r = np.linalg.norm(state[:2])
+        pull = r**-3 - (2.5 - 1.5 * (r / REACH) ** 2) / REACH**3
+        return [*state[2:], *(-2 * pull * state[:2])]
+
+    truth = solve_ivp(rates, (0, 0.7), [0.5, 0, 0, 1.6], rtol=1e-9).y[:2, -1]
+    misses = []
+    for bend in (100, 0.01):
+        drifter, places = Drifter(SIZE, 0.05, 4 * np.pi, 1, bend, ONE), position.copy()
+        forest = plant(places, SIZE, ONE)
+        force = short_range(forest, 0.05, 4 * np.pi, ONE)[:, np.argsort(forest.order)]
+        speeds = np.ascontiguousarray(velocity + np.float32(0.35) * force)
+        drifter.drift(places, speeds, drifter.fast(np.ascontiguousarray(force), 0.7), 0.7)
+        np.testing.assert_allclose(speeds.sum(axis=1), [1, 0, 0], atol=1e-4)
+        assert places[0, 2] == pytest.approx(40.7)
+        misses.append(np.linalg.norm(places[:2, 1] - places[:2, 0] - truth))
+    assert misses[1] < 0.05 < 1 < misses[0]

@@ -1,0 +1,1 @@
+"""Run one job at a time in a child process, within limits of time and memory."""

@@ -1,0 +1,55 @@
+"""Check what a caller of the library gives."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
+
+from emuherd.arrays import Array
+from emuherd.errors import InputError, first_problem
+from emuherd.schema import Record
+
+
+class Cosmology(Record):
+    """It may hold the parameters that only the spectrum depends on, and no others."""
+
+    omega_m: float = Field(gt=0)
+    omega_nu: float = Field(ge=0)
+    h: float = Field(gt=0, lt=5)
+    w0: float
+    wa: float
+    omega_b: float | None = None
+    sigma8: float | None = None
+    ns: float | None = None
+
+    @model_validator(mode="after")
+    def _physical(self) -> Self:
+        if not self.omega_nu < self.omega_m <= self.h**2 or self.w0 + self.wa > 0:
+            raise ValueError(
+                "a flat universe needs omega_nu < omega_m <= h^2 and w0 + wa <= 0, where omega_m "
+                "is Omega_m h^2"
+            )
+        return self
+
+
+class SimulationArguments(Record):
+    cosmo: Cosmology
+    k: list[float]
+    linear_pk_cb: list[float]
+    redshifts: list[float] | None
+    seed: int = Field(ge=0, lt=2**64)
+    threads: int = Field(ge=1, le=1024)
+
+    @property
+    def z(self) -> Array:
+        return np.union1d(self.redshifts or [], 0)
+
+
+@contextmanager
+def checking(refusal: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{refusal}: {first_problem(error)}") from None

@@ -1,0 +1,1 @@
+"""Initial conditions: a Gaussian random field, and particles displaced by 2LPT."""

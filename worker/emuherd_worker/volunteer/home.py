@@ -1,0 +1,112 @@
+"""A worker's home folder: its membership, preferences, outbox, shelf and latest state."""
+
+import secrets
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from emuherd.errors import EmuherdError
+from emuherd.files import write_whole
+from emuherd.protocol.join_link import Address
+from emuherd.protocol.messages import Credentials
+from emuherd.schema import Record
+from emuherd_worker.volunteer.outbox import Outbox
+from emuherd_worker.volunteer.saved_simulations import SavedSimulations
+
+
+class Membership(Record):
+    format_version: Literal[1] = 1
+    address: Address
+    #: PEM. None where a public authority vouches for the coordinator, or it is on this machine.
+    certificate: str | None
+    credentials: Credentials
+    title: str
+
+
+class WorkerState(Record):
+    """What a running worker last noted down, for `status`."""
+
+    doing: str
+    notices: tuple[str, ...]
+    credit: float | None
+
+
+def default_home() -> Path:
+    return platformdirs.user_data_path("emuherd-worker", appauthor=False)
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.preferences = path / "preferences.toml"
+        self.outbox = Outbox(path / "outbox")
+        self.shelf = SavedSimulations(path / "shelf")
+        self._membership = path / "membership.json"
+        self._state = path / "state.json"
+        self._paused = path / "paused"
+        self._key = path / "key"
+
+    def is_member(self) -> bool:
+        return self._membership.exists()
+
+    def membership(self) -> Membership:
+        if not self.is_member():
+            raise EmuherdError(
+                f"{self.path} has joined no campaign; use 'emuherd-worker join LINK', or name "
+                "another home with --home."
+            )
+        try:
+            return Membership.model_validate_json(self._membership.read_bytes())
+        except ValidationError:
+            raise EmuherdError(
+                f"{self._membership} is damaged or from a newer emuherd; upgrade, or delete it "
+                "and join again."
+            ) from None
+
+    def keep_membership(self, membership: Membership) -> None:
+        write_whole(self._membership, membership.model_dump_json(indent=2).encode(), 0o600)
+
+    def key_for(self, address: Address) -> str:
+        """The same after leaving, and unrelated to the key that any other coordinator is given."""
+        if not self._key.exists():
+            write_whole(self._key, secrets.token_hex().encode(), 0o600)
+        return sha256(self._key.read_bytes() + str(address).encode()).hexdigest()
+
+    def end_membership(self) -> None:
+        for path in (self._membership, self._state, self._paused):
+            path.unlink(missing_ok=True)
+        self.outbox.clear()
+        self.shelf.clear()
+
+    def is_paused(self) -> bool:
+        return self._paused.exists()
+
+    def set_paused(self, paused: bool) -> None:
+        if paused:
+            self._paused.touch()
+        else:
+            self._paused.unlink(missing_ok=True)
+
+    def state(self) -> WorkerState | None:
+        try:
+            return WorkerState.model_validate_json(self._state.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def keep_state(self, state: WorkerState) -> None:
+        write_whole(self._state, state.model_dump_json().encode())
+
+    def lock(self) -> FileLock:
+        """Held by the one worker that runs from this home."""
+        return FileLock(self.path / ".lock")
+
+    def is_running(self) -> bool:
+        try:
+            with self.lock().acquire(timeout=0.05):
+                return False
+        except Timeout:
+            return True
