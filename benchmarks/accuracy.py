@@ -17,7 +17,7 @@ import numpy as np
 from harness import Programs, Universe, unwatched, verdict
 
 from emuherd.fitting.fit import fit_observable
-from emuherd.fitting.recipe import Method, Piece, Recipe
+from emuherd.fitting.recipe import Method, Recipe
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import read_samples
@@ -58,7 +58,10 @@ def trained(folder, snapshot, name, tier, baseline=None):
     samples = replace(samples, holdout=samples.holdout | (samples.tiers > tier))
     recipe = target.recipe
     if baseline:
-        recipe = Recipe([Piece(target.observable, baseline)], Method(model="gaussian_process"))
+        recipe = Recipe(
+            [replace(target.recipe.parts[0], baseline_name=baseline)],
+            Method(model="gaussian_process"),
+        )
     fit = fit_observable(samples, folder.campaign.trained_space, recipe)
     return fit.predictor, (~samples.holdout).sum()
 

@@ -19,10 +19,10 @@ from camb_runs import LINEAR_JOB, computed, linear, mira_titan_points
 from constants import fit_constants, print_constants, print_row, rms
 
 from emuherd.arrays import Array, Arrays
+from emuherd.baselines.matter.background import DRAG, DragConstants, drag_redshift
 from emuherd.baselines.matter.growth import GROWTH, GrowthConstants
 from emuherd.baselines.matter.spectrum import SHAPE, ShapeConstants, SpectrumModel
 from emuherd.parameters import Point
-from emuherd.physics.background import DRAG, DragConstants, drag_redshift
 
 #: Eisenstein and Hu's (1998) own values where they have one, and no further effect where not.
 SHAPE_START = ShapeConstants(

@@ -12,7 +12,7 @@ from constants import rms
 
 import emuherd
 from emuherd.arrays import Array
-from emuherd.baselines import make_baseline
+from emuherd.baselines import BASELINES
 
 #: Genz's (1984) test functions, of the weighted offsets from a centre. The last has kinks.
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -70,13 +70,15 @@ def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[R
     outputs = {each.name: each for each in LINEAR_JOB.outputs({})}
     results = computed(folder, linear, models)
     for name in CAMB_OUTPUTS[:count]:
-        baseline = make_baseline(outputs[name].baseline, outputs[name], box.names)
-        guesses = np.reshape([baseline.guess(each)[0] for each in models], (points, -1))
+        guess = BASELINES[outputs[name].training.baseline].on_grid(
+            *(axis.values for axis in outputs[name].axes)
+        )
+        guesses = np.reshape([guess(each)[0] for each in models], (points, -1))
         # Evenly spread, without the first, which is a distance of zero.
         kept = np.unique(np.linspace(0, guesses.shape[1] - 1, VALUES + 1)[1:].astype(int))
         values, guesses = results[name].reshape(points, -1)[:, kept], guesses[:, kept]
         yield Results(name, coordinates, values)
-        model = np.exp(guesses) if baseline.divides else guesses
+        model = np.exp(guesses) if outputs[name].positive else guesses
         yield Results(f"{name} over its baseline", coordinates, values / model)
 
 

@@ -11,7 +11,7 @@ import h5py
 import psutil
 
 import emuherd
-from emuherd.prediction.emulator_file import READY_MADE
+from emuherd.prediction.loading import READY_MADE
 from emuherd.schema import read_toml
 from emuherd_coordinator.tables import read_table
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emuherd.physics.background import DENSITY_PER_EV, PARAMETERS
+from emuherd.physics.constants import DENSITY_PER_EV
+from emuherd.physics.names import MATTER_PARAMETERS
 
 #: Emulators of simulations that are independent of ours and of Mira-Titan's.
 SPECTRUM_PEERS = ("euclidemu2", "csst_2024", "aemulus_nu", "gokunemu", "dark_emulator2")
@@ -31,7 +32,7 @@ class PeerTable:
         keys = ["model", axis, "z"]
         models, nodes, z = (np.unique(rows[key]) for key in keys)
         rows = np.sort(rows, order=keys).reshape(len(models), len(nodes), len(z))
-        points = {name: rows[name][:, 0, 0].astype(float) for name in PARAMETERS}
+        points = {name: rows[name][:, 0, 0].astype(float) for name in MATTER_PARAMETERS}
         columns = {name: rows[name] for name in rows.dtype.names if name not in (*keys, *points)}
         return cls(models, points, axis, nodes, z, columns)
 

@@ -1,10 +1,10 @@
 """Fast cosmological emulators, with error bars and a record of how they were made."""
 
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from emuherd.errors import AxisError, EmuherdError, EmulatorFileError, ParameterError
 from emuherd.prediction.emulator import Emulator
+from emuherd.prediction.loading import load
 from emuherd.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -21,15 +21,6 @@ __all__ = [
     "fit",
     "load",
 ]
-
-
-def load(source: str | PathLike[str]) -> Emulator:
-    """Open a ready-made emulator by name, an emulator file, or a campaign's current emulator."""
-    from emuherd.prediction import (
-        emulator_file,  # A worker imports this package too, and needs no HDF5.
-    )
-
-    return emulator_file.load(source)
 
 
 def __getattr__(name: str) -> Any:

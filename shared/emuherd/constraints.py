@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Values
-from emuherd.baselines.cmb import expansion
+from emuherd.baselines.derived import derived_quantity, missing_parameters
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NAME = r"[A-Za-z]\w*"
@@ -49,11 +49,7 @@ class Constraint:
 
     def lacking(self, parameters: Collection[str]) -> set[str]:
         """What it names, or needs for a derived quantity that it names, beyond these."""
-        unknown = self.weights.keys() - set(parameters)
-        if not (derived := unknown & expansion.DERIVED.keys()):
-            return unknown
-        behind = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
-        return unknown - derived | behind - expansion.with_angle(parameters)
+        return {each for name in self.weights for each in missing_parameters(name, parameters)}
 
     def holds(self, values: Values) -> Any:
         """True or false for one point; a mask for arrays of them."""
@@ -68,4 +64,4 @@ def quantity(name: str, values: Values) -> Any:
     if name in values:
         return values[name]
     with np.errstate(all="ignore"):
-        return expansion.DERIVED[name](expansion.expansion(values))
+        return derived_quantity(name, values)

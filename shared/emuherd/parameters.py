@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Mask, Values
 from emuherd.constraints import Constraint, quantity
-from emuherd.errors import OutsideError, ParameterError, suggest
+from emuherd.errors import OutsideError, ParameterError
+from emuherd.physics.coordinates import COORDINATES, Coordinate, CoordinateName
+from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Name, Number, Record
 
 Point = dict[str, float]
@@ -19,28 +21,18 @@ Point = dict[str, float]
 #: A point typed on the box's edge may land this far outside it, as a fraction of the range.
 _EDGE = 1e-9
 _MOST_DIMENSIONS = 14  # Beyond it, a box has too many corners to try.
-#: Names that look like ours and mean another quantity.
-_LOOKALIKES = {
-    **{
-        name: f"{ours} = Omega_{ours[6:]} h^2"
-        for ours in ("omega_m", "omega_b", "omega_nu")
-        for name in (ours.capitalize(), ours.title(), ours.replace("_", ""), f"Omega{ours[6:]}")
-    },
-    "H0": "h = H0 / (100 km/s/Mpc)",
-    "As": "logA = ln(1e10 As)",
-    "cosmomc_theta": "theta_MC_100 = 100 cosmomc_theta",
-    "thetastar": "thetastar_100 = 100 thetastar",
-    "mnu": "omega_nu = mnu / (93.04 eV)",
-    "omnuh2": "mnu = 93.04 eV times omnuh2",
-    "theta_s_100": "theta_MC_100, which is 100 times CAMB's cosmomc_theta",
-}
 
 
 class Range(Record):
     """The range of one design coordinate: the parameter itself, unless `coordinate` is given."""
 
     range: Interval
-    coordinate: Literal["(-w0-wa)^(1/4)"] | None = None
+    coordinate: CoordinateName | None = None
+
+    @property
+    def mapping(self) -> Coordinate | None:
+        """How the coordinate follows from the parameters, if it isn't one itself."""
+        return COORDINATES[self.coordinate] if self.coordinate else None
 
 
 class Support(Record):
@@ -77,9 +69,13 @@ class ParameterSpace(Record):
         for name, each in self.varied.items():
             if name in self.fixed:
                 raise ValueError(f"{name} is both varied and fixed")
-            if each.coordinate and (name != "wa" or "w0" not in self.names or each.range[0] <= 0):
+            mapping = each.mapping
+            if mapping and (
+                name != mapping.parameter or mapping.partner not in self.names or each.range[0] <= 0
+            ):
                 raise ValueError(
-                    f"the coordinate {each.coordinate} is for wa, beside w0, with a range above 0"
+                    f"the coordinate {each.coordinate} is for {mapping.parameter}, beside "
+                    f"{mapping.partner}, with a range above 0"
                 )
         for label, constraint in self._constraints.items():
             for name in sorted(constraint.lacking(self.names)):
@@ -99,9 +95,9 @@ class ParameterSpace(Record):
         return {label: Constraint.parse(text) for label, text in self.constraints.items()}
 
     @cached_property
-    def _axes(self) -> list[tuple[str, bool, float, float]]:
+    def _axes(self) -> list[tuple[str, Coordinate | None, float, float]]:
         return [
-            (name, each.coordinate is not None, each.range[0], each.range[1] - each.range[0])
+            (name, each.mapping, each.range[0], each.range[1] - each.range[0])
             for name, each in self.varied.items()
         ]
 
@@ -138,8 +134,8 @@ class ParameterSpace(Record):
     def to_unit(self, values: Values) -> list[Any]:
         """The design coordinates, each from 0 to 1 inside the box."""
         return [
-            (((-values["w0"] - values["wa"]) ** 0.25 if root else values[name]) - low) / width
-            for name, root, low, width in self._axes
+            ((to.of_sum(values[to.partner] + values[name]) if to else values[name]) - low) / width
+            for name, to, low, width in self._axes
         ]
 
     def from_unit(self, coordinates: Array) -> dict[str, Array]:
@@ -147,8 +143,9 @@ class ParameterSpace(Record):
         values = {name: np.full(len(coordinates), value) for name, value in self.fixed.items()}
         for (name, each), column in zip(self.varied.items(), coordinates.T, strict=True):
             values[name] = each.range[0] * (1 - column) + each.range[1] * column
-        if any(root for _, root, _, _ in self._axes):
-            values["wa"] = -values["w0"] - values["wa"] ** 4
+        for name, mapping, _, _ in self._axes:
+            if mapping:
+                values[name] = mapping.to_sum(values[name]) - values[mapping.partner]
         return {name: values[name] for name in self.names}
 
     def allows(self, coordinates: Array) -> Mask:
@@ -206,9 +203,9 @@ class ParameterSpace(Record):
         if len(values) != len(self._axes):
             return None
         point = dict(self.fixed)
-        for name, root, low, width in self._axes:
+        for name, mapping, low, width in self._axes:
             value = values.get(name)
-            if root or not isinstance(value, float) or not low < value < low + width:
+            if mapping or not isinstance(value, float) or not low < value < low + width:
                 return None
             point[name] = float(value)
         return point
@@ -224,33 +221,15 @@ class ParameterSpace(Record):
                     f"{name} = {point[name]:.10g} differs from its fixed value {value:.10g}; "
                     "give that, or none."
                 )
-        # wa's limits depend on w0, so a bad w0 is named first.
+        # A coordinate's limits depend on its partner, so a bad partner is named first.
         for name, each in self.varied.items():
             if not each.coordinate:
                 point[name] = _within(name, point[name], *each.range)
         for name, each in self.varied.items():
-            if each.coordinate:
-                most, least = (-point["w0"] - end**4 for end in each.range)
-                point[name] = _within(name, point[name], least, most, " at this w0")
+            if mapping := each.mapping:
+                most, least = (mapping.to_sum(end) - point[mapping.partner] for end in each.range)
+                point[name] = _within(name, point[name], least, most, f" at this {mapping.partner}")
         return point
-
-
-#: Other names that people use for a parameter.
-_SYNONYMS = {
-    **dict.fromkeys(("neff", "n_eff"), "nnu"),
-    **dict.fromkeys(("yp", "y_p", "y_he", "helium"), "YHe"),
-    **dict.fromkeys(("running", "alpha_s"), "nrun"),
-    **dict.fromkeys(("omega_k", "omegak"), "omk"),
-}
-
-
-def unknown_parameter(name: str, known: Iterable[str]) -> str:
-    names = list(known)
-    meaning = _LOOKALIKES.get(name, "")
-    if meaning and meaning.split()[0].rstrip(",") in names:
-        return f"'{name}' is another quantity than the parameter here; convert it to {meaning}."
-    meant = _SYNONYMS.get(str(name).lower(), str(name))
-    return f"'{name}' is not a parameter here; {suggest(meant, names)}"
 
 
 def _finite(name: str, value: Any) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import emuherd
-from emuherd.physics.background import drag_redshift
+from emuherd.baselines.matter.background import drag_redshift
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SEED = 7

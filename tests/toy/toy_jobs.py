@@ -10,7 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from emuherd.jobs.kind import JobKind, Output, SimulationKind
+from emuherd.jobs.kind import JobKind, SimulationKind
+from emuherd.jobs.outputs import Output
 from emuherd.observables import Axis
 
 X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))

@@ -7,8 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from emuherd.errors import InputError
-from emuherd.prediction import emulator_file
-from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd.prediction.loading import EMULATOR_FILE, read_emulator
 from emuherd_coordinator.ledger import emulators, facts, superseding
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
 from emuherd_coordinator.storage.relocation import CHAINS
@@ -72,6 +71,6 @@ def _damaged(folder: Folder) -> Iterator[Path]:
             yield folder.version_folder(version.number) / EMULATOR_FILE
     if folder.emulator.exists():
         try:
-            emulator_file.read(folder.emulator)
+            read_emulator(folder.emulator)
         except InputError:
             yield folder.emulator

@@ -15,7 +15,8 @@ from emuherd.fitting.recipe import Recipe
 from emuherd.jobs.job import Job
 from emuherd.jobs.kind import own_kinds
 from emuherd.observables import OWN_UNITS, UNITS
-from emuherd.parameters import ParameterSpace, Point, Range, unknown_parameter
+from emuherd.parameters import ParameterSpace, Point, Range
+from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
 from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_steps

@@ -1,12 +1,13 @@
 """What the ledger keeps of a job's kind, so that its results can be read without that kind."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Self
 
 from pydantic import Field, JsonValue
 
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import CountsOutput, Output, TableOutput
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput, TrainingHints
 from emuherd.observables import Observable
 from emuherd.schema import Record
 
@@ -27,28 +28,25 @@ class StoredOutput(Observable):
 
     @classmethod
     def of(cls, output: Output) -> Self:
+        shared = {name: value for name, value in output if name in cls.model_fields}
         special = {
-            "trusted": [end if abs(end) < float("inf") else None for end in output.trusted],
+            "trusted": [end if abs(end) < inf else None for end in output.training.trusted],
             "counts": isinstance(output, CountsOutput),
             "table": (output.columns, output.most_rows)
             if isinstance(output, TableOutput)
             else None,
         }
-        plain = {name: getattr(output, name) for name in cls.model_fields.keys() - special.keys()}
-        return cls.model_validate(plain | special)
+        return cls.model_validate(shared | dict(output.training) | special)
 
     def restored(self) -> Output:
+        low, high = self.trusted
+        hints = {name: value for name, value in self if name in TrainingHints.model_fields}
+        hints["trusted"] = (-inf if low is None else low, inf if high is None else high)
         fields = {name: value for name, value in self if name in Output.model_fields}
-        low, high = fields.pop("trusted")
+        fields["training"] = TrainingHints.model_construct(**hints)  # It would refuse infinities.
         if self.table:
-            output: Output = TableOutput(**fields, columns=self.table[0], most_rows=self.table[1])
-        else:
-            output = (CountsOutput if self.counts else Output)(**fields)
-        ends = (
-            output.trusted[0] if low is None else low,
-            output.trusted[1] if high is None else high,
-        )
-        return output.model_copy(update={"trusted": ends})
+            return TableOutput(**fields, columns=self.table[0], most_rows=self.table[1])
+        return (CountsOutput if self.counts else Output)(**fields)
 
 
 class Description(Record):

@@ -8,7 +8,8 @@ from pydantic import Field, JsonValue, ValidationError
 
 from emuherd.errors import InputError
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import JobKind, Output, find_kind, installed_kinds
+from emuherd.jobs.kind import JobKind, find_kind, installed_kinds
+from emuherd.jobs.outputs import Output
 from emuherd_coordinator.campaign.description import Description
 
 _RECOMPUTE = "'emuherd recompute' computes it anew, and keeps the old results"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue, StringConstraints, ValidationError, model_validator
 
 from emuherd.errors import InputError, first_problem
-from emuherd.fitting.recipe import ModelName
+from emuherd.models import ModelName
 from emuherd.schema import Name, Number, Record
 
 PointName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=80)]

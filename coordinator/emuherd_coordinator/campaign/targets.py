@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emuherd.baselines import NONE, Baseline, make_baseline
+from emuherd.baselines import NONE, find_baseline
+from emuherd.baselines.baseline import Baseline
 from emuherd.errors import InputError, suggest
-from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe
-from emuherd.jobs.kind import Output, TableOutput
+from emuherd.fitting.recipe import Method, Recipe
+from emuherd.jobs.outputs import Output, TableOutput
+from emuherd.models import ModelName
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
+from emuherd.prediction.parts import Part
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.settings import ObservableChoice
 
@@ -63,29 +66,33 @@ def resolve_target(
     if isinstance(outputs[wanted], TableOutput):
         raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
     observable = _observable(outputs[wanted], name)
-    baseline = choice.baseline or outputs[wanted].baseline
-    made, method = make_baseline(baseline, observable, space.names), _method(choice, space, model)
+    baseline = choice.baseline or outputs[wanted].training.baseline
+    made, method = find_baseline(baseline, observable, space.names), _method(choice, space, model)
     if not choice.baseline and _stretches_too_far(made, outputs, wanted, space):
-        made = make_baseline(baseline := NONE, observable, space.names)
+        made = find_baseline(baseline := NONE, observable, space.names)
     for hidden in method.cuts.keys() & made.hides:
         raise InputError(
             f"the baseline '{baseline}' gives other inputs in place of {hidden}, so it can't be "
             "cut there; use 'clusters'."
         )
-    parts = outputs[wanted].parts
-    pieces = [Piece(observable, baseline)]
-    if len(parts) > 1 or (parts and made.stretch):  # A lone part only adds room to stretch into.
-        pieces = [
-            Piece(
+    addends = outputs[wanted].training.parts
+    parts = [Part(observable, observable, space, baseline)]
+    if len(addends) > 1 or (
+        addends and made.stretch
+    ):  # A lone part only adds room to stretch into.
+        parts = [
+            Part(
+                observable,
                 _observable(outputs[part], part),
-                outputs[part].baseline if place else baseline,
+                space,
+                outputs[part].training.baseline if place else baseline,
                 weight,
-                outputs[part].spiky_from,
+                outputs[part].training.spiky_from,
             )
-            for place, (part, weight) in enumerate(parts)
+            for place, (part, weight) in enumerate(addends)
         ]
     corrector = next((job for job, step in steps.items() if step.corrects == givers[0]), None)
-    return Target(observable, givers[0], wanted, Recipe(pieces, method), corrector)
+    return Target(observable, givers[0], wanted, Recipe(parts, method), corrector)
 
 
 def loglike_recipe(
@@ -94,20 +101,25 @@ def loglike_recipe(
     if choice.job or choice.output:
         raise InputError("it comes from [likelihood], and from no job; remove 'job' and 'output'.")
     baseline = choice.baseline or NONE
-    make_baseline(baseline, LOGLIKE, space.names)
-    return Recipe([Piece(LOGLIKE, baseline)], _method(choice, space, model), local=True)
+    find_baseline(baseline, LOGLIKE, space.names)
+    return Recipe(
+        [Part(LOGLIKE, LOGLIKE, space, baseline)], _method(choice, space, model), local=True
+    )
 
 
 def _stretches_too_far(
     baseline: Baseline, outputs: Mapping[str, Output], name: str, space: ParameterSpace
 ) -> bool:
     """Past the job's spare multipoles the highest would be wrong, and `std` wouldn't say so."""
-    if not (baseline.stretch and outputs[name].parts):
+    if not (baseline.stretch and outputs[name].training.parts):
         return False
     box = np.random.default_rng(0).random((500, len(space.varied)))
     with np.errstate(all="ignore"):
-        most = np.max(baseline.stretch(space.from_unit(box[space.allows(box)])), initial=0)
-    room = outputs[outputs[name].parts[0][0]].axes[0].nodes[-1] / outputs[name].axes[0].nodes[-1]
+        most = np.max(baseline.stretch.factor(space.from_unit(box[space.allows(box)])), initial=0)
+    room = (
+        outputs[outputs[name].training.parts[0][0]].axes[0].nodes[-1]
+        / outputs[name].axes[0].nodes[-1]
+    )
     return bool(most > 1.001 * room)
 
 

@@ -12,7 +12,8 @@ import scipy
 from emuherd import Predictor
 from emuherd.arrays import Array
 from emuherd.errors import InputError, OutsideError
-from emuherd.parameters import Point, unknown_parameter
+from emuherd.parameters import Point
+from emuherd.physics.names import unknown_parameter
 from emuherd_coordinator.inference.bridge import speaking_plainly
 from emuherd_coordinator.inference.chains import BURN_IN
 from emuherd_coordinator.inference.projection import Projection

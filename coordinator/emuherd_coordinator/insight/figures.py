@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from emuherd.fitting.validation import LOW_ELL, Figures, Summary
+from emuherd.fitting.validation import Figures, Summary
 from emuherd.observables import MEASURES
+from emuherd.physics.axes import LOW_ELL
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 
 _Value = float | None

@@ -8,7 +8,8 @@ import scipy
 
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import ColumnTolerance, CountsOutput, Output, TableOutput
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
+from emuherd.jobs.replica_rules import ColumnTolerance, ReplicaRules
 
 #: Chaos moves this many things in or out of even the smallest count.
 _STRAYS = 3
@@ -39,10 +40,14 @@ def dispute_at(point: Values, one: Arrays, other: Arrays, job: Job) -> Dispute |
     if not (found := disagreement(one, other, outputs)):
         return None
     lenient = {
-        name: each.model_copy(update={"glitches": each.rare_glitches or each.glitches})
+        name: each.model_copy(update={"replicas": _with_rare_glitches(each.replicas)})
         for name, each in outputs.items()
     }
     return Dispute(*found, excused=not disagreement(one, other, lenient))
+
+
+def _with_rare_glitches(rules: ReplicaRules) -> ReplicaRules:
+    return rules.model_copy(update={"glitches": rules.rare_glitches or rules.glitches})
 
 
 def disagreement(
@@ -92,9 +97,9 @@ def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Tes
         halves = np.minimum(one, other)[np.maximum(sizes.searchsorted(sizes / 2.5) - 1, 0)]
         halves[sizes < 2.5 * sizes[0]] = np.inf
         return [(differences, np.minimum(_STRAYS + np.sqrt(size), halves) / size)]
-    if not output.chaos:
+    if not output.replicas.chaos:
         return [(differences, _with_glitches(output, differences))]
-    errors = np.reshape(output.chaos, (-1,) + (1,) * (differences.ndim - 1))
+    errors = np.reshape(output.replicas.chaos, (-1,) + (1,) * (differences.ndim - 1))
     bands = [
         (differences[at].mean(axis=0), np.sqrt((errors[at] ** 2).sum()) / len(errors[at]))
         for at in (slice(start, start + _BAND) for start in range(len(errors)))
@@ -106,8 +111,11 @@ def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Tes
 
 def _with_glitches(output: Output, differences: Array) -> Array:
     """Its tolerances, widened at as many of the nodes that differ most as a glitch may cover."""
-    allowed = output.tolerances()
-    if glitches := output.glitches:
+    allowed = np.full(output.shape, output.tolerance)
+    if output.replicas.rough:
+        (start, end, wider), nodes = output.replicas.rough, output.axes[0].values
+        allowed[(nodes >= start) & (nodes < end)] = wider
+    if glitches := output.replicas.glitches:
         (start, end), nodes = glitches.within, output.axes[0].values
         stretch = np.flatnonzero((nodes >= start) & (nodes < end))
         worst = stretch[np.argsort(-np.abs(differences[stretch]))[: glitches.nodes]]

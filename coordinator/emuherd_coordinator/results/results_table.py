@@ -9,7 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.files import replacing
-from emuherd.jobs.kind import TableOutput
+from emuherd.jobs.outputs import TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.jobs import PinnedJob

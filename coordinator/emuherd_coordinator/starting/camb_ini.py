@@ -8,7 +8,7 @@ import numpy as np
 
 from emuherd.errors import InputError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
-from emuherd.physics.background import DENSITY_PER_EV, STANDARD_NNU
+from emuherd.physics.constants import DENSITY_PER_EV, STANDARD_NNU
 from emuherd_coordinator.starting.draft import Draft
 from emuherd_coordinator.starting.ranges import around, rounded
 from emuherd_coordinator.tables.text import read_lines

@@ -13,7 +13,7 @@ from emuherd.fitting.datasets.dataset import Dataset, make_dataset, plain_name
 from emuherd.fitting.datasets.holdout import check_holdout
 from emuherd.jobs import results
 from emuherd.jobs.imported import ImportedJob
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
+from emuherd.models.model import FEWEST_POINTS
 from emuherd.protocol.work import MOST_IN_A_LEASE, Outcome
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger import attempts

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from emuherd.errors import EmuherdError, InputError, suggest
 from emuherd.files import remove_unfinished, write_whole
 from emuherd.jobs.job import Job
-from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd.prediction.loading import EMULATOR_FILE
 from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged

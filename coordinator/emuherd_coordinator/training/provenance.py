@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
 from emuherd_coordinator.campaign.campaign import Campaign
-from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.results.snapshot import Snapshot
 
@@ -18,9 +16,7 @@ def known_limits(stated: Sequence[str]) -> list[str]:
     return [*stated, _OWN_ERROR]
 
 
-def provenance(
-    campaign: Campaign, snapshot: Snapshot, summary: TrainingSummary, sources: dict[str, str]
-) -> dict[str, Any]:
+def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) -> dict[str, Any]:
     """`sources` gives the job whose numbers each observable stands for."""
     training = [each for each in snapshot.points if each.role == Role.TRAINING]
     origins = Counter(each.origin for each in training)
@@ -30,7 +26,6 @@ def provenance(
     }
     record: dict[str, Any] = {
         "title": campaign.settings.title,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "units": campaign.units,
         "limits": known_limits(campaign.settings.known_limits),
         "versions": snapshot.code_versions(),
@@ -48,7 +43,6 @@ def provenance(
         "results_sha256": sha256(
             "".join(sorted(e.digest for e in snapshot.for_training)).encode()
         ).hexdigest(),
-        **summary.model_dump(mode="json"),
     }
     # An entry such as camb_settings stands at the top only if it holds for every observable.
     used = list(sources.values())

@@ -47,7 +47,12 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
         samples, recipe, correction = samples.on(best.trusted_axes), target.recipe, None
         if samples.observable != target.observable:
             recipe = replace(
-                recipe, pieces=[replace(recipe.pieces[0], observable=samples.observable)]
+                recipe,
+                parts=[
+                    replace(
+                        recipe.parts[0], whole=samples.observable, observable=samples.observable
+                    )
+                ],
             )
             axis = samples.observable.axes[0]
             found.notes.append(
@@ -78,7 +83,7 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
             return file[f"jobs/{target.job}/{output}"][rows]
 
     values, autos = read(target.output), [read(each) for each in outputs[target.output].autos]
-    parts = (piece.observable for piece in target.recipe.pieces)
+    parts = (part.observable for part in target.recipe.parts)
     own_tiers = np.array([tiers[row] for row in rows], dtype=int)
     return Samples(
         target.observable,
@@ -89,6 +94,6 @@ def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
         own_tiers,
         holdout=own_tiers == HOLDOUT_TIER,
         near_peak=np.array([row in near for row in rows], dtype=bool),
-        noise=read(noise) if (noise := outputs[target.output].noise) else None,
+        noise=read(noise) if (noise := outputs[target.output].training.noise) else None,
         parts={each.name: read(each.name) for each in parts if each != target.observable},
     )

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from emuherd import Emulator, Predictor, __version__
+from emuherd import __version__
 from emuherd.errors import InputError, counted, listed
-from emuherd.fitting.fit import Fit, contradicted, fit_observable, unlearned
-from emuherd.fitting.region import reached_region
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
+from emuherd.fitting.assembly import assemble
+from emuherd.fitting.fit import Fit, fit_observable, unlearned
+from emuherd.models.model import FEWEST_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.targets import LOGLIKE
 from emuherd_coordinator.ledger import emulators, points
@@ -104,10 +104,8 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
     # A design's first tier stands for the whole box, as its owner meant it to.
     first_tier, values = _first_tier(folder), {each.name: each.values for each in snapshot.points}
     others = (names for names in trained_on if not (first_tier and first_tier <= names))
-    region, notes = reached_region(
-        campaign.trained_space, [[values[name] for name in sorted(names)] for names in others]
-    )
-    notes += [*_points_without_results(snapshot), *found.notes, *contradicted(fits.values())]
+    point_sets = [[values[name] for name in sorted(names)] for names in others]
+    notes = [*_points_without_results(snapshot), *found.notes]
     notes += unlearned(fits.values()) if campaign.imported else []
     result_ids, sources = set(), {}
     for name, target in campaign.targets.items():
@@ -125,15 +123,11 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
         tested = fits[LOGLIKE.name].validation.summary
         if (miss := (tested.near_peak or tested.leave_one_out).rms / 100) > _ROUGH_LOGLIKE:
             notes.append(f"loglike errs by {miss:.2g} rms; refine again before sampling with it.")
-    summary = TrainingSummary(
-        models=max(map(len, trained_on)),
-        validation={name: fit.validation.summary for name, fit in fits.items()},
-        notes=tuple(notes),
-    )
-    record = provenance(campaign, snapshot, summary, sources)
+    record = provenance(campaign, snapshot, sources)
     record |= {"likelihood": found.likelihood} if found.likelihood else {}
-    predictors = [Predictor(f.samples.observable, region, f.predictor.parts) for f in fits.values()]
-    emulator, fingerprint = Emulator(region, predictors, record), _fingerprint(campaign, snapshot)
+    emulator = assemble(fits.values(), campaign.trained_space, point_sets, record, notes)
+    summary = TrainingSummary(**{k: emulator.provenance[k] for k in TrainingSummary.model_fields})
+    fingerprint = _fingerprint(campaign, snapshot)
     return versions.NewVersion(emulator, summary, list(fits.values()), result_ids, fingerprint)
 
 

@@ -1,6 +1,5 @@
 """Keep each trained version in `emulators/`, and the current one as `emulator.h5`."""
 
-import io
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,7 @@ from filelock import FileLock
 from emuherd import Emulator, EmulatorFileError
 from emuherd.files import write_whole
 from emuherd.fitting.fit import Fit
-from emuherd.prediction import emulator_file
-from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd.prediction.loading import EMULATOR_FILE, WITHDRAWN_SUFFIX, load, read_emulator
 from emuherd_coordinator.insight.browsing import version_points
 from emuherd_coordinator.ledger import emulators, superseding
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
@@ -49,17 +47,15 @@ def add_version(
     if current and not current.marked and not adopt and whole_file(folder, current):
         worse = _why_passed_over(folder, candidate, current)
     number = known[-1].number + 1 if known else 1
-    made = candidate.emulator
-    emulator = Emulator(made.space, made.values(), {"version": number, **made.provenance})
-    emulator_file.save(emulator, buffer := io.BytesIO())
-    digest = sha256(buffer.getvalue()).hexdigest()
+    emulator = candidate.emulator.with_provenance(version=number)
+    digest = sha256(content := emulator.to_bytes()).hexdigest()
     version = Version(
         number, time.time(), candidate.fingerprint, digest, candidate.summary, worse, False
     )
 
     place = folder.version_folder(number)
     place.mkdir(parents=True, exist_ok=True)
-    write_whole(place / EMULATOR_FILE, buffer.getvalue())
+    write_whole(place / EMULATOR_FILE, content)
     write_report(
         place / REPORT_FILE, emulator, version, [fit.validation for fit in candidate.fits], progress
     )
@@ -82,7 +78,7 @@ def publish_current(folder: Folder) -> None:
         if current and (content := whole_file(folder, current)):
             if not folder.emulator.exists() or folder.emulator.read_bytes() != content:
                 write_whole(folder.emulator, content)
-            folder.emulator.with_suffix(emulator_file.MARK).unlink(missing_ok=True)
+            folder.emulator.with_suffix(WITHDRAWN_SUFFIX).unlink(missing_ok=True)
         elif current and current.marked:
             _mark_withdrawn(folder.emulator, current)
 
@@ -90,8 +86,8 @@ def publish_current(folder: Folder) -> None:
 def _mark_withdrawn(path: Path, version: Version) -> None:
     """Inside the file, so that every copy from now on says so too."""
     if path.is_file() and sha256(path.read_bytes()).hexdigest() == version.digest:
-        emulator_file.marked_withdrawn(emulator_file.read(path)).save(path)
-        path.with_suffix(emulator_file.MARK).unlink(missing_ok=True)
+        read_emulator(path).with_provenance(withdrawn=True).save(path)
+        path.with_suffix(WITHDRAWN_SUFFIX).unlink(missing_ok=True)
 
 
 def whole_file(folder: Folder, version: Version) -> bytes | None:
@@ -107,13 +103,13 @@ def whole_file(folder: Folder, version: Version) -> bytes | None:
 def _has_mark(path: Path, digest: str) -> bool:
     """The mark changes a file's digest, so its own checksum must vouch for it, once a digest."""
     try:
-        return emulator_file.read(path).withdrawn
+        return read_emulator(path).withdrawn
     except EmulatorFileError:
         return False
 
 
 def _why_passed_over(folder: Folder, candidate: NewVersion, current: Version) -> str | None:
-    incumbent = emulator_file.load(folder.version_folder(current.number))
+    incumbent = load(folder.version_folder(current.number))
     for name in incumbent.keys() & folder.campaign.targets.keys() - candidate.emulator.keys():
         return f"it lacks {name}, which version {current.number} has"
     with folder.ledger.reading() as db:

@@ -9,7 +9,7 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
+from emuherd.models.model import FEWEST_POINTS
 from emuherd_coordinator.admin import access, steering
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.web.site import ID, site

@@ -10,7 +10,7 @@ from emuherd.cobaya.names import CMB_ALIASES, MATTER_ALIASES, Aliases
 from emuherd.errors import ParameterError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
 from emuherd.parameters import ParameterSpace, Point
-from emuherd.physics.background import DENSITY_PER_EV
+from emuherd.physics.constants import DENSITY_PER_EV
 
 _MATTER_DEFAULTS = {"w0": -1.0, "omega_nu": DENSITY_PER_EV * CAMB_DEFAULTS["mnu"]}
 #: CAMB's other inputs. Claiming them is the way to say why they can't be used.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from emuherd.parameters import ParameterSpace, Point
-from emuherd.physics.background import PARAMETERS
+from emuherd.physics.names import MATTER_PARAMETERS
 
 #: A YAML may give these, from which the others follow.
 STAND_INS = {"omch2": "omega_m", "logA": "sigma8"}
@@ -21,7 +21,7 @@ DERIVED: dict[str, Callable[[Point], float]] = {
 
 
 def suits(space: ParameterSpace) -> bool:
-    return set(space.names) >= set(PARAMETERS)
+    return set(space.names) >= set(MATTER_PARAMETERS)
 
 
 def in_own_terms(given: Point, emulator: Any) -> Point:

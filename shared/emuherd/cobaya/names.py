@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from emuherd.physics.background import DENSITY_PER_EV
+from emuherd.physics.constants import DENSITY_PER_EV
 
 Aliases = dict[str, tuple[str, Callable[[float], float]]]
 

@@ -18,7 +18,7 @@ from emuherd.cobaya.inputs import Inputs, claimed_names
 from emuherd.cobaya.names import RENAMED
 from emuherd.errors import EmuherdError, InputError, OutsideError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
-from emuherd.physics.background import HUBBLE_DISTANCE
+from emuherd.physics.constants import HUBBLE_DISTANCE
 
 #: Cobaya's names for what varies with z, and ours.
 _OF_REDSHIFT = {

@@ -37,12 +37,12 @@ def least_sure_points(
     places = np.array([space.to_unit(each) for each in short])
     inside = ((places >= 0) & (places <= 1)).all(axis=1) & space.allows(places)
     candidates = list(compress(short, inside))
-    part = predictor.parts[0]
-    inputs = np.array([part.form.inputs(point)[1] for point in [*candidates, *pending]])
-    sizes = np.abs(part.model.mean) + part.model.std(inputs[0])
+    trained = predictor.parts[0]
+    inputs = np.array([trained.part.inputs(point)[1] for point in [*candidates, *pending]])
+    sizes = np.abs(trained.model.mean) + trained.model.std(inputs[0])
     plain = predictor.observable.positive or predictor.observable.measure == "absolute"
     weights = np.ones(1) if plain else 1 / np.where(sizes > 0, sizes, np.inf)
-    covariances, noises = part.model.covariances(inputs, weights, _MOST_COMPONENTS)
+    covariances, noises = trained.model.covariances(inputs, weights, _MOST_COMPONENTS)
     if not noises.any():
         raise InputError(
             f"{predictor.observable.name} is exact everywhere; name another observable."

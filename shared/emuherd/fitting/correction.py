@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Mask
-from emuherd.fitting.part_fit import layout_for
+from emuherd.fitting.part_fit import problem_for
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors
-from emuherd.models.polynomial.fitting import regress_polynomials
+from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.observables import Observable, scaled_errors
 from emuherd.parameters import ParameterSpace
 
@@ -18,7 +18,7 @@ _COMPONENTS = 2
 @dataclass(frozen=True)
 class Correction:
     samples: Samples
-    #: By each piece's name, and in its shape: the std that the ratio leaves in its values.
+    #: By each part's name, and in its shape: the std that the ratio leaves in its values.
     ratio_stds: Arrays
     #: The costly runs' own values at hold-out points, and the cheap runs' there.
     finer: Samples
@@ -52,8 +52,10 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             coarse.error_scales.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
         )
         if coarse.noise is None:
-            layout = layout_for(observable, np.median(error_scales, axis=0), coarse.observable)
-            fit = regress_polynomials(inputs[paired], shares, np.zeros(len(paired), bool), layout)
+            scales = np.median(error_scales, axis=0)
+            fit = fit_polynomials(
+                problem_for(observable, coarse.observable, inputs[paired], shares, scales)
+            )
             learned, errors = [fit.model.predict(x) for x in inputs], fit.errors
             std = np.median(fit.stds, axis=0)  # The emulator's own widening carries it outwards.
         else:
@@ -66,10 +68,10 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
 
     values, ratio_std, misses = corrected(coarse.observable, coarse.values, fine.values)
     parts, ratio_stds = {}, {coarse.observable.name: ratio_std}
-    for piece in recipe.pieces if coarse.parts else ():
-        name = piece.observable.name
+    for part in recipe.parts if coarse.parts else ():
+        name = part.observable.name
         parts[name], ratio_stds[name], _ = corrected(
-            piece.observable, coarse.parts[name], fine.parts[name]
+            part.observable, coarse.parts[name], fine.parts[name]
         )
     samples = replace(coarse, values=values, parts=parts)
     held_out = fine.take(fine.holdout), coarse.values[twins[fine.holdout]]

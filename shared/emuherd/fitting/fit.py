@@ -12,11 +12,10 @@ from emuherd.fitting.part_fit import PartFit
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors, Validation
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
-from emuherd.models.model import Model
+from emuherd.models.model import FEWEST_POINTS, Model
 from emuherd.observables import scaled_errors
 from emuherd.parameters import ParameterSpace
-from emuherd.prediction.parts import Part
+from emuherd.prediction.parts import TrainedPart
 from emuherd.prediction.predictor import Predictor
 
 #: A local fit answers this far beyond its furthest point, as fresh points scatter further.
@@ -44,13 +43,15 @@ def fit_observable(
         samples.take(samples.holdout & (samples.near_peak == near)) for near in (False, True)
     )
     recipe.method.check_points(len(training.points), observable)
-    pieces = [PartFit(training, space, piece, recipe.method) for piece in recipe.pieces]
+    part_fits = [PartFit(training, part, recipe.method) for part in recipe.parts]
 
     def predictor(models: Sequence[Model]) -> Predictor:
-        parts = [Part(p.form, m, levels=p.levels) for p, m in zip(pieces, models, strict=True)]
+        parts = [
+            TrainedPart(p.part, m, levels=p.levels) for p, m in zip(part_fits, models, strict=True)
+        ]
         return Predictor(observable, space, parts)
 
-    models = [piece.regression.model for piece in pieces]
+    models = [part_fit.regression.model for part_fit in part_fits]
     holdout, near_peak = errors_at(predictor(models), box), errors_at(predictor(models), peak)
     by_tier = {}
     if holdout:
@@ -58,15 +59,15 @@ def fit_observable(
         for tier in np.setdiff1d(training.tiers, training.tiers[training.near_peak])[:-1].tolist():
             rows = (training.tiers <= tier) & ~training.near_peak
             if rows.sum() >= FEWEST_POINTS:
-                early = predictor([piece.model_of(rows) for piece in pieces])
+                early = predictor([part_fit.model_of(rows) for part_fit in part_fits])
                 by_tier[tier] = (int(rows.sum()), errors_at(early, box, with_stds=False))
         by_tier[int(training.tiers.max())] = (len(training.tiers), holdout)
-    left_out = _left_out(training, pieces)
+    left_out = _left_out(training, part_fits)
     validation = Validation(observable, left_out, holdout, by_tier, near_peak)
     if not recipe.local:
         half, halved = _half_of(training), None
         if half.sum() >= FEWEST_POINTS:
-            rough = predictor([piece.model_of(half) for piece in pieces])
+            rough = predictor([part_fit.model_of(half) for part_fit in part_fits])
             others = ~half & ~training.near_peak
             others &= others.cumsum() <= _MOST_TESTED
             halved = (
@@ -78,21 +79,21 @@ def fit_observable(
 
     if correction:  # Its std is no part of the errors above, whose truths it corrected too.
         ratio_stds = (
-            correction.ratio_stds[p.form.observable.name][~samples.holdout] for p in pieces
+            correction.ratio_stds[p.part.observable.name][~samples.holdout] for p in part_fits
         )
         models = [
-            _widened(m, p.variance_of(d))
-            for m, p, d in zip(models, pieces, ratio_stds, strict=True)
+            m.with_added_variance(p.variance_of(d))
+            for m, p, d in zip(models, part_fits, ratio_stds, strict=True)
         ]
         finer = correction.finer
         uncorrected = _errors(finer, correction.coarser, np.nan * correction.coarser)
         corrected = errors_at(predictor(models), finer), uncorrected
         validation = replace(validation, corrected=corrected, ratio=correction.left_out)
     parts = predictor(models).parts
-    if len(parts) == 1 and parts[0].form.is_whole:
-        parts = [replace(parts[0], between=pieces[0].between_nodes())]
+    if len(parts) == 1 and parts[0].part.is_whole:
+        parts = [replace(parts[0], between=part_fits[0].between_nodes())]
     if recipe.local:
-        parts = [replace(parts[0], domain=Ellipsoid.around(pieces[0].inputs, _REACH))]
+        parts = [replace(parts[0], domain=Ellipsoid.around(part_fits[0].inputs, _REACH))]
     return Fit(samples, Predictor(observable, space, parts), validation)
 
 
@@ -148,15 +149,11 @@ def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
     return Errors(samples.names, errors, scaled_errors(stds, samples.error_scales))
 
 
-def _left_out(training: Samples, pieces: Sequence[PartFit]) -> Errors:
+def _left_out(training: Samples, part_fits: Sequence[PartFit]) -> Errors:
     totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
-    for piece in pieces:
+    for part_fit in part_fits:
         for row in range(len(totals)):
-            addend, std = piece.left_out(row)
+            addend, std = part_fit.left_out(row)
             totals[row] += addend
             variances[row] += std**2
     return _errors(training, totals, np.sqrt(variances))
-
-
-def _widened(model: Model, variance: Array) -> Model:
-    return replace(model, floor=model.floor + variance)

@@ -2,24 +2,22 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from emuherd.baselines import NONE
-from emuherd.errors import InputError, suggest
+from emuherd.fitting.assembly import assemble
 from emuherd.fitting.datasets.dataset import make_dataset
 from emuherd.fitting.datasets.holdout import check_holdout, held_out
-from emuherd.fitting.fit import contradicted, fit_observable, unlearned
-from emuherd.fitting.recipe import Method, ModelName, Piece, Recipe, Samples
-from emuherd.fitting.region import reached_region
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
+from emuherd.fitting.fit import fit_observable, unlearned
+from emuherd.fitting.recipe import Method, Recipe, Samples
+from emuherd.models import check_model_name
+from emuherd.models.model import FEWEST_POINTS
 from emuherd.observables import OWN_UNITS, error_scales
 from emuherd.prediction.emulator import Emulator
-from emuherd.prediction.predictor import Predictor
+from emuherd.prediction.parts import Part
 
 
 def fit(
@@ -31,7 +29,7 @@ def fit(
     units: Mapping[str, str] | None = None,
     log10: bool = False,
     holdout: int | None = None,
-    model: ModelName | None = None,
+    model: str | None = None,
     real_values: Sequence[float] = (),
 ) -> Emulator:
     """Train and validate an emulator on results of your own.
@@ -53,8 +51,8 @@ def fit(
         log10=log10,
         real_values=real_values,
     )
-    if model not in (None, *get_args(ModelName)):
-        raise InputError(f"There is no model '{model}'; {suggest(str(model), get_args(ModelName))}")
+    if model is not None:
+        check_model_name(str(model))
     check_holdout(holdout, len(data.points) - FEWEST_POINTS)
     method, tested = Method(model=model), held_out(data.points, holdout)
     names = [f"row {row + 1}" for row in data.rows]
@@ -72,24 +70,18 @@ def fit(
                     near_peak=np.zeros_like(tested),
                 ),
                 data.space,
-                Recipe([Piece(each, NONE)], method),
+                Recipe([Part(each, each, data.space)], method),
             )
             for each in data.observables
         ]
-    region, shrunk = reached_region(data.space, [fits[0].samples.take(~tested).points])
-    for note in (notes := [*data.notes, *shrunk, *unlearned(fits), *contradicted(fits)]):
-        warnings.warn(note, stacklevel=2)
     provenance = {
         "title": "Fitted to arrays",
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "units": OWN_UNITS,
         "versions": {name: version(name) for name in ("emuherd", "numpy", "scipy")},
         "fixed": data.space.fixed,
-        "models": int((~tested).sum()),
-        "validation": {
-            f.samples.observable.name: f.validation.summary.model_dump(mode="json") for f in fits
-        },
-        "notes": notes,
     }
-    predictors = [Predictor(f.samples.observable, region, f.predictor.parts) for f in fits]
-    return Emulator(region, predictors, provenance)
+    training = fits[0].samples.take(~tested).points
+    emulator = assemble(fits, data.space, [training], provenance, [*data.notes, *unlearned(fits)])
+    for note in emulator.provenance["notes"]:
+        warnings.warn(note, stacklevel=2)
+    return emulator

@@ -49,8 +49,8 @@ def outlook(
     for index in np.argsort(-np.abs(shifts))[:3]:
         name, each = list(space.varied.items())[index]
         if abs(shifts[index]) > _SIDE:
-            high = (shifts[index] > 0) != bool(each.coordinate)  # wa falls as its coordinate rises.
-            sides["w0 + wa" if each.coordinate else name] = "high" if high else "low"
+            high = (shifts[index] > 0) != bool(each.mapping)  # A sum falls as its coordinate rises.
+            sides[each.mapping.label if each.mapping else name] = "high" if high else "low"
     measured = np.concatenate([each.errors for each in tested if each])
     place = np.unravel_index((measured**2).mean(axis=0).argmax(), observable.shape)
     return Outlook(

@@ -10,27 +10,23 @@ import numpy as np
 from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE
 from emuherd.errors import InputError
-from emuherd.fitting.recipe import Method, ModelName, Piece, Samples
+from emuherd.fitting.recipe import Method, Samples
 from emuherd.interpolation import MidpointErrors
+from emuherd.models import MODELS
 from emuherd.models.error_bars import MEDIAN_TO_STD
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS, fit_components, regress
-from emuherd.models.model import Model, Regression
-from emuherd.models.polynomial.fitting import FitSettings, regress_polynomials
+from emuherd.models.model import FEWEST_POINTS, Model, Problem, Regression
+from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.repeated_values import BetweenLevels, groups_of, levels_of
 from emuherd.observables import Observable
-from emuherd.parameters import ParameterSpace
-from emuherd.prediction.parts import Form
+from emuherd.physics.axes import axis_physics
+from emuherd.prediction.parts import Part
 
-#: Where an axis passes from one kind of physics to another: reionisation and the late
-#: Sachs-Wolfe effect, their tails, the acoustic peaks, their blurring by lenses, the power that
-#: small lenses add; and the scale of equality.
-_BANDS = {"ell": (30, 200, 1300, 2200), "k": (0.008,)}
 #: An rms error that nobody would notice, in each measure.
-ENOUGH = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
+NEGLIGIBLE_ERROR = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
 _LOUDEST = 4.0
-#: With errors below this share of ENOUGH, a heavier kind of model has nothing to gain.
-_NEGLIGIBLE = 0.1
+#: With errors below this share of NEGLIGIBLE_ERROR, a heavier kind of model has nothing to gain.
+_NOTHING_TO_GAIN = 0.1
 _SPIKE = 5.0  # Times the usual error.
 
 
@@ -40,41 +36,44 @@ class _Trial(NamedTuple):
 
 
 class PartFit:
-    """The regression's view of a piece at the samples' points, which are all for training."""
+    """The fit of one part at the samples' points, which are all for training."""
 
-    def __init__(
-        self, samples: Samples, space: ParameterSpace, piece: Piece, method: Method
-    ) -> None:
-        self.form = Form(samples.observable, space, piece.observable, piece.baseline, piece.weight)
-        self._samples, self._method = samples, method
-        self._values = samples.values_of(piece)
-        self.guesses, self.inputs = _guesses(self.form, samples)
-        self._units = np.array([space.to_unit(point) for point in samples.points])
-        self._groups, self._tied = groups_of(self._units)
+    def __init__(self, samples: Samples, part: Part, method: Method) -> None:
+        self.part, self._samples, self._method = part, samples, method
+        self._values = samples.values_of(part)
+        self.guesses, self.inputs = _guesses(part, samples)
+        self._units = np.array([part.space.to_unit(point) for point in samples.points])
+        groups, self._tied = groups_of(self._units)
         self._residuals = self._residuals_of(self._values)
-        self._noise = self._pooled_noise()
-        self._layout = layout_for(piece.observable, self._yardsticks(), samples.observable)
-        #: No logarithm evens out values that change sign, so their sizes must.
-        uneven = samples.observable.measure == "typical" and self._noise is None
-        self._sizes = self._layout.error_scales if uneven else np.ones(1)
-        if piece.spiky_from is not None:
-            self._remove_spikes(int(piece.observable.axes[0].values.searchsorted(piece.spiky_from)))
-        cuts = {}
+        noise, cuts = self._pooled_noise(), {}
         for name, values in method.cuts.items():
-            if name in self.form.parameters:
-                low, high = space.varied[name].range
-                cuts[self.form.parameters.index(name)] = [(v - low) / (high - low) for v in values]
-        self._layout = replace(
-            self._layout, order=method.order, cuts=cuts, clusters=method.clusters
+            if name in part.parameters:
+                low, high = part.space.varied[name].range
+                cuts[part.parameters.index(name)] = [(v - low) / (high - low) for v in values]
+        self._problem = replace(
+            problem_for(
+                part.observable, part.whole, self.inputs, self._residuals, self._error_scales()
+            ),
+            groups=groups,
+            near_peak=samples.near_peak,
+            noise=noise,
+            # No logarithm evens out values that change sign, so their sizes must.
+            uneven=part.whole.measure == "typical" and noise is None,
+            order=method.order,
+            cuts=cuts,
+            clusters=method.clusters,
         )
+        if part.spiky_from is not None:
+            self._remove_spikes(int(part.observable.axes[0].values.searchsorted(part.spiky_from)))
 
     @cached_property
     def _best(self) -> _Trial:
         """Of the kinds of model that the method allows, the best at left-out points and levels."""
         trials = []
         for kind in self._method.candidates(*self.inputs.shape):
-            trials.append(self._try(kind))
-            if self._mean_error(trials[-1]) < _NEGLIGIBLE * self._layout.enough:
+            regression = MODELS[kind].fit(self._problem)
+            trials.append(_Trial(regression, tuple(self._between_levels(regression))))
+            if self._mean_error(trials[-1]) < _NOTHING_TO_GAIN * self._problem.negligible_error:
                 break
         return min(trials, key=self._mean_error)
 
@@ -88,27 +87,7 @@ class PartFit:
 
     def model_of(self, rows: Mask) -> Model:
         """Of the same kind, from only these rows of the box, with no care for its error bars."""
-        return self._rough_model(self.regression.model.kind, rows)
-
-    def _rough_model(self, kind: str, rows: Mask) -> Model:
-        inputs, residuals = self.inputs[rows], self._residuals[rows]
-        if kind == "gaussian_process":
-            return fit_components(inputs, residuals / self._sizes, self._noise).times(self._sizes)
-        near, layout = ~rows[rows], self._layout
-        return regress_polynomials(inputs, residuals, near, layout, cross_validate=False).model
-
-    def _try(self, kind: ModelName) -> _Trial:
-        regression: Regression[Model]
-        if kind == "gaussian_process":
-            found = regress(self.inputs, self._residuals / self._sizes, self._noise, self._groups)
-            errors, stds = found.errors * self._sizes, found.stds * self._sizes
-            regression = Regression(found.model.times(self._sizes), errors, stds)
-        else:
-            near = self._samples.near_peak
-            regression = regress_polynomials(
-                self.inputs, self._residuals, near, self._layout, groups=self._groups
-            )
-        return _Trial(regression, tuple(self._between_levels(regression)))
+        return MODELS[self.regression.model.kind].quick_fit(self._problem.take(rows))
 
     def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
         """From fits that lack whole levels. That doubles the gap, so half their error is ample."""
@@ -118,7 +97,7 @@ class PartFit:
             for first in range(min(len(inner), 3)):
                 out = np.isin(along.round(9), inner[first::3])
                 if (~out).sum() >= FEWEST_POINTS:
-                    rough = self._rough_model(regression.model.kind, ~out)
+                    rough = MODELS[regression.model.kind].quick_fit(self._problem.take(~out))
                     errors = [rough.predict(x) for x in self.inputs[out]] - self._residuals[out]
                     excesses.append((errors**2 - regression.errors[out] ** 2).mean(axis=0))
             if excesses:
@@ -127,19 +106,19 @@ class PartFit:
     def _mean_error(self, trial: _Trial) -> float:
         """Over the points, of each one's rms. In a mean of squares, one far point would choose."""
         squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
-        return float(np.sqrt((squares / self._layout.error_scales**2).mean(axis=1)).mean())
+        return float(np.sqrt((squares / self._problem.error_scales**2).mean(axis=1)).mean())
 
     def left_out(self, row: int) -> tuple[Array, Array]:
         """The row's addend to the whole as the other rows predict it, and its std."""
         point, guess, regression = self._samples.points[row], self.guesses[row], self.regression
-        smooth = self.form.smooth(guess, self._residuals[row] + regression.errors[row])
-        std = self.form.gain(guess) * regression.stds[row].reshape(guess.shape)
-        return self.form.addend(point, smooth), self.form.spread(point, smooth, std)
+        smooth = self.part.smooth(guess, self._residuals[row] + regression.errors[row])
+        std = self.part.gain(guess) * regression.stds[row].reshape(guess.shape)
+        return self.part.addend(point, smooth), self.part.addend_std(point, smooth, std)
 
     def between_nodes(self) -> Array | None:
         """For each axis, the std that interpolating adds. For H(z), it outweighs the fit's."""
-        observable, values = self.form.observable, self._values[:200]
-        if all(axis.name == "ell" for axis in observable.axes):  # Nothing lies between multipoles.
+        observable, values = self.part.observable, self._values[:200]
+        if all(axis_physics(axis.name).discrete for axis in observable.axes):
             return None
         smooth, stds = np.log(values) if observable.positive else values, []
         for place, axis in enumerate(observable.axes, 1):
@@ -148,7 +127,7 @@ class PartFit:
         return np.array(stds, dtype=np.float32).astype(float)  # As the file holds it.
 
     def variance_of(self, ratio_std: Array) -> Array:
-        """Of the residuals, if each of the piece's values is unsure by this much."""
+        """Of the residuals, if each of the part's values is unsure by this much."""
         return ((self._residuals_of(self._values + ratio_std) - self._residuals) ** 2).mean(axis=0)
 
     def _pooled_noise(self) -> Array | None:
@@ -168,51 +147,56 @@ class PartFit:
 
     def _residuals_of(self, values: Array) -> Array:
         rows = zip(self._samples.points, self.guesses, values, strict=True)
-        return np.array([self.form.residual(*row) for row in rows])
+        return np.array([self.part.residual(*row) for row in rows])
 
-    def _yardsticks(self) -> Array:
+    def _error_scales(self) -> Array:
         """The change in each residual that moves the whole by its own yardstick, typically."""
-        form, sizes = self.form, []
+        part, sizes = self.part, []
         for row in range(0, len(self._values), 1 + len(self._values) // 100):
-            gain = self._values[row] if form.observable.positive else form.gain(self.guesses[row])
-            gain = gain * self._samples.points[row][form.weight] if form.weight else gain
+            gain = self._values[row] if part.observable.positive else part.gain(self.guesses[row])
+            gain = gain * self._samples.points[row][part.weight] if part.weight else gain
             with np.errstate(divide="ignore", invalid="ignore"):
-                sizes.append(form.pulled_back(self._samples.error_scales[row]) / np.abs(gain))
+                sizes.append(part.at_own_nodes(self._samples.error_scales[row]) / np.abs(gain))
         return np.median(sizes, axis=0).ravel()
 
     def _remove_spikes(self, first: int) -> None:
         """Where a quadratic through the other points misses by far, its value stands in."""
         residuals = self._residuals[:, first:]
-        rough = FitSettings(self._layout.error_scales[first:], self._layout.enough, order=2)
-        near = np.zeros(len(residuals), bool)
-        errors = regress_polynomials(
-            self.inputs, residuals, near, rough, cross_validate=False
-        ).errors
+        rough = replace(
+            Problem.plain(self.inputs, residuals, self._problem.negligible_error),
+            error_scales=self._problem.error_scales[first:],
+            order=2,
+        )
+        errors = fit_polynomials(rough, cross_validate=False).errors
         residuals += errors * (
             np.abs(errors) > _SPIKE * MEDIAN_TO_STD * np.median(np.abs(errors), axis=0)
         )
 
 
-def layout_for(observable: Observable, error_scales: Array, whole: Observable) -> FitSettings:
+def problem_for(
+    observable: Observable, whole: Observable, inputs: Array, values: Array, error_scales: Array
+) -> Problem:
+    """To fit flattened values on the axes of `observable`, which is `whole` or a part of it."""
     bands: list[int] = []
     for axis in observable.axes[:1]:
-        starts = axis.values.searchsorted(_BANDS.get(axis.name, ()))
+        starts = axis.values.searchsorted(axis_physics(axis.name).band_edges)
         stride = len(error_scales) // len(axis.nodes)
         bands = [
             stride * start for start in np.unique(starts).tolist() if 0 < start < len(axis.nodes)
         ]
     usable = np.isfinite(error_scales) & (error_scales > 0)
-    return FitSettings(np.where(usable, error_scales, 1), ENOUGH[whole.measure], bands)
+    plain = Problem.plain(inputs, values, NEGLIGIBLE_ERROR[whole.measure])
+    return replace(plain, error_scales=np.where(usable, error_scales, 1), bands=bands)
 
 
-def _guesses(form: Form, samples: Samples) -> tuple[list[Array], Array]:
+def _guesses(part: Part, samples: Samples) -> tuple[list[Array], Array]:
     guesses, inputs = [], []
     for name, point in zip(samples.names, samples.points, strict=True):
         with np.errstate(all="ignore"):
-            guess, own = form.inputs(point)
+            guess, own = part.inputs(point)
         if np.iscomplexobj(guess) or not np.isfinite(np.append(guess, own)).all():
             raise InputError(
-                f"The baseline '{form.baseline}' breaks down at {name}; set baseline = "
+                f"The baseline '{part.baseline_name}' breaks down at {name}; set baseline = "
                 f'"{NONE}" for {samples.observable.name}.'
             )
         guesses.append(guess)

@@ -3,27 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError
-from emuherd.models.gaussian_process import model
-from emuherd.models.polynomial import fitting
+from emuherd.models import MODELS, ModelName
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER
-from emuherd.models.polynomial.term_search import SPARE_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
+from emuherd.prediction.parts import Part
 from emuherd.schema import Name, Number, Record
 
-ModelName = Literal["gaussian_process", "polynomial"]
 _MOST_CELLS = 12
-_MOST_POINTS: dict[ModelName, int] = {
-    "polynomial": fitting.MOST_TRAINING_POINTS,
-    "gaussian_process": model.MOST_TRAINING_POINTS,
-}
 #: A training holds about ten copies of an observable's values at all points.
 _MOST_VALUES = 200_000_000
 
@@ -31,7 +25,7 @@ _MOST_VALUES = 200_000_000
 class Method(Record):
     """The kind of model and, for polynomials, their highest order and their partition."""
 
-    #: None fits both, and keeps the one that predicts left-out points better.
+    #: None fits every kind, and keeps the one that predicts left-out points best.
     model: ModelName | None = None
     order: Annotated[int, Field(strict=True, ge=1, le=HIGHEST_ORDER)] = HIGHEST_ORDER
     cuts: dict[Name, tuple[Number, ...]] = {}
@@ -39,10 +33,11 @@ class Method(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.model != "polynomial" and (
-            self.cuts or self.clusters > 1 or self.order < HIGHEST_ORDER
-        ):
-            raise ValueError('order, cuts and clusters go with model = "polynomial"')
+        for option in ("order", "cuts", "clusters"):
+            takers = [name for name, kind in MODELS.items() if option in kind.options]
+            changed = getattr(self, option) != Method.model_fields[option].default
+            if changed and self.model not in takers:
+                raise ValueError(f'order, cuts and clusters go with model = "{takers[0]}"')
         if self.cuts and self.clusters > 1:
             raise ValueError("give cuts or clusters, not both")
         if np.prod([len(values) + 1 for values in self.cuts.values()]) > _MOST_CELLS:
@@ -51,42 +46,39 @@ class Method(Record):
             raise ValueError("list each parameter's cuts in rising order")
         return self
 
-    def candidates(self, points: int, inputs: int) -> list[ModelName]:
-        """The kinds to try, the lightest first. With few points, a plane fits them all by luck."""
+    def candidates(self, points: int, inputs: int) -> list[str]:
+        """The kinds of model to try."""
         if self.model:
             return [self.model]
-        if points < inputs + SPARE_POINTS:
-            return ["gaussian_process"]
-        return [name for name, most in _MOST_POINTS.items() if points <= most]
+        return [
+            name
+            for name, kind in MODELS.items()
+            if points <= kind.most_points
+            and (kind.spare_points is None or points >= inputs + kind.spare_points)
+        ]
 
     def most_points(self, observable: Observable) -> int:
-        most = _MOST_POINTS[self.model] if self.model else max(_MOST_POINTS.values())
+        most = MODELS[self.model or _largest_kind()].most_points
         return min(most, _MOST_VALUES // math.prod(observable.shape))
 
     def check_points(self, points: int, observable: Observable) -> None:
         """A fit uses every training point that it is given, or refuses."""
         if points > (most := self.most_points(observable)):
             wider = points <= Method().most_points(observable)
-            way_out = 'set model = "polynomial", or no model' if wider else "use fewer"
+            way_out = f'set model = "{_largest_kind()}", or no model' if wider else "use fewer"
             raise InputError(
                 f"{observable.name} would have {points:,} training points, and its fit takes at "
                 f"most {most:,}; {way_out}."
             )
 
 
-@dataclass(frozen=True)
-class Piece:
-    """One part of the observable, or all of it."""
-
-    observable: Observable
-    baseline: str
-    weight: str | None = None
-    spiky_from: float | None = None
+def _largest_kind() -> str:
+    return max(MODELS, key=lambda name: MODELS[name].most_points)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    pieces: Sequence[Piece]
+    parts: Sequence[Part]
     method: Method = field(default_factory=Method)
     #: Its predictor refuses points beyond the cloud that it was trained on.
     local: bool = False
@@ -111,8 +103,8 @@ class Samples:
     #: If the values are noisy, draws of their fractional errors, along an extra last axis.
     noise: Array | None = None
 
-    def values_of(self, piece: Piece) -> Array:
-        return self.parts.get(piece.observable.name, self.values)
+    def values_of(self, part: Part) -> Array:
+        return self.parts.get(part.observable.name, self.values)
 
     def on(self, axes: tuple[Axis, ...]) -> "Samples":
         """The observable's own axes, or those with a stretch of the first. Then it has no parts."""

@@ -71,8 +71,8 @@ def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
             continue
         least, greatest = each.range[0] + ends * (each.range[1] - each.range[0])
         what = name
-        if each.coordinate:
-            what, least, greatest = "w0 + wa", -(greatest**4), -(least**4)
+        if mapping := each.mapping:
+            what, least, greatest = mapping.label, mapping.to_sum(greatest), mapping.to_sum(least)
         constraints[_label(constraints, f"trained_least_{name}")] = f"{what} >= {least:.15g}"
         constraints[_label(constraints, f"trained_most_{name}")] = f"{what} <= {greatest:.15g}"
         notes.append(

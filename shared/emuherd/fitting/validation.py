@@ -8,10 +8,8 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.observables import Measure, Observable
+from emuherd.physics.axes import LOW_ELL, axis_physics
 from emuherd.schema import Record
-
-#: Below it, a CMB spectrum's errors are reported apart.
-LOW_ELL = 30
 
 
 class LowEllFigures(Record):
@@ -94,7 +92,7 @@ class Errors:
         today = [
             float(sizes.take(0, axis=1 + place).max())
             for place, axis in enumerate(observable.axes)
-            if axis.name == "z" and axis.nodes[0] == 0
+            if axis.nodes[0] == axis_physics(axis.name).today
         ]
         return Figures(
             models=len(self),

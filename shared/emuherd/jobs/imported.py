@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output
 from emuherd.observables import Observable
 from emuherd.schema import Name
 

@@ -8,7 +8,8 @@ from pydantic import Field, JsonValue
 
 from emuherd.constraints import Constraint
 from emuherd.errors import InputError
-from emuherd.jobs.kind import JobKind, Output, SimulationKind, find_kind
+from emuherd.jobs.kind import JobKind, SimulationKind, find_kind
+from emuherd.jobs.outputs import Output
 from emuherd.jobs.results import size_limit
 from emuherd.schema import Name, Record
 

@@ -2,123 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import distribution, entry_points
-from math import inf
 from typing import Annotated, Any, ClassVar, Self
 
-import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from emuherd.arrays import Array, Arrays, Values
+from emuherd.arrays import Arrays, Values
 from emuherd.errors import InputError, suggest
-from emuherd.observables import Axis, Observable
+from emuherd.jobs.outputs import Output
 from emuherd.schema import Name, Record
 
 MOST_REALISATIONS = 64
 _KINDS = "emuherd.job_kinds"
-
-
-class Glitches(Record):
-    """Short runs of nodes along a curve, at which honest machines' results differ by more."""
-
-    #: The stretch where they lie, [from, to).
-    within: tuple[float, float]
-    #: Replicas differ by up to this fraction of the larger value, at up to so many nodes.
-    size: float
-    nodes: int
-
-
-class Output(Observable):
-    """One array of a job's result."""
-
-    #: Replicas agree if no value differs by more than this fraction.
-    tolerance: float
-    #: A stretch of its first axis, [from, to), where machines differ more; and the tolerance there.
-    rough: tuple[float, float, float] | None = None
-    #: Replicas agree in spite of these. Only `JobKind.output_at` gives them, for one point.
-    glitches: Glitches | None = None
-    #: Likewise, larger ones that honest machines are known to have. They part replicas, but the
-    #: host that a trusted one contradicts gets no strike.
-    rare_glitches: Glitches | None = None
-    #: At each node of its first axis, the fractional error by which chaos parts honest replicas.
-    chaos: tuple[float, ...] = ()
-    #: For a simulation's output, how far along its first axis it is known to have converged.
-    converged_to: float | None = None
-    #: The stretch of its first axis that an emulator may use. The rest awaits a correction.
-    trusted: tuple[float, float] = (-inf, inf)
-    #: Among a job's inputs, the settings of the job that gave it.
-    source: "JobKind | None" = None
-    #: The output with draws of its sampling error: fractions of it, along an extra last axis.
-    noise: str | None = None
-    #: The baseline that an observable made from it has, unless the campaign names another.
-    baseline: str = "none"
-    #: For a cross spectrum, the two outputs that its cosmic variance also depends on.
-    autos: tuple[str, ...] = ()
-    #: Other outputs that add up to it and are easier to fit. Each may be times a parameter.
-    parts: tuple[tuple[str, str | None], ...] = ()
-    #: From this node on, the job puts rare spikes on it, which a fit should pass over.
-    spiky_from: float | None = None
-
-    @property
-    def trusted_axes(self) -> tuple[Axis, ...]:
-        return (*(each.within(*self.trusted) for each in self.axes[:1]), *self.axes[1:])
-
-    def tolerances(self) -> Array:
-        """For each value."""
-        tolerances = np.full(self.shape, self.tolerance)
-        if self.rough:
-            (start, end, wider), nodes = self.rough, self.axes[0].values
-            tolerances[(nodes >= start) & (nodes < end)] = wider
-        return tolerances
-
-
-def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float) -> Output:
-    """What the `noise` of outputs on these axes names."""
-    draw = Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, draws + 1)))
-    return Output(
-        name=name,
-        description="Fractional sampling errors, whose squares add up to the variance",
-        unit="",
-        axes=(*axes, draw),
-        positive=False,
-        tolerance=tolerance,
-    )
-
-
-class CountsOutput(Output):
-    """How many things have at least each size on its first axis. Replicas may differ by a few."""
-
-    unit: str = ""
-    positive: bool = False
-    tolerance: float = 0
-
-
-class ColumnTolerance(Record):
-    """How far one thing's value in a table's column may differ between honest replicas."""
-
-    absolute: float
-    #: The fraction by which a value may differ, where that is more.
-    relative: float = 0
-    #: For a coordinate in a periodic box: its side.
-    period: float = 0
-
-
-class TableOutput(Output):
-    """An output with a row for each thing that was found. Replicas have like rows and totals."""
-
-    unit: str = ""
-    positive: bool = False
-    #: Each one's name and unit.
-    columns: tuple[tuple[str, str], ...]
-    most_rows: int
-    #: For each column. Without them, rows are alike within a share of each column's spread.
-    column_tolerances: tuple[ColumnTolerance, ...] = ()
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """At its largest."""
-        return self.most_rows, len(self.columns)
 
 
 class JobKind(Record):

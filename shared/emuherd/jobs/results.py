@@ -9,7 +9,8 @@ from safetensors import SafetensorError
 
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import InputError
-from emuherd.jobs.kind import CountsOutput, JobKind, Output, TableOutput
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 
 _HEADER_BYTES_EACH = 256
 #: results.h5 keeps tables in single precision.

@@ -1,61 +1,38 @@
-"""The expansion of a flat universe with massive neutrinos and w0-wa dark energy.
-
-Plain NumPy that also takes complex parameters, so that derivatives come from a complex step.
-Densities are physical and comoving: Omega(a) h(a)^2 a^3, which is constant for cold matter.
-"""
-
-from dataclasses import dataclass
-from typing import Any
+"""The expansion of a flat universe with massive neutrinos and w0-wa dark energy."""
 
 import numpy as np
 
 from emuherd.arrays import Array, Values
-
-PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
-
-HUBBLE_DISTANCE = 2997.92458  # c / (100 km/s/Mpc), in Mpc.
-CRITICAL_DENSITY = 2.77536627e11  # For h = 1, in solar masses / Mpc^3.
-PHOTONS = 2.4728e-5  # Omega h^2 at T = 2.7255 K.
-STANDARD_NNU = 3.044  # N_eff with no further species.
-DENSITY_PER_EV = 0.0107483  # Omega h^2 of massive neutrinos.
-MASSLESS_NEUTRINOS = PHOTONS * STANDARD_NNU * 7 / 8 * (4 / 11) ** (4 / 3)
+from emuherd.physics.constants import MASSLESS_NEUTRINOS, PHOTONS
 
 #: Joins the relativistic and cold limits of the neutrinos' density (Komatsu et al. 2011, eq. 26).
-NEUTRINO_JOIN = 1.83
+_JOIN = 1.83
 
 
-class Epochs:
-    """Scale factors, with the functions of them that no cosmology changes."""
-
-    def __init__(self, a: Array) -> None:
-        self.a = a
-        self.photons = PHOTONS / a
-        self.massless = MASSLESS_NEUTRINOS / a
-        self.massless_joined = self.massless**NEUTRINO_JOIN
-        #: Times (w0, wa), the logarithm of dark energy's density over today's.
-        self.exponents = np.stack([-3 * np.log(a), 3 * (a - 1 - np.log(a))], axis=-1)
+def omega_cb(cosmo: Values) -> float:
+    """Omega h^2 of cold matter and baryons."""
+    return cosmo["omega_m"] - cosmo["omega_nu"]
 
 
-class Densities:
-    """Each component's density at some epochs."""
+def total_density(cosmo: Values, a: Array) -> Array:
+    """Omega(a) h(a)^2 a^3 of all components, which is constant while cold matter dominates."""
 
-    def __init__(self, point: Values, epochs: Epochs) -> None:
-        self.cold = point["omega_m"] - point["omega_nu"]
-        mass_joined = point["omega_nu"] ** NEUTRINO_JOIN
-        joined = epochs.massless_joined + mass_joined
-        self.neutrinos: Array = joined ** (1 / NEUTRINO_JOIN)
-        #: 3 p / rho of the neutrinos: 1 while relativistic, 0 once cold.
-        self.relativistic: Array = epochs.massless_joined / joined
-        neutrinos_today = (MASSLESS_NEUTRINOS**NEUTRINO_JOIN + mass_joined) ** (1 / NEUTRINO_JOIN)
-        today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
-        self.dark_energy: Array = today * np.exp(epochs.exponents @ (point["w0"], point["wa"]))
-        self.clustering: Array = self.neutrinos + epochs.photons + self.cold
-        self.total: Array = self.clustering + self.dark_energy
+    def without_dark_energy(a: Array | float) -> Array:
+        neutrinos = ((MASSLESS_NEUTRINOS / a) ** _JOIN + cosmo["omega_nu"] ** _JOIN) ** (1 / _JOIN)
+        return neutrinos + PHOTONS / a + omega_cb(cosmo)
+
+    evolution = a ** (-3 * (cosmo["w0"] + cosmo["wa"])) * np.exp(3 * cosmo["wa"] * (a - 1))
+    return without_dark_energy(a) + (cosmo["h"] ** 2 - without_dark_energy(1.0)) * evolution
 
 
-def hubble_rate(point: Values, epochs: Epochs) -> Array:
+def cold_fraction(cosmo: Values, a: Array) -> Array:
+    """Omega_cb(a): the share of cold matter and baryons in the critical density."""
+    return omega_cb(cosmo) / total_density(cosmo, a)
+
+
+def hubble_rate(cosmo: Values, a: Array) -> Array:
     """H in km/s/Mpc."""
-    return 100 * np.sqrt(Densities(point, epochs).total / epochs.a**3)
+    return 100 * np.sqrt(total_density(cosmo, a) / a**3)
 
 
 def with_neutrinos(point: Values, cold: Array, linear_cold: Array, linear_total: Array) -> Array:
@@ -66,27 +43,3 @@ def with_neutrinos(point: Values, cold: Array, linear_cold: Array, linear_total:
     """
     share = 1 - point["omega_nu"] / point["omega_m"]
     return (share * (np.sqrt(cold) - np.sqrt(linear_cold)) + np.sqrt(linear_total)) ** 2
-
-
-def top_hat(x: Array) -> Array:
-    """The Fourier transform of a sphere, at x = k R."""
-    return (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0
-
-
-@dataclass(frozen=True)
-class DragConstants:
-    """scripts/fit_linear_baseline.py fits these. Baselines rest on them, so they never change."""
-
-    redshift: float = 1060.0
-    # Its powers of omega_b and omega_cb.
-    baryons: float = 0.0475
-    cold: float = 0.009
-
-
-DRAG = DragConstants()
-
-
-def drag_redshift(point: Values, c: DragConstants = DRAG) -> Any:
-    """When photons let go of baryons; a power law fitted to CAMB."""
-    cold = point["omega_m"] - point["omega_nu"]
-    return c.redshift * (point["omega_b"] / 0.02237) ** c.baryons * (cold / 0.142) ** c.cold

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.physics.background import CRITICAL_DENSITY, top_hat
+from emuherd.physics.constants import CRITICAL_DENSITY
 
 COLLAPSE_THRESHOLD = 1.686
 
@@ -50,7 +50,7 @@ def variances(mass: Array, k: Array, power: Array, omega_cb: Any) -> tuple[Array
     """
     density = CRITICAL_DENSITY * omega_cb
     x = np.outer((3 * mass / (4 * np.pi * density)) ** (1 / 3), k)
-    window = top_hat(x)
+    window = (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0
     steps = np.diff(np.log(k))
     trapezoid = (np.append(steps, 0) + np.append(0, steps)) / 2
     weighted = (trapezoid * k**3 / (2 * np.pi**2))[:, None] * power

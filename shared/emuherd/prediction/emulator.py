@@ -1,5 +1,6 @@
 """An emulator: the predictors trained in one campaign, and the record of how they were made."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from emuherd.errors import InputError, UnknownObservableError, suggest
 from emuherd.files import replacing
 from emuherd.parameters import ParameterSpace
+from emuherd.prediction import emulator_file
+from emuherd.prediction.extension import extended
 from emuherd.prediction.h_units import in_h_units
 from emuherd.prediction.notebook import emulator_html
 from emuherd.prediction.predictor import Predictor
@@ -53,18 +56,26 @@ class Emulator(Mapping[str, Predictor]):
 
     def extended(self) -> "Emulator":
         """The same, but its spectra and distances go on past their k and z, with no error bars."""
-        from emuherd.prediction.extension import extended  # A worker needs no baselines.
 
         return Emulator(self.space, extended(self.values()), self.provenance)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file for `emuherd.load`."""
-        from emuherd.prediction import emulator_file
 
+        with replacing(Path(path)) as file:
+            file.write(self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The contents of the file that `save` writes."""
         if any(type(each) is not Predictor for each in self.values()):
             raise InputError("Save the emulator itself, and not its extension or its h units.")
-        with replacing(Path(path)) as file:
-            emulator_file.save(self, file)
+        contents = emulator_file.Contents(self.space, list(self.values()), self.provenance)
+        emulator_file.write(contents, buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    def with_provenance(self, **entries: Any) -> "Emulator":
+        """The same, with these entries set in its provenance."""
+        return Emulator(self.space, self.values(), {**self.provenance, **entries})
 
     def _repr_html_(self) -> str:
         observables = (each.observable for each in self.values())

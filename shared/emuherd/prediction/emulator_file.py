@@ -2,48 +2,42 @@
 
 import hashlib
 import math
-import warnings
 from collections import defaultdict
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, NamedTuple
 
-import h5py
 import numpy as np
 from pydantic import JsonValue
 
 from emuherd.arrays import Array, within
 from emuherd.errors import EmulatorFileError, InputError
+from emuherd.models import MODELS, check_model_name
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.gaussian_process.model import GaussianProcessModel
-from emuherd.models.polynomial.model import PolynomialModel
 from emuherd.models.repeated_values import BetweenLevels
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
-from emuherd.prediction.emulator import Emulator
-from emuherd.prediction.parts import Form, Part
+from emuherd.prediction.parts import Part, TrainedPart
 from emuherd.prediction.predictor import Predictor
 from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
 FORMAT_VERSION = 4
-#: Its name in a campaign's folder, and in each version's.
-EMULATOR_FILE = "emulator.h5"
-READY_MADE = Path(__file__).parents[1] / "pretrained"
-
-#: Before format 4, a file with this suffix beside an emulator said that it was withdrawn.
-MARK = ".withdrawn"
-
 _MOST_BYTES = 2**30
 _PACKED = {"compression": "gzip", "shuffle": True}
 _TYPES = (np.float64, np.float32, np.uint8)
-_MODELS = {each.kind: each for each in (GaussianProcessModel, PolynomialModel)}
+
+
+class Contents(NamedTuple):
+    space: ParameterSpace
+    predictors: Sequence[Predictor]
+    provenance: Mapping[str, Any]
 
 
 class _Entry(Record):
     observable: Observable
     baseline: str
-    model: Literal["gaussian_process", "polynomial"] = "gaussian_process"
+    model: str = "gaussian_process"  # The only kind in format 1.
     #: For a part of a sum: the observable that it adds to, and the parameter that it is times.
     part_of: Observable | None = None
     weight: str | None = None
@@ -60,24 +54,26 @@ class _Description(Record):
     provenance: dict[str, JsonValue]
 
 
-def save(emulator: Emulator, target: Path | BinaryIO) -> None:
-    parts = [(each.observable, part) for each in emulator.values() for part in each.parts]
+def write(contents: Contents, target: Path | BinaryIO) -> None:
+    import h5py  # A worker imports this package too, and needs no HDF5.
+
+    parts = [each for predictor in contents.predictors for each in predictor.parts]
     description = _Description(
-        space=emulator.space,
+        space=contents.space,
         observables=tuple(
             _Entry(
-                observable=part.form.observable,
-                baseline=part.form.baseline,
-                model=part.model.kind,
-                part_of=None if part.form.observable == whole else whole,
-                weight=part.form.weight,
+                observable=each.part.observable,
+                baseline=each.part.baseline_name,
+                model=each.model.kind,
+                part_of=None if each.part.observable == each.part.whole else each.part.whole,
+                weight=each.part.weight,
             )
-            for whole, part in parts
+            for each in parts
         ),
-        provenance=dict(emulator.provenance),
+        provenance=dict(contents.provenance),
     )
     arrays = {"description": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
-    for entry, (_, part) in zip(description.observables, parts, strict=True):
+    for entry, part in zip(description.observables, parts, strict=True):
         own = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
         own |= {} if part.between is None else {"between": part.between.astype(np.float32)}
         own |= {key: each for level in part.levels for key, each in level.arrays().items()}
@@ -91,41 +87,7 @@ def save(emulator: Emulator, target: Path | BinaryIO) -> None:
             file.create_dataset(name, data=array, **(_PACKED if array.size > 256 else {}))
 
 
-def load(source: str | PathLike[str]) -> Emulator:
-    emulator = read(path := _find(source))
-    if path.with_suffix(MARK).exists():
-        emulator = marked_withdrawn(emulator)
-    if emulator.withdrawn:
-        advice = "wait until they are computed again, and train anew"
-        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=3)
-    return emulator
-
-
-def marked_withdrawn(emulator: Emulator) -> Emulator:
-    return Emulator(emulator.space, emulator.values(), {**emulator.provenance, "withdrawn": True})
-
-
-def _find(source: str | PathLike[str]) -> Path:
-    ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
-    path = Path(source)
-    if isinstance(source, str) and source in ready:
-        if path.exists():
-            raise EmulatorFileError(
-                f"'{source}' is both a ready-made emulator and a path here; write './{source}' for "
-                "yours, or rename it."
-            )
-        path = ready[source]
-    path = path / EMULATOR_FILE if path.is_dir() else path
-    if not path.is_file():
-        raise EmulatorFileError(
-            f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "
-            f"of the ready-made names: {', '.join(sorted(ready))}."
-        )
-    return path
-
-
-def read(path: Path) -> Emulator:
-    """Just that file, with no warning."""
+def read(path: Path) -> Contents:
     try:
         return _build(_read_arrays(path))
     except EmulatorFileError:
@@ -141,6 +103,8 @@ def read(path: Path) -> Emulator:
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:
+    import h5py
+
     # As a stream it takes no lock, and doesn't clash with the caller's own h5py.File of it.
     with path.open("rb") as stream, h5py.File(stream) as file:
         if not np.array_equal(file.attrs.get("format"), np.bytes_(FORMAT)):
@@ -167,7 +131,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
     return arrays
 
 
-def _build(arrays: dict[str, Array]) -> Emulator:
+def _build(arrays: dict[str, Array]) -> Contents:
     description = _Description.model_validate_json(arrays["description"].tobytes())
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a value is not finite")
@@ -178,19 +142,19 @@ def _build(arrays: dict[str, Array]) -> Emulator:
             name: each.astype(float) if each.dtype == np.float32 else each
             for name, each in within(arrays, entry.prefix).items()
         }
-        model = _MODELS[entry.model].from_arrays(own)
+        model = MODELS[check_model_name(entry.model)].read(own)
         if model.mean.shape != (math.prod(entry.observable.shape),):
             raise ValueError("a model doesn't fit its observable's axes")
         whole = entry.part_of or entry.observable
-        form = Form(whole, space, entry.observable, entry.baseline, entry.weight)
+        part = Part(whole, entry.observable, space, entry.baseline, entry.weight)
         with np.errstate(all="ignore"):
-            model.predict(form.inputs(centre)[1])  # Raises unless it takes just these inputs.
+            model.predict(part.inputs(centre)[1])  # Raises unless it takes just these inputs.
         domain, between = Ellipsoid(own["domain"]) if "domain" in own else None, own.get("between")
         between = None if between is None else between.reshape(len(whole.axes), *whole.shape)
         levels = BetweenLevels.all_from_arrays(own, len(space.varied), len(model.mean))
-        sums[whole].append(Part(form, model, domain, between, levels))
+        sums[whole].append(TrainedPart(part, model, domain, between, levels))
     predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
-    return Emulator(description.space, predictors, description.provenance)
+    return Contents(description.space, predictors, description.provenance)
 
 
 def _checksum(arrays: dict[str, Array]) -> str:

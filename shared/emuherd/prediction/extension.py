@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.baselines import Baseline, make_baseline
+from emuherd.baselines import find_baseline
+from emuherd.baselines.baseline import Baseline
 from emuherd.errors import AxisError, InputError
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
@@ -42,7 +43,7 @@ def _extended(plain: Predictor) -> Predictor:
     names += [f"cmb_{own.name}/1"] * (own.name != "nonlinear_pk")
     for name in names:
         try:
-            return _Extended(plain, wider, make_baseline(name, wider, plain.space.names))
+            return _Extended(plain, wider, find_baseline(name, wider, plain.space.names))
         except InputError:
             continue
     return plain
@@ -67,7 +68,7 @@ def _wider(axis: Axis) -> Axis:
 class _Extended(Predictor):
     def __init__(self, plain: Predictor, wider: Observable, baseline: Baseline) -> None:
         super().__init__(wider, plain.space, plain.parts)
-        self._plain, self._baseline = plain, baseline
+        self._plain, self._guess = plain, baseline.on_grid(*(axis.values for axis in wider.axes))
         pairs = list(zip(plain.observable.axes, wider.axes, strict=True))
         starts = [new.nodes.index(old.nodes[0]) for old, new in pairs]
         self._inner = tuple(
@@ -81,7 +82,7 @@ class _Extended(Predictor):
         return _extended, (self._plain,)
 
     def on_grid(self, point: Values) -> Array:
-        guess = self._baseline.guess(point)[0]
+        guess = self._guess(point)[0]
         residual = self._plain.on_grid(point) - guess[self._inner]
         return guess + np.pad(residual, self._margins, mode="edge")
 

@@ -14,7 +14,7 @@ from emuherd.parameters import ParameterSpace, Point
 from emuherd.prediction.correlation import correlation
 from emuherd.prediction.grid import Grid
 from emuherd.prediction.notebook import predictor_html
-from emuherd.prediction.parts import Part
+from emuherd.prediction.parts import TrainedPart
 
 #: f(x + ih) = f(x) + i h f'(x) to rounding, with no difference taken.
 _COMPLEX_STEP = 1e-30
@@ -31,13 +31,13 @@ class Predictor:
     """
 
     def __init__(
-        self, observable: Observable, space: ParameterSpace, parts: Sequence[Part]
+        self, observable: Observable, space: ParameterSpace, parts: Sequence[TrainedPart]
     ) -> None:
         self.observable = observable
         self.space = space
         self.parts = parts
         #: A lone part on the observable's own grid is interpolated as it was fitted.
-        self._whole = parts[0] if len(parts) == 1 and parts[0].form.is_whole else None
+        self._whole = parts[0] if len(parts) == 1 and parts[0].part.is_whole else None
         self._grid = Grid(observable.axes)
         # A likelihood asks for many redshifts, and for `std`, at one point.
         self._last: tuple[Values, Array] = {}, np.zeros(0)
@@ -99,7 +99,7 @@ class Predictor:
         """Logarithms, if it is positive."""
         if self._whole:
             return self._whole.smooth(point)
-        total = sum(part.form.addend(point, part.smooth(point)) for part in self.parts)
+        total = sum(each.part.addend(point, each.smooth(point)) for each in self.parts)
         return np.log(total) if self.observable.positive else np.asarray(total)
 
     def value_at(self, point: Values, axes: Values) -> Array:
@@ -153,7 +153,7 @@ class Predictor:
         """Of what `on_grid` gives."""
         if self._whole and self.observable.positive:
             return self._whole.std(point)
-        spreads = (p.form.spread(point, p.smooth(point), p.std(point)) for p in self.parts)
+        spreads = (p.part.addend_std(point, p.smooth(point), p.std(point)) for p in self.parts)
         std = np.sqrt(sum(each**2 for each in spreads))
         return std / self.value_at(point, {}) if self.observable.positive else std
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emuherd
-from emuherd.baselines import make_baseline
+from emuherd.baselines import BASELINES, NONE, find_baseline
+from emuherd.baselines.derived import derived_quantity
 from emuherd.baselines.matter.growth import GrowthSolver
 from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.baselines.matter.structure import linear_power
 from emuherd.errors import InputError
 from emuherd.observables import Axis, Observable
-from emuherd.prediction.emulator_file import READY_MADE
 from tests.reference import FIDUCIAL, MASSIVE, PLANCK, Universe
 
 AXES = {
@@ -23,47 +23,59 @@ AXES = {
     "z": Axis(name="z", unit="", scale="log1p", nodes=(0.5, 2)),
 }
 CURVED = PLANCK | {"omk": -0.05, "r": 0.1, "w": -0.7, "mnu": 0.06}
-RELEASED = json.loads(Path(__file__).with_name("baseline_numbers.json").read_text())
-#: Every baseline that a template's emulator rests on, with an observable that it suits.
-IN_USE = {
-    part.form.baseline: part.form.observable
-    for path in READY_MADE.glob("*.h5")
-    for predictor in emuherd.load(path).values()
-    for part in predictor.parts
-    if part.form.baseline != "none"
-}
-# Users' files rest on both.
-IN_USE["fsigma8/1"] = IN_USE["fsigma8/2"] = emuherd.load("mira-titan-linear")["fsigma8"].observable
+PINNED = json.loads(Path(__file__).with_name("baseline_numbers.json").read_text())
+MATTER_POINTS = [
+    MASSIVE,
+    FIDUCIAL,
+    MASSIVE | {"omega_m": 0.12, "h": 0.55, "w0": -0.7, "wa": 0.69, "omega_nu": 0.01},
+]
+_BY_HUBBLE = {name: value for name, value in CURVED.items() if name != "theta_MC_100"}
+CMB_POINTS = [
+    CURVED,
+    CURVED | {"omk": 0.1, "w": -1.4, "tau": 0.3, "mnu": 0.0},
+    _BY_HUBBLE | {"H0": 61.0, "omk": 0.0, "nnu": 3.6, "wa": -0.8, "TCMB": 2.6, "meffsterile": 0.2},
+    _BY_HUBBLE | {"thetastar_100": 1.05},
+]
+DERIVED = (
+    *("H0", "theta_MC_100", "theta_at_H0_30", "theta_at_H0_100"),
+    *("horizon_angle_at_H0_100", "tau_at_zrei_50"),
+)
 
 
-def numbers(name):
-    observable, point = IN_USE[name], CURVED if name.startswith("cmb") else MASSIVE
-    small = observable.model_copy(
-        update={"axes": tuple(AXES[axis.name] for axis in observable.axes)}
-    )
-    baseline = make_baseline(name, small, point)
-    stretch = [baseline.stretch(point)] if baseline.stretch else []
-    shown = [len(baseline.hides)] if baseline.hides else []
-    return np.concatenate([*baseline.guess(point), stretch, shown], axis=None)
+def guess(name, point, *axes):
+    return BASELINES[name].on_grid(*axes)(point)
 
 
-@pytest.mark.parametrize("name", sorted(IN_USE))
+@pytest.mark.parametrize("name", sorted((BASELINES.keys() | PINNED.keys()) - {NONE, "derived"}))
 def test_the_numbers_under_a_name_never_change(name):
     """Saved emulators hold only what their baseline left over, so any change would corrupt them."""
-    np.testing.assert_allclose(numbers(name), RELEASED[name], rtol=1e-9, atol=1e-10)
+    baseline, pinned = BASELINES[name], PINNED[name]
+    axes = [AXES[axis].values for axis in baseline.axes or ()]
+    points = CMB_POINTS if name.startswith("cmb") else MATTER_POINTS
+    assert list(baseline.hides) == pinned["hides"]
+    for point, expected in zip(points, pinned["numbers"], strict=True):
+        found = [*guess(name, point, *axes)]
+        if stretch := baseline.stretch:
+            found.append(stretch.moved(axes[0], stretch.factor(point)))
+        np.testing.assert_allclose(np.concatenate(found, axis=None), expected, 1e-9, 1e-10)
+
+
+def test_the_quantities_that_bound_saved_regions_never_change():
+    found = [[derived_quantity(name, point) for name in DERIVED] for point in CMB_POINTS]
+    np.testing.assert_allclose(found, PINNED["derived"], rtol=1e-9)
 
 
 def test_fsigma8_is_near_cambs_with_heavy_neutrinos():
     point = MASSIVE | {"omega_nu": 0.01, "h": 0.8}
-    guess = make_baseline("fsigma8/2", IN_USE["fsigma8/2"], point).guess(point)[0]
-    universe = Universe(point, IN_USE["fsigma8/2"].axes[0].values)
+    z = np.linspace(0, 2.02, 6)
+    universe = Universe(point, z)
     true = universe.results.get_fsigma8()[::-1] * np.sqrt(universe.scale)
-    np.testing.assert_allclose(np.exp(guess), true, rtol=3e-3)
+    np.testing.assert_allclose(np.exp(guess("fsigma8/2", point, z)[0]), true, rtol=3e-3)
 
 
 def test_the_model_of_lensing_is_near_cambs():
     pp = emuherd.load("pico")["pp"]
-    model = np.exp(make_baseline("cmb_lensing/1", pp.observable, CURVED).guess(CURVED)[0])
+    model = np.exp(guess("cmb_lensing/1", CURVED, pp.axes["ell"])[0])
     np.testing.assert_allclose(model[8:600], pp(CURVED)[8:600], rtol=0.15)
 
 
@@ -89,4 +101,4 @@ def test_the_nonlinear_baseline_is_near_the_linear_one_on_large_scales(sigma8, h
 
 def test_a_baseline_for_another_shape_is_refused():
     with pytest.raises(InputError, match="doesn't fit rdrag"):
-        make_baseline("linear_pk/1", Observable(name="rdrag", description="", unit=""), FIDUCIAL)
+        find_baseline("linear_pk/1", Observable(name="rdrag", description="", unit=""), FIDUCIAL)

@@ -4,9 +4,10 @@ import toy_jobs
 import emuherd
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.fitting.fit import fit_observable
-from emuherd.fitting.recipe import Piece, Recipe, Samples
+from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Range
+from emuherd.prediction.parts import Part
 from tests.reference import FIDUCIAL, Universe
 
 
@@ -23,7 +24,7 @@ def test_ten_models_are_enough_for_three_parameters():
     samples = Samples(
         pk.observable, names, points, values, values, np.ones(14), held_out, np.zeros(14, bool)
     )
-    recipe = Recipe([Piece(pk.observable, "linear_pk/1")])
+    recipe = Recipe([Part(pk.observable, pk.observable, space, "linear_pk/1")])
     assert fit_observable(samples, space, recipe).validation.summary.holdout.rms < 0.1
 
 
@@ -38,5 +39,5 @@ def test_one_points_absurd_noise_spoils_no_fit():
     samples = Samples(
         observable, ["P"] * 30, points, values, values, flags + 1, flags, flags, noise=noise
     )
-    fit = fit_observable(samples, space, Recipe([Piece(observable, "none")]))
+    fit = fit_observable(samples, space, Recipe([Part(observable, observable, space)]))
     assert fit.validation.summary.leave_one_out.rms < 0.2

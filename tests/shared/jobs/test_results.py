@@ -5,7 +5,7 @@ import toy_jobs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emuherd.jobs.kind import TableOutput
+from emuherd.jobs.outputs import TableOutput
 from emuherd.jobs.results import BadResultError, decode, encode
 
 OUTPUTS = {each.name: each for each in toy_jobs.Toy().outputs({})}

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from emuherd.models.gaussian_process.fitting import fit_components, regress
+from emuherd.models.gaussian_process.fitting import fit_components, fit_processes
 from emuherd.models.gaussian_process.kernel_search import _Likelihood
 from emuherd.models.gaussian_process.process import GaussianProcess
+from emuherd.models.model import Problem
 from emuherd.models.polynomial.legendre import Terms
 from emuherd.models.polynomial.partition import no_walls
 from emuherd.models.polynomial.ridge import solve_ridge
@@ -56,7 +57,7 @@ def test_error_bars_cover_unseen_points(noise):
     inputs, x = rng.random((480, 4)), np.linspace(0, 3, 40)
     values = np.sin(x * (1 + inputs[:, :1])) * inputs[:, 1:2] + np.exp(-x * inputs[:, 2:3])
     values += noise * rng.normal(size=values.shape)
-    model = regress(inputs[:80], values[:80]).model
+    model = fit_processes(Problem.plain(inputs[:80], values[:80])).model
     errors = np.array([model.predict(each) for each in inputs[80:]]) - values[80:]
     stds = np.array([model.std(each) for each in inputs[80:]])
     assert errors.std() < 0.003 + 1.4 * noise
@@ -74,6 +75,6 @@ def test_a_known_noise_is_averaged_and_not_followed():
 
 
 def test_a_constant_stays_exact():
-    model = regress(INPUTS, np.full((25, 3), 2.0)).model
+    model = fit_processes(Problem.plain(INPUTS, np.full((25, 3), 2.0))).model
     assert model.predict(np.zeros(3)).tolist() == [2, 2, 2]
     assert model.std(np.zeros(3)).tolist() == [0, 0, 0]

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emuherd.models.polynomial.fitting import FitSettings, regress_polynomials
+from emuherd.models.model import Problem
+from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.polynomial.legendre import Terms
 from emuherd.models.polynomial.model import PolynomialModel
 from emuherd.models.polynomial.partition import (
@@ -17,11 +18,10 @@ from emuherd.models.polynomial.partition import (
 
 RANDOM = np.random.default_rng(1)
 X, FRESH = RANDOM.random((200, 3)), RANDOM.random((300, 3))
-PLAIN = FitSettings(np.ones(2), enough=1e-9)
 
 
-def fit(x, values, layout=PLAIN, near=None):
-    return regress_polynomials(x, values, np.zeros(len(x), bool) if near is None else near, layout)
+def fit(x, values, **options):
+    return fit_polynomials(replace(Problem.plain(x, values), **options))
 
 
 def worst(model, function, points=FRESH):
@@ -50,7 +50,7 @@ def test_a_polynomial_of_order_six_comes_back():
 
 
 def test_the_order_is_capped_on_request():
-    model = fit(X, sextic(X), replace(PLAIN, order=2)).model
+    model = fit(X, sextic(X), order=2).model
     assert model.box.terms.degrees.sum(axis=1).max() == 2
 
 
@@ -61,7 +61,7 @@ def test_noise_is_not_fitted_and_shows_in_the_error_bars():
     def noisy(x):
         return line(x) + np.random.default_rng(len(x)).normal(0, 0.01, (len(x), 30))
 
-    model = fit(X, noisy(X), FitSettings(np.ones(30), 1e-9)).model
+    model = fit(X, noisy(X)).model
     assert (len(model.bases[0]), len(model.box.coefficients)) == (1, 4)
     assert worst(model, line) < 0.01
     misses = np.abs([model.predict(x) for x in FRESH] - noisy(FRESH))
@@ -70,10 +70,10 @@ def test_noise_is_not_fitted_and_shows_in_the_error_bars():
 
 def test_left_out_errors_are_those_of_a_fit_without_the_point():
     values = np.random.default_rng(2).random((20, 2))
-    errors = fit(X[:20], values, replace(PLAIN, order=1)).errors
+    errors = fit(X[:20], values, order=1).errors
     design = np.column_stack([np.ones(20), X[:20]])
     slopes = np.linalg.lstsq(design[1:], values[1:])[0]
-    kept = fit(X[:20], values, replace(PLAIN, order=1)).model.bases[0]
+    kept = fit(X[:20], values, order=1).model.bases[0]
     expected = (design[0] @ slopes - values[0]) @ kept.T
     np.testing.assert_allclose(errors[0] @ kept.T, expected, atol=1e-6)
 
@@ -82,7 +82,7 @@ def test_left_out_errors_are_those_of_a_fit_without_the_point():
 def test_a_partition_helps_and_leaves_no_seam(partition):
     x = X * [1, 0.02, 0.02] if "cuts" in partition else X[:, :1]
     whole = np.pad(x, ((0, 0), (0, 3 - x.shape[1])))
-    plain, divided = (fit(x, bent(whole), replace(PLAIN, **p)) for p in ({}, partition))
+    plain, divided = (fit(x, bent(whole), **p) for p in ({}, partition))
     assert divided.errors.std() < plain.errors.std() / 5
     # Along a line through every border, no step in the value or its slope stands out.
     line = np.linspace(0.02, 0.98, 4001)[:, None] * x.max(axis=0)
@@ -112,7 +112,7 @@ def test_a_point_deep_in_a_cell_belongs_to_it_alone():
 def test_the_near_peak_level_sharpens_the_peak_and_leaves_the_box_alone():
     cloud = 0.3 + 0.03 * np.random.default_rng(3).normal(size=(160, 3))
     x = np.vstack([X, cloud[:100]])
-    box, both = fit(X, bent(X)).model, fit(x, bent(x), near=np.arange(300) >= 200).model
+    box, both = fit(X, bent(X)).model, fit(x, bent(x), near_peak=np.arange(300) >= 200).model
     assert worst(both, bent, cloud[100:]) < worst(box, bent, cloud[100:]) / 10
     assert both.std(cloud[-1]).max() < both.std(FRESH[0]).max() / 10
     np.testing.assert_allclose(

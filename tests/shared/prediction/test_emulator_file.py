@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emuherd
-from emuherd.prediction.emulator_file import READY_MADE, save
+from emuherd.prediction.loading import READY_MADE
 from tests.reference import MASSIVE
 
 WHOLE = READY_MADE / "mira-titan-linear.h5"
@@ -20,7 +20,7 @@ def copy(tmp_path):
 
 def test_saving_and_loading_changes_nothing(tmp_path):
     emulator = emuherd.load(WHOLE)
-    save(emulator, tmp_path / "emulator.h5")
+    emulator.save(tmp_path / "emulator.h5")
     again = emuherd.load(tmp_path)
     assert again.provenance == emulator.provenance
     for name in emulator:

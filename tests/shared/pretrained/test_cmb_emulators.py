@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import emuherd
-from emuherd.prediction.emulator_file import READY_MADE, save
+from emuherd.prediction.loading import READY_MADE
 from tests.reference import ELL, PICO_BOX, PLANCK, cmb_results, cmb_spectra, cosmic_std
 
 NEAR_PEAK = PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95}
@@ -100,7 +100,7 @@ def test_pico_refuses_where_camb_has_no_model(change, message):
 
 
 def test_a_sum_of_parts_is_saved_and_copied_whole(tmp_path):
-    save(EMULATORS["pico"], tmp_path / "emulator.h5")
+    EMULATORS["pico"].save(tmp_path / "emulator.h5")
     for again in (emuherd.load(tmp_path), copy.deepcopy(EMULATORS["pico"])):
         for name, predictor in EMULATORS["pico"].items():
             assert np.array_equal(again[name](NEAR_PEAK), predictor(NEAR_PEAK))

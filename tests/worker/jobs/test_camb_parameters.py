@@ -97,4 +97,4 @@ def test_the_angle_and_h0_follow_each_other_as_in_camb(more):
 def test_peaks_are_lined_up_only_where_the_job_has_the_multipoles(tmp_path, highest, baseline):
     text = template_text("planck").replace("1.04338]", f"{highest}]")
     create_folder(tmp_path, text.replace('tt = { baseline = "none" }', "tt = {}"))
-    assert Folder(tmp_path).campaign.targets["tt"].recipe.pieces[0].baseline == baseline
+    assert Folder(tmp_path).campaign.targets["tt"].recipe.parts[0].baseline_name == baseline

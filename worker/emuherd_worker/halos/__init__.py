@@ -9,7 +9,8 @@ from pydantic import Field
 from emuherd.arrays import Array, Values
 from emuherd.errors import InputError
 from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
-from emuherd.physics.background import CRITICAL_DENSITY, Densities, Epochs
+from emuherd.physics.background import cold_fraction, omega_cb
+from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
 from emuherd_worker.halos.friends import link
@@ -69,7 +70,7 @@ def find_halos(
     with checking(_REFUSAL):
         finding, point = HaloFinding.model_validate(definitions), Cosmology.model_validate(cosmo)
         asked = _Search(box=box, threads=threads, z=z, softening=softening)
-    density = Densities(point.model_dump(), Epochs(np.array([1 / (1 + asked.z)])))
+    cold = cold_fraction(point.model_dump(), np.array([1 / (1 + asked.z)]))[0]
     places, speeds = _vectors(position, "position"), _vectors(velocity, "velocity")
     if speeds.shape != places.shape:
         raise InputError(f"{_REFUSAL}: position and velocity differ in length.")
@@ -79,10 +80,8 @@ def find_halos(
         )
     with Threads(asked.threads) as pool:
         forest = _planted(places, asked.box, pool)
-        groups = find_groups(
-            forest, finding, density.cold / density.total[0], asked.softening, pool
-        )
-    mass = CRITICAL_DENSITY * density.cold * asked.box**3 / len(forest.order)
+        groups = find_groups(forest, finding, cold, asked.softening, pool)
+    mass = CRITICAL_DENSITY * omega_cb(point.model_dump()) * asked.box**3 / len(forest.order)
     return as_table(groups.rows(asked.z, 1, mass, groups.means(speeds[:, forest.order])))
 
 

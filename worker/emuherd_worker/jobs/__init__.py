@@ -7,7 +7,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import Output, TableOutput
+from emuherd.jobs.outputs import Output, TableOutput
 from emuherd_worker.jobs.checkpoint import Checkpoint
 
 

@@ -11,7 +11,7 @@ from emuherd.jobs.simulations.boxes import boxes_among
 from emuherd.jobs.simulations.halos import HalosJob
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmJob
 from emuherd.physics import mass_functions
-from emuherd.physics.background import Densities, Epochs
+from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd_worker.halos.abundance import HaloCounts, binned, smooth
 from emuherd_worker.jobs import Input
 
@@ -56,9 +56,8 @@ def _published(
     spline = RectBivariateSpline(np.log(known_k), np.log1p(known_z), np.log(linear.values))
     # A sphere with the volume of the mode that a box lacks, its mean.
     k = np.geomspace(max(known_k[0], (6 * np.pi**2) ** (1 / 3) / side), known_k[-1], 1000)
-    density = Densities(point, Epochs(1 / (1 + z)))
-    power, cold = np.exp(spline(np.log(k), np.log1p(z))), density.cold / density.total
-    variance, log_scale = mass_functions.variances(mass, k, power, density.cold)
+    power, cold = np.exp(spline(np.log(k), np.log1p(z))), cold_fraction(point, 1 / (1 + z))
+    variance, log_scale = mass_functions.variances(mass, k, power, omega_cb(point))
     log_f = (
         mass_functions.despali(variance, cold, spheres.contrast(cold))
         if spheres

@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.simulations.boxes import Box, boxes_among
 from emuherd.jobs.simulations.nonlinear import NonlinearJob
+from emuherd.jobs.simulations.pm import pm_converged_to
 from emuherd.physics.background import with_neutrinos
 from emuherd_worker.jobs import Input
 from emuherd_worker.spectra.joining import Measured, join
@@ -22,7 +23,7 @@ def run(job: NonlinearJob, point: Mapping[str, float], inputs: Mapping[str, Inpu
     wide, rdrag = inputs["wide_pk_cb"], float(inputs["rdrag"].values)
     shells, modes = (np.median(inputs[name].values, axis=0) for name in ("pm_k", "pm_modes"))
     width = inputs["pm_k"].output.axes[0].nodes[0]
-    converged_to = inputs["pm_pk_cb"].output.converged_to or 0
+    converged_to = pm_converged_to(inputs["pm_pk_cb"].output) or 0
 
     # The simulations grow all scales alike, and neutrinos don't. As a boost over their own linear
     # field, times CAMB's spectrum at that redshift, they are rid of the difference.

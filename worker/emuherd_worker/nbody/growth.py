@@ -10,7 +10,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.interpolation import Interpolator
-from emuherd.physics.background import Densities, Epochs
+from emuherd.physics.background import omega_cb, total_density
 
 #: Deep in the radiation era, where the growing mode is Meszaros's.
 _FIRST_A = 1e-6
@@ -33,9 +33,9 @@ def growth(cosmo: Values, a: Array) -> Growth:
     By classical Runge-Kutta, as importing SciPy's solvers would take a twentieth of a run's memory.
     """
     log_a, half = np.linspace(np.log(_FIRST_A), 0, 2 * _STEPS + 1, retstep=True)
-    density = Densities(cosmo, Epochs(np.exp(log_a)))
-    inertia = np.sqrt(density.total * np.exp(log_a))  # a^2 H
-    pull = 1.5 * density.cold / density.total * inertia
+    density = total_density(cosmo, np.exp(log_a))
+    inertia = np.sqrt(density * np.exp(log_a))  # a^2 H
+    pull = 1.5 * omega_cb(cosmo) / density * inertia
 
     def rates(at: int, state: Array) -> Array:
         """Each order is followed by its momentum, a^2 times its rate of change."""

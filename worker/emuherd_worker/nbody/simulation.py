@@ -7,7 +7,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.jobs.simulations.pm import Resolution
-from emuherd.physics.background import Epochs, hubble_rate
+from emuherd.physics.background import hubble_rate
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.greens_function import green
@@ -122,7 +122,7 @@ class Simulation:
 
 def speeds(cosmo: Values, a: Array, grown: Growth) -> Array:
     """At each time, the km/s of a Mpc for each unit of growth."""
-    return a * hubble_rate(cosmo, Epochs(a)) * grown.rate * grown.first
+    return a * hubble_rate(cosmo, a) * grown.rate * grown.first
 
 
 def in_units(state: State, resolution: Meshed, speed: float) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from emuherd.arrays import Array, Values
 from emuherd.jobs.simulations.catalogue import COLUMNS
 from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
-from emuherd.physics.background import Densities, Epochs
+from emuherd.physics.background import cold_fraction
 from emuherd_worker.halos.catalogue import find_groups
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.growth import growth
@@ -56,8 +56,7 @@ class TreePm:
         self._outputs = self._a.searchsorted(outputs).tolist()
         self._growth = growth(cosmo, self._a)
         self.speeds = speeds(cosmo, self._a, self._growth)
-        density = Densities(cosmo, Epochs(self._a))
-        self._cold = density.cold / density.total
+        self._cold = cold_fraction(cosmo, self._a)
         self._softening = 2 * resolution.softening
 
     def begin(self, k: Array, power: Array, phases: Phases) -> TreeState:

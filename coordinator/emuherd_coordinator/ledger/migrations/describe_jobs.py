@@ -10,7 +10,7 @@ import numpy as np
 from emuherd.errors import InputError
 from emuherd.observables import Axis
 from emuherd.parameters import ParameterSpace
-from emuherd.prediction import emulator_file
+from emuherd.prediction.loading import read_emulator
 from emuherd_coordinator.campaign.description import Description
 from emuherd_coordinator.ledger import facts, jobs
 from emuherd_coordinator.ledger.database import Db
@@ -93,7 +93,7 @@ def _from_emulator(
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """Fields for each of the job's outputs that was emulated, and what physics forbids."""
     try:
-        emulator = emulator_file.read(path)
+        emulator = read_emulator(path)
     except (InputError, OSError):
         return {}, {}
     fitted = {}
@@ -103,7 +103,7 @@ def _from_emulator(
             observable, stored = emulator[name].observable, _output(file, job, output)
             fitted[output] = {
                 **observable.model_dump(include={"positive", "measure"}),
-                "baseline": emulator[name].parts[0].form.baseline,
+                "baseline": emulator[name].parts[0].part.baseline_name,
                 "axes": [
                     whole.model_copy(update={"scale": used.scale})
                     for whole, used in zip(stored["axes"], observable.axes, strict=True)

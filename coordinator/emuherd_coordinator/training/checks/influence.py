@@ -6,7 +6,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.fitting.fit import Fit
-from emuherd.fitting.part_fit import ENOUGH
+from emuherd.fitting.part_fit import NEGLIGIBLE_ERROR
 from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.observables import scaled_errors
 
@@ -35,7 +35,7 @@ class Influence:
         self._left_out = fit.validation.leave_one_out
         self._places = {name: place for place, name in enumerate(self._left_out.names)}
         self._rows = {name: row for row, name in enumerate(fit.samples.names)}
-        self.smallest_std = _SMALLEST_STD * ENOUGH[fit.samples.observable.measure]
+        self.smallest_std = _SMALLEST_STD * NEGLIGIBLE_ERROR[fit.samples.observable.measure]
 
     def hidden_shift(self, point: str) -> float:
         """The most, in stds, by which the point's result may have moved any prediction."""

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from emuherd.arrays import Array
 from emuherd.errors import counted
-from emuherd.fitting.validation import LOW_ELL, Errors, Validation
+from emuherd.fitting.validation import Errors, Validation
 from emuherd.observables import MEASURES, Observable
+from emuherd.physics.axes import LOW_ELL
 
 _INK, _BAND, _ACCENT = "#1f5fa8", "#c9d3df", "#c2571a"
 _MOST_CURVES = 150

@@ -78,7 +78,7 @@ def point(number: int) -> str:
         with suppress(DamagedResultError):
             arrays = decode(site().folder.store.get(task.digest), outputs) if task.digest else {}
             for output in outputs.values() if arrays else ():
-                if output.name in {each.noise for each in outputs.values()}:
+                if output.name in {each.training.noise for each in outputs.values()}:
                     continue
                 if output.axes:
                     shown = output.model_copy(update={"axes": output.trusted_axes})

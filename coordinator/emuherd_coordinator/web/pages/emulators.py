@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flask import Blueprint, Response, abort, render_template, request, send_from_directory
 
 from emuherd.observables import MEASURES
-from emuherd.prediction.emulator_file import EMULATOR_FILE
+from emuherd.prediction.loading import EMULATOR_FILE
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version

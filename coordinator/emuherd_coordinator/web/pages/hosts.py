@@ -10,7 +10,7 @@ import numpy as np
 from flask import Blueprint, Response, abort, render_template, request
 
 from emuherd.arrays import Arrays
-from emuherd.jobs.kind import CountsOutput, Output, TableOutput
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
@@ -106,7 +106,7 @@ def dispute(task: int) -> str:
         output=output,
         attempts=replicas,
         place=place,
-        chaotic=output.chaos or isinstance(output, CountsOutput | TableOutput),
+        chaotic=output.replicas.chaos or isinstance(output, CountsOutput | TableOutput),
         charts=charts,
         scalars={} if output.axes else _numbers(output, values),
     )

@@ -1,1 +1,41 @@
 """Baselines in Planck's parameters, for the job kind `cmb`."""
+
+from functools import partial
+
+from emuherd.baselines.baseline import Baseline, Stretch
+from emuherd.baselines.cmb import guesses
+from emuherd.baselines.cmb.expansion import PARAMETERS
+
+#: Every baseline here gives extra inputs in place of these.
+_REPLACED = ("ombh2", "omch2", "omk")
+#: Each multipole up to 40 is a node, and no acoustic peak lies among them.
+_PEAKS = Stretch(guesses.acoustic_stretch, start=40.0)
+
+_baseline = partial(Baseline, parameters=PARAMETERS, axes=(), hides=_REPLACED)
+_scalar_modes = partial(_baseline, hides=(*_REPLACED, "r"))
+_spectrum = partial(_scalar_modes, axes=("ell",), positive=None, envelope=True, stretch=_PEAKS)
+_matter_power = _scalar_modes(guesses.matter_power, axes=("k", "z"))
+_distance = partial(_baseline, axes=("z",), positive=False)
+
+BASELINES = {
+    "cmb_peaks/1": _spectrum(guesses.scalars),
+    "cmb_b_modes/1": _spectrum(guesses.lensed_b_modes),
+    "cmb_tensors/1": _spectrum(guesses.tensors, hides=(*_REPLACED, "r", "logA", "ns")),
+    "cmb_likelihood/1": _baseline(guesses.likelihood, positive=False, hides=(*_REPLACED, "logA")),
+    "cmb_lensing/1": _baseline(guesses.lensing, axes=("ell",)),
+    "cmb_transfer/1": _baseline(guesses.transfer, axes=("k",)),
+    "cmb_linear_pk/1": _matter_power,
+    "cmb_linear_pk_cb/1": _matter_power,
+    "cmb_nonlinear_pk/1": _matter_power,
+    "cmb_sigma8/1": _baseline(guesses.sigma8),
+    "cmb_fsigma8/1": _baseline(guesses.fsigma8, axes=("z",)),
+    "cmb_zrei/1": _baseline(guesses.reionisation, positive=False),
+    "cmb_inputs/1": _baseline(guesses.inputs_alone, axes=None, positive=None),
+    "cmb_hubble/1": _baseline(guesses.hubble, axes=("z",)),
+    "cmb_H0/1": _baseline(partial(guesses.today, "H0")),
+    "cmb_omegam/1": _baseline(partial(guesses.today, "omegam")),
+    "cmb_omega_de/1": _baseline(partial(guesses.today, "omega_de"), positive=False),
+    "cmb_angular_diameter_distance/1": _distance(partial(guesses.distance, power=-1)),
+    "cmb_comoving_distance/1": _distance(partial(guesses.distance, power=0)),
+    "cmb_luminosity_distance/1": _distance(partial(guesses.distance, power=1)),
+}

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array, Values
-from emuherd.physics.background import (
+from emuherd.baselines.constants import (
     DENSITY_PER_EV,
     HUBBLE_DISTANCE,
     MASSLESS_NEUTRINOS,
@@ -62,14 +62,14 @@ class Expansion:
         self, ombh2: Any, omch2: Any, theta: Any, omk: Any, w: Any, mnu: Any, **further: Any
     ) -> None:
         self.ombh2, self.omk, self.w, self._wa = ombh2, omk, w, further.get("wa")
-        warmth = further.get("TCMB", 2.7255) / 2.7255
+        t_cmb_ratio = further.get("TCMB", 2.7255) / 2.7255
         #: Photons and the massless neutrinos; and the massive one while it is relativistic.
-        self._massless = warmth**4 * (
+        self._massless = t_cmb_ratio**4 * (
             PHOTONS + MASSLESS_NEUTRINOS * (further.get("nnu", STANDARD_NNU) / STANDARD_NNU - 1 / 3)
         )
-        self._relativistic = warmth**4 * MASSLESS_NEUTRINOS / 3
+        self._relativistic = t_cmb_ratio**4 * MASSLESS_NEUTRINOS / 3
         self.cold = ombh2 + omch2
-        self.neutrino = DENSITY_PER_EV * warmth**3 * (mnu + further.get("meffsterile", 0))
+        self.neutrino = DENSITY_PER_EV * t_cmb_ratio**3 * (mnu + further.get("meffsterile", 0))
         self.matter = self.cold + self.neutrino
         # Hu and Sugiyama 1996, eq. E-1.
         slope = 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763)
@@ -107,12 +107,12 @@ class Expansion:
         return self.h**2 * (1 - self.omk) - self._today
 
     @cached_property
-    def depth(self) -> Any:
+    def chi_star(self) -> Any:
         """The radial distance to last scattering."""
         return HUBBLE_DISTANCE * self._integrals(self._pace(self.h))[1]
 
     @cached_property
-    def greatest_depth(self) -> Any:
+    def tau_max(self) -> Any:
         """The optical depth if reionisation came as early as CAMB allows."""
         return _OPACITY * self.ombh2 * (self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
 
@@ -195,16 +195,6 @@ def with_angle(names: Collection[str]) -> set[str]:
 
 
 _kept = lru_cache(maxsize=4, typed=True)(Expansion)
-
-#: Quantities that a constraint may name beside the parameters.
-DERIVED: dict[str, Callable[[Expansion], Any]] = {
-    "H0": lambda each: 100 * each.h,
-    "theta_MC_100": lambda each: each.theta,
-    "theta_at_H0_30": lambda each: each.theta_at(LOWEST_H),
-    "theta_at_H0_100": lambda each: each.theta_at(HIGHEST_H),
-    "horizon_angle_at_H0_100": lambda each: each.horizon_angle_at(HIGHEST_H),
-    "tau_at_zrei_50": lambda each: each.greatest_depth,
-}
 
 
 def _plain(value: Any) -> Any:

@@ -5,13 +5,13 @@ the strength of lensing. Given those as inputs, a polynomial of low order does w
 the parameters themselves.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.baseline import Guess
 from emuherd.baselines.cmb.expansion import (
     HIGHEST_ZREI,
     STRETCHED_ANGLES,
@@ -20,13 +20,8 @@ from emuherd.baselines.cmb.expansion import (
     unit_gauss,
 )
 from emuherd.baselines.cmb.potential import at_redshifts, potential, shape
+from emuherd.baselines.constants import HUBBLE_DISTANCE
 from emuherd.interpolation import Interpolator
-from emuherd.physics.background import HUBBLE_DISTANCE
-
-Guess = Callable[[Values], tuple[Array, Array]]
-
-#: The parameters that every baseline here gives inputs in place of.
-REPLACED = ("ombh2", "omch2", "omk")
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
 _LENSES = np.array([60.0, 1000.0])  # The multipoles that smooth the peaks, and that add power.
@@ -120,7 +115,7 @@ def reionisation() -> Guess:
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
-        share = point["tau"] / universe.greatest_depth
+        share = point["tau"] / universe.tau_max
         redshift = (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
         return np.asarray(redshift), np.append(_features(universe), np.log1p(redshift))
 
@@ -196,7 +191,7 @@ def _log_transfer(universe: Expansion, k: Array) -> Array:
 @lru_cache(maxsize=4)
 def _features(universe: Expansion) -> Array:
     """The densities' logarithms, the view's curvature, the potential's decay, early dark energy."""
-    bending = universe.omk * (universe.h * universe.depth / HUBBLE_DISTANCE) ** 2
+    bending = universe.omk * (universe.h * universe.chi_star / HUBBLE_DISTANCE) ** 2
     early = universe.dark_energy / universe.matter * 30 ** (3 * universe.w)
     densities = np.log([universe.ombh2, universe.matter])
     return np.array([*densities, bending, potential(universe).left, early])

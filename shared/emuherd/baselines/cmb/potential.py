@@ -9,7 +9,7 @@ from numpy.polynomial import legendre
 
 from emuherd.arrays import Array
 from emuherd.baselines.cmb.expansion import Expansion, unit_gauss
-from emuherd.physics.background import HUBBLE_DISTANCE
+from emuherd.baselines.constants import HUBBLE_DISTANCE
 
 _COUNT = 16
 _FIRST_ROOT = 0.08  # Of the scale factor. Little lensing comes from before z = 150.
@@ -72,9 +72,11 @@ class Potential:
         self.log_velocity = np.log(share**index * self._left * _A) - self.left
         pace = 2 * HUBBLE_DISTANCE * _ROOTS / np.sqrt(density)
         radial = _STEPS @ pace - _SO_FAR @ pace
-        self._distances, behind = universe.transverse(np.array([radial, universe.depth - radial]))
+        self._distances, behind = universe.transverse(
+            np.array([radial, universe.chi_star - radial])
+        )
         self._kernel = (
-            _STEPS * pace * (behind / universe.transverse(universe.depth)) ** 2 / self._distances
+            _STEPS * pace * (behind / universe.transverse(universe.chi_star)) ** 2 / self._distances
         )
 
     @property

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array, Values
-from emuherd.physics.background import HUBBLE_DISTANCE, Epochs, hubble_rate
+from emuherd.baselines.constants import HUBBLE_DISTANCE
+from emuherd.baselines.matter.background import Epochs, hubble_rate
 
 
 def hubble(z: Array) -> Callable[[Values], tuple[Array, Array]]:

@@ -12,13 +12,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from emuherd.arrays import Array, Values
-from emuherd.physics.background import (
-    HUBBLE_DISTANCE,
-    MASSLESS_NEUTRINOS,
-    PHOTONS,
-    Densities,
-    Epochs,
-)
+from emuherd.baselines.constants import HUBBLE_DISTANCE, MASSLESS_NEUTRINOS, PHOTONS
+from emuherd.baselines.matter.background import Densities, Epochs
 
 #: In 1/Mpc. Growth varies slowly with scale, so these few are interpolated.
 WAVENUMBERS = np.geomspace(2e-4, 15, 24)

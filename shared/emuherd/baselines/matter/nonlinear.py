@@ -10,8 +10,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.matter.background import Densities, Epochs, with_neutrinos
 from emuherd.baselines.matter.spectrum import SpectrumModel
-from emuherd.physics.background import Densities, Epochs, with_neutrinos
 
 #: For integrals over the spectrum, in 1/Mpc: far enough for the nonlinear scale at z = 4.
 _K = np.geomspace(1e-3, 1e3, 48)
@@ -46,10 +46,10 @@ def nonlinear_power(k: Array, z: Array, *, total: bool) -> Callable[[Values], tu
     return baseline
 
 
-def halofit(k: Array, linear: Array, summed: Array, matter: Array, thawed: Array) -> Array:
+def halofit(k: Array, linear: Array, summed: Array, matter: Array, omega_de_1pw: Array) -> Array:
     """Delta^2 of shape (k, z), from its linear values at `k` and at `_K`.
 
-    `matter` is Omega_m at each z, and `thawed` is Omega_de (1 + w).
+    `matter` is Omega_m at each z, and `omega_de_1pw` is Omega_de (1 + w).
     """
     log_radius = np.zeros(summed.shape[1])
     # To where the variance in a Gaussian window is 1, in bounded steps.
@@ -61,8 +61,10 @@ def halofit(k: Array, linear: Array, summed: Array, matter: Array, thawed: Array
         log_radius = log_radius + 3 * np.tanh(np.log(variance) / slope / 3)
     n, c = slope - 3, slope**2 + 4 * (first - second) / variance
 
-    a = 10 ** (polyval(n, [1.5222, 2.8553, 2.3706, 0.9903, 0.2250]) - 0.6038 * c + 0.1749 * thawed)
-    b = 10 ** (polyval(n, [-0.5642, 0.5864, 0.5716]) - 1.5474 * c + 0.2279 * thawed)
+    a = 10 ** (
+        polyval(n, [1.5222, 2.8553, 2.3706, 0.9903, 0.2250]) - 0.6038 * c + 0.1749 * omega_de_1pw
+    )
+    b = 10 ** (polyval(n, [-0.5642, 0.5864, 0.5716]) - 1.5474 * c + 0.2279 * omega_de_1pw)
     cutoff = 10 ** (polyval(n, [0.3698, 2.0404, 0.8161]) + 0.5869 * c)
     gamma = 0.1971 - 0.0843 * n + 0.8460 * c
     alpha = polyval(n, [6.0835, 1.3373, -0.1959]) - 5.5274 * c

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.constants import HUBBLE_DISTANCE, PHOTONS
+from emuherd.baselines.matter.background import Densities, Epochs, drag_redshift, top_hat
 from emuherd.baselines.matter.growth import (
     GROWTH,
     WAVENUMBERS,
@@ -20,14 +22,6 @@ from emuherd.baselines.matter.growth import (
     ScaleDependentGrowth,
 )
 from emuherd.interpolation import Interpolator
-from emuherd.physics.background import (
-    HUBBLE_DISTANCE,
-    PHOTONS,
-    Densities,
-    Epochs,
-    drag_redshift,
-    top_hat,
-)
 
 #: The dark-energy fraction at these scale factors is an input of the regression, over these sizes.
 _FEATURE_A = np.array([2e-4, 1e-3, 0.02, 0.1, 0.3, 1.0])

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.matter.background import Densities, Epochs, top_hat
 from emuherd.baselines.matter.growth import WAVENUMBERS
+from emuherd.baselines.matter.mass_functions import despali, log_mass_function, variances, watson
 from emuherd.baselines.matter.spectrum import SpectrumModel
 from emuherd.interpolation import Interpolator
-from emuherd.physics.background import Densities, Epochs, top_hat
-from emuherd.physics.mass_functions import despali, log_mass_function, variances, watson
 
 _Baseline = Callable[[Values], tuple[Array, Array]]
 _NO_AXIS = np.zeros(0)

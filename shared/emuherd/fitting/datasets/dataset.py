@@ -14,7 +14,7 @@ from emuherd.fitting.datasets.failures import failure_marks, unexplained_marks
 from emuherd.fitting.datasets.labels import counts_rows, is_seed
 from emuherd.fitting.datasets.pandas_rows import paired_columns
 from emuherd.fitting.recipe import Method
-from emuherd.models.gaussian_process.fitting import FEWEST_POINTS
+from emuherd.models.model import FEWEST_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import ParameterSpace, Point, Range
 

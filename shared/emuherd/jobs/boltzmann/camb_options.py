@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from emuherd.physics.background import STANDARD_NNU
+from emuherd.physics.constants import STANDARD_NNU
 
 #: Under CAMB's names: a meaning, and the limits that physics or CAMB sets.
 _FURTHER: dict[str, tuple[str, tuple[str, ...]]] = {

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, StrictBool, model_validator
 
 from emuherd.arrays import Arrays, Values
-from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, PARAMETERS, STRETCHED_ANGLES
+from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, STRETCHED_ANGLES
 from emuherd.jobs import axes
 from emuherd.jobs.boltzmann import camb_options
 from emuherd.jobs.boltzmann.camb_options import rarely
@@ -20,8 +20,11 @@ from emuherd.jobs.boltzmann.cmb_outputs import (
     matter_and_background,
 )
 from emuherd.jobs.boltzmann.distances import impossible_distances
-from emuherd.jobs.kind import JobKind, Output
-from emuherd.physics.background import STANDARD_NNU
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output
+from emuherd.jobs.replica_rules import ReplicaRules
+from emuherd.physics.constants import STANDARD_NNU
+from emuherd.physics.names import CMB_PARAMETERS
 from emuherd.schema import Interval, Number
 
 #: CAMB goes this much past `lmax`, so that spectra still overlap once their peaks are lined up.
@@ -48,7 +51,7 @@ _Pivot = Annotated[Number, Field(ge=1e-4, le=1)]
 
 class CmbJob(JobKind):
     revision = 1
-    parameters = PARAMETERS
+    parameters = CMB_PARAMETERS
     optional: ClassVar[Mapping[str, str | None]] = dict.fromkeys(camb_options.MEANINGS) | {
         "H0": "theta_MC_100",
         "thetastar_100": "theta_MC_100",
@@ -158,7 +161,7 @@ class CmbJob(JobKind):
         outputs = angular_spectra(self.lmax, self.reach, tensors=self.tensors)
         outputs += matter_and_background(k, z, spectra=self.matter)
         if "zrei" in self.also:  # Baselines take tau.
-            return [each.model_copy(update={"baseline": "none"}) for each in outputs]
+            return [_without_baseline(each) for each in outputs]
         return outputs
 
     def output_at(self, output: Output, point: Values) -> Output:
@@ -167,7 +170,7 @@ class CmbJob(JobKind):
         omk = point["omk"]
         rare = closed_model_spikes(output.name, omk)
         return output.model_copy(
-            update={"glitches": curvature_glitches(omk), "rare_glitches": rare}
+            update={"replicas": ReplicaRules(glitches=curvature_glitches(omk), rare_glitches=rare)}
         )
 
     def impossibilities(
@@ -226,3 +229,8 @@ class CmbJob(JobKind):
             if ours in arguments:
                 arguments[theirs] = convert(arguments.pop(ours))
         return arguments
+
+
+def _without_baseline(output: Output) -> Output:
+    hints = output.training.model_copy(update={"baseline": "none"})
+    return output.model_copy(update={"training": hints})

@@ -7,7 +7,8 @@ import numpy as np
 
 from emuherd.arrays import Arrays
 from emuherd.jobs import axes
-from emuherd.jobs.kind import Glitches, Output
+from emuherd.jobs.outputs import Output, TrainingHints
+from emuherd.jobs.replica_rules import Glitches
 from emuherd.observables import Axis
 
 SPECTRA = ("tt", "ee", "bb", "te")  # In the order of CAMB's columns.
@@ -63,38 +64,38 @@ def angular_spectra(lmax: int, reach: int, *, tensors: bool) -> list[Output]:
     every, spaced = axes.every_multipole(lmax), axes.multipoles(reach)
     short = axes.multipoles(min(TENSOR_LMAX, reach))
 
-    def output(name: str, description: str, ell: Axis, **rest: Any) -> Output:
+    def output(name: str, description: str, ell: Axis, hints: TrainingHints, **rest: Any) -> Output:
         usual = {
             "unit": "uK^2",
             "positive": name[:2] != "te",
             "tolerance": _LENSING if name[:2] in ("bb", "pp") else _PERTURBATIONS,
             "autos": (f"tt{name[2:]}", f"ee{name[2:]}") if name in _SCALAR_TE else (),
         }
-        return Output(name=name, description=description, axes=(ell,), **usual | rest)
+        return Output(
+            name=name, description=description, axes=(ell,), training=hints, **usual | rest
+        )
 
     potential = "Lensing potential, [L (L + 1)]^2 C / 2 pi"
-    outputs = [output("pp", potential, every, unit="", baseline="cmb_lensing/1")]
+    outputs = [output("pp", potential, every, TrainingHints(baseline="cmb_lensing/1"), unit="")]
     for name in SPECTRA:
         what = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
         scalar, tensor = f"{name}_scalar", f"{name}_tensor"
         lensed = "cmb_b_modes/1" if name == "bb" else "cmb_peaks/1"
+        summed = TrainingHints(
+            baseline=lensed, parts=((scalar, None), (tensor, "r"))[: 1 + tensors]
+        )
         outputs += [
-            output(
-                name,
-                f"Lensed {what}",
-                every,
-                measure="cosmic",
-                baseline=lensed,
-                parts=((scalar, None), (tensor, "r"))[: 1 + tensors],
-            ),
-            output(scalar, f"Lensed scalar {what}", spaced, baseline=lensed),
+            output(name, f"Lensed {what}", every, summed, measure="cosmic"),
+            output(scalar, f"Lensed scalar {what}", spaced, TrainingHints(baseline=lensed)),
         ]
         if name != "bb":
             unlensed = f"Unlensed scalar {what}"
-            outputs += [output(f"{name}_unlensed", unlensed, spaced, baseline="cmb_peaks/1")]
+            outputs += [
+                output(f"{name}_unlensed", unlensed, spaced, TrainingHints(baseline="cmb_peaks/1"))
+            ]
         if tensors:
-            about = {"positive": False, "baseline": "cmb_tensors/1", "spiky_from": 50}
-            outputs += [output(tensor, f"Tensor {what}, at r = 1", short, **about)]
+            spiky = TrainingHints(baseline="cmb_tensors/1", spiky_from=50)
+            outputs += [output(tensor, f"Tensor {what}, at r = 1", short, spiky, positive=False)]
     return outputs
 
 
@@ -128,7 +129,7 @@ def impossible_spectra(arrays: Arrays, outputs: Mapping[str, Output], r: float) 
     for name in SPECTRA:
         ell = outputs[name].axes[0].values
         rest = arrays[name].copy()
-        for part, weight in outputs[name].parts:
+        for part, weight in outputs[name].training.parts:
             nodes, factor = outputs[part].axes[0].values, r if weight else 1
             # Past its last node a part is zero, and between its nodes it is unknown.
             addend = np.where(ell > nodes[-1], 0.0, np.nan)
@@ -161,7 +162,7 @@ def matter_and_background(k: Axis, z: Axis, *, spectra: bool) -> list[Output]:
             positive=not name.endswith(("distance", "omega_de", "zrei")),
             measure="absolute" if name == "omega_de" else "relative",
             tolerance=tolerance,
-            baseline=f"cmb_{name}/1" if name in _MODELLED else "cmb_inputs/1",
+            training=TrainingHints(baseline=f"cmb_{name if name in _MODELLED else 'inputs'}/1"),
         )
         for name, description, unit, grid, tolerance in rows
     ]

@@ -7,7 +7,8 @@ from pydantic import model_validator
 
 from emuherd.errors import InputError
 from emuherd.jobs import axes
-from emuherd.jobs.kind import JobKind, Output
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output, TrainingHints
 from emuherd.schema import Interval
 
 #: Beyond it, the abundance of the largest halos underflows.
@@ -45,7 +46,7 @@ class MassFunctionJob(JobKind):
                 unit="1/Mpc^3",
                 axes=(axes.masses(*self.mass), z),
                 tolerance=1e-6,  # Replicas read the very same spectrum.
-                baseline="mass_function/1",
+                training=TrainingHints(baseline="mass_function/1"),
             )
         ]
 

@@ -9,8 +9,10 @@ from emuherd.arrays import Arrays, Values
 from emuherd.jobs import axes
 from emuherd.jobs.boltzmann import camb_options
 from emuherd.jobs.boltzmann.distances import impossible_distances
-from emuherd.jobs.kind import JobKind, Output
-from emuherd.physics.background import PARAMETERS, STANDARD_NNU
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output, TrainingHints
+from emuherd.physics.constants import STANDARD_NNU
+from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Interval, Number
 
 #: Analyses integrate the spectrum from here to `kmax`, in 1/Mpc.
@@ -25,7 +27,7 @@ _BASELINES = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
 
 class CambJob(JobKind):
     revision = 1
-    parameters = PARAMETERS
+    parameters = MATTER_PARAMETERS
     optional: ClassVar[Mapping[str, str | None]] = dict.fromkeys(
         ("nnu", "YHe", "TCMB", "nrun", "nrunrun", "omk", "cs2")
     )
@@ -93,7 +95,7 @@ class CambJob(JobKind):
                 axes=grid,
                 positive=not name.endswith("distance"),
                 tolerance=tolerance,
-                baseline=_BASELINES.get(name, f"{name}/1"),
+                training=TrainingHints(baseline=_BASELINES.get(name, f"{name}/1")),
             )
             for name, description, unit, grid, tolerance in rows
         ]

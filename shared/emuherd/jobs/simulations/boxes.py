@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Output
+from emuherd.jobs.outputs import Output
 from emuherd.jobs.simulations.pm import PmJob
 from emuherd.jobs.simulations.treepm import TreePmJob
 

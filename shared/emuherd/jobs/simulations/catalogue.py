@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, Arrays
-from emuherd.jobs.kind import ColumnTolerance
+from emuherd.jobs.replica_rules import ColumnTolerance
 
 #: With their units.
 COLUMNS = {

@@ -11,11 +11,12 @@ from pydantic import Field, model_validator
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import InputError
 from emuherd.jobs import axes
-from emuherd.jobs.kind import JobKind, Output, noise_output
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output, TrainingHints, noise_output
 from emuherd.jobs.simulations.boxes import Box, boxes_among
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmJob
 from emuherd.observables import Axis
-from emuherd.physics.background import PARAMETERS
+from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Interval, Number
 
 #: The terms of a smooth mass function, each with a draw of noise.
@@ -32,7 +33,7 @@ _TOLERANCE = 1e-5  # Replicas read the very same counts.
 
 class HalosJob(JobKind):
     revision = 1
-    parameters = PARAMETERS
+    parameters = MATTER_PARAMETERS
     reads = ("wide_pk_cb",)
     gathers = ("fof_counts", "so_counts")
 
@@ -80,9 +81,9 @@ class HalosJob(JobKind):
                     name=f"{name}_mass_function",
                     description=f"Halo abundance dn/dlnM ({how}), gravity-only",
                     axes=(mass, z),
-                    trusted=trusted,
-                    noise=f"{name}_noise",
-                    baseline=f"{name}_mass_function/1",
+                    training=TrainingHints(
+                        baseline=f"{name}_mass_function/1", trusted=trusted, noise=f"{name}_noise"
+                    ),
                 ),
                 binned(name=f"{name}_binned", description=f"Counted dn/dlnM ({how})"),
                 binned(name=f"{name}_binned_error", description=f"Poisson error of {name}_binned"),

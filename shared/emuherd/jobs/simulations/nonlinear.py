@@ -8,9 +8,10 @@ from pydantic import Field
 
 from emuherd.errors import InputError
 from emuherd.jobs import axes
-from emuherd.jobs.kind import JobKind, Output, noise_output
+from emuherd.jobs.kind import JobKind
+from emuherd.jobs.outputs import Output, TrainingHints, noise_output
 from emuherd.jobs.simulations import boxes
-from emuherd.jobs.simulations.pm import SMALLEST_BOX, PmJob
+from emuherd.jobs.simulations.pm import SMALLEST_BOX, PmJob, pm_converged_to
 from emuherd.jobs.simulations.treepm import HIGHEST_K
 from emuherd.schema import Number
 
@@ -41,12 +42,12 @@ class NonlinearJob(JobKind):
         (linear, z), simulated = inputs["linear_pk"].axes, inputs["pm_pk_cb"]
         if simulated.axes[1] != z:
             raise InputError("Its simulations and its linear spectra have different redshifts.")
-        if simulated.converged_to is None:
+        if (pm_reach := pm_converged_to(simulated)) is None:
             raise InputError(
                 f"A box of under {SMALLEST_BOX} Mpc lacks the long waves that a spectrum needs; "
                 "enlarge the simulations' box."
             )
-        converged = reach = min(max(simulated.converged_to, PERTURBATIVE[0]), linear.nodes[-1])
+        converged = reach = min(max(pm_reach, PERTURBATIVE[0]), linear.nodes[-1])
         nested = boxes.boxes_among(inputs, "treepm_pk_cb")
         if nested and isinstance(simulated.source, PmJob):
             reach = min(HIGHEST_K / BEYOND, linear.nodes[-1])
@@ -60,24 +61,16 @@ class NonlinearJob(JobKind):
             raise InputError(f"The linear spectra must start below k = {start:.2g} /Mpc.")
         k = axes.wavenumbers(linear.nodes[0], kmax)
         draws = NOISE_DRAWS + BOX_DRAWS * bool(nested)
-        spectrum = partial(
-            Output,
-            unit="Mpc^3",
-            axes=(k, z),
-            tolerance=_TOLERANCE,
-            trusted=(0, converged),
-            noise="nonlinear_noise",
-        )
+        descriptions = {
+            "nonlinear_pk": "Power spectrum of all matter, gravity-only",
+            "nonlinear_pk_cb": "Power spectrum of cold dark matter and baryons, gravity-only",
+        }
+        hints = partial(TrainingHints, trusted=(0, converged), noise="nonlinear_noise")
+        spectrum = partial(Output, unit="Mpc^3", axes=(k, z), tolerance=_TOLERANCE)
         return [
-            spectrum(
-                name="nonlinear_pk",
-                description="Power spectrum of all matter, gravity-only",
-                baseline="nonlinear_pk/1",
-            ),
-            spectrum(
-                name="nonlinear_pk_cb",
-                description="Power spectrum of cold dark matter and baryons, gravity-only",
-                baseline="nonlinear_pk_cb/1",
+            *(
+                spectrum(name=name, description=about, training=hints(baseline=f"{name}/1"))
+                for name, about in descriptions.items()
             ),
             noise_output("nonlinear_noise", (k, z), draws, _TOLERANCE),
         ]

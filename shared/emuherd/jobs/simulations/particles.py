@@ -9,9 +9,10 @@ from pydantic import Field, JsonValue, StrictBool
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.jobs.kind import Output, SimulationKind
+from emuherd.jobs.kind import JobKind, SimulationKind
+from emuherd.jobs.outputs import Output
 from emuherd.observables import Axis
-from emuherd.physics.background import PARAMETERS
+from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Record
 
 #: Nearer to the start than this, 2LPT's transients show.
@@ -53,7 +54,8 @@ class ParticleLoad(Record):
             raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
 
     def check_input(self, spectrum: Output) -> None:
-        further = set(spectrum.source.also if spectrum.source else ()) - _IN_THE_SPECTRUM
+        source = spectrum.source
+        further = set(source.also if isinstance(source, JobKind) else ()) - _IN_THE_SPECTRUM
         if further:
             raise InputError(
                 f"Simulations expand as a flat universe with standard radiation and smooth dark "
@@ -74,7 +76,7 @@ class ParticleLoad(Record):
 class NBodyKind(SimulationKind):
     """Runs of particles from random phases. With the same settings, two kinds draw the same."""
 
-    parameters = PARAMETERS  # Some only set its phases, which no two points may share.
+    parameters = MATTER_PARAMETERS  # Some only set its phases, which no two points may share.
     reads = ("wide_pk_cb",)
 
     particles: int

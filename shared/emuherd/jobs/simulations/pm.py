@@ -7,7 +7,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Arrays, Values
-from emuherd.jobs.kind import Output
+from emuherd.jobs.outputs import Output
+from emuherd.jobs.replica_rules import ReplicaRules
 from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, impossible_shells
 
 #: With this many steps and Mira-Titan's cell, in Mpc, spectra converge to about 1% up to this k.
@@ -65,8 +66,7 @@ class PmJob(Resolution, NBodyKind):
                 unit="Mpc^3",
                 axes=(k, z),
                 tolerance=_LARGE_SCALES,
-                rough=(2 * _CONVERGED, 1e9, _SMALL_SCALES),
-                converged_to=self._converged_to(len(z.nodes)),
+                replicas=ReplicaRules(rough=(2 * _CONVERGED, 1e9, _SMALL_SCALES)),
             ),
             exact("pm_linear_pk", "Power of its linear field, grown alike at all k", "Mpc^3", k, z),
             exact("pm_k", "Mean wavenumber of each shell", "1/Mpc", k),
@@ -90,10 +90,17 @@ class PmJob(Resolution, NBodyKind):
         arrays = max(24 * self.particles**3 + 4 * (self.mesh + 3) ** 3, 36 * self.particles**3)
         return 400 + math.ceil(1.02 * arrays / 1e6)
 
-    def _converged_to(self, outputs: int) -> float | None:
+    def converged_to(self, outputs: int) -> float | None:
+        """The k in 1/Mpc up to which its power is good to about 1%, with so many redshifts."""
         if self.box < SMALLEST_BOX:
             return None
         fineness = min(1, _CELL * min(self.mesh, 2 * self.particles) / self.box)
         # Outputs bunch the steps at late times. The spare ones are what the early times get.
         stepping = min(1, self.steps / _STEPS, (self.steps - outputs) / _SPARE_STEPS)
         return float(f"{_CONVERGED * fineness**1.5 * stepping:.3g}")
+
+
+def pm_converged_to(spectrum: Output) -> float | None:
+    """Of the job that gave this input, if it is a `pm` job and its box is large enough."""
+    job = spectrum.source
+    return job.converged_to(len(spectrum.axes[1].nodes)) if isinstance(job, PmJob) else None

@@ -10,11 +10,13 @@ from pydantic import Field, ValidationError, model_validator
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
-from emuherd.jobs.kind import MOST_REALISATIONS, CountsOutput, Output, TableOutput
+from emuherd.jobs.kind import MOST_REALISATIONS
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
+from emuherd.jobs.replica_rules import ReplicaRules
 from emuherd.jobs.simulations.catalogue import COLUMNS, CatalogueLimits, column_tolerances
 from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, impossible_shells
 from emuherd.observables import Axis
-from emuherd.physics.background import CRITICAL_DENSITY
+from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Number, Record
 
 #: Spectra are measured up to this k, in 1/Mpc.
@@ -163,7 +165,10 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
             # A halo's particles end up anywhere in it, which draws its shot noise anew.
             x, shells = k.values * run.spacing, np.array(self.kept)[:, 1] + 1
             chaos = x**2 / (x**2 + _REDRAWN**2) / (np.sqrt(np.pi) * shells)
-            own = {"tolerance": _ROUNDING + _MERGERS / run.particles**1.5, "chaos": chaos.tolist()}
+            own = {
+                "tolerance": _ROUNDING + _MERGERS / run.particles**1.5,
+                "replicas": ReplicaRules(chaos=chaos.tolist()),
+            }
             return Output(name=name, description=description, unit="Mpc^3", axes=(k, z), **own)
 
         def counts(name: str, description: str) -> Output:

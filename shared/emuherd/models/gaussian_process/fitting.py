@@ -7,12 +7,10 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.models.error_bars import Widening, calibrate, folds
 from emuherd.models.gaussian_process.kernel_search import MOST_SEARCHED, search_kernels
-from emuherd.models.gaussian_process.model import GaussianProcessModel
+from emuherd.models.gaussian_process.model import MOST_TRAINING_POINTS, GaussianProcessModel
 from emuherd.models.gaussian_process.process import GaussianProcess
-from emuherd.models.model import Regression
+from emuherd.models.model import ModelKind, Problem, Regression
 from emuherd.models.repeated_values import members
-
-FEWEST_POINTS = 5
 
 _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
@@ -20,17 +18,14 @@ _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 _QUIETEST = 0.3
 
 
-def regress(
-    inputs: Array, values: Array, noise: Array | None = None, groups: Array | None = None
-) -> Regression[GaussianProcessModel]:
-    """Fit rows of `values`, and scale the error bars so that 95% of left-out errors are in 2 std.
+def fit_processes(problem: Problem) -> Regression[GaussianProcessModel]:
+    """Fit them, and scale the error bars so that 95% of left-out errors are in 2 std.
 
     A left-out point is predicted from all the others, with components and kernels that were chosen
     without its fold. Keeping those of the full fit would flatter a small design.
-    With `noise`, the covariance of one row's sampling errors is noise^T noise. Rows with the
-    same number in `groups` are left out together.
     """
-    groups = np.arange(len(inputs)) if groups is None else groups
+    inputs, noise, groups, sizes = problem.inputs, problem.noise, problem.groups, _sizes(problem)
+    values = problem.values / sizes
     whole = fit_components(inputs, values, noise)
     trials = [
         (out, fit_components(inputs, values, noise, unseen=out))
@@ -50,7 +45,16 @@ def regress(
     stds = np.sqrt(variances + floor) * widening(inputs, totals)[:, None]
     scales = calibrate(errors, stds, groups)
     model = replace(whole, scales=scales**2, floor=floor * scales**2, widening=widening)
-    return Regression(model, errors, stds * scales)
+    return Regression(model.times(sizes), errors * sizes, stds * scales * sizes)
+
+
+def _quick_fit(problem: Problem) -> GaussianProcessModel:
+    sizes = _sizes(problem)
+    return fit_components(problem.inputs, problem.values / sizes, problem.noise).times(sizes)
+
+
+def _sizes(problem: Problem) -> Array:
+    return problem.error_scales if problem.uneven else np.ones(1)
 
 
 def fit_components(
@@ -80,3 +84,8 @@ def _units(noise: Array | None) -> Array:
         return np.ones(1)
     variances = (noise**2).sum(axis=0)
     return np.sqrt(variances / variances.mean() + _QUIETEST**2)
+
+
+GAUSSIAN_PROCESS = ModelKind(
+    fit_processes, _quick_fit, GaussianProcessModel.from_arrays, MOST_TRAINING_POINTS
+)

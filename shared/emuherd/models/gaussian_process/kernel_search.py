@@ -8,7 +8,6 @@ that bends along an input which the others ignore is outvoted there, so the wors
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from emuherd.arrays import Array
 from emuherd.models.gaussian_process.process import JITTER
@@ -77,6 +76,8 @@ class _Likelihood:
         noise: float = 0,
         start: Array | None = None,
     ) -> _Found:
+        from scipy.optimize import minimize  # Predicting needs no SciPy.
+
         def cost(standardised: Array) -> tuple[float, Array]:
             value, gradient = self._cost(np.exp(mean + width * standardised), outputs, noise)
             return value + standardised @ standardised / 2, gradient * width + standardised
@@ -84,20 +85,20 @@ class _Likelihood:
         bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
         options = {"ftol": 1e-7, "gtol": 1e-2}
         first = 0 * mean if start is None else (start - mean) / width
-        found = scipy.optimize.minimize(cost, first, jac=True, bounds=bounds, options=options)
+        found = minimize(cost, first, jac=True, bounds=bounds, options=options)
         return _Found(mean + width * found.x, found.fun)
 
     def _cost(self, kernel: Array, outputs: Array, noise: float) -> tuple[float, Array]:
         """Minus ln likelihood with each amplitude at its best, and its gradient in ln kernel."""
+        from scipy.linalg import cho_factor, cho_solve
+
         size, count = outputs.shape
         r = np.sqrt(5 * self._squares @ kernel[:-2]).reshape(size, size)
         decay = np.exp(-r)
         identity = np.eye(size)
         matrix = (1 + r + r * r / 3) * decay + kernel[-2] * self._products
-        factor = scipy.linalg.cho_factor(
-            matrix + (kernel[-1] + JITTER) * identity, check_finite=False
-        )
-        inverse = scipy.linalg.cho_solve(factor, identity, check_finite=False)
+        factor = cho_factor(matrix + (kernel[-1] + JITTER) * identity, check_finite=False)
+        inverse = cho_solve(factor, identity, check_finite=False)
         weights = inverse @ outputs
         fits = (weights * outputs).sum(axis=0) + np.finfo(float).tiny
         value = size / 2 * np.log(fits).sum() + count * np.log(factor[0].diagonal()).sum()

@@ -1,11 +1,11 @@
 """Principal components of an observable, with a Gaussian process for each one's weight."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, Arrays
 from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process.process import JITTER, GaussianProcess
 
@@ -14,7 +14,7 @@ MOST_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
 
 @dataclass(frozen=True)
 class GaussianProcessModel:
-    kind: ClassVar = "gaussian_process"
+    kind: ClassVar[str] = "gaussian_process"
 
     centre: Array  # (inputs,)
     mean: Array  # (values,)
@@ -49,6 +49,9 @@ class GaussianProcessModel:
         noises = (sizes * process.amplitudes * (process.kernels[:, -1] + JITTER))[chosen]
         return [sizes[each] * process.covariance_among(places, each) for each in chosen], noises
 
+    def with_added_variance(self, variance: Array) -> Self:
+        return replace(self, floor=self.floor + variance)
+
     def times(self, sizes: Array) -> "GaussianProcessModel":
         return replace(
             self, mean=self.mean * sizes, basis=self.basis * sizes, floor=self.floor * sizes**2
@@ -61,7 +64,7 @@ class GaussianProcessModel:
         return own | self.widening.arrays()
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "GaussianProcessModel":
+    def from_arrays(cls, arrays: Arrays) -> "GaussianProcessModel":
         """Raises ValueError or KeyError unless the arrays are all there and fit together."""
         (points, inputs), (components, values) = arrays["inputs"].shape, arrays["basis"].shape
         shapes = {

@@ -1,22 +1,19 @@
 """Fit Pico's model, choosing its terms and components by leave-one-out cross-validation."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 
 from emuherd.arrays import Array, Mask
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import ROUNDING, Widening, calibrate, folds
-from emuherd.models.model import Regression
+from emuherd.models.model import ModelKind, Problem, Regression
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
 from emuherd.models.polynomial.model import UNUSED, Level, PolynomialModel
 from emuherd.models.polynomial.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial.ridge import Solution, solve_ridge
-from emuherd.models.polynomial.term_search import MOST_SEARCHED, Choice, choose_terms
+from emuherd.models.polynomial.term_search import MOST_SEARCHED, SPARE_POINTS, Choice, choose_terms
 from emuherd.models.repeated_values import members
-
-MOST_TRAINING_POINTS = 100_000
 
 _MOST_COMPONENTS = 48
 #: Components are dropped while that adds less than this to the squared left-out error.
@@ -29,40 +26,19 @@ _WORTHWHILE = 0.4
 _PEAK_WEIGHT = 10
 
 
-@dataclass(frozen=True)
-class FitSettings:
-    #: What an error in each value is measured against.
-    error_scales: Array
-    #: An rms error, in yardsticks, that nobody would notice.
-    enough: float
-    #: Where each band but the first begins.
-    bands: Sequence[int] = ()
-    order: int = HIGHEST_ORDER
-    #: Hyperplanes, as rising values of some inputs; or else a number of k-means cells.
-    cuts: Mapping[int, Sequence[float]] = field(default_factory=dict)
-    clusters: int = 1
-
-
-def regress_polynomials(
-    inputs: Array,
-    values: Array,
-    near: Mask,
-    layout: FitSettings,
-    *,
-    groups: Array | None = None,
-    cross_validate: bool = True,
+def fit_polynomials(
+    problem: Problem, *, cross_validate: bool = True
 ) -> Regression[PolynomialModel]:
-    """The rows marked `near` get a level of their own, if they are enough and it gains much.
+    """The rows near the peak get a level of their own, if they are enough and it gains much.
 
-    Rows with the same number in `groups` are left out together.
     Without `cross_validate` it is five times as fast, and its errors and error bars are too small.
     """
-    groups = np.arange(len(inputs)) if groups is None else groups
+    inputs, values, near, groups = problem.inputs, problem.values, problem.near_peak, problem.groups
     if near.all() or near.sum() < 4 * inputs.shape[1]:
         near = np.zeros_like(near)
     mean = values.mean(axis=0)
-    blocks = np.split((values - mean) / layout.error_scales, layout.bands, axis=1)
-    error_scales = np.split(layout.error_scales, layout.bands)
+    blocks = np.split((values - mean) / problem.error_scales, problem.bands, axis=1)
+    error_scales = np.split(problem.error_scales, problem.bands)
     emphasis = np.where(near, _PEAK_WEIGHT, 1)[:, None]
     bases, weights = [], []
     for block, yardstick in zip(blocks, error_scales, strict=True):
@@ -70,23 +46,26 @@ def regress_polynomials(
         bases.append(basis)
         weights.append(block @ np.linalg.pinv(basis / yardstick))
 
-    box = _LevelFit(inputs[~near], [each[~near] for each in weights], layout, groups[~near])
+    box = _LevelFit(inputs[~near], [each[~near] for each in weights], problem, groups[~near])
     levels = [(box, ~near)]
     if near.any():
         left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
-        peak = _LevelFit(inputs[near], left, layout, groups[near])
+        peak = _LevelFit(inputs[near], left, problem, groups[near])
         beyond = sum(
             ((b[near] ** 2).sum() - (w[near] ** 2).sum())
             for b, w in zip(blocks, weights, strict=True)
         )
         before, after = (beyond + sum((e**2).sum() for e in each) for each in (left, peak.errors))
-        if after < _WORTHWHILE * before and before > layout.enough**2 * values[near].size:
+        if (
+            after < _WORTHWHILE * before
+            and before > problem.negligible_error**2 * values[near].size
+        ):
             levels.append((peak, near))
         else:
-            levels = [(_LevelFit(inputs, weights, layout, groups), np.ones_like(near))]
+            levels = [(_LevelFit(inputs, weights, problem, groups), np.ones_like(near))]
 
     counts = [
-        max(_needed(block[rows], w[rows], fit.errors[band], layout) for fit, rows in levels)
+        max(_needed(block[rows], w[rows], fit.errors[band], problem) for fit, rows in levels)
         for band, (block, w) in enumerate(zip(blocks, weights, strict=True))
     ]
     bases = [basis[:count] for basis, count in zip(bases, counts, strict=True)]
@@ -114,14 +93,14 @@ class _LevelFit:
     """Each band's polynomials, for the weights of its components at the same points."""
 
     def __init__(
-        self, inputs: Array, weights: Sequence[Array], layout: FitSettings, groups: Array
+        self, inputs: Array, weights: Sequence[Array], problem: Problem, groups: Array
     ) -> None:
         low, high = inputs.min(axis=0), inputs.max(axis=0)
         flat = high - low < ROUNDING * np.maximum(np.abs(high), 1)
         self._frame = np.array([(high + low) / 2, np.where(flat, 1, (high - low) / 2)])
         self._points = self._framed(inputs)
-        self._walls = self._partition(layout)
-        self._weights, self._layout, self._groups = weights, layout, groups
+        self._walls = self._partition(problem)
+        self._weights, self._problem, self._groups = weights, problem, groups
         everything = np.ones(len(inputs), dtype=bool)
         found = [self._solve(band, everything) for band in range(len(weights))]
         self._choices = [choice for choice, _ in found]
@@ -145,10 +124,12 @@ class _LevelFit:
 
     def _solve(self, band: int, seen: Mask) -> tuple[Choice, Solution]:
         """Only the `seen` points choose the terms, and all set their coefficients."""
-        layout, outputs = self._layout, self._weights[band]
-        width = np.diff([0, *layout.bands, len(layout.error_scales)])[band]
-        enough = width * (_MARGIN * layout.enough) ** 2
-        choice = choose_terms(self._points[seen], outputs[seen], self._walls, enough, layout.order)
+        problem, outputs = self._problem, self._weights[band]
+        width = np.diff([0, *problem.bands, len(problem.error_scales)])[band]
+        enough = width * (_MARGIN * problem.negligible_error) ** 2
+        choice = choose_terms(
+            self._points[seen], outputs[seen], self._walls, enough, problem.order or HIGHEST_ORDER
+        )
         terms = Terms(choice.degrees, self._walls)
         return choice, solve_ridge(
             terms, self._points, outputs, choice.ridges, members(self._groups)
@@ -178,24 +159,24 @@ class _LevelFit:
     def _framed(self, inputs: Array) -> Array:
         return (inputs - self._frame[0]) / self._frame[1]
 
-    def _partition(self, layout: FitSettings) -> Array:
+    def _partition(self, problem: Problem) -> Array:
         inputs = self._points.shape[1]
-        if layout.clusters > 1:
-            return cluster_walls(self._points, min(layout.clusters, len(self._points)))
+        if problem.clusters > 1:
+            return cluster_walls(self._points, min(problem.clusters, len(self._points)))
         cuts = {}
-        for column, values in layout.cuts.items():
+        for column, values in problem.cuts.items():
             places = (np.array(values) - self._frame[0, column]) / self._frame[1, column]
             if inside := places[np.abs(places) < 0.9].tolist():  # A cell needs points of its own.
                 cuts[column] = inside
         return hyperplane_walls(cuts, inputs) if cuts else no_walls(inputs)
 
 
-def _needed(block: Array, weights: Array, errors: Array, layout: FitSettings) -> int:
+def _needed(block: Array, weights: Array, errors: Array, problem: Problem) -> int:
     """How many leading components earn their place. One that is left out errs by its weight."""
     gains = (weights**2 - errors**2).sum(axis=0)
     least = (block**2).sum() - gains.sum()
     lost = np.cumsum(gains[::-1])[::-1]
-    affordable = _AFFORDABLE * least + block.size * (_MARGIN * layout.enough) ** 2
+    affordable = _AFFORDABLE * least + block.size * (_MARGIN * problem.negligible_error) ** 2
     return int(np.flatnonzero(lost > affordable).max(initial=0)) + 1
 
 
@@ -203,3 +184,13 @@ def _components(rows: Array) -> Array:
     sizes, basis = np.linalg.svd(rows, full_matrices=False)[1:]
     count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MOST_COMPONENTS)
     return basis[:count] * (np.ptp(rows, axis=0) > 0)  # A constant stays exactly constant.
+
+
+POLYNOMIAL = ModelKind(
+    fit=fit_polynomials,
+    quick_fit=lambda problem: fit_polynomials(problem, cross_validate=False).model,
+    read=PolynomialModel.from_arrays,
+    most_points=100_000,
+    spare_points=SPARE_POINTS,  # With fewer, a plane fits them all by luck.
+    options=("order", "cuts", "clusters"),
+)

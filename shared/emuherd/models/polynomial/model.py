@@ -5,13 +5,13 @@ fades out around there. Each band of the observable's axis has components and te
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from emuherd.arrays import Array, within
+from emuherd.arrays import Array, Arrays, within
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import Widening
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
@@ -116,7 +116,7 @@ class Level:
 
 @dataclass(frozen=True)
 class PolynomialModel:
-    kind: ClassVar = "polynomial"
+    kind: ClassVar[str] = "polynomial"
 
     mean: Array  # (values,)
     bases: Sequence[Array]  # For each band, (components, values).
@@ -150,6 +150,9 @@ class PolynomialModel:
         pairs = zip(noises, self.box.leverages(inputs), strict=True)
         return [noise * each for noise, each in pairs][:most], noises[:most]
 
+    def with_added_variance(self, variance: Array) -> Self:
+        return replace(self, floor=self.floor + variance)
+
     @staticmethod
     def _share(region: Ellipsoid, x: Array) -> complex:
         return smooth_step((FADED - region.squared_radius(x).item()) / (FADED - 1))
@@ -179,7 +182,7 @@ class PolynomialModel:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "PolynomialModel":
+    def from_arrays(cls, arrays: Arrays) -> "PolynomialModel":
         """Raises ValueError or KeyError unless the arrays are all there and fit together."""
         bases = [arrays[f"bases/{n}"] for n in range(len(within(arrays, "bases/")))]
         box, peak = Level.from_arrays(within(arrays, "box/"), bases), None

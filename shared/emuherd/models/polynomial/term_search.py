@@ -9,7 +9,6 @@ keeps its likeliest terms, and stops at the order that predicts left-out points 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from emuherd.arrays import Array
 from emuherd.models.polynomial.legendre import Terms
@@ -50,6 +49,8 @@ def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: i
 def _search(
     x: Array, outputs: Array, walls: Array, enough: float, order: int
 ) -> tuple[Choice, float]:
+    from scipy.linalg import qr  # Predicting needs no SciPy.
+
     chosen = np.random.default_rng(0).permutation(len(x))[:MOST_SEARCHED]
     most = min(_MOST_TERMS, int(_TERMS_A_POINT * len(x)))
     x, outputs = x[chosen], outputs[chosen]
@@ -58,7 +59,7 @@ def _search(
     if len(x) < inputs + SPARE_POINTS:
         return Choice(linear, np.append(0, np.full(inputs, 1e-3))), 0.0
     # Linear terms are free, so the search sees only what they can't explain.
-    beyond = scipy.linalg.qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
+    beyond = qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
     evidence = _Evidence(beyond, outputs)
     free = np.append(0, np.full(inputs, _LEAST_RIDGE))
     best, least = Choice(linear, free), evidence.left_out_error(np.eye(beyond.shape[1]))
@@ -202,7 +203,9 @@ class _Evidence:
 
 def _whitener(columns: Array, variances: Array) -> Array:
     """The inverse of the Cholesky factor of the outputs' covariance."""
+    from scipy.linalg.lapack import dtrtri
+
     scaled = columns * np.sqrt(variances)
     covariance = scaled @ scaled.T
     covariance[np.diag_indices_from(covariance)] += 1 + 1e-13 * covariance.trace()
-    return scipy.linalg.lapack.dtrtri(np.linalg.cholesky(covariance), lower=True)[0]
+    return dtrtri(np.linalg.cholesky(covariance), lower=True)[0]

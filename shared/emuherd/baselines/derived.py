@@ -1,0 +1,31 @@
+"""Quantities that a constraint may name beside the parameters, such as H0 for an acoustic angle.
+
+They bound the regions of saved emulators, so their numbers are as fixed as any baseline's.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from emuherd.arrays import Values
+from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, Expansion, expansion, with_angle
+
+_QUANTITIES: dict[str, Callable[[Expansion], Any]] = {
+    "H0": lambda universe: 100 * universe.h,
+    "theta_MC_100": lambda universe: universe.theta,
+    "theta_at_H0_30": lambda universe: universe.theta_at(LOWEST_H),
+    "theta_at_H0_100": lambda universe: universe.theta_at(HIGHEST_H),
+    "horizon_angle_at_H0_100": lambda universe: universe.horizon_angle_at(HIGHEST_H),
+    "tau_at_zrei_50": lambda universe: universe.tau_max,
+}
+_NEEDED = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
+
+
+def derived_quantity(name: str, values: Values) -> Any:
+    return _QUANTITIES[name](expansion(values))
+
+
+def missing_parameters(name: str, parameters: Collection[str]) -> set[str]:
+    """What a name needs beyond these parameters: itself, unless it is or follows from some."""
+    if name in parameters:
+        return set()
+    return _NEEDED - with_angle(parameters) if name in _QUANTITIES else {name}

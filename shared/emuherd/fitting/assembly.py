@@ -1,0 +1,36 @@
+"""Put the fits of all observables together as one emulator."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from emuherd.fitting.fit import Fit, contradicted
+from emuherd.fitting.region import reached_region
+from emuherd.parameters import ParameterSpace, Point
+from emuherd.prediction.emulator import Emulator
+from emuherd.prediction.predictor import Predictor
+
+
+def assemble(
+    fits: Collection[Fit],
+    space: ParameterSpace,
+    point_sets: Sequence[Sequence[Point]],
+    provenance: Mapping[str, Any],
+    notes: Sequence[str],
+) -> Emulator:
+    """An emulator that answers in the part of `space` which all of `point_sets` reach.
+
+    Its provenance gains the date, the count of training points, the validation and all notes.
+    """
+    region, cuts = reached_region(space, point_sets)
+    measured = {
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "models": max(int((~fit.samples.holdout).sum()) for fit in fits),
+        "validation": {
+            fit.samples.observable.name: fit.validation.summary.model_dump(mode="json")
+            for fit in fits
+        },
+        "notes": [*cuts, *notes, *contradicted(fits)],
+    }
+    predictors = [Predictor(fit.samples.observable, region, fit.predictor.parts) for fit in fits]
+    return Emulator(region, predictors, {**provenance, **measured})

@@ -1,0 +1,50 @@
+"""Find an emulator by its name or path, and read it."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+from emuherd.errors import EmulatorFileError
+from emuherd.prediction import emulator_file
+from emuherd.prediction.emulator import Emulator
+
+#: An emulator's name in a campaign's folder, and in each version's.
+EMULATOR_FILE = "emulator.h5"
+READY_MADE = Path(__file__).parents[1] / "pretrained"
+#: Before format 4, a file with this suffix beside an emulator said that it was withdrawn.
+WITHDRAWN_SUFFIX = ".withdrawn"
+
+
+def load(source: str | PathLike[str]) -> Emulator:
+    """Open a ready-made emulator by name, an emulator file, or a campaign's current emulator."""
+    emulator = read_emulator(path := _find(source))
+    if path.with_suffix(WITHDRAWN_SUFFIX).exists():
+        emulator = emulator.with_provenance(withdrawn=True)
+    if emulator.withdrawn:
+        advice = "wait until they are computed again, and train anew"
+        warnings.warn(f"'{path}' rests on results that were withdrawn; {advice}.", stacklevel=2)
+    return emulator
+
+
+def read_emulator(path: Path) -> Emulator:
+    """Just that file, with no warning."""
+    return Emulator(*emulator_file.read(path))
+
+
+def _find(source: str | PathLike[str]) -> Path:
+    ready = {path.stem: path for path in READY_MADE.glob("*.h5")}
+    path = Path(source)
+    if isinstance(source, str) and source in ready:
+        if path.exists():
+            raise EmulatorFileError(
+                f"'{source}' is both a ready-made emulator and a path here; write './{source}' for "
+                "yours, or rename it."
+            )
+        path = ready[source]
+    path = path / EMULATOR_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise EmulatorFileError(
+            f"There is no emulator at '{path}'; give a trained campaign, an emulator file, or one "
+            f"of the ready-made names: {', '.join(sorted(ready))}."
+        )
+    return path
