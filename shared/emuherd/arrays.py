@@ -15,5 +15,5 @@ Values = Mapping[str, Any]
 
 
 def within(arrays: Arrays, prefix: str) -> dict[str, Array]:
-    """The arrays of one group, under their names in it."""
+    """The arrays whose names begin with `prefix`, under the rest of their names."""
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

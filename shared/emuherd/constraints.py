@@ -1,4 +1,4 @@
-"""Linear inequalities, such as `w0 + wa < 0` or `H0 > 50`. Parsed, never evaluated."""
+"""Linear inequalities, such as `w0 + wa < 0` or `H0 > 50`. They are parsed, and never run."""
 
 import re
 from collections.abc import Collection
@@ -27,6 +27,7 @@ class Constraint:
 
     @classmethod
     def parse(cls, text: str) -> "Constraint":
+        """Read an inequality. Raises ValueError unless it is one, and linear."""
         unreadable = ValueError(
             f"'{text}' is not one linear inequality; write it like 'w0 + 0.5 * wa < 0'"
         )
@@ -47,12 +48,12 @@ class Constraint:
             raise unreadable
         return cls(text, weights, constant, strict="=" not in relation)
 
-    def lacking(self, parameters: Collection[str]) -> set[str]:
-        """What it names, or needs for a derived quantity that it names, beyond these."""
+    def missing_parameters(self, parameters: Collection[str]) -> set[str]:
+        """The parameters that it needs beyond these, by name or for a derived quantity."""
         return {each for name in self.weights for each in missing_parameters(name, parameters)}
 
     def holds(self, values: Values) -> Any:
-        """True or false for one point; a mask for arrays of them."""
+        """Whether it holds: a bool for one point, and a mask for arrays of them."""
         total = self.constant
         for name, weight in self.weights.items():
             total = total + weight * quantity(name, values)
@@ -60,7 +61,7 @@ class Constraint:
 
 
 def quantity(name: str, values: Values) -> Any:
-    """A parameter or derived quantity. One with no value is NaN, which breaks any constraint."""
+    """The value of a parameter or derived quantity. NaN, if it has none, breaks any constraint."""
     if name in values:
         return values[name]
     with np.errstate(all="ignore"):

@@ -31,7 +31,7 @@ class AxisError(InputError):
 
 
 class EmulatorFileError(InputError):
-    """A file that is not a whole emulator in a format that this version reads."""
+    """A file that is missing, damaged, or not an emulator in a format that this version reads."""
 
 
 class UnknownObservableError(InputError, KeyError):
@@ -41,10 +41,12 @@ class UnknownObservableError(InputError, KeyError):
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, as '1 point' or '2,000 points'."""
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:
+    """The first items with commas between them, and a count of the rest."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
 

@@ -36,13 +36,13 @@ class Interpolator:
         return self._stencils.take(interval, axis=0), weights
 
     def weights_at(self, position: float) -> tuple[Array, Array]:
-        """The same for a single position, several times faster."""
+        """`weights` for a single position, several times faster."""
         interval = max(bisect_right(self._node_list, position) - 1, 0)
         local = (position - self._node_list[interval]) / self._steps[interval]
         return self._stencils[interval], local**self._powers @ self._coefficients[interval]
 
     def evaluate(self, values: Array, positions: Array) -> Array:
-        """One row of values at many positions, which may be complex, that won't be asked again."""
+        """Interpolate one row of values at many positions, which may be complex."""
         interval = self._nodes[1:].searchsorted(positions.real, side="right")
         local = (positions - self._nodes.take(interval)) / self._steps.take(interval)
         polynomials = np.einsum("ipn,in->pi", self._coefficients, values.take(self._stencils))

@@ -26,9 +26,33 @@ OWN_UNITS = "those of its results"
 
 
 class Axis(Record):
+    """One axis of an observable or a job's output, with the nodes at which it is stored.
+
+    Attributes
+    ----------
+    name : str
+        The keyword by which a predictor takes its values, such as ``"k"``.
+    unit : str
+        Empty if it has none.
+    scale : {"linear", "log", "log1p"}
+        The function of the axis in which values are interpolated and drawn.
+    nodes : tuple of float
+        From 2 to 100,000 rising values.
+
+    Raises
+    ------
+    ValueError
+        If the nodes don't rise, or the scale isn't defined at the first.
+
+    Examples
+    --------
+    >>> from emuherd.jobs import Axis
+    >>> Axis(name="k", unit="1/Mpc", scale="log", nodes=(0.01, 0.1, 1.0)).label
+    'k [1/Mpc]'
+    """
+
     name: Name
     unit: str
-    #: Values are interpolated, and drawn, in this function of the axis.
     scale: Literal["linear", "log", "log1p"]
     nodes: Annotated[tuple[float, ...], Field(min_length=2, max_length=100_000, repr=False)]
 
@@ -41,39 +65,67 @@ class Axis(Record):
 
     @property
     def values(self) -> Array:
+        """The nodes as an array."""
         return np.array(self.nodes)
 
     @property
     def label(self) -> str:
+        """The name with its unit, as on a plot."""
         return _labelled(self.name, self.unit)
 
     def within(self, low: float, high: float) -> "Axis":
+        """The axis with only its nodes from `low` to `high`."""
         nodes = tuple(each for each in self.nodes if low <= each <= high)
         return Axis(name=self.name, unit=self.unit, scale=self.scale, nodes=nodes)
 
     def position(self, values: Array) -> Array:
+        """The values in the axis's scale."""
         if self.scale == "linear":
             return values
         return np.log(values) if self.scale == "log" else np.log1p(values)
 
 
 class Observable(Record):
+    """A quantity that is emulated.
+
+    Attributes
+    ----------
+    name : str
+        Letters, digits and underscores.
+    description : str
+        A phrase that says what it is.
+    unit : str
+        Empty if it has none.
+    axes : tuple of Axis
+        Empty for a single number.
+    positive : bool
+        A positive quantity is emulated and interpolated as its logarithm.
+    measure : {"relative", "cosmic", "absolute", "typical"}
+        What its errors are measured against: its own value, the cosmic standard deviation of a CMB
+        spectrum, 1, or its rms over all points.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> emuherd.load("planck")["tt"].observable.shape
+    (2999,)
+    """
+
     name: Name
     description: str
     unit: str
     axes: tuple[Axis, ...] = ()
-    #: A positive quantity is emulated and interpolated as its logarithm.
     positive: bool = True
-    #: What its errors are measured against: itself, the cosmic standard deviation, 1, or its rms
-    #: over all points.
     measure: Measure = "relative"
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
+        """The number of nodes along each axis."""
         return tuple(len(axis.nodes) for axis in self.axes)
 
     @property
     def label(self) -> str:
+        """The name with its unit, as on a plot."""
         return _labelled(self.name, self.unit)
 
 
@@ -91,6 +143,6 @@ def error_scales(observable: Observable, values: Array, autos: Sequence[Array] =
     return np.sqrt((first * second + values**2) / (2 * observable.axes[0].values + 1))
 
 
-def scaled_errors(errors: Array, sizes: Array) -> Array:
-    """Against a zero, as a distance at z = 0, any error is a whole one."""
-    return errors / np.where(sizes == 0, np.where(errors == 0, 1, np.abs(errors)), sizes)
+def scaled_errors(errors: Array, scales: Array) -> Array:
+    """Errors over their scales. Against a zero, such as a distance at z = 0, any counts as 1."""
+    return errors / np.where(scales == 0, np.where(errors == 0, 1, np.abs(errors)), scales)

@@ -1,7 +1,7 @@
 """Parameter spaces: a box, fixed values and constraints, and the map to the unit cube."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Self
@@ -36,7 +36,7 @@ class Range(Record):
 
 
 class Support(Record):
-    """The places within a radius of some training points, in these parameters' coordinates."""
+    """The part of a space that lies within a radius of some training points."""
 
     parameters: tuple[Name, ...]
     points: Annotated[tuple[tuple[float, ...], ...], Field(min_length=1, repr=False)]
@@ -47,21 +47,43 @@ class Support(Record):
         return np.array(self.points)
 
     def holds(self, varied: Sequence[str], coordinates: Array) -> Mask:
-        """For each row of the design coordinates of all the `varied` parameters."""
+        """Whether each row of design coordinates, for all `varied` parameters, lies in it."""
         coordinates = coordinates[:, [varied.index(name) for name in self.parameters]]
         nearest = [((self._points - each) ** 2).sum(axis=1).min() for each in coordinates]
         return np.array(nearest) <= self.radius**2
 
     def __eq__(self, other: object) -> bool:
-        """Pydantic's own would compare the cached arrays too."""
+        """Compare the fields alone, and not the cached array."""
         return isinstance(other, Support) and self.model_dump() == other.model_dump()
 
 
 class ParameterSpace(Record):
+    """A box of parameters, less what its constraints and its gaps cut off.
+
+    An emulator's `space` is its trained region.
+
+    Attributes
+    ----------
+    varied : dict of str to Range
+        Each varied parameter's ``range``, as (lowest, highest). If its ``coordinate`` is set, the
+        range is of that design coordinate, such as ``(-w0-wa)^(1/4)`` for ``wa``.
+    fixed : dict of str to float
+        The parameters that have one value.
+    constraints : dict of str to str
+        Named linear inequalities, such as ``"w0 + wa < 0"``.
+    supports : tuple of Support
+        Where the training points leave holes, a point must lie in each of these.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> emuherd.load("mira-titan-linear").space.varied["h"].range
+    (0.55, 0.85)
+    """
+
     varied: Annotated[dict[Name, Range], Field(min_length=1, max_length=64)]
     fixed: dict[Name, Number] = {}
     constraints: dict[Name, Annotated[str, Field(max_length=6000)]] = {}
-    #: Where training points leave holes, a point must lie in each of these.
     supports: tuple[Support, ...] = ()
 
     @model_validator(mode="after")
@@ -78,8 +100,10 @@ class ParameterSpace(Record):
                     f"{mapping.partner}, with a range above 0"
                 )
         for label, constraint in self._constraints.items():
-            for name in sorted(constraint.lacking(self.names)):
-                raise ValueError(f"the constraint '{label}' needs '{name}', which is no parameter")
+            if missing := constraint.missing_parameters(self.names):
+                raise ValueError(
+                    f"the constraint '{label}' needs '{min(missing)}', which is no parameter"
+                )
         for support in self.supports:
             lengths = {len(point) for point in support.points}
             if set(support.parameters) - self.varied.keys() or lengths != {len(support.parameters)}:
@@ -88,6 +112,7 @@ class ParameterSpace(Record):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """The varied parameters, and then the fixed ones."""
         return (*self.varied, *self.fixed)
 
     @cached_property
@@ -102,24 +127,24 @@ class ParameterSpace(Record):
         ]
 
     def with_constraints(self, constraints: dict[str, str]) -> "ParameterSpace":
-        return ParameterSpace(**dict(self._fields, constraints=constraints))
+        return ParameterSpace(
+            varied=self.varied, fixed=self.fixed, constraints=constraints, supports=self.supports
+        )
 
-    def with_support(self, support: Support) -> "ParameterSpace":
-        return ParameterSpace(**dict(self._fields, supports=(*self.supports, support)))
-
-    @property
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ParameterSpace.model_fields}
+    def with_supports(self, supports: Sequence[Support]) -> "ParameterSpace":
+        return ParameterSpace(
+            varied=self.varied, fixed=self.fixed, constraints=self.constraints, supports=supports
+        )
 
     def extents(self) -> dict[str, tuple[float, float]]:
-        """Each varied parameter's own least and most, whatever its design coordinate."""
+        """Each varied parameter's lowest and highest value, whatever its design coordinate."""
         corners = self.from_unit(np.array([[0.0], [1.0]]).repeat(len(self.varied), axis=1))
         return {
             name: (float(corners[name].min()), float(corners[name].max())) for name in self.varied
         }
 
     def binding_constraints(self) -> dict[str, str]:
-        """Without those that hold at every corner and inside, and would only slow predictions."""
+        """The constraints that cut the box somewhere. The others would only slow predictions."""
         dimensions = len(self.varied)
         if dimensions > _MOST_DIMENSIONS:
             return dict(self.constraints)
@@ -149,6 +174,7 @@ class ParameterSpace(Record):
         return {name: values[name] for name in self.names}
 
     def allows(self, coordinates: Array) -> Mask:
+        """Whether each row of design coordinates meets the constraints and lies in no hole."""
         values = self.from_unit(coordinates)
         allowed = np.ones(len(coordinates), dtype=bool)
         for constraint in self._constraints.values():
@@ -157,20 +183,27 @@ class ParameterSpace(Record):
             allowed[allowed] = support.holds(self.names, coordinates[allowed])
         return allowed
 
+    def draw(self, count: int, propose: Callable[[], Array]) -> Array:
+        """The first `count` allowed rows from calls of `propose`, or as many as 200 calls give."""
+        rows = np.zeros((0, len(self.varied)))
+        for _ in range(200):
+            if len(rows) < count:
+                block = propose()
+                rows = np.concatenate([rows, block[self.allows(block)]])
+        return rows[:count]
+
     def sample(self, count: int, seed: int) -> list[Point]:
         """Random points, uniform in the design coordinates, inside the constraints."""
-        generator, found = np.random.default_rng(seed), np.zeros((0, len(self.varied)))
-        for _ in range(200):
-            if len(found) < count:
-                block = generator.random((count, len(self.varied)))
-                found = np.concatenate([found, block[self.allows(block)]])
-        return self.points(found[:count])
+        generator = np.random.default_rng(seed)
+        return self.points(self.draw(count, lambda: generator.random((count, len(self.varied)))))
 
     def points(self, coordinates: Array) -> list[Point]:
+        """The point at each row of design coordinates."""
         rows = np.column_stack(list(self.from_unit(coordinates).values())).tolist()
         return [dict(zip(self.names, row, strict=True)) for row in rows]
 
     def check_names(self, names: Iterable[str]) -> None:
+        """Raise ParameterError unless these are known, and include every varied parameter."""
         given = list(names)
         for name in given:
             if name not in self.names:
@@ -199,7 +232,7 @@ class ParameterSpace(Record):
         return point
 
     def _plainly_inside(self, values: Values) -> Point | None:
-        """A sampler's usual case, in a fifth of the time: just the varied ones, all in range."""
+        """A fast path for samplers: the point, if it is just the varied floats, in range."""
         if len(values) != len(self._axes):
             return None
         point = dict(self.fixed)
@@ -211,6 +244,7 @@ class ParameterSpace(Record):
         return point
 
     def _in_box(self, values: Values) -> Point:
+        """The point, or an error that names the first parameter which is wrong."""
         self.check_names(values.keys())
         point = dict(self.fixed)
         for name, value in values.items():
@@ -242,7 +276,7 @@ def _finite(name: str, value: Any) -> float:
 
 
 def _within(name: str, value: float, low: float, high: float, where: str = "") -> float:
-    """A value that rounding put just outside comes back as the edge itself."""
+    """The value if it is in range, or the edge if only rounding put it outside."""
     if low <= value <= high:
         return value
     if abs((edge := min(max(value, low), high)) - value) <= _EDGE * (high - low):

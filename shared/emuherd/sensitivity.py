@@ -31,34 +31,55 @@ _REGION_POINTS = 2**14
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Arrays run over the parameters first, and along the axis last. A scalar has one place."""
+    """How much each parameter moves an observable, along one of its axes.
+
+    Below, ``p`` counts the varied parameters and ``m`` the nodes of the axis, or 1 for a scalar.
+
+    Attributes
+    ----------
+    parameters : tuple of str
+        The varied parameters.
+    labels : tuple of str
+        Their design coordinates, which are what is varied.
+    axis : Axis or None
+        The axis along which the arrays run.
+    held : dict of str to float
+        The values at which the other axes are held.
+    mean, std : numpy.ndarray
+        The observable's mean and scatter over the region, of shape ``(m,)``, in its unit.
+    first_order : numpy.ndarray
+        The share of the variance that is due to a parameter alone, of shape ``(p, m)``.
+    total : numpy.ndarray
+        The same with its interactions.
+    error : numpy.ndarray
+        The larger of the two shares' standard errors, from sampling.
+    levels : numpy.ndarray
+        Five values of each design coordinate, of shape ``(p, 5)``.
+    main_effects : numpy.ndarray
+        At each of those, the mean over all other parameters less the overall mean, of shape
+        ``(p, 5, m)``.
+    """
 
     parameters: tuple[str, ...]
-    #: Their design coordinates, which are what is varied.
     labels: tuple[str, ...]
     axis: Axis | None
-    #: The values that its other axes are held at.
     held: dict[str, float]
     mean: Array
     std: Array
-    #: The share of the variance that is due to a parameter alone, and with its interactions.
     first_order: Array
     total: Array
-    #: The larger of their two standard errors, from sampling.
     error: Array
-    #: (parameters, LEVELS): the values of each design coordinate, cut to the trained region.
     levels: Array
-    #: (parameters, LEVELS, axis): the mean over all other parameters, less the overall mean.
     main_effects: Array
 
 
 class _Sums(NamedTuple):
-    """All that is kept of the predictions."""
+    """Running sums over the predictions, which aren't kept themselves."""
 
     products: Array  # Of the polynomial's terms with each other. The last term is 1.
     moments: Array  # Of the terms with the values.
     squares: Array
-    jumps: Array  # Half the squared change in redrawing each parameter.
+    redraw_variances: Array  # Half the squared change in redrawing each parameter.
 
 
 class _Estimates(NamedTuple):
@@ -72,14 +93,43 @@ class _Estimates(NamedTuple):
 def sensitivity(
     predictor: Predictor, /, *, samples: int = 2048, seed: int = 1, **axes: float
 ) -> Sensitivity:
-    """Along the first axis that isn't held here. Any later ones are held at their first node.
+    """Sobol indices and main effects of an observable, over its trained region.
 
-    It takes `samples`, rounded up to a power of two, times one more than the parameters.
+    Parameters
+    ----------
+    predictor : Predictor
+        The observable to study.
+    samples : int, optional
+        From 256 to 65,536, and rounded up to a power of two. Each costs one prediction more than
+        there are parameters.
+    seed : int, optional
+        For the random points.
+    **axes : float
+        A value to hold an axis at. The result runs along the first axis that isn't held, and any
+        later ones are held at their first node.
+
+    Returns
+    -------
+    Sensitivity
+        The indices and effects along that axis.
+
+    Raises
+    ------
+    ValueError
+        If `samples` is out of range, or an axis is unknown or given several values.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> from emuherd.sensitivity import sensitivity
+    >>> result = sensitivity(emuherd.load("planck")["H0"], samples=256)
+    >>> result.parameters[result.first_order.argmax()]
+    'omch2'
     """
     if not 256 <= samples <= 2**16:
         raise InputError(f"samples is {samples}, and must lie from 256 to {2**16}.")
-    space, own = predictor.space, predictor.observable.axes
-    free = [each for each in own if each.name not in axes]
+    space = predictor.space
+    free = [axis for axis in predictor.observable.axes if axis.name not in axes]
     axis, held = next(iter(free), None), {each.name: each.nodes[0] for each in free[1:]} | axes
     if any(np.ndim(each) for each in held.values()):
         raise InputError("Hold each axis at one value.")
@@ -96,7 +146,7 @@ def sensitivity(
         for _ in range(_REPEATS)
         for blocks in [np.split(_inside(space, size, generator), -(-size // _BLOCK))]
     ]
-    found = region.estimates(reduce(_add, repeats))
+    estimates = region.estimates(reduce(_add, repeats))
     scatter = np.std([region.estimates(each)[:2] for each in repeats], axis=0, ddof=1).max(axis=0)
     low, high = np.array([each.range for each in space.varied.values()]).T
     return Sensitivity(
@@ -104,18 +154,18 @@ def sensitivity(
         labels=tuple(each.coordinate or name for name, each in space.varied.items()),
         axis=axis,
         held=held,
-        mean=offset + found.mean,
-        std=found.std,
-        first_order=found.first_order,
-        total=found.total,
+        mean=offset + estimates.mean,
+        std=estimates.std,
+        first_order=estimates.first_order,
+        total=estimates.total,
         error=scatter / np.sqrt(_REPEATS),
         levels=(low + (high - low) * (region.low + np.outer(LEVELS, region.width))).T,
-        main_effects=found.effects,
+        main_effects=estimates.effects,
     )
 
 
 def _inside(space: ParameterSpace, size: int, generator: np.random.Generator) -> Array:
-    """Each row is a point of the region, and then a second one of the box."""
+    """Pairs of points: each row holds one in the region, and then one anywhere in the box."""
     count = len(space.varied)
     sequence, pairs = qmc.Sobol(2 * count, rng=generator), np.zeros((0, 2 * count))
     for _ in range(_MOST_DRAWS):
@@ -149,15 +199,16 @@ def _sums(
         moved[outside] = places[outside]
         drawn.append(moved)
         values.append(predict(moved))
-    jumps = np.array([((each - values[0]) ** 2).sum(axis=0) / 2 for each in values[1:]])
+    redraw_variances = np.array([((each - values[0]) ** 2).sum(axis=0) / 2 for each in values[1:]])
     terms, stacked = region.terms(np.concatenate(drawn)), np.concatenate(values)
-    return _Sums(terms.T @ terms, terms.T @ stacked, (stacked**2).sum(axis=0), jumps)
+    return _Sums(terms.T @ terms, terms.T @ stacked, (stacked**2).sum(axis=0), redraw_variances)
 
 
 class _Region:
-    """Main effects come from one fit of a polynomial in each parameter to all the values.
+    """The spread of the parameters over the region, and the fit of main effects there.
 
-    Fitted one at a time, each would have the others' effects for noise.
+    Main effects come from one fit of a polynomial in each parameter to all the values. Fitted one
+    at a time, each would have the others' effects for noise.
     """
 
     def __init__(self, places: Array) -> None:
@@ -181,9 +232,9 @@ class _Region:
         whole = np.where(sums.squares > 0, variance, np.inf)
         first, effects, at_levels = [], [], legvander(2 * LEVELS - 1, _DEGREE)[:, 1:]
         for start in range(0, len(shared), _DEGREE):
-            own = slice(start, start + _DEGREE)
-            given = np.linalg.lstsq(self._products[own, own], shared[own])[0]
-            first.append((given * shared[own]).sum(axis=0) / whole)
-            effects.append((at_levels - self._means[own]) @ given)
-        total = sums.jumps * (len(first) + 1) / count / whole
+            block = slice(start, start + _DEGREE)
+            given = np.linalg.lstsq(self._products[block, block], shared[block])[0]
+            first.append((given * shared[block]).sum(axis=0) / whole)
+            effects.append((at_levels - self._means[block]) @ given)
+        total = sums.redraw_variances * (len(first) + 1) / count / whole
         return _Estimates(np.array(first), total, np.array(effects), fitted[-1], np.sqrt(variance))

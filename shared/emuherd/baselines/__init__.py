@@ -28,7 +28,7 @@ BASELINES = {NONE: Baseline(_no_guess, (), None, None), **matter.BASELINES, **cm
 
 
 def find_baseline(name: str, observable: Observable, parameters: Collection[str]) -> Baseline:
-    """Raises InputError unless there is such a baseline, and it suits the other two arguments."""
+    """The baseline of this name. Raises InputError unless it suits the other two arguments."""
     if name not in BASELINES:
         raise InputError(f"This version has no baseline '{name}'; {suggest(name, BASELINES)}")
     baseline, axes = BASELINES[name], tuple(axis.name for axis in observable.axes)

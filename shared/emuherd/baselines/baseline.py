@@ -25,15 +25,31 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Baseline:
-    #: Takes the nodes of each axis.
+    """A cheap physical model of an observable.
+
+    Attributes
+    ----------
+    on_grid : callable
+        From the nodes of each axis to a function of a point, which returns the guess on that grid
+        and the extra inputs. For a positive observable the guess is a logarithm.
+    parameters : tuple of str
+        The parameters that it needs.
+    axes : tuple of str or None
+        The axes of the observables that it suits. None suits any.
+    positive : bool or None
+        Whether those must be positive, or must be free to change sign. None suits either.
+    envelope : bool
+        Whether its guess is a logarithm to divide by even where the observable changes sign.
+    stretch : Stretch or None
+        How to line all points' features up along the first axis.
+    hides : tuple of str
+        Parameters that the regression does without: the extra inputs stand in, or they do nothing.
+    """
+
     on_grid: Callable[..., Guess]
-    #: The parameters that it needs.
     parameters: tuple[str, ...]
-    #: The axes and the sign of the observables that it suits. None suits any.
     axes: tuple[str, ...] | None
     positive: bool | None = True
-    #: Its guess is a logarithm to divide by even where the observable changes sign.
     envelope: bool = False
     stretch: Stretch | None = None
-    #: Parameters that the regression does without: the extra inputs stand in, or they do nothing.
     hides: tuple[str, ...] = ()

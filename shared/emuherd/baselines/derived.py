@@ -21,6 +21,7 @@ _NEEDED = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
 
 
 def derived_quantity(name: str, values: Values) -> Any:
+    """The value of a derived quantity, at one point or at arrays of them."""
     return _QUANTITIES[name](expansion(values))
 
 

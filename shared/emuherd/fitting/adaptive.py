@@ -23,7 +23,10 @@ _MOST_COMPONENTS = 8
 def least_sure_points(
     predictor: Predictor, space: ParameterSpace, count: int, pending: Sequence[Point], seed: int
 ) -> list[Point]:
-    """In `space`, which may reach beyond the predictor's. `pending` points count as done."""
+    """Choose `count` new points in `space`, which may reach beyond the predictor's region.
+
+    The `pending` points count as computed already.
+    """
     if count + len(pending) > MOST_POINTS:
         raise InputError(
             f"At most {MOST_POINTS} points can be placed at once, with the {len(pending)} that "
@@ -31,12 +34,12 @@ def least_sure_points(
         )
     candidates = space.points(sobol_tiers([_CANDIDATES], len(space.varied), seed, space.allows)[0])
     # With six digits, a point is the same one after any table that it passes through.
-    short = [
+    rounded = [
         {n: float(f"{v:.6g}") if n in space.varied else v for n, v in p.items()} for p in candidates
     ]
-    places = np.array([space.to_unit(each) for each in short])
+    places = np.array([space.to_unit(each) for each in rounded])
     inside = ((places >= 0) & (places <= 1)).all(axis=1) & space.allows(places)
-    candidates = list(compress(short, inside))
+    candidates = list(compress(rounded, inside))
     trained = predictor.parts[0]
     inputs = np.array([trained.part.inputs(point)[1] for point in [*candidates, *pending]])
     sizes = np.abs(trained.model.mean) + trained.model.std(inputs[0])
@@ -54,8 +57,10 @@ def least_sure_points(
     for _ in range(count):
         gains = np.zeros(len(candidates))
         for covariance, noise in zip(covariances, noises, strict=True):
-            own = covariance[: len(candidates), : len(candidates)]
-            gains += np.vecdot(own, own) / (np.maximum(own.diagonal(), 0) + noise)
+            among_candidates = covariance[: len(candidates), : len(candidates)]
+            gains += np.vecdot(among_candidates, among_candidates) / (
+                np.maximum(among_candidates.diagonal(), 0) + noise
+            )
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
         _condition(covariances, noises, chosen[-1])
@@ -63,6 +68,7 @@ def least_sure_points(
 
 
 def _condition(covariances: Sequence[Array], noises: Array, index: int) -> None:
+    """Update the covariances in place, for a result at one more point."""
     for covariance, noise in zip(covariances, noises, strict=True):
         row = covariance[index] / np.sqrt(max(covariance[index, index], 0) + noise)
         covariance -= np.outer(row, row)

@@ -17,27 +17,39 @@ _COMPONENTS = 2
 
 @dataclass(frozen=True)
 class Correction:
+    """Cheap runs, brought to the accuracy of costly ones.
+
+    Attributes
+    ----------
+    samples : Samples
+        The corrected values.
+    ratio_stds : Arrays
+        By each part's name, and in its shape: the std that the learned ratio leaves in its values.
+    costly, cheap_values
+        At the hold-out points: the costly runs, and the cheap runs' values before the correction.
+    left_out : Errors
+        The error of each pair's ratio, as the other pairs predict it.
+    """
+
     samples: Samples
-    #: By each part's name, and in its shape: the std that the ratio leaves in its values.
     ratio_stds: Arrays
-    #: The costly runs' own values at hold-out points, and the cheap runs' there.
-    finer: Samples
-    coarser: Array
-    #: Each pair's ratio as the other pairs predict it, less its own, in yardsticks.
+    costly: Samples
+    cheap_values: Array
     left_out: Errors
 
 
 def paired_points(coarse: Samples, fine: Samples) -> int:
+    """The number of training points at which both jobs have run."""
     return len(set(coarse.names) & set(fine.take(~fine.holdout).names))
 
 
 def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recipe) -> Correction:
-    """`fine` holds the costly job's values at some of the same points."""
+    """Learn the ratio of the `fine` samples to the `coarse` ones, and apply it to all of those."""
     rows = {name: row for row, name in enumerate(coarse.names)}
     fine = fine.take(np.array([name in rows for name in fine.names], dtype=bool))
-    twins = np.array([rows[name] for name in fine.names])
+    coarse_rows = np.array([rows[name] for name in fine.names])
     inputs = np.array([space.to_unit(point) for point in coarse.points])
-    paired = twins[~fine.holdout]
+    paired = coarse_rows[~fine.holdout]
 
     def corrected(
         observable: Observable, cheap: Array, costly: Array
@@ -46,7 +58,7 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         # A ratio means nothing where values cross zero; there, a share of their overall size.
         sizes = flat if observable.positive else np.linalg.norm(flat, axis=1, keepdims=True)
         sizes = np.where(sizes == 0, 1, sizes)
-        shares = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
+        fractions = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
         whole = observable == coarse.observable
         error_scales = (
             coarse.error_scales.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
@@ -54,19 +66,19 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         if coarse.noise is None:
             scales = np.median(error_scales, axis=0)
             fit = fit_polynomials(
-                problem_for(observable, coarse.observable, inputs[paired], shares, scales)
+                problem_for(observable, coarse.observable, inputs[paired], fractions, scales)
             )
             learned, errors = [fit.model.predict(x) for x in inputs], fit.errors
             std = np.median(fit.stds, axis=0)  # The emulator's own widening carries it outwards.
         else:
             smooth = np.log(flat) if observable.positive else flat
-            learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, shares)
+            learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, fractions)
             std = np.sqrt((errors**2).mean(axis=0))
         change, ratio_std = sizes * np.array(learned), sizes * std
-        misses = scaled_errors(errors, error_scales[paired])
-        return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), misses
+        left_out_errors = scaled_errors(errors, error_scales[paired])
+        return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), left_out_errors
 
-    values, ratio_std, misses = corrected(coarse.observable, coarse.values, fine.values)
+    values, ratio_std, left_out_errors = corrected(coarse.observable, coarse.values, fine.values)
     parts, ratio_stds = {}, {coarse.observable.name: ratio_std}
     for part in recipe.parts if coarse.parts else ():
         name = part.observable.name
@@ -74,23 +86,23 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             part.observable, coarse.parts[name], fine.parts[name]
         )
     samples = replace(coarse, values=values, parts=parts)
-    held_out = fine.take(fine.holdout), coarse.values[twins[fine.holdout]]
-    left_out = Errors(fine.take(~fine.holdout).names, misses, np.nan * misses)
+    held_out = fine.take(fine.holdout), coarse.values[coarse_rows[fine.holdout]]
+    left_out = Errors(fine.take(~fine.holdout).names, left_out_errors, np.nan * left_out_errors)
     return Correction(samples, ratio_stds, *held_out, left_out)
 
 
 def _by_cheap_values(
-    cheap: Array, training: Mask, paired: Array, shares: Array
+    cheap: Array, training: Mask, paired: Array, fractions: Array
 ) -> tuple[list[Array], Array]:
-    """The shares at every point, and the pairs' left-out errors, where results are noisy.
+    """The fractional corrections at every point and their left-out errors, for noisy results.
 
-    A search for terms among a few noisy pairs finds some that fit the noise. So the shares are
+    A search for terms among a few noisy pairs finds some that fit the noise. So the corrections are
     linear in the leading components of the cheap values, where they vary: a resolution's error
     follows the clustering, whichever parameters made that.
     """
-    weighted = (cheap - cheap[training].mean(axis=0)) * shares.std(axis=0)
+    weighted = (cheap - cheap[training].mean(axis=0)) * fractions.std(axis=0)
     basis = np.linalg.svd(weighted[training], full_matrices=False)[2][:_COMPONENTS]
     terms = np.column_stack([np.ones(len(cheap)), weighted @ basis.T])
     solver = np.linalg.pinv(terms[paired])
-    learned, leverage = terms @ solver @ shares, np.diagonal(terms[paired] @ solver)
-    return list(learned), (learned[paired] - shares) / (1 - leverage)[:, None]
+    learned, leverage = terms @ solver @ fractions, np.diagonal(terms[paired] @ solver)
+    return list(learned), (learned[paired] - fractions) / (1 - leverage)[:, None]

@@ -19,7 +19,7 @@ from emuherd.prediction.parts import TrainedPart
 from emuherd.prediction.predictor import Predictor
 
 #: A local fit answers this far beyond its furthest point, as fresh points scatter further.
-_REACH = 1.3
+_DOMAIN_MARGIN = 1.3
 _MOST_TESTED = 200  # Of the points that half a training set leaves over.
 #: Left-out errors above this share of the values' scatter show that a fit has learned nothing.
 _UNLEARNED = 0.75
@@ -28,6 +28,8 @@ _CONTRADICTS = 4  # In stds.
 
 @dataclass(frozen=True)
 class Fit:
+    """A trained observable, with what it was trained on and its measured errors."""
+
     samples: Samples
     predictor: Predictor
     validation: Validation
@@ -36,7 +38,10 @@ class Fit:
 def fit_observable(
     samples: Samples, space: ParameterSpace, recipe: Recipe, correction: Correction | None = None
 ) -> Fit:
-    """The samples need FEWEST_POINTS rows that aren't held out. Threads only slow it down."""
+    """Fit each part of an observable, and measure the errors of their sum.
+
+    The samples need FEWEST_POINTS rows that aren't held out. BLAS's threads only slow it down.
+    """
     observable = samples.observable
     training = samples.take(~samples.holdout)
     box, peak = (
@@ -70,43 +75,34 @@ def fit_observable(
             rough = predictor([part_fit.model_of(half) for part_fit in part_fits])
             others = ~half & ~training.near_peak
             others &= others.cumsum() <= _MOST_TESTED
-            halved = (
-                errors_at(rough, training.take(others), with_stds=False).errors,
-                left_out.errors[others],
-            )
-        found = outlook(predictor(models), training, [left_out, holdout], halved)
-        validation = replace(validation, outlook=found)
-
-    if correction:  # Its std is no part of the errors above, whose truths it corrected too.
-        ratio_stds = (
-            correction.ratio_stds[p.part.observable.name][~samples.holdout] for p in part_fits
-        )
-        models = [
-            m.with_added_variance(p.variance_of(d))
-            for m, p, d in zip(models, part_fits, ratio_stds, strict=True)
-        ]
-        finer = correction.finer
-        uncorrected = _errors(finer, correction.coarser, np.nan * correction.coarser)
-        corrected = errors_at(predictor(models), finer), uncorrected
+            from_half = errors_at(rough, training.take(others), with_stds=False)
+            halved = from_half.errors, left_out.errors[others]
+        gains = outlook(predictor(models), training, [left_out, holdout], halved)
+        validation = replace(validation, outlook=gains)
+    if correction:  # The errors above were measured against corrected values, so they lack its own.
+        for index, part_fit in enumerate(part_fits):
+            ratio_std = correction.ratio_stds[part_fit.part.observable.name][~samples.holdout]
+            models[index] = models[index].with_added_variance(part_fit.variance_of(ratio_std))
+        costly = correction.costly
+        uncorrected = _errors(costly, correction.cheap_values, np.nan * correction.cheap_values)
+        corrected = errors_at(predictor(models), costly), uncorrected
         validation = replace(validation, corrected=corrected, ratio=correction.left_out)
     parts = predictor(models).parts
     if len(parts) == 1 and parts[0].part.is_whole:
-        parts = [replace(parts[0], between=part_fits[0].between_nodes())]
+        parts = [replace(parts[0], interpolation_std=part_fits[0].between_nodes())]
     if recipe.local:
-        parts = [replace(parts[0], domain=Ellipsoid.around(part_fits[0].inputs, _REACH))]
+        parts = [replace(parts[0], domain=Ellipsoid.around(part_fits[0].inputs, _DOMAIN_MARGIN))]
     return Fit(samples, Predictor(observable, space, parts), validation)
 
 
 def contradicted(fits: Iterable[Fit]) -> list[str]:
-    """A sentence on each fit whose hold-out, which set no std, is mostly far outside it."""
+    """A warning for each fit whose hold-out errors lie mostly far outside its std."""
     notes = []
     for fit in fits:
         tested = fit.validation.holdout
         claimed = tested.errors != 0
-        if (
-            claimed.any()
-            and (np.abs(tested.errors) > _CONTRADICTS * tested.stds)[claimed].mean() > 0.5
-        ):
+        beyond = (np.abs(tested.errors) > _CONTRADICTS * tested.stds)[claimed]
+        if beyond.size and beyond.mean() > 0.5:
             notes.append(
                 f"Most of {fit.samples.observable.name}'s errors at the hold-out are over "
                 f"{_CONTRADICTS} std, so don't trust its std; train on more points, or check those."
@@ -115,7 +111,7 @@ def contradicted(fits: Iterable[Fit]) -> list[str]:
 
 
 def unlearned(fits: Iterable[Fit]) -> list[str]:
-    """A sentence on each fit that predicts left-out points little better than a constant would."""
+    """A warning for each fit that predicts left-out points little better than a constant would."""
     notes = []
     for fit in fits:
         training = fit.samples.take(~fit.samples.holdout)
@@ -138,6 +134,7 @@ def _half_of(training: Samples) -> Mask:
 
 
 def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True) -> Errors:
+    """The errors of a predictor at the samples' points."""
     shape = samples.values.shape
     predicted = np.reshape([predictor(point) for point in samples.points], shape)
     stds = [predictor.std(point) for point in samples.points] if with_stds else np.nan * predicted
@@ -150,6 +147,7 @@ def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
 
 
 def _left_out(training: Samples, part_fits: Sequence[PartFit]) -> Errors:
+    """The errors of the sum of the parts, with each point left out in turn."""
     totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
     for part_fit in part_fits:
         for row in range(len(totals)):

@@ -34,13 +34,53 @@ def fit(
 ) -> Emulator:
     """Train and validate an emulator on results of your own.
 
-    `parameters` maps each name to its values, one a point. `outputs` maps each observable's name
-    to an array with a row for each point; a lone array is called 'output'. `axes` gives the values
-    along its other dimensions, in order. With `log10`, the outputs are logarithms, and predictions
-    are of what they stand for. `holdout` points, by default a tenth, only measure the errors, which
-    are in `provenance["validation"]`. Predictions are refused outside `ranges`, by default the
-    points' own. `model` is 'gaussian_process' or 'polynomial', by default the one that predicts
-    left-out points better. `real_values` are numbers that only look like the marks of failed runs.
+    Parameters
+    ----------
+    parameters : mapping of str to array_like
+        Each parameter's values, of shape ``(points,)``. A pandas table will do.
+    outputs : array_like, or mapping of str to array_like
+        Each observable's values, of shape ``(points, ...)``. A lone array is called ``"output"``.
+    axes : mapping of str to array_like, optional
+        The values along the outputs' further dimensions, in order, such as ``{"k": k}``.
+    ranges : mapping of str to (float, float), optional
+        The range of a parameter, outside which predictions are refused. By default it is that
+        of the points.
+    units : mapping of str to str, optional
+        The unit of an output or an axis.
+    log10 : bool, optional
+        Whether the outputs are base-10 logarithms. Predictions are then of the values themselves.
+    holdout : int, optional
+        How many points only measure the errors, and are not trained on. By default a tenth.
+    model : {"gaussian_process", "polynomial"}, optional
+        By default observable is fitted, and the one that predicts left-out points best is kept.
+    real_values : sequence of float, optional
+        Numbers such as -999 that are real, and only look like the mark of a failed run.
+
+    Returns
+    -------
+    Emulator
+        Its measured errors are in ``provenance["validation"]``.
+
+    Raises
+    ------
+    ValueError
+        If the arrays don't fit together, aren't finite, or hold too few or too many points.
+
+    Warns
+    -----
+    UserWarning
+        For observable thing that it left out or renamed, and if the points leave gaps in the box.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import emuherd
+    >>> amplitude, tilt = np.random.default_rng(0).uniform(1, 2, (2, 40))
+    >>> k = np.geomspace(0.1, 10, 20)
+    >>> power = amplitude[:, None] * k ** -tilt[:, None]
+    >>> emulator = emuherd.fit({"amplitude": amplitude, "tilt": tilt}, {"power": power}, {"k": k})
+    >>> print(f"{emulator['power']({'amplitude': 1.5, 'tilt': 1.5}, k=4):.2f}")
+    0.19
     """
     data = make_dataset(
         parameters,
@@ -60,19 +100,19 @@ def fit(
         fits = [
             fit_observable(
                 Samples(
-                    each,
+                    observable,
                     names,
                     data.points,
-                    data.values[each.name],
-                    error_scales(each, data.values[each.name]),
+                    data.values[observable.name],
+                    error_scales(observable, data.values[observable.name]),
                     tiers=(~tested).astype(int),
                     holdout=tested,
                     near_peak=np.zeros_like(tested),
                 ),
                 data.space,
-                Recipe([Part(each, each, data.space)], method),
+                Recipe([Part(observable, observable, data.space)], method),
             )
-            for each in data.observables
+            for observable in data.observables
         ]
     provenance = {
         "title": "Fitted to arrays",

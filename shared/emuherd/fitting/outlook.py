@@ -18,6 +18,7 @@ _SIDE = 0.19
 
 
 def point_sizes(errors: Array) -> Array:
+    """The rms of each point's errors."""
     return np.sqrt((errors.reshape(len(errors), -1) ** 2).mean(axis=1))
 
 
@@ -27,7 +28,10 @@ def outlook(
     tested: Sequence[Errors],
     halved: tuple[Array, Array] | None,
 ) -> Outlook:
-    """`halved` has the errors at the same points, from half of the training points and from all."""
+    """Measure how errors fall with the number of points, and scan the box for the largest std.
+
+    `halved` has the errors at the same points, from half of the training points and from all.
+    """
     exponent = None
     if halved:
         half, whole = map(point_sizes, halved)

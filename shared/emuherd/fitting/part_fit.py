@@ -24,7 +24,7 @@ from emuherd.prediction.parts import Part
 #: An rms error that nobody would notice, in each measure.
 NEGLIGIBLE_ERROR = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
-_LOUDEST = 4.0
+_MOST_NOISE = 4.0
 #: With errors below this share of NEGLIGIBLE_ERROR, a heavier kind of model has nothing to gain.
 _NOTHING_TO_GAIN = 0.1
 _SPIKE = 5.0  # Times the usual error.
@@ -68,7 +68,7 @@ class PartFit:
 
     @cached_property
     def _best(self) -> _Trial:
-        """Of the kinds of model that the method allows, the best at left-out points and levels."""
+        """The kind of model, among those allowed, that best predicts left-out points and levels."""
         trials = []
         for kind in self._method.candidates(*self.inputs.shape):
             regression = MODELS[kind].fit(self._problem)
@@ -86,11 +86,14 @@ class PartFit:
         return self._best.levels
 
     def model_of(self, rows: Mask) -> Model:
-        """Of the same kind, from only these rows of the box, with no care for its error bars."""
+        """A quick fit of the same kind to only these rows, whose error bars mean nothing."""
         return MODELS[self.regression.model.kind].quick_fit(self._problem.take(rows))
 
     def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
-        """From fits that lack whole levels. That doubles the gap, so half their error is ample."""
+        """The error between the levels of each parameter that has only a few values.
+
+        It is half the error of fits that lack whole levels, as that doubles the gap.
+        """
         for place, along in enumerate(self._units.T):
             levels, excesses = levels_of(along), []
             inner = levels[:0] if place in self._tied else levels[1:-1]
@@ -104,7 +107,7 @@ class PartFit:
                 yield BetweenLevels(place, levels, np.sqrt(np.max(excesses, axis=0, initial=0)) / 2)
 
     def _mean_error(self, trial: _Trial) -> float:
-        """Over the points, of each one's rms. In a mean of squares, one far point would choose."""
+        """The mean of each point's rms error. In a mean of squares, one far point would decide."""
         squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
         return float(np.sqrt((squares / self._problem.error_scales**2).mean(axis=1)).mean())
 
@@ -116,7 +119,7 @@ class PartFit:
         return self.part.addend(point, smooth), self.part.addend_std(point, smooth, std)
 
     def between_nodes(self) -> Array | None:
-        """For each axis, the std that interpolating adds. For H(z), it outweighs the fit's."""
+        """The std that interpolating adds along each axis. For H(z), it outweighs the fit's."""
         observable, values = self.part.observable, self._values[:200]
         if all(axis_physics(axis.name).discrete for axis in observable.axes):
             return None
@@ -127,7 +130,7 @@ class PartFit:
         return np.array(stds, dtype=np.float32).astype(float)  # As the file holds it.
 
     def variance_of(self, ratio_std: Array) -> Array:
-        """Of the residuals, if each of the part's values is unsure by this much."""
+        """The variance of the residuals, if each of the part's values has this std."""
         return ((self._residuals_of(self._values + ratio_std) - self._residuals) ** 2).mean(axis=0)
 
     def _pooled_noise(self) -> Array | None:
@@ -139,7 +142,7 @@ class PartFit:
             return None
         noise = np.clip(self._samples.noise, -0.5, 0.5)
         sizes = np.sqrt((noise**2).sum(axis=tuple(range(1, noise.ndim)), keepdims=True))
-        most = _LOUDEST * np.median(sizes)
+        most = _MOST_NOISE * np.median(sizes)
         noise *= np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
         draws = [each for each in np.moveaxis(noise, -1, 0) if each.any()]
         moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]
@@ -150,7 +153,7 @@ class PartFit:
         return np.array([self.part.residual(*row) for row in rows])
 
     def _error_scales(self) -> Array:
-        """The change in each residual that moves the whole by its own yardstick, typically."""
+        """The change in each residual that moves the whole by its features yardstick, typically."""
         part, sizes = self.part, []
         for row in range(0, len(self._values), 1 + len(self._values) // 100):
             gain = self._values[row] if part.observable.positive else part.gain(self.guesses[row])
@@ -160,7 +163,7 @@ class PartFit:
         return np.median(sizes, axis=0).ravel()
 
     def _remove_spikes(self, first: int) -> None:
-        """Where a quadratic through the other points misses by far, its value stands in."""
+        """Replace each residual that a quadratic through the other points misses by far."""
         residuals = self._residuals[:, first:]
         rough = replace(
             Problem.plain(self.inputs, residuals, self._problem.negligible_error),
@@ -190,15 +193,16 @@ def problem_for(
 
 
 def _guesses(part: Part, samples: Samples) -> tuple[list[Array], Array]:
+    """The baseline's guess and the model's inputs at each point."""
     guesses, inputs = [], []
     for name, point in zip(samples.names, samples.points, strict=True):
         with np.errstate(all="ignore"):
-            guess, own = part.inputs(point)
-        if np.iscomplexobj(guess) or not np.isfinite(np.append(guess, own)).all():
+            guess, features = part.inputs(point)
+        if np.iscomplexobj(guess) or not np.isfinite(np.append(guess, features)).all():
             raise InputError(
                 f"The baseline '{part.baseline_name}' breaks down at {name}; set baseline = "
                 f'"{NONE}" for {samples.observable.name}.'
             )
         guesses.append(guess)
-        inputs.append(own)
+        inputs.append(features)
     return guesses, np.array(inputs)

@@ -58,11 +58,12 @@ class Method(Record):
         ]
 
     def most_points(self, observable: Observable) -> int:
+        """The most training points that a fit of this observable takes."""
         most = MODELS[self.model or _largest_kind()].most_points
         return min(most, _MOST_VALUES // math.prod(observable.shape))
 
     def check_points(self, points: int, observable: Observable) -> None:
-        """A fit uses every training point that it is given, or refuses."""
+        """Raise InputError if there are too many: a fit never leaves training points unused."""
         if points > (most := self.most_points(observable)):
             wider = points <= Method().most_points(observable)
             way_out = f'set model = "{_largest_kind()}", or no model' if wider else "use fewer"
@@ -78,6 +79,8 @@ def _largest_kind() -> str:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to fit one observable: its parts, and the kind of model for them."""
+
     parts: Sequence[Part]
     method: Method = field(default_factory=Method)
     #: Its predictor refuses points beyond the cloud that it was trained on.
@@ -86,28 +89,37 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Samples:
-    """An observable's computed values, one row a point."""
+    """An observable's computed values, with a row for each point.
+
+    Attributes
+    ----------
+    error_scales : Array
+        What an error in each value is measured against.
+    near_peak : Mask
+        The points that were drawn around the likelihood's peak, and not over the box.
+    parts : Arrays
+        The values of each part by its name, if the observable is fitted as a sum.
+    noise : Array or None
+        If the values are noisy, draws of their fractional errors, along an extra last axis.
+    """
 
     observable: Observable
     names: Sequence[str]
     points: Sequence[Point]
     values: Array
-    #: What an error in each value is measured against.
     error_scales: Array
     tiers: Array
     holdout: Mask
-    #: Drawn around the likelihood's peak, and not over the box.
     near_peak: Mask
-    #: The values of its parts, by name, if it is fitted as a sum.
     parts: Arrays = field(default_factory=dict)
-    #: If the values are noisy, draws of their fractional errors, along an extra last axis.
     noise: Array | None = None
 
     def values_of(self, part: Part) -> Array:
+        """The computed values of one part."""
         return self.parts.get(part.observable.name, self.values)
 
     def on(self, axes: tuple[Axis, ...]) -> "Samples":
-        """The observable's own axes, or those with a stretch of the first. Then it has no parts."""
+        """The samples on these axes, whose first may be cut short. Then they have no parts."""
         if axes == self.observable.axes:
             return self
         kept = np.isin(self.observable.axes[0].nodes, axes[0].nodes)
@@ -121,6 +133,7 @@ class Samples:
         )
 
     def take(self, chosen: Mask) -> "Samples":
+        """The samples at the chosen rows."""
         rows = np.flatnonzero(chosen).tolist()
         arrays = ("values", "error_scales", "tiers", "holdout", "near_peak")
         return replace(

@@ -34,14 +34,14 @@ _ROUNDING = 1e-8
 def reached_region(
     space: ParameterSpace, point_sets: Sequence[Sequence[Point]]
 ) -> tuple[ParameterSpace, list[str]]:
-    """What every set of training points reaches, and a sentence for each way in which it shrank."""
+    """The region that every set of training points reaches, and a sentence for each cut."""
     region, notes = space.with_constraints(space.binding_constraints()), []
     distinct = {np.array([space.to_unit(p) for p in each]).tobytes() for each in point_sets}
     for stored in sorted(distinct):
         units = np.frombuffer(stored).reshape(-1, len(space.varied))
         for cut in (_cut_ends, _cut_gaps, _cut_corners, _cut_holes):
-            region, said = cut(region, units)
-            notes += said
+            region, cut_notes = cut(region, units)
+            notes += cut_notes
         tied = groups_of(units)[1]
         counts = {
             name: len(levels_of(units[:, n]))
@@ -57,7 +57,7 @@ def reached_region(
 
 
 def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
-    """A range that is cut ends at the last point."""
+    """Cut an empty end off each range, at its last point."""
     probes, lows, highs = _probes(region, 0, 1), units.min(axis=0), units.max(axis=0)
     enough = np.clip(_MISSED_AT_AN_END / len(units), _SMALLEST_END, _LARGEST_END) * len(probes)
     constraints, notes = dict(region.constraints), []
@@ -83,7 +83,7 @@ def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
 
 
 def _cut_gaps(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
-    """Inside one parameter's range, which in many dimensions would never pass for a hole."""
+    """Cut gaps out of each parameter's range. In many dimensions they wouldn't show as holes."""
     probes, notes = _probes(region, units.min(axis=0), units.max(axis=0)), []
     by_chance = max(1 - (_GAP_BY_CHANCE / len(units)) ** (1 / len(units)), 2 * _SMALLEST_RADIUS)
     for name, along, even in zip(region.varied, units.T, probes.T, strict=True):
@@ -96,7 +96,7 @@ def _cut_gaps(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
             continue
         radius = gaps[~wide].max(initial=0) / 2 + _ROUNDING
         support = Support(parameters=(name,), points=values[:, None].tolist(), radius=radius)
-        region = region.with_support(support)
+        region = region.with_supports((*region.supports, support))
         notes.append(
             f"The training points have only two values of {name}, so it answers only at those."
             if len(values) == 2
@@ -107,36 +107,32 @@ def _cut_gaps(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
 
 
 def _cut_corners(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
-    """Of each family of planes that touch the points, the one that cuts off most, if it is much."""
+    """Cut off large empty corners, by planes that touch the cloud of points."""
     probes = _probes(region, units.min(axis=0), units.max(axis=0), 3 * _PROBES)
     values, probes = (_varied_values(region, each) for each in (units, probes))
-    spans = np.ptp(values, axis=0)
     names, varies = np.array(list(region.varied)), np.ptp(units, axis=0) > 0
-    values, probes, names, spans = (
-        values[:, varies],
-        probes[:, varies],
-        names[varies],
-        spans[varies],
-    )
+    values, probes = values[:, varies], probes[:, varies]
+    names, spans = names[varies], np.ptp(values, axis=0)
     enough = max(_SMALLEST_CORNER, _MISSED_IN_A_CORNER / len(units))
-    constraints, found = dict(region.constraints), []
+    constraints, inequalities = dict(region.constraints), []
     for columns, normals in _planes(values / spans):
         slopes = normals / spans[columns, None]
         reach = (values[:, columns] @ slopes).max(axis=0) + _CORNER_MARGIN
         beyond = probes[:, columns] @ slopes > reach
         best = beyond.sum(axis=0).argmax()
         if beyond[:, best].sum() > enough * len(probes):
-            found.append(_inequality(names[columns], slopes[:, best], reach[best]))
-            constraints[_label(constraints, f"trained_corner_{len(found)}")] = found[-1]
+            inequalities.append(_inequality(names[columns], slopes[:, best], reach[best]))
+            constraints[_label(constraints, f"trained_corner_{len(inequalities)}")] = inequalities[
+                -1
+            ]
             probes = probes[~beyond[:, best]]
-    note = (
-        f"The points leave corners of the box empty, so it answers only where {listed(found, 3)}."
-    )
-    return region.with_constraints(constraints), [note] * bool(found)
+    limits = listed(inequalities, 3)
+    note = f"The points leave corners of the box empty, so it answers only where {limits}."
+    return region.with_constraints(constraints), [note] if inequalities else []
 
 
 def _planes(scaled: Array) -> Iterator[tuple[list[int], Array]]:
-    """Some parameters, and normals in them: for each pair's corners, then the principal axes."""
+    """Families of planes to try, as columns and normals: for each pair, then principal axes."""
     columns = list(range(scaled.shape[1]))
     for pair in combinations(columns, 2):
         for angles in np.pi / 2 * (np.arange(4)[:, None] + np.linspace(0, 1, 26)[1:-1]):
@@ -155,7 +151,7 @@ def _inequality(names: Array, slopes: Array, limit: float) -> str:
 
 
 def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
-    """For what no plane can cut off, as between two clusters or inside a curve."""
+    """Cut out what no plane can, such as the space between two clusters or inside a curve."""
     low, high = units.min(axis=0), units.max(axis=0)
     even = _probes(region, low, high, _PROBES + _EVEN_SPREADS * len(units))
     probes = even[:_PROBES]
@@ -177,26 +173,24 @@ def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, li
         f"The training points leave holes, {share:.1%} of the region, so it answers only within "
         f"{radius:.2g} of one of them, with each range counted as 1."
     )
-    return region.with_support(support), [note]
+    return region.with_supports((*region.supports, support)), [note]
 
 
 def _probes(
     region: ParameterSpace, low: Array | float, high: Array | float, count: int = _PROBES
 ) -> Array:
-    """Random places between these design coordinates, as many as can be found in the region."""
-    generator, found = np.random.default_rng(0), np.zeros((0, len(region.varied)))
-    planes_alone = ParameterSpace(
-        varied=region.varied, fixed=region.fixed, constraints=region.constraints
-    )
-    gapped = [each for each in region.supports if len(each.parameters) == 1]
-    for _ in range(100):
-        if len(found) < count:
-            block = generator.uniform(low, high, (count, len(region.varied)))
-            for each in gapped:  # Such a parameter is drawn from the values that it has.
-                column = region.names.index(each.parameters[0])
-                block[:, column] = generator.choice(np.ravel(each.points), count)
-            found = np.concatenate([found, block[planes_alone.allows(block)]])
-    return found[:count]
+    """Random design coordinates from `low` to `high` in the region, to measure volumes by."""
+    generator = np.random.default_rng(0)
+
+    def propose() -> Array:
+        block = generator.uniform(low, high, (count, len(region.varied)))
+        for support in region.supports:
+            if len(support.parameters) == 1:  # One with gaps is drawn from the values that it has.
+                column = region.names.index(support.parameters[0])
+                block[:, column] = generator.choice(np.ravel(support.points), count)
+        return block
+
+    return region.with_supports(()).draw(count, propose)
 
 
 def _varied_values(space: ParameterSpace, units: Array) -> Array:
@@ -205,6 +199,6 @@ def _varied_values(space: ParameterSpace, units: Array) -> Array:
 
 
 def _label(constraints: dict[str, str], wanted: str) -> str:
-    """Several sets of points may each cut the same range."""
+    """An unused label for a constraint, as several sets of points may cut the same range."""
     label = wanted[:60]
     return f"{label}_{len(constraints)}" if label in constraints else label

@@ -13,13 +13,25 @@ from emuherd.schema import Record
 
 
 class LowEllFigures(Record):
+    """A CMB spectrum's errors below ell = 30."""
+
     mean: float
     p99: float
     max: float
 
 
 class Figures(Record):
-    """Errors in percent of the observable's measure, over every value of the stored grid."""
+    """Errors in percent of their scale, over every value of the stored grid at some points.
+
+    Attributes
+    ----------
+    max_today : float or None
+        The largest at z = 0, for an observable whose grid holds that.
+    within_2_std : float or None
+        The percentage of errors that two std hold, if they come with error bars.
+    low_ell : LowEllFigures or None
+        For a CMB spectrum. The other figures then leave those multipoles out.
+    """
 
     models: int
     mean: float | None = None
@@ -27,11 +39,8 @@ class Figures(Record):
     p99: float
     max: float
     worst_model: str
-    #: The largest at z = 0, for an observable whose grid holds it.
     max_today: float | None
-    #: None for errors that come with no error bar.
     within_2_std: float | None
-    #: For a CMB spectrum. The figures above leave these multipoles out.
     low_ell: LowEllFigures | None = None
 
 
@@ -47,24 +56,45 @@ class TierFigures(Record):
 
 
 class Outlook(Record):
-    #: Errors fell as the number of points to minus this power, from half of them to all.
+    """What more points would gain, and where they are wanted.
+
+    Attributes
+    ----------
+    exponent : float or None
+        From half of the points to all, errors fell as their number to minus this power.
+    sides : dict of str to str
+        Where std is largest in the box: 'high' or 'low' in a few parameters.
+    times_typical : float
+        How many times its median std is there.
+    least_sure : dict of str to float
+        The scanned point with the largest std.
+    along : dict of str to float
+        The place on the axes with the largest errors.
+    """
+
     exponent: float | None
-    #: Where `std` is largest in the box: 'high' or 'low' in a few parameters, and by how much.
     sides: dict[str, str]
     times_typical: float
     least_sure: dict[str, float]
-    #: The place on its axes with the largest errors.
     along: dict[str, float]
 
 
 class Summary(Record):
+    """An observable's measured errors, as an emulator's provenance keeps them.
+
+    Attributes
+    ----------
+    near_peak : Figures or None
+        At the hold-out points within 25 of the likelihood's peak.
+    corrected, uncorrected : Figures or None
+        Against a correcting job's own hold-out runs: the emulator's, and the cheaper job's.
+    """
+
     measure: Measure = "relative"
     holdout: Figures | None
     leave_one_out: Figures
     by_tier: tuple[TierFigures, ...]
-    #: At hold-out points within 25 of the likelihood's peak.
     near_peak: Figures | None = None
-    #: Against a correcting job's own hold-out runs: the emulator, and the cheaper job itself.
     corrected: Figures | None = None
     uncorrected: Figures | None = None
     outlook: Outlook | None = None
@@ -72,7 +102,7 @@ class Summary(Record):
 
 @dataclass(frozen=True)
 class Errors:
-    """Errors in yardsticks, and the error bars claimed for them, one row a point."""
+    """Errors over their scales, and the error bars claimed for them, with a row for each point."""
 
     names: Sequence[str]
     errors: Array
@@ -109,29 +139,39 @@ class Errors:
 
 @dataclass(frozen=True)
 class Validation:
+    """All of an observable's measured errors.
+
+    Attributes
+    ----------
+    by_tier : mapping of int to (int, Errors)
+        For each tier, the number of training points so far, and the hold-out errors from those.
+    corrected : (Errors, Errors) or None
+        Against a correcting job's own hold-out runs: the emulator's, and the cheaper job's.
+    ratio : Errors or None
+        The left-out errors of the ratio to that job.
+    """
+
     observable: Observable
     leave_one_out: Errors
     holdout: Errors
-    #: For each tier, the number of training points so far and the hold-out errors from those.
     by_tier: Mapping[int, tuple[int, Errors]]
     near_peak: Errors
-    #: The emulator's errors against a correcting job's own hold-out runs, and the cheaper job's.
     corrected: tuple[Errors, Errors] | None = None
-    #: The left-out errors of the ratio to that job.
     ratio: Errors | None = None
     outlook: Outlook | None = None
 
     @cached_property
     def summary(self) -> Summary:
-        tiers = []
-        for tier, (models, errors) in self.by_tier.items():
-            found = errors.figures(self.observable).model_dump(
-                include={"mean", "rms", "p99", "max"}
+        keys = {"mean", "rms", "p99", "max"}
+        tiers = [
+            TierFigures(
+                tier=tier, models=models, **errors.figures(self.observable).model_dump(include=keys)
             )
-            tiers.append(TierFigures(tier=tier, models=models, **found))
+            for tier, (models, errors) in self.by_tier.items()
+        ]
         others = (self.holdout, self.near_peak, *(self.corrected or (None, None)))
         holdout, near_peak, corrected, uncorrected = (
-            each.figures(self.observable) if each else None for each in others
+            errors.figures(self.observable) if errors else None for errors in others
         )
         return Summary(
             measure=self.observable.measure,

@@ -9,11 +9,14 @@ from emuherd.arrays import Array
 
 @dataclass(frozen=True)
 class Ellipsoid:
+    """An ellipsoid in a model's inputs."""
+
     #: (inputs + 1, inputs): its centre, then the map to the unit ball.
     rows: Array
 
     @classmethod
     def around(cls, points: Array, margin: float = 1.0) -> "Ellipsoid":
+        """The one around these points, with its radius times `margin`."""
         centre, sizes = points.mean(axis=0), np.ptp(points, axis=0)
         sizes = np.where(sizes > 0, sizes, 1)
         _, widths, turn = np.linalg.svd((points - centre) / sizes, full_matrices=False)
@@ -23,6 +26,6 @@ class Ellipsoid:
         return cls(np.vstack([centre, whitener / reach]))
 
     def squared_radius(self, x: Array) -> Array:
-        """1 on its surface."""
+        """The squared distance from its centre, which is 1 on its surface."""
         offsets = (x - self.rows[0]) @ self.rows[1:]
         return (offsets * offsets).sum(axis=-1)

@@ -25,40 +25,44 @@ class Widening:
     """A factor on a model's std, which is 1 among the central half of its training points.
 
     Cross-validation measures how well a model interpolates. At the edge of the training points it
-    extrapolates, and its errors grow faster than its own variance says. So the std grows as the
+    extrapolates, and its errors grow faster than its rms variance says. So the std grows as the
     squared distance from the points' centre, and as the fourth root of that variance. In few
     dimensions the points crowd up to the edge and the errors jump there, so it grows faster still
     past nine in ten of them.
+
+    Attributes
+    ----------
+    metric : Array
+        The weights of the inputs' squared offsets, whose sum is 1 at the median training point.
+    rim : Array
+        That sum at the ninth decile of the training points.
+    typical_variance : Array
+        The model's rms variance at the median left-out point.
     """
 
     centre: Array  # (inputs,)
-    #: (inputs,): the weights of the squared offsets, whose sum is 1 at the median training point.
     metric: Array
-    #: That sum at the ninth decile of the training points.
     rim: Array
-    #: The model's own variance at the median left-out point.
     typical_variance: Array
 
     @classmethod
     def around(cls, inputs: Array, variances: Array) -> "Widening":
+        """The widening for training points at these inputs, with these left-out variances."""
         centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
         varies = spread > ROUNDING * np.maximum(np.abs(centre), 1)
         metric = np.divide(1, spread**2, out=np.zeros_like(spread), where=varies)
         median, rim = np.quantile((inputs - centre) ** 2 @ metric, [0.5, 0.9])
         typical_variance = np.asarray(np.median(variances) or 1.0)
-        return cls(
-            centre,
-            metric / (median or 1),
-            np.asarray(rim / median if median else 1.0),
-            typical_variance,
-        )
+        ninth_decile = np.asarray(rim / median if median else 1.0)
+        return cls(centre, metric / (median or 1), ninth_decile, typical_variance)
 
     @classmethod
     def none(cls, inputs: int) -> "Widening":
+        """A factor of 1 everywhere."""
         return cls(np.zeros(inputs), np.zeros(inputs), np.ones(()), np.asarray(np.finfo(float).max))
 
     def __call__(self, x: Array, variance: Array) -> Array:
-        """At one point or at each row, given the model's own variance there."""
+        """The factor at one point or at each row, given the model's own variance there."""
         squared_distance = (x - self.centre) ** 2 @ self.metric
         excess = np.maximum(variance, self.typical_variance) / self.typical_variance
         past_rim = np.maximum(squared_distance / self.rim, 1) ** (
@@ -71,14 +75,17 @@ class Widening:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], inputs: int) -> "Widening":
-        """Files before format 4 have none."""
+        """Read a stored widening. Files before format 4 have none."""
         if "widening/centre" not in arrays:
             return cls.none(inputs)
-        found = cls(*(arrays[f"widening/{each.name}"] for each in fields(cls)))
-        shapes = [each.shape for each in vars(found).values()]
-        if shapes != [(inputs,), (inputs,), (), ()] or min(found.rim, found.typical_variance) <= 0:
+        widening = cls(*(arrays[f"widening/{each.name}"] for each in fields(cls)))
+        shapes = [each.shape for each in vars(widening).values()]
+        if (
+            shapes != [(inputs,), (inputs,), (), ()]
+            or min(widening.rim, widening.typical_variance) <= 0
+        ):
             raise ValueError("the widening doesn't fit its model")
-        return found
+        return widening
 
 
 def folds(groups: Array, most_searched: int) -> list[Mask]:
@@ -102,11 +109,10 @@ def calibrate(errors: Array, stds: Array, groups: Array) -> Array:
         return np.ones(errors.shape[1])
     count = len(np.unique(groups))
     ratios = np.abs(errors) / np.where(tested, stds, 1)
-    cap = 1.5 * np.quantile(
-        ratios[tested & (errors != 0)], _TWO_SIGMA
-    )  # One bad point is no trend.
-    own = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
-    shape = np.where(own > 0, own, 1) ** (count / (count + _POINTS_FOR_HALF_TRUST))
+    # One bad point is no trend.
+    cap = 1.5 * np.quantile(ratios[tested & (errors != 0)], _TWO_SIGMA)
+    rms = np.sqrt((np.minimum(ratios, cap) ** 2).mean(axis=0))
+    shape = np.where(rms > 0, rms, 1) ** (count / (count + _POINTS_FOR_HALF_TRUST))
     # A scale from few points is itself unsure, and they seldom include a hard one.
     margin = 1 + (_POINTS_FOR_DOUBLE / count) ** 2
     return shape * margin * np.quantile((ratios / shape)[tested], _TWO_SIGMA) / 2

@@ -18,7 +18,7 @@ class Model(Protocol):
     The inputs are the point's design coordinates, each from 0 to 1, and any that its baseline adds.
     """
 
-    #: The name of its kind in `MODELS`, in campaign files and in emulator files.
+    #: The name of its kind in ``MODELS``, in campaign files and in emulator files.
     kind: ClassVar[str]
 
     @property
@@ -26,52 +26,136 @@ class Model(Protocol):
         """The mean of its training values, of shape (values,)."""
 
     def predict(self, x: Array) -> Array:
-        """The values, of shape (values,), at inputs of shape (inputs,), which may be complex."""
+        """Predict the residuals.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            One point's inputs, of shape ``(inputs,)``. They are complex for a derivative.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array, of shape ``(values,)``.
+        """
 
     def std(self, x: Array) -> Array:
-        """The standard deviation of the error of `predict`, in the same shape."""
+        """Standard deviation of the error of `predict`. Two of it must hold about 95% of errors.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            One point's inputs, of shape ``(inputs,)``.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array, of shape ``(values,)``.
+        """
 
     def error_shapes(self, x: Array) -> Array:
-        """Independent errors that make up some or all of `std`, of shape (modes, values).
+        """Independent errors that make up some or all of `std`, for `Predictor.covariance`.
 
-        A model that doesn't know how its errors are correlated gives no rows.
+        Parameters
+        ----------
+        x : numpy.ndarray
+            One point's inputs, of shape ``(inputs,)``.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(modes, values)``. A model that doesn't know any gives no rows.
         """
 
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
-        """How its errors go together between points, for `emuherd submit --adaptive`.
+        """How its errors go together between points, for ``emuherd submit --adaptive``.
 
-        For up to `most` independent contributions to the error times `weights`: their covariance
-        matrices among the rows of `inputs`, and the variance of one more result's noise in each.
+        Parameters
+        ----------
+        inputs : numpy.ndarray
+            Candidate points, of shape ``(points, inputs)``.
+        weights : numpy.ndarray
+            What each value's error is multiplied by, of shape ``(values,)`` or ``(1,)``.
+        most : int
+            The most independent contributions to the error to give.
+
+        Returns
+        -------
+        covariances : list of numpy.ndarray
+            For each contribution, its covariance among the points: ``(points, points)``.
+        noises : numpy.ndarray
+            For each contribution, the variance of the noise that one more result would have.
         """
 
     def with_added_variance(self, variance: Array) -> Self:
-        """The same model, with this added to the square of `std` at its central points."""
+        """A copy whose `std` also holds an error from outside the fit.
+
+        Parameters
+        ----------
+        variance : numpy.ndarray
+            Of shape ``(values,)``.
+
+        Returns
+        -------
+        Model
+            It predicts the same values.
+        """
 
     def arrays(self) -> dict[str, Array]:
-        """All that it needs to be read again: finite arrays of float64, float32 or uint8."""
+        """All that the model's kind needs to read it again from an emulator file.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            Finite arrays of float64, float32 or uint8. Those of float32 are read back as float64.
+        """
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a model is fitted to."""
+    """What a model is fitted to.
+
+    Attributes
+    ----------
+    inputs : numpy.ndarray
+        Of shape ``(points, inputs)``.
+    values : numpy.ndarray
+        The residuals to learn, of shape ``(points, values)``.
+    error_scales : numpy.ndarray
+        What an error in each value is measured against, of shape ``(values,)``.
+    negligible_error : float
+        An rms error, as a fraction of those scales, that nobody would notice.
+    groups : numpy.ndarray
+        A number for each point. Cross-validation leaves out together the points that share one.
+    near_peak : numpy.ndarray of bool
+        The points that lie near the likelihood's peak, where more accuracy is wanted.
+    noise : numpy.ndarray or None
+        If the values are noisy, the covariance of one point's errors is ``noise.T @ noise``.
+    uneven : bool
+        Whether the values differ so much in size that they should be divided by their scales.
+    bands : sequence of int
+        The index at which each stretch of values with its own physics begins, but for the first.
+    order, cuts, clusters
+        The campaign's options. ``cuts`` holds rising values of some inputs, by their indices.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd.models.model import Problem
+    >>> x = np.random.default_rng(0).random((20, 2))
+    >>> Problem.plain(x, x**2).error_scales
+    array([1., 1.])
+    """
 
     inputs: Array  # (points, inputs)
     values: Array  # (points, values)
-    #: (values,): what an error in each value is measured against.
     error_scales: Array
-    #: An rms error, as a fraction of those, that nobody would notice.
     negligible_error: float
-    #: (points,): cross-validation leaves out together the rows that have the same number.
     groups: Array
-    #: (points,): the rows that lie near the likelihood's peak, where more accuracy is wanted.
     near_peak: Mask
-    #: If the values are noisy, the covariance of one row's errors is noise^T noise.
     noise: Array | None = None
-    #: Whether the values differ so much in size that they should be divided by their error scales.
     uneven: bool = False
-    #: The index at which each stretch of values with its own physics begins, but for the first.
     bands: Sequence[int] = ()
-    #: The campaign's options. `cuts` holds rising values of some inputs, by their indices.
     order: int | None = None
     cuts: Mapping[int, Sequence[float]] = field(default_factory=dict)
     clusters: int = 1
@@ -95,26 +179,57 @@ M = TypeVar("M", bound=Model, covariant=True)
 
 @dataclass(frozen=True)
 class Regression(Generic[M]):
-    """A fitted model, and its cross-validation."""
+    """A fitted model, with its cross-validation.
+
+    Attributes
+    ----------
+    model : Model
+        Fitted to all the points.
+    errors : numpy.ndarray
+        Each point as predicted without its group, less its true values: ``(points, values)``.
+    stds : numpy.ndarray
+        The std that the model claims for each of those errors.
+    """
 
     model: M
-    #: (points, values): each point predicted without its group, less its true value; and its std.
     errors: Array
     stds: Array
 
 
 @dataclass(frozen=True)
 class ModelKind:
-    """One entry of `emuherd.models.MODELS`."""
+    """One entry of ``emuherd.models.MODELS``: how to fit and read a kind of model.
 
-    #: Fits a model, and scales its error bars by cross-validation.
+    Attributes
+    ----------
+    fit : callable
+        From a `Problem` to a `Regression`, with error bars that are scaled by cross-validation.
+    quick_fit : callable
+        From a `Problem` to a `Model` whose error bars aren't needed, as for earlier tiers' errors.
+    read : callable
+        From what `Model.arrays` gave to the model. It raises ValueError or KeyError unless the
+        arrays are all there and fit together.
+    most_points : int
+        The most training points that it takes.
+    spare_points : int or None
+        Unless it is asked for by name, it is tried only with so many more points than inputs.
+    options : tuple of str
+        Those of ``order``, ``cuts`` and ``clusters`` that it takes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd.models import MODELS
+    >>> from emuherd.models.model import Problem
+    >>> x = np.random.default_rng(0).random((20, 2))
+    >>> model = MODELS["polynomial"].fit(Problem.plain(x, x**2)).model
+    >>> model.predict(np.array([0.5, 0.3])).round(3)
+    array([0.25, 0.09])
+    """
+
     fit: Callable[[Problem], Regression[Model]]
-    #: Fits one whose error bars aren't needed, as for the errors of earlier tiers.
     quick_fit: Callable[[Problem], Model]
-    #: Reads what `Model.arrays` gave. Raises ValueError or KeyError if they don't fit together.
     read: Callable[[Arrays], Model]
     most_points: int
-    #: Unless it is asked for by name, it is tried only with so many more points than inputs.
     spare_points: int | None = None
-    #: Those of `order`, `cuts` and `clusters` that it takes.
     options: tuple[str, ...] = ()

@@ -52,6 +52,8 @@ def members(groups: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class BetweenLevels:
+    """The further error between the few values that one parameter took in the training points."""
+
     #: The parameter's place among the varied ones, and its levels in its design coordinate.
     place: int
     levels: Array
@@ -59,7 +61,7 @@ class BetweenLevels:
     midway: Array
 
     def std(self, coordinates: Array) -> Array:
-        """At a point with these design coordinates. Beyond the last level, it goes on growing."""
+        """The std at some design coordinates. Beyond the last level, it goes on growing."""
         at, count = coordinates[self.place], len(self.levels)
         above = min(max(int(self.levels.searchsorted(at)), 1), count - 1)
         step = (at - self.levels[above - 1]) / (self.levels[above] - self.levels[above - 1])

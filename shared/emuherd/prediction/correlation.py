@@ -10,7 +10,7 @@ _LENGTHS = np.array([0.01, 0.1, 1.0])
 
 
 def correlation(modes: Array, rest: Array, places: list[tuple[Axis, Array]]) -> Array:
-    """Of flattened values, which lie at these places on their axes.
+    """The correlation matrix of flattened values, which lie at these places on their axes.
 
     Each row of `modes` is an independent error of known shape. `rest` is the variance beyond those.
     """

@@ -17,14 +17,33 @@ from emuherd.prediction.predictor import Predictor
 
 
 class Emulator(Mapping[str, Predictor]):
-    """Maps each observable's name to its predictor."""
+    """A mapping from predictor observable's name to its `Predictor`. `load` and `fit` give one.
+
+    Parameters
+    ----------
+    space : ParameterSpace
+        The trained region, in which it answers.
+    predictors : iterable of Predictor
+        One for predictor observable.
+    provenance : mapping of str to JSON values
+        The record of how it was made, with its measured errors under ``"validation"``.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> emulator = emuherd.load("planck")
+    >>> emulator["tt"].unit
+    'uK^2'
+    >>> list(emulator.space.varied)
+    ['ombh2', 'omch2', 'theta_MC_100', 'tau', 'logA', 'ns']
+    """
 
     def __init__(
         self, space: ParameterSpace, predictors: Iterable[Predictor], provenance: Mapping[str, Any]
     ) -> None:
         self.space = space
         self.provenance = provenance
-        self._predictors = {each.observable.name: each for each in predictors}
+        self._predictors = {predictor.observable.name: predictor for predictor in predictors}
 
     def __getitem__(self, name: str) -> Predictor:
         if name not in self._predictors:
@@ -50,35 +69,101 @@ class Emulator(Mapping[str, Predictor]):
         return bool(self.provenance.get("withdrawn"))
 
     def in_h_units(self) -> "Emulator":
-        """The same, but it takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's h."""
+        """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at predictor point's own h.
+
+        The stored grid moves with h, so its predictors must be given values of ``k`` or ``mass``.
+
+        Returns
+        -------
+        Emulator
+            Observables that have no length or mass stay as they are.
+
+        Raises
+        ------
+        ValueError
+            If no unit can be converted, or the emulator neither takes nor gives h or H0.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> emulator = emuherd.load("mira-titan-linear")
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> pk = emulator.in_h_units()["linear_pk"]
+        >>> print(f"{pk(cosmo, k=0.1, z=0):.2g} {pk.unit}")
+        5.4e+03 (Mpc/h)^3
+        """
         units = {"units": "Mpc/h, h/Mpc and solar masses/h"}
         return Emulator(self.space, in_h_units(self.space, self), {**self.provenance, **units})
 
     def extended(self) -> "Emulator":
-        """The same, but its spectra and distances go on past their k and z, with no error bars."""
+        """A view whose spectra and distances go on past the stored grid, for integrals' tails.
+
+        It reaches k = 1e-5 to 1000/Mpc and z = 10, by following predictor observable's baseline from
+        the grid's edge. It has no error bars there, and `Predictor.std` refuses those values.
+
+        Returns
+        -------
+        Emulator
+            Observables with other axes, or with no baseline to follow, stay as they are.
+
+        Raises
+        ------
+        ValueError
+            If no observable can be extended, or this is a view in h units.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> emulator = emuherd.load("mira-titan-linear")
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> emulator.extended()["linear_pk"](cosmo, k=[50, 100], z=4).shape
+        (2,)
+        """
 
         return Emulator(self.space, extended(self.values()), self.provenance)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a file for `emuherd.load`."""
+        """Write an HDF5 file that `load` reads. It holds numbers and text, and no code.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. One that is there is replaced only once the new one is whole.
+
+        Raises
+        ------
+        ValueError
+            If this is an extension or a view in h units.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import emuherd
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     emuherd.load("planck").save(f"{folder}/copy.h5")
+        ...     "tt" in emuherd.load(f"{folder}/copy.h5")
+        True
+        """
 
         with replacing(Path(path)) as file:
             file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
         """The contents of the file that `save` writes."""
-        if any(type(each) is not Predictor for each in self.values()):
+        if any(type(predictor) is not Predictor for predictor in self.values()):
             raise InputError("Save the emulator itself, and not its extension or its h units.")
         contents = emulator_file.Contents(self.space, list(self.values()), self.provenance)
         emulator_file.write(contents, buffer := io.BytesIO())
         return buffer.getvalue()
 
     def with_provenance(self, **entries: Any) -> "Emulator":
-        """The same, with these entries set in its provenance."""
+        """A copy with these entries set in its provenance."""
         return Emulator(self.space, self.values(), {**self.provenance, **entries})
 
     def _repr_html_(self) -> str:
-        observables = (each.observable for each in self.values())
+        observables = (predictor.observable for predictor in self.values())
         return emulator_html(self.space, observables, self.provenance)
 
     def __repr__(self) -> str:

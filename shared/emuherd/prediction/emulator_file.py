@@ -29,12 +29,16 @@ _TYPES = (np.float64, np.float32, np.uint8)
 
 
 class Contents(NamedTuple):
+    """What an emulator file holds."""
+
     space: ParameterSpace
     predictors: Sequence[Predictor]
     provenance: Mapping[str, Any]
 
 
 class _Entry(Record):
+    """One part of an observable, as the file's description lists it."""
+
     observable: Observable
     baseline: str
     model: str = "gaussian_process"  # The only kind in format 1.
@@ -55,6 +59,7 @@ class _Description(Record):
 
 
 def write(contents: Contents, target: Path | BinaryIO) -> None:
+    """Write the contents to a path or a stream, in the latest format."""
     import h5py  # A worker imports this package too, and needs no HDF5.
 
     parts = [each for predictor in contents.predictors for each in predictor.parts]
@@ -74,10 +79,11 @@ def write(contents: Contents, target: Path | BinaryIO) -> None:
     )
     arrays = {"description": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
     for entry, part in zip(description.observables, parts, strict=True):
-        own = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
-        own |= {} if part.between is None else {"between": part.between.astype(np.float32)}
-        own |= {key: each for level in part.levels for key, each in level.arrays().items()}
-        arrays |= {entry.prefix + key: each for key, each in own.items()}
+        std = part.interpolation_std
+        part_arrays = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
+        part_arrays |= {} if std is None else {"between": std.astype(np.float32)}
+        part_arrays |= {key: each for level in part.levels for key, each in level.arrays().items()}
+        arrays |= {entry.prefix + key: each for key, each in part_arrays.items()}
     with h5py.File(target, "w") as file:
         # Fixed-length text stays out of HDF5's heap, where damage can hang the library.
         file.attrs["format"] = np.bytes_(FORMAT)
@@ -88,6 +94,7 @@ def write(contents: Contents, target: Path | BinaryIO) -> None:
 
 
 def read(path: Path) -> Contents:
+    """Read a file of any format so far. Raises EmulatorFileError unless it is whole."""
     try:
         return _build(_read_arrays(path))
     except EmulatorFileError:
@@ -103,9 +110,10 @@ def read(path: Path) -> Contents:
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:
+    """The file's datasets, once their types, size and checksum have been checked."""
     import h5py
 
-    # As a stream it takes no lock, and doesn't clash with the caller's own h5py.File of it.
+    # As a stream it takes no lock, and doesn't clash with the caller's part_arrays h5py.File of it.
     with path.open("rb") as stream, h5py.File(stream) as file:
         if not np.array_equal(file.attrs.get("format"), np.bytes_(FORMAT)):
             raise EmulatorFileError(
@@ -138,20 +146,23 @@ def _build(arrays: dict[str, Array]) -> Contents:
     space, sums = description.space, defaultdict(list)
     [centre] = space.points(np.full((1, len(space.varied)), 0.5))
     for entry in description.observables:
-        own = {
+        part_arrays = {
             name: each.astype(float) if each.dtype == np.float32 else each
             for name, each in within(arrays, entry.prefix).items()
         }
-        model = MODELS[check_model_name(entry.model)].read(own)
+        model = MODELS[check_model_name(entry.model)].read(part_arrays)
         if model.mean.shape != (math.prod(entry.observable.shape),):
             raise ValueError("a model doesn't fit its observable's axes")
         whole = entry.part_of or entry.observable
         part = Part(whole, entry.observable, space, entry.baseline, entry.weight)
         with np.errstate(all="ignore"):
             model.predict(part.inputs(centre)[1])  # Raises unless it takes just these inputs.
-        domain, between = Ellipsoid(own["domain"]) if "domain" in own else None, own.get("between")
+        domain, between = (
+            Ellipsoid(part_arrays["domain"]) if "domain" in part_arrays else None,
+            part_arrays.get("between"),
+        )
         between = None if between is None else between.reshape(len(whole.axes), *whole.shape)
-        levels = BetweenLevels.all_from_arrays(own, len(space.varied), len(model.mean))
+        levels = BetweenLevels.all_from_arrays(part_arrays, len(space.varied), len(model.mean))
         sums[whole].append(TrainedPart(part, model, domain, between, levels))
     predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
     return Contents(description.space, predictors, description.provenance)

@@ -16,31 +16,37 @@ from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
 from emuherd.prediction.predictor import Predictor
 
-#: How far each axis goes, and its step in the axis's own scale.
-_REACH = {"k": (1e-5, 1e3, 0.2), "z": (np.inf, 10.0, 0.1)}
+#: How far each axis goes, and its step in the axis's observable scale.
+_LIMITS = {"k": (1e-5, 1e3, 0.2), "z": (np.inf, 10.0, 0.1)}
 _SCALES = {"k": "log", "z": "log1p"}
 
 
 def extended(predictors: Iterable[Predictor]) -> list[Predictor]:
-    """Those with other axes, or with no physics to follow, stay as they are."""
-    found = [_extended(each) for each in predictors]
-    if not any(isinstance(each, _Extended) for each in found):
+    """Extend each predictor, but for those with other axes or with no baseline to follow."""
+    views = [_extended(each) for each in predictors]
+    if not any(isinstance(each, _Extended) for each in views):
         raise InputError("No observable here has a physical model to follow past its k and z.")
-    return found
+    return views
 
 
 def _extended(plain: Predictor) -> Predictor:
-    own = plain.observable
-    if isinstance(plain, _Extended) or not own.axes or any(a.name not in _REACH for a in own.axes):
+    observable = plain.observable
+    if (
+        isinstance(plain, _Extended)
+        or not observable.axes
+        or any(a.name not in _LIMITS for a in observable.axes)
+    ):
         return plain
     if type(plain) is not Predictor:
         raise InputError("Extend an emulator first, and ask for h units after that.")
-    if any(axis.scale != _SCALES[axis.name] for axis in own.axes):
+    if any(axis.scale != _SCALES[axis.name] for axis in observable.axes):
         return plain
-    wider = Observable(**own.model_dump() | {"axes": [_wider(axis) for axis in own.axes]})
+    wider = Observable(
+        **observable.model_dump() | {"axes": [_wider(axis) for axis in observable.axes]}
+    )
     # Mira-Titan's baselines are flat. The CMB's are linear, and say nothing of a nonlinear tail.
-    names = [f"{own.name}/1"] * ("omk" not in plain.space.names)
-    names += [f"cmb_{own.name}/1"] * (own.name != "nonlinear_pk")
+    names = [f"{observable.name}/1"] * ("omk" not in plain.space.names)
+    names += [f"cmb_{observable.name}/1"] * (observable.name != "nonlinear_pk")
     for name in names:
         try:
             return _Extended(plain, wider, find_baseline(name, wider, plain.space.names))
@@ -50,7 +56,8 @@ def _extended(plain: Predictor) -> Predictor:
 
 
 def _wider(axis: Axis) -> Axis:
-    low, high, step = _REACH[axis.name]
+    """The axis with further nodes, out to its limits."""
+    low, high, step = _LIMITS[axis.name]
     back = np.exp if axis.scale == "log" else np.expm1
 
     def beyond(end: float, limit: float) -> list[float]:

@@ -18,6 +18,8 @@ _LONGEST_KEPT = 4096
 
 
 class Grid:
+    """Interpolates values on an observable's nodes."""
+
     def __init__(self, axes: Sequence[Axis]) -> None:
         self._readers = {axis.name: _AxisReader(axis) for axis in axes}
 
@@ -70,7 +72,7 @@ class _AxisReader:
         return Interpolator(self._axis.position(self._nodes))
 
     def run(self, requested: Any) -> slice | None:
-        """Where the request is a run of nodes, as multipoles mostly are."""
+        """The slice of the nodes that the request is, as multipoles mostly are; or None."""
         if not isinstance(requested, np.ndarray) or requested.ndim != 1 or not len(requested):
             return None
         key, (known, run) = (requested.dtype, requested.tobytes()), self._last
@@ -88,6 +90,7 @@ class _AxisReader:
         return np.asarray(4 * step * (1 - step))
 
     def weights(self, requested: Any) -> tuple[Array, Array]:
+        """The nodes around each requested value, and their weights."""
         if (
             isinstance(requested, float)
             and self._axis.nodes[0] <= requested <= self._axis.nodes[-1]

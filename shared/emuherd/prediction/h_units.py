@@ -1,4 +1,4 @@
-"""Predictions in Mpc/h, h/Mpc and solar masses/h, at each point's own h."""
+"""Predictions in Mpc/h, h/Mpc and solar masses/h, at each point's plain_observable h."""
 
 import re
 import unicodedata
@@ -13,8 +13,8 @@ from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.prediction.predictor import Predictor
 
-#: Each unit's twin, and the power of h that a number in it is multiplied by to be in the twin.
-_TWINS = {
+#: Each unit's counterpart with h, and the power of h that converts a number to it.
+_H_UNITS = {
     "Mpc": ("Mpc/h", 1),
     "Gpc": ("Gpc/h", 1),
     "Msun": ("Msun/h", 1),
@@ -26,11 +26,11 @@ _TWINS = {
 
 
 def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> list[Predictor]:
-    """Those with no length or mass stay as they are."""
-    convertible = {name for name, each in predictors.items() if _has_twin(each.observable)}
+    """A view of each predictor in h units, but for those with no length or mass."""
+    convertible = {name for name, each in predictors.items() if _is_convertible(each.observable)}
     if not convertible:
         raise InputError(
-            f"No unit here is one of {', '.join(_TWINS)}; it is in h units already, or needs its "
+            f"No unit here is one of {', '.join(_H_UNITS)}; it is in h units already, or needs its "
             "units stated."
         )
     source: str | Predictor | None = next((n for n in ("h", "H0") if n in space.names), None)
@@ -39,17 +39,17 @@ def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> li
     return [_InHUnits(p, source) if n in convertible else p for n, p in predictors.items()]
 
 
-def _has_twin(observable: Observable) -> bool:
-    """To convert a value and not its axis, or the reverse, would give a wrong number."""
+def _is_convertible(observable: Observable) -> bool:
+    """Whether it has a unit to convert. Raises InputError if only some are known."""
     units = {each.name: each.unit for each in observable.axes if each.name not in ("z", "ell")}
     units[observable.name] = observable.unit
-    if not any(_twin(unit)[1] for unit in units.values()):
+    if not any(_h_unit(unit)[1] for unit in units.values()):
         return False
     for name, unit in units.items():
-        if not _twin(unit)[1] and (not unit or re.search("(?i)pc|sun", unit)):
+        if not _h_unit(unit)[1] and (not unit or re.search("(?i)pc|sun", unit)):
             raise InputError(
-                f"The unit of {name}, '{unit}', has no known twin with h; state it as one of "
-                f"{', '.join(_TWINS)}, or as 1 if it has none."
+                f"The unit of {name}, '{unit}', has no known counterpart with h; state it as one of "
+                f"{', '.join(_H_UNITS)}, or as 1 if it has none."
             )
     return True
 
@@ -57,16 +57,26 @@ def _has_twin(observable: Observable) -> bool:
 class _InHUnits(Predictor):
     def __init__(self, plain: Predictor, source: str | Predictor) -> None:
         """`source` is the parameter h or H0, or else the predictor of H0."""
-        own = plain.observable
-        axes = tuple(each.model_copy(update={"unit": _twin(each.unit)[0]}) for each in own.axes)
-        observable = Observable(**own.model_dump() | {"unit": _twin(own.unit)[0], "axes": axes})
+        plain_observable = plain.observable
+        axes = tuple(
+            each.model_copy(update={"unit": _h_unit(each.unit)[0]})
+            for each in plain_observable.axes
+        )
+        observable = Observable(
+            **plain_observable.model_dump()
+            | {"unit": _h_unit(plain_observable.unit)[0], "axes": axes}
+        )
         super().__init__(observable, plain.space, plain.parts)
         self._plain, self._source = plain, source
-        self._powers = {each.name: _twin(each.unit)[1] for each in own.axes if _twin(each.unit)[1]}
+        self._powers = {
+            each.name: _h_unit(each.unit)[1]
+            for each in plain_observable.axes
+            if _h_unit(each.unit)[1]
+        }
 
     @property
     def axes(self) -> dict[str, Array]:
-        """Without those whose stored grid moves with h."""
+        """The stored grid, without the axes whose nodes move with h."""
         return {name: nodes for name, nodes in self._plain.axes.items() if name not in self._powers}
 
     def __reduce__(self) -> tuple[type[Predictor], tuple[Any, ...]]:
@@ -93,21 +103,24 @@ class _InHUnits(Predictor):
         h = self._hubble(point)
         plain_axes = self._plain_axes(h, axes)
         try:
-            return predict(point, plain_axes) * h ** _twin(self._plain.unit)[1]
+            return predict(point, plain_axes) * h ** _h_unit(self._plain.unit)[1]
         except AxisError as error:
             raise AxisError(f"Without h, at h = {h.real:.4g}: {error}") from None
 
     def _plain_axes(self, h: Any, axes: Values) -> dict[str, Any]:
-        """A Jacobian's complex step in h carries over to the axes that move with it."""
+        """The axis values without h. A Jacobian's complex step in h carries over to them."""
         for name in self._powers:
             if axes.get(name) is None:
                 raise AxisError(f"In h units the stored grid moves with h; give values of {name}.")
         return {**axes} | {n: np.asarray(axes[n], float) / h**p for n, p in self._powers.items()}
 
 
-def _twin(unit: str) -> tuple[str, int]:
+def _h_unit(unit: str) -> tuple[str, int]:
+    """A unit's counterpart and power of h, however it is spelt; or else itself and 0."""
     plain = re.sub(r"[\s^*{}]", "", unicodedata.normalize("NFKC", unit)).replace(
         "\N{MINUS SIGN}", "-"
     )
     plain = re.sub(r"^Mpc-(\d)$", r"1/Mpc\1", plain).removesuffix("1")
-    return next((twin for own, twin in _TWINS.items() if own.replace("^", "") == plain), (unit, 0))
+    return next(
+        (twin for known, twin in _H_UNITS.items() if known.replace("^", "") == plain), (unit, 0)
+    )

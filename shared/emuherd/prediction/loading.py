@@ -16,7 +16,35 @@ WITHDRAWN_SUFFIX = ".withdrawn"
 
 
 def load(source: str | PathLike[str]) -> Emulator:
-    """Open a ready-made emulator by name, an emulator file, or a campaign's current emulator."""
+    """Open a ready-made emulator, an emulator file, or a campaign's current emulator.
+
+    Parameters
+    ----------
+    source : str or path-like
+        The name of a ready-made emulator (``"planck"``, ``"pico"``, ``"mira-titan-linear"`` or
+        ``"mira-titan-nonlinear"``), the path of a file, or that of a trained campaign's folder.
+
+    Returns
+    -------
+    Emulator
+        A mapping from each observable's name to its predictor.
+
+    Raises
+    ------
+    EmulatorFileError
+        If there is no emulator there, or the file is damaged or needs a newer emuherd.
+
+    Warns
+    -----
+    UserWarning
+        If its campaign has withdrawn a result that it was trained on.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> emuherd.load("planck")["tt"]
+    <tt [uK^2]; ell 2 to 3000>
+    """
     emulator = read_emulator(path := _find(source))
     if path.with_suffix(WITHDRAWN_SUFFIX).exists():
         emulator = emulator.with_provenance(withdrawn=True)
@@ -27,7 +55,7 @@ def load(source: str | PathLike[str]) -> Emulator:
 
 
 def read_emulator(path: Path) -> Emulator:
-    """Just that file, with no warning."""
+    """Read one emulator file, with no warning if it is withdrawn."""
     return Emulator(*emulator_file.read(path))
 
 

@@ -11,6 +11,7 @@ from emuherd.parameters import ParameterSpace
 def emulator_html(
     space: ParameterSpace, observables: Iterable[Observable], provenance: Mapping[str, Any]
 ) -> str:
+    """An emulator's summary: its limits, region, observables and errors."""
     validation = provenance.get("validation", {})
     rows = [(*_described(each), _errors(validation.get(each.name))) for each in observables]
     versions = ", ".join(f"{n} {v}" for n, v in provenance.get("versions", {}).items())
@@ -35,6 +36,7 @@ def emulator_html(
 
 
 def predictor_html(space: ParameterSpace, observable: Observable) -> str:
+    """A predictor's summary: its observable and region."""
     header = ("Observable", "Unit", "Axes", "Meaning")
     return _table(header, [_described(observable)]) + _space(space)
 

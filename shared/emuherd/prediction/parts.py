@@ -24,20 +24,26 @@ class Part:
 
     Values are first made *smooth*: logarithms if they are positive, and stretched along their axis
     if the baseline asks for that. Less the baseline's guess, they are the model's *residuals*.
+
+    Attributes
+    ----------
+    whole, observable : Observable
+        The observable that it adds to, and its own, which is the same if it is the only part.
+    weight : str or None
+        The parameter that it is multiplied by, as tensors are by r.
+    spiky_from : float or None
+        From this node on, its job puts rare spikes on it, which a fit passes over.
     """
 
-    #: The observable that it adds to, and its own, which is the same if it is the only part.
     whole: Observable
     observable: Observable
     space: ParameterSpace = field(repr=False)
     baseline_name: str = NONE
-    #: The parameter that it is multiplied by, as tensors are by r.
     weight: str | None = None
-    #: From this node on, its job puts rare spikes on it, which a fit passes over.
     spiky_from: float | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the cached closures, which can't be pickled."""
+        """Pickle the fields alone, as the cached closures can't be."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
@@ -51,7 +57,7 @@ class Part:
 
     @cached_property
     def parameters(self) -> list[str]:
-        """Those that are the model's first inputs."""
+        """The parameters that are the model's first inputs."""
         return [name for name in self.space.varied if name not in self.baseline.hides]
 
     def inputs(self, point: Values) -> tuple[Array, Array]:
@@ -62,6 +68,7 @@ class Part:
         return guess, np.concatenate([unit, features]) if len(features) else np.array(unit)
 
     def residual(self, point: Values, guess: Array, values: Array) -> Array:
+        """What the model fits, from the part's computed values."""
         smooth = np.log(values) if self.observable.positive else values
         if stretch := self.baseline.stretch:
             at = stretch.moved(self._nodes, 1 / stretch.factor(point))
@@ -69,6 +76,7 @@ class Part:
         return np.ravel(smooth * np.exp(-guess) if self._has_envelope else smooth - guess)
 
     def smooth(self, guess: Array, residual: Array) -> Array:
+        """The smooth values, from the model's prediction."""
         residual = residual.reshape(guess.shape)
         if self.baseline_name == NONE:
             return residual
@@ -79,7 +87,7 @@ class Part:
         return np.exp(guess) if self._has_envelope else 1.0
 
     def addend(self, point: Values, smooth: Array) -> Array:
-        """On the whole observable's grid. Past the end of a shorter axis, the part is zero."""
+        """Its share of the whole, on that grid. Past the end of a shorter axis it is zero."""
         if self.is_whole:
             return np.exp(smooth) if self.observable.positive else smooth
         at = self._covered_nodes
@@ -94,7 +102,7 @@ class Part:
         return np.concatenate([values, np.zeros(self.whole.shape[0] - len(values))])
 
     def addend_std(self, point: Values, smooth: Array, std: Array) -> Array:
-        """From the std of the smooth values."""
+        """The std of the addend, from that of the smooth values."""
         if self.is_whole and not self.observable.positive:
             return std
         return np.abs(self.addend(point, smooth + std) - self.addend(point, smooth))
@@ -133,15 +141,22 @@ class Part:
 
 @dataclass(frozen=True)
 class TrainedPart:
-    """A part with the model of its residuals."""
+    """A part with the model of its residuals.
+
+    Attributes
+    ----------
+    domain : Ellipsoid or None
+        For one that was fitted only near the likelihood's peak: where its inputs may lie.
+    interpolation_std : Array or None
+        For each axis, on the grid: the std that interpolating adds midway between its nodes.
+    levels : tuple of BetweenLevels
+        For each parameter that took only a few values in the training points.
+    """
 
     part: Part
     model: Model
-    #: For one that was fitted only near the likelihood's peak: where its inputs may lie.
     domain: Ellipsoid | None = None
-    #: For each axis, on the grid: the std that interpolating adds midway between its nodes.
-    between: Array | None = None
-    #: For each parameter that took only a few values in the training points.
+    interpolation_std: Array | None = None
     levels: tuple[BetweenLevels, ...] = ()
 
     def smooth(self, point: Values) -> Array:
@@ -149,7 +164,7 @@ class TrainedPart:
         return self.part.smooth(guess, self.model.predict(inputs))
 
     def std(self, point: Values) -> Array:
-        """Of the smooth values."""
+        """The std of the smooth values."""
         guess, inputs = self._inputs(point)
         std = self.model.std(inputs)
         for each in self.levels:

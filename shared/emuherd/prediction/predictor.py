@@ -23,11 +23,27 @@ _SCALARS = {float, np.float64}
 
 
 class Predictor:
-    """Call it with parameters and axis values: `pk(cosmo, k=k, z=0.5)`.
+    """Predicts one observable. Get one from an `Emulator` by its name, and call it.
 
-    An axis left out gives the stored grid, and a scalar value drops its axis. Arrays as parameter
-    values give a batch along a leading axis. Lengths are in Mpc and masses in solar masses, without
-    h. Anything outside the trained region raises a ValueError that names it.
+    Lengths are in Mpc and masses in solar masses, without h. Nothing is extrapolated.
+
+    Parameters
+    ----------
+    observable : Observable
+        What it predicts: the name, unit and axes.
+    space : ParameterSpace
+        The trained region, in which it answers.
+    parts : sequence of TrainedPart
+        The fitted addends of the observable, of which there is mostly one.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> pk = emuherd.load("mira-titan-linear")["linear_pk"]
+    >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+    >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+    >>> pk(cosmo, k=[0.01, 0.1, 1.0], z=[0, 1]).shape
+    (3, 2)
     """
 
     def __init__(
@@ -44,25 +60,121 @@ class Predictor:
 
     @property
     def axes(self) -> dict[str, Array]:
-        """The stored grid, in the order of the result's axes."""
+        """The nodes of the stored grid by each axis's name, in the order of a result's axes."""
         return {axis.name: axis.values for axis in self.observable.axes}
 
     @property
     def unit(self) -> str:
+        """The unit of predictions, such as ``'Mpc^3'``; empty if they have none."""
         return self.observable.unit
 
     def __call__(self, parameters: Values, /, **axes: Any) -> Array:
-        return self._each(parameters, lambda point: self.value_at(point, axes))
+        """Predict the observable.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+        **axes : float or array_like
+            Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
+            from the result, and an axis that is left out gives the stored grid.
+
+        Returns
+        -------
+        numpy.ndarray
+            The values in `unit`. The shape is ``(n,)`` for a batch, followed by the shape of each
+            axis's values, in the order of `axes`.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown, missing, not finite, or outside the trained region.
+        AxisError
+            If an axis is unknown, or a value lies outside its range.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> pk = emuherd.load("mira-titan-linear")["linear_pk"]
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> print(f"{pk(cosmo, k=0.1, z=0):.3g} {pk.unit}")
+        9.39e+03 Mpc^3
+        >>> pk(cosmo | {"h": [0.6, 0.7]}, k=[0.01, 0.1, 1.0], z=0.5).shape
+        (2, 3)
+        """
+        return self._at_points(parameters, lambda point: self.value_at(point, axes))
 
     def std(self, parameters: Values, /, **axes: Any) -> Array:
-        """The one-sigma error of emulating the job, in the prediction's unit and shape.
+        """Standard deviation of the emulation error.
 
-        It leaves out the job's own error, which `Emulator.limits` gives where it is known.
+        Two of it hold about 95% of the errors. It leaves out the error of the computed results
+        themselves, which `Emulator.limits` gives where it is known.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+        **axes : float or array_like
+            Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
+            from the result, and an axis that is left out gives the stored grid.
+
+        Returns
+        -------
+        numpy.ndarray
+            The one-sigma error, in the unit and shape of the prediction.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown, missing, not finite, or outside the trained region.
+        AxisError
+            If an axis is unknown, or a value lies outside its range.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> pk = emuherd.load("mira-titan-linear")["linear_pk"]
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> bool(pk.std(cosmo, k=0.1, z=0) < 0.001 * pk(cosmo, k=0.1, z=0))
+        True
         """
-        return self._each(parameters, lambda point: self.std_at(point, axes))
+        return self._at_points(parameters, lambda point: self.std_at(point, axes))
 
     def covariance(self, parameters: Values, /, **axes: Any) -> Array:
-        """Of that error, between the flattened values. Its diagonal is `std` squared."""
+        """Covariance of the emulation error, between the values of one prediction.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+        **axes : float or array_like
+            Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
+            from the result, and an axis that is left out gives the stored grid.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(m, m)`` for ``m`` flattened values, or ``(n, m, m)`` for a batch, in the
+            square of `unit`. Its diagonal is the square of `std`.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown, missing, not finite, or outside the trained region.
+        AxisError
+            If an axis is unknown, a value lies outside its range, or they give over 6,000 values.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> pk = emuherd.load("mira-titan-linear")["linear_pk"]
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> pk.covariance(cosmo, k=[0.01, 0.1, 1.0], z=[0, 1]).shape
+        (6, 6)
+        """
 
         def covariance(point: Point) -> Array:
             std = self.std_at(point, axes).ravel()
@@ -73,17 +185,50 @@ class Predictor:
                 )
             return np.outer(std, std) * self.correlation_at(point, axes)
 
-        return self._each(parameters, covariance)
+        return self._at_points(parameters, covariance)
 
     def jacobian(self, parameters: Values, /, **axes: Any) -> dict[str, Array]:
-        """The derivative by each varied parameter, with the others held."""
+        """Derivative of the prediction by each varied parameter, with the others held fixed.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+        **axes : float or array_like
+            Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
+            from the result, and an axis that is left out gives the stored grid.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            For each parameter, an array in the shape of the prediction. It is exact to rounding.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown, missing, not finite, or outside the trained region.
+        AxisError
+            If an axis is unknown, or a value lies outside its range.
+
+        Examples
+        --------
+        Linear power goes as the square of ``sigma8``:
+
+        >>> import emuherd
+        >>> pk = emuherd.load("mira-titan-linear")["linear_pk"]
+        >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+        >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+        >>> slope = pk.jacobian(cosmo, k=0.1, z=0)["sigma8"]
+        >>> print(f"{slope * cosmo['sigma8'] / pk(cosmo, k=0.1, z=0):.2f}")
+        2.00
+        """
         return {
-            name: self._each(parameters, partial(self.derivative_at, axes=axes, name=name))
+            name: self._at_points(parameters, partial(self.derivative_at, axes=axes, name=name))
             for name in self.space.varied
         }
 
     def __reduce__(self) -> tuple[type["Predictor"], tuple[Any, ...]]:
-        """So that a sampler can hand it to a pool of processes."""
+        """Pickle without the caches, so that a sampler can send it to a pool of processes."""
         return Predictor, (self.observable, self.space, self.parts)
 
     def __repr__(self) -> str:
@@ -96,7 +241,7 @@ class Predictor:
     # These take a point that has been checked. A view in other units overrides them.
 
     def on_grid(self, point: Values) -> Array:
-        """Logarithms, if it is positive."""
+        """The values on the stored grid, as logarithms if the observable is positive."""
         if self._whole:
             return self._whole.smooth(point)
         total = sum(each.part.addend(point, each.smooth(point)) for each in self.parts)
@@ -108,11 +253,11 @@ class Predictor:
         return np.exp(values) if self.observable.positive else values.copy()
 
     def std_at(self, point: Point, axes: Values) -> Array:
-        spread = self._spread(point, axes)
-        return spread * self.value_at(point, axes) if self.observable.positive else spread
+        std = self._smooth_std(point, axes)
+        return std * self.value_at(point, axes) if self.observable.positive else std
 
     def correlation_at(self, point: Point, axes: Values) -> Array:
-        total = self._spread(point, axes).ravel() ** 2
+        total = self._smooth_std(point, axes).ravel() ** 2
         shapes = (
             self._whole.error_shapes(point)
             if self._whole
@@ -135,29 +280,31 @@ class Predictor:
             self._last = _, on_grid = point, self.on_grid(point)
         return on_grid
 
-    def _spread(self, point: Point, axes: Values) -> Array:
-        spread: Array = np.abs(self._grid.read(self._std_on_grid(point), axes))
-        if axes and self._whole and self._whole.between is not None:
+    def _smooth_std(self, point: Point, axes: Values) -> Array:
+        std: Array = np.abs(self._grid.read(self._std_on_grid(point), axes))
+        if axes and self._whole and self._whole.interpolation_std is not None:
             smooth, shares = self._latest_on_grid(point), self._grid.off_nodes(axes)
-            for place, (typical, share) in enumerate(zip(self._whole.between, shares, strict=True)):
+            for place, (typical, share) in enumerate(
+                zip(self._whole.interpolation_std, shares, strict=True)
+            ):
                 if share.any():  # This point's curve may bend more than the training points' did.
                     errors = np.maximum(typical, self._midpoint_errors[place](smooth, place))
-                    spread = np.hypot(spread, share * self._grid.read(errors, axes))
-        return spread
+                    std = np.hypot(std, share * self._grid.read(errors, axes))
+        return std
 
     @cached_property
     def _midpoint_errors(self) -> list[MidpointErrors]:
         return [MidpointErrors(axis.position(axis.values)) for axis in self.observable.axes]
 
     def _std_on_grid(self, point: Point) -> Array:
-        """Of what `on_grid` gives."""
+        """The std of what `on_grid` gives."""
         if self._whole and self.observable.positive:
             return self._whole.std(point)
-        spreads = (p.part.addend_std(point, p.smooth(point), p.std(point)) for p in self.parts)
-        std = np.sqrt(sum(each**2 for each in spreads))
+        stds = (p.part.addend_std(point, p.smooth(point), p.std(point)) for p in self.parts)
+        std = np.sqrt(sum(each**2 for each in stds))
         return std / self.value_at(point, {}) if self.observable.positive else std
 
-    def _each(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
+    def _at_points(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
         if not hasattr(parameters, "keys"):  # A pandas row or table will do too.
             raise ParameterError(
                 f"Give the parameters as a mapping from {', '.join(self.space.varied)} to numbers, "

@@ -56,7 +56,10 @@ _outer = np.multiply.outer
 
 
 class Expansion:
-    """Densities are Omega(a) h(a)^2 a^4, which is constant for radiation. Lengths are in Mpc."""
+    """The background of one universe, or of arrays of them.
+
+    Densities are Omega(a) h(a)^2 a^4, which is constant for radiation. Lengths are in Mpc.
+    """
 
     def __init__(
         self, ombh2: Any, omch2: Any, theta: Any, omk: Any, w: Any, mnu: Any, **further: Any
@@ -82,8 +85,8 @@ class Expansion:
         early = 2 * _column(self._root) * roots * _EARLY
         sound = early / np.sqrt(3 + _column(9e4 * ombh2) * a)
         late = 2 * _column(1 - self._root) * roots * _LATE
-        #: Times the pace, these give the sound horizon, the distance to it, and the time until it.
-        self._paths = np.stack([sound, late, early], axis=-2)
+        #: Weights for the sound horizon, the distance to it, and the conformal time until it.
+        self._quadratures = np.stack([sound, late, early], axis=-2)
         self.theta = further.get("thetastar_100", theta)
         if "H0" in further:
             self.__dict__["h"] = further["H0"] / 100
@@ -91,11 +94,14 @@ class Expansion:
 
     @cached_property
     def h(self) -> Any:
-        """By Newton's rule in ln h, from below, as an open model's angle falls again at large h."""
-        h, (theta, slope) = LOWEST_H, self._slowest
+        """H0 / (100 km/s/Mpc), by Newton's method in ln h.
+
+        It starts from below, as an open model's angle falls again at large h.
+        """
+        h, (theta, slope) = LOWEST_H, self._angle_at_lowest_h
         for _ in range(_MOST_STEPS):
             step = np.minimum(np.log(self.theta / theta) / slope, 1.0)
-            h = _plain(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
+            h = _as_python(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
             if (abs(step) < 1e-7).all():
                 break
             theta, slope = self._angle(h)
@@ -103,13 +109,13 @@ class Expansion:
 
     @cached_property
     def dark_energy(self) -> Any:
-        """Its Omega h^2 today."""
-        return self.h**2 * (1 - self.omk) - self._today
+        """Omega h^2 of dark energy today."""
+        return self.h**2 * (1 - self.omk) - self._density_today
 
     @cached_property
     def chi_star(self) -> Any:
         """The radial distance to last scattering."""
-        return HUBBLE_DISTANCE * self._integrals(self._pace(self.h))[1]
+        return HUBBLE_DISTANCE * self._integrals(self._inverse_rate(self.h))[1]
 
     @cached_property
     def tau_max(self) -> Any:
@@ -117,6 +123,7 @@ class Expansion:
         return _OPACITY * self.ombh2 * (self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
 
     def density(self, a: Array) -> Array:
+        """The total density at these scale factors."""
         base, per_h2 = self._densities(a)
         return base + _column(self.h**2) * per_h2
 
@@ -127,63 +134,70 @@ class Expansion:
 
     def radiation(self, a: Array) -> Array:
         """What `density` has beyond matter, curvature and dark energy."""
-        return self._light(self.neutrino * a) - self.neutrino * a
+        return self._radiation_and_neutrino(self.neutrino * a) - self.neutrino * a
 
     def theta_at(self, h: float) -> Any:
-        return (self._slowest if h == LOWEST_H else self._angle(h))[0]
+        """100 theta_MC, if h had this value."""
+        return (self._angle_at_lowest_h if h == LOWEST_H else self._angle(h))[0]
 
     def horizon_angle_at(self, h: float) -> Any:
         """How far round a closed universe light has come, in radians; 0 if it isn't closed."""
-        _, since, before = self._integrals(self._pace(h))
+        _, since, before = self._integrals(self._inverse_rate(h))
         return h * (before + since) * np.sqrt(np.maximum(-self.omk, 0))
 
     @cached_property
-    def _slowest(self) -> tuple[Any, Any]:
+    def _angle_at_lowest_h(self) -> tuple[Any, Any]:
         return self._angle(LOWEST_H)
 
     def _integrals(self, values: Array) -> Any:
-        integrals = (self._paths @ values[..., None])[..., 0]
+        integrals = (self._quadratures @ values[..., None])[..., 0]
         return integrals.tolist() if integrals.ndim == 1 else integrals.T
 
     @cached_property
-    def _today(self) -> Any:
-        return self.cold + self._light(self.neutrino)
+    def _density_today(self) -> Any:
+        return self.cold + self._radiation_and_neutrino(self.neutrino)
 
     def _densities(self, a: Array) -> tuple[Array, Array]:
-        """The whole density is the first plus h^2 times the second."""
+        """Two arrays, of which the first plus h^2 times the second is the total density."""
         dark = a ** _column(1 - 3 * self.w)
         if self._wa is not None:
             dark = dark * np.exp(3 * _column(self._wa) * (a - 1 - np.log(a)))
-        base = _column(self.cold) * a + self._light(_column(self.neutrino) * a, _column)
+        base = _column(self.cold) * a + self._radiation_and_neutrino(
+            _column(self.neutrino) * a, _column
+        )
         curvature = _column(self.omk)
-        return base - _column(self._today) * dark, dark + curvature * (a * a - dark)
+        return base - _column(self._density_today) * dark, dark + curvature * (a * a - dark)
 
-    def _light(self, cold_neutrino: Any, shaped: Callable[[Any], Any] = lambda each: each) -> Any:
+    def _radiation_and_neutrino(
+        self, cold_neutrino: Any, shaped: Callable[[Any], Any] = lambda each: each
+    ) -> Any:
         """Radiation, with a neutrino that would have this density if it were cold."""
         joined = shaped(self._relativistic) ** NEUTRINO_JOIN + cold_neutrino**NEUTRINO_JOIN
         return shaped(self._massless) + joined ** (1 / NEUTRINO_JOIN)
 
-    def _pace(self, h: Any) -> Array:
-        """1 / sqrt(density). A universe that bounces takes all but for ever."""
+    def _inverse_rate(self, h: Any) -> Array:
+        """1 / sqrt(density), clipped at 1e-12 so that a bouncing model gives a huge integral."""
         return np.maximum(self._base + _column(h * h) * self._per_h2, 1e-12) ** -0.5
 
     def _angle(self, h: Any) -> tuple[Any, Any]:
         """100 theta, and its logarithmic slope in h."""
-        pace = self._pace(h)
-        horizon, distance, _ = self._integrals(pace)
-        horizon_change, distance_change, _ = self._integrals(pace * pace * pace * self._per_h2)
+        inverse_rate = self._inverse_rate(h)
+        horizon, distance, _ = self._integrals(inverse_rate)
+        horizon_change, distance_change, _ = self._integrals(
+            inverse_rate * inverse_rate * inverse_rate * self._per_h2
+        )
         horizon_slope = -h * h * horizon_change / horizon
         distance_slope = -h * h * distance_change / distance
-        bending, stretch = _sinh_over(self.omk * (h * distance) ** 2)
-        theta = 100 * horizon / (distance * bending)
-        return theta, horizon_slope + 1 - (1 + distance_slope) * stretch / bending
+        sinh_ratio, cosh = _sinh_over(self.omk * (h * distance) ** 2)
+        theta = 100 * horizon / (distance * sinh_ratio)
+        return theta, horizon_slope + 1 - (1 + distance_slope) * cosh / sinh_ratio
 
 
 def expansion(point: Values) -> Expansion:
-    """A point's constraints and every observable's baseline share one."""
+    """A point's background, cached so that its constraints and baselines share one."""
     given = (point["ombh2"], point["omch2"], point.get("theta_MC_100"))
     given_late = (point["omk"], point["w"], point["mnu"])
-    make = Expansion if isinstance(given[0], np.ndarray) else _kept
+    make = Expansion if isinstance(given[0], np.ndarray) else _cached_expansion
     if _FURTHER.isdisjoint(point):
         return make(*given, *given_late)
     return make(*given, *given_late, **{name: point[name] for name in point if name in _FURTHER})
@@ -194,11 +208,11 @@ def with_angle(names: Collection[str]) -> set[str]:
     return {*names, *("theta_MC_100" for name in _ANGLES if name in names)}
 
 
-_kept = lru_cache(maxsize=4, typed=True)(Expansion)
+_cached_expansion = lru_cache(maxsize=4, typed=True)(Expansion)
 
 
-def _plain(value: Any) -> Any:
-    """Python's own numbers compute several times faster than NumPy's."""
+def _as_python(value: Any) -> Any:
+    """A lone value as a Python number, which computes several times faster than NumPy's."""
     return value if value.ndim else value.item()
 
 

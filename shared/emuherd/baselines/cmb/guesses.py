@@ -24,59 +24,68 @@ from emuherd.baselines.constants import HUBBLE_DISTANCE
 from emuherd.interpolation import Interpolator
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
-_LENSES = np.array([60.0, 1000.0])  # The multipoles that smooth the peaks, and that add power.
+_LENSING_ELLS = np.array(
+    [60.0, 1000.0]
+)  # The multipoles that smooth the peaks, and that add power.
 _LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
 
 
 def acoustic_stretch(point: Values) -> Any:
-    """From 1 to 1.06 over Pico's range, which the job's spare multipoles allow for."""
+    """The factor on ell that lines peaks up: 1 to 1.06 over Pico's range, as the job allows for."""
     if "theta_MC_100" in point:
         return point["theta_MC_100"] / 1.02
     return expansion(point).theta / (STRETCHED_ANGLES[0] if "H0" in point else 1.02)
 
 
 def scalars(ell: Array) -> Guess:
-    """As exp(-2 tau), and the tilt."""
+    """The envelope of a scalar spectrum: As exp(-2 tau), with the tilt."""
     scale = np.log(ell / _PIVOT_ELL)
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
-        power, slope = _lenses(universe, point["logA"], point["ns"])
+        power, slope = _lensing_features(universe, point["logA"], point["ns"])
         # Peaks blur with the rms deflection, and not with its logarithm.
         features = np.append(_features(universe), [1e3 * np.exp(power / 2), slope])
-        return _height(point) + (point["ns"] - 1) * scale, features
+        return _log_amplitude(point) + (point["ns"] - 1) * scale, features
 
     return guess
 
 
 def tensors(ell: Array) -> Guess:
-    return lambda point: (_height(point) + 0 * ell, _features(expansion(point)))
+    """The envelope of a tensor spectrum: As exp(-2 tau)."""
+    return lambda point: (_log_amplitude(point) + 0 * ell, _features(expansion(point)))
 
 
 def lensing(ell: Array) -> Guess:
+    """The lensing potential's spectrum."""
     nodes = np.geomspace(ell[0], ell[-1], _LENSING_NODES)
-    spread = Interpolator(np.log(nodes)).matrix(np.log(ell))
+    to_nodes = Interpolator(np.log(nodes)).matrix(np.log(ell))
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe, primordial = expansion(point), (point["logA"], point["ns"])
-        model = spread @ potential(universe).lensing(nodes, *primordial)
-        return model, np.append(_features(universe), _lenses(universe, *primordial))
+        model = to_nodes @ potential(universe).lensing(nodes, *primordial)
+        return model, np.append(_features(universe), _lensing_features(universe, *primordial))
 
     return guess
 
 
 def lensed_b_modes(ell: Array) -> Guess:
-    """E modes times the lenses that turn them, which at low ell are of the E modes' own size."""
-    lenses = lensing(np.hypot(ell, 500))
+    """The E modes' amplitude times the lensing potential's spectrum.
+
+    B modes at low ell come from lenses as small as the E modes, near ell = 500.
+    """
+    lensing_guess = lensing(np.hypot(ell, 500))
 
     def guess(point: Values) -> tuple[Array, Array]:
-        model, features = lenses(point)
-        return model + _height(point), features
+        model, features = lensing_guess(point)
+        return model + _log_amplitude(point), features
 
     return guess
 
 
 def transfer(k: Array) -> Guess:
+    """The matter transfer function, without its wiggles."""
+
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
         return _log_transfer(universe, k), _features(universe)
@@ -85,13 +94,13 @@ def transfer(k: Array) -> Guess:
 
 
 def matter_power(k: Array, z: Array) -> Guess:
-    """Linear, and without its wiggles."""
-    spread = at_redshifts(z)
+    """The linear matter spectrum, without its wiggles."""
+    to_nodes = at_redshifts(z)
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
         today = point["logA"] + point["ns"] * np.log(k / 0.05) + 2 * _log_transfer(universe, k)
-        return today[:, None] + 2 * spread @ potential(universe).log_growth, _features(universe)
+        return today[:, None] + 2 * to_nodes @ potential(universe).log_growth, _features(universe)
 
     return guess
 
@@ -101,17 +110,17 @@ def sigma8() -> Guess:
 
 
 def fsigma8(z: Array) -> Guess:
-    spread = at_redshifts(z)
+    to_nodes = at_redshifts(z)
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
-        return _log_sigma8(point) + spread @ potential(universe).log_velocity, _features(universe)
+        return _log_sigma8(point) + to_nodes @ potential(universe).log_velocity, _features(universe)
 
     return guess
 
 
 def reionisation() -> Guess:
-    """Its redshift if it were sudden, and matter ruled."""
+    """The redshift of a sudden reionisation in a matter-dominated universe."""
 
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
@@ -123,14 +132,15 @@ def reionisation() -> Guess:
 
 
 def inputs_alone(*axes: Array) -> Guess:
+    """No model, but only the extra inputs."""
     zeros = np.zeros([len(each) for each in axes])
     return lambda point: (zeros, _features(expansion(point)))
 
 
 def likelihood() -> Guess:
-    """No model, but the spectra's own inputs and height, along which its ridges are straighter."""
+    """No model, but a spectrum's inputs and amplitude, in which ln L's ridges are straighter."""
     spectrum = scalars(np.ones(1))
-    return lambda point: (np.zeros(()), np.append(spectrum(point)[1], _height(point)))
+    return lambda point: (np.zeros(()), np.append(spectrum(point)[1], _log_amplitude(point)))
 
 
 def hubble(z: Array) -> Guess:
@@ -160,6 +170,8 @@ def distance(z: Array, power: int) -> Guess:
 
 
 def today(name: str) -> Guess:
+    """H0, Omega_m or Omega_de."""
+
     def guess(point: Values) -> tuple[Array, Array]:
         universe = expansion(point)
         values = {
@@ -172,12 +184,13 @@ def today(name: str) -> Guess:
     return guess
 
 
-def _height(point: Values) -> Any:
+def _log_amplitude(point: Values) -> Any:
+    """ln of As exp(-2 tau), less a constant."""
     return point["logA"] - 3 - 2 * point["tau"]
 
 
 def _log_sigma8(point: Values) -> Any:
-    """From a single wavenumber, near the one that counts most."""
+    """ln sigma8 up to a constant, from a single wavenumber near the one that counts most."""
     universe = expansion(point)
     k = np.array([0.2]) * universe.h
     primordial = point["logA"] + (point["ns"] - 1) * np.log(k / 0.05)
@@ -185,20 +198,20 @@ def _log_sigma8(point: Values) -> Any:
 
 
 def _log_transfer(universe: Expansion, k: Array) -> Array:
-    return np.log(shape(universe, k) / universe.matter) + potential(universe).left
+    return np.log(shape(universe, k) / universe.matter) + potential(universe).log_decay
 
 
 @lru_cache(maxsize=4)
 def _features(universe: Expansion) -> Array:
-    """The densities' logarithms, the view's curvature, the potential's decay, early dark energy."""
-    bending = universe.omk * (universe.h * universe.chi_star / HUBBLE_DISTANCE) ** 2
+    """Extra inputs: ln of the densities, curvature, the potential's decay, early dark energy."""
+    curvature = universe.omk * (universe.h * universe.chi_star / HUBBLE_DISTANCE) ** 2
     early = universe.dark_energy / universe.matter * 30 ** (3 * universe.w)
     densities = np.log([universe.ombh2, universe.matter])
-    return np.array([*densities, bending, potential(universe).left, early])
+    return np.array([*densities, curvature, potential(universe).log_decay, early])
 
 
 @lru_cache(maxsize=4, typed=True)
-def _lenses(universe: Expansion, log_amplitude: Any, tilt: Any) -> tuple[Any, Any]:
-    """The logarithm of the large lenses' power, and of the small ones' over that."""
-    large, small = potential(universe).lensing(_LENSES, log_amplitude, tilt)
+def _lensing_features(universe: Expansion, log_amplitude: Any, tilt: Any) -> tuple[Any, Any]:
+    """ln of the lensing power at ell = 60, and of that at ell = 1000 over it."""
+    large, small = potential(universe).lensing(_LENSING_ELLS, log_amplitude, tilt)
     return large, small - large

@@ -78,6 +78,6 @@ DRAG = DragConstants()
 
 
 def drag_redshift(point: Values, c: DragConstants = DRAG) -> Any:
-    """When photons let go of baryons; a power law fitted to CAMB."""
+    """The redshift at which baryons decouple from photons: a power law fitted to CAMB."""
     cold = point["omega_m"] - point["omega_nu"]
     return c.redshift * (point["omega_b"] / 0.02237) ** c.baryons * (cold / 0.142) ** c.cold

@@ -51,7 +51,7 @@ GROWTH = GrowthConstants()
 
 @dataclass(frozen=True)
 class ScaleDependentGrowth:
-    """Each has the shape (redshifts, WAVENUMBERS)."""
+    """The growth in one universe. Each array has the shape (redshifts, WAVENUMBERS)."""
 
     rate: Array  # f of cold matter and baryons.
     log_cold: Array  # Their ln D, up to a constant.
@@ -59,6 +59,8 @@ class ScaleDependentGrowth:
 
 
 class GrowthSolver:
+    """Solves for the growth at fixed redshifts."""
+
     def __init__(self, z: Array, constants: GrowthConstants = GROWTH) -> None:
         self._constants = c = constants
         self._knees = np.array([c.cooling_knee, c.square_knee, c.quartic_knee])[:, None, None]
@@ -89,9 +91,7 @@ class GrowthSolver:
         self._epochs = epochs = Epochs(root**4)
         self._ones, self._remaining = np.ones(_NODES), 1 - epochs.a
         self._coldness = c.coldness / epochs.massless**2
-        horizon = np.outer(
-            epochs.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2
-        )  # x^2, times the density.
+        horizon = np.outer(epochs.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2)  # x^2 times the density.
         self._horizon = np.array([horizon, horizon, horizon**2])
         self._streaming = c.streaming * np.sqrt(horizon)
 

@@ -4,12 +4,11 @@ Halofit's constants are those of Takahashi et al. (2012), appendix A. It is appl
 and baryons, and neutrinos are added in linear theory, as they are to the simulations.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.baseline import Guess
 from emuherd.baselines.matter.background import Densities, Epochs, with_neutrinos
 from emuherd.baselines.matter.spectrum import SpectrumModel
 
@@ -21,23 +20,24 @@ _FLOOR = (_K[:, None] / 100) ** 2
 _NEWTON_STEPS = 5
 
 
-def nonlinear_power(k: Array, z: Array, *, total: bool) -> Callable[[Values], tuple[Array, Array]]:
-    everywhere = np.concatenate([k, _K])
-    model, epochs = SpectrumModel(everywhere, z), Epochs(1 / (1 + z))
-    volumes = everywhere[:, None] ** 3 / (2 * np.pi**2)
+def nonlinear_power(k: Array, z: Array, *, total: bool) -> Guess:
+    """The nonlinear spectrum of all matter if `total`, and else of cold matter and baryons."""
+    all_k = np.concatenate([k, _K])
+    model, epochs = SpectrumModel(all_k, z), Epochs(1 / (1 + z))
+    k_cubed = all_k[:, None] ** 3 / (2 * np.pi**2)
     wanted, summed = slice(len(k)), slice(len(k), None)
 
     def baseline(point: Values) -> tuple[Array, Array]:
         spectrum = model(point)
         linear = np.exp(model.log_power(spectrum, total=False))
-        smooth = linear * volumes * np.exp(-spectrum.wiggle)[:, None]
+        smooth = linear * k_cubed * np.exp(-spectrum.wiggle)[:, None]
         density = Densities(point, epochs)
         w = point["w0"] + point["wa"] * (1 - epochs.a)
         dark = density.dark_energy / density.total
         squared = halofit(k, smooth[wanted], smooth[summed] + _FLOOR, 1 - dark, dark * (1 + w))
-        blur = _STEP / 3 * (_K**-2 @ smooth[summed])
-        wiggle = spectrum.wiggle[wanted, None] * np.exp(-np.outer(k * k, blur))
-        power = squared / volumes[wanted] * np.exp(wiggle)
+        damping_scale = _STEP / 3 * (_K**-2 @ smooth[summed])
+        wiggle = spectrum.wiggle[wanted, None] * np.exp(-np.outer(k * k, damping_scale))
+        power = squared / k_cubed[wanted] * np.exp(wiggle)
         if total:
             all_matter = np.exp(model.log_power(spectrum, total=True)[wanted])
             power = with_neutrinos(point, power, linear[wanted], all_matter)

@@ -67,6 +67,8 @@ SHAPE = ShapeConstants()
 
 @dataclass(frozen=True)
 class Spectrum:
+    """One universe's linear spectrum, in the pieces that the baselines use."""
+
     log_shape: Array  # ln P at each k, before growth, in Mpc^3.
     wiggle: Array  # The baryon wiggles' part of that.
     growth: ScaleDependentGrowth
@@ -76,6 +78,8 @@ class Spectrum:
 
 
 class SpectrumModel:
+    """Works out a `Spectrum` at fixed wavenumbers and redshifts."""
+
     def __init__(
         self, k: Array, z: Array, shape: ShapeConstants = SHAPE, growth: GrowthConstants = GROWTH
     ) -> None:

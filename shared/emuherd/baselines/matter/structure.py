@@ -1,17 +1,15 @@
 """Baselines for what follows from the linear matter spectrum."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from emuherd.arrays import Array, Values
+from emuherd.baselines.baseline import Guess
 from emuherd.baselines.matter.background import Densities, Epochs, top_hat
 from emuherd.baselines.matter.growth import WAVENUMBERS
 from emuherd.baselines.matter.mass_functions import despali, log_mass_function, variances, watson
 from emuherd.baselines.matter.spectrum import SpectrumModel
 from emuherd.interpolation import Interpolator
 
-_Baseline = Callable[[Values], tuple[Array, Array]]
 _NO_AXIS = np.zeros(0)
 _HALO_K = np.geomspace(2e-3, 15, 240)
 _SIGMA8_K = np.geomspace(3e-3, 2, 60)
@@ -21,7 +19,8 @@ _SIGMA8_SHARES = np.exp(-((np.log(WAVENUMBERS / 0.1) / 0.6) ** 2) / 2)
 _SIGMA8_SHARES /= _SIGMA8_SHARES.sum()
 
 
-def linear_power(k: Array, z: Array, *, total: bool) -> _Baseline:
+def linear_power(k: Array, z: Array, *, total: bool) -> Guess:
+    """The linear spectrum of all matter if `total`, and else of cold matter and baryons."""
     model = SpectrumModel(k, z)
 
     def baseline(point: Values) -> tuple[Array, Array]:
@@ -31,7 +30,8 @@ def linear_power(k: Array, z: Array, *, total: bool) -> _Baseline:
     return baseline
 
 
-def mass_function(mass: Array, z: Array) -> _Baseline:
+def mass_function(mass: Array, z: Array) -> Guess:
+    """Bhattacharya's mass function."""
     cold_power = linear_power(_HALO_K, z, total=False)
 
     def baseline(point: Values) -> tuple[Array, Array]:
@@ -42,8 +42,8 @@ def mass_function(mass: Array, z: Array) -> _Baseline:
     return baseline
 
 
-def simulated_mass_function(mass: Array, z: Array, *, spheres: bool) -> _Baseline:
-    """For spheres of 200 times the critical density, or for friends-of-friends with b = 0.2."""
+def simulated_mass_function(mass: Array, z: Array, *, spheres: bool) -> Guess:
+    """The mass function of spheres at 200 times the critical density, or else of FoF groups."""
     cold_power, epochs = linear_power(_HALO_K, z, total=False), Epochs(1 / (1 + z))
 
     def baseline(point: Values) -> tuple[Array, Array]:
@@ -57,7 +57,8 @@ def simulated_mass_function(mass: Array, z: Array, *, spheres: bool) -> _Baselin
     return baseline
 
 
-def fsigma8(z: Array) -> _Baseline:
+def fsigma8(z: Array) -> Guess:
+    """The growth rate times sigma8, with fixed weights for the scales."""
     model = SpectrumModel(_NO_AXIS, z)
 
     def baseline(point: Values) -> tuple[Array, Array]:
@@ -70,8 +71,8 @@ def fsigma8(z: Array) -> _Baseline:
     return baseline
 
 
-def integrated_fsigma8(z: Array) -> _Baseline:
-    """As CAMB defines it: the variance in velocity times density, over sigma8 at that redshift.
+def integrated_fsigma8(z: Array) -> Guess:
+    """fsigma8 as CAMB defines it: the covariance of velocity and density, over sigma8 at z.
 
     With neutrinos the growth depends on scale, so it matters which scales 8/h Mpc spans.
     """
@@ -92,7 +93,8 @@ def integrated_fsigma8(z: Array) -> _Baseline:
     return baseline
 
 
-def primordial_amplitude() -> _Baseline:
+def primordial_amplitude() -> Guess:
+    """The As that gives the point's sigma8."""
     model = SpectrumModel(_NO_AXIS, _NO_AXIS)
 
     def baseline(point: Values) -> tuple[Array, Array]:
@@ -102,7 +104,8 @@ def primordial_amplitude() -> _Baseline:
     return baseline
 
 
-def sound_horizon() -> _Baseline:
+def sound_horizon() -> Guess:
+    """The sound horizon at the drag epoch."""
     model = SpectrumModel(_NO_AXIS, _NO_AXIS)
 
     def baseline(point: Values) -> tuple[Array, Array]:

@@ -15,11 +15,11 @@ from emuherd.models.repeated_values import members
 _MOST_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 #: No value counts as quieter than this share of the typical noise.
-_QUIETEST = 0.3
+_LEAST_NOISE = 0.3
 
 
 def fit_processes(problem: Problem) -> Regression[GaussianProcessModel]:
-    """Fit them, and scale the error bars so that 95% of left-out errors are in 2 std.
+    """Fit the model, and scale its error bars so that 95% of left-out errors are in 2 std.
 
     A left-out point is predicted from all the others, with components and kernels that were chosen
     without its fold. Keeping those of the full fit would flatter a small design.
@@ -28,20 +28,22 @@ def fit_processes(problem: Problem) -> Regression[GaussianProcessModel]:
     values = problem.values / sizes
     whole = fit_components(inputs, values, noise)
     trials = [
-        (out, fit_components(inputs, values, noise, unseen=out))
-        for out in folds(groups, MOST_SEARCHED)
+        (left_out, fit_components(inputs, values, noise, unseen=left_out))
+        for left_out in folds(groups, MOST_SEARCHED)
     ]
-    errors, variances, beyond = (np.empty_like(values) for _ in range(3))
+    errors, variances, truncation = (np.empty_like(values) for _ in range(3))
     totals = np.empty(len(inputs))
-    for out, model in trials or [(np.ones(len(inputs), dtype=bool), whole)]:
-        centred = values[out] - model.mean
-        beyond[out] = centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
+    for left_out, model in trials or [(np.ones(len(inputs), dtype=bool), whole)]:
+        centred = values[left_out] - model.mean
+        truncation[left_out] = (
+            centred @ (model.basis / _units(noise) ** 2).T @ model.basis - centred
+        )
         weight_errors, weight_variances = model.process.leave_one_out(members(groups))
-        errors[out] = weight_errors[out] @ model.basis + beyond[out]
-        variances[out] = weight_variances[out] @ model.basis**2
-        totals[out] = weight_variances[out].sum(axis=1)
+        errors[left_out] = weight_errors[left_out] @ model.basis + truncation[left_out]
+        variances[left_out] = weight_variances[left_out] @ model.basis**2
+        totals[left_out] = weight_variances[left_out].sum(axis=1)
 
-    floor, widening = (beyond**2).mean(axis=0), Widening.around(inputs, totals)
+    floor, widening = (truncation**2).mean(axis=0), Widening.around(inputs, totals)
     stds = np.sqrt(variances + floor) * widening(inputs, totals)[:, None]
     scales = calibrate(errors, stds, groups)
     model = replace(whole, scales=scales**2, floor=floor * scales**2, widening=widening)
@@ -60,7 +62,10 @@ def _sizes(problem: Problem) -> Array:
 def fit_components(
     inputs: Array, values: Array, noise: Array | None = None, unseen: Array | None = None
 ) -> GaussianProcessModel:
-    """`unseen` rows are data for the Gaussian process, but choose no component or kernel."""
+    """Find the principal components, and fit a process to each one's weight.
+
+    `unseen` rows are data for the processes, but take no part in choosing components or kernels.
+    """
     seen = np.ones(len(inputs), dtype=bool) if unseen is None else ~unseen
     centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
     units = _units(noise)
@@ -79,11 +84,11 @@ def fit_components(
 
 
 def _units(noise: Array | None) -> Array:
-    """Components are found in units of each value's noise, which keeps it out of the exact ones."""
+    """The units in which components are found: each value's noise, to keep it from exact values."""
     if noise is None or not noise.any():
         return np.ones(1)
     variances = (noise**2).sum(axis=0)
-    return np.sqrt(variances / variances.mean() + _QUIETEST**2)
+    return np.sqrt(variances / variances.mean() + _LEAST_NOISE**2)
 
 
 GAUSSIAN_PROCESS = ModelKind(

@@ -29,7 +29,7 @@ MOST_SEARCHED = 250
 
 
 def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
-    """Each output's nugget is held to at least its noise, a variance that may be 0."""
+    """The best kernel for each output, with a nugget of at least its noise variance in `noises`."""
     chosen = np.random.default_rng(0).permutation(len(inputs))[:MOST_SEARCHED]
     inputs, outputs = inputs[chosen], outputs[chosen]
     mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
@@ -44,25 +44,27 @@ def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
         return np.exp([shared])
     narrow = np.append(np.full(inputs.shape[1], _OWN_WIDTH), width[-2:])
     columns = list(zip(outputs.T[..., None], noises, strict=True))
-    found = [likelihood.best(column, shared, narrow, noise) for column, noise in columns]
+    optima = [likelihood.best(column, shared, narrow, noise) for column, noise in columns]
     unchanged = 0
-    for worst in np.argsort([-each.cost for each in found]):  # Cost grows with an output's errors.
+    for worst in np.argsort([-each.cost for each in optima]):  # Cost grows with an output's errors.
         column, noise = columns[worst]
         alone = likelihood.best(column, mean, width, noise)
-        if alone.cost < found[worst].cost - _DECISIVE:
-            found[worst] = alone
+        if alone.cost < optima[worst].cost - _DECISIVE:
+            optima[worst] = alone
         elif (unchanged := unchanged + 1) == _ENOUGH_UNCHANGED:
             break
-    return np.exp([each.logarithms for each in found])
+    return np.exp([each.logarithms for each in optima])
 
 
-class _Found(NamedTuple):
+class _Optimum(NamedTuple):
     logarithms: Array
     #: Minus ln of the likelihood times the prior.
     cost: float
 
 
 class _Likelihood:
+    """The marginal likelihood of kernels, for outputs at fixed inputs."""
+
     def __init__(self, inputs: Array) -> None:
         self._size = len(inputs)
         self._squares = ((inputs[:, None] - inputs) ** 2).reshape(self._size**2, -1)
@@ -75,7 +77,7 @@ class _Likelihood:
         width: Array,
         noise: float = 0,
         start: Array | None = None,
-    ) -> _Found:
+    ) -> _Optimum:
         from scipy.optimize import minimize  # Predicting needs no SciPy.
 
         def cost(standardised: Array) -> tuple[float, Array]:
@@ -85,8 +87,8 @@ class _Likelihood:
         bounds = np.column_stack([-22 - mean, 6 - mean]) / width[:, None]
         options = {"ftol": 1e-7, "gtol": 1e-2}
         first = 0 * mean if start is None else (start - mean) / width
-        found = minimize(cost, first, jac=True, bounds=bounds, options=options)
-        return _Found(mean + width * found.x, found.fun)
+        result = minimize(cost, first, jac=True, bounds=bounds, options=options)
+        return _Optimum(mean + width * result.x, result.fun)
 
     def _cost(self, kernel: Array, outputs: Array, noise: float) -> tuple[float, Array]:
         """Minus ln likelihood with each amplitude at its best, and its gradient in ln kernel."""

@@ -10,10 +10,14 @@ from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process.process import JITTER, GaussianProcess
 
 MOST_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
+_OWN_ARRAYS = ("centre", "mean", "basis", "scales", "floor")
+_PROCESS_ARRAYS = ("inputs", "kernels", "amplitudes", "weights")
 
 
 @dataclass(frozen=True)
 class GaussianProcessModel:
+    """A `Model` whose values are `mean` plus the processes' predictions times `basis`."""
+
     kind: ClassVar[str] = "gaussian_process"
 
     centre: Array  # (inputs,)
@@ -40,8 +44,7 @@ class GaussianProcessModel:
         return shapes * self.widening(x, variances.sum())
 
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
-        """For the components that add most to the weighted error: its covariance among these
-        inputs, and the noise that one more result would have."""
+        """The covariances of the components that add most to the weighted error."""
         places, process = inputs - self.centre, self.process
         sizes = (self.scales * (self.basis * weights) ** 2).mean(axis=1)
         typical = sizes * np.mean([process.variance(each) for each in places[:50]], axis=0)
@@ -53,19 +56,19 @@ class GaussianProcessModel:
         return replace(self, floor=self.floor + variance)
 
     def times(self, sizes: Array) -> "GaussianProcessModel":
+        """The model of its values multiplied by these sizes."""
         return replace(
             self, mean=self.mean * sizes, basis=self.basis * sizes, floor=self.floor * sizes**2
         )
 
     def arrays(self) -> dict[str, Array]:
-        own = {name: getattr(self, name) for name in ("centre", "mean", "basis", "scales", "floor")}
-        names = ("inputs", "kernels", "amplitudes", "weights")
-        own |= {name: getattr(self.process, name) for name in names}
-        return own | self.widening.arrays()
+        arrays = {name: getattr(self, name) for name in _OWN_ARRAYS}
+        arrays |= {name: getattr(self.process, name) for name in _PROCESS_ARRAYS}
+        return arrays | self.widening.arrays()
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "GaussianProcessModel":
-        """Raises ValueError or KeyError unless the arrays are all there and fit together."""
+        """Read a stored model. Raises ValueError or KeyError unless the arrays fit together."""
         (points, inputs), (components, values) = arrays["inputs"].shape, arrays["basis"].shape
         shapes = {
             "centre": (inputs,),
@@ -82,15 +85,6 @@ class GaussianProcessModel:
             raise ValueError("it has too many points")
         if any((arrays[name] < 0).any() for name in ("scales", "floor", "kernels", "amplitudes")):
             raise ValueError("a variance is negative")
-        process = GaussianProcess(
-            arrays["inputs"], arrays["kernels"], arrays["amplitudes"], arrays["weights"]
-        )
-        return cls(
-            arrays["centre"],
-            arrays["mean"],
-            arrays["basis"],
-            arrays["scales"],
-            arrays["floor"],
-            process,
-            Widening.from_arrays(arrays, inputs),
-        )
+        process = GaussianProcess(**{name: arrays[name] for name in _PROCESS_ARRAYS})
+        fields = {name: arrays[name] for name in _OWN_ARRAYS}
+        return cls(**fields, process=process, widening=Widening.from_arrays(arrays, inputs))

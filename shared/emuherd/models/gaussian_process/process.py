@@ -30,7 +30,10 @@ def matern(squared_distances: Array) -> Array:
 
 
 def covariance(inputs: Array, kernel: Array) -> Array:
-    """At unit amplitude. `kernel` is each inverse squared length, the linear term, the nugget."""
+    """The covariance matrix among some inputs, at unit amplitude.
+
+    `kernel` holds each input's inverse squared length, then the linear term, then the nugget.
+    """
     scaled = inputs * np.sqrt(kernel[:-2])
     norms = (scaled**2).sum(axis=1)
     squared = np.maximum(norms[:, None] + norms - 2 * scaled @ scaled.T, 0)
@@ -53,6 +56,8 @@ def _left_out(
 
 @dataclass(frozen=True)
 class GaussianProcess:
+    """Several Gaussian processes that have been conditioned on values at the same inputs."""
+
     inputs: Array  # (points, inputs), centred.
     kernels: Array  # (outputs, inputs + 2)
     amplitudes: Array  # (outputs,), variances.
@@ -60,6 +65,7 @@ class GaussianProcess:
 
     @classmethod
     def condition(cls, inputs: Array, outputs: Array, kernels: Array) -> "GaussianProcess":
+        """Condition on outputs of shape (points, outputs), with these kernels."""
         weights = np.array(
             [
                 np.linalg.solve(covariance(inputs, kernel), column)
@@ -82,7 +88,7 @@ class GaussianProcess:
         return self.amplitudes * left
 
     def covariance_among(self, places: Array, output: int) -> Array:
-        """Of one output's errors, without its nugget."""
+        """The covariance of one output's errors among some places, without its nugget."""
         sample = self.inputs[:: self._stride]
         count, kernel = len(sample), np.append(self.kernels[output, :-1], 0)
         whole = covariance(np.vstack([sample, places]), kernel)
@@ -110,7 +116,7 @@ class GaussianProcess:
         return errors, variances
 
     def _variance_at_inputs(self, output: int) -> Array:
-        """As `variance` gives it at each training point, in one product."""
+        """One output's `variance` at all training points, in one product."""
         whole = covariance(self.inputs, self.kernels[output])
         explained = ((self._whiteners[output] @ whole[:: self._stride]) ** 2).sum(axis=0)
         return self.amplitudes[output] * np.maximum(whole.diagonal() - explained, 0)
@@ -138,7 +144,7 @@ class GaussianProcess:
 
     @cached_property
     def _whiteners(self) -> Array:
-        """Built on the first call for a variance, as they outweigh all else in an emulator."""
+        """Inverse Cholesky factors. They are large, so they are made on first use."""
         sample = self.inputs[:: self._stride]
         whiteners = np.empty((len(self.kernels), len(sample), len(sample)))
         for whitener, kernel in zip(whiteners, self.kernels, strict=True):

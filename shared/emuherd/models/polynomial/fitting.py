@@ -9,10 +9,15 @@ from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import ROUNDING, Widening, calibrate, folds
 from emuherd.models.model import ModelKind, Problem, Regression
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
-from emuherd.models.polynomial.model import UNUSED, Level, PolynomialModel
+from emuherd.models.polynomial.model import UNUSED, Layer, PolynomialModel
 from emuherd.models.polynomial.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial.ridge import Solution, solve_ridge
-from emuherd.models.polynomial.term_search import MOST_SEARCHED, SPARE_POINTS, Choice, choose_terms
+from emuherd.models.polynomial.term_search import (
+    MOST_SEARCHED,
+    SPARE_POINTS,
+    ChosenTerms,
+    choose_terms,
+)
 from emuherd.models.repeated_values import members
 
 _MOST_COMPONENTS = 48
@@ -20,7 +25,7 @@ _MOST_COMPONENTS = 48
 _AFFORDABLE = 0.03
 #: Terms and components are added until errors are this fraction of what is good enough.
 _MARGIN = 0.1
-#: The near-peak level must cut the squared error there to this fraction to earn its time.
+#: The near-peak layer must cut the squared error there to this fraction to earn its time.
 _WORTHWHILE = 0.4
 #: Points near the peak count this many times in choosing components, as more is asked there.
 _PEAK_WEIGHT = 10
@@ -29,7 +34,7 @@ _PEAK_WEIGHT = 10
 def fit_polynomials(
     problem: Problem, *, cross_validate: bool = True
 ) -> Regression[PolynomialModel]:
-    """The rows near the peak get a level of their own, if they are enough and it gains much.
+    """Fit the model. Points near the peak get a layer of their own, if that gains much.
 
     Without `cross_validate` it is five times as fast, and its errors and error bars are too small.
     """
@@ -46,11 +51,11 @@ def fit_polynomials(
         bases.append(basis)
         weights.append(block @ np.linalg.pinv(basis / yardstick))
 
-    box = _LevelFit(inputs[~near], [each[~near] for each in weights], problem, groups[~near])
-    levels = [(box, ~near)]
+    box = _LayerFit(inputs[~near], [each[~near] for each in weights], problem, groups[~near])
+    layers = [(box, ~near)]
     if near.any():
         left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
-        peak = _LevelFit(inputs[near], left, problem, groups[near])
+        peak = _LayerFit(inputs[near], left, problem, groups[near])
         beyond = sum(
             ((b[near] ** 2).sum() - (w[near] ** 2).sum())
             for b, w in zip(blocks, weights, strict=True)
@@ -60,22 +65,25 @@ def fit_polynomials(
             after < _WORTHWHILE * before
             and before > problem.negligible_error**2 * values[near].size
         ):
-            levels.append((peak, near))
+            layers.append((peak, near))
         else:
-            levels = [(_LevelFit(inputs, weights, problem, groups), np.ones_like(near))]
+            layers = [(_LayerFit(inputs, weights, problem, groups), np.ones_like(near))]
 
     counts = [
-        max(_needed(block[rows], w[rows], fit.errors[band], problem) for fit, rows in levels)
+        max(
+            _components_needed(block[rows], w[rows], fit.errors[band], problem)
+            for fit, rows in layers
+        )
         for band, (block, w) in enumerate(zip(blocks, weights, strict=True))
     ]
     bases = [basis[:count] for basis, count in zip(bases, counts, strict=True)]
-    errors, stds, made = np.empty_like(values), np.empty_like(values), []
-    for fit, rows in levels:
+    errors, stds, fitted = np.empty_like(values), np.empty_like(values), []
+    for fit, rows in layers:
         left_out = fit.cross_validate() if cross_validate else fit.errors
         unseen = (w[rows] + e for w, e in zip(weights, left_out, strict=True))
         found = np.hstack([w[:, : len(b)] @ b for w, b in zip(unseen, bases, strict=True)])
         errors[rows] = found + mean - values[rows]
-        # Where one level has both kinds of point, those crowded near the peak would flatter it.
+        # Where one layer has both kinds of point, those crowded near the peak would flatter it.
         scale_by = ~near[rows] if (~near[rows]).any() else near[rows]
         variances, missed = (fit.spreads**2).mean(axis=1), errors[rows][scale_by]
         widening = Widening.around(inputs[rows][scale_by], variances[scale_by])
@@ -84,12 +92,12 @@ def fit_polynomials(
         noise = np.sqrt(((missed / spreads[scale_by]) ** 2).mean(axis=0))
         noise *= calibrate(missed, noise * spreads[scale_by], groups[rows][scale_by])
         stds[rows] = noise * spreads
-        made.append(fit.level(counts, noise, widening))
-    hierarchy = (made[1], Ellipsoid.around(inputs[near])) if len(made) > 1 else None
-    return Regression(PolynomialModel(mean, bases, 0 * mean, made[0], hierarchy), errors, stds)
+        fitted.append(fit.layer(counts, noise, widening))
+    hierarchy = (fitted[1], Ellipsoid.around(inputs[near])) if len(fitted) > 1 else None
+    return Regression(PolynomialModel(mean, bases, 0 * mean, fitted[0], hierarchy), errors, stds)
 
 
-class _LevelFit:
+class _LayerFit:
     """Each band's polynomials, for the weights of its components at the same points."""
 
     def __init__(
@@ -122,8 +130,8 @@ class _LevelFit:
         pairs = zip(errors, self.errors, strict=True)
         return [max(pair, key=lambda each: np.linalg.norm(each, axis=1).mean()) for pair in pairs]
 
-    def _solve(self, band: int, seen: Mask) -> tuple[Choice, Solution]:
-        """Only the `seen` points choose the terms, and all set their coefficients."""
+    def _solve(self, band: int, seen: Mask) -> tuple[ChosenTerms, Solution]:
+        """Fit one band. Only the `seen` points choose the terms, and all set their coefficients."""
         problem, outputs = self._problem, self._weights[band]
         width = np.diff([0, *problem.bands, len(problem.error_scales)])[band]
         enough = width * (_MARGIN * problem.negligible_error) ** 2
@@ -136,13 +144,14 @@ class _LevelFit:
         )
 
     def at(self, inputs: Array) -> list[Array]:
+        """Each band's predicted weights at these inputs."""
         return [
             Terms(choice.degrees, self._walls)(self._framed(inputs)) @ coefficients
             for choice, coefficients in zip(self._choices, self._coefficients, strict=True)
         ]
 
-    def level(self, counts: Sequence[int], noise: Array, widening: Widening) -> Level:
-        """With one list of terms for all bands, so that a prediction works them out once."""
+    def layer(self, counts: Sequence[int], noise: Array, widening: Widening) -> Layer:
+        """The fitted layer, with one list of terms for all bands, to be worked out once."""
         degrees, places = np.unique(
             np.concatenate([each.degrees for each in self._choices]), axis=0, return_inverse=True
         )
@@ -154,7 +163,7 @@ class _LevelFit:
             columns[-1][own] = self._coefficients[band][:, : counts[band]]
         terms = Terms(degrees, self._walls)
         coefficients = np.hstack(columns)
-        return Level(self._frame, terms, coefficients, self._points, ridges, noise, widening)
+        return Layer(self._frame, terms, coefficients, self._points, ridges, noise, widening)
 
     def _framed(self, inputs: Array) -> Array:
         return (inputs - self._frame[0]) / self._frame[1]
@@ -171,7 +180,7 @@ class _LevelFit:
         return hyperplane_walls(cuts, inputs) if cuts else no_walls(inputs)
 
 
-def _needed(block: Array, weights: Array, errors: Array, problem: Problem) -> int:
+def _components_needed(block: Array, weights: Array, errors: Array, problem: Problem) -> int:
     """How many leading components earn their place. One that is left out errs by its weight."""
     gains = (weights**2 - errors**2).sum(axis=0)
     least = (block**2).sum() - gains.sum()
@@ -181,6 +190,7 @@ def _needed(block: Array, weights: Array, errors: Array, problem: Problem) -> in
 
 
 def _components(rows: Array) -> Array:
+    """The leading principal components of the rows."""
     sizes, basis = np.linalg.svd(rows, full_matrices=False)[1:]
     count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MOST_COMPONENTS)
     return basis[:count] * (np.ptp(rows, axis=0) > 0)  # A constant stays exactly constant.

@@ -23,12 +23,14 @@ _FROM_POWERS = np.array(
 
 @dataclass(frozen=True)
 class Terms:
+    """The terms of a polynomial."""
+
     #: (terms, inputs + 1): a term's degree in each input, then its cell from 1, or 0 for all.
     degrees: Array
     walls: Array
 
     def __call__(self, x: Array) -> Array:
-        """At one point, or at each row."""
+        """The value of every term, at one point or at each row."""
         table = (x[..., None] ** _POWERS).dot(_FROM_POWERS).reshape(*x.shape[:-1], -1)
         if self._in_cells:
             shares = [memberships_at(self.walls, each) for each in np.atleast_2d(x)]
@@ -41,7 +43,7 @@ class Terms:
 
     @cached_property
     def _factors(self) -> Array:
-        """Places in the table. Most terms have few factors, and place 0 holds 1."""
+        """Each term's factors, as places in the table of values. Most have few; place 0 holds 1."""
         degrees = self.degrees.astype(int)
         places = degrees + len(_POWERS) * np.arange(degrees.shape[1])
         places[:, -1] -= 1

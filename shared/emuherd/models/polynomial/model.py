@@ -1,6 +1,6 @@
 """Pico's model (Fendt and Wandelt 2007): polynomials for Karhunen-Loeve components.
 
-One level of polynomials covers the box. A second may correct it near the likelihood's peak, and
+One layer of polynomials covers the box. A second may correct it near the likelihood's peak, and
 fades out around there. Each band of the observable's axis has components and terms of its own.
 """
 
@@ -18,7 +18,7 @@ from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
 from emuherd.models.polynomial.partition import memberships_at, smooth_step
 from emuherd.models.polynomial.ridge import triangular_factor
 
-#: The near-peak level is whole out to its furthest point, and gone at this squared radius.
+#: The near-peak layer is whole out to its furthest point, and gone at this squared radius.
 FADED = 2.0
 #: Marks a term that a band does without.
 UNUSED = -1.0
@@ -26,7 +26,9 @@ _ZEROS_A_CALL = 5000
 
 
 @dataclass(frozen=True)
-class Level:
+class Layer:
+    """Polynomials for the weights of all bands' components: over the box, or near the peak."""
+
     frame: Array  # (2, inputs): the centre and the half-width of its points.
     terms: Terms
     coefficients: Array  # (terms, components of every band)
@@ -36,32 +38,35 @@ class Level:
     widening: Widening
 
     def weights(self, x: Array) -> Array:
+        """The weights of the components at some inputs."""
         centre, size, terms, everywhere, cells = self._by_cell
         x = (x - centre) / size
         row = terms(x)
         weights = row.dot(everywhere)
         if cells:
             first = weights[: cells[0].shape[1]]
-            for share, own in zip(memberships_at(self.terms.walls, x), cells, strict=True):
+            for share, columns in zip(memberships_at(self.terms.walls, x), cells, strict=True):
                 if share:
-                    first += row.dot(own) if share == 1 else share * row.dot(own)
+                    first += row.dot(columns) if share == 1 else share * row.dot(columns)
         return weights
 
     def std(self, x: Array, widths: Sequence[int], floor: Array) -> Array:
-        """The noise, what it and the ridges leave unsure in the coefficients, and the floor."""
+        """The std from the noise, from the uncertainty of the coefficients, and from the floor."""
         row = self.terms((x - self.frame[0]) / self.frame[1])
-        factors = 1 + np.array([((row[used] @ root) ** 2).sum() for used, root in self._roots])
+        factors = 1 + np.array(
+            [((row[used] @ root) ** 2).sum() for used, root in self._covariance_roots]
+        )
         variance = self.noise**2 * np.repeat(factors, widths) + floor
         return np.sqrt(variance) * self.widening(x, factors.mean())
 
-    def leverages(self, inputs: Array) -> list[Array]:
+    def error_covariances(self, inputs: Array) -> list[Array]:
         """For each band, the covariance of its errors among these inputs, over its noise's."""
         rows = self.terms((inputs - self.frame[0]) / self.frame[1])
-        return [(each := rows[:, used] @ root) @ each.T for used, root in self._roots]
+        return [(each := rows[:, used] @ root) @ each.T for used, root in self._covariance_roots]
 
     @cached_property
     def _by_cell(self) -> tuple[Array, Array, Terms, Array, list[Array]]:
-        """Cells share most terms, few are felt at a point, and only the first bands have any."""
+        """The coefficients by cell, for speed: cells share most terms, and few reach any point."""
         degrees, cell = self.terms.degrees.copy(), self.terms.degrees[:, -1]
         degrees[:, -1] = 0
         degrees, places = np.unique(degrees, axis=0, return_inverse=True)
@@ -72,8 +77,8 @@ class Level:
         return self.frame[0], self.frame[1], Terms(degrees, self.terms.walls), table[0], cells
 
     @cached_property
-    def _roots(self) -> list[tuple[Array, Array]]:
-        """Of each band's covariance. Built on the first call for a std, as they are large."""
+    def _covariance_roots(self) -> list[tuple[Array, Array]]:
+        """A square root of each band's covariance of coefficients. They are large, so made late."""
         roots = []
         for ridges in self.ridges:
             used = ridges != UNUSED
@@ -83,8 +88,8 @@ class Level:
         return roots
 
     def arrays(self) -> dict[str, Array]:
-        own = {name: getattr(self, name) for name in ("frame", "points", "ridges")}
-        return own | {
+        columns = {name: getattr(self, name) for name in ("frame", "points", "ridges")}
+        return columns | {
             "degrees": self.terms.degrees,
             "walls": self.terms.walls,
             "coefficients": self.coefficients,
@@ -93,7 +98,7 @@ class Level:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], bases: Sequence[Array]) -> "Level":
+    def from_arrays(cls, arrays: Mapping[str, Array], bases: Sequence[Array]) -> "Layer":
         degrees, walls = arrays["degrees"], arrays["walls"]
         terms, inputs = len(degrees), arrays["frame"].shape[1]
         shapes = {
@@ -116,19 +121,21 @@ class Level:
 
 @dataclass(frozen=True)
 class PolynomialModel:
+    """A `Model` whose values are `mean` plus the layers' weights times each band's basis."""
+
     kind: ClassVar[str] = "polynomial"
 
     mean: Array  # (values,)
     bases: Sequence[Array]  # For each band, (components, values).
     floor: Array  # (values,): variance from outside the fit.
-    box: Level
-    peak: tuple[Level, Ellipsoid] | None = None
+    box: Layer
+    peak: tuple[Layer, Ellipsoid] | None = None
 
     def predict(self, x: Array) -> Array:
         weights = self.box.weights(x)
         if self.peak and (share := self._share(self.peak[1], x)):
             weights += share * self.peak[0].weights(x)
-        values = np.concatenate([weights[own].dot(basis) for own, basis in self._bands])
+        values = np.concatenate([weights[columns].dot(basis) for columns, basis in self._bands])
         values += self.mean
         return values
 
@@ -140,14 +147,14 @@ class PolynomialModel:
         return std
 
     def error_shapes(self, x: Array) -> Array:
-        """Its errors are those of the terms that it lacks, whose shapes it can't know."""
+        """None: its errors are those of the terms that it lacks, whose shapes it can't know."""
         return np.zeros((0, len(self.mean)))
 
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
-        """As a Gaussian process's, for the bands."""
+        """The covariance of each band's error."""
         ends = np.cumsum([basis.shape[1] for basis in self.bases])[:-1]
         noises = np.array([each.sum() for each in np.split((self.box.noise * weights) ** 2, ends)])
-        pairs = zip(noises, self.box.leverages(inputs), strict=True)
+        pairs = zip(noises, self.box.error_covariances(inputs), strict=True)
         return [noise * each for noise, each in pairs][:most], noises[:most]
 
     def with_added_variance(self, variance: Array) -> Self:
@@ -155,11 +162,12 @@ class PolynomialModel:
 
     @staticmethod
     def _share(region: Ellipsoid, x: Array) -> complex:
+        """How much of the near-peak layer counts at these inputs, from 0 to 1."""
         return smooth_step((FADED - region.squared_radius(x).item()) / (FADED - 1))
 
     @cached_property
     def _bands(self) -> list[tuple[slice, Array]]:
-        """Narrow bands are joined into one block, as a call costs more than their zeros."""
+        """The bases, with narrow bands joined into one block, as a call costs more than zeros."""
         blocks = [self.bases[0]]
         for basis in self.bases[1:]:
             (rows, width), (more, wider) = blocks[-1].shape, basis.shape
@@ -172,7 +180,7 @@ class PolynomialModel:
         return [(slice(end - len(b), end), b) for end, b in zip(ends, blocks, strict=True)]
 
     def arrays(self) -> dict[str, Array]:
-        """The bases were rounded to single precision before anything was fitted to them."""
+        """Its arrays. The bases were rounded to float32 before the fit, so they lose nothing."""
         arrays = {"mean": self.mean, "floor": self.floor.astype(np.float32)}
         arrays |= {f"bases/{n}": basis.astype(np.float32) for n, basis in enumerate(self.bases)}
         arrays |= {f"box/{name}": each for name, each in self.box.arrays().items()}
@@ -183,11 +191,11 @@ class PolynomialModel:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "PolynomialModel":
-        """Raises ValueError or KeyError unless the arrays are all there and fit together."""
+        """Read a stored model. Raises ValueError or KeyError unless the arrays fit together."""
         bases = [arrays[f"bases/{n}"] for n in range(len(within(arrays, "bases/")))]
-        box, peak = Level.from_arrays(within(arrays, "box/"), bases), None
+        box, peak = Layer.from_arrays(within(arrays, "box/"), bases), None
         if near := within(arrays, "peak/"):
-            peak = Level.from_arrays(near, bases), Ellipsoid(near["region"])
+            peak = Layer.from_arrays(near, bases), Ellipsoid(near["region"])
         if not arrays["mean"].shape == arrays["floor"].shape == box.noise.shape:
             raise ValueError("the arrays' shapes disagree")
         return cls(arrays["mean"], bases, arrays["floor"], box, peak)

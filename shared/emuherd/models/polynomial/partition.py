@@ -29,11 +29,12 @@ def memberships_at(walls: Array, x: Array) -> list[complex]:
 
 
 def no_walls(inputs: int) -> Array:
+    """The walls of a space that isn't divided."""
     return np.zeros((0, 0, inputs + 1))
 
 
 def hyperplane_walls(cuts: Mapping[int, Sequence[float]], inputs: int) -> Array:
-    """Cut each of these inputs at rising places between -1 and 1. Neighbours overlap by half."""
+    """Walls that cut some inputs at rising places from -1 to 1. Neighbours overlap by half."""
     strips = []
     for column, places in cuts.items():
         gaps = np.diff([-1, *places, 1])
@@ -46,7 +47,7 @@ def hyperplane_walls(cuts: Mapping[int, Sequence[float]], inputs: int) -> Array:
 
 
 def cluster_walls(x: Array, count: int) -> Array:
-    """Between each two k-means centres, one cell gives way to the other."""
+    """Walls between k-means centres, over which one cell gives way to the other."""
     from scipy.cluster.vq import kmeans  # Predicting does without SciPy.
 
     centres = kmeans(x, count, iter=3, rng=0)[0]

@@ -15,6 +15,8 @@ _BLOCK = 4000
 
 
 class Solution(NamedTuple):
+    """A ridge regression, with its left-out errors."""
+
     coefficients: Array  # (terms, outputs)
     errors: Array  # (points, outputs): each point predicted from the others, less its true value.
     spreads: Array  # (points,): the expected size of those errors over the noise's.
@@ -32,7 +34,7 @@ def triangular_factor(terms: Terms, points: Array, outputs: Array, ridges: Array
 def solve_ridge(
     terms: Terms, points: Array, outputs: Array, ridges: Array, groups: Sequence[Array]
 ) -> Solution:
-    """The rows of each of the `groups` are left out together."""
+    """Solve for the coefficients, and find the errors with each point or group left out."""
     from scipy.linalg import solve_triangular  # Predicting needs no SciPy.
 
     r, projected = np.hsplit(triangular_factor(terms, points, outputs, ridges), [len(ridges)])

@@ -31,14 +31,19 @@ _LEAST_RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenTerms:
+    """The degrees of a polynomial's terms, and their ridges."""
+
     degrees: Array
     #: For each term, the noise's standard deviation over the term's own. 0 leaves it free.
     ridges: Array
 
 
-def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: int) -> Choice:
-    """`x` lies between -1 and 1. A mean squared error of `enough` needs no higher order."""
+def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: int) -> ChosenTerms:
+    """Choose terms for inputs `x` from -1 to 1, with cells of their own if that gains much.
+
+    A mean squared error of `enough` needs no higher order.
+    """
     plain, error = _search(x, outputs, walls[:0], enough, order)
     if not len(walls) or error <= enough:
         return plain
@@ -48,7 +53,8 @@ def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: i
 
 def _search(
     x: Array, outputs: Array, walls: Array, enough: float, order: int
-) -> tuple[Choice, float]:
+) -> tuple[ChosenTerms, float]:
+    """The best terms of any order up to `order`, and their squared left-out error."""
     from scipy.linalg import qr  # Predicting needs no SciPy.
 
     chosen = np.random.default_rng(0).permutation(len(x))[:MOST_SEARCHED]
@@ -57,12 +63,12 @@ def _search(
     inputs = x.shape[1]
     linear = np.eye(inputs + 1, k=-1, dtype=np.uint8)
     if len(x) < inputs + SPARE_POINTS:
-        return Choice(linear, np.append(0, np.full(inputs, 1e-3))), 0.0
+        return ChosenTerms(linear, np.append(0, np.full(inputs, 1e-3))), 0.0
     # Linear terms are free, so the search sees only what they can't explain.
-    beyond = qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
-    evidence = _Evidence(beyond, outputs)
+    complement = qr(Terms(linear, walls)(x))[0][:, inputs + 1 :]
+    likelihood = _MarginalLikelihood(complement, outputs)
     free = np.append(0, np.full(inputs, _LEAST_RIDGE))
-    best, least = Choice(linear, free), evidence.left_out_error(np.eye(beyond.shape[1]))
+    best, least = ChosenTerms(linear, free), likelihood.left_out_error(np.eye(complement.shape[1]))
     prior = _Prior(inputs, len(walls))
     degrees, factors = linear, prior.mean
     for reached in range(2, order + 2):  # The last round only sorts the same terms again.
@@ -71,17 +77,19 @@ def _search(
         candidates = _grown(degrees, linear, len(walls), order)
         if not len(candidates):
             break
-        degrees = candidates[np.argsort(-prior.traits(candidates) @ factors, kind="stable")[:most]]
-        traits, columns = prior.traits(degrees), beyond.T @ Terms(degrees, walls)(x)
-        factors = evidence.improve(
-            columns, traits, factors, prior, 2 * _STEPS if reached == 2 else _STEPS
+        degrees = candidates[
+            np.argsort(-prior.features(candidates) @ factors, kind="stable")[:most]
+        ]
+        features, columns = prior.features(degrees), complement.T @ Terms(degrees, walls)(x)
+        factors = likelihood.improve(
+            columns, features, factors, prior, 2 * _STEPS if reached == 2 else _STEPS
         )
-        variances = np.exp(traits @ factors)
-        error = evidence.left_out_error(_whitener(columns, variances))
+        variances = np.exp(features @ factors)
+        error = likelihood.left_out_error(_whitener(columns, variances))
         if error < _WORTHWHILE * least:
             kept = variances * len(x) > 1  # Even all points together can't feel the others.
             least = error
-            best = Choice(
+            best = ChosenTerms(
                 np.concatenate([linear, degrees[kept]]), np.append(free, variances[kept] ** -0.5)
             )
         elif reached > 3:  # An odd order may add nothing where the next one does.
@@ -104,7 +112,7 @@ def _grown(degrees: Array, linear: Array, cells: int, order: int) -> Array:
 
 
 class _Prior:
-    """The logarithm of a term's variance over the noise's is its traits times the factors."""
+    """The logarithm of a term's variance over the noise's is its features times the factors."""
 
     def __init__(self, inputs: int, cells: int) -> None:
         self._pairs = np.triu_indices(inputs, 1)
@@ -122,49 +130,49 @@ class _Prior:
         self.mean[:2] = 4, -3
         self.mean[-2 - cells] = -6
 
-    def traits(self, degrees: Array) -> Array:
+    def features(self, degrees: Array) -> Array:
         powers, cell = degrees[:, :-1].astype(float), degrees[:, -1]
-        present, beyond = powers > 0, powers.sum(axis=1) - 2
+        present, excess_order = powers > 0, powers.sum(axis=1) - 2
         first, second = self._pairs
         return np.column_stack(
             [
                 np.ones(len(degrees)),
-                beyond,
-                np.maximum(beyond, 0) ** 2 / 4,
+                excess_order,
+                np.maximum(excess_order, 0) ** 2 / 4,
                 present.sum(axis=1) - 1.5,
                 powers,
                 present,
                 present[:, first] & present[:, second],
                 powers > 1,
                 cell > 0,
-                (cell > 0) * beyond,
+                (cell > 0) * excess_order,
                 cell[:, None] == np.arange(1, self._cells + 1),
             ]
         )
 
 
-class _Evidence:
+class _MarginalLikelihood:
     """The outputs' marginal likelihood, with one noise level for all, at its best."""
 
-    def __init__(self, beyond: Array, outputs: Array) -> None:
-        self._beyond = beyond
-        self._outputs = beyond.T @ outputs
+    def __init__(self, complement: Array, outputs: Array) -> None:
+        self._beyond = complement
+        self._outputs = complement.T @ outputs
         self._weight = min(outputs.shape[1], _INDEPENDENT_OUTPUTS) / 2
 
     def left_out_error(self, whitener: Array) -> float:
-        """The mean size, squared. In a mean of squares, one far corner would choose the order."""
+        """The square of the mean error. In a mean of squares, one far corner would decide."""
         root = whitener @ self._beyond.T
         errors = root.T @ (whitener @ self._outputs) / (root**2).sum(axis=0)[:, None]
         return float(np.linalg.norm(errors, axis=1).mean() ** 2)
 
     def improve(
-        self, columns: Array, traits: Array, factors: Array, prior: _Prior, steps: int
+        self, columns: Array, features: Array, factors: Array, prior: _Prior, steps: int
     ) -> Array:
-        """Fisher's scoring, with a step halved until it gains."""
+        """Better factors, by Fisher's scoring, with each step halved until it gains."""
         size = len(columns)
 
         def cost(factors: Array) -> tuple[float, Array]:
-            whitener = _whitener(columns, np.exp(traits @ factors))
+            whitener = _whitener(columns, np.exp(features @ factors))
             fit = (
                 size * np.log(((whitener @ self._outputs) ** 2).sum())
                 - 2 * np.log(whitener.diagonal()).sum()
@@ -174,20 +182,20 @@ class _Evidence:
         now, whitener = cost(factors)
         for _ in range(steps):
             white, left = (
-                whitener @ (columns * np.exp(traits @ factors / 2)),
+                whitener @ (columns * np.exp(features @ factors / 2)),
                 whitener @ self._outputs,
             )
             overlaps = white.T @ white
             expected = overlaps.diagonal()
             found = ((white.T @ left) ** 2).sum(axis=1) * size / (left**2).sum()
-            shared = traits.T @ expected
-            information = traits.T @ (overlaps**2 @ traits) - np.outer(shared, shared) / size
+            shared = features.T @ expected
+            information = features.T @ (overlaps**2 @ features) - np.outer(shared, shared) / size
             step = np.linalg.solve(
                 self._weight * information + np.diag(prior.precision),
-                self._weight * traits.T @ (found - expected)
+                self._weight * features.T @ (found - expected)
                 - prior.precision * (factors - prior.mean),
             )
-            step /= max(1, np.abs(traits @ step)[expected > 0.05].max(initial=0) / 4)
+            step /= max(1, np.abs(features @ step)[expected > 0.05].max(initial=0) / 4)
             for _ in range(4):
                 after, moved = cost(factors + step)
                 if after < now:
