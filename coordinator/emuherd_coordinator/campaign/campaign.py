@@ -33,15 +33,19 @@ class Campaign:
     settings: Settings
     space: ParameterSpace
     holdout: Mapping[str, Point]
-    steps: Mapping[str, CampaignJob]  # Each after those that it needs.
+    jobs: Mapping[str, CampaignJob]  # Each after those that it needs.
     targets: Mapping[str, Target]
     #: How the likelihood is fitted directly, if it is.
     loglike: Recipe | None
 
     @property
+    def steps(self) -> Mapping[str, CampaignJob]:  # OLD NAME
+        return self.jobs
+
+    @property
     def labels(self) -> dict[str, str]:
         """Each parameter's name, with its meaning where a job gives one."""
-        meanings = {k: v for step in self.steps.values() for k, v in step.job.spec.meanings.items()}
+        meanings = {k: v for step in self.jobs.values() for k, v in step.job.spec.meanings.items()}
         return {
             name: f"{name} ({meanings[name]})" if name in meanings else name
             for name in self.space.names
@@ -49,17 +53,17 @@ class Campaign:
 
     @property
     def imported(self) -> bool:
-        return any(step.job.kind == "imported" for step in self.steps.values())
+        return any(step.job.kind == "imported" for step in self.jobs.values())
 
     @property
     def units(self) -> str:
-        own = all(step.job.kind in own_kinds() for step in self.steps.values())
+        own = all(step.job.kind in own_kinds() for step in self.jobs.values())
         return UNITS if own and not self.imported else OWN_UNITS
 
     @property
     def remarks(self) -> list[str]:
-        said = {name: each.job.spec.remark(each.job.inputs) for name, each in self.steps.items()}
-        for name, step in self.steps.items():
+        said = {name: each.job.spec.remark(each.job.inputs) for name, each in self.jobs.items()}
+        for name, step in self.jobs.items():
             if step.corrects and (most := self.most_points(name, "training")) < self.pairs_needed:
                 said[name] = (
                     f"it will correct nothing, as that takes {self.pairs_needed} training points "
@@ -73,7 +77,7 @@ class Campaign:
 
     def most_points(self, job: str, role: str) -> float:
         """How many points of this role have the job."""
-        step = self.steps[job]
+        step = self.jobs[job]
         own = step.only.of(role) if step.only else np.inf
         return min([own, *(self.most_points(need, role) for need in step.needs)])
 
@@ -82,7 +86,7 @@ class Campaign:
         """The space less what physics forbids, where no result can have been."""
         physics = {
             f"physics_{label}": text
-            for step in self.steps.values()
+            for step in self.jobs.values()
             for label, text in step.job.constraints.items()
             if text not in self.space.constraints.values()
         }
@@ -101,18 +105,18 @@ def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
 def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) -> Campaign:
     """`pinned` has the jobs that have been submitted, as the ledger holds them."""
     settings = Settings.model_validate(tables)
-    steps = resolve_steps(settings.jobs, settings.parameters, pinned)
-    space = _space(settings, steps)
-    if not pinned and runs_camb(steps):  # One that has begun opens, but takes no more points.
+    jobs = resolve_steps(settings.jobs, settings.parameters, pinned)
+    space = _space(settings, jobs)
+    if not pinned and runs_camb(jobs):  # One that has begun opens, but takes no more points.
         lookalikes.check_box(space, settings.unusual)
-    _check_physics(space, steps)
+    _check_physics(space, jobs)
     with under("design"):
         _check_design(settings.design, space)
     design = settings.design
     drawn = space.sample(design.holdout, design.seed)
     holdout = {f"H-{index:03d}": point for index, point in enumerate(drawn, 1)}
     # A template's hold-out knows nothing of an optional parameter that is added to it.
-    added = {name for step in steps.values() for name in step.job.spec.also} & space.varied.keys()
+    added = {name for step in jobs.values() for name in step.job.spec.also} & space.varied.keys()
     middles = {name: sum(space.varied[name].range) / 2 for name in added}
     for name, values in settings.holdout.items():
         with under("holdout", name):
@@ -121,7 +125,7 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     for name, choice in settings.observables.items():
         with under("observables", name):
             if name != LOGLIKE.name:
-                targets[name] = resolve_target(name, choice, steps, space, model)
+                targets[name] = resolve_target(name, choice, jobs, space, model)
             elif settings.likelihood and len(settings.observables) > 1:
                 loglike = loglike_recipe(choice, space, model)
             else:
@@ -132,16 +136,16 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
         )
     for name in settings.accuracy.keys() - targets:
         raise InputError(f"in 'accuracy', {name} is not emulated; {suggest(name, targets)}")
-    return Campaign(settings, space, holdout, steps, targets, loglike)
+    return Campaign(settings, space, holdout, jobs, targets, loglike)
 
 
-def runs_camb(steps: Mapping[str, CampaignJob]) -> bool:
-    return any(step.job.kind in lookalikes.KINDS for step in steps.values())
+def runs_camb(jobs: Mapping[str, CampaignJob]) -> bool:
+    return any(step.job.kind in lookalikes.KINDS for step in jobs.values())
 
 
-def _space(settings: Settings, steps: Mapping[str, CampaignJob]) -> ParameterSpace:
-    taken = {name: job for job, step in steps.items() for name in step.job.spec.takes}
-    optional = {n: other for step in steps.values() for n, other in step.job.spec.optional.items()}
+def _space(settings: Settings, jobs: Mapping[str, CampaignJob]) -> ParameterSpace:
+    taken = {name: job for job, step in jobs.items() for name in step.job.spec.takes}
+    optional = {n: other for step in jobs.values() for n, other in step.job.spec.optional.items()}
     varied, fixed = {}, {}
     for name, given in settings.parameters.items():
         if name not in taken:
@@ -166,9 +170,9 @@ def _space(settings: Settings, steps: Mapping[str, CampaignJob]) -> ParameterSpa
     return ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
 
 
-def _check_physics(space: ParameterSpace, steps: Mapping[str, CampaignJob]) -> None:
+def _check_physics(space: ParameterSpace, jobs: Mapping[str, CampaignJob]) -> None:
     box = space.from_unit(np.random.default_rng(0).random((1000, len(space.varied))))
-    for label, text in (each for step in steps.values() for each in step.job.constraints.items()):
+    for label, text in (each for step in jobs.values() for each in step.job.constraints.items()):
         if not Constraint.parse(text).holds(box).any():
             reason = label.replace("_", " ")
             raise InputError(f"physics forbids the whole box ({reason}: {text}); check the ranges.")

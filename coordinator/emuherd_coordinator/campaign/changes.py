@@ -33,19 +33,18 @@ def check_unchanged(
 
 def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Change]:
     for name, was in jobs.items():
-        if name not in campaign.steps:
+        if name not in campaign.jobs:
             yield f"jobs.{name}", "there", None
             continue
-        now = campaign.steps[name].job
+        now = campaign.jobs[name].job
         if was.kind != now.kind:
             yield f"jobs.{name}.kind", was.kind, now.kind
             continue
         if isinstance(now, OutdatedJob):  # It was compared as the file was read.
             continue
-        # Through the spec, so that a setting added by a later version takes its default.
-        yield from _differences(f"jobs.{name}", was.spec.model_dump(mode="json"), now.settings)
+        yield from _differences(f"jobs.{name}", was.full_settings, now.full_settings)
         if [need.spec for need in was.needs] != [need.spec for need in now.needs]:
-            yield f"jobs.{name}.needs", "another list of jobs", list(campaign.steps[name].needs)
+            yield f"jobs.{name}.needs", "another list of jobs", list(campaign.jobs[name].needs)
 
 
 def _design_changes(campaign: Campaign, state: DesignState) -> Iterator[_Change]:

@@ -45,23 +45,23 @@ def resolve_steps(
         order = list(TopologicalSorter({n: c.needs for n, c in controls.items()}).static_order())
     except CycleError as error:
         raise InputError(f"jobs need each other in a ring: {', '.join(error.args[1])}.") from None
-    steps: dict[str, CampaignJob] = {}
+    jobs: dict[str, CampaignJob] = {}
     for name in order:
         with under("jobs", name):
-            needs = tuple(steps[need].job for need in controls[name].needs)
+            needs = tuple(jobs[need].job for need in controls[name].needs)
             if isinstance(job := pinned.get(name), OutdatedJob):
                 _check_outdated(job, name, tables[name], needs)
             else:
                 job = _job(controls[name].kind or name, tables[name], needs, parameters)
                 _check_unmixed(job, pinned.values())
-            steps[name] = _step(job, controls[name])
-    if all(step.only for step in steps.values() if not step.needs):
+            jobs[name] = _campaign_job(job, controls[name])
+    if all(step.only for step in jobs.values() if not step.needs):
         raise InputError("every job is at only some points; remove 'only' from the cheapest.")
-    for name, step in steps.items():
+    for name, step in jobs.items():
         with under("jobs", name):
             if step.corrects:
-                _check_correction(step.job, step.corrects, steps)
-    return steps
+                _check_correction(step.job, step.corrects, jobs)
+    return jobs
 
 
 def _check_outdated(
@@ -73,8 +73,8 @@ def _check_outdated(
             f"nothing says what its results hold; install revision {job.revision} of the kind "
             f"'{job.kind}' for one command, or use 'emuherd recompute'."
         )
-    was = job.settings | {"kind": job.kind, "needs": [each.settings for each in job.needs]}
-    now = {"kind": name, **table, "needs": [each.settings for each in needs]}
+    was = job.settings | {"kind": job.kind, "needs": [each.full_settings for each in job.needs]}
+    now = {"kind": name, **table, "needs": [each.full_settings for each in needs]}
     for key in sorted(was.keys() & now.keys()):
         if was[key] != now[key]:
             raise InputError(
@@ -113,7 +113,7 @@ def _job(
     return job
 
 
-def _step(job: Job, controls: JobControls) -> CampaignJob:
+def _campaign_job(job: Job, controls: JobControls) -> CampaignJob:
     spec = job.spec
     if job.is_simulation and (controls.memory_limit or inf) < spec.memory():
         raise InputError(f"each run needs {spec.memory()} MB; raise memory_limit, or remove it.")
@@ -127,12 +127,12 @@ def _step(job: Job, controls: JobControls) -> CampaignJob:
     )
 
 
-def _check_correction(job: Job, corrects: str, steps: Mapping[str, CampaignJob]) -> None:
-    if corrects not in steps:
-        raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, steps)}")
-    if steps[corrects].corrects or sum(step.corrects == corrects for step in steps.values()) > 1:
+def _check_correction(job: Job, corrects: str, jobs: Mapping[str, CampaignJob]) -> None:
+    if corrects not in jobs:
+        raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, jobs)}")
+    if jobs[corrects].corrects or sum(step.corrects == corrects for step in jobs.values()) > 1:
         raise InputError("a job can be corrected by only one other, and can't itself correct any.")
-    if _described(job) != _described(steps[corrects].job):
+    if _described(job) != _described(jobs[corrects].job):
         raise InputError(
             f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
             "give both the same ranges, and let only their accuracy differ."

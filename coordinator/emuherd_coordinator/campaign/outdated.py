@@ -63,6 +63,10 @@ class OutdatedJob(Job):
         )
 
     @property
+    def full_settings(self) -> dict[str, JsonValue]:
+        return self.settings
+
+    @property
     def is_simulation(self) -> bool:
         return self.description.realisations is not None
 

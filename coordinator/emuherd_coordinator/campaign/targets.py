@@ -46,23 +46,27 @@ class Target:
 def resolve_target(
     name: str,
     choice: ObservableChoice,
-    steps: Mapping[str, CampaignJob],
+    campaign_jobs: Mapping[str, CampaignJob],
     space: ParameterSpace,
     model: ModelName | None,
 ) -> Target:
-    if choice.job and choice.job not in steps:
-        raise InputError(f"'{choice.job}' is no job; {suggest(choice.job, steps)}")
-    jobs = [choice.job] if choice.job else [job for job in steps if not steps[job].corrects]
+    if choice.job and choice.job not in campaign_jobs:
+        raise InputError(f"'{choice.job}' is no job; {suggest(choice.job, campaign_jobs)}")
+    jobs = (
+        [choice.job]
+        if choice.job
+        else [job for job in campaign_jobs if not campaign_jobs[job].corrects]
+    )
     wanted = choice.output or name
-    givers = [job for job in jobs if wanted in steps[job].job.outputs]
+    givers = [job for job in jobs if wanted in campaign_jobs[job].job.outputs]
     if not givers:
-        offered = [output for job in jobs for output in steps[job].job.outputs]
+        offered = [output for job in jobs for output in campaign_jobs[job].job.outputs]
         raise InputError(f"no job gives '{wanted}'; add one, or else {suggest(wanted, offered)}")
     if len(givers) > 1:
         raise InputError(f"{' and '.join(givers)} both give '{wanted}'; choose one with 'job'.")
-    if steps[givers[0]].job.is_simulation:
+    if campaign_jobs[givers[0]].job.is_simulation:
         raise InputError(f"'{wanted}' belongs to one realisation; emulate an analysis of them all.")
-    outputs = steps[givers[0]].job.outputs
+    outputs = campaign_jobs[givers[0]].job.outputs
     if isinstance(outputs[wanted], TableOutput):
         raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
     observable = _observable(outputs[wanted], name)
@@ -91,7 +95,9 @@ def resolve_target(
             )
             for place, (part, weight) in enumerate(addends)
         ]
-    corrector = next((job for job, step in steps.items() if step.corrects == givers[0]), None)
+    corrector = next(
+        (job for job, step in campaign_jobs.items() if step.corrects == givers[0]), None
+    )
     return Target(observable, givers[0], wanted, Recipe(parts, method), corrector)
 
 

@@ -19,6 +19,8 @@ class ImportedJob(JobKind):
     gives: Annotated[tuple[Observable, ...], Field(min_length=1, max_length=256)]
     #: Whether its tables held logarithms, which later ones must too. Its results never are.
     log10: bool = False
+    # `emuherd import` writes the settings into the campaign file, which has no key 'also'.
+    also: tuple[Name, ...] = Field((), exclude=True)
 
     @property
     def takes(self) -> tuple[str, ...]:

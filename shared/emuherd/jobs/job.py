@@ -35,6 +35,14 @@ class Job(Record):
             )
         return kind.model_validate(self.settings)
 
+    @property
+    def full_settings(self) -> dict[str, JsonValue]:
+        """The settings, with the default of any that the kind gained after they were stored.
+
+        Compare these, and never `settings`, to learn whether two jobs are the same.
+        """
+        return self.spec.model_dump(mode="json")
+
     @cached_property
     def kinds(self) -> frozenset[str]:
         """Its own, and those of all that it stands on."""

@@ -43,7 +43,7 @@ class JobKind(Record):
 
     #: The optional parameters that the campaign has. Nobody types it. As a setting, it makes a
     #: worker that doesn't know one of them refuse the job, where it would else ignore the value.
-    also: tuple[Name, ...] = Field((), exclude_if=lambda names: not names)
+    also: tuple[Name, ...] = ()
 
     @model_validator(mode="after")
     def _optional_known(self) -> Self:

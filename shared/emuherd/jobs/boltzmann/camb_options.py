@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import Field
-
 from emuherd.physics.constants import STANDARD_NNU
 
 #: Under CAMB's names: a meaning, and the limits that physics or CAMB sets.
@@ -67,8 +65,3 @@ def with_further(
     """Keywords for CAMB. A parameter that has no value here varies, so its default goes."""
     kept = {key: value for key, value in arguments.items() if key not in names}
     return kept | {name: values[name] for name in names if name in values}
-
-
-def rarely(default: Any) -> Any:
-    """A setting that is sent only where it is changed, so that any worker takes the usual job."""
-    return Field(default, exclude_if=lambda value: value == default)

@@ -10,7 +10,6 @@ from emuherd.arrays import Arrays, Values
 from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, STRETCHED_ANGLES
 from emuherd.jobs import axes
 from emuherd.jobs.boltzmann import camb_options
-from emuherd.jobs.boltzmann.camb_options import rarely
 from emuherd.jobs.boltzmann.cmb_outputs import (
     TENSOR_LMAX,
     angular_spectra,
@@ -87,23 +86,23 @@ class CmbJob(JobKind):
         default_factory=lambda given: max(4.0, (_REACH * given.get("lmax", 0) - 1500) / 500)
     )  # CAMB's own default.
     #: Whether it gives the matter spectra too.
-    matter: StrictBool = rarely(False)
-    num_massive_neutrinos: Annotated[int, Field(strict=True, ge=1, le=3)] = rarely(1)
-    neutrino_hierarchy: Literal["degenerate", "normal", "inverted"] = rarely("degenerate")
+    matter: StrictBool = False
+    num_massive_neutrinos: Annotated[int, Field(strict=True, ge=1, le=3)] = 1
+    neutrino_hierarchy: Literal["degenerate", "normal", "inverted"] = "degenerate"
     #: By default a fluid, unless `wa` lets w cross -1.
-    dark_energy_model: Literal["fluid", "ppf"] | None = rarely(None)
+    dark_energy_model: Literal["fluid", "ppf"] | None = None
     halofit_version: Literal[
         "mead2020", "mead2020_feedback", "mead2016", "mead", "mead2015", "takahashi", "bird"
-    ] = rarely("mead2020")
+    ] = "mead2020"
     bbn_predictor: Literal[
         "PRIMAT_Yp_DH_ErrorMC_2024.dat",
         "PRIMAT_Yp_DH_ErrorMC_2021.dat",
         "PRIMAT_Yp_DH_Error.dat",
         "PArthENoPE_880.2_standard.dat",
         "PArthENoPE_880.2_marcucci.dat",
-    ] = rarely("PRIMAT_Yp_DH_ErrorMC_2024.dat")
-    pivot_scalar: _Pivot = rarely(0.05)
-    pivot_tensor: _Pivot = rarely(0.05)
+    ] = "PRIMAT_Yp_DH_ErrorMC_2024.dat"
+    pivot_scalar: _Pivot = 0.05
+    pivot_tensor: _Pivot = 0.05
 
     @model_validator(mode="after")
     def _within_reach(self) -> Self:
@@ -138,9 +137,13 @@ class CmbJob(JobKind):
         return self.dark_energy_model or ("ppf" if "wa" in self.also else "fluid")
 
     @property
-    def reach(self) -> int:
+    def camb_lmax(self) -> int:
         low, high = STRETCHED_ANGLES
         return round((high / low if "H0" in self.also else _REACH) * self.lmax)
+
+    @property
+    def reach(self) -> int:  # OLD NAME
+        return self.camb_lmax
 
     def requirements(self) -> Mapping[str, str]:
         found = {**({} if self.tensors else {"r_needs_tensors_true": "r <= 0"}), **self.constraints}
@@ -158,7 +161,7 @@ class CmbJob(JobKind):
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         k, z = axes.wavenumbers(*self.k), axes.redshifts(*self.z)
-        outputs = angular_spectra(self.lmax, self.reach, tensors=self.tensors)
+        outputs = angular_spectra(self.lmax, self.camb_lmax, tensors=self.tensors)
         outputs += matter_and_background(k, z, spectra=self.matter)
         if "zrei" in self.also:  # Baselines take tau.
             return [_without_baseline(each) for each in outputs]
@@ -187,7 +190,7 @@ class CmbJob(JobKind):
     def cost(self) -> float:
         boosts = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self.l_sample_boost**0.7
         size = (
-            self.reach / round(_REACH * self.lmax) * self.lmax / 3000
+            self.camb_lmax / round(_REACH * self.lmax) * self.lmax / 3000
             + self.lens_potential_accuracy / 4
         ) / 2
         return (10 if self.tensors else 5) * size * boosts
@@ -201,7 +204,7 @@ class CmbJob(JobKind):
     def camb_arguments(self, values: Mapping[str, float]) -> dict[str, Any]:
         """Keywords for `camb.set_params`: the settings, and whatever these values determine."""
         arguments: dict[str, Any] = {
-            "lmax": self.reach,
+            "lmax": self.camb_lmax,
             "lens_potential_accuracy": self.lens_potential_accuracy,
             "AccuracyBoost": self.accuracy_boost,
             "lAccuracyBoost": self.l_accuracy_boost,
@@ -219,7 +222,7 @@ class CmbJob(JobKind):
             "deltazrei": 0.5,
         }
         if self.tensors:
-            reach = min(TENSOR_LMAX, self.reach)
+            reach = min(TENSOR_LMAX, self.camb_lmax)
             arguments |= {"nt": 0.0, "pivot_tensor": self.pivot_tensor, "WantTensors": True}
             arguments |= {"max_l_tensor": reach, "max_eta_k_tensor": 2.0 * reach}
         if self.neutrino_hierarchy != "degenerate":

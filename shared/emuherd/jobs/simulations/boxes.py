@@ -69,7 +69,10 @@ def _check_twin(larger: TreePmJob, smaller: TreePmJob) -> None:
     wanted = {"particles": round(particles)} | larger.model_dump(
         include={"steps", "softening", "bend"}
     )
-    if not smaller.coarser or smaller.coarser.model_dump(include=set(wanted)) != wanted:
+    if (
+        not smaller.twin_resolution
+        or smaller.twin_resolution.model_dump(include=set(wanted)) != wanted
+    ):
         listed = ", ".join(f"{key} = {value}" for key, value in wanted.items())
         raise InputError(
             f"The box of {smaller.box:g} Mpc needs a twin as coarse as the next larger box; give "

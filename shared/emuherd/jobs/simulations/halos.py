@@ -135,4 +135,4 @@ def _trusted(boxes: list[Box], z: float) -> tuple[float, float]:
 
 
 def _lightest(box: TreePmJob) -> float:
-    return box.resolved * box.particle_mass(_DENSEST)
+    return box.min_halo_particles * box.particle_mass(_DENSEST)

@@ -47,11 +47,14 @@ class ParticleLoad(Record):
         """Spectra end below the particles' Nyquist frequency."""
         return (self.particles - 1) // 2
 
-    def check_outputs(self, z: Array) -> None:
+    def check_redshifts(self, z: Array) -> None:
         if not ((z >= 0) & (z <= HIGHEST_Z)).all():
             raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
         if self.steps < len(z):
             raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
+
+    def check_outputs(self, z: Array) -> None:  # OLD NAME
+        self.check_redshifts(z)
 
     def check_input(self, spectrum: Output) -> None:
         source = spectrum.source

@@ -55,7 +55,7 @@ class PmJob(Resolution, NBodyKind):
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         z = inputs["wide_pk_cb"].axes[1]
-        self.check_outputs(z.values)
+        self.check_redshifts(z.values)
         self.check_input(inputs["wide_pk_cb"])
         k = self.axis(range(1, self.shells + 1))
 

@@ -71,32 +71,48 @@ class HighResolution(ParticleLoad):
         return float(f"{_REACH / self.spacing * short * stepping:.3g}")
 
     @property
-    def resolved(self) -> float:
+    def min_halo_particles(self) -> float:
         """The fewest particles of a halo whose masses it gets right: more, if it is coarser."""
         stepping = max(1, self.bend / (2 * _BEND)) * max(1, _STEPS / 2 / self.steps)
         return _RESOLVED * max(1, self.softening / _SOFTENING) ** 3 * stepping**1.5
+
+    @property
+    def kept(self) -> list[tuple[int, int]]:  # OLD NAME
+        return self.kept_shells
+
+    @property
+    def folds(self) -> list[int]:  # OLD NAME
+        return self.fold_factors
+
+    @property
+    def effort(self) -> float:  # OLD NAME
+        return self.cpu_seconds
+
+    @property
+    def resolved(self) -> float:  # OLD NAME
+        return self.min_halo_particles
 
     def particle_mass(self, cosmo: Values) -> float:
         return CRITICAL_DENSITY * (cosmo["omega_m"] - cosmo["omega_nu"]) * self.spacing**3
 
     @property
-    def effort(self) -> float:
+    def cpu_seconds(self) -> float:
         """Seconds: for the long steps, and for the short ones that halos need."""
         short = 2.4e-6 / (self.spacing**1.5 * math.sqrt(self.bend * self.softening))
         return self.particles**3 * (3e-7 * self.steps + min(short, 1e-5 * self.steps))
 
     @property
-    def folds(self) -> list[int]:
+    def fold_factors(self) -> list[int]:
         """How many times over the box is folded, for each stretch of k."""
         beyond = HIGHEST_K * self.box / (2 * np.pi * self.shells)
         return [_FOLD**power for power in range(1 + max(0, math.ceil(math.log(beyond, _FOLD))))]
 
     @property
-    def kept(self) -> list[tuple[int, int]]:
+    def kept_shells(self) -> list[tuple[int, int]]:
         """The spectrum's shells: each as the place of a fold, and its own place in that fold."""
         return [
             (place, shell)
-            for place, fold in enumerate(self.folds)
+            for place, fold in enumerate(self.fold_factors)
             for shell in range(self.shells // _FOLD if place else 0, self.shells)
             if 2 * np.pi / self.box * fold * (shell + 1) <= HIGHEST_K
         ]
@@ -137,7 +153,7 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
     @model_validator(mode="after")
     def _coarser(self) -> Self:
         try:
-            coarser = self.coarser
+            coarser = self.twin_resolution
         except ValidationError as error:
             raise ValueError(first_problem(error, "twin").rstrip(".")) from None
         if coarser and coarser.particles >= self.particles:
@@ -146,24 +162,28 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         return self
 
     @property
-    def coarser(self) -> HighResolution | None:
+    def twin_resolution(self) -> HighResolution | None:
         own = self.model_dump(include=set(HighResolution.model_fields))
         return HighResolution.model_validate(own | self.twin) if self.twin else None
+
+    @property
+    def coarser(self) -> HighResolution | None:  # OLD NAME
+        return self.twin_resolution
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         z = inputs["wide_pk_cb"].axes[1]
         z = axes.redshifts(z.nodes[0], z.nodes[-1], step=0.225, fewest=3)
-        for run in filter(None, (self, self.coarser)):
-            run.check_outputs(z.values)
+        for run in filter(None, (self, self.twin_resolution)):
+            run.check_redshifts(z.values)
         self.check_input(inputs["wide_pk_cb"])
-        numbers = [self.folds[place] * (shell + 1) for place, shell in self.kept]
+        numbers = [self.fold_factors[place] * (shell + 1) for place, shell in self.kept_shells]
         k, shells = self.axis(numbers), self.axis(range(1, self.shells + 1))
         thresholds = FEWEST_COUNTED * 10 ** np.arange(0, math.log10(self.particles**3 / 100), 0.05)
         sizes = Axis(name="particles", unit="", scale="log", nodes=np.rint(thresholds).tolist())
 
         def spectrum(name: str, description: str, run: HighResolution) -> Output:
             # A halo's particles end up anywhere in it, which draws its shot noise anew.
-            x, shells = k.values * run.spacing, np.array(self.kept)[:, 1] + 1
+            x, shells = k.values * run.spacing, np.array(self.kept_shells)[:, 1] + 1
             chaos = x**2 / (x**2 + _REDRAWN**2) / (np.sqrt(np.pi) * shells)
             own = {
                 "tolerance": _ROUNDING + _MERGERS / run.particles**1.5,
@@ -176,7 +196,7 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
 
         slack = math.sqrt(max(1, self.bend / _STEADY_BEND))
         twins = [
-            spectrum("twin_pk_cb", "Power of the twin", self.coarser or self),
+            spectrum("twin_pk_cb", "Power of the twin", self.twin_resolution or self),
             counts("twin_fof_counts", "The twin's groups of at least so many of its particles"),
             counts("twin_so_counts", "The twin's spheres of at least so many of its particles"),
         ]
@@ -215,9 +235,9 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
             most_rows=outputs["halos"].shape[0],
         )
         yield from limits.impossibilities(arrays["halos"], arrays)
-        if self.coarser:
+        if self.twin_resolution:
             grouped = sizes @ -np.diff(arrays["twin_fof_counts"], axis=0, append=0)
-            if (grouped > self.coarser.particles**3).any():
+            if (grouped > self.twin_resolution.particles**3).any():
                 yield "its twin_fof_counts hold more particles than the twin"
         for redshift in z[self._must_have_halos(arrays) & (arrays["fof_counts"][0] == 0)]:
             yield f"it has no halos at z = {redshift:g}, where its spectra say that many formed"
@@ -227,7 +247,7 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         linear = arrays["treepm_linear_pk"]
         k, modes = (arrays[name][: len(linear)] for name in ("treepm_k", "treepm_modes"))
         denser = max(1, 0.2 / self.linking_length) ** 3  # A short link finds only halos' cores.
-        members = self.resolved * denser
+        members = self.min_halo_particles * denser
         x = k * self.spacing * (3 * members / (4 * np.pi)) ** (1 / 3)
         window = 3 * (np.sin(x) - x * np.cos(x)) / x**3
         sigma = np.sqrt(modes * window**2 @ linear / self.box**3)
@@ -246,7 +266,7 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         )
 
     def cost(self) -> float:
-        return 2 + sum(run.effort for run in (self, self.coarser) if run)
+        return 2 + sum(run.cpu_seconds for run in (self, self.twin_resolution) if run)
 
     def memory(self) -> int:
         return 500 + math.ceil(140 * self.particles**3 / 1e6)

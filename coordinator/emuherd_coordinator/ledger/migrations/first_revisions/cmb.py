@@ -177,7 +177,7 @@ def _camb_settings(
     if given["tensors"]:
         found.update(nt=0.0, pivot_tensor=given.get("pivot_tensor", 0.05), WantTensors=True)
         found.update(max_l_tensor=min(1500, reach), max_eta_k_tensor=2.0 * min(1500, reach))
-    if "neutrino_hierarchy" in given:
+    if given.get("neutrino_hierarchy", "degenerate") != "degenerate":
         found["neutrino_hierarchy"] = given["neutrino_hierarchy"]
     found = {key: value for key, value in found.items() if key not in takes}
     found |= {name: job.fixed[name] for name in takes if name in job.fixed}
