@@ -9,11 +9,12 @@ import pytest
 from emuherd.jobs.kind import find_kind, own_kinds
 from emuherd_coordinator.ledger import jobs
 
-RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0")
+RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0")
 CAMPAIGNS = [
     *((release, "linear") for release in RELEASES),
     *(("0.2.0", "cmb"), ("0.2.0", "pm"), ("0.3.0", "halos")),
     *(("0.4.0", "cmb"), ("0.4.0", "imported"), ("0.4.0", "toy")),
+    *(("0.5.0", name) for name in ("cmb", "halos", "imported", "toy")),
 ]
 
 

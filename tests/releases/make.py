@@ -117,6 +117,7 @@ CAMPAIGNS = {
     "0.2.0": {"cmb": CMB, "pm": MATTER + PM},
     "0.3.0": {"halos": MATTER + HALOS},
     "0.4.0": {"cmb": CMB.replace("r = 0.0\n", "r = 0.0\nnnu = 3.2\n"), "toy": TOY},
+    "0.5.0": {"cmb": CMB, "halos": MATTER + HALOS, "toy": TOY},
 }
 #: Stands for each credential, so that an archive holds none.
 NO_SECRET = "0" * 64
@@ -224,7 +225,7 @@ def main():
             os.environ["PYTHONPATH"] = str(HERE.parent / "toy")
         compute(work / name, text)
         os.environ.pop("PYTHONPATH", None)
-    if version == "0.4.0":
+    if version in ("0.4.0", "0.5.0"):
         import_table(work / "imported")
     interrupt_a_volunteer(work / "linear", work / "home")
     with tarfile.open(HERE / f"{version}.tar.xz", "w:xz") as archive:
