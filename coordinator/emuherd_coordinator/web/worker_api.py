@@ -56,6 +56,7 @@ _CUT_OFF = {
 class _UploadQuery(Outcome):
     """An outcome, as a result's URL carries it."""
 
+    sha256: str
     failure: None = None
     packages: Json[Versions] = {}
 
