@@ -52,7 +52,7 @@ def fit(
     holdout : int, optional
         How many points only measure the errors, and are not trained on. By default a tenth.
     model : {"gaussian_process", "polynomial"}, optional
-        By default observable is fitted, and the one that predicts left-out points best is kept.
+        By default each is fitted, and the one that predicts left-out points best is kept.
     real_values : sequence of float, optional
         Numbers such as -999 that are real, and only look like the mark of a failed run.
 
@@ -69,7 +69,7 @@ def fit(
     Warns
     -----
     UserWarning
-        For observable thing that it left out or renamed, and if the points leave gaps in the box.
+        For each thing that it left out or renamed, and if the points leave gaps in the box.
 
     Examples
     --------

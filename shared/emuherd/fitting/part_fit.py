@@ -153,7 +153,7 @@ class PartFit:
         return np.array([self.part.residual(*row) for row in rows])
 
     def _error_scales(self) -> Array:
-        """The change in each residual that moves the whole by its features yardstick, typically."""
+        """The change in each residual that moves the whole by its own error scale, typically."""
         part, sizes = self.part, []
         for row in range(0, len(self._values), 1 + len(self._values) // 100):
             gain = self._values[row] if part.observable.positive else part.gain(self.guesses[row])

@@ -25,7 +25,7 @@ class Widening:
     """A factor on a model's std, which is 1 among the central half of its training points.
 
     Cross-validation measures how well a model interpolates. At the edge of the training points it
-    extrapolates, and its errors grow faster than its rms variance says. So the std grows as the
+    extrapolates, and its errors grow faster than its own variance says. So the std grows as the
     squared distance from the points' centre, and as the fourth root of that variance. In few
     dimensions the points crowd up to the edge and the errors jump there, so it grows faster still
     past nine in ten of them.
@@ -37,7 +37,7 @@ class Widening:
     rim : Array
         That sum at the ninth decile of the training points.
     typical_variance : Array
-        The model's rms variance at the median left-out point.
+        The model's own variance at the median left-out point.
     """
 
     centre: Array  # (inputs,)

@@ -17,14 +17,14 @@ from emuherd.prediction.predictor import Predictor
 
 
 class Emulator(Mapping[str, Predictor]):
-    """A mapping from predictor observable's name to its `Predictor`. `load` and `fit` give one.
+    """A mapping from each observable's name to its `Predictor`. `load` and `fit` give one.
 
     Parameters
     ----------
     space : ParameterSpace
         The trained region, in which it answers.
     predictors : iterable of Predictor
-        One for predictor observable.
+        One for each observable.
     provenance : mapping of str to JSON values
         The record of how it was made, with its measured errors under ``"validation"``.
 
@@ -69,7 +69,7 @@ class Emulator(Mapping[str, Predictor]):
         return bool(self.provenance.get("withdrawn"))
 
     def in_h_units(self) -> "Emulator":
-        """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at predictor point's own h.
+        """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's own h.
 
         The stored grid moves with h, so its predictors must be given values of ``k`` or ``mass``.
 
@@ -99,7 +99,7 @@ class Emulator(Mapping[str, Predictor]):
     def extended(self) -> "Emulator":
         """A view whose spectra and distances go on past the stored grid, for integrals' tails.
 
-        It reaches k = 1e-5 to 1000/Mpc and z = 10, by following predictor observable's baseline from
+        It reaches k = 1e-5 to 1000/Mpc and z = 10, by following each observable's baseline from
         the grid's edge. It has no error bars there, and `Predictor.std` refuses those values.
 
         Returns

@@ -113,7 +113,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
     """The file's datasets, once their types, size and checksum have been checked."""
     import h5py
 
-    # As a stream it takes no lock, and doesn't clash with the caller's part_arrays h5py.File of it.
+    # As a stream it takes no lock, and doesn't clash with the caller's own h5py.File of it.
     with path.open("rb") as stream, h5py.File(stream) as file:
         if not np.array_equal(file.attrs.get("format"), np.bytes_(FORMAT)):
             raise EmulatorFileError(

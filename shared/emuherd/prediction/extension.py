@@ -16,7 +16,7 @@ from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
 from emuherd.prediction.predictor import Predictor
 
-#: How far each axis goes, and its step in the axis's observable scale.
+#: How far each axis goes, and its step in the axis's own scale.
 _LIMITS = {"k": (1e-5, 1e3, 0.2), "z": (np.inf, 10.0, 0.1)}
 _SCALES = {"k": "log", "z": "log1p"}
 

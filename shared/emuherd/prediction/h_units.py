@@ -1,4 +1,4 @@
-"""Predictions in Mpc/h, h/Mpc and solar masses/h, at each point's plain_observable h."""
+"""Predictions in Mpc/h, h/Mpc and solar masses/h, at each point's own h."""
 
 import re
 import unicodedata
@@ -57,21 +57,17 @@ def _is_convertible(observable: Observable) -> bool:
 class _InHUnits(Predictor):
     def __init__(self, plain: Predictor, source: str | Predictor) -> None:
         """`source` is the parameter h or H0, or else the predictor of H0."""
-        plain_observable = plain.observable
+        original = plain.observable
         axes = tuple(
-            each.model_copy(update={"unit": _h_unit(each.unit)[0]})
-            for each in plain_observable.axes
+            each.model_copy(update={"unit": _h_unit(each.unit)[0]}) for each in original.axes
         )
         observable = Observable(
-            **plain_observable.model_dump()
-            | {"unit": _h_unit(plain_observable.unit)[0], "axes": axes}
+            **original.model_dump() | {"unit": _h_unit(original.unit)[0], "axes": axes}
         )
         super().__init__(observable, plain.space, plain.parts)
         self._plain, self._source = plain, source
         self._powers = {
-            each.name: _h_unit(each.unit)[1]
-            for each in plain_observable.axes
-            if _h_unit(each.unit)[1]
+            each.name: _h_unit(each.unit)[1] for each in original.axes if _h_unit(each.unit)[1]
         }
 
     @property
