@@ -19,10 +19,10 @@ from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.intake import Intake
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.scheduling.local import LocalHost
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
 
 ABLE = Abilities(
     cores=1,

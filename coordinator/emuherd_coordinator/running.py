@@ -1,29 +1,36 @@
-"""Compute what is queued on this machine: all of it for `emuherd run`, or just some tasks."""
+"""Drive a campaign from this machine: compute what is queued, and train a checked emulator."""
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
+from functools import partial
 
 from emuherd.errors import EmuherdError, counted
-from emuherd_coordinator.insight.status import (
+from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger.crowd import hosts
+from emuherd_coordinator.ledger.emulators import Version
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.states import Wants
+from emuherd_coordinator.ledger.views.progress import (
     cost_left,
     cost_under_way,
     tier_progress,
     total_counts,
 )
-from emuherd_coordinator.ledger import facts, points, tasks
-from emuherd_coordinator.ledger.emulators import Version
-from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.revalidation import review_results
 from emuherd_coordinator.results.snapshot import withdraw_damaged
-from emuherd_coordinator.scheduling.local import LocalHost
+from emuherd_coordinator.scheduling.lease_expiry import due_after
+from emuherd_coordinator.scheduling.local import LocalHost, core_count
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import Folder, FolderBusyError
 from emuherd_coordinator.storage.relocation import follow_move
-from emuherd_coordinator.training import versions
-from emuherd_coordinator.training.train import train_emulator, up_to_date
+from emuherd_coordinator.training.train import Training, up_to_date
+from emuherd_coordinator.training.watch import watched
+
+#: Seconds of other work that a volunteer's core may hold when a replica is ordered.
+_WORK_AHEAD = 20.0
 
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
@@ -49,7 +56,6 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     LocalHost(folder, cores).announce()  # So that a training computes its replicas here.
     review_results(folder)
     withdraw_damaged(folder)
-    versions.publish_current(folder)
     _compute(folder, cores, progress, tell)
     while True:
         version = up_to_date(folder) or train_emulator(folder, progress)
@@ -60,21 +66,58 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
             return version
 
 
+def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
+    """Train a new version, and get the checks that it orders computed on the way.
+
+    With `adopt`, it becomes the current version even if it is clearly worse.
+    """
+    with folder.training_lock(), watched(folder, progress) as progress:
+        training = Training(folder, core_count(), progress)
+        for task_ids in training.checks():
+            _await_checks(folder, task_ids, progress)
+        return training.add_version(adopt=adopt)
+
+
+def _await_checks(folder: Folder, task_ids: Collection[int], progress: Progress) -> None:
+    """Under a server, volunteers compute the replicas. Otherwise this machine computes all.
+
+    It stops waiting when none has arrived for as long as one should take.
+    """
+    with folder.ledger.reading() as db:
+        here = hosts.find_host(db, hosts.LOCAL_HOST, time.time())
+        served = Wants.REPLICA not in facts.LOCAL_WANTS.get(db) and not facts.PAUSED.get(db)
+        patience = due_after(_WORK_AHEAD + max(job.cost for job in pinned_jobs(db).values()))
+    scheduled = folder.is_scheduled()
+    cores = here.abilities.cores if here and here.abilities and scheduled else core_count()
+    report = partial(_report_unfinished, folder, task_ids, progress, "Checking")
+    if cores:
+        LocalHost(folder, cores, checks_only=scheduled and served, only=task_ids).work(report)
+    fewest, since = len(task_ids), time.monotonic()
+    while (left := report()) and folder.is_scheduled() and time.monotonic() < since + patience:
+        if left < fewest:
+            fewest, since = left, time.monotonic()
+        time.sleep(0.25)
+
+
+def _report_unfinished(
+    folder: Folder, task_ids: Collection[int], progress: Progress, stage: str
+) -> int:
+    """Report how many of these tasks have finished, and return how many haven't."""
+    with folder.ledger.reading() as db:
+        done = len(task_ids) - tasks.count_unfinished(db, task_ids)
+    progress(stage, done, len(task_ids), f"{done}/{len(task_ids)} tasks")
+    return len(task_ids) - done
+
+
 def compute_or_await(
     folder: Folder,
-    task_ids: Sequence[int],
+    task_ids: Collection[int],
     cores: int,
     progress: Progress,
     tell: Callable[[object], None],
 ) -> None:
     """Wait for these tasks while the folder has a scheduler, and else compute them here."""
-
-    def report() -> int:
-        with folder.ledger.reading() as db:
-            done = len(task_ids) - tasks.count_unfinished(db, task_ids)
-        progress("Computing", done, len(task_ids), f"{done}/{len(task_ids)} tasks")
-        return len(task_ids) - done
-
+    report = partial(_report_unfinished, folder, task_ids, progress, "Computing")
     told = False
     while task_ids and report():
         _refuse_paused(folder)

@@ -11,7 +11,6 @@ from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import HostState
 from emuherd_coordinator.server.identity import read_identity
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training import versions
 
 
 def invite(folder: Folder, note: str | None, now: float, *, trusted: bool) -> tuple[int, JoinLink]:
@@ -31,7 +30,6 @@ def revoke(folder: Folder, number: int, now: float, *, ban_hosts: bool) -> str:
         joined = [each for each in hosts.all_hosts(db, now) if each.volunteer_id == number]
         for host in joined if ban_hosts else ():
             _ban(db, host, now)
-    versions.publish_current(folder)
     active = sum(each.state == HostState.ACTIVE for each in joined)
     fate, many = ("banned", len(joined)) if ban_hosts else ("still working", active)
     rest = f"{counted(many, 'host')} {fate}"
@@ -46,7 +44,6 @@ def ban(folder: Folder, which: str, now: float) -> str:
         _ban(db, host, now)
         withdrawn = results.withdrawn_count(db) - before
         current = emulators.current_version(emulators.all_versions(db))
-    versions.publish_current(folder)
     marked = " The current emulator rests on some." if current and current.marked else ""
     return (
         f"Banned host {host.id} ({host.name}) and revoked its invitation. Withdrew "

@@ -7,11 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from emuherd.errors import InputError
-from emuherd.prediction.loading import EMULATOR_FILE, read_emulator
+from emuherd.prediction.loading import read_emulator
 from emuherd_coordinator.ledger import emulators, facts, superseding
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
 from emuherd_coordinator.storage.relocation import CHAINS
-from emuherd_coordinator.training.versions import whole_file
 
 _FOLDERS = ("results", "emulators", "server", CHAINS, SUPERSEDED)
 _FILES = ("emulator.*", "*.yaml", "*.yml")
@@ -67,8 +66,8 @@ def _damaged(folder: Folder) -> Iterator[Path]:
         digests, versions = superseding.digests_to_keep(db), emulators.all_versions(db)
     yield from (folder.store.path(each) for each in digests if not folder.store.is_whole(each))
     for version in versions:
-        if not whole_file(folder, version):
-            yield folder.version_folder(version.number) / EMULATOR_FILE
+        if not folder.emulator_files.read_intact(version):
+            yield folder.emulator_files.path(version.number)
     if folder.emulator.exists():
         try:
             read_emulator(folder.emulator)

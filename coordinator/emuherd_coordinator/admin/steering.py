@@ -3,9 +3,9 @@
 import shutil
 
 from emuherd.errors import InputError
-from emuherd_coordinator.insight.status import tier_progress, total_counts
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.crowd import hosts
+from emuherd_coordinator.ledger.views.progress import tier_progress, total_counts
 from emuherd_coordinator.storage.folder import Folder
 
 

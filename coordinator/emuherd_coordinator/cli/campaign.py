@@ -12,6 +12,7 @@ from emuherd.console import say, show, show_table
 from emuherd.errors import InputError
 from emuherd_coordinator import running
 from emuherd_coordinator.admin import recomputing
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, open_as_accepted
 from emuherd_coordinator.cli.bars import progress_bars
@@ -23,9 +24,8 @@ from emuherd_coordinator.scheduling.local import core_count
 from emuherd_coordinator.starting import planning
 from emuherd_coordinator.starting.importing import Import, import_results
 from emuherd_coordinator.starting.start import start_from
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
-from emuherd_coordinator.training import versions
-from emuherd_coordinator.training.train import train_emulator, up_to_date
+from emuherd_coordinator.storage.folder import Folder, create_folder
+from emuherd_coordinator.training.train import up_to_date
 
 app = typer.Typer()
 
@@ -80,8 +80,8 @@ def import_(
     asked = Import(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
     with progress_bars() as progress:
         folder = import_results(directory, asked, progress, say)
-        version = up_to_date(folder) or train_emulator(folder, progress)
-    views.show_training(folder, version)
+        version = up_to_date(folder) or running.train_emulator(folder, progress)
+    views.show_verdict(folder, version)
 
 
 @app.command()
@@ -181,7 +181,7 @@ def _run(folder: Folder, cores: int | None) -> None:
         raise
     finally:
         views.show_setbacks(campaign_status(folder, time.time()), say)
-    views.show_training(folder, version)
+    views.show_verdict(folder, version)
     found = campaign_status(folder, time.time())
     for sentence in found.outdated:
         say(sentence)
@@ -211,8 +211,8 @@ def train(
     """Train a new version from the results so far, and write its report."""
     folder = Folder(directory)
     with progress_bars() as progress:
-        version = train_emulator(folder, progress, adopt=adopt)
-    views.show_training(folder, version)
+        version = running.train_emulator(folder, progress, adopt=adopt)
+    views.show_verdict(folder, version)
 
 
 @app.command()
@@ -221,6 +221,5 @@ def collect(directory: Directory) -> None:
     folder = Folder(directory)
     with folder.training_lock(), progress_bars() as progress:
         snapshot = write_table(folder, progress)
-    versions.publish_current(folder)
     say(f"Collected {len(snapshot.points)} points.")
     show(str(folder.results_table))

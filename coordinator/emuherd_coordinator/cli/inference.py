@@ -18,7 +18,7 @@ from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.scheduling.local import core_count
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.relocation import follow_move
-from emuherd_coordinator.training.train import train_emulator, up_to_date
+from emuherd_coordinator.training.train import up_to_date
 
 app = typer.Typer()
 
@@ -44,9 +44,9 @@ def refine(
         if queue_only:
             return
         running.compute_or_await(folder, waiting, cores or core_count(), progress, say)
-        version = up_to_date(folder) or train_emulator(folder, progress)
+        version = up_to_date(folder) or running.train_emulator(folder, progress)
     views.show_setbacks(campaign_status(folder, time.time()), say)
-    views.show_training(folder, version)
+    views.show_verdict(folder, version)
     running.refuse_failures(folder, failures_near_peak(folder), "emulator")
 
 

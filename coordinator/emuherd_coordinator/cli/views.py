@@ -1,13 +1,14 @@
 """Show a campaign's status, its hosts and a training's figures as text."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from emuherd.console import say, show, show_table
 from emuherd.errors import counted
 from emuherd.observables import MEASURES
+from emuherd_coordinator.insight.accuracy import accuracy_lines
 from emuherd_coordinator.insight.durations import in_words
-from emuherd_coordinator.insight.figures import figure_tables
+from emuherd_coordinator.insight.forecast import Forecast
 from emuherd_coordinator.insight.roster import HostRow
 from emuherd_coordinator.insight.status import CurrentEmulator, Status, campaign_status
 from emuherd_coordinator.ledger.crowd.volunteers import Volunteer
@@ -15,6 +16,7 @@ from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.ledger.points import tier_label
 from emuherd_coordinator.ledger.states import TaskState
 from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training.report.error_tables import figure_tables
 from emuherd_coordinator.training.versions import REPORT_FILE
 
 _MOST_LISTED = 20
@@ -57,7 +59,7 @@ def show_status(status: Status, folder: Folder) -> None:
     show_setbacks(status, show)
     if status.emulator:
         _show_emulator(status.emulator)
-        _show_goals(status)
+        _show_goals(status.goals)
 
 
 def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
@@ -125,12 +127,19 @@ def show_hosts(rows: Sequence[HostRow], invited: Sequence[Volunteer], now: float
     )
 
 
-def show_training(folder: Folder, version: Version) -> None:
-    for note in version.summary.notes:
+def show_verdict(folder: Folder, version: Version) -> None:
+    """Say in a few lines what a training made, how good it is, and where its report is."""
+    summary = version.summary
+    observables = counted(len(summary.validation), "observable")
+    show(f"Trained version {version.number}: {observables}, from {summary.models} models.")
+    for line in accuracy_lines(summary):
+        show(line)
+    for note in summary.notes:
         say(note)
-    show(f"Version {version.number}, from {version.summary.models} models, on the stored grid:")
-    _show_figures(version.summary)
-    _show_goals(campaign_status(folder, time.time()))
+    goals = campaign_status(folder, time.time()).goals
+    _show_goals(goal for goal in goals if not goal.met)
+    if goals and all(goal.met for goal in goals):
+        show("The current emulator meets every goal in campaign.toml.")
     if version.passed_over:
         say(
             f"It did not become the current emulator, as {version.passed_over}; "
@@ -153,8 +162,8 @@ def _show_emulator(emulator: CurrentEmulator) -> None:
     _show_figures(emulator.summary)
 
 
-def _show_goals(status: Status) -> None:
-    for goal in status.goals:
+def _show_goals(goals: Iterable[Forecast]) -> None:
+    for goal in goals:
         for sentence in goal.sentences:
             show(sentence)
 

@@ -4,17 +4,15 @@ import emuherd
 from emuherd.errors import InputError
 from emuherd.fitting.adaptive import least_sure_points
 from emuherd.parameters import Point
-from emuherd_coordinator.insight.browsing import version_points
-from emuherd_coordinator.insight.forecast import furthest_from_goal
+from emuherd_coordinator.feedback.goals import furthest_from_goal
 from emuherd_coordinator.ledger import emulators, points, tasks
 from emuherd_coordinator.ledger.states import Role
+from emuherd_coordinator.ledger.views.browsing import version_points
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training import versions
 
 
 def adaptive_points(folder: Folder, count: int, observable: str | None) -> tuple[str, list[Point]]:
     """For this observable; or else the one furthest from its goal, or the campaign's first."""
-    versions.publish_current(folder)
     with folder.ledger.reading() as db:
         current = emulators.current_version(emulators.all_versions(db))
         if current is None:

@@ -15,7 +15,6 @@ from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
 
 
@@ -37,7 +36,6 @@ def queue_near_peak(
     if untrained and not up_to_date(folder):
         tell("An earlier refinement is computed, and not trained on yet; going on with that.")
         return []
-    versions.publish_current(folder)
     if folder.campaign.settings.likelihood and not folder.emulator.exists():
         raise InputError(
             f"There is no emulator to refine yet; 'emuherd run {folder.path}' makes one."

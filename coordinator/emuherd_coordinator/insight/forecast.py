@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from emuherd.fitting.validation import Figures, Outlook, Summary
+from emuherd.fitting.validation import Outlook, Summary
 from emuherd.observables import MEASURES
 from emuherd.schema import Record
 from emuherd_coordinator.campaign.campaign import Campaign
+from emuherd_coordinator.feedback.goals import judged_by
+from emuherd_coordinator.ledger import attempts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.points.submission import unsubmitted_tier
@@ -20,8 +22,6 @@ _WORDS = {
     "p99": "99% of errors are under",
     "max": "the largest error is",
 }
-#: A smaller hold-out misses the box's hard corners, so leave-one-out errors count too.
-_FAIR_HOLDOUT = 30
 STALLED = 0.2  # An exponent that noise would give.
 _TIMED = 200
 
@@ -65,8 +65,8 @@ def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[
         if (found := summary.validation.get(name)) is None:
             continue
         [(statistic, wanted)] = goal.model_dump(exclude_none=True).items()
-        test, figures = _judged_by(found, statistic)
-        error, unit = getattr(figures, statistic), _unit(found)
+        test, figures = judged_by(found, statistic)
+        error, unit = getattr(figures, statistic), error_unit(found)
         verdict = "meets" if error <= wanted else "misses"
         sentences = [
             f"{name} {verdict} its goal of {wanted:g}{unit}: {_WORDS[statistic]} {error:.2g}{unit} "
@@ -93,17 +93,6 @@ def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[
             cpu_hours=hours,
             sentences=tuple(sentences),
         )
-
-
-def furthest_from_goal(campaign: Campaign, summary: TrainingSummary) -> str:
-    """With no goals, the first observable."""
-    misses = {
-        name: getattr(_judged_by(summary.validation[name], statistic)[1], statistic) / wanted
-        for name, goal in campaign.settings.accuracy.items()
-        if name in summary.validation
-        for statistic, wanted in goal.model_dump(exclude_none=True).items()
-    }
-    return max(misses, key=misses.__getitem__, default=next(iter(summary.validation)))
 
 
 def weak_spot(name: str, outlook: Outlook) -> str:
@@ -160,18 +149,12 @@ def _next_tier(db: Db, campaign: Campaign, found: Summary, error: float, unit: s
     return f" Tier {tier} adds {added}, and would give about {then:.2g}{unit}."
 
 
-def _judged_by(found: Summary, statistic: str) -> tuple[str, Figures]:
-    tests = {"hold-out": found.holdout} if found.holdout else {}
-    if not found.holdout or found.holdout.models < _FAIR_HOLDOUT:
-        tests["leave-one-out"] = found.leave_one_out
-    return max(tests.items(), key=lambda each: getattr(each[1], statistic))
-
-
 def _hours(hours: float) -> str:
     return f"{float(f'{hours:.2g}'):g} CPU hours" if hours >= 0.01 else "under 0.01 CPU hours"
 
 
-def _unit(found: Summary) -> str:
+def error_unit(found: Summary) -> str:
+    """The unit of an observable's errors, as it is written straight after a number."""
     words = MEASURES[found.measure]
     return words if words.startswith("%") else f" {words}"
 
@@ -181,12 +164,7 @@ def _point_seconds(db: Db, campaign: Campaign) -> float:
     total = 0.0
     for name, step in campaign.steps.items():
         if campaign.most_points(name, "training") == math.inf:
-            rows = db.execute(
-                "SELECT seconds FROM attempts CROSS JOIN tasks ON tasks.id = task_id "
-                "WHERE job = ? AND attempts.state = 'delivered' ORDER BY attempts.id DESC LIMIT ?",
-                [name, _TIMED],
-            )
             # A host may report any time, so the longest tenth don't count.
-            times = sorted(seconds for (seconds,) in rows) or [step.job.spec.cost()]
+            times = sorted(attempts.latest_seconds(db, name, _TIMED)) or [step.job.spec.cost()]
             total += step.job.realisations * fmean(times[: len(times) - len(times) // 10])
     return total

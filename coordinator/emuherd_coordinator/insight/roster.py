@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from emuherd.schema import Record
-from emuherd_coordinator.ledger.crowd import hosts, volunteers
+from emuherd_coordinator.ledger.crowd import hosts, trust, volunteers
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -55,8 +55,7 @@ class Leaders(Record):
 
 def host_rows(db: Db, now: float) -> list[HostRow]:
     people, jobs = volunteers.all_volunteers(db), pinned_jobs(db)
-    query = "SELECT host_id, sum(delivered), min(streak) FROM records GROUP BY host_id"
-    records = {host: (delivered, streak) for host, delivered, streak in db.execute(query)}
+    records = trust.record_totals(db)
     rows = []
     for host in hosts.all_hosts(db, now):
         if host.id == LOCAL_HOST:

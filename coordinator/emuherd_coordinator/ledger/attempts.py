@@ -1,7 +1,7 @@
 """Attempts: one task in one lease. A lease closes with its last open attempt."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from emuherd.protocol.work import Outcome
@@ -53,6 +53,26 @@ def open_count(db: Db, task_id: int) -> int:
 def lease_has_failure(db: Db, lease_id: str) -> bool:
     query = "SELECT 1 FROM attempts WHERE lease_id = ? AND +state = 'failed'"
     return db.execute(query, [lease_id]).fetchone() is not None
+
+
+def void_attempts_in(db: Db, lease_ids: Collection[str], host_id: int) -> frozenset[int]:
+    """The ids of the attempts in a host's leases that are no longer wanted."""
+    rows = db.execute(
+        "SELECT id FROM attempts WHERE lease_id IN (SELECT value FROM json_each(?)) "
+        "AND +host_id = ? AND +state = 'void'",
+        [json.dumps(sorted(lease_ids)), host_id],
+    )
+    return frozenset(row[0] for row in rows)
+
+
+def latest_seconds(db: Db, job: str, count: int) -> list[float]:
+    """The CPU seconds that hosts reported for the latest results of a job."""
+    rows = db.execute(
+        "SELECT seconds FROM attempts CROSS JOIN tasks ON tasks.id = task_id "
+        "WHERE job = ? AND attempts.state = 'delivered' ORDER BY attempts.id DESC LIMIT ?",
+        [job, count],
+    )
+    return [row[0] for row in rows]
 
 
 def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:

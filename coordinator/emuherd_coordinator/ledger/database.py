@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +11,12 @@ from tempfile import TemporaryDirectory
 from emuherd.errors import EmuherdError
 
 Db = sqlite3.Connection
+Clock = Callable[[], float]
 
-_MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+_SCHEMA = Path(__file__).with_name("schema.sql")
+#: Each is named for the version of the schema that it leads to.
+_MIGRATIONS = sorted(_SCHEMA.with_name("migrations").glob("*.sql"))
+_VERSION = int(_MIGRATIONS[-1].stem)
 _PATIENCE = 120  # Seconds to wait for another process's transaction.
 _TROUBLE = {
     sqlite3.SQLITE_FULL: "can't grow, as its disk is full; free some space and go on",
@@ -30,13 +34,20 @@ class LedgerError(EmuherdError):
 
 
 class Ledger:
-    """One connection, which threads take turns on. Other processes open their own."""
+    """A connection to the ledger, which threads take turns on. Other processes open their own.
+
+    Attributes
+    ----------
+    after_write
+        Called with this ledger after each write is committed, outside the transaction.
+    """
 
     def __init__(self, path: Path, *, scratch: bool = False) -> None:
         """With `scratch`, it works on a private copy and never writes to `path` or beside it."""
         self._path = path
         self._turn = threading.Lock()
         self._syncing = True
+        self.after_write: Callable[[Ledger], None] = lambda ledger: None
         with self._explained():
             self._db = sqlite3.connect(
                 "" if scratch else path, _PATIENCE, isolation_level=None, check_same_thread=False
@@ -47,7 +58,7 @@ class Ledger:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
         with self.reading() as db:
-            current = self._version(db) == len(_MIGRATIONS)
+            current = self._version(db) == _VERSION
         if not current:
             with self.writing() as db:
                 self._migrate(db)
@@ -98,6 +109,8 @@ class Ledger:
                 self._db.commit()
             finally:
                 self._db.rollback()
+        if sync is not None:
+            self.after_write(self)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -110,21 +123,23 @@ class Ledger:
 
     def _version(self, db: Db) -> int:
         version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(_MIGRATIONS):
+        if version > _VERSION:
             raise LedgerError(f"{self._path} was written by a newer emuherd; upgrade this one.")
         return version
 
     def _migrate(self, db: Db) -> None:
+        version = self._version(db)
+        scripts = [path for path in _MIGRATIONS if int(path.stem) > version]
         # Statement by statement, as executescript would commit the transaction first.
-        for migration in _MIGRATIONS[self._version(db) :]:
+        for script in scripts if version else [_SCHEMA]:
             statement = ""
-            for line in migration.read_text().splitlines(keepends=True):
+            for line in script.read_text().splitlines(keepends=True):
                 if sqlite3.complete_statement(statement := statement + line):
                     db.execute(statement)
                     statement = ""
         if db.execute("PRAGMA foreign_key_check").fetchone():
             raise LedgerError(f"{self._path} is inconsistent, and was left as it is.")
-        db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+        db.execute(f"PRAGMA user_version = {_VERSION}")
 
 
 def _read_into(copy: Db, path: Path) -> None:

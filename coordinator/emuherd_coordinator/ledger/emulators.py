@@ -16,6 +16,9 @@ class TrainingSummary(Record):
     notes: tuple[str, ...]
 
 
+_parse_summary = TrainingSummary.model_validate_json
+
+
 @dataclass(frozen=True)
 class Version:
     number: int
@@ -24,27 +27,29 @@ class Version:
     digest: str
     summary: TrainingSummary
     passed_over: str | None
-    #: A result that it was made from has been withdrawn.
-    marked: bool
-    #: A job that it was made from has since been taken to another revision.
+    marked: bool = False
     superseded: bool = False
+    mark_written: bool = False
 
 
 def all_versions(db: Db) -> list[Version]:
+    """Every trained version, oldest first."""
     rows = db.execute("SELECT * FROM emulators ORDER BY version")
     return [
-        Version(
-            number,
-            at,
-            fingerprint,
-            digest,
-            TrainingSummary.model_validate_json(text),
-            why,
-            bool(mark),
-            bool(superseded),
-        )
-        for number, at, fingerprint, digest, text, why, mark, superseded in rows
+        Version(number, at, fingerprint, digest, _parse_summary(text), why, *map(bool, flags))
+        for number, at, fingerprint, digest, text, why, *flags in rows
     ]
+
+
+def count_versions(db: Db) -> tuple[int, int]:
+    """How many versions there are, and how many are marked. Neither number ever falls."""
+    return tuple(db.execute("SELECT count(*), count(nullif(marked, 0)) FROM emulators").fetchone())
+
+
+def note_mark_written(db: Db, number: int, digest: str) -> None:
+    """Record that a version's file now says that it is marked, which changed its digest."""
+    query = "UPDATE emulators SET mark_written = 1, digest = ? WHERE version = ?"
+    db.execute(query, [digest, number])
 
 
 def current_version(versions: Sequence[Version]) -> Version | None:
@@ -67,17 +72,10 @@ def has_newer_results(db: Db, point_ids: Collection[int]) -> bool:
 
 def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
     """A result may have been withdrawn while the training ran, which marks it at once."""
-    summary = version.summary.model_dump_json()
     db.execute(
-        "INSERT INTO emulators VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
-        [
-            version.number,
-            version.trained_at,
-            version.fingerprint,
-            version.digest,
-            summary,
-            version.passed_over,
-        ],
+        "INSERT INTO emulators (version, trained_at, fingerprint, digest, summary, passed_over) "
+        "VALUES (:number, :trained_at, :fingerprint, :digest, :summary, :passed_over)",
+        vars(version) | {"summary": version.summary.model_dump_json()},
     )
     db.executemany(
         "INSERT INTO emulator_results VALUES (?, ?)",

@@ -13,12 +13,11 @@ from emuherd_coordinator.ledger import attempts, facts, results, tasks
 from emuherd_coordinator.ledger.attempts import Attempt
 from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust, verdicts
 from emuherd_coordinator.ledger.crowd.hosts import Host
-from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.database import Clock, Db, Ledger
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
 from emuherd_coordinator.results.replicas import dispute_at
-from emuherd_coordinator.scheduling.scheduler import Clock
 from emuherd_coordinator.storage.store import DamagedResultError, Store
 
 #: A host draws no more checks while this many of its own wait, to bound trusted hosts' load.

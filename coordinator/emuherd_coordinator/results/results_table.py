@@ -13,9 +13,10 @@ from emuherd.jobs.outputs import TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.jobs import PinnedJob
+from emuherd_coordinator.ledger.views.accepted import Accepted
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.revalidation import review_results
-from emuherd_coordinator.results.snapshot import Accepted, Snapshot, take_snapshot, withdraw_damaged
+from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import DamagedResultError
 

@@ -18,7 +18,7 @@ from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.ledger import attempts, facts, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
-from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.results.intake import Intake
 from emuherd_coordinator.scheduling import matching
@@ -27,7 +27,7 @@ from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_worker.execution import machine
 from emuherd_worker.execution.child_messages import SimulationResources
-from emuherd_worker.execution.runner import Run, Runner, StoppedError
+from emuherd_worker.execution.runner import Runner, StoppedError
 
 _TICK = 0.25  # seconds
 _SECONDS_BETWEEN_REPORTS = 2
@@ -176,35 +176,20 @@ class Trial:
 
 def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Iterator[Trial]:
     """Run these jobs at each point, and keep nothing."""
-    with closing(TrialRunner()) as runner:
+    with closing(Runner()) as runner:
         for point, steps in work:
             payloads: dict[str, bytes] = {}
             for name, step in steps.items():
                 if isinstance(step.job, OutdatedJob):
                     raise EmuherdError(step.job.why)
-                run = runner.run(step, point, [payloads[need] for need in step.needs])
+                inputs = [payloads[need] for need in step.needs]
+                digests = tuple(sha256(payload).hexdigest() for payload in inputs)
+                assignment = Assignment(
+                    attempt=1, job=step.job, parameters=point, inputs=digests, limits=step.limits
+                )
+                run = runner.run(assignment, inputs)
                 if run.outcome.failure:
                     at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
                     raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")
                 payloads[name] = run.payload
                 yield Trial(name, run.outcome.seconds, run.megabytes, len(run.payload))
-
-
-class TrialRunner:
-    """Runs jobs whose results enter no ledger."""
-
-    def __init__(self) -> None:
-        self._runner = Runner()
-
-    def run(self, step: CampaignJob | PinnedJob, point: Point, inputs: Sequence[bytes]) -> Run:
-        assignment = Assignment(
-            attempt=1,
-            job=step.job,
-            parameters=point,
-            inputs=tuple(sha256(each).hexdigest() for each in inputs),
-            limits=step.limits,
-        )
-        return self._runner.run(assignment, inputs)
-
-    def close(self) -> None:
-        self._runner.close()

@@ -81,13 +81,3 @@ def fill_lease(
         chosen.append(candidate.id)
         total = longer
     return Batch(chosen, total)
-
-
-def due_after(seconds: float) -> float:
-    """Past this, a lease's tasks are stragglers. None is due sooner, as they may come together."""
-    return 10 + 3 * seconds
-
-
-def deadline_after(seconds: float) -> float:
-    """Room for a host that is busy, or works only part of the day."""
-    return 300 + 10 * seconds

@@ -1,11 +1,10 @@
 """What a host is told in answer to its heartbeat, and how often it may send one."""
 
-import json
 import threading
 from collections import Counter
 
 from emuherd.protocol.messages import HEARTBEAT_SECONDS, Heartbeat, HeartbeatReply, QueueAddress
-from emuherd_coordinator.ledger import facts, leases
+from emuherd_coordinator.ledger import attempts, facts, leases
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -64,13 +63,8 @@ def answer_heartbeat(
         notices.append("This host rests for a while, after failed or late tasks.")
     if not host.trusted and host.quota_left <= 0:
         notices.append("This host has had today's quota of tasks, which grows as work is accepted.")
-    cancelled = db.execute(
-        "SELECT id FROM attempts WHERE lease_id IN (SELECT value FROM json_each(?)) "
-        "AND +host_id = ? AND +state = 'void'",
-        [json.dumps(sorted(beat.held)), host_id],
-    )
     return HeartbeatReply(
-        cancelled=frozenset(row[0] for row in cancelled),
+        cancelled=attempts.void_attempts_in(db, beat.held, host_id),
         missing_messages=any(
             lease.claimed_at is None and now - lease.offered_at > _UNCLAIMED_SECONDS
             for lease in leases.open_leases(db, host_id)

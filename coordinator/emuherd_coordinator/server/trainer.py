@@ -7,11 +7,10 @@ import sys
 import threading
 import time
 
-from emuherd_coordinator.insight.status import tier_progress
 from emuherd_coordinator.ledger import emulators, results
 from emuherd_coordinator.ledger.points import VERIFICATION_TIER
+from emuherd_coordinator.ledger.views.progress import tier_progress
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.train import up_to_date
 from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state
 
@@ -55,9 +54,8 @@ class Trainer:
             return True
 
     def follow(self) -> None:
-        """Keep emulator.h5 current, and train when a tier completes or results were withdrawn."""
+        """Start a training when a tier completes or results were withdrawn."""
         self._folder.reread()
-        versions.publish_current(self._folder)
         with self._folder.ledger.reading() as db:
             tiers = [each for each in tier_progress(db) if each.tier != VERIFICATION_TIER]
             current = emulators.current_version(emulators.all_versions(db))

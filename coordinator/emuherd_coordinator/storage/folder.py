@@ -1,5 +1,6 @@
 """A campaign's folder: its files, its locks, and keeping the ledger in step with its file."""
 
+import logging
 import os
 import sys
 import time
@@ -9,20 +10,22 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from emuherd.errors import EmuherdError, InputError, suggest
+from emuherd.errors import EmuherdError, InputError
 from emuherd.files import remove_unfinished, write_whole
 from emuherd.jobs.job import Job
-from emuherd.prediction.loading import EMULATOR_FILE
 from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import under
+from emuherd_coordinator.campaign.templates import template_text as template_text
 from emuherd_coordinator.ledger import facts, jobs, points, tasks
-from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.database import Db, Ledger, LedgerError
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
+from emuherd_coordinator.storage.publishing import EmulatorFiles
 from emuherd_coordinator.storage.store import Store
 
-TEMPLATES = Path(__file__).parents[1] / "campaign" / "templates"
+_log = logging.getLogger(__name__)
+
 CAMPAIGN_FILE = "campaign.toml"
 LEDGER_FILE = "ledger.sqlite"
 SUPERSEDED = "superseded"
@@ -30,13 +33,6 @@ SUPERSEDED = "superseded"
 
 class FolderBusyError(EmuherdError):
     """Another scheduler is at work in the folder."""
-
-
-def template_text(template: str) -> str:
-    templates = {each.stem: each for each in TEMPLATES.glob("*.toml")}
-    if template not in templates:
-        raise InputError(f"There is no template '{template}'; {suggest(template, templates)}")
-    return templates[template].read_text("utf-8")
 
 
 def create_folder(path: Path, campaign: str) -> None:
@@ -53,7 +49,8 @@ class Folder:
         """With `despite_edits`, a campaign file that is refused only sets `problem`."""
         self.path = path
         self.results_table = path / "results.h5"
-        self.emulator = path / EMULATOR_FILE
+        self.emulator_files = EmulatorFiles(path)
+        self.emulator = self.emulator_files.current
         self.checkpoints = path / "checkpoints"
         self.store = Store(path / "results")
         ledger = path / LEDGER_FILE
@@ -124,6 +121,12 @@ class Folder:
                 describe_early_jobs(db, self.results_table, self.emulator)
         if self.read_only:
             ledger.refuse_writes()
+            return ledger
+        ledger.after_write = self.emulator_files.follow
+        try:
+            self.emulator_files.follow(ledger)
+        except (OSError, LedgerError) as error:  # On a full disk, `status` must still work.
+            _log.warning("%s may be out of date: %s", self.emulator, error)
         return ledger
 
     def _recall_campaign(self) -> None:
@@ -133,7 +136,7 @@ class Folder:
             self.accepted = resolve_campaign(tables, pinned) if tables else None
 
     def version_folder(self, number: int) -> Path:
-        return self.path / "emulators" / f"v{number:04d}"
+        return self.emulator_files.path(number).parent
 
     def record_campaign(self, db: Db, now: float) -> None:
         """Pin the campaign file as it stands, and give each point the tasks that it lacks."""

@@ -1,7 +1,7 @@
 """Train a new version of the emulator from the accepted results."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import NamedTuple
@@ -20,14 +20,12 @@ from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot
-from emuherd_coordinator.scheduling.local import core_count
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training import versions
-from emuherd_coordinator.training.checks.screening import Screen
+from emuherd_coordinator.training.checks.screening import Screening
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import TrainingSet, gather
-from emuherd_coordinator.training.watch import watched
 
 _ROUGH_LOGLIKE = 0.25  # Pico's standard.
 _MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
@@ -43,17 +41,44 @@ class TooFewResultsError(InputError):
     pass
 
 
-def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -> Version:
-    """With `adopt`, the new version becomes current even if it is clearly worse."""
-    with folder.training_lock(), watched(folder, progress) as progress:
-        screen, passed = Screen(folder, progress), None
-        while passed is None:
-            trained = _fit_all(folder, progress, screen.left_out)
-            passed = screen.passed(trained.snapshot, trained.fits)
-        if any(screen.left_out.values()):
-            write_table(folder, progress)  # It keeps what only the fit had to do without.
-        candidate = _candidate(folder, trained._replace(snapshot=passed))
-        return versions.add_version(folder, candidate, progress, adopt=adopt)
+class Training:
+    """One training, from the first fit to the new version. It needs the folder's training lock.
+
+    It runs no job. Where a fit needs volunteers' results checked, it orders tasks in the ledger,
+    and its caller, `running.train_emulator`, gets those computed.
+    """
+
+    def __init__(self, folder: Folder, cores: int, progress: Progress) -> None:
+        self._folder, self._cores, self._progress = folder, cores, progress
+        self._screening = Screening(folder)
+        self._fitted = self._fit()
+
+    def checks(self) -> Iterator[set[int]]:
+        """Yield each round of ordered tasks, until a fit needs no more checks.
+
+        When the caller comes back, it fits again if any result has changed or is still awaited.
+        """
+        while True:  # A replica that arrives may differ enough to need a check in turn.
+            snapshot = self._fitted.snapshot
+            awaited = self._screening.order_checks(snapshot, self._fitted.fits)
+            if awaited is None:
+                return
+            if awaited:
+                yield awaited
+            if awaited and (renewed := snapshot.renewed(take_snapshot(self._folder))):
+                self._fitted = self._fitted._replace(snapshot=renewed)
+            else:
+                self._fitted = self._fit()
+
+    def add_version(self, *, adopt: bool) -> Version:
+        """Save the last fit as a new version, once `checks` has ended."""
+        if any(self._screening.left_out.values()):
+            write_table(self._folder, self._progress)  # It keeps what only the fit did without.
+        candidate = _candidate(self._folder, self._fitted)
+        return versions.add_version(self._folder, candidate, self._progress, adopt=adopt)
+
+    def _fit(self) -> _Trained:
+        return _fit_all(self._folder, self._cores, self._progress, self._screening.left_out)
 
 
 def up_to_date(folder: Folder) -> Version | None:
@@ -64,15 +89,15 @@ def up_to_date(folder: Folder) -> Version | None:
     current = emulators.current_version(known)
     if not current or known[-1].fingerprint != fingerprint or not folder.results_table.exists():
         return None
-    return known[-1] if versions.whole_file(folder, current) else None
+    return known[-1] if folder.emulator_files.read_intact(current) else None
 
 
 def _fit_all(
-    folder: Folder, progress: Progress, left_out: Mapping[str, Collection[str]]
+    folder: Folder, cores: int, progress: Progress, left_out: Mapping[str, Collection[str]]
 ) -> _Trained:
     snapshot, space = write_table(folder, progress, left_out), folder.campaign.trained_space
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
-    pool = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(cores, _MOST_THREADS))
     with threadpool_limits(1):
         found = gather(folder, snapshot)
         prune(folder, found)

@@ -9,8 +9,8 @@ import numpy as np
 
 from emuherd.errors import counted
 from emuherd_coordinator.insight.durations import in_words
-from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, tier_label
+from emuherd_coordinator.training.report.error_tables import figure_tables
 
 _NOTHING = "\N{EN DASH}"
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
-from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import host_rows
 from emuherd_coordinator.ledger import emulators
+from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.training.watch import TrainingState
 from emuherd_coordinator.web.login import is_reader
 from emuherd_coordinator.web.pages.emulators import send_emulator

@@ -15,8 +15,8 @@ from emuherd.errors import InputError
 from emuherd_coordinator.admin.backup import back_up
 from emuherd_coordinator.admin.recomputing import queue_anew
 from emuherd_coordinator.ledger import jobs
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
 from tests.campaigns import WALKS, Crowd, count, edit, query, unwatched
 from tests.coordinator.ledger.test_ledger import IMBALANCES
 from tests.stored import unpack

@@ -11,8 +11,8 @@ from emuherd_coordinator import running
 from emuherd_coordinator.feedback.refining import queue_near_peak
 from emuherd_coordinator.inference.tempering import points_near_peak
 from emuherd_coordinator.points.submission import submit_near_peak
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
 from tests.campaigns import LIKELIHOOD, Crowd, count, edit, toy_campaign, unwatched
 
 

@@ -13,7 +13,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from emuherd.errors import EmuherdError
 from emuherd_coordinator.admin import access, steering
-from emuherd_coordinator.admin.backup import back_up
 from emuherd_coordinator.ledger.database import Ledger
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.storage.folder import Folder
@@ -125,19 +124,6 @@ def test_a_newer_or_damaged_ledger_is_left_alone(tmp_path):
     with pytest.raises(EmuherdError, match="damaged"):
         Folder(tmp_path)
     assert (tmp_path / "ledger.sqlite").read_bytes() == b"junk" * 1000
-
-
-def test_a_backup_taken_mid_work_is_a_whole_campaign(tmp_path, programs):
-    crowd = Crowd(tmp_path / "campaign")
-    host = crowd.join(trusted=True)
-    done, *_ = crowd.assignments(host)
-    crowd.deliver(host, done)
-    back_up(crowd.folder, tmp_path / "copy")
-    programs.emuherd("run", tmp_path / "copy")
-    assert query(tmp_path / "copy", "SELECT host_id, count(*) FROM results GROUP BY 1") == [
-        (1, 19),
-        (host, 1),
-    ]
 
 
 def test_a_write_waits_for_the_disk_even_after_a_note_that_did_not(tmp_path):

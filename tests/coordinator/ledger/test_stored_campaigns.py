@@ -25,8 +25,8 @@ from emuherd_coordinator.ledger.migrations import first_revisions
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.intake import Intake, Receipt
 from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
 from emuherd_worker.volunteer.allowance import AllowanceReader
 from emuherd_worker.volunteer.home import Home
 from tests.campaigns import Crowd, count, edit, query, unwatched

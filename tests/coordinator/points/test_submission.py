@@ -1,12 +1,15 @@
 import csv
 
 import pytest
+import tomlkit
 
+import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator.admin import steering
+from emuherd_coordinator.points import submission
 from emuherd_coordinator.points.submission import Submitted, submit_table, submit_tier
 from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
-from tests.campaigns import count, edit, query, toy_campaign
+from tests.campaigns import Crowd, count, edit, query, toy_campaign
 
 
 def table(path, text):
@@ -109,3 +112,18 @@ def test_a_cancelled_tier_comes_back_when_submitted_again(tmp_path):
     )
     assert submit_tier(folder, 2, 0).revived == 16
     assert count(tmp_path, "tasks", "state = 'cancelled'") == 0
+
+
+def test_points_that_a_fit_couldnt_use_are_refused_at_submission(tmp_path):
+    crowd = Crowd(tmp_path, tiers=(12, 5001))
+    file = tmp_path / "campaign.toml"
+    free = file.read_text()
+    settings = tomlkit.parse(free)
+    settings["observables"]["curve"]["model"] = "gaussian_process"
+    file.write_text(tomlkit.dumps(settings))
+    before = crowd.count("points")
+    with pytest.raises(emuherd.EmuherdError, match=r"5,001 training points.*at most 5,000"):
+        submission.submit_tier(Folder(tmp_path), 2, crowd.now)
+    assert crowd.count("points") == before
+    file.write_text(free)
+    assert submission.submit_tier(Folder(tmp_path), 2, crowd.now).training == 5001 - 12

@@ -9,7 +9,7 @@ from emuherd.jobs.results import BadResultError
 from emuherd_coordinator.results.replicas import Dispute, dispute_at
 from emuherd_worker.jobs.cmb import run
 from tests.campaigns import Crowd, Luck, all_done
-from tests.coordinator.training.test_lone_results import lone_results, with_a_record
+from tests.coordinator.training.checks.test_lone_results import lone_results, with_a_record
 from tests.reference import PLANCK
 
 JOB = Job(

@@ -16,9 +16,9 @@ from emuherd_coordinator.ledger import jobs, tasks
 from emuherd_coordinator.results.intake import Receipt
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.results.snapshot import take_snapshot
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import Store
-from emuherd_coordinator.training.train import train_emulator
 from tests.campaigns import Crowd, Luck, all_done, count, query, unwatched
 from tests.faults.audit import broken_rules
 from tests.stored import unpack

@@ -5,7 +5,7 @@ from emuherd_coordinator.insight.roster import host_rows, leaders
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.results.intake import Receipt, UnknownAttemptError
-from emuherd_coordinator.scheduling import matching, scheduler
+from emuherd_coordinator.scheduling import matching, offers
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, all_done, query
 
 
@@ -227,7 +227,7 @@ def test_a_clock_that_ran_ahead_holds_nothing_up(tmp_path):
 
 
 def test_a_large_crowd_gets_longer_leases(tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduler, "_LEASES_A_SECOND", 0.05)  # A crowd is then two cores.
+    monkeypatch.setattr(offers, "_LEASES_A_SECOND", 0.05)  # A crowd is then two cores.
     crowd = Crowd(tmp_path, tiers=(600,), holdout=False, alone=True, job="stated_cost = 4.5")
     hosts = [crowd.join(trusted=True, cores=cores) for cores in (1, 2, 5)]
     assert [len(crowd.claim(each)[0].assignments) for each in hosts] == [4, 8, 13]

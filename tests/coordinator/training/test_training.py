@@ -1,21 +1,16 @@
-import json
 import shutil
 
-import h5py
 import numpy as np
 import pytest
-import tomlkit
 import toy_jobs
 
 import emuherd
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.points import submission
-from emuherd_coordinator.server import trainer
-from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from emuherd_coordinator.running import train_emulator
+from emuherd_coordinator.training.train import TooFewResultsError
 from emuherd_coordinator.training.watch import training_state
-from tests.campaigns import Crowd, edit, query, unwatched
-from tests.programs import wait_until
+from tests.campaigns import Crowd, edit, unwatched
 
 
 @pytest.fixture
@@ -23,28 +18,6 @@ def crowd(tmp_path):
     crowd = Crowd(tmp_path, tiers=(12, 24))
     crowd.finish(crowd.join(trusted=True))
     return crowd
-
-
-def test_a_servers_training_that_is_killed_is_tried_again(crowd, monkeypatch):
-    monkeypatch.setattr(trainer, "_FIRST_PAUSE", 0.1)
-    (own := trainer.Trainer(crowd.folder)).follow()
-    assert own.is_busy()
-    own.stop()
-    wait_until(lambda: own.follow() or (crowd.count("emulators") and not own.is_busy()))
-    assert crowd.count("emulators") == 1
-
-
-def test_a_training_that_finds_damage_says_so_and_is_repeated_once_it_is_mended(crowd):
-    train_emulator(crowd.folder, unwatched)
-    (own := trainer.Trainer(crowd.folder)).follow()
-    [(digest,)] = query(crowd.path, "SELECT digest FROM results ORDER BY id DESC LIMIT 1")
-    crowd.folder.store.path(digest).write_bytes(b"")
-    [note] = train_emulator(crowd.folder, unwatched).summary.notes
-    assert "1 point to be computed again, after a damaged" in note
-    crowd.finish(crowd.join(trusted=True))
-    own.follow()
-    wait_until(lambda: not own.is_busy())
-    assert emuherd.load(crowd.path).provenance["notes"] == []
 
 
 def test_holdout_results_have_no_effect_on_the_emulator(crowd):
@@ -116,21 +89,6 @@ def test_the_campaigns_limits_travel_in_its_emulator(crowd):
     assert all("It has no &lt;gas&gt;." in page for page in (saved._repr_html_(), report))
 
 
-def test_points_that_a_fit_couldnt_use_are_refused_at_submission(tmp_path):
-    crowd = Crowd(tmp_path, tiers=(12, 5001))
-    file = tmp_path / "campaign.toml"
-    free = file.read_text()
-    settings = tomlkit.parse(free)
-    settings["observables"]["curve"]["model"] = "gaussian_process"
-    file.write_text(tomlkit.dumps(settings))
-    before = crowd.count("points")
-    with pytest.raises(emuherd.EmuherdError, match=r"5,001 training points.*at most 5,000"):
-        submission.submit_tier(Folder(tmp_path), 2, crowd.now)
-    assert crowd.count("points") == before
-    file.write_text(free)
-    assert submission.submit_tier(Folder(tmp_path), 2, crowd.now).training == 5001 - 12
-
-
 def test_a_table_that_leaves_a_corner_empty_is_not_trusted_there(tmp_path):
     crowd, rows = (
         Crowd(tmp_path, tier=None, holdout=False),
@@ -145,21 +103,6 @@ def test_a_table_that_leaves_a_corner_empty_is_not_trusted_there(tmp_path):
     np.testing.assert_allclose(curve({"a": 0.4, "b": 0.4}), toy_jobs.curve(0.4, 0.4), rtol=1e-3)
     with pytest.raises(emuherd.ParameterError, match="trained_corner"):
         curve({"a": 0.8, "b": 0.8})
-
-
-def test_plain_h5py_reads_the_results_with_axes_units_and_provenance(crowd):
-    crowd.submit(2)
-    crowd.work(crowd.join(trusted=True, kinds={"toy": 1}))
-    train_emulator(crowd.folder, unwatched)
-    with h5py.File(crowd.path / "results.h5") as file:
-        curve, a, b = file["observables/curve"], file["parameters/a"][:], file["parameters/b"][:]
-        assert (curve.attrs["unit"], [each.label for each in curve.dims]) == ("kg", ["point", "x"])
-        x = curve.dims[1][0]
-        assert x.attrs["unit"] == "m"
-        np.testing.assert_array_equal(curve[:], toy_jobs.curve(a[:, None], b[:, None], x[:]))
-        assert list(file["points/role"].asstr()[1:3]) == ["holdout", "training"]
-        assert np.array_equal(np.isnan(file["observables/total"][:]), file["points/tier"][:] == 2)
-        assert json.loads(file.attrs["versions"])["emuherd"] == emuherd.__version__
 
 
 def test_the_emulator_answers_only_where_its_points_reach_until_more_come(tmp_path):

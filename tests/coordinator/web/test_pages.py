@@ -10,10 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from emuherd.protocol.join_link import Address
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger.crowd import logins
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.server.identity import Identity, keep_identity
 from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Site
 from tests.campaigns import Crowd, edit, query, toy_campaign, unwatched

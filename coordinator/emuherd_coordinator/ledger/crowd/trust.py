@@ -22,6 +22,12 @@ def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
     return before, streak, bool(vouched)
 
 
+def record_totals(db: Db) -> dict[int, tuple[int, int]]:
+    """For each host, how many results it has delivered, and its shortest streak at any job."""
+    query = "SELECT host_id, sum(delivered), min(streak) FROM records GROUP BY host_id"
+    return {host: (delivered, streak) for host, delivered, streak in db.execute(query)}
+
+
 def extend_streak(db: Db, host_id: int, job: str) -> None:
     query = "UPDATE records SET streak = streak + 1 WHERE host_id = ? AND job = ?"
     db.execute(query, [host_id, job])

@@ -1,6 +1,6 @@
 -- A job's results can be read without its installed kind, and computed again under a new revision.
 
--- JSON. For the jobs that are there already, `describing` fills it in when the folder is opened.
+-- JSON. For the jobs that are there already, describe_jobs.py fills it in when the folder is opened.
 ALTER TABLE jobs ADD COLUMN description TEXT;
 
 -- What a job was, before `emuherd recompute` took it to another revision.

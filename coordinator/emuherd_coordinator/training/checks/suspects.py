@@ -1,7 +1,6 @@
 """Which of volunteers' results a fit may not rest on as they are."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice, product
 
@@ -16,11 +15,11 @@ from emuherd_coordinator.campaign.targets import Target
 from emuherd_coordinator.ledger import facts, results
 from emuherd_coordinator.ledger.crowd import confirmations
 from emuherd_coordinator.ledger.jobs import jobs_behind
+from emuherd_coordinator.ledger.views.accepted import Accepted
 from emuherd_coordinator.results.replicas import summary
-from emuherd_coordinator.results.snapshot import Accepted, Snapshot
-from emuherd_coordinator.scheduling.local import TrialRunner
+from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.checks.choices import Choices
+from emuherd_coordinator.training.checks.ambiguity import Ambiguity
 from emuherd_coordinator.training.checks.influence import Influence
 
 #: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
@@ -70,11 +69,10 @@ def find_suspects(
                 found.to_confirm |= sources.lone_at(job, point)
         if policy.spot_checks and outliers:
             found.to_check |= sources.outliers(target, fit)
-    with closing(TrialRunner()) as runner:
-        choices = Choices(folder.store, snapshot, runner)
-        for name in fits.keys() & targets.keys():
-            found.to_check |= choices.too_unlike(targets[name], fits[name], unlike)
-            found.to_redo |= choices.made_from_replaced(targets[name], fits[name], kept)
+    ambiguity = Ambiguity(folder.store, snapshot)
+    for name in fits.keys() & targets.keys():
+        found.to_check |= ambiguity.too_unlike(targets[name], fits[name], unlike)
+        found.to_redo |= ambiguity.made_from_replaced(targets[name], fits[name], kept)
     return found
 
 

@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from emuherd import Emulator
 from emuherd.files import write_whole
 from emuherd.fitting.validation import Validation
-from emuherd_coordinator.insight.figures import figure_tables
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.training.report.error_tables import figure_tables
 from emuherd_coordinator.training.report.pictures import draw_validation
 
 

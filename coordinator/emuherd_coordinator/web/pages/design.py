@@ -8,11 +8,11 @@ import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, url_for
 
 from emuherd.jobs.results import decode
-from emuherd_coordinator.insight import browsing
-from emuherd_coordinator.insight.browsing import PointRow, TaskRow
-from emuherd_coordinator.insight.status import setbacks
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
+from emuherd_coordinator.ledger.views import browsing
+from emuherd_coordinator.ledger.views.browsing import PointRow, TaskRow
+from emuherd_coordinator.ledger.views.progress import setbacks
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
 from emuherd_coordinator.web.drawing.curves import draw_slices

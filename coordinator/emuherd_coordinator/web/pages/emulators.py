@@ -6,10 +6,9 @@ from flask import Blueprint, Response, abort, render_template, request, send_fro
 
 from emuherd.observables import MEASURES
 from emuherd.prediction.loading import EMULATOR_FILE
-from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
-from emuherd_coordinator.training.versions import publish_current
+from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.web.drawing.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
@@ -51,8 +50,9 @@ def version(number: int) -> str:
 @blueprint.get(f"/emulators/<{ID}:number>/{EMULATOR_FILE}")
 def send_emulator(number: int) -> Response:
     # A training that was cut off leaves files, but no version.
-    if find_version(all_versions(), number).marked:
-        publish_current(site().folder)  # Its results may have been withdrawn just now.
+    version = find_version(all_versions(), number)
+    if version.marked and not version.mark_written:
+        abort(503, "This version rests on withdrawn results, and its file doesn't say so yet.")
     place = site().folder.version_folder(number).resolve()
     name = f"emulator-v{number}.h5"
     return send_from_directory(place, EMULATOR_FILE, as_attachment=True, download_name=name)

@@ -12,10 +12,10 @@ from flask import Blueprint, Response, abort, render_template, request
 from emuherd.arrays import Arrays
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.results import decode
-from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.results.replicas import summary
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.drawing.curves import draw_replicas

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from flask import Blueprint, render_template, url_for
 
-from emuherd_coordinator.insight import browsing
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.training.watch import TrainingState
 from emuherd_coordinator.web.drawing.charts import Chart, Scale

@@ -10,10 +10,11 @@ import toy_jobs
 import emuherd
 from emuherd.fitting.fit import fit_observable
 from emuherd_coordinator.results.results_table import write_table
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.training.checks.influence import Influence
 from emuherd_coordinator.training.checks.suspects import far_from_expected
 from emuherd_coordinator.training.samples import read_samples
-from emuherd_coordinator.training.train import train_emulator, up_to_date
+from emuherd_coordinator.training.train import up_to_date
 from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query, unwatched
 
 POLYNOMIALS = '[training]\nmodel = "polynomial"\n'
@@ -76,7 +77,7 @@ def test_without_a_server_the_owners_machine_confirms_them(tmp_path):
 
 
 def test_results_that_nobody_confirms_in_time_are_left_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("emuherd_coordinator.training.checks.screening.due_after", lambda _: 0)
+    monkeypatch.setattr("emuherd_coordinator.running.due_after", lambda _: 0)
     crowd, forger, _ = with_a_record(tmp_path, (10, 14), NO_CHECKS + "trust_after = 8")
     forge_first(crowd, forger, 3e-4)
     version = crowd.train(lambda: None)

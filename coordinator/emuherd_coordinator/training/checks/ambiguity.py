@@ -12,10 +12,9 @@ from emuherd.fitting.fit import Fit
 from emuherd_coordinator.campaign.targets import Target
 from emuherd_coordinator.ledger.jobs import jobs_behind
 from emuherd_coordinator.results.snapshot import Snapshot
-from emuherd_coordinator.scheduling.local import TrialRunner
 from emuherd_coordinator.storage.store import Store
-from emuherd_coordinator.training.checks.differences import Differences
 from emuherd_coordinator.training.checks.influence import Influence
+from emuherd_coordinator.training.checks.spread import Spreads
 
 
 class _Use(NamedTuple):
@@ -30,11 +29,11 @@ class _Use(NamedTuple):
     influence: Influence
 
 
-class Choices:
-    def __init__(self, store: Store, snapshot: Snapshot, runner: TrialRunner) -> None:
-        self._jobs, self._differences = snapshot.jobs, Differences(store, snapshot, runner)
+class Ambiguity:
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        self._jobs, self._spreads = snapshot.jobs, Spreads(store, snapshot)
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
-        self._in_use = {each.task: each.digest for each in snapshot.everything}
+        self._in_use = {result.task: result for result in snapshot.everything}
 
     def too_unlike(self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]) -> set[int]:
         """Of the tasks that `unlike_replicas` gives, those where a trusted host must choose."""
@@ -58,7 +57,7 @@ class Choices:
             for use, job, task in self._behind(target, fit, kept)
             if job not in fixed
             for read, digest in kept[task].items()
-            if self._matters(use, read, (digest, self._in_use[read]))
+            if self._matters(use, read, (digest, self._in_use[read].digest))
         }
 
     def _behind(
@@ -78,7 +77,7 @@ class Choices:
     def _matters(self, use: _Use, task: int, digests: Sequence[str]) -> bool:
         if not use.paired and use.influence.hidden_shift(use.point) <= 1:
             return False
-        spread = self._differences.spread(use.job, use.output, use.point, task, digests)
+        spread = self._spreads.of(use.job, use.output, use.point, self._in_use[task], digests)
         if axes := use.fit.samples.observable.axes:  # The first may be cut to what is trusted.
             nodes = self._jobs[use.job].job.outputs[use.output].axes[0].values
             spread = spread[np.isin(nodes, axes[0].values)]

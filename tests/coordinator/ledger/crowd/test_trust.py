@@ -12,8 +12,9 @@ from emuherd_coordinator.ledger.crowd.verdicts import Replica, judge
 from emuherd_coordinator.ledger.crowd.volunteers import NotAdmittedError
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.results.intake import Receipt
-from emuherd_coordinator.training.checks.screening import Screen
-from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from emuherd_coordinator.running import train_emulator
+from emuherd_coordinator.training.checks.screening import Screening
+from emuherd_coordinator.training.train import TooFewResultsError
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, Luck, all_done, query, unwatched
 from tests.cheats import Cheats
 
@@ -82,7 +83,7 @@ def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_pa
     crowd.submit(2)
     crowd.work(cheat, bias=0.01)
     with monkeypatch.context() as unscreened:  # As if the fit had let them stand alone.
-        unscreened.setattr(Screen, "passed", lambda self, snapshot, fits: snapshot)
+        unscreened.setattr(Screening, "order_checks", lambda *_: None)
         train_emulator(crowd.folder, unwatched, adopt=True)
     assert crowd.wrong_results_in_use() == 24
     assert emuherd.load(tmp_path).provenance["models"] == 24
@@ -95,7 +96,7 @@ def test_a_caught_host_loses_what_rested_on_its_word_with_all_built_on_it(tmp_pa
     assert crowd.wrong_results_in_use() == 0
     assert crowd.host(cheat).credit == pytest.approx(earned)
     assert query(tmp_path, "SELECT marked FROM emulators") == [(0,), (1,)]
-    assert crowd.status().emulator.version == 1
+    assert crowd.status().emulator.version == emuherd.load(tmp_path).provenance["version"] == 1
     assert crowd.host(honest).strikes == crowd.host(third).strikes == 0
 
 

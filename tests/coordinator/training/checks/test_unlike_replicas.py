@@ -4,6 +4,8 @@ import pytest
 import toy_jobs
 
 import emuherd
+from emuherd.jobs.results import decode, encode
+from emuherd.protocol.work import Outcome
 from tests.campaigns import Crowd, Luck, all_done, edit, toy_campaign
 from tests.coordinator.results.test_trusted_replicas import EXACT, worst_total
 from tests.shared.fitting.test_correction import FINE
@@ -23,7 +25,7 @@ def unchecked(crowd, job):
     return crowd.count("tasks", f"job = '{job}' AND id NOT IN ({own})")
 
 
-@pytest.mark.parametrize("cost", [1.0, 0.05], ids=["the reader is tried", "it is too costly"])
+@pytest.mark.parametrize("cost", [1.0, 0.05], ids=["a cheap reader", "a costly reader"])
 @pytest.mark.parametrize("bias", [5e-9, 5e-8, 9e-5])
 def test_a_bias_in_an_input_is_checked_if_it_moves_what_reads_it(tmp_path, bias, cost):
     campaign = {"tiers": (40,), "holdout": False, "job": f"stated_cost = {cost}", "extra": EXACT}
@@ -40,6 +42,27 @@ def test_a_bias_in_an_input_is_checked_if_it_moves_what_reads_it(tmp_path, bias,
         total = emuherd.load(tmp_path)["total"]
         for point in ({"a": 0.3, "b": 0.6}, {"a": 0.7, "b": 0.4}):
             assert total(point) == pytest.approx(toy_jobs.curve(**point).sum(), rel=2e-5)
+
+
+class SteepReader(OnlyTheSum):
+    """Its second job gives the 300th power of one value, and so magnifies a bias 300 times."""
+
+    def deliver(self, host, assignment, bias=0.0):
+        if assignment.job.kind == "toy":
+            return super().deliver(host, assignment, bias)
+        read = decode(self.intake.read(assignment.inputs[0]), assignment.job.needs[0].outputs)
+        payload = encode({"total": (read["curve"][10] / toy_jobs.curve(0.5, 0.5)[10]) ** 300})
+        return self.intake.deliver(host, assignment.attempt, Outcome(seconds=1, elapsed=1), payload)
+
+
+def test_a_tiny_bias_is_checked_where_the_reader_is_seen_to_magnify_it(tmp_path):
+    crowd = SteepReader(tmp_path, Luck(0.999), tiers=(40,), holdout=False, extra=EXACT)
+    pair = crowd.join(), crowd.join()
+    crowd.finish(*pair, biases={pair[0]: 5e-8})
+    assert unchecked(crowd, "toy") >= 30
+    crowd.train(lambda: crowd.finish(*pair))
+    assert unchecked(crowd, "toy") < 25  # Those that stay have too little influence.
+    assert crowd.count("results", "input_replaced") >= 10
 
 
 def test_a_bias_in_a_correcting_job_is_checked(tmp_path):

@@ -10,7 +10,7 @@ from emuherd_coordinator.ledger.crowd import confirmations, volunteers
 from emuherd_coordinator.ledger.crowd.volunteers import NotAdmittedError
 from emuherd_coordinator.storage.folder import Folder
 from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query
-from tests.coordinator.training.test_lone_results import with_a_record
+from tests.coordinator.training.checks.test_lone_results import with_a_record
 from tests.stored import unpack
 
 KEY = "ab" * 32

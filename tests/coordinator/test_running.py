@@ -3,13 +3,24 @@
 import os
 import resource
 import signal
+import sys
 
 import pytest
 
 import emuherd
 from emuherd_coordinator.admin import steering
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
-from tests.campaigns import all_done, count, edit, query, toy_campaign, wrong_results_in_use
+from tests.campaigns import (
+    Crowd,
+    all_done,
+    count,
+    edit,
+    query,
+    toy_campaign,
+    unwatched,
+    wrong_results_in_use,
+)
 from tests.programs import is_alive, wait_until
 
 
@@ -23,7 +34,11 @@ def test_tier_one_of_the_template_meets_its_targets_and_has_a_report(tier_one):
     assert 90 <= figures["linear_pk"]["within_2_std"] < 100
     assert figures["mass_function"]["max_today"] < 1
     assert f"{figures['linear_pk']['max']:.2g}" in run.stdout
+    assert len(run.stdout.splitlines()) <= 10
+    assert "weakest observable" in run.stdout
     report = folder / "emulators/v0001/report.html"
+    assert run.stdout.endswith(f"Report: {report}\n")
+    assert "Leave-one-out errors" in report.read_text()
     assert 'src="mass_function.png"' in report.read_text()
     assert report.with_name("mass_function.png").read_bytes().startswith(b"\x89PNG")
 
@@ -116,6 +131,20 @@ def test_a_damaged_result_is_computed_again_and_a_later_tier_is_added(tmp_path, 
     assert emuherd.load(folder).provenance["models"] == 12
 
 
+def test_the_verdict_names_the_weakest_observable_and_only_the_unmet_goals(tmp_path, programs):
+    extra = '[training]\nmodel = "polynomial"\n[accuracy]\ncurve = 50\ntotal = 1e-9'
+    folder = toy_campaign(tmp_path / "campaign", tiers=(16,), extra=extra)
+    lines = programs.emuherd("run", folder, "--cores", 1).stdout.splitlines()
+    validation = emuherd.load(folder).provenance["validation"]
+    weakest = max(validation, key=lambda name: validation[name]["holdout"]["rms"])
+    assert lines[0] == "Trained version 1: 3 observables, from 16 models."
+    assert lines[1].startswith("Hold-out errors, 2 models: curve has rms ")
+    assert f"is {weakest}, with rms {validation[weakest]['holdout']['rms']:.2g}%" in lines[2]
+    assert lines[3].startswith("total misses its goal")
+    assert not any("meets" in line for line in lines)
+    assert lines[-2] == f"Emulator: {folder / 'emulator.h5'}"
+
+
 def test_a_run_waits_out_a_pause(tmp_path, programs):
     folder = toy_campaign(tmp_path / "campaign", job="sleep = 0.6")
     run = programs.start("emuherd", "run", folder, "--cores", 1)
@@ -126,3 +155,23 @@ def test_a_run_waits_out_a_pause(tmp_path, programs):
     programs.emuherd("resume", folder)
     assert run.process.wait(90) == 0
     assert all_done(folder)
+
+
+def test_ctrl_c_ends_a_training_whose_fits_never_would(tmp_path, programs):
+    crowd = Crowd(tmp_path / "campaign")
+    crowd.finish(crowd.join(trusted=True))
+    script = f"""
+import pathlib, threading
+from emuherd_coordinator import cli
+from emuherd_coordinator.training import train
+def for_ever(*_, **__):
+    pathlib.Path({str(tmp_path / "fitting")!r}).touch()
+    threading.Event().wait()
+train.fit_observable = for_ever
+cli.main()
+"""
+    training = programs.start(sys.executable, "-c", script, "train", crowd.path)
+    wait_until((tmp_path / "fitting").exists)
+    training.process.send_signal(signal.SIGINT)
+    assert training.process.wait(60) == 130
+    assert train_emulator(crowd.folder, unwatched).number == 1

@@ -1,19 +1,14 @@
-"""`status`, `hosts`, `pause` and `backup` in a folder that is in trouble, and Ctrl-C."""
+"""`status`, `hosts`, `pause` and `backup` in a folder that is read-only, or badly edited."""
 
 import ctypes
 import json
 import os
-import signal
-import sys
 
 import pytest
 
-from emuherd_coordinator.admin.backup import back_up
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import train_emulator
-from tests.campaigns import Crowd, count, edit, query, unwatched
-from tests.programs import wait_until
+from tests.campaigns import Crowd, count, edit
 from tests.stored import unpack
 
 _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
@@ -97,56 +92,7 @@ def test_a_read_only_folder_shows_its_scheduler_and_refuses_changes(crowd, progr
     assert "read-only" in programs.emuherd("pause", crowd.path, fails=True, **bound).stderr
 
 
-def test_backup_names_each_damaged_file_and_copies_the_rest(tmp_path, programs):
-    path = unpack("0.4.0", "toy", tmp_path)
-    (path / "analysis.yaml").write_text("likelihood: {one: null}\n")
-    assert back_up(Folder(path), tmp_path / "whole") == []
-    assert (tmp_path / "whole" / "analysis.yaml").read_text() == "likelihood: {one: null}\n"
-    missing, *changed = sorted((path / "results").iterdir())[:2]
-    changed += [path / "emulator.h5", path / "emulators" / "v0001" / "emulator.h5"]
-    missing.unlink()
-    for file in changed:
-        file.write_bytes(file.read_bytes()[:-8])
-    said = programs.emuherd("backup", path, tmp_path / "copy", fails=True).stderr
-    named = {line.split(": ")[1] for line in said.splitlines() if line.startswith("Damaged")}
-    assert named == set(map(str, [missing, *changed]))
-    assert len(list((tmp_path / "copy" / "results").iterdir())) == 15
-    assert "server's keys" not in said
-    assert "damaged or missing: 2" in campaign_status(Folder(path), 0).damaged[0]
-    for file in (missing, changed[0]):
-        file.write_bytes((tmp_path / "whole" / "results" / file.name).read_bytes())
-    assert not campaign_status(Folder(path), 0).damaged
-
-
 def test_the_title_stays_if_the_refused_edit_is_older_than_the_upgrade(tmp_path):
     path = unpack("0.4.0", "toy", tmp_path).rename(tmp_path / "folder")
     edit(path, "a = [0.0, 1.0]", "a = [0.0, 2.0]")
     assert campaign_status(Folder(path, despite_edits=True), 0).title == "toy"
-
-
-def test_backup_finds_a_damaged_index_in_the_ledger(tmp_path):
-    path = unpack("0.4.0", "toy", tmp_path)
-    Folder(path).ledger.close()
-    ((page,),) = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'attempts_by_lease'")
-    with (path / "ledger.sqlite").open("r+b") as file:
-        file.seek(4096 * page - 12)
-        file.write(b"rot")
-    assert [each.name for each in back_up(Folder(path), tmp_path / "copy")] == ["ledger.sqlite"]
-
-
-def test_ctrl_c_ends_a_training_whose_fits_never_would(crowd, tmp_path, programs):
-    script = f"""
-import pathlib, threading
-from emuherd_coordinator import cli
-from emuherd_coordinator.training import train
-def for_ever(*_, **__):
-    pathlib.Path({str(tmp_path / "fitting")!r}).touch()
-    threading.Event().wait()
-train.fit_observable = for_ever
-cli.main()
-"""
-    training = programs.start(sys.executable, "-c", script, "train", crowd.path)
-    wait_until((tmp_path / "fitting").exists)
-    training.process.send_signal(signal.SIGINT)
-    assert training.process.wait(60) == 130
-    assert train_emulator(crowd.folder, unwatched).number == 1

@@ -1,5 +1,8 @@
+-- The ledger's current schema, from which new ledgers are made. To change it, edit this file and
+-- add a file to migrations/ that brings existing ledgers to the same text, comments aside.
 -- Times are seconds since 1970 on the coordinator's clock. No host's clock is believed.
 
+-- Single values about the whole campaign. facts.py lists the keys.
 CREATE TABLE facts (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL -- JSON
@@ -7,39 +10,51 @@ CREATE TABLE facts (
 
 CREATE TABLE jobs (
     name TEXT PRIMARY KEY,
-    definition TEXT NOT NULL -- JSON
+    definition TEXT NOT NULL, -- JSON of a PinnedJob
+    description TEXT -- JSON of a Description, by which results are read without their kind
+);
+
+-- What a job was before `emuherd recompute` took it to another revision.
+CREATE TABLE former_jobs (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL REFERENCES jobs,
+    definition TEXT NOT NULL,
+    description TEXT,
+    replaced_at REAL NOT NULL
 );
 
 CREATE TABLE points (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    tier INTEGER NOT NULL,
-    role TEXT NOT NULL CHECK (role IN ('training', 'holdout')),
-    origin TEXT NOT NULL,
+    tier INTEGER NOT NULL CHECK (tier >= -1),
+    role TEXT NOT NULL,
+    origin TEXT NOT NULL, -- What submitted it, such as 'design' or 'table'
     parameters TEXT NOT NULL, -- JSON
-    CHECK ((role = 'training') = (tier > 0))
+    CHECK (role = CASE tier WHEN -1 THEN 'verification' WHEN 0 THEN 'holdout' ELSE 'training' END)
 );
 
+-- One job at one point, or one realisation of a simulation there.
 CREATE TABLE tasks (
     id INTEGER PRIMARY KEY,
     point_id INTEGER NOT NULL REFERENCES points,
     job TEXT NOT NULL REFERENCES jobs,
     tier INTEGER NOT NULL,
-    -- What has been asked of it, and what has befallen it.
     cancelled INTEGER NOT NULL DEFAULT 0,
-    spot_check INTEGER NOT NULL DEFAULT 0,
-    hurried INTEGER NOT NULL DEFAULT 0,
+    spot_check INTEGER NOT NULL DEFAULT 0, -- A trusted host must compute it
+    hurried INTEGER NOT NULL DEFAULT 0, -- It is overdue, so a second host may try it
     failures INTEGER NOT NULL DEFAULT 0,
     trusted_failures INTEGER NOT NULL DEFAULT 0,
     last_failure TEXT,
-    -- What follows from that, and from its inputs, attempts and results. See settlement.py.
+    -- settlement.py derives the next five from the rest, and from its inputs, attempts and results.
     state TEXT NOT NULL
         CHECK (state IN ('queued', 'running', 'done', 'failed', 'forbidden', 'cancelled')),
     wants TEXT CHECK (wants IN ('first', 'replica', 'trusted')),
     reason TEXT,
     result_id INTEGER REFERENCES results,
     done_at REAL,
-    UNIQUE (point_id, job),
+    realisation INTEGER NOT NULL DEFAULT 0,
+    invited_check INTEGER NOT NULL DEFAULT 0, -- An invited or trusted host must confirm it
+    UNIQUE (point_id, job, realisation),
     CHECK (state != 'done' OR result_id IS NOT NULL),
     CHECK (wants IS NULL OR state IN ('queued', 'running'))
 );
@@ -51,6 +66,7 @@ CREATE TABLE task_inputs (
     task_id INTEGER NOT NULL REFERENCES tasks,
     position INTEGER NOT NULL,
     input_id INTEGER NOT NULL REFERENCES tasks,
+    kept_id INTEGER REFERENCES results, -- Still read, though a trusted host's has replaced it
     PRIMARY KEY (task_id, position)
 ) WITHOUT ROWID;
 CREATE INDEX task_inputs_by_input ON task_inputs (input_id);
@@ -64,8 +80,10 @@ CREATE TABLE volunteers (
     invitation TEXT UNIQUE, -- SHA-256 of its secret
     trusted INTEGER NOT NULL DEFAULT 0,
     revoked INTEGER NOT NULL DEFAULT 0,
-    invited_at REAL
+    invited_at REAL,
+    key TEXT -- SHA-256 of the key that identifies one who joined openly
 );
+CREATE UNIQUE INDEX volunteers_by_key ON volunteers (key);
 INSERT INTO volunteers (id, name, trusted) VALUES (1, 'The owner', 1);
 
 -- The first is the machine that holds the folder.
@@ -80,10 +98,10 @@ CREATE TABLE hosts (
     abilities TEXT, -- JSON
     seen_at REAL,
     speed REAL NOT NULL DEFAULT 1 CHECK (speed > 0),
-    strikes INTEGER NOT NULL DEFAULT 0,
-    mishaps INTEGER NOT NULL DEFAULT 0, -- Failures and missed deadlines in a row.
+    strikes INTEGER NOT NULL DEFAULT 0, -- Wrong results, from all of its volunteer's hosts
+    mishaps INTEGER NOT NULL DEFAULT 0, -- Failures and missed deadlines in a row
     resting_until REAL NOT NULL DEFAULT 0,
-    quota INTEGER NOT NULL DEFAULT 1000 CHECK (quota > 0), -- Tasks a core a day.
+    quota INTEGER NOT NULL DEFAULT 1000 CHECK (quota > 0), -- Tasks a core a day
     quota_day INTEGER NOT NULL DEFAULT 0,
     quota_used INTEGER NOT NULL DEFAULT 0,
     credit REAL NOT NULL DEFAULT 0,
@@ -99,9 +117,9 @@ CREATE TABLE records (
     host_id INTEGER NOT NULL REFERENCES hosts,
     job TEXT NOT NULL REFERENCES jobs,
     delivered INTEGER NOT NULL DEFAULT 0,
-    since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since it last came under suspicion.
-    streak INTEGER NOT NULL DEFAULT 0, -- Confirmed since then.
-    vouched INTEGER NOT NULL DEFAULT 0, -- Whether a trusted host confirmed any of those.
+    since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since it last came under suspicion
+    streak INTEGER NOT NULL DEFAULT 0, -- Confirmed since then
+    vouched INTEGER NOT NULL DEFAULT 0, -- Whether a trusted host confirmed any of those
     PRIMARY KEY (host_id, job)
 ) WITHOUT ROWID;
 
@@ -111,21 +129,23 @@ CREATE TABLE leases (
     state TEXT NOT NULL CHECK (state IN ('offered', 'claimed', 'closed')),
     offered_at REAL NOT NULL,
     claimed_at REAL,
-    seconds REAL NOT NULL, -- How long that host should take.
+    seconds REAL NOT NULL, -- How long that host should take
     deadline REAL NOT NULL
 );
 CREATE INDEX leases_open ON leases (host_id) WHERE state != 'closed';
 
+-- One task in one lease.
 CREATE TABLE attempts (
     id INTEGER PRIMARY KEY,
     lease_id TEXT NOT NULL REFERENCES leases,
     task_id INTEGER NOT NULL REFERENCES tasks,
     host_id INTEGER NOT NULL REFERENCES hosts,
     state TEXT NOT NULL CHECK (state IN ('open', 'delivered', 'failed', 'lost', 'void')),
-    due REAL NOT NULL,
+    due REAL NOT NULL, -- After this time a second host may try the task
     ended_at REAL,
     seconds REAL,
     failure TEXT,
+    progress REAL CHECK (progress BETWEEN 0 AND 1), -- As a simulation last reported it
     CHECK ((state = 'failed') = (failure IS NOT NULL))
 );
 CREATE INDEX attempts_by_task ON attempts (task_id);
@@ -137,16 +157,21 @@ CREATE TABLE results (
     attempt_id INTEGER NOT NULL UNIQUE REFERENCES attempts,
     task_id INTEGER NOT NULL REFERENCES tasks,
     host_id INTEGER NOT NULL REFERENCES hosts,
-    digest TEXT NOT NULL,
-    platform TEXT, -- As its host described itself then.
+    digest TEXT NOT NULL, -- SHA-256 of its bytes, which names its file in results/
+    platform TEXT, -- As its host described itself then
     standing TEXT NOT NULL CHECK (standing IN ('pending', 'accepted', 'withdrawn')),
-    alone INTEGER NOT NULL, -- Its host's record lets it stand without a replica.
-    confirmed INTEGER NOT NULL DEFAULT 0, -- It has counted towards its host's streak.
-    doubted INTEGER NOT NULL DEFAULT 0, -- Its host has been caught since.
+    alone INTEGER NOT NULL, -- Its host's record lets it stand without a replica
+    confirmed INTEGER NOT NULL DEFAULT 0, -- It has counted towards its host's streak
+    doubted INTEGER NOT NULL DEFAULT 0, -- Its host has been caught since
     credit REAL NOT NULL DEFAULT 0,
     accepted_at REAL,
     withdrawn_for TEXT,
-    CHECK (standing = 'accepted' OR credit = 0),
+    -- A result that was withdrawn for one of the next two reasons keeps its credit.
+    superseded INTEGER REFERENCES former_jobs, -- Its job was recomputed
+    input_replaced INTEGER NOT NULL DEFAULT 0, -- It is made again from a trusted host's input
+    packages TEXT, -- JSON: the version of each pinned package that computed it
+    CHECK (standing = 'accepted' OR credit = 0 OR superseded IS NOT NULL OR input_replaced),
+    CHECK (standing = 'withdrawn' OR (superseded IS NULL AND NOT input_replaced)),
     CHECK ((standing = 'withdrawn') = (withdrawn_for IS NOT NULL))
 );
 CREATE INDEX results_by_task ON results (task_id);
@@ -166,6 +191,7 @@ CREATE TABLE disputes (
     second_id INTEGER NOT NULL REFERENCES results,
     output TEXT NOT NULL,
     difference REAL NOT NULL,
+    excused INTEGER NOT NULL DEFAULT 0, -- A glitch of the job explains it, so nobody gets a strike
     PRIMARY KEY (task_id, first_id, second_id),
     CHECK (first_id < second_id)
 ) WITHOUT ROWID;
@@ -173,11 +199,13 @@ CREATE TABLE disputes (
 CREATE TABLE emulators (
     version INTEGER PRIMARY KEY,
     trained_at REAL NOT NULL,
-    fingerprint TEXT NOT NULL, -- Of all that went into it.
-    digest TEXT NOT NULL, -- SHA-256 of its file.
+    fingerprint TEXT NOT NULL, -- Of all that went into it
+    digest TEXT NOT NULL, -- SHA-256 of its file
     summary TEXT NOT NULL, -- JSON
-    passed_over TEXT, -- Why it didn't become the current one.
-    marked INTEGER NOT NULL DEFAULT 0
+    passed_over TEXT, -- Why it didn't become the current one
+    marked INTEGER NOT NULL DEFAULT 0, -- A result behind it was withdrawn
+    superseded INTEGER NOT NULL DEFAULT 0, -- A job behind it was recomputed
+    mark_written INTEGER NOT NULL DEFAULT 0 -- Its file says that it is marked
 );
 
 CREATE TABLE emulator_results (

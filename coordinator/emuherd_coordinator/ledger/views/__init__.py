@@ -1,0 +1,1 @@
+"""Queries that only read, and that span several of the ledger's tables."""
