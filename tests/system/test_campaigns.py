@@ -13,14 +13,12 @@ import redis
 
 import emuherd
 from emuherd_coordinator.server.certificates import generated_certificate
-from emuherd_coordinator.storage.folder import Folder
 from emuherd_worker.volunteer.home import Home
 from tests.campaigns import (
     NO_AUTOMATIC_TRAINING,
     NO_CHECKS,
     all_done,
     count,
-    edit,
     query,
     toy_campaign,
     wrong_results_in_use,
@@ -46,22 +44,21 @@ def trusted_worker(programs, folder, *options, name="own", **how):
 
 def redis_of(server):
     def find():
-        return [
-            each for each in server.process.children() if is_alive(each) and "redis" in each.name()
-        ]
+        children = server.process.children()
+        return [child for child in children if is_alive(child) and "redis" in child.name()]
 
     return wait_until(find)[0]
 
 
+def stored_results(folder, observable):
+    with h5py.File(folder / "results.h5") as file:
+        return file[f"observables/{observable}"][:]
+
+
 @pytest.mark.xdist_group("tier_one")
-def test_three_unlike_workers_give_the_results_that_run_does(programs, tier_one):
-    """They train on the points that the template holds out."""
+def test_three_unlike_workers_give_the_results_and_the_emulator_that_run_does(programs, tier_one):
     folder = programs.folder / "campaign"
     programs.emuherd("init", folder)
-    text, points = (folder / "campaign.toml").read_text(), Folder(folder).campaign.holdout.values()
-    edit(folder, text[text.index("[holdout]") : text.index("[jobs.camb]")], "")
-    rows = [MASSIVE, *([point[name] for name in MASSIVE] for point in points)]
-    (folder / "points.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     programs.serve(folder, "--public", "localhost")
     homes = [programs.join(programs.invite(folder), name) for name in ("large", "old", "small")]
     (homes[2] / "preferences.toml").write_text("memory_mb = 450\nlow_priority = false\n")
@@ -70,16 +67,22 @@ def test_three_unlike_workers_give_the_results_that_run_does(programs, tier_one)
     programs.work(homes[1], GLIBC_TUNABLES="glibc.cpu.hwcaps=-FMA,-AVX2,-FMA4")
     programs.work(homes[2], cores=2)
     wait_until(lambda: count(folder, "hosts", "id > 1 AND seen_at") == 3)
-    programs.emuherd("submit", folder, "--points", folder / "points.csv")
+    programs.emuherd("submit", folder)
     wait_until(lambda: all_done(folder) and (folder / "emulator.h5").exists(), 700, pause=1)
 
     assert count(folder, "hosts", "id > 1 AND credit > 0 AND NOT strikes") == 3
-    emulator = emuherd.load(folder)
-    assert emulator.provenance["models"] == 11
-    with h5py.File(folder / "results.h5") as ours, h5py.File(tier_one[0] / "results.h5") as theirs:
-        for name in emulator:
-            found, expected = (each[f"observables/{name}"][:11] for each in (ours, theirs))
-            np.testing.assert_allclose(found, expected, 2e-3 if name == "mass_function" else 3e-4)
+    served, local = emuherd.load(folder), emuherd.load(tier_one[0])
+    assert served.provenance["models"] == local.provenance["models"] == 36
+    assert served.keys() == local.keys()
+    points = [MASSIVE, *local.space.sample(20, seed=1)]
+    for name in local:
+        tolerance = 2e-3 if name == "mass_function" else 3e-4
+        results = [stored_results(campaign, name) for campaign in (folder, tier_one[0])]
+        np.testing.assert_allclose(*results, rtol=tolerance, err_msg=name)
+        for point in points:
+            np.testing.assert_allclose(
+                served[name](point), local[name](point), rtol=tolerance, err_msg=name
+            )
 
 
 def test_two_forgers_are_caught_and_honest_workers_finish(programs):
@@ -157,12 +160,12 @@ def test_a_running_worker_finds_redis_again_and_survives_junk_in_its_queue(progr
         started.says("Ready to accept")
         return started
 
-    theirs = start_redis()
+    own_redis = start_redis()
     folder, _ = serve_toy(programs, "--redis", f"redis://127.0.0.1:{port}/2", tiers=(6, 12, 18))
     home, worker = trusted_worker(programs, folder)
     wait_until(lambda: all_done(folder))
 
-    programs.kill(theirs)
+    programs.kill(own_redis)
     start_redis()
     programs.emuherd("submit", folder)
     wait_until(lambda: all_done(folder), 90)
@@ -179,7 +182,7 @@ def test_a_worker_pauses_resumes_and_leaves(programs):
     folder, _ = serve_toy(programs, job="sleep = 600")
     home, worker = trusted_worker(programs, folder)
     wait_until(lambda: "computing 1 toy" in programs.worker("status", "--home", home).stdout)
-    assert [each.nice() for each in worker.process.children()] == [19]
+    assert [child.nice() for child in worker.process.children()] == [19]
     assert "running from" in programs.worker("run", "--home", home, fails=True).stderr
 
     programs.worker("pause", "--home", home)
