@@ -7,10 +7,10 @@ from scipy.special import erfc
 
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.mesh import Mesh
-from emuherd_worker.nbody.steps import Step
-from emuherd_worker.nbody.trees.forest import plant
-from emuherd_worker.treepm.short_range import short_range
-from emuherd_worker.treepm.split import long_range
+from emuherd_worker.nbody.steps import KickDrift
+from emuherd_worker.nbody.trees.kdtree import build_trees
+from emuherd_worker.treepm.force_split import long_range_greens_function
+from emuherd_worker.treepm.short_range import short_range_force
 
 _WAVES = np.array(
     [n for n in product(range(-7, 8), repeat=3) if 0 < np.dot(n, n) <= 49 and n > (0,) * 3]
@@ -41,11 +41,11 @@ def ewald_force(position, chosen, size, softening):
 def force_errors(position, size, softening, samples):
     """Each over its particle's own force. Positions are (3, particles), in cells of the mesh."""
     with Threads(1) as threads:
-        forest, mesh = plant(position, size, threads), Mesh(size, threads)
-        position = position.take(forest.order, axis=1)
-        force = short_range(forest, softening, size**3 / position.shape[1], threads)
-        mesh.solve(position, long_range(size))
-        mesh.advance(position, force, Step(1, 1, 0))
+        trees, mesh = build_trees(position, size, threads), Mesh(size, threads)
+        position = position.take(trees.order, axis=1)
+        force = short_range_force(trees, softening, size**3 / position.shape[1], threads)
+        mesh.solve(position, long_range_greens_function(size))
+        mesh.advance(position, force, KickDrift(1, 1, 0))
     chosen = np.random.default_rng(0).choice(position.shape[1], samples, replace=False)
     truth = ewald_force(position, chosen, size, softening)
     return np.linalg.norm(force[:, chosen] - truth, axis=0) / np.linalg.norm(truth, axis=0)

@@ -9,13 +9,13 @@ import numpy as np
 
 from emuherd.jobs.job import Job
 from emuherd_coordinator.campaign.job_graph import resolve_steps
-from emuherd_coordinator.storage.folder import TEMPLATES
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_worker.jobs import Input, SimulationContext, camb, inputs_of, nonlinear, pm
 from emuherd_worker.jobs.checkpoint import Checkpoint
-from emuherd_worker.spectra.joining import Measured, join, sampling_errors
+from emuherd_worker.spectra.joining import MeasuredBoosts, join, sampling_errors
 from emuherd_worker.spectra.linear import LinearSpectrum
 
-TEMPLATE = tomllib.loads((TEMPLATES / "mira-titan-nonlinear.toml").read_text())
+TEMPLATE = tomllib.loads(template_text("mira-titan-nonlinear"))
 
 
 def job(kind, *needs, **settings):
@@ -41,8 +41,8 @@ class Chain:
     ):
         spectrum = Input(self.pm.inputs["wide_pk_cb"], amplitude * self.linear["wide_pk_cb"])
         own = {name: (point or self.point)[name] for name in self.pm.spec.parameters}
-        bench = SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)
-        return pm.run(self.pm.spec, own, {"wide_pk_cb": spectrum}, bench)
+        context = SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)
+        return pm.run(self.pm.spec, own, {"wide_pk_cb": spectrum}, context)
 
     def simulate_all(self, **how):
         return [self.simulate(each, **how) for each in range(self.pm.realisations)]
@@ -77,10 +77,12 @@ class Graph:
 
     def compute(self, job, realisation=0, threads=1, checkpoint=None, report=float):
         runs = [self.result(n, r, threads) for n in job.needs for r in range(n.realisations)]
-        bench = [SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)]
+        context = [
+            SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)
+        ]
         point = {name: self._point[name] for name in job.spec.parameters}
         function = import_module(f"emuherd_worker.jobs.{job.kind}").run
-        return function(job.spec, point, inputs_of(job, runs), *bench * job.is_simulation)
+        return function(job.spec, point, inputs_of(job, runs), *context * job.is_simulation)
 
 
 class KnownSpectrum:
@@ -107,7 +109,7 @@ class KnownSpectrum:
             np.bincount(self._shell, each) / modes
             for each in (self._waves, truth(self._waves), linear(self._waves))
         )
-        errors = sampling_errors(shells, modes, linear.blur) * noise((draws, len(modes)))
-        measured = Measured(shells, modes, self._width, 0.25, nonlinear / own * (1 + errors))
+        errors = sampling_errors(shells, modes, linear.sigma2) * noise((draws, len(modes)))
+        measured = MeasuredBoosts(shells, modes, self._width, 0.25, nonlinear / own * (1 + errors))
         power, stated = join(k, self._universe.z[place], linear, measured)
         return power / truth(k), np.sqrt((stated**2).sum(axis=1))

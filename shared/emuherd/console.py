@@ -1,4 +1,4 @@
-"""How both command-line programs speak: data on standard output, the rest on standard error."""
+"""Output of both command-line programs: data on standard output, the rest on standard error."""
 
 import errno
 import logging
@@ -16,25 +16,30 @@ import typer
 
 from emuherd.errors import EmuherdError
 
-_INTERRUPTED = 130
+_INTERRUPTED_STATUS = 130
 
 
 def printable(text: str) -> str:
-    """Others' text must not reach a terminal as control codes."""
-    return "".join(each if each.isprintable() else " " for each in text)
+    """Replace unprintable characters, so that others' text can't send codes to a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def say(message: object) -> None:
+    """Print a message for the user on standard error."""
     print(printable(str(message)), file=sys.stderr, flush=True)
 
 
 def show(line: str = "") -> None:
+    """Print a line of data on standard output."""
     print(printable(line), flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are words, and the rest numbers. No cell is ever cut short."""
-    from rich.console import Console  # An idle worker does without these megabytes.
+    """Print a table on standard output, without cutting any cell short.
+
+    The first `left` columns are aligned left, for words, and the rest right, for numbers.
+    """
+    from rich.console import Console  # An idle worker is spared the memory of this import.
     from rich.table import Table
     from rich.text import Text
 
@@ -46,37 +51,40 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
     Console(width=400, highlight=False).print(table)
 
 
-class _LogLines(logging.Formatter):
+class _LogFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {printable(record.message)}"
 
 
 def log_to_console(package: str) -> None:
-    """For the commands that run for days."""
+    """Send a package's log to standard error with timestamps, for commands that run for days."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_LogLines())
+    handler.setFormatter(_LogFormatter())
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
     logging.getLogger(package).setLevel(logging.INFO)
 
 
 def _honour_swallowed_interrupt(unraisable: Any) -> None:
-    """Compiled code, such as SciPy's Sobol set-up, can drop Ctrl-C and go on with wrong numbers."""
+    """Exit on a Ctrl-C that compiled code has ignored.
+
+    SciPy's Sobol set-up, for one, can drop the exception and go on with wrong numbers.
+    """
     if isinstance(unraisable.exc_value, KeyboardInterrupt):
-        os._exit(_INTERRUPTED)
+        os._exit(_INTERRUPTED_STATUS)
     sys.__unraisablehook__(unraisable)
 
 
-def _end_interrupted() -> NoReturn:
-    """At its exit Python would wait for other threads, and a fit in one can take minutes."""
+def _exit_interrupted() -> NoReturn:
+    """Exit without waiting for other threads, as a fit in one can take minutes."""
     if threading.active_count() > 1:
         with suppress(OSError):
             sys.stdout.flush()
-        os._exit(_INTERRUPTED)
-    sys.exit(_INTERRUPTED)
+        os._exit(_INTERRUPTED_STATUS)
+    sys.exit(_INTERRUPTED_STATUS)
 
 
 def run_program(app: typer.Typer) -> None:
-    """A user's mistake gives one sentence and a non-zero exit status, never a traceback."""
+    """Run a program, turning a user's mistake into one sentence and a non-zero exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _honour_swallowed_interrupt
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
@@ -84,23 +92,24 @@ def run_program(app: typer.Typer) -> None:
     try:
         app()
     except KeyboardInterrupt:
-        _end_interrupted()
-    except SystemExit as ended:
-        if ended.code == _INTERRUPTED:  # Typer's answer to Ctrl-C.
-            _end_interrupted()
+        _exit_interrupted()
+    except SystemExit as system_exit:
+        if system_exit.code == _INTERRUPTED_STATUS:  # Typer turns Ctrl-C into this.
+            _exit_interrupted()
         raise
     except EmuherdError as error:
         say(error)
         sys.exit(1)
     except OSError as error:
         where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str) else ""
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        way_out = "; free some space and give the same command again" if full else ""
+        disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        way_out = "; free some space and give the same command again" if disk_full else ""
         say(f"{error.strerror or error}{where}{way_out}.")
         sys.exit(1)
 
 
 def new_program(summary: str) -> typer.Typer:
+    """Create a Typer application with the plain style that both programs share."""
     return typer.Typer(
         help=summary,
         no_args_is_help=True,

@@ -7,21 +7,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-_UNFINISHED = ".part"
+_TEMPORARY_SUFFIX = ".part"
 
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Give a file that takes the place of `path`, durably, once the block has ended well."""
-    draft = path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+    """Open a temporary file that durably replaces `path` if the block ends without an error."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}{_TEMPORARY_SUFFIX}")
     try:
-        with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     if os.name == "posix":  # Only there can a folder be synced, and only there must it be.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -31,13 +31,17 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace the file at `path` atomically and durably."""
     with replacing(path, mode) as file:
         file.write(content)
 
 
 def remove_unfinished(folder: Path, now: float) -> None:
-    """Clear what a killed writer left. A draft touched within the hour may still be in use."""
-    for draft in folder.glob(f".*{_UNFINISHED}"):
+    """Delete the temporary files that a killed writer left.
+
+    One that was modified within an hour before `now` may still be in use, and is kept.
+    """
+    for temporary in folder.glob(f".*{_TEMPORARY_SUFFIX}"):
         with suppress(FileNotFoundError):
-            if draft.stat().st_mtime < now - 3600:
-                draft.unlink()
+            if temporary.stat().st_mtime < now - 3600:
+                temporary.unlink()

@@ -18,37 +18,30 @@ from emuherd.errors import InputError, suggest
 
 
 class Record(BaseModel):
-    """Frozen, with no unknown keys and no infinities."""
+    """A frozen Pydantic model that refuses unknown keys, infinities and NaN."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        strict = cls.model_config.get("extra") == "forbid"
-        for key in given if strict and isinstance(given, dict) else ():
+    def _known_keys(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
             if key not in cls.model_fields:
                 way_out = suggest(key, cls.model_fields) if cls.model_fields else "remove it."
                 raise ValueError(f"'{key[:64]}' is not a known key; {way_out}")
-        return given
+        return value
 
 
-class Message(Record):
-    """Its reader may be an older emuherd, so it ignores keys that it doesn't know."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
-def _pair(given: Any) -> Any:
-    if not isinstance(given, list | tuple) or len(given) != 2:
+def _pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("write two numbers, as [lowest, highest]")
-    return given
+    return value
 
 
-def _rising(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] >= ends[1]:
-        raise ValueError(f"the range {list(ends)} is reversed or empty; write [lowest, highest]")
-    return ends
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError(f"the range {list(bounds)} is reversed or empty; write [lowest, highest]")
+    return bounds
 
 
 Number = Annotated[float, Field(strict=True)]
@@ -58,6 +51,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a file of settings, or raise an InputError that says what is wrong with it."""
     if path.stat().st_size > 10**6:
         raise InputError(f"{path} is over 1 MB, which is too much for a file of settings.")
     try:

@@ -1,1 +1,1 @@
-"""What runs on a volunteer's machine: the jobs, and the process that keeps them in bounds."""
+"""What runs on a volunteer's machine: the jobs, and the processes that fetch and limit them."""

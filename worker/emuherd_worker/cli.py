@@ -24,7 +24,7 @@ HomeOption = Annotated[
         "--home", metavar="DIR", envvar="EMUHERD_WORKER_HOME", help="The worker's folder."
     ),
 ]
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @app.command()
@@ -38,12 +38,12 @@ def join(
     ] = None,
 ) -> None:
     """Join the campaign that a link leads to."""
-    place = _home(home)
-    welcome = joining.join(place, JoinLink.parse(link), name, team, host_name)
+    folder = _home(home)
+    welcome = joining.join(folder, JoinLink.parse(link), name, team, host_name)
     role = "trusted host" if welcome.trusted else "host"
     say(f"Joined '{welcome.title}' as {welcome.name}, {role} {welcome.credentials.host}.")
     say(f"Start with 'emuherd-worker run{f' --home {home}' if home else ''}'.")
-    say(f"What this machine gives is set in {place.preferences}.")
+    say(f"What this machine gives is set in {folder.preferences}.")
 
 
 @app.command()
@@ -70,19 +70,19 @@ def run(
 @app.command()
 def status(home: HomeOption = None) -> None:
     """Show what the worker is doing, and what it may use."""
-    place = _home(home)
-    membership, state, running = place.membership(), place.state(), place.is_running()
+    folder = _home(home)
+    membership, state, running = folder.membership(), folder.state(), folder.is_running()
     show(f"Campaign: {membership.title}, at {membership.address}")
-    stopped = "not running" + ", and paused" * place.is_paused()
+    stopped = "not running, and paused" if folder.is_paused() else "not running"
     show(f"Worker: {(state.doing if state else 'starting') if running else stopped}")
     for notice in state.notices if state else ():
         show(f"Notice: {notice}")
-    show(f"Results waiting to be delivered: {len(place.outbox)}")
+    show(f"Results waiting to be delivered: {len(folder.outbox)}")
     if state and state.credit is not None:
         show(f"Credit: {state.credit:.0f}")
-    allowance = AllowanceReader(place, None).read()
+    allowance = AllowanceReader(folder, None).read()
     allowed = allowance.abilities
-    show(f"Preferences, in {place.preferences}:")
+    show(f"Preferences, in {folder.preferences}:")
     show(f"  cores: {allowed.cores}, unless run with --cores")
     show(f"  memory: {allowed.megabytes} MB; disk: {allowed.disk_megabytes} MB")
     show(f"  hours: {allowance.preferences.hours}; kinds: {', '.join(allowed.kinds) or 'none'}")
@@ -124,10 +124,11 @@ def _set_paused(home: Home, *, paused: bool) -> None:
 def _seconds(text: str | None) -> float:
     if text is None:
         return math.inf
-    if found := re.fullmatch(r"(\d+\.?\d*) ?([smhd]?)", text.lower()):
-        return float(found[1]) * _UNITS[found[2]]
+    if match := re.fullmatch(r"(\d+\.?\d*) ?([smhd]?)", text.lower()):
+        return float(match[1]) * _UNIT_SECONDS[match[2]]
     raise InputError(f"'{text}' is not a length of time; write it as 30s, 90m, 4h or 2d.")
 
 
 def main() -> None:
+    """Run the `emuherd-worker` command."""
     run_program(app)

@@ -9,7 +9,10 @@ from typing import Any
 
 
 def celery_settings(socket_timeout: float, connect_timeout: float) -> dict[str, Any]:
-    """Also clears Celery's variables from the environment, where they would override the app."""
+    """Return the shared settings, with timeouts in seconds.
+
+    It also clears Celery's variables from the environment, where they would override the settings.
+    """
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     return {

@@ -1,4 +1,4 @@
-"""The link that an owner sends to a volunteer: where to join, by what right, and whom to trust."""
+"""The link that an owner sends to a volunteer: an address, an invitation and a certificate pin."""
 
 import hashlib
 import ipaddress
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from emuherd.errors import InputError
 
-# Secrets ride in the fragment, which a browser that opens the link keeps to itself.
+# Secrets are in the URL's fragment, which a browser that opens the link doesn't send.
 _LINK = re.compile(
     r"(?P<scheme>https?)://(?P<host>[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):(?P<port>\d{1,5})"
     r"/join#(?:open|invitation=(?P<invitation>[0-9a-f]{32}))(?:,sha256=(?P<sha256>[0-9a-f]{64}))?",
@@ -18,6 +18,8 @@ _LINK = re.compile(
 
 @dataclass(frozen=True)
 class Address:
+    """Where a coordinator listens, and whether it uses HTTPS."""
+
     host: str
     port: int
     encrypted: bool
@@ -29,33 +31,42 @@ class Address:
 
 @dataclass(frozen=True)
 class JoinLink:
+    """The parts of a join link.
+
+    Attributes
+    ----------
+    invitation
+        The secret that admits the volunteer, or None if anybody may join.
+    fingerprint
+        The SHA-256 of the coordinator's certificate, or None if a public authority signed it.
+    """
+
     address: Address
-    #: None where joining is open to all.
     invitation: str | None
-    #: Of the coordinator's certificate, unless a public authority signed that.
     fingerprint: str | None
 
     def __str__(self) -> str:
-        right = f"invitation={self.invitation}" if self.invitation else "open"
+        admission = f"invitation={self.invitation}" if self.invitation else "open"
         pin = f",sha256={self.fingerprint}" if self.fingerprint else ""
-        return f"{self.address}/join#{right}{pin}"
+        return f"{self.address}/join#{admission}{pin}"
 
     @classmethod
     def parse(cls, text: str) -> "JoinLink":
-        """Mail programs wrap a link over lines, and put brackets or a full stop around it."""
-        found = _LINK.fullmatch("".join(text[:2000].split()).strip("<>\"'."))
-        if not found or not 0 < int(found["port"]) < 65536:
+        """Read a link, even one that a mail program has wrapped, bracketed or ended with a stop."""
+        match = _LINK.fullmatch("".join(text[:2000].split()).strip("<>\"'."))
+        if not match or not 0 < int(match["port"]) < 65536:
             raise InputError("That is not a whole join link; copy all of it, or ask for it again.")
-        address = Address(found["host"].strip("[]"), int(found["port"]), found["scheme"] == "https")
+        address = Address(match["host"].strip("[]"), int(match["port"]), match["scheme"] == "https")
         if not address.encrypted and not is_loopback(address.host):
             raise InputError(
                 "That link is unencrypted and leads off this machine; ask the owner for one made "
                 "after 'emuherd serve --public'."
             )
-        return cls(address, found["invitation"], found["sha256"])
+        return cls(address, match["invitation"], match["sha256"])
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or IP address means this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,4 +1,4 @@
-"""Finished work as bytes. One parcel is a file in an outbox, and several in a row are a bundle."""
+"""Finished work as bytes: one upload in each file of an outbox, or several in a bundle."""
 
 import hashlib
 from typing import IO, Self
@@ -12,14 +12,16 @@ from emuherd.schema import Record
 
 MOST_BUNDLE_BYTES = 2_000_000
 #: Parsing JSON can take fifty times its size. The longest failure's reason fits.
-_MOST_LABEL_BYTES = 16_000
+_MAX_HEADER_BYTES = 16_000
 
 
 class DamagedUploadError(InputError):
-    """The message is a clause: 'a parcel ...'."""
+    """An upload can't be read. The message is a clause: 'an upload ...'."""
 
 
 class Upload(Record):
+    """The header of an upload: its attempt, how that ended, and the checksum of the result."""
+
     lease: LeaseId
     attempt: int
     outcome: Outcome
@@ -27,22 +29,25 @@ class Upload(Record):
 
     @classmethod
     def of(cls, lease: str, attempt: int, outcome: Outcome, payload: bytes) -> Self:
+        """Make the header for a result's bytes."""
         return cls(lease=lease, attempt=attempt, outcome=outcome, digest=_digest(payload))
 
 
-def pack(parcel: Upload, payload: bytes) -> bytes:
-    return frames.packed(parcel.model_dump_json().encode(), payload)
+def pack(upload: Upload, payload: bytes) -> bytes:
+    """Join a header and its result into bytes."""
+    return frames.packed(upload.model_dump_json().encode(), payload)
 
 
-def unpack(stream: IO[bytes], most_bytes: int) -> tuple[Upload, bytes]:
+def unpack(stream: IO[bytes], max_bytes: int) -> tuple[Upload, bytes]:
+    """Read one header and its result of at most `max_bytes`, and verify the checksum."""
     try:
-        parcel = Upload.model_validate_json(frames.receive(stream, _MOST_LABEL_BYTES))
-        payload = frames.receive(stream, most_bytes)
+        upload = Upload.model_validate_json(frames.receive(stream, _MAX_HEADER_BYTES))
+        payload = frames.receive(stream, max_bytes)
     except (EOFError, ValidationError):
-        raise DamagedUploadError("a parcel is cut off or malformed") from None
-    if _digest(payload) != parcel.digest:
-        raise DamagedUploadError("a parcel doesn't match its checksum")
-    return parcel, payload
+        raise DamagedUploadError("an upload is cut off or malformed") from None
+    if _digest(payload) != upload.digest:
+        raise DamagedUploadError("an upload doesn't match its checksum")
+    return upload, payload
 
 
 def _digest(payload: bytes) -> str:

@@ -7,41 +7,53 @@ from pydantic import Field, StringConstraints
 
 from emuherd.jobs.job import Job
 from emuherd.jobs.kind import MOST_REALISATIONS
-from emuherd.schema import Message, Name, Record
+from emuherd.schema import Name, Record
 
-LONGEST_REASON = 1000
+MAX_REASON_LENGTH = 1000
 MOST_IN_A_LEASE = 50
 
 #: The SHA-256 of a result's bytes, which is also its name.
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
-
-
 LeaseId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
 Versions = Annotated[dict[Label, Label], Field(max_length=64)]
 
 
-class Abilities(Message):
-    """What a host offers. No cores means that it takes no work for now."""
+class Abilities(Record):
+    """What a host offers.
+
+    Attributes
+    ----------
+    cores
+        0 means that it takes no work for now.
+    stopping
+        Whether the worker is exiting, and not only pausing.
+    kinds
+        The revision of each job kind that it runs.
+    packages
+        The version of each package that those kinds depend on.
+    """
 
     cores: Annotated[int, Field(ge=0, le=1024)]
     megabytes: Annotated[int, Field(ge=0, le=10**9)]
     disk_megabytes: Annotated[int, Field(ge=0, le=10**12)]
-    #: The worker is ending, and not only pausing.
     stopping: bool = False
     longest_job_hours: Annotated[float, Field(gt=0)] | None = None
     platform: Label
-    #: The revision of each job kind that it runs, and the version of each package behind them.
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
     packages: Versions
 
     def at_once(self, megabytes: int, disk_megabytes: int) -> int:
-        """How many jobs with these needs it has room for."""
+        """Count the jobs with these needs that the host can run at the same time."""
         on_disk = self.disk_megabytes // disk_megabytes if disk_megabytes else self.cores
         return min(self.cores, self.megabytes // megabytes, on_disk)
 
     def threads_for(self, job: Job, slot: int) -> int:
-        """One job a core is fastest. Simulations, in slots from 0, share the cores left over."""
+        """Return the threads for a job that runs in this slot, counted from 0.
+
+        One job on each core is fastest. But where memory or disk allows fewer simulations than
+        there are cores, they share the spare cores.
+        """
         if not job.is_simulation:
             return 1
         slots = max(1, self.at_once(job.spec.memory(), job.spec.disk()))
@@ -49,38 +61,61 @@ class Abilities(Message):
 
 
 class Limits(Record):
+    """The processor time and memory beyond which a job is killed."""
+
     seconds: Annotated[float, Field(gt=0)]
     megabytes: Annotated[int, Field(gt=0)]
 
 
 class Assignment(Record):
-    """One attempt at one task. An unknown key could change its meaning, and is refused."""
+    """One attempt at one task.
+
+    Attributes
+    ----------
+    inputs
+        The digest of the result of each job in `job.sources`.
+    realisation
+        Which of a simulation's realisations to run, counted from 0.
+    """
 
     attempt: Annotated[int, Field(gt=0, lt=2**63)]
     job: Job
     parameters: Annotated[dict[Name, float], Field(max_length=128)]
-    #: The result of each job in `job.sources`.
     inputs: Annotated[tuple[Digest, ...], Field(max_length=32 * MOST_REALISATIONS)]
     limits: Limits
-    #: Of a simulation, from 0. Only a worker that has simulations knows the key.
-    realisation: Annotated[int, Field(ge=0, exclude_if=lambda number: not number)] = 0
+    realisation: Annotated[int, Field(ge=0)] = 0
 
     def work_digest(self) -> str:
-        """The same for every attempt at the same calculation."""
-        return sha256(self.model_dump_json(exclude={"attempt", "limits"}).encode()).hexdigest()
+        """Return a hash that is the same for every attempt at the same calculation.
+
+        Stored checkpoints are recognised by it, so the hashed text must never change. That text has
+        no key for realisation 0.
+        """
+        omitted = {"attempt", "limits"} | (set() if self.realisation else {"realisation"})
+        return sha256(self.model_dump_json(exclude=omitted).encode()).hexdigest()
 
 
-class Lease(Message):
+class Lease(Record):
+    """The assignments that one host has been given together."""
+
     id: LeaseId
     assignments: Annotated[tuple[Assignment, ...], Field(max_length=MOST_IN_A_LEASE)]
 
 
-class Outcome(Message):
-    """How an attempt ended. Without a failure, the result's bytes come with it."""
+class Outcome(Record):
+    """How an attempt ended. Unless it failed, the result's bytes come with it.
 
-    #: As the host measured them, on the processor and on the clock. Only scheduling believes them.
+    Attributes
+    ----------
+    seconds, elapsed
+        Processor time and wall time, as the host measured them. Only scheduling believes them.
+    failure
+        The reason, if it failed.
+    packages
+        The version of each of the kind's packages that the job's process had imported.
+    """
+
     seconds: Annotated[float, Field(ge=0, le=1e9)]
     elapsed: Annotated[float, Field(ge=0, le=1e9)]
-    failure: Annotated[str, Field(min_length=1, max_length=LONGEST_REASON)] | None = None
-    #: The version of each of the kind's packages, as the process that computed it had imported it.
+    failure: Annotated[str, Field(min_length=1, max_length=MAX_REASON_LENGTH)] | None = None
     packages: Versions = {}

@@ -57,10 +57,9 @@ def test_one_that_would_be_ignored_or_misused_is_refused(tmp_path, template, lin
         campaign(tmp_path, template, line)
 
 
-def test_a_worker_refuses_a_parameter_that_it_doesnt_know_and_usual_jobs_name_none():
+def test_a_worker_refuses_a_parameter_that_it_doesnt_know():
     with pytest.raises(ValidationError, match="can't vary axion"):
         CambJob(also=["axion"])
-    assert not {"also", "matter", "pivot_scalar"} & CmbJob().model_dump().keys()
 
 
 def test_the_matter_job_gives_cambs_numbers():

@@ -56,7 +56,7 @@ def test_early_reionisation_leaves_curved_tensors_sound():
 def test_lensing_is_at_cambs_default_accuracy(lmax):
     job = CmbJob(lmax=lmax)
     ours, usual = (
-        camb.CAMBparams().set_for_lmax(job.reach, lens_potential_accuracy=each).max_eta_k
+        camb.CAMBparams().set_for_lmax(job.camb_lmax, lens_potential_accuracy=each).max_eta_k
         for each in (job.lens_potential_accuracy, None)
     )
     assert ours == pytest.approx(usual, rel=1e-3)

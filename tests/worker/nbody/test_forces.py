@@ -6,11 +6,11 @@ from scipy.ndimage import map_coordinates
 
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.greens_function import green
+from emuherd_worker.nbody.greens_function import greens_function
 from emuherd_worker.nbody.growth import growth
 from emuherd_worker.nbody.mesh import Mesh
-from emuherd_worker.nbody.power import Shells, without_aliases
-from emuherd_worker.nbody.steps import Step, plan_steps, scale_factors
+from emuherd_worker.nbody.power import ShellSums, without_aliases
+from emuherd_worker.nbody.steps import KickDrift, plan_steps, scale_factors
 from tests.reference import MASSIVE
 
 crowds = given(
@@ -32,8 +32,8 @@ def forces(position, size, threads=1):
     force = np.zeros_like(position)
     with Threads(threads) as pool:
         mesh = Mesh(size, pool)
-        mesh.solve(position, green(size, size, contrast=1))
-        mesh.advance(position, force, Step(keep=0, pull=1, drift=0))
+        mesh.solve(position, greens_function(size, size, delta_rms=1))
+        mesh.advance(position, force, KickDrift(alpha=0, kick=1, drift=0))
     return force
 
 
@@ -85,11 +85,11 @@ def test_a_plane_wave_follows_zeldovichs_solution_until_shells_cross(axis):
     wave = np.zeros_like(lattice)
     wave[axis] = -np.sin(2 * np.pi * lattice[axis] / size) * size / (2 * np.pi * crossing)
     grown = growth(MASSIVE, scale_factors(0.05, np.ones(1), 12, 0.1))
-    position, velocity = lattice + np.float32(grown.first[0]) * wave, wave.copy()
+    position, velocity = lattice + np.float32(grown.d1[0]) * wave, wave.copy()
     with Threads(1) as pool:
         mesh = Mesh(size, pool)
         for step in plan_steps(grown):
-            mesh.solve(position, green(size, count, contrast=1))
+            mesh.solve(position, greens_function(size, count, delta_rms=1))
             mesh.advance(position, velocity, step)
     assert np.abs(position - lattice - wave).max() < 0.15  # Cells, of the 6 that they move.
     assert np.vdot(position - lattice, wave) == pytest.approx(np.vdot(wave, wave), rel=0.005)
@@ -106,8 +106,8 @@ def test_the_measured_power_is_that_of_a_direct_sum_without_window_or_aliases():
     with Threads(1) as pool:
         mesh = Mesh(size, pool)
         for _ in range(300):  # White noise has the most aliases.
-            position, shells = np.float32(rng.random((3, 30)) * size), Shells(size, count)
-            mesh.solve(position, green(size, size, 1), shells)
+            position, shells = np.float32(rng.random((3, 30)) * size), ShellSums(size, count)
+            mesh.solve(position, greens_function(size, size, 1), shells)
             sums = np.exp(2j * np.pi / size * waves @ position).sum(axis=1)
             measured += shells.totals() / modes
             direct += np.bincount(shell, np.abs(sums) ** 2)[1 : count + 1] / modes

@@ -31,7 +31,7 @@ def test_the_particles_have_the_spectrum_and_phases_that_were_asked_for():
         position, _ = initial_particles(drawn, 48, grown, pool)
     for wave in np.array([(1, 0, 0), (0, -2, 1), (3, 1, 2), (-4, 2, 0)]):
         found = np.exp(-2j * np.pi / 48 * (wave @ position.astype(float))).mean()
-        wanted = power(2 * np.pi / BOX * np.linalg.norm(wave)) * grown.first[0] ** 2
+        wanted = power(2 * np.pi / BOX * np.linalg.norm(wave)) * grown.d1[0] ** 2
         assert abs(found) ** 2 * BOX**3 == pytest.approx(wanted, rel=0.01)
         at_corner = drawn[*wave] * np.exp(-1j * np.pi / 48 * wave.sum())
         assert abs(np.angle(found / at_corner)) < 0.01
@@ -75,15 +75,13 @@ def test_two_crossed_waves_have_their_analytic_second_order():
 def test_growth_is_cambs_where_neutrinos_and_early_dark_energy_dont_cluster():
     point, z = MASSIVE | {"wa": 0.83}, np.array([0, 1, 4.0])
     camb = Universe(point, z).power(np.array([15.0]), "delta_nonu")[0]
-    np.testing.assert_allclose(
-        growth(point, 1 / (1 + z[::-1])).first[::-1] ** 2, camb / camb[0], 5e-4
-    )
+    np.testing.assert_allclose(growth(point, 1 / (1 + z[::-1])).d1[::-1] ** 2, camb / camb[0], 5e-4)
 
 
 def test_second_order_growth_is_bouchets():
     grown, matter = growth(FIDUCIAL, np.ones(1)), 0.1335 / 0.71**2
-    assert grown.second[0] == pytest.approx(-3 / 7 * matter ** (-1 / 143), rel=3e-3)
-    assert grown.rate[0] == pytest.approx(matter**0.55, rel=0.01)
+    assert grown.d2[0] == pytest.approx(-3 / 7 * matter ** (-1 / 143), rel=3e-3)
+    assert grown.f[0] == pytest.approx(matter**0.55, rel=0.01)
 
 
 @given(st.sets(st.integers(20, 100), min_size=1, max_size=12), st.integers(0, 40))

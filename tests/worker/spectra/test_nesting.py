@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from emuherd.errors import InputError
-from emuherd_worker.spectra.joining import Measured
-from emuherd_worker.spectra.nesting import BoxSpectrum, nested
+from emuherd_worker.spectra.joining import MeasuredBoosts
+from emuherd_worker.spectra.nesting import BoxSpectrum, extend_with_boxes
 from tests.reference import FIDUCIAL
 from tests.simulations import Graph, job
 
@@ -20,8 +20,8 @@ def test_what_a_box_happens_to_hold_cancels_and_its_resolution_is_made_good():
         BoxSpectrum(k, modes, 1, truth * softened(2.5) * luck, 2.5),
         BoxSpectrum(k[40:], modes[40:], 1, (softened(0.1) / softened(2.5))[40:], 2.5),
     ]
-    runs = Measured(k[:100], modes[:100], 0.013, 0.25, np.array([mesh, mesh]))
-    found = nested(runs, mesh * luck[:100], boxes, 5)
+    runs = MeasuredBoosts(k[:100], modes[:100], 0.013, 0.25, np.array([mesh, mesh]))
+    found = extend_with_boxes(runs, mesh * luck[:100], boxes, 5)
     np.testing.assert_allclose(found.boosts / truth, 1, atol=0.02)
     np.testing.assert_allclose(found.boosts[:, :100] / truth[:100], 1, atol=0.002)
     assert found.scatter[:, 0].max() < 1e-4 < 0.005 < found.scatter[:, -1].min()
@@ -44,7 +44,7 @@ def test_the_template_is_trusted_further_with_its_finest_box():
 def test_masses_are_trusted_only_where_some_box_counts_them_well():
     def trusted(*boxes):
         needs = [job("treepm", job("camb"), particles=32, **each) for each in boxes]
-        return job("halos", job("camb"), *needs).outputs["so_mass_function"].trusted
+        return job("halos", job("camb"), *needs).outputs["so_mass_function"].training.trusted
 
     alone = trusted({"box": 40})
     assert trusted({"box": 40}, {"box": 487.5}) == alone

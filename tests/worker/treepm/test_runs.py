@@ -14,7 +14,7 @@ from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import find_halos
 from emuherd_worker.jobs.checkpoint import Checkpoint
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.steps import level_keeps, plan_steps
+from emuherd_worker.nbody.steps import plan_steps, synchronising_alphas
 from emuherd_worker.treepm.simulation import TreePm
 from tests.reference import MASSIVE
 from tests.simulations import Graph, job
@@ -203,11 +203,11 @@ def test_halos_may_cross_the_boxs_edge_but_not_scatter_or_move_if_heavy(graph):
 
 def test_short_steps_and_level_velocities_fit_the_long_steps_kicks():
     run = TreePm(MASSIVE, HighResolution(steps=200), np.zeros(1), Threads(1), HaloFinding())
-    steps, keeps = plan_steps(run._growth), level_keeps(run._growth)
+    steps, keeps = plan_steps(run._growth), synchronising_alphas(run._growth)
     for index in (100, 190):
-        halves = [run._drifter(i, 1).coupling * steps[i].drift / 2 for i in (index - 1, index)]
-        assert steps[index].keep * halves[0] + halves[1] == pytest.approx(steps[index].pull, 0.01)
-        assert 1 - keeps[index] == pytest.approx((1 - steps[index].keep) / 2, rel=0.02)
+        halves = [run._subcycler(i, 1).coupling * steps[i].drift / 2 for i in (index - 1, index)]
+        assert steps[index].alpha * halves[0] + halves[1] == pytest.approx(steps[index].kick, 0.01)
+        assert 1 - keeps[index] == pytest.approx((1 - steps[index].alpha) / 2, rel=0.02)
 
 
 def test_counts_are_those_of_the_catalogue(graph):

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.trees.forest import plant
-from emuherd_worker.treepm.short_range import short_range
-from emuherd_worker.treepm.split import REACH
-from emuherd_worker.treepm.subcycling import Drifter
+from emuherd_worker.nbody.trees.kdtree import build_trees
+from emuherd_worker.treepm.force_split import R_CUT
+from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.subcycling import Subcycler
 from tests.ewald import force_errors
 
 ONE, SIZE = Threads(1), 48
@@ -31,24 +31,24 @@ def test_the_force_is_within_a_percent_of_ewalds(share):
 
 
 @given(st.integers(1, 3000), st.sampled_from([1, 3, 10**6]), st.integers(0, 99))
-def test_a_forest_holds_each_particle_once_and_in_its_boxes(count, distinct, seed):
+def test_the_trees_hold_each_particle_once_and_within_its_nodes_bounds(count, distinct, seed):
     position = lumpy(count, 0.5, seed)[:, np.arange(count) % distinct].copy()
-    forest = plant(position, SIZE, ONE)
-    assert sorted(forest.order) == list(range(count))
-    np.testing.assert_equal(forest.points[:count, :3], position.T[forest.order])
-    for node, ((start, stop), box) in enumerate(zip(forest.spans, forest.boxes, strict=True)):
-        own = forest.points[start:stop]
+    trees = build_trees(position, SIZE, ONE)
+    assert sorted(trees.order) == list(range(count))
+    np.testing.assert_equal(trees.points[:count, :3], position.T[trees.order])
+    for node, ((start, stop), box) in enumerate(zip(trees.ranges, trees.bounds, strict=True)):
+        own = trees.points[start:stop]
         assert (np.abs(own[:, :3] - box[:3]) <= box[3:6]).all()
         centre = [*own[:, :3].mean(axis=0, dtype=float), len(own)]
-        np.testing.assert_allclose(forest.points[count + node], centre, atol=1e-3)
+        np.testing.assert_allclose(trees.points[count + node], centre, atol=1e-3)
 
 
 @given(st.floats(0.01, 7))
 def test_a_pair_pulls_alike_across_the_boxs_face_and_not_beyond_the_reach(r):
-    forest = plant(np.float32([[r / 2, SIZE - r / 2], [1, 1], [1, 1]]), SIZE, ONE)
-    force = short_range(forest, 0.2, 4 * np.pi, ONE)[0, np.argsort(forest.order)]
-    held = np.clip(r, 0.2, REACH)
-    pull = r * (held**-3 - (2.5 - 1.5 * (held / REACH) ** 2) / REACH**3)
+    trees = build_trees(np.float32([[r / 2, SIZE - r / 2], [1, 1], [1, 1]]), SIZE, ONE)
+    force = short_range_force(trees, 0.2, 4 * np.pi, ONE)[0, np.argsort(trees.order)]
+    held = np.clip(r, 0.2, R_CUT)
+    pull = r * (held**-3 - (2.5 - 1.5 * (held / R_CUT) ** 2) / R_CUT**3)
     np.testing.assert_allclose(force, [-pull, pull], rtol=1e-3, atol=1e-6)
 
 
@@ -58,17 +58,19 @@ def test_short_steps_follow_an_orbit_that_one_long_step_loses():
 
     def rates(_, state):
         r = np.linalg.norm(state[:2])
-        pull = r**-3 - (2.5 - 1.5 * (r / REACH) ** 2) / REACH**3
+        pull = r**-3 - (2.5 - 1.5 * (r / R_CUT) ** 2) / R_CUT**3
         return [*state[2:], *(-2 * pull * state[:2])]
 
     truth = solve_ivp(rates, (0, 0.7), [0.5, 0, 0, 1.6], rtol=1e-9).y[:2, -1]
     misses = []
     for bend in (100, 0.01):
-        drifter, places = Drifter(SIZE, 0.05, 4 * np.pi, 1, bend, ONE), position.copy()
-        forest = plant(places, SIZE, ONE)
-        force = short_range(forest, 0.05, 4 * np.pi, ONE)[:, np.argsort(forest.order)]
+        subcycler, places = Subcycler(SIZE, 0.05, 4 * np.pi, 1, bend, ONE), position.copy()
+        trees = build_trees(places, SIZE, ONE)
+        force = short_range_force(trees, 0.05, 4 * np.pi, ONE)[:, np.argsort(trees.order)]
         speeds = np.ascontiguousarray(velocity + np.float32(0.35) * force)
-        drifter.drift(places, speeds, drifter.fast(np.ascontiguousarray(force), 0.7), 0.7)
+        subcycler.drift(
+            places, speeds, subcycler.needs_substeps(np.ascontiguousarray(force), 0.7), 0.7
+        )
         np.testing.assert_allclose(speeds.sum(axis=1), [1, 0, 0], atol=1e-4)
         assert places[0, 2] == pytest.approx(40.7)
         misses.append(np.linalg.norm(places[:2, 1] - places[:2, 0] - truth))

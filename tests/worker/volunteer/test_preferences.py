@@ -38,19 +38,19 @@ def test_the_template_lists_every_preference_and_changes_none(tmp_path):
     [("22:00-07:00", [0, 6, 22, 23]), ("6-12", [6, 7]), ("00:00-24:00", [0, 6, 7, 12, 22, 23])],
 )
 def test_hours(hours, allowed):
-    wishes = Preferences(hours=hours)
+    preferences = Preferences(hours=hours)
     free = [
         h
         for h in (0, 6, 7, 12, 22, 23)
-        if not wishes.hindrance(time(h), unplugged=False, other_load=0)
+        if not preferences.idle_reason(time(h), unplugged=False, other_load=0)
     ]
     assert free == allowed
 
 
 def test_by_default_a_busy_machine_works_and_an_unplugged_one_does_not():
-    assert Preferences().hindrance(time(9), unplugged=False, other_load=100) is None
-    assert "battery" in Preferences().hindrance(time(9), unplugged=True, other_load=0)
-    assert "other programs" in Preferences(other_load_percent=30).hindrance(
+    assert Preferences().idle_reason(time(9), unplugged=False, other_load=100) is None
+    assert "battery" in Preferences().idle_reason(time(9), unplugged=True, other_load=0)
+    assert "other programs" in Preferences(other_load_percent=30).idle_reason(
         time(9), unplugged=False, other_load=40
     )
 

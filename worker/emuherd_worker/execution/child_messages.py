@@ -1,4 +1,4 @@
-"""What the runner and its child say to each other, beside a job's inputs and its result."""
+"""The messages between the runner and its child, apart from a job's inputs and its result."""
 
 from pathlib import Path
 
@@ -17,12 +17,14 @@ class SimulationResources(Record):
 
 
 class ChildRequest(Record):
+    """A job for the child to run. The bytes of its inputs follow."""
+
     assignment: Assignment
-    facilities: SimulationResources
+    resources: SimulationResources
 
 
 class ChildReport(Record):
-    """The last one has the outcome, and the result's bytes follow it."""
+    """A job's progress. The last report has the outcome, and the result's bytes follow it."""
 
     fraction: float = 1
     outcome: Outcome | None = None

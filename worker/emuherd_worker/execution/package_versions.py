@@ -14,9 +14,9 @@ def imported_version(package: str) -> str:
     A copy earlier on the path, or an upgrade since the import, makes the two differ.
     """
     installed = version(package)
-    for module, owners in packages_distributions().items():
-        if canonicalize_name(package) in map(canonicalize_name, owners):
-            own = str(getattr(sys.modules.get(module), "__version__", installed))
-            if canonicalize_version(own) != canonicalize_version(installed):
-                return own
+    for module, distributions in packages_distributions().items():
+        if canonicalize_name(package) in map(canonicalize_name, distributions):
+            imported = str(getattr(sys.modules.get(module), "__version__", installed))
+            if canonicalize_version(imported) != canonicalize_version(installed):
+                return imported
     return installed

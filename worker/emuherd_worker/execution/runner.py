@@ -14,26 +14,26 @@ from typing import IO, Any, cast
 import psutil
 
 from emuherd.protocol import frames
-from emuherd.protocol.work import LONGEST_REASON, Assignment, Outcome
+from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, Outcome
 from emuherd_worker.execution.child_messages import ChildReport, ChildRequest, SimulationResources
 from emuherd_worker.execution.watchdog import Watchdog
 from emuherd_worker.jobs.checkpoint import checkpoint_file
 
-#: One job a core is faster than one job on all cores.
+#: One job on each core is faster than one job on all cores.
 _ENVIRONMENT = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
 # A process group of its own keeps Ctrl-C from looking like the job's crash.
-_APART: dict[str, Any]
+_NEW_PROCESS_GROUP: dict[str, Any]
 if sys.platform == "win32":
-    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    _NEW_PROCESS_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     _LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS
     # A virtual environment's python.exe only launches the real one, which is the process to watch.
     _PYTHON = getattr(sys, "_base_executable", sys.executable)
     _ENVIRONMENT["__PYVENV_LAUNCHER__"] = sys.executable
 else:
-    _APART = {"process_group": 0}
+    _NEW_PROCESS_GROUP = {"process_group": 0}
     _LOWEST_PRIORITY = 19
     _PYTHON = sys.executable
 
@@ -44,19 +44,28 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class Run:
+    """A finished attempt: its outcome, its result's bytes, and the peak memory of its process."""
+
     outcome: Outcome
     payload: bytes
     megabytes: float
 
 
 class Runner:
-    """One core's worth of work. One child serves many jobs, as importing CAMB costs half a run."""
+    """Runs one job at a time in a child process.
+
+    The child is reused, as importing CAMB takes half as long as running it.
+
+    Attributes
+    ----------
+    progress
+        The attempt of the simulation under way and the fraction of it that is done, or None.
+    """
 
     def __init__(self, *, low_priority: bool = False) -> None:
         self._low_priority = low_priority
         self._child: _Child | None = None
         self.closed = False
-        #: The attempt of the simulation under way, and the fraction of it that is done.
         self.progress: tuple[int, float] | None = None
         self._lock = threading.Lock()
 
@@ -64,72 +73,80 @@ class Runner:
         self,
         assignment: Assignment,
         inputs: Sequence[bytes],
-        facilities: SimulationResources | None = None,
+        resources: SimulationResources | None = None,
     ) -> Run:
-        """Raises StoppedError if the runner is closed before or meanwhile."""
-        request = ChildRequest(
-            assignment=assignment, facilities=facilities or SimulationResources()
-        )
+        """Run an assignment on the bytes of its inputs, within its limits.
+
+        A simulation whose process dies is started again, as long as it has saved a new checkpoint.
+        Raises StoppedError if the runner is closed before or during the job.
+        """
+        request = ChildRequest(assignment=assignment, resources=resources or SimulationResources())
         try:
             while True:
-                saved = _last_saved(request.facilities)
-                run, killed = self._try(request, inputs)
-                if not killed or _last_saved(request.facilities) == saved:
+                saved_at = _checkpoint_time(request.resources)
+                run, killed = self._run_once(request, inputs)
+                if not killed or _checkpoint_time(request.resources) == saved_at:
                     return run
         finally:
             self.progress = None
 
-    def _try(self, request: ChildRequest, inputs: Sequence[bytes]) -> tuple[Run, bool]:
-        """Also says whether something else ended the child, as a system short of memory does."""
+    def _run_once(self, request: ChildRequest, inputs: Sequence[bytes]) -> tuple[Run, bool]:
+        """Return the run, and whether the child died for another reason than passing its limits.
+
+        A system that is short of memory may kill it, for example.
+        """
         assignment = request.assignment
-        child = self._living_child(assignment)
+        child = self._ensure_child(assignment)
         with Watchdog(child.process, assignment.limits) as watchdog, suppress(EOFError, OSError):
-            child.ask(request, inputs)
-            while not (outcome := (report := child.report()).outcome):
+            child.send(request, inputs)
+            while not (outcome := (report := child.read_report()).outcome):
                 self.progress = assignment.attempt, report.fraction
-            payload = child.result()
+            payload = child.read_result()
             if outcome.failure:
-                child.end(patience=0)  # The failure may have left CAMB's global state unsound.
+                child.end(grace_seconds=0)  # The failure may have left CAMB's global state unsound.
             return Run(outcome, payload, watchdog.peak_megabytes), False
-        last_words = child.end()
+        exit_reason = child.end()
         if self.closed:
             raise StoppedError
-        reason = (watchdog.verdict or last_words)[:LONGEST_REASON]
+        reason = (watchdog.violation or exit_reason)[:MAX_REASON_LENGTH]
         outcome = Outcome(seconds=watchdog.seconds, elapsed=watchdog.seconds, failure=reason)
-        return Run(outcome, b"", watchdog.peak_megabytes), not watchdog.verdict
+        return Run(outcome, b"", watchdog.peak_megabytes), not watchdog.violation
 
     def set_suspended(self, suspended: bool) -> None:
+        """Freeze the child where it is, keeping its memory, or let it go on."""
         with self._lock, suppress(psutil.Error):
             if self._child and suspended != self._child.suspended:
                 self._child.suspended = suspended
                 (self._child.process.suspend if suspended else self._child.process.resume)()
 
     def close(self) -> None:
-        """Safe from any thread."""
+        """Kill the child and refuse further jobs. Any thread may call this."""
         with self._lock:
             self.closed = True
             if self._child:
-                self._child.end(patience=0)
+                self._child.end(grace_seconds=0)
 
-    def _living_child(self, assignment: Assignment) -> "_Child":
+    def _ensure_child(self, assignment: Assignment) -> "_Child":
         with self._lock:
             if self.closed:
                 raise StoppedError
-            if self._child and self._child.crowds(assignment):
-                self._child.end(patience=0)
-            if self._child is None or self._child.ended():
+            if self._child and self._child.holds_too_much_memory(assignment):
+                self._child.end(grace_seconds=0)
+            if self._child is None or self._child.has_ended():
                 self._child = _Child(self._low_priority)
             return self._child
 
 
-def _last_saved(facilities: SimulationResources) -> int | None:
+def _checkpoint_time(resources: SimulationResources) -> int | None:
     with suppress(FileNotFoundError):
-        if facilities.checkpoints:
-            return checkpoint_file(facilities.checkpoints).stat().st_mtime_ns
+        if resources.checkpoints:
+            return checkpoint_file(resources.checkpoints).stat().st_mtime_ns
     return None
 
 
 class _Child:
+    """The child process, its pipes, and the last lines that it printed."""
+
     def __init__(self, low_priority: bool) -> None:
         self._popen = subprocess.Popen(
             [_PYTHON, "-P", "-m", "emuherd_worker.execution.child"],
@@ -137,7 +154,7 @@ class _Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=os.environ | _ENVIRONMENT,
-            **_APART,
+            **_NEW_PROCESS_GROUP,
         )
         self._requests = cast(IO[bytes], self._popen.stdin)
         self._replies = cast(IO[bytes], self._popen.stdout)
@@ -147,21 +164,21 @@ class _Child:
         self.suspended = False
         self._kinds: set[str] = set()
         self._printed: deque[bytes] = deque(maxlen=3)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._output_reader = threading.Thread(target=self._read_output, daemon=True)
+        self._output_reader.start()
 
-    def ask(self, request: ChildRequest, inputs: Sequence[bytes]) -> None:
+    def send(self, request: ChildRequest, inputs: Sequence[bytes]) -> None:
         self._printed.clear()
         self._kinds.add(request.assignment.job.kind)
         frames.send(self._requests, request.model_dump_json().encode(), *inputs)
 
-    def report(self) -> ChildReport:
+    def read_report(self) -> ChildReport:
         return ChildReport.model_validate_json(frames.receive(self._replies))
 
-    def result(self) -> bytes:
+    def read_result(self) -> bytes:
         return frames.receive(self._replies)
 
-    def crowds(self, assignment: Assignment) -> bool:
+    def holds_too_much_memory(self, assignment: Assignment) -> bool:
         """Whether what other kinds of job left in its memory could push this one past its limit."""
         with suppress(psutil.Error):
             if self._kinds - {assignment.job.kind}:
@@ -169,23 +186,23 @@ class _Child:
                 return bool(held + assignment.job.spec.memory() > assignment.limits.megabytes)
         return False
 
-    def ended(self) -> bool:
+    def has_ended(self) -> bool:
         return self._popen.poll() is not None
 
-    def end(self, patience: float = 0.5) -> str:
-        """Kill it unless it is already on its way out, and say how it ended."""
+    def end(self, grace_seconds: float = 0.5) -> str:
+        """Kill the process unless it exits within the grace period, and say how it ended."""
         with suppress(subprocess.TimeoutExpired):
-            self._popen.wait(patience)
+            self._popen.wait(grace_seconds)
         self._popen.kill()
         status = self._popen.wait()
-        self._listener.join(1)
+        self._output_reader.join(1)
         how = f"stopped with exit status {status} and no result"
         if status < 0:
             how = f"was ended by a signal ({signal.strsignal(-status)})"
         printed = " ".join(b" ".join(self._printed).decode(errors="replace").split())
         return f"it {how}" + (f", after printing: {printed}" if printed else "")
 
-    def _listen(self) -> None:
+    def _read_output(self) -> None:
         with cast(IO[bytes], self._popen.stderr) as output:
             while line := output.readline(300):
                 if line.strip():

@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 import psutil
@@ -11,18 +10,18 @@ from emuherd.protocol.work import Limits
 
 _TICK = 0.1  # seconds
 #: Longer than this without using the processor is a hang, whatever the system calls the process.
-_STALL = 30.0
+_STALL_SECONDS = 30.0
 
 
 class Watchdog:
-    """Kills the process if it passes a limit while the block runs.
+    """Kills a process if it passes a limit during the `with` block, and says why in `violation`.
 
     A job is charged for the processor time that it uses and the time that it sits blocked. It isn't
     charged while it waits for a busy processor, is suspended, or the machine sleeps.
     """
 
     def __init__(self, process: psutil.Process, limits: Limits) -> None:
-        self.verdict: str | None = None
+        self.violation: str | None = None
         self.seconds = 0.0
         self.peak_megabytes = 0.0
         self._process = process
@@ -34,14 +33,12 @@ class Watchdog:
         self._thread.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._done.set()
         self._thread.join()
 
     def _watch(self) -> None:
-        with suppress(psutil.Error):  # The process has gone, which its reader will find.
+        with suppress(psutil.Error):  # The process has gone, which the runner will notice.
             used, stalled = self._processor_seconds(), 0.0
             while True:
                 self.peak_megabytes = max(
@@ -53,10 +50,10 @@ class Watchdog:
                 status = self._process.status()
                 if status != psutil.STATUS_STOPPED:
                     stalled = 0 if used > before else stalled + _TICK
-                    waiting = status == psutil.STATUS_RUNNING and stalled < _STALL
+                    waiting = status == psutil.STATUS_RUNNING and stalled < _STALL_SECONDS
                     self.seconds += used - before if waiting else max(used - before, _TICK)
-                if verdict := self._judge():
-                    self.verdict = verdict
+                if violation := self._check_limits():
+                    self.violation = violation
                     self._process.kill()
                     return
 
@@ -64,7 +61,7 @@ class Watchdog:
         times = self._process.cpu_times()
         return times.user + times.system
 
-    def _judge(self) -> str | None:
+    def _check_limits(self) -> str | None:
         if self.seconds > self._limits.seconds:
             return f"it passed its time limit of {self._limits.seconds:g} s"
         if self.peak_megabytes > self._limits.megabytes:

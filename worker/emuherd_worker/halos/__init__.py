@@ -1,4 +1,4 @@
-"""Halos among any particles of equal mass in a periodic box: see `find_halos`."""
+"""Find halos among any particles of equal mass in a periodic box."""
 
 from contextlib import suppress
 
@@ -13,20 +13,20 @@ from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
-from emuherd_worker.halos.friends import link
+from emuherd_worker.halos.fof import fof_labels
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.arguments import Cosmology, checking
+from emuherd_worker.nbody.arguments import Cosmology, as_input_error
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.trees.forest import Forest, plant
+from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
 
 __all__ = ["find_halos", "friends_of_friends"]
 
-_REFUSAL = "Halos can't be found"
-#: A universe's particles span about this share of their box. A stray factor of h falls outside.
-_FILLED = (0.86, 1.15)
+_ERROR = "Halos can't be found"
+#: A simulation's particles span about this fraction of their box. A stray factor of h is outside.
+_SPAN_RANGE = (0.86, 1.15)
 
 
-class _Search(Record):
+class _Arguments(Record):
     box: float = Field(gt=1e-9, lt=1e9)
     threads: int = Field(ge=1, le=1024)
     linking_length: float = Field(0.2, gt=0, le=1)
@@ -37,16 +37,46 @@ class _Search(Record):
 def friends_of_friends(
     position: ArrayLike, box: float, linking_length: float = 0.2, *, threads: int = 1
 ) -> Array:
-    """Each particle's group, as the index of one of its members.
+    """Group the particles that are joined by links shorter than the linking length.
 
-    `position` is (particles, 3), in the units of `box`. The linking length is in mean spacings.
+    Parameters
+    ----------
+    position : array_like, shape (particles, 3)
+        Positions in a periodic box, in any unit. They are wrapped into the box, and rounded to
+        single precision.
+    box : float
+        The side of the box, in the same unit.
+    linking_length : float, default 0.2
+        In units of the particles' mean spacing, up to 1.
+    threads : int, default 1
+        How many threads build the trees.
+
+    Returns
+    -------
+    ndarray of int, shape (particles,)
+        Each particle's group, as the index of one of that group's members.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or the positions have another shape, aren't finite or lie
+        far outside the box. It is a ``ValueError``.
+
+    Examples
+    --------
+    The first two particles are neighbours across a face of the box:
+
+    >>> from emuherd_worker import halos
+    >>> groups = halos.friends_of_friends([[0.1, 5, 5], [9.9, 5, 5], [5, 5, 5]], box=10)
+    >>> print(groups[0] == groups[1], groups[0] == groups[2])
+    True False
     """
-    with checking(_REFUSAL):
-        asked = _Search(box=box, threads=threads, linking_length=linking_length)
-    with Threads(asked.threads) as pool:
-        forest = _planted(_vectors(position, "position"), asked.box, pool)
-    groups = np.empty(len(forest.order), np.int64)
-    groups[forest.order] = forest.order[link(forest, asked.linking_length)]
+    with as_input_error(_ERROR):
+        checked = _Arguments(box=box, threads=threads, linking_length=linking_length)
+    with Threads(checked.threads) as pool:
+        trees = _wrapped_trees(_vectors(position, "position"), checked.box, pool)
+    groups = np.empty(len(trees.order), np.int64)
+    groups[trees.order] = trees.order[fof_labels(trees, checked.linking_length)]
     return groups
 
 
@@ -61,44 +91,111 @@ def find_halos(
     threads: int = 1,
     **definitions: float | str,
 ) -> Array:
-    """A row with named columns for each halo, the largest first.
+    """Find friends-of-friends halos, with their spherical-overdensity masses.
 
-    The particles are all the cold matter and baryons in a box of this side, in comoving Mpc.
-    `softening` is their run's, in mean spacings, and says which concentrations are resolved.
-    `definitions` are linking_length, overdensity, reference and fewest.
+    Parameters
+    ----------
+    position : array_like, shape (particles, 3)
+        Comoving positions in Mpc, without h. The particles must be all the cold dark matter and
+        baryons in the box, as their mass follows from that.
+    velocity : array_like, shape (particles, 3)
+        Peculiar velocities in km/s.
+    cosmo : mapping of str to float
+        The flat background: ``omega_m`` and ``omega_nu`` (each Omega h^2), ``h``, ``w0`` and
+        ``wa``. It may also hold ``omega_b``, ``sigma8`` and ``ns``, which are not used.
+    box : float
+        The side of the periodic box, in comoving Mpc.
+    z : float, default 0
+        The redshift of the snapshot.
+    softening : float, default 0.08
+        The softening length of the particles' simulation, in mean spacings. It decides which
+        concentrations count as resolved.
+    threads : int, default 1
+        How many threads to use.
+    **definitions
+        What counts as a halo. The defaults are in brackets.
+
+        ``linking_length`` (0.2)
+            The friends-of-friends linking length in mean spacings, from 0.1 to 0.3.
+        ``overdensity`` (200)
+            The mean density inside a halo's sphere, over the reference density, from 100 to 2500.
+        ``reference`` ("critical")
+            That density: "critical", or "mean" for that of cold dark matter and baryons.
+        ``fewest`` (100)
+            The particles of the smallest group to list, at least 20.
+
+    Returns
+    -------
+    structured ndarray, shape (halos,)
+        A row for each halo, the largest first, with these columns.
+
+        ``redshift``
+            The snapshot's.
+        ``x``, ``y``, ``z``
+            The position of the density peak, in comoving Mpc.
+        ``vx``, ``vy``, ``vz``
+            The group's mean peculiar velocity, in km/s.
+        ``fof_mass``, ``particles``
+            The group's mass in solar masses, and its number of particles.
+        ``so_mass``
+            The mass of the sphere around the peak, or 0 if no sphere is dense enough.
+        ``concentration``
+            That of the NFW profile with the sphere's half-mass radius. It is 0 unless the sphere
+            has 500 particles and a radius of 8 softening lengths.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, the arrays have other shapes or aren't finite, or the
+        positions don't span the box, as when only one of them is in Mpc/h. It is a ``ValueError``.
+
+    Examples
+    --------
+    One clump of 300 particles in a uniform background:
+
+    >>> import numpy as np
+    >>> from emuherd_worker import halos
+    >>> rng = np.random.default_rng(0)
+    >>> position = np.vstack([rng.normal(20, 0.1, (300, 3)), rng.uniform(0, 50, (2000, 3))])
+    >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
+    >>> (halo,) = halos.find_halos(position, np.zeros_like(position), cosmo=cosmo, box=50)
+    >>> print(f"{halo['x']:.0f} Mpc, {halo['fof_mass']:.0e} solar masses")
+    20 Mpc, 6e+14 solar masses
     """
-    with checking(_REFUSAL):
-        finding, point = HaloFinding.model_validate(definitions), Cosmology.model_validate(cosmo)
-        asked = _Search(box=box, threads=threads, z=z, softening=softening)
-    cold = cold_fraction(point.model_dump(), np.array([1 / (1 + asked.z)]))[0]
-    places, speeds = _vectors(position, "position"), _vectors(velocity, "velocity")
-    if speeds.shape != places.shape:
-        raise InputError(f"{_REFUSAL}: position and velocity differ in length.")
-    if not _FILLED[0] < (span := np.ptp(places, axis=1).max()) / asked.box < _FILLED[1]:
+    with as_input_error(_ERROR):
+        finding = HaloFinding.model_validate(definitions)
+        cosmo = Cosmology.model_validate(cosmo).model_dump()
+        checked = _Arguments(box=box, threads=threads, z=z, softening=softening)
+    cold = cold_fraction(cosmo, np.array([1 / (1 + checked.z)]))[0]
+    positions, velocities = _vectors(position, "position"), _vectors(velocity, "velocity")
+    if velocities.shape != positions.shape:
+        raise InputError(f"{_ERROR}: position and velocity differ in length.")
+    span = np.ptp(positions, axis=1).max()
+    if not _SPAN_RANGE[0] < span / checked.box < _SPAN_RANGE[1]:
         raise InputError(
-            f"{_REFUSAL}: positions span {span:.4g} and the box {asked.box:g}; give both in Mpc."
+            f"{_ERROR}: positions span {span:.4g} and the box {checked.box:g}; give both in Mpc."
         )
-    with Threads(asked.threads) as pool:
-        forest = _planted(places, asked.box, pool)
-        groups = find_groups(forest, finding, cold, asked.softening, pool)
-    mass = CRITICAL_DENSITY * omega_cb(point.model_dump()) * asked.box**3 / len(forest.order)
-    return as_table(groups.rows(asked.z, 1, mass, groups.means(speeds[:, forest.order])))
+    with Threads(checked.threads) as pool:
+        trees = _wrapped_trees(positions, checked.box, pool)
+        groups = find_groups(trees, finding, cold, checked.softening, pool)
+    mass = CRITICAL_DENSITY * omega_cb(cosmo) * checked.box**3 / len(trees.order)
+    return as_table(groups.rows(checked.z, 1, mass, groups.means(velocities[:, trees.order])))
 
 
-def _planted(places: Array, box: float, threads: Threads) -> Forest:
-    if places.min() < -box or places.max() > 2 * box:
-        raise InputError(f"{_REFUSAL}: positions lie far outside the box; give both in one unit.")
-    cic.wrap(places.reshape(-1), box)
-    return plant(places, box, threads)
+def _wrapped_trees(positions: Array, box: float, threads: Threads) -> KdTrees:
+    if positions.min() < -box or positions.max() > 2 * box:
+        raise InputError(f"{_ERROR}: positions lie far outside the box; give both in one unit.")
+    cic.wrap(positions.reshape(-1), box)
+    return build_trees(positions, box, threads)
 
 
-def _vectors(given: ArrayLike, name: str) -> Array:
-    """A copy, as float32 of shape (3, particles)."""
+def _vectors(argument: ArrayLike, name: str) -> Array:
+    """Check an argument, and return a copy as float32 of shape (3, particles)."""
     values: Array = np.zeros(0)
     with suppress(ValueError):  # Rows of unequal length.
-        values = np.asarray(given)
+        values = np.asarray(argument)
     if values.dtype.kind not in "fiu" or values.shape[1:] != (3,) or not 0 < len(values) < 2**31:
-        raise InputError(f"{_REFUSAL}: {name} must be numbers of shape (particles, 3).")
+        raise InputError(f"{_ERROR}: {name} must be numbers of shape (particles, 3).")
     if not np.isfinite(values).all():
-        raise InputError(f"{_REFUSAL}: {name} holds NaN or infinity.")
+        raise InputError(f"{_ERROR}: {name} holds NaN or infinity.")
     return np.array(values.T, np.float32, order="C")

@@ -7,58 +7,72 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.jobs.simulations.catalogue import COLUMNS, CONCENTRATIONS
 from emuherd.jobs.simulations.treepm import HaloFinding
-from emuherd_worker.halos.friends import link
-from emuherd_worker.halos.spheres import spheres
+from emuherd_worker.halos.fof import fof_labels
+from emuherd_worker.halos.overdensity import measure_spheres
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.trees.forest import Forest
+from emuherd_worker.nbody.trees.kdtree import KdTrees
 
 #: A concentration needs so many particles, and a radius of so many softening lengths. A cut on the
 #: scale radius itself would keep only the low ones.
-_RESOLVED, _SCALES = 500, 8
+_MIN_PARTICLES, _MIN_SOFTENINGS = 500, 8
 _CONCENTRATIONS = np.geomspace(*CONCENTRATIONS, 200)
 
 
 @dataclass(frozen=True)
-class Groups:
-    """Largest first. Lengths are the forest's, and masses are numbers of particles."""
+class FofGroups:
+    """The groups of a snapshot, largest first. Lengths are the trees', and masses are in particles.
 
-    #: Each group's particles in turn, as places in the forest's order, and where each group begins.
+    Attributes
+    ----------
+    members, starts
+        Each group's particles in turn, as indices in the trees' order, and where each group begins.
+    centres
+        The density peaks, of shape (3, groups).
+    in_sphere
+        The number of particles in each overdensity sphere.
+    concentrations
+        NFW concentrations, or 0 where the halo isn't resolved.
+    """
+
     members: Array
     starts: Array
-    centres: Array  # (3, groups)
+    centres: Array
     in_sphere: Array
-    concentrations: Array  # 0 where it isn't resolved.
+    concentrations: Array
 
     @property
     def sizes(self) -> Array:
+        """The number of particles in each group."""
         return np.diff(self.starts)
 
     def means(self, vectors: Array) -> Array:
-        """Over each group's particles, of (3, particles) in the forest's order."""
-        sums = [
-            np.add.reduceat(each[self.members], self.starts[:-1], dtype=float) for each in vectors
-        ]
+        """Average vectors of shape (3, particles), in the trees' order, over each group."""
+        sums = [np.add.reduceat(v[self.members], self.starts[:-1], dtype=float) for v in vectors]
         return np.array(sums) / self.sizes
 
     def rows(self, z: float, unit: float, mass: float, velocities: Array) -> Array:
-        """Of COLUMNS. `unit` is the forest's length in Mpc, and `mass` a particle's."""
-        places, masses = unit * self.centres, (mass * self.sizes, mass * self.in_sphere)
+        """Return rows of `COLUMNS`. `unit` is the trees' length in Mpc, and `mass` a particle's."""
+        positions, masses = unit * self.centres, (mass * self.sizes, mass * self.in_sphere)
         redshifts = np.full(len(self.sizes), z)
         return np.transpose(
-            [redshifts, *places, *velocities, *masses, self.concentrations, self.sizes]
+            [redshifts, *positions, *velocities, *masses, self.concentrations, self.sizes]
         )
 
 
 def as_table(rows: Array) -> Array:
+    """View rows of `COLUMNS` as a structured array."""
     return np.ascontiguousarray(rows).reshape(-1).view([(name, float) for name in COLUMNS])
 
 
 def find_groups(
-    forest: Forest, finding: HaloFinding, cold: float, softening: float, threads: Threads
-) -> Groups:
-    """The particles are the share `cold` of the critical density. `softening` is in spacings."""
-    density, fewest = finding.contrast(cold) / forest.spacing**3, finding.fewest
-    labels = link(forest, finding.linking_length)
+    trees: KdTrees, finding: HaloFinding, cold: float, softening: float, threads: Threads
+) -> FofGroups:
+    """Find the groups, and measure their spheres and concentrations.
+
+    `cold` is the particles' mean density over the critical one. `softening` is in mean spacings.
+    """
+    density, fewest = finding.contrast(cold) / trees.spacing**3, finding.fewest
+    labels = fof_labels(trees, finding.linking_length)
     sizes = np.bincount(labels)
     kept = np.flatnonzero(sizes >= fewest)
     kept = kept[np.argsort(-sizes[kept], kind="stable")]
@@ -68,17 +82,17 @@ def find_groups(
     members = members[np.argsort(ranks[labels[members]], kind="stable")]
     starts = np.append(0, np.cumsum(sizes[kept]))
 
-    found = spheres(forest, members, starts, density, threads).T
-    inside, halfway = found[3:]
-    concentrations = nfw_concentration(halfway)
+    spheres = measure_spheres(trees, members, starts, density, threads).T
+    inside, r_half = spheres[3:]
+    concentrations = nfw_concentration(r_half)
     radii = (inside / (4 / 3 * np.pi * density)) ** (1 / 3)
-    resolved = (inside >= _RESOLVED) & (radii >= _SCALES * softening * forest.spacing)
-    return Groups(members, starts, found[:3], inside, concentrations * resolved)
+    resolved = (inside >= _MIN_PARTICLES) & (radii >= _MIN_SOFTENINGS * softening * trees.spacing)
+    return FofGroups(members, starts, spheres[:3], inside, concentrations * resolved)
 
 
-def nfw_concentration(halfway: Array) -> Array:
-    """Of the profile with half its mass within this share of its radius; 0 if not from 1 to 40."""
+def nfw_concentration(r_half: Array) -> Array:
+    """Return c of the NFW profile with this r_half / r_sphere, or 0 if it isn't from 1 to 40."""
     x = np.geomspace(0.1, 40, 2000)
     mass = np.log1p(x) - x / (1 + x)
-    shares = np.interp(np.interp(_CONCENTRATIONS, x, mass) / 2, mass, x) / _CONCENTRATIONS
-    return np.interp(halfway, shares[::-1], _CONCENTRATIONS[::-1], left=0, right=0)
+    r_half_table = np.interp(np.interp(_CONCENTRATIONS, x, mass) / 2, mass, x) / _CONCENTRATIONS
+    return np.interp(r_half, r_half_table[::-1], _CONCENTRATIONS[::-1], left=0, right=0)

@@ -1,6 +1,9 @@
-"""The job functions: settings, a point and input arrays in; arrays out. No network."""
+"""The job functions. Each takes settings, a point and input arrays, and returns arrays.
 
-from collections.abc import Callable, Sequence
+None uses the network. This module has the types that such a function is handed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,32 +16,88 @@ from emuherd_worker.jobs.checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class Input:
+    """An output of another job at the same point, as a job's function receives it.
+
+    The function's third argument maps each name in its kind's ``reads`` to one of these.
+
+    Attributes
+    ----------
+    output : Output
+        The description of the values, with their name, unit and axes.
+    values : ndarray
+        The values, with one dimension for each of ``output.axes``. Those of a simulation have an
+        extra first dimension for its realisations, except that its tables are concatenated.
+
+    Examples
+    --------
+    To test a job's function, hand it inputs of your own:
+
+    >>> import numpy as np
+    >>> from emuherd.jobs.outputs import Output
+    >>> from emuherd_worker.jobs import Input
+    >>> def run(job, point, inputs):
+    ...     return {"diameter": 2 * inputs["radius"].values}
+    >>> radius = Output(name="radius", description="The radius", unit="Mpc", tolerance=1e-6)
+    >>> print(run(None, {}, {"radius": Input(radius, np.array(1.5))})["diameter"])
+    3.0
+    """
+
     output: Output
-    #: A simulation's are stacked, a realisation to a row. Their tables are laid end to end.
     values: Array
+
+
+Inputs = Mapping[str, Input]
 
 
 @dataclass(frozen=True)
 class SimulationContext:
-    """What a simulation has beside its inputs."""
+    """The fourth argument of a simulation's function: what it has besides its inputs.
+
+    Attributes
+    ----------
+    realisation : int
+        Which of the point's realisations to run, counted from 0. Derive random seeds from it, so
+        that another host can repeat the run.
+    threads : int
+        How many threads the function may use.
+    checkpoint : Checkpoint
+        Where it saves its state, and finds that again after an interruption.
+    report : callable
+        Call it with the fraction that is done, from 0 to 1, to show the progress.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd_worker.jobs import SimulationContext
+    >>> from emuherd_worker.jobs.checkpoint import Checkpoint
+    >>> def run(job, point, inputs, context):
+    ...     state = context.checkpoint.load() or {"step": np.array(0)}
+    ...     while state["step"] < 2:
+    ...         state["step"] += 1
+    ...         context.checkpoint.offer(state)
+    ...         context.report(float(state["step"] / 2))
+    ...     return {"steps": state["step"]}
+    >>> result = run(None, {}, {}, SimulationContext(0, 1, Checkpoint(None, 30), print))
+    0.5
+    1.0
+    """
 
     realisation: int
     threads: int
     checkpoint: Checkpoint
-    #: Takes the fraction that is done.
     report: Callable[[float], None]
 
 
 def inputs_of(job: Job, results: Sequence[Arrays]) -> dict[str, Input]:
-    """From the result of each of the job's `sources`."""
+    """Arrange the result of each of the job's `sources` as the inputs of its function."""
     unread, inputs = iter(results), {}
     runs = [[next(unread) for _ in range(need.realisations)] for need in job.needs]
-    for key, (place, name) in job.origins.items():
-        output, values = job.inputs[key], [each[name] for each in runs[place]]
-        stacked = job.needs[place].is_simulation and not isinstance(output, TableOutput)
-        inputs[key] = Input(output, np.array(values) if stacked else _end_to_end(values))
+    for key, (index, name) in job.origins.items():
+        output, values = job.inputs[key], [result[name] for result in runs[index]]
+        stacked = job.needs[index].is_simulation and not isinstance(output, TableOutput)
+        inputs[key] = Input(output, np.array(values) if stacked else _concatenated(values))
     return inputs
 
 
-def _end_to_end(values: list[Array]) -> Array:
+def _concatenated(values: list[Array]) -> Array:
     return np.concatenate(values) if len(values) > 1 else values[0]

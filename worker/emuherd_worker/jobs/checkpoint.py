@@ -11,26 +11,63 @@ import numpy as np
 from emuherd.arrays import Array, Arrays, within
 from emuherd.files import remove_unfinished, replacing
 
-#: A large state on a slow disk is saved so seldom that it takes only this share of the time.
-_MOST_SHARE = 0.05
-#: But at least once in so many seconds, as a save only looks slow if a pause fell into it.
-_LONGEST_GAP = 900.0
+#: A large state on a slow disk is saved less often, so that saving takes this much of the time.
+_MAX_TIME_FRACTION = 0.05
+#: The gap that this adds is capped, as a save also looks slow if the job was suspended during it.
+_MAX_GAP_SECONDS = 900.0
 
 
 class Checkpoint:
+    """A simulation's saved state, from which it goes on after an interruption.
+
+    A simulation's function is handed one as ``context.checkpoint``. Make your own only to test it.
+
+    Parameters
+    ----------
+    folder : pathlib.Path or None
+        An existing folder for the file. With None, nothing is saved.
+    seconds : float
+        The least time between two saves, and before the first.
+    work : str, optional
+        A name for the calculation. A state that was saved under another name is never loaded.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from emuherd_worker.jobs.checkpoint import Checkpoint
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Checkpoint(Path(folder), 0).offer({"step": np.array(7)})
+    ...     Checkpoint(Path(folder), 0).load()
+    {'step': array(7)}
+    """
+
     def __init__(self, folder: Path | None, seconds: float, work: str = "") -> None:
-        """Without a folder, nothing is kept. Another `work`'s checkpoint is never loaded."""
         self._file = checkpoint_file(folder) if folder else None
         self._seconds, self._work = seconds, work
         self._due = time.monotonic() + seconds
         self._origin = _clocks()
 
     def spent(self) -> Array:
-        """Seconds on the processor and on the clock, with those before any state that it loaded."""
+        """Return the time that the job has taken, including that before any state it loaded.
+
+        Returns
+        -------
+        ndarray, shape (2,)
+            Processor time and wall time, in seconds.
+        """
         return _clocks() - self._origin
 
     def load(self) -> dict[str, Array] | None:
-        """None if there is none or it is damaged, which the archive's checksums show."""
+        """Read the state that was last saved. Call it once, when the job starts.
+
+        Returns
+        -------
+        dict of str to ndarray, or None
+            The arrays that `offer` saved. None if there is no checkpoint of this calculation, or
+            if its checksums show that it is damaged.
+        """
         if self._file:
             remove_unfinished(self._file.parent, math.inf)
             with (
@@ -44,13 +81,28 @@ class Checkpoint:
         return None
 
     def offer(self, state: Arrays) -> None:
-        """Save it if that is due. On a full disk the job goes on, with its last checkpoint."""
+        """Save the state if a save is due. Call it after every step.
+
+        A save replaces the last one atomically. If it fails, as on a full disk, the job goes on and
+        the last checkpoint stays.
+
+        Parameters
+        ----------
+        state : mapping of str to ndarray
+            All that the job needs to go on from here, as arrays of any shape.
+
+        Raises
+        ------
+        ValueError
+            If an array that is being saved holds Python objects.
+        """
         if self._file and (started := time.monotonic()) >= self._due:
-            own = {f"state/{name}": each for name, each in state.items()}
+            arrays = {f"state/{name}": array for name, array in state.items()}
             with suppress(OSError), replacing(self._file) as file:
-                np.savez(file, allow_pickle=False, work=self._work, spent=self.spent(), **own)
+                np.savez(file, allow_pickle=False, work=self._work, spent=self.spent(), **arrays)
             now = time.monotonic()
-            self._due = now + max(self._seconds, min((now - started) / _MOST_SHARE, _LONGEST_GAP))
+            gap = min((now - started) / _MAX_TIME_FRACTION, _MAX_GAP_SECONDS)
+            self._due = now + max(self._seconds, gap)
 
 
 def _clocks() -> Array:
@@ -58,4 +110,5 @@ def _clocks() -> Array:
 
 
 def checkpoint_file(folder: Path) -> Path:
+    """Return the path of the checkpoint in a simulation's folder."""
     return folder / "checkpoint.npz"

@@ -1,6 +1,6 @@
 """Run CAMB for the CMB at one point."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import camb
 import numpy as np
@@ -8,21 +8,22 @@ from camb import bbn
 from scipy.interpolate import CubicSpline
 from scipy.optimize import newton
 
-from emuherd.arrays import Array, Arrays
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.baselines.cmb.expansion import expansion
 from emuherd.jobs.boltzmann.cmb import CmbJob
 from emuherd.jobs.boltzmann.cmb_outputs import DERIVED, SPECTRA
-from emuherd_worker.jobs import Input
+from emuherd_worker.jobs import Inputs
 
 
-def run(job: CmbJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
-    nodes = {each.name: each.axes[0].values for each in job.outputs({}) if each.axes}
+def run(job: CmbJob, point: Values, inputs: Inputs) -> Arrays:
+    """Compute the CMB's spectra, the background, the derived parameters and any matter spectra."""
+    nodes = {output.name: output.axes[0].values for output in job.outputs({}) if output.axes}
     z = nodes["hubble"]
-    computed = np.union1d(z, 0)  # sigma8 is today's, whatever the range.
+    z_camb = np.union1d(z, 0)  # sigma8 is today's, whatever the range.
     arguments = job.camb_arguments({**point, "r": float(job.tensors)})
     angles = {name: arguments.pop(name) for name in _ANGLES.keys() & arguments}
     arguments.setdefault("H0", 100 * float(expansion(point).h))
-    settings = camb.set_params(**arguments, redshifts=list(computed[::-1]))
+    settings = camb.set_params(**arguments, redshifts=list(z_camb[::-1]))
     for name, theta in angles.items():
         _match_angle(settings, _ANGLES[name], theta)
     if job.matter:
@@ -75,23 +76,26 @@ _ANGLES = {"cosmomc_theta": _cosmomc_theta, "thetastar": _thetastar}
 
 
 def _match_angle(
-    settings: camb.CAMBparams, angle: Callable[[camb.CAMBparams], float], wanted: float
+    settings: camb.CAMBparams, angle: Callable[[camb.CAMBparams], float], theta: float
 ) -> None:
-    """CAMB's own search stops within 1e-5 of H0, which would be the largest noise in a fit."""
+    """Set H0 so that the acoustic angle is `theta`.
 
-    def excess(hubble: float) -> float:
+    CAMB's own search stops within 1e-5 of H0, which would be the largest noise in a fit.
+    """
+
+    def residual(hubble: float) -> float:
         settings.H0 = hubble
-        return angle(settings) - wanted
+        return angle(settings) - theta
 
-    settings.H0 = newton(excess, settings.H0, tol=1e-6 if angle is _cosmomc_theta else 1e-4)
+    settings.H0 = newton(residual, settings.H0, tol=1e-6 if angle is _cosmomc_theta else 1e-4)
 
 
-def _matter_spectra(results: camb.CAMBdata, k: Array, redshifts: int) -> dict[str, Array]:
+def _matter_spectra(results: camb.CAMBdata, k: Array, z_count: int) -> dict[str, Array]:
     def power(field: str, *, nonlinear: bool) -> Array:
-        own, _, found = results.get_linear_matter_power_spectrum(
+        k_camb, _, pk = results.get_linear_matter_power_spectrum(
             field, field, hubble_units=False, k_hunit=False, nonlinear=nonlinear
         )
-        spline = CubicSpline(np.log(own), np.log(found[-redshifts:].T), extrapolate=False)
+        spline = CubicSpline(np.log(k_camb), np.log(pk[-z_count:].T), extrapolate=False)
         return np.exp(spline(np.log(k)))
 
     return {
@@ -102,32 +106,32 @@ def _matter_spectra(results: camb.CAMBdata, k: Array, redshifts: int) -> dict[st
 
 
 def _tensor_spectra(settings: camb.CAMBparams) -> Array:
-    """In a run of their own, without extra time steps at reionisation.
+    """Compute the tensor spectra in a run of their own, without extra steps at reionisation.
 
     CAMB 2.0 adds those only where zrei is above about 25, and in a curved model its Bessel
     functions then blow up, to the point of negative power. The usual steps are fine enough.
     """
-    alone = settings.copy()
-    alone.WantScalars = alone.WantTransfer = alone.DoLensing = False
-    alone.NonLinear = camb.model.NonLinear_none
-    alone.Reion.timestep_boost = 0.1
-    return camb.get_results(alone).get_tensor_cls(alone.max_l_tensor, "muK")
+    tensor_only = settings.copy()
+    tensor_only.WantScalars = tensor_only.WantTransfer = tensor_only.DoLensing = False
+    tensor_only.NonLinear = camb.model.NonLinear_none
+    tensor_only.Reion.timestep_boost = 0.1
+    return camb.get_results(tensor_only).get_tensor_cls(tensor_only.max_l_tensor, "muK")
 
 
 def _spectra(
     job: CmbJob, results: camb.CAMBdata, tensor: Array | None, r: float
 ) -> dict[str, Array]:
-    """From ell = 0."""
-    parts = {
-        "_scalar": results.get_lensed_scalar_cls(job.reach, "muK"),
-        "_unlensed": results.get_unlensed_scalar_cls(job.reach, "muK"),
+    """Return each angular spectrum by its output's name, indexed by ell from 0."""
+    variants = {
+        "_scalar": results.get_lensed_scalar_cls(job.camb_lmax, "muK"),
+        "_unlensed": results.get_unlensed_scalar_cls(job.camb_lmax, "muK"),
     }
-    parts[""] = parts["_scalar"].copy()
+    variants[""] = variants["_scalar"].copy()
     if tensor is not None:
-        parts["_tensor"] = tensor
-        parts[""][: len(tensor)] += r * tensor
+        variants["_tensor"] = tensor
+        variants[""][: len(tensor)] += r * tensor
     return {"pp": results.get_lens_potential_cls(job.lmax)[:, 0]} | {
-        name + suffix: columns[:, place]
-        for suffix, columns in parts.items()
-        for place, name in enumerate(SPECTRA)
+        name + suffix: columns[:, column]
+        for suffix, columns in variants.items()
+        for column, name in enumerate(SPECTRA)
     }

@@ -1,4 +1,4 @@
-"""No machine of a campaign's can compute what was imported into it."""
+"""The job behind imported results, which no host can compute."""
 
 from typing import NoReturn
 
@@ -6,4 +6,5 @@ from emuherd.jobs.results import BadResultError
 
 
 def run(*_: object) -> NoReturn:
+    """Fail with a message that says how such a result is brought in."""
     raise BadResultError("its result comes from elsewhere; bring it in with 'emuherd import'")

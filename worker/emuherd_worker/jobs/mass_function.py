@@ -1,20 +1,19 @@
 """Bhattacharya's mass function from a CAMB result."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from emuherd.arrays import Arrays
+from emuherd.arrays import Arrays, Values
 from emuherd.jobs.boltzmann.mass_function import MassFunctionJob
 from emuherd.physics.mass_functions import log_mass_function
-from emuherd_worker.jobs import Input
+from emuherd_worker.jobs import Inputs
 
 #: Enough to follow the top-hat window's ripples wherever they carry weight.
 _SAMPLES = 2000
 
 
-def run(job: MassFunctionJob, point: Mapping[str, float], inputs: Mapping[str, Input]) -> Arrays:
+def run(job: MassFunctionJob, point: Values, inputs: Inputs) -> Arrays:
+    """Compute dn/dlnM from the linear spectrum of cold matter and baryons."""
     spectrum = inputs["wide_pk_cb"]
     (output,) = job.outputs({"wide_pk_cb": spectrum.output})
     mass, z = (axis.values for axis in output.axes)

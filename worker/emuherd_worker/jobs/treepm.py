@@ -1,59 +1,53 @@
-"""Run one realisation of a point's high-resolution simulation, after any twin."""
-
-from collections.abc import Mapping
+"""Run one realisation of a point's TreePM simulation, after its coarser twin if it has one."""
 
 import numpy as np
 
-from emuherd.arrays import Array, Arrays, within
+from emuherd.arrays import Array, Arrays, Values, within
 from emuherd.jobs.simulations.catalogue import COLUMNS, count_halos
 from emuherd.jobs.simulations.treepm import TreePmJob
 from emuherd_worker.halos.catalogue import as_table
-from emuherd_worker.jobs import Input, SimulationContext
+from emuherd_worker.jobs import Inputs, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.treepm.simulation import TreePm, TreeState
+from emuherd_worker.treepm.simulation import TreePm, TreePmState
 
 
-def run(
-    job: TreePmJob,
-    point: Mapping[str, float],
-    inputs: Mapping[str, Input],
-    bench: SimulationContext,
-) -> Arrays:
+def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContext) -> Arrays:
+    """Simulate one realisation, and return its spectra, its halo counts and its catalogue.
+
+    A checkpoint holds the state of the run under way as "run/...", and what a finished twin gave as
+    "done/...". Stored checkpoints have those keys, so they must not change.
+    """
     linear = inputs["wide_pk_cb"]
-    outputs = {each.name: each for each in job.outputs({"wide_pk_cb": linear.output})}
+    outputs = {output.name: output for output in job.outputs({"wide_pk_cb": linear.output})}
     sizes, z = (axis.values for axis in outputs["fof_counts"].axes)
-    phases = phases_for(job, point, bench.realisation)
-    runs = ({"twin_": job.coarser} if job.coarser else {}) | {"": job}
-    shares = np.array([each.effort for each in runs.values()])
+    phases = phases_for(job, point, context.realisation)
+    runs = ({"twin_": job.twin_resolution} if job.twin_resolution else {}) | {"": job}
+    shares = np.array([resolution.cpu_seconds for resolution in runs.values()])
     shares /= shares.sum()
 
-    kept = bench.checkpoint.load() or {}
-    done, resumed = within(kept, "done/"), within(kept, "run/")
-    with Threads(bench.threads) as threads:
-        for place, (prefix, resolution) in enumerate(runs.items()):
+    saved = context.checkpoint.load() or {}
+    done, resumed = within(saved, "done/"), within(saved, "run/")
+    with Threads(context.threads) as threads:
+        for i, (prefix, resolution) in enumerate(runs.items()):
             if f"{prefix}sums" in done:
                 continue
             simulation = TreePm(point, resolution, z, threads, job, measured_as=job)
             if resumed:
-                state, resumed = TreeState(**resumed), {}
+                state, resumed = TreePmState(**resumed), {}
             else:
                 state = simulation.begin(linear.output.axes[0].values, linear.values[:, 0], phases)
             for fraction in simulation.evolve(state):
                 if fraction < 1:
-                    whole = {"done": done, "run": vars(state)}
-                    bench.checkpoint.offer(
-                        {f"{a}/{b}": whole[a][b] for a in whole for b in whole[a]}
-                    )
-                bench.report(min(shares[:place].sum() + shares[place] * fraction, 1))
+                    arrays = _prefixed("done/", done) | _prefixed("run/", vars(state))
+                    context.checkpoint.offer(arrays)
+                context.report(min(shares[:i].sum() + shares[i] * fraction, 1))
             halos = dict(zip(COLUMNS, state.halos.T, strict=True))
             counts = count_halos(halos, resolution.particle_mass(point), sizes, z)
-            done |= {
-                prefix + name: each for name, each in {"sums": state.measured, **counts}.items()
-            }
+            done |= _prefixed(prefix, {"sums": state.measured, **counts})
 
     spectra = simulation.spectra(done.pop("sums"), state)
-    if job.coarser:
+    if job.twin_resolution:
         done["twin_pk_cb"] = simulation.spectra(done.pop("twin_sums"), state).power
     return done | {
         "treepm_pk_cb": spectra.power,
@@ -64,6 +58,10 @@ def run(
     }
 
 
-def _heaviest(halos: Array, most: int) -> Array:
+def _prefixed(prefix: str, arrays: Arrays) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def _heaviest(halos: Array, max_rows: int) -> Array:
     order = np.argsort(-as_table(halos)["particles"], kind="stable")
-    return halos[np.sort(order[:most])]
+    return halos[np.sort(order[:max_rows])]

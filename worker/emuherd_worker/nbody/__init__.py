@@ -1,16 +1,16 @@
-"""A particle-mesh simulation of cold matter and baryons. See docs/simulations.md."""
+"""Particle-mesh simulations of cold dark matter and baryons, with gravity alone."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Values
 from emuherd.jobs.simulations.pm import Resolution
-from emuherd_worker.nbody.arguments import SimulationArguments, checking
+from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.initial_conditions.particles import Phases
-from emuherd_worker.nbody.simulation import Finished, Simulation, Spectra
+from emuherd_worker.nbody.simulation import Simulation, SimulationResult, Spectra
 
-__all__ = ["Finished", "Spectra", "simulate"]
+__all__ = ["SimulationResult", "Spectra", "simulate"]
 
 
 def simulate(
@@ -27,22 +27,82 @@ def simulate(
     redshifts: ArrayLike | None = None,
     fixed: bool = True,
     flipped: bool = False,
-) -> Finished:
-    """Run to z = 0 from the linear spectrum of cold matter and baryons at z = 0.
+) -> SimulationResult:
+    """Run a particle-mesh simulation from z = 19 to z = 0.
 
-    Units are Mpc and 1/Mpc, without h. `particles` and `mesh` count along one side. `cosmo` gives
-    the background alone, by omega_m, omega_nu, h, w0 and wa: the spectrum sets the amplitude.
-    Spectra are measured at z = 0 and at `redshifts`. Modes have their rms amplitude if `fixed`, and
-    `flipped` makes the other run of a pair.
+    The particles start from second-order Lagrangian perturbation theory (2LPT). Radiation,
+    neutrinos and dark energy drive the expansion and don't cluster. The first call on a machine
+    takes a few seconds more, while Numba compiles.
+
+    Parameters
+    ----------
+    cosmo : mapping of str to float
+        The flat background: ``omega_m`` and ``omega_nu`` (each Omega h^2), ``h``, ``w0`` and
+        ``wa``. It may also hold ``omega_b``, ``sigma8`` and ``ns``, which are not used.
+    k : array_like, shape (n,)
+        Rising wavenumbers in 1/Mpc, without h. They must span 2 pi / `box` to
+        sqrt(3) pi `particles` / `box`.
+    linear_pk_cb : array_like, shape (n,)
+        The linear power of cold dark matter and baryons at `k` and z = 0, in Mpc^3. It alone sets
+        the amplitude and the shape of the initial conditions.
+    particles : int
+        Particles along one side, from 8 to 2048.
+    mesh : int
+        Cells along one side: a multiple of `particles`, from 16 to 4096. Twice is best.
+    box : float
+        The side of the periodic box, in comoving Mpc.
+    steps : int
+        The number of time steps, up to 1000, with at least one for each output redshift.
+    seed : int
+        From 0 to 2**64 - 1. It alone sets the phases, whatever the resolution.
+    threads : int, default 1
+        How many threads to use. They change no bit of the result.
+    redshifts : array_like, optional
+        Output redshifts besides 0, each at most 4.
+    fixed : bool, default True
+        Whether every mode has exactly its rms amplitude, in place of a Gaussian one.
+    flipped : bool, default False
+        Whether every mode changes sign, which makes the other run of a pair.
+
+    Returns
+    -------
+    SimulationResult
+        The power spectra at every output redshift, and the particles at z = 0.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or the spectrum doesn't span the run's wavenumbers. It is a
+        ``ValueError``.
+
+    See Also
+    --------
+    emuherd_worker.treepm.simulate : Adds a short-range force, and finds halos.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd_worker import nbody
+    >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
+    >>> k = np.geomspace(1e-3, 10, 100)
+    >>> pk = 6e6 * k / (1 + (k / 0.02) ** 2) ** 1.5  # Roughly the shape of a real spectrum.
+    >>> run = nbody.simulate(cosmo, k, pk, particles=16, mesh=32, box=1000, steps=10, seed=1)
+    >>> run.position.shape, run.spectra.power.shape
+    ((4096, 3), (7, 1))
+
+    The longest waves grow as linear theory says:
+
+    >>> print(f"{run.spectra.power[0, 0] / run.spectra.linear[0, 0]:.1f}")
+    1.0
     """
-    with checking("The simulation can't be run"):
+    with as_input_error("The simulation can't be run"):
         resolution = Resolution(particles=particles, mesh=mesh, box=box, steps=steps)
-        given = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        asked = SimulationArguments.model_validate(given | {"seed": seed, "threads": threads})
-    with Threads(asked.threads) as pool:
-        simulation = Simulation(asked.cosmo.model_dump(), resolution, asked.z, pool)
-        phases = Phases(asked.seed, fixed, flipped)
-        state = simulation.begin(np.array(asked.k), np.array(asked.linear_pk_cb), phases)
+        arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
+        checked = SimulationArguments.model_validate(arguments | {"seed": seed, "threads": threads})
+    with Threads(checked.threads) as pool:
+        simulation = Simulation(checked.cosmo.model_dump(), resolution, checked.z, pool)
+        phases = Phases(checked.seed, fixed, flipped)
+        state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
         for _ in simulation.evolve(state):
             pass
     return simulation.finish(state)

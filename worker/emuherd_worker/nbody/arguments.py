@@ -1,4 +1,4 @@
-"""Check what a caller of the library gives."""
+"""Check the arguments of the public calls."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +9,15 @@ from pydantic import Field, ValidationError, model_validator
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError, first_problem
+from emuherd.jobs.simulations.pm import Resolution
+from emuherd.jobs.simulations.treepm import HighResolution
 from emuherd.schema import Record
+
+AnyResolution = Resolution | HighResolution
 
 
 class Cosmology(Record):
-    """It may hold the parameters that only the spectrum depends on, and no others."""
+    """A flat background. It also accepts, and ignores, the parameters of the spectrum alone."""
 
     omega_m: float = Field(gt=0)
     omega_nu: float = Field(ge=0)
@@ -35,6 +39,8 @@ class Cosmology(Record):
 
 
 class SimulationArguments(Record):
+    """The arguments that both kinds of simulation take."""
+
     cosmo: Cosmology
     k: list[float]
     linear_pk_cb: list[float]
@@ -44,12 +50,14 @@ class SimulationArguments(Record):
 
     @property
     def z(self) -> Array:
+        """The output redshifts, rising from 0."""
         return np.union1d(self.redshifts or [], 0)
 
 
 @contextmanager
-def checking(refusal: str) -> Iterator[None]:
+def as_input_error(prefix: str) -> Iterator[None]:
+    """Turn a validation error in the block into an InputError that begins with `prefix`."""
     try:
         yield
     except ValidationError as error:
-        raise InputError(f"{refusal}: {first_problem(error)}") from None
+        raise InputError(f"{prefix}: {first_problem(error)}") from None

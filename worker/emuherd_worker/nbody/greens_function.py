@@ -1,10 +1,10 @@
-"""The force kernel: minus the potential of a unit contrast, at each wave vector of the mesh.
+"""The particle-mesh Green's function: minus the potential of a unit density contrast, by mode.
 
-It is  c(kx) c(ky) c(kz) / (L(kx) + L(ky) + L(kz)),  in cells. With s = 4 sin^2(k/2), the factor
-1 + s/6 in c undoes the two cloud-in-cell windows on large scales. The factor 1 - s^2/16 takes c to
-zero at the Nyquist frequency, where the initial lattice would otherwise pull on itself. L undoes
-half of the central difference's loss: all of it overshoots at z = 2, and none falls short at z = 0.
-`benchmarks/nbody_accuracy.py` shows the convergence on which that was settled.
+It is  c(kx) c(ky) c(kz) / (L(kx) + L(ky) + L(kz)),  in cells. With s = 4 sin^2(k/2), the factor 1 +
+s/6 in c undoes the two cloud-in-cell windows on large scales. The factor 1 - s^2/16 takes c to zero
+at the Nyquist frequency, where the initial lattice would otherwise attract itself. L makes up for
+half of the force that the central difference loses: making up for all of it gives too much power at
+z = 2, and for none too little at z = 0. `benchmarks/nbody_accuracy.py` shows this.
 """
 
 from dataclasses import dataclass
@@ -14,37 +14,38 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import kernel
 
-#: The lattice is lost once the linear contrast on it has about this rms.
-_STIRRED = 0.5
+#: Clustering erases the initial lattice once the linear density contrast has about this rms.
+_LATTICE_ERASED_RMS = 0.5
 
 
 @dataclass(frozen=True)
-class GreensFunction:
-    """L and c, for each cosine and sine coefficient along an axis."""
+class PmGreensFunction:
+    """The factors L and c, for each cosine and sine coefficient along an axis."""
 
     laplacian: Array
-    sharpening: Array
+    deconvolution: Array
 
-    def apply(self, sheets: Array, first: int, scale: float) -> None:
-        _multiply(sheets, first, self.laplacian, self.sharpening, np.float32(scale))
+    def apply(self, modes: Array, first: int, scale: float) -> None:
+        _multiply(modes, first, self.laplacian, self.deconvolution, np.float32(scale))
 
 
-def green(mesh: int, particles: int, contrast: float) -> GreensFunction:
-    """`contrast` is the present rms of the linear field.
+def greens_function(mesh: int, particles: int, delta_rms: float) -> PmGreensFunction:
+    """Return the Green's function at the time when the linear contrast has the rms `delta_rms`.
 
     A lattice of point masses grows more slowly than a fluid (Marcos et al. 2006): by 2% in power at
-    a fifth of its Nyquist frequency. So a mesh fine enough to see it starts with the force of one
-    that has two cells a particle, and sharpens as the lattice is stirred.
+    a fifth of its Nyquist frequency. So a mesh that is fine enough to resolve the lattice starts
+    with the force of a mesh with two cells for each particle, and reaches its full resolution as
+    clustering erases the lattice.
     """
     k = 2 * np.pi * ((np.arange(mesh) + 1) // 2) / mesh
-    laplacian, sharpening = _factors(k)
+    laplacian, deconvolution = _factors(k)
     if mesh > 2 * particles:
         coarse = k * (mesh / (2 * particles))
-        passed = (k > 0) & (coarse < np.pi)
-        softening = np.where(k == 0, 1.0, 0.0)
-        softening[passed] = _response(coarse[passed]) / _response(k[passed])
-        sharpening *= 1 + (softening - 1) * np.exp(-((contrast / _STIRRED) ** 2))
-    return GreensFunction(laplacian.astype(np.float32), sharpening.astype(np.float32))
+        resolved = (k > 0) & (coarse < np.pi)
+        suppression = np.where(k == 0, 1.0, 0.0)
+        suppression[resolved] = _response(coarse[resolved]) / _response(k[resolved])
+        deconvolution *= 1 + (suppression - 1) * np.exp(-((delta_rms / _LATTICE_ERASED_RMS) ** 2))
+    return PmGreensFunction(laplacian.astype(np.float32), deconvolution.astype(np.float32))
 
 
 def _factors(k: Array) -> tuple[Array, Array]:
@@ -53,20 +54,20 @@ def _factors(k: Array) -> tuple[Array, Array]:
 
 
 def _response(k: Array) -> Array:
-    """The force of a wave along an axis, over Newton's."""
-    laplacian, sharpening = _factors(k)
-    return np.sinc(k / (2 * np.pi)) ** 4 * k * np.sin(k) * sharpening / laplacian
+    """Return the force of a plane wave along an axis, as a fraction of Newton's."""
+    laplacian, deconvolution = _factors(k)
+    return np.sinc(k / (2 * np.pi)) ** 4 * k * np.sin(k) * deconvolution / laplacian
 
 
 @kernel
 def _multiply(
-    sheets: Array, first: int, laplacian: Array, sharpening: Array, scale: np.float32
+    modes: Array, first: int, laplacian: Array, deconvolution: Array, scale: np.float32
 ) -> None:
     for x in range(len(laplacian)):
-        for place in range(sheets.shape[1]):
-            row, y = sheets[x, place], first + place
-            above, below = scale * sharpening[x] * sharpening[y], laplacian[x] + laplacian[y]
+        for j in range(modes.shape[1]):
+            row, y = modes[x, j], first + j
+            c_xy, l_xy = scale * deconvolution[x] * deconvolution[y], laplacian[x] + laplacian[y]
             for z in range(len(laplacian)):
-                row[z] *= above * sharpening[z] / (below + laplacian[z])
+                row[z] *= c_xy * deconvolution[z] / (l_xy + laplacian[z])
     if first == 0:
-        sheets[0, 0, 0] = 0  # The mean density pulls nowhere.
+        modes[0, 0, 0] = 0  # The mean density exerts no force.

@@ -1,7 +1,7 @@
-"""First- and second-order growth of cold matter and baryons, in the whole background.
+"""First- and second-order growth factors of cold matter and baryons.
 
 Radiation, neutrinos and dark energy drive the expansion and don't cluster (Heitmann et al. 2016,
-section 4.1). Back-scaling, 2LPT and the steps all take their time from this one solution.
+section 4.1). Back-scaling, 2LPT and the time steps all use this one solution.
 """
 
 from dataclasses import dataclass
@@ -12,56 +12,57 @@ from emuherd.arrays import Array, Values
 from emuherd.interpolation import Interpolator
 from emuherd.physics.background import omega_cb, total_density
 
-#: Deep in the radiation era, where the growing mode is Meszaros's.
+#: Deep in the radiation era, where the growing mode is that of the Meszaros equation.
 _FIRST_A = 1e-6
 _STEPS = 500
 
 
 @dataclass(frozen=True)
 class Growth:
-    """A particle is at q + D psi1 + E psi2, where E is near -3/7 D^2. D is 1 today."""
+    """Growth factors at several times. In 2LPT, a particle is at q + D1 psi1 + D2 psi2.
 
-    first: Array  # D
-    second: Array  # E
-    slope: Array  # dE/dD
-    rate: Array  # dlnD/dlna
+    Attributes
+    ----------
+    d1
+        The linear growth factor D1, which is 1 today.
+    d2
+        The second-order growth factor D2, which is near -3/7 D1^2.
+    dd2_dd1
+        The derivative of D2 with respect to D1.
+    f
+        The growth rate, dlnD1/dlna.
+    """
+
+    d1: Array
+    d2: Array
+    dd2_dd1: Array
+    f: Array
 
 
 def growth(cosmo: Values, a: Array) -> Growth:
-    """At scale factors up to 1.
+    """Solve for the growth factors at the scale factors `a`, which are at most 1.
 
-    By classical Runge-Kutta, as importing SciPy's solvers would take a twentieth of a run's memory.
+    It uses classical Runge-Kutta, as importing SciPy's solvers would add 5% to a run's memory.
     """
-    log_a, half = np.linspace(np.log(_FIRST_A), 0, 2 * _STEPS + 1, retstep=True)
+    log_a, half_step = np.linspace(np.log(_FIRST_A), 0, 2 * _STEPS + 1, retstep=True)
     density = total_density(cosmo, np.exp(log_a))
-    inertia = np.sqrt(density * np.exp(log_a))  # a^2 H
-    pull = 1.5 * omega_cb(cosmo) / density * inertia
+    a2h = np.sqrt(density * np.exp(log_a))  # a^2 H, in units of 100 km/s/Mpc.
+    source = 1.5 * omega_cb(cosmo) / density * a2h
 
-    def rates(at: int, state: Array) -> Array:
-        """Each order is followed by its momentum, a^2 times its rate of change."""
-        first, first_momentum, second, second_momentum = state
-        moving, pulled = 1 / inertia[at], pull[at]
-        return np.array(
-            [
-                first_momentum * moving,
-                pulled * first,
-                second_momentum * moving,
-                pulled * (second - first**2),
-            ]
-        )
+    def derivatives(i: int, state: Array) -> Array:
+        """Return d/dlna of (D1, p1, D2, p2), where each momentum p is a^2 dD/dt."""
+        d1, p1, d2, p2 = state
+        per_a2h = 1 / a2h[i]
+        return np.array([p1 * per_a2h, source[i] * d1, p2 * per_a2h, source[i] * (d2 - d1**2)])
 
-    states = [np.array([1 + pull[0] / inertia[0], pull[0], 0, -pull[0]])]
-    for at in range(0, 2 * _STEPS, 2):
-        k1 = rates(at, states[-1])
-        k2 = rates(at + 1, states[-1] + half * k1)
-        k3 = rates(at + 1, states[-1] + half * k2)
-        k4 = rates(at + 2, states[-1] + 2 * half * k3)
-        states.append(states[-1] + half / 3 * (k1 + 2 * k2 + 2 * k3 + k4))
-    reading, today = Interpolator(log_a[::2]).matrix(np.log(a)), states[-1][0]
-    first, first_momentum, second, second_momentum = (reading @ states).T
-    return Growth(
-        first / today,
-        second / today**2,
-        second_momentum / first_momentum / today,
-        first_momentum / (reading @ inertia[::2]) / first,
-    )
+    states = [np.array([1 + source[0] / a2h[0], source[0], 0, -source[0]])]
+    for i in range(0, 2 * _STEPS, 2):
+        k1 = derivatives(i, states[-1])
+        k2 = derivatives(i + 1, states[-1] + half_step * k1)
+        k3 = derivatives(i + 1, states[-1] + half_step * k2)
+        k4 = derivatives(i + 2, states[-1] + 2 * half_step * k3)
+        states.append(states[-1] + half_step / 3 * (k1 + 2 * k2 + 2 * k3 + k4))
+    interpolation, d1_today = Interpolator(log_a[::2]).matrix(np.log(a)), states[-1][0]
+    d1, p1, d2, p2 = (interpolation @ states).T
+    f = p1 / (interpolation @ a2h[::2]) / d1
+    return Growth(d1 / d1_today, d2 / d1_today**2, p2 / p1 / d1_today, f)

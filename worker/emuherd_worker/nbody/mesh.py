@@ -1,6 +1,6 @@
-"""The one mesh, which holds the density, its transform and the potential in turn.
+"""The mesh, whose one array holds the density, its Fourier transform and the potential in turn.
 
-Transforms are real along every axis and in place: a cosine and a sine coefficient for each
+Transforms are real along every axis and in place, with a cosine and a sine coefficient for each
 wavenumber. They go a slab at a time, which stays in the cache, so a solve passes through memory
 three times and not seven.
 """
@@ -14,19 +14,24 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.power import Shells
-from emuherd_worker.nbody.steps import Step
+from emuherd_worker.nbody.power import ShellSums
+from emuherd_worker.nbody.steps import KickDrift
 
 _SLAB_BYTES = 2**20
 
 
-class Kernel(Protocol):
-    def apply(self, sheets: Array, first: int, scale: float) -> None:
-        """Multiply coefficients, which begin at the index `first` of the mesh's second axis."""
+class GreensFunction(Protocol):
+    """Turns the density's Fourier modes into those of minus the potential."""
+
+    def apply(self, modes: Array, first: int, scale: float) -> None:
+        """Multiply a slab of modes in place. It begins at index `first` of the second axis."""
 
 
 class Mesh:
-    """Positions and velocities are float32 of shape (3, particles), in cells."""
+    """A periodic mesh of `size` cells a side, for solving Poisson's equation.
+
+    Its methods take positions and velocities as float32 of shape (3, particles), in cells.
+    """
 
     def __init__(self, size: int, threads: Threads) -> None:
         self.size, self._threads = size, threads
@@ -35,7 +40,7 @@ class Mesh:
         self._thickness = max(1, _SLAB_BYTES // (4 * size**2))
 
     def deposit(self, position: Array) -> Array:
-        """The mass in each cell, in particles. The next solve overwrites it."""
+        """Return the mass in each cell, in particles. The next solve overwrites it."""
         cells, size = self._cells, self.size
 
         def fill(start: int, stop: int) -> None:
@@ -46,65 +51,64 @@ class Mesh:
                 plane[1] += plane[size + 1]
                 plane[:, 1] += plane[:, size + 1]
 
-        self._threads.share(fill, size + 1)
+        self._threads.parallel_for(fill, size + 1)
         cells[1] += cells[size + 1]
         return self._inner
 
-    def solve(self, position: Array, green: Kernel, shells: Shells | None = None) -> None:
-        """Find the particles' potential, and on the way add their power to any `shells`."""
+    def solve(
+        self, position: Array, green: GreensFunction, shells: ShellSums | None = None
+    ) -> None:
+        """Find the particles' potential, and add their power to `shells` if that is given."""
         inner, cells, size = self._inner, self._cells, self.size
-        # It covers the mean density, the inverse transform's sum and the difference's two cells.
+        # Divides by the mean density, the inverse FFT's size and the difference's two cells.
         scale = 0.5 / position.shape[1]
 
-        def use(sheets: Array, slab: slice) -> None:
+        def consume(modes: Array, slab: slice) -> None:
             if shells:
-                shells.add(sheets, slab.start)
-            green.apply(sheets, slab.start, scale)
-            _transform(sheets[..., :size], (0,), inner[:, slab], forward=False)
+                shells.add(modes, slab.start)
+            green.apply(modes, slab.start, scale)
+            _transform(modes[..., :size], (0,), inner[:, slab], forward=False)
 
         def backward(start: int, stop: int) -> None:
             for slab in self._slabs(start, stop):
                 _transform(inner[slab], (1, 2), inner[slab], forward=False)
                 cic.fill_ghosts(cells, slab.start, slab.stop)
 
-        self._with_coefficients(position, use, size)
-        self._threads.share(backward, size, self._thickness)
+        self._transform_density(position, consume, size)
+        self._threads.parallel_for(backward, size, grain=self._thickness)
         cells[0], cells[-2:] = cells[-3], cells[1:3]
 
-    def measure(self, position: Array, shells: Shells) -> None:
-        """Add the particles' power to `shells`. The potential is lost."""
-        self._with_coefficients(position, lambda s, slab: shells.add(s, slab.start), shells.sheets)
+    def measure(self, position: Array, shells: ShellSums) -> None:
+        """Add the particles' power to `shells`. This overwrites the potential."""
+        self._transform_density(position, lambda s, slab: shells.add(s, slab.start), shells.rows)
 
-    def advance(self, position: Array, velocity: Array, step: Step) -> None:
+    def advance(self, position: Array, velocity: Array, step: KickDrift) -> None:
         """Kick and drift in the potential of the last solve."""
-        factors = np.array([step.keep, step.pull, step.drift], np.float32)
-        self._threads.share(
-            lambda a, b: cic.kick_and_drift(position, velocity, self._cells, factors, a, b),
-            position.shape[1],
-            grain=2**13,
-        )
+        factors = np.array([step.alpha, step.kick, step.drift], np.float32)
+        arrays = position, velocity, self._cells, factors
+        self._threads.parallel_for(cic.kick_and_drift, position.shape[1], *arrays, grain=2**13)
 
-    def _with_coefficients(
-        self, position: Array, use: Callable[[Array, slice], None], count: int
+    def _transform_density(
+        self, position: Array, consume: Callable[[Array, slice], None], count: int
     ) -> None:
-        """Pass the density's transform to `use`, by slabs, as far as `count` on its second axis."""
+        """Pass slabs of the density's modes to `consume`, up to `count` on the second axis."""
         inner, size = self.deposit(position), self.size
 
         def forward(start: int, stop: int) -> None:
             for slab in self._slabs(start, stop):
                 _transform(inner[slab], (2, 1), inner[slab], forward=True)
 
-        def across(start: int, stop: int) -> None:
+        def along_x(start: int, stop: int) -> None:
             # Padded, so that a column's values don't all compete for one line of the cache.
-            sheets = np.empty((size, self._thickness, size + 4), np.float32)
+            modes = np.empty((size, self._thickness, size + 4), np.float32)
             for slab in self._slabs(start, stop):
                 if slab.stop - slab.start < self._thickness:
-                    sheets = sheets[:, : slab.stop - slab.start].copy()
-                _transform(inner[:, slab], (0,), sheets[..., :size], forward=True)
-                use(sheets, slab)
+                    modes = modes[:, : slab.stop - slab.start].copy()
+                _transform(inner[:, slab], (0,), modes[..., :size], forward=True)
+                consume(modes, slab)
 
-        self._threads.share(forward, size, self._thickness)
-        self._threads.share(across, count, self._thickness)
+        self._threads.parallel_for(forward, size, grain=self._thickness)
+        self._threads.parallel_for(along_x, count, grain=self._thickness)
 
     def _slabs(self, start: int, stop: int) -> list[slice]:
         starts = range(start, stop, self._thickness)

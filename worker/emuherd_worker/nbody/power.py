@@ -1,7 +1,7 @@
-"""The power spectrum, from the transform that the force needs anyway.
+"""The power spectrum, from the Fourier transform that the force needs anyway.
 
-Shells are one fundamental wide, around 1, 2, ... fundamentals. No shot noise is taken off:
-particles that start on a lattice have next to none on these scales.
+Shells in k are one fundamental frequency wide, and centred on 1, 2, ... fundamentals. No shot noise
+is subtracted, as particles that start on a lattice have next to none on these scales.
 """
 
 import numpy as np
@@ -11,42 +11,48 @@ from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import kernel
 
 
-class Shells:
-    """Sums of power over the first `count` shells, with the cloud-in-cell window divided out."""
+class ShellSums:
+    """Sums of power over the first `count` shells, with the cloud-in-cell window divided out.
+
+    Attributes
+    ----------
+    rows
+        How many indices along an axis of the transformed mesh reach into those shells.
+    """
 
     def __init__(self, mesh: int, count: int) -> None:
-        #: How many sheets of coefficients reach into them.
-        self.sheets = 2 * count + 1
-        # A row for each sheet, so that the sum's order is the same under any threading.
-        self._sums = np.zeros((self.sheets, count + 1))
-        numbers = (np.arange(self.sheets) + 1) // 2
-        self._weights = np.where(numbers, 2, 1) / np.sinc(numbers / mesh) ** 4
+        self.rows = 2 * count + 1
+        # Each row has its own sums, so that their order is the same under any threading.
+        self._sums = np.zeros((self.rows, count + 1))
+        wavenumbers = (np.arange(self.rows) + 1) // 2
+        self._weights = np.where(wavenumbers, 2, 1) / np.sinc(wavenumbers / mesh) ** 4
 
-    def add(self, sheets: Array, first: int) -> None:
-        """Cosine and sine coefficients, which begin at the index `first` of the second axis."""
-        _add_sheets(sheets, first, self._weights, self._sums)
+    def add(self, modes: Array, first: int) -> None:
+        """Add a slab of cosine and sine coefficients, from index `first` of the second axis."""
+        _add_power(modes, first, self._weights, self._sums)
 
     def totals(self) -> Array:
+        """Return the sum of squared coefficients in each shell."""
         return self._sums.sum(axis=0)[1:]
 
 
 def without_aliases(power: Array, k: Array, mesh: int) -> Array:
-    """Take off the six nearest images of smaller scales (Jing 2005). `k` is in fundamentals.
+    """Remove the six nearest aliases of smaller scales (Jing 2005). `k` is in fundamentals.
 
     The spectrum is continued with the slope of its last octave. Up to half the Nyquist frequency,
-    where shells end, the images are under 1% even for white noise.
+    where the shells end, the aliases are under 1% even for white noise.
     """
     middle = len(k) // 2 - 1
     slope = np.clip(np.log(power[-1] / power[middle]) / np.log(k[-1] / k[middle]), -3, 0)
     cosines, weights = leggauss(8)
-    along = k[:, None] * cosines
-    image = np.sqrt(k[:, None] ** 2 - 2 * mesh * along + mesh**2)
-    leaked = (along / (mesh - along)) ** 4 * (image / k[-1]) ** slope
-    return power / (1 + 3 * (leaked @ weights) * power[-1] / power)
+    k_parallel = k[:, None] * cosines
+    k_image = np.sqrt(k[:, None] ** 2 - 2 * mesh * k_parallel + mesh**2)
+    aliased = (k_parallel / (mesh - k_parallel)) ** 4 * (k_image / k[-1]) ** slope
+    return power / (1 + 3 * (aliased @ weights) * power[-1] / power)
 
 
 def linear_shells(field: Array, count: int) -> Array:
-    """Each shell's modes, mean k in fundamentals, and mean squared coefficient of a field."""
+    """Return each shell's number of modes, mean k in fundamentals, and mean |delta_k|^2."""
     modes, lengths, squares = _sum_shells(field, count)[:, 1:]
     return np.array([modes, lengths / modes, squares / modes])
 
@@ -69,13 +75,13 @@ def _sum_shells(field: Array, count: int) -> Array:
 
 
 @kernel
-def _add_sheets(sheets: Array, first: int, weights: Array, sums: Array) -> None:
-    for y in range(first, min(first + sheets.shape[1], len(weights))):
+def _add_power(modes: Array, first: int, weights: Array, sums: Array) -> None:
+    for y in range(first, min(first + modes.shape[1], len(weights))):
         for x in range(len(weights)):
-            across = ((x + 1) // 2) ** 2 + ((y + 1) // 2) ** 2
+            k_xy2 = ((x + 1) // 2) ** 2 + ((y + 1) // 2) ** 2
             for z in range(len(weights)):
-                shell = int(np.sqrt(across + ((z + 1) // 2) ** 2) + 0.5)
+                shell = int(np.sqrt(k_xy2 + ((z + 1) // 2) ** 2) + 0.5)
                 if shell >= sums.shape[1]:
                     break
-                value = np.float64(sheets[x, y - first, z])
+                value = np.float64(modes[x, y - first, z])
                 sums[y, shell] += weights[x] * weights[y] * weights[z] * value * value

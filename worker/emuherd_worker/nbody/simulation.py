@@ -1,4 +1,4 @@
-"""One particle-mesh run, a step at a time."""
+"""A simulation's state and result, and the particle-mesh run, a step at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,102 +6,167 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.jobs.simulations.pm import Resolution
 from emuherd.physics.background import hubble_rate
 from emuherd_worker.nbody import cic
+from emuherd_worker.nbody.arguments import AnyResolution
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.greens_function import green
-from emuherd_worker.nbody.growth import Growth, growth
-from emuherd_worker.nbody.initial_conditions.particles import (
-    Meshed,
-    Phases,
-    draw_field,
-    initial_particles,
-)
+from emuherd_worker.nbody.greens_function import greens_function
+from emuherd_worker.nbody.growth import growth
+from emuherd_worker.nbody.initial_conditions.particles import Phases, draw_field, initial_particles
 from emuherd_worker.nbody.mesh import Mesh
-from emuherd_worker.nbody.power import Shells, linear_shells, without_aliases
+from emuherd_worker.nbody.power import ShellSums, linear_shells, without_aliases
 from emuherd_worker.nbody.steps import plan_steps, scale_factors
-
-#: Starting at 0.1, 2LPT's transients take 1% off the power at k = 0.25/Mpc, and for good.
-_START = 0.05
-#: Steps are even in ln(a + this): in ln a late on, and longer while all is nearly linear.
-_OFFSET = 0.1
 
 
 @dataclass
-class State:
-    """All that a run has done so far. Steps change it in place."""
+class SimulationState:
+    """All that a run has done so far. Steps change it in place.
 
-    position: Array  # (3, particles), in cells.
-    velocity: Array  # Per unit of growth.
-    #: How many times the force has been applied.
+    The names of the fields are the keys of stored checkpoints, and must not change.
+
+    Attributes
+    ----------
+    position
+        Shape (3, particles), in cells.
+    velocity
+        Shape (3, particles), in cells per unit of the growth factor.
+    kicks
+        How many times the force has been applied.
+    contrast
+        The rms of the linear density contrast today.
+    shells
+        That field's `linear_shells`.
+    measured
+        Mean |delta_k|^2, of shape (outputs, shells), with the earliest output first.
+    """
+
+    position: Array
+    velocity: Array
     kicks: Array
-    #: The linear field today: its rms, and each shell's modes, mean k and mean squared coefficient.
     contrast: Array
     shells: Array
-    measured: Array  # (outputs, shells): mean squared coefficients, earliest output first.
+    measured: Array
 
 
 @dataclass(frozen=True)
 class Spectra:
-    """Of cold matter and baryons, in shells of k."""
+    """Power spectra of cold dark matter and baryons, measured in shells of k.
 
-    k: Array  # Each shell's mean, in 1/Mpc.
-    modes: Array  # Counting k and -k as two.
-    z: Array  # Rising.
-    power: Array  # (k, z), in Mpc^3.
-    #: The same of the run's own linear field, grown by the scale-independent growth factor.
+    Attributes
+    ----------
+    k : ndarray, shape (shells,)
+        The mean wavenumber of each shell, in 1/Mpc. Shells are one fundamental frequency wide, and
+        go on well past the scale to which the run has converged.
+    modes : ndarray, shape (shells,)
+        The number of modes in each shell, counting k and -k as two.
+    z : ndarray, shape (redshifts,)
+        The output redshifts, rising from 0.
+    power : ndarray, shape (shells, redshifts)
+        The power in Mpc^3. The mesh's window and aliases are removed, and shot noise is not.
+    linear : ndarray, shape (shells, redshifts)
+        The power of the run's own linear field in Mpc^3, scaled by the scale-independent growth
+        factor. Dividing by it removes most of the sample variance. After a TreePM run it has only
+        the first shells, which were measured without folding the box.
+    """
+
+    k: Array
+    modes: Array
+    z: Array
+    power: Array
     linear: Array
 
 
 @dataclass(frozen=True)
-class Finished:
+class SimulationResult:
+    """The spectra and the final particles of a simulation.
+
+    Attributes
+    ----------
+    spectra : Spectra
+        The power spectra at every output redshift.
+    position : ndarray of float32, shape (particles**3, 3)
+        Comoving positions at z = 0, in Mpc, in the order of the initial lattice.
+    velocity : ndarray of float32, shape (particles**3, 3)
+        Peculiar velocities at z = 0, in km/s, in the same order.
+    """
+
     spectra: Spectra
-    #: At the lowest redshift, as float32 of shape (particles, 3), in the initial lattice's order.
-    position: Array  # Comoving, in Mpc.
-    velocity: Array  # Peculiar, in km/s.
+    position: Array
+    velocity: Array
 
 
-def begin(
-    k: Array, power: Array, resolution: Meshed, phases: Phases, grown: Growth, threads: Threads
-) -> State:
-    """From the linear spectrum at the lowest output, scaled back alike on every scale."""
-    field = draw_field(k, power / grown.first[-1] ** 2, resolution, phases, threads)
-    variance = sum(2 * np.vdot(each, each) - np.vdot(each[:, 0], each[:, 0]) for each in field)
-    return State(
-        *initial_particles(field, resolution.mesh, grown, threads),
-        kicks=np.array(0),
-        contrast=np.sqrt(np.real(variance)),
-        shells=linear_shells(field, resolution.shells),
-        measured=np.zeros(0),
-    )
+class NBodyRun:
+    """What particle-mesh and TreePM runs share: their times, initial conditions and units.
 
+    `z` holds the output redshifts, rising.
 
-class Simulation:
-    def __init__(self, cosmo: Values, resolution: Resolution, z: Array, threads: Threads) -> None:
-        """`z` holds the outputs' redshifts, rising."""
-        resolution.check_outputs(z)
-        self._cosmo, self._resolution, self._z, self._threads = cosmo, resolution, z, threads
+    Attributes
+    ----------
+    a_start, step_offset
+        The run starts at the scale factor `a_start`, with steps even in ln(a + step_offset).
+    """
+
+    a_start: float
+    step_offset: float
+
+    def __init__(self, cosmo: Values, resolution: AnyResolution, z: Array, pool: Threads) -> None:
+        resolution.check_redshifts(z)
+        self._cosmo, self._resolution, self._z, self._threads = cosmo, resolution, z, pool
         outputs = 1 / (1 + z[::-1])
-        self._a = scale_factors(_START, outputs, resolution.steps, _OFFSET)
+        self._a = scale_factors(self.a_start, outputs, resolution.steps, self.step_offset)
         self._outputs = self._a.searchsorted(outputs).tolist()
         self._growth = growth(cosmo, self._a)
+        #: At each time, a H f D: the km/s of one Mpc per unit of the growth factor.
+        self._km_per_s = self._a * hubble_rate(cosmo, self._a) * self._growth.f * self._growth.d1
 
-    def begin(self, k: Array, power: Array, phases: Phases) -> State:
-        state = begin(k, power, self._resolution, phases, self._growth, self._threads)
-        state.measured = np.zeros((len(self._z), self._resolution.shells))
-        return state
+    def begin(self, k: Array, power: Array, phases: Phases) -> SimulationState:
+        """Make the initial state from the linear spectrum at the lowest output redshift.
 
-    def evolve(self, state: State) -> Iterator[float]:
-        """To the end. After each step the state is whole, and the fraction done is yielded."""
+        That spectrum is scaled back by the same growth factor at every k.
+        """
+        resolution, threads = self._resolution, self._threads
+        field = draw_field(k, power / self._growth.d1[-1] ** 2, resolution, phases, threads)
+        variance = sum(2 * np.vdot(yz, yz) - np.vdot(yz[:, 0], yz[:, 0]) for yz in field)
+        return SimulationState(
+            *initial_particles(field, resolution.mesh, self._growth, threads),
+            kicks=np.array(0),
+            contrast=np.sqrt(np.real(variance)),
+            shells=linear_shells(field, resolution.shells),
+            measured=np.zeros((len(self._z), resolution.shells)),
+        )
+
+    def _linear_power(self, state: SimulationState) -> Array:
+        """Return the power of the run's linear field in Mpc^3, as (shells, redshifts)."""
+        d1 = self._growth.d1[self._outputs[::-1]]
+        return np.outer(state.shells[2], d1**2) * self._resolution.box**3
+
+    def final_particles(self, state: SimulationState) -> tuple[Array, Array]:
+        """Convert the particles in place to Mpc and km/s, and return them as (particles, 3)."""
+        cell = self._resolution.box / self._resolution.mesh
+        state.velocity *= float(self._km_per_s[-1] * cell)
+        state.position *= cell
+        cic.wrap(state.position.reshape(-1), self._resolution.box)
+        return state.position.T, state.velocity.T
+
+
+class Simulation(NBodyRun):
+    """A particle-mesh run.
+
+    It starts at a = 0.05. From 0.1, 2LPT's transients would leave the power 1% low at k = 0.25/Mpc,
+    even today. Steps are even in ln a at late times, and longer while all is nearly linear.
+    """
+
+    a_start, step_offset = 0.05, 0.1
+
+    def evolve(self, state: SimulationState) -> Iterator[float]:
+        """Step to the end, and yield the fraction done whenever the state can be checkpointed."""
         resolution, steps = self._resolution, plan_steps(self._growth)
         mesh = Mesh(resolution.mesh, self._threads)
         for index in range(state.kicks, len(steps)):
-            shells = Shells(resolution.mesh, resolution.shells) if index in self._outputs else None
-            contrast = state.contrast * self._growth.first[index]
-            mesh.solve(
-                state.position, green(resolution.mesh, resolution.particles, contrast), shells
-            )
+            shells = ShellSums(mesh.size, resolution.shells) if index in self._outputs else None
+            delta_rms = state.contrast * self._growth.d1[index]
+            green = greens_function(mesh.size, resolution.particles, delta_rms)
+            mesh.solve(state.position, green, shells)
             if shells:
                 means = shells.totals() / state.shells[0] / float(state.position.shape[1]) ** 2
                 state.measured[self._outputs.index(index)] = means
@@ -109,26 +174,11 @@ class Simulation:
             state.kicks += 1
             yield (index + 1) / len(steps)
 
-    def finish(self, state: State) -> Finished:
-        """The particles are converted in place, so the state is spent."""
+    def finish(self, state: SimulationState) -> SimulationResult:
+        """Return the result. The particles are converted in place, so the state is used up."""
         box, mesh = self._resolution.box, self._resolution.mesh
-        modes, k, linear = state.shells
-        power = np.transpose([without_aliases(each, k, mesh) for each in state.measured[::-1]])
-        grown = np.outer(linear, self._growth.first[self._outputs[::-1]] ** 2)
-        spectra = Spectra(2 * np.pi / box * k, modes, self._z, power * box**3, grown * box**3)
-        speed = speeds(self._cosmo, self._a, self._growth)[-1]
-        return Finished(spectra, *in_units(state, self._resolution, speed))
-
-
-def speeds(cosmo: Values, a: Array, grown: Growth) -> Array:
-    """At each time, the km/s of a Mpc for each unit of growth."""
-    return a * hubble_rate(cosmo, a) * grown.rate * grown.first
-
-
-def in_units(state: State, resolution: Meshed, speed: float) -> tuple[Array, Array]:
-    """Positions and velocities as (particles, 3). They are converted in place."""
-    cell = resolution.box / resolution.mesh
-    state.velocity *= float(speed * cell)
-    state.position *= cell
-    cic.wrap(state.position.reshape(-1), resolution.box)
-    return state.position.T, state.velocity.T
+        modes, k, _ = state.shells
+        power = np.transpose([without_aliases(means, k, mesh) for means in state.measured[::-1]])
+        linear = self._linear_power(state)
+        spectra = Spectra(2 * np.pi / box * k, modes, self._z, power * box**3, linear)
+        return SimulationResult(spectra, *self.final_particles(state))

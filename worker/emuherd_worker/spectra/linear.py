@@ -1,4 +1,4 @@
-"""What follows from one linear spectrum: its one-loop correction, and its blurred wiggles."""
+"""A linear spectrum, its one-loop correction, and the damping of its baryon wiggles."""
 
 from functools import cache, cached_property
 from typing import Any
@@ -13,15 +13,15 @@ from scipy.special import spherical_jn
 from emuherd.arrays import Array
 
 #: Even steps in k, in 1/Mpc, over all the baryon wiggles.
-_WIGGLY = np.linspace(0.002, 0.8, 400)
+_K_BAO = np.linspace(0.002, 0.8, 400)
 #: A Gaussian of this width in k, in 1/Mpc, leaves a hundredth of them.
-_UNWIGGLING = 0.02
-#: Longer waves than this carry a wiggle's two ends apart (Blas et al. 2016). In 1/Mpc.
-_LONG_WAVES = 0.14
+_SMOOTHING_WIDTH = 0.02
+#: In 1/Mpc. Flows from waves longer than this damp the wiggles (Blas et al. 2016).
+_K_INFRARED = 0.14
 
 
 class LinearSpectrum:
-    """At one redshift, in Mpc. It must span k = 0.001 to 1 at least."""
+    """The linear power at one redshift, in Mpc. Its table must span k = 0.001 to 1 at least."""
 
     def __init__(self, k: Array, power: Array, rdrag: float) -> None:
         self._ends, self._rdrag = (float(k[0]), float(k[-1])), rdrag
@@ -31,29 +31,29 @@ class LinearSpectrum:
         return np.exp(self._spline(np.log(k)))
 
     def one_loop(self, k: Array) -> Array:
-        """P22 + P13 of standard perturbation theory, as a fraction of the linear power."""
+        """Return P22 + P13 of standard perturbation theory, as a fraction of the linear power."""
         grid, solver = _loop_solver(*self._ends)
         loop = solver.one_loop_dd(self(grid), C_window=0.75)[0]
         return CubicSpline(np.log(grid), loop / self(grid))(np.log(k))
 
     @cached_property
-    def blur(self) -> float:
-        """Sigma^2, in Mpc^2: wiggles fade as exp(-k^2 Sigma^2). It also gauges the nonlinearity."""
-        k = np.geomspace(self._ends[0], _LONG_WAVES, 400)
-        apart = 1 - spherical_jn(0, k * self._rdrag) + 2 * spherical_jn(2, k * self._rdrag)
-        return float(np.trapezoid(self(k) * apart, k) / (6 * np.pi**2))
+    def sigma2(self) -> float:
+        """Sigma^2 in Mpc^2: wiggles are damped by exp(-k^2 Sigma^2). It also gauges clustering."""
+        k = np.geomspace(self._ends[0], _K_INFRARED, 400)
+        window = 1 - spherical_jn(0, k * self._rdrag) + 2 * spherical_jn(2, k * self._rdrag)
+        return float(np.trapezoid(self(k) * window, k) / (6 * np.pi**2))
 
-    def fading(self, k: Array) -> Array:
-        """ln of the spectrum with its wiggles blurred by bulk flows, over the linear one."""
-        return self._wiggles(np.clip(k, _WIGGLY[0], _WIGGLY[-1])) * np.expm1(-k * k * self.blur)
+    def log_damping(self, k: Array) -> Array:
+        """Return ln of the spectrum with its wiggles damped by bulk flows, over the linear one."""
+        return self._wiggles(np.clip(k, _K_BAO[0], _K_BAO[-1])) * np.expm1(-k * k * self.sigma2)
 
     @cached_property
     def _wiggles(self) -> Any:
-        log_k = np.log(_WIGGLY)
+        log_k = np.log(_K_BAO)
         log_power = self._spline(log_k)
-        rest = log_power - Polynomial.fit(log_k, log_power, 5, w=_WIGGLY**-0.5)(log_k)
-        width = _UNWIGGLING / (_WIGGLY[1] - _WIGGLY[0])
-        return CubicSpline(_WIGGLY, rest - gaussian_filter1d(rest, width))
+        residual = log_power - Polynomial.fit(log_k, log_power, 5, w=_K_BAO**-0.5)(log_k)
+        width = _SMOOTHING_WIDTH / (_K_BAO[1] - _K_BAO[0])
+        return CubicSpline(_K_BAO, residual - gaussian_filter1d(residual, width))
 
 
 @cache

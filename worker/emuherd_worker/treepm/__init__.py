@@ -1,4 +1,4 @@
-"""High-resolution simulations and their halos, usable on their own: see `simulate`."""
+"""High-resolution TreePM simulations, with halo catalogues."""
 
 from dataclasses import dataclass
 
@@ -8,25 +8,38 @@ from numpy.typing import ArrayLike
 from emuherd.arrays import Array, Values
 from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
 from emuherd_worker.halos.catalogue import as_table
-from emuherd_worker.nbody.arguments import SimulationArguments, checking
+from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.initial_conditions.particles import Phases
-from emuherd_worker.nbody.simulation import Finished, in_units
+from emuherd_worker.nbody.simulation import SimulationResult
 from emuherd_worker.treepm.simulation import TreePm
 
-__all__ = ["WithHalos", "simulate"]
+__all__ = ["TreePmResult", "simulate"]
 
 
 @dataclass(frozen=True)
-class WithHalos(Finished):
-    """Its particles are in no fixed order."""
+class TreePmResult(SimulationResult):
+    """The spectra, the final particles and the halos of a TreePM simulation.
 
-    #: A row with named columns for each halo at each redshift.
+    Attributes
+    ----------
+    spectra : emuherd_worker.nbody.Spectra
+        The power spectra at every output redshift. After the first ``len(spectra.linear)`` shells,
+        the shells widen and go on to k = 10/Mpc, with their shot noise.
+    position : ndarray of float32, shape (particles**3, 3)
+        Comoving positions at z = 0, in Mpc, in no fixed order.
+    velocity : ndarray of float32, shape (particles**3, 3)
+        Peculiar velocities at z = 0, in km/s, in the same order.
+    halos : structured ndarray, shape (halos,)
+        A row for each halo at each output redshift, with the columns that
+        `emuherd_worker.halos.find_halos` returns.
+    """
+
     halos: Array
 
 
 class _Settings(HighResolution, HaloFinding):
-    pass
+    """The settings of the run and of its halo finder, checked together."""
 
 
 def simulate(
@@ -42,21 +55,87 @@ def simulate(
     fixed: bool = True,
     flipped: bool = False,
     **settings: float | str,
-) -> WithHalos:
-    """As `emuherd_worker.nbody.simulate`, with a short-range force, and halos at each output.
+) -> TreePmResult:
+    """Run a TreePM simulation from z = 49 to z = 0, and find its halos at every output.
 
-    `settings` are those of a campaign's `treepm` job: steps, softening, bend, linking_length,
-    overdensity, reference and fewest.
+    A mesh with two cells for each particle spacing gives the long-range force, and k-d trees give
+    the short-range force. The first call on a machine takes about 20 s more, while Numba compiles.
+
+    Parameters
+    ----------
+    cosmo : mapping of str to float
+        The flat background: ``omega_m`` and ``omega_nu`` (each Omega h^2), ``h``, ``w0`` and
+        ``wa``. It may also hold ``omega_b``, ``sigma8`` and ``ns``, which are not used.
+    k : array_like, shape (n,)
+        Rising wavenumbers in 1/Mpc, without h. They must span 2 pi / `box` to
+        sqrt(3) pi `particles` / `box`.
+    linear_pk_cb : array_like, shape (n,)
+        The linear power of cold dark matter and baryons at `k` and z = 0, in Mpc^3. It alone sets
+        the amplitude and the shape of the initial conditions.
+    particles : int
+        Particles along one side, from 16 to 1024.
+    box : float
+        The side of the periodic box, from 10 to 10,000 comoving Mpc.
+    seed : int
+        From 0 to 2**64 - 1. It alone sets the phases, whatever the resolution.
+    threads : int, default 1
+        How many threads to use. They change no bit of the result.
+    redshifts : array_like, optional
+        Output redshifts besides 0, each at most 4.
+    fixed : bool, default True
+        Whether every mode has exactly its rms amplitude, in place of a Gaussian one.
+    flipped : bool, default False
+        Whether every mode changes sign, which makes the other run of a pair.
+    **settings
+        Any of these settings of a campaign's ``treepm`` job, whose defaults are in brackets.
+
+        ``steps`` (60)
+            The number of long time steps, with at least one for each output redshift.
+        ``softening`` (0.08)
+            Each particle is a uniform ball of this radius, in mean spacings, from 0.01 to 0.5.
+        ``bend`` (0.05)
+            A step is subdivided while it deflects a particle by more softening lengths than this.
+        ``linking_length``, ``overdensity``, ``reference``, ``fewest``
+            What counts as a halo, as in `emuherd_worker.halos.find_halos`.
+
+    Returns
+    -------
+    TreePmResult
+        The power spectra and the halos at every output redshift, and the particles at z = 0.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or the spectrum doesn't span the run's wavenumbers. It is a
+        ``ValueError``.
+
+    See Also
+    --------
+    emuherd_worker.nbody.simulate : A faster simulation, for large scales.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd_worker import treepm
+    >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
+    >>> k = np.geomspace(1e-3, 10, 100)
+    >>> pk = 6e6 * k / (1 + (k / 0.02) ** 2) ** 1.5  # Roughly the shape of a real spectrum.
+    >>> run = treepm.simulate(cosmo, k, pk, particles=16, box=30, steps=20, seed=1, fewest=20)
+    >>> run.position.shape
+    (4096, 3)
+    >>> largest = run.halos[0]
+    >>> print(largest["redshift"], 1e13 < largest["fof_mass"] < 1e15)
+    0.0 True
     """
-    with checking("The simulation can't be run"):
-        own = _Settings.model_validate(settings | {"particles": particles, "box": box})
-        given = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        asked = SimulationArguments.model_validate(given | {"seed": seed, "threads": threads})
-    with Threads(asked.threads) as pool:
-        simulation = TreePm(asked.cosmo.model_dump(), own, asked.z, pool, own)
-        phases = Phases(asked.seed, fixed, flipped)
-        state = simulation.begin(np.array(asked.k), np.array(asked.linear_pk_cb), phases)
+    with as_input_error("The simulation can't be run"):
+        setup = _Settings.model_validate(settings | {"particles": particles, "box": box})
+        arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
+        checked = SimulationArguments.model_validate(arguments | {"seed": seed, "threads": threads})
+    with Threads(checked.threads) as pool:
+        simulation = TreePm(checked.cosmo.model_dump(), setup, checked.z, pool, setup)
+        phases = Phases(checked.seed, fixed, flipped)
+        state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
         for _ in simulation.evolve(state):
             pass
     spectra = simulation.spectra(state.measured, state)
-    return WithHalos(spectra, *in_units(state, own, simulation.speeds[-1]), as_table(state.halos))
+    return TreePmResult(spectra, *simulation.final_particles(state), as_table(state.halos))

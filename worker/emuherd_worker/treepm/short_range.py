@@ -1,123 +1,119 @@
-"""The short-range force, a leaf of the forest at a time.
+"""The short-range force, by a tree walk for each leaf (after Barnes and Hut 1986).
 
-A leaf's particles fill one vector, and are pulled by each particle near them. A branch that looks
-small from there pulls from its centre of mass, so a cluster costs little more than the field.
+A leaf's particles fill one SIMD vector, which feels each nearby particle in turn. A node that looks
+small from the leaf acts as a monopole, so a cluster costs little more than the field.
 """
 
 import numpy as np
 
 from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import Threads, inlined, kernel
-from emuherd_worker.nbody.trees.forest import Forest, first_leaves
-from emuherd_worker.nbody.trees.search import (
-    MOST_IMAGES,
-    Triple,
-    box_of,
-    gap,
-    images,
-    moved,
-    roots_near,
-)
-from emuherd_worker.nbody.trees.simd import LANES, add_pulls, append_rows, near_box
-from emuherd_worker.treepm.split import BALL, REACH
+from emuherd_worker.nbody.trees import search
+from emuherd_worker.nbody.trees.kdtree import KdTrees, Vector3, left_leaves
+from emuherd_worker.nbody.trees.simd import LEAF_SIZE, add_pair_forces, append_rows, near_box
+from emuherd_worker.treepm.force_split import BALL_COEFFICIENTS, R_CUT
 
 _U = np.uint64
 _F = np.float32
-#: A branch looks small if its half-diagonal is under this share of its distance, squared.
-_OPENING = _F(0.6**2)
-#: And under this many cells, squared, as the force fades over a few of them.
-_WIDEST = _F(1.0)
+#: A node is opened if its half-diagonal exceeds this fraction of its distance. Both are squared.
+_OPENING_ANGLE2 = _F(0.6**2)
+#: It is also opened if that exceeds this many cells, as the force falls to 0 within a few.
+_MAX_RADIUS2 = _F(1.0)
 
 
-def short_range(forest: Forest, softening: float, mass: float, threads: Threads) -> Array:
-    """As (3, particles) in the forest's order. It falls as r inside the `softening`.
+def short_range_force(trees: KdTrees, softening: float, mass: float, threads: Threads) -> Array:
+    """Return the force as (3, particles), in the trees' order.
 
-    Lengths are in cells. `mass` is a particle's, in cells' worth of the mean density.
+    Inside the `softening` radius it is proportional to r. Lengths are in cells. `mass` is a
+    particle's, in units of the mean mass of a cell.
     """
-    force = np.empty((3, len(forest.order)), _F)
-    law, scale = tuple(map(_F, (softening**2, REACH**2, *BALL))), _F(mass / (4 * np.pi))
-    threads.share(lambda a, b: _leaves(forest, law, scale, force, a, b), len(forest.spans), 256)
+    force = np.empty((3, len(trees.order)), _F)
+    law = tuple(map(_F, (softening**2, R_CUT**2, *BALL_COEFFICIENTS)))
+    scale = _F(mass / (4 * np.pi))
+    threads.parallel_for(_leaf_forces, len(trees.ranges), trees, law, scale, force, grain=256)
     return force
 
 
 @kernel
-def _leaves(
-    forest: Forest, law: tuple[_F, ...], scale: _F, force: Array, first: int, last: int
+def _leaf_forces(
+    trees: KdTrees, force_law: tuple[_F, ...], scale: _F, force: Array, first: int, last: int
 ) -> None:
-    points, spans = forest.points, forest.spans
-    queue, leaves = np.empty((2, 2, len(spans) + 2), np.uint32)
-    sources, shifts = np.empty(len(points), np.uint32), np.empty((MOST_IMAGES, 3), _F)
-    flat, own, pulls = points.reshape(-1), np.zeros((3, LANES), _F), np.empty((3, LANES), _F)
+    points, flat, ranges = trees.points, trees.points.reshape(-1), trees.ranges
+    queue, leaves = np.empty((2, 2, len(ranges) + 2), np.uint32)
+    sources, shifts = np.empty(len(points), np.uint32), np.empty((search.MAX_IMAGES, 3), _F)
+    targets, leaf_force = np.zeros((3, LEAF_SIZE), _F), np.empty((3, LEAF_SIZE), _F)
     for leaf in range(_U(first), _U(last)):
-        start, count = _U(spans[leaf, 0]), _U(spans[leaf, 1] - spans[leaf, 0])
-        if count > LANES:
+        start, count = _U(ranges[leaf, 0]), _U(ranges[leaf, 1] - ranges[leaf, 0])
+        if count > LEAF_SIZE:
             continue
-        pulls[:] = 0
-        middle, half = box_of(forest.boxes, leaf)
-        for image in range(images(forest.size, middle, half, _F(REACH), shifts)):
+        leaf_force[:] = 0
+        middle, half = search.node_box(trees.bounds, leaf)
+        for image in range(search.list_images(trees.box_size, middle, half, _F(R_CUT), shifts)):
             for axis in range(3):
                 for p in range(count):
-                    own[axis, p] = points[start + p, axis] + shifts[image, axis]
-            centre = moved(middle, shifts, image)
-            far, near = _walk(forest, centre, half, queue, sources, leaves[0])
-            found = _add_particles(spans, flat, centre, half, leaves, near, sources, far)
-            add_pulls(pulls, own, flat, sources, found, law)
+                    targets[axis, p] = points[start + p, axis] + shifts[image, axis]
+            centre = search.shifted(middle, shifts, image)
+            far, near = _walk(trees, centre, half, queue, sources, leaves[0])
+            total = _add_particles(ranges, flat, centre, half, leaves, near, sources, far)
+            add_pair_forces(leaf_force, targets, flat, sources, total, force_law)
         for axis in range(3):
             for p in range(count):
-                force[axis, start + p] = scale * pulls[axis, p]
+                force[axis, start + p] = scale * leaf_force[axis, p]
 
 
 @inlined
 def _walk(
-    forest: Forest, centre: Triple, half: Triple, queue: Array, sources: Array, leaves: Array
+    trees: KdTrees, centre: Vector3, half: Vector3, queue: Array, sources: Array, leaves: Array
 ) -> tuple[_U, _U]:
-    """Sort what is in reach into branches that look small, as rows, and the other leaves.
+    """List the monopoles in range in `sources` and the opened leaves in `leaves`, and count both.
 
-    It goes a level at a time, and first judges every node. Each is then written to all lists and
-    kept in one. So the processor has no branch to guess, and nothing waits for a judgement.
+    The walk is breadth-first, and decides on all the nodes of a level before it acts on any. An
+    action's bits mean: 1 use the monopole, 2 open the leaf, 4 visit the children; the higher bits
+    hold `left_leaves`. Each node is written to all three lists, and only the chosen list's length
+    grows. So the processor has no branch to mispredict, and nothing waits for a decision.
     """
-    spans, boxes, count = forest.spans, forest.boxes, _U(len(forest.order))
-    nodes, verdicts = queue[0], queue[1]
+    ranges, bounds, count = trees.ranges, trees.bounds, _U(len(trees.order))
+    nodes, actions = queue[0], queue[1]
     done, far, near = _U(0), _U(0), _U(0)
-    queued = roots_near(forest, centre, half, _F(REACH), nodes)
+    queued = search.roots_near(trees, centre, half, _F(R_CUT), nodes)
     while done < queued:
         level = range(done, queued)
-        for place in level:
-            node = _U(nodes[place])
-            middle, sides = box_of(boxes, node)
-            distance = gap(middle, sides, centre, half)
-            large = _U(boxes[node, 6] > min(_OPENING * distance, _WIDEST))
-            first = first_leaves(_U(spans[node, 1] - spans[node, 0]))
-            kind = _U(distance < _F(REACH**2)) << (large << _U(first > 0))
-            verdicts[place] = kind + (first << _U(3))
+        for i in level:
+            node = _U(nodes[i])
+            middle, sides = search.node_box(bounds, node)
+            distance2 = search.box_distance2(middle, sides, centre, half)
+            too_large = _U(bounds[node, 6] > min(_OPENING_ANGLE2 * distance2, _MAX_RADIUS2))
+            left = left_leaves(_U(ranges[node, 1] - ranges[node, 0]))
+            flags = _U(distance2 < _F(R_CUT**2)) << (too_large << _U(left > 0))
+            actions[i] = flags + (left << _U(3))
         done = queued
-        for place in level:
-            node, verdict = _U(nodes[place]), _U(verdicts[place])
+        for i in level:
+            node, action = _U(nodes[i]), _U(actions[i])
             sources[far], leaves[near] = count + node, node
-            nodes[queued], nodes[queued + _U(1)] = node + _U(1), node + (verdict >> _U(3) << _U(1))
-            far += verdict & _U(1)
-            near += verdict >> _U(1) & _U(1)
-            queued += verdict >> _U(1) & _U(2)
+            nodes[queued], nodes[queued + _U(1)] = node + _U(1), node + (action >> _U(3) << _U(1))
+            far += action & _U(1)
+            near += action >> _U(1) & _U(1)
+            queued += action >> _U(1) & _U(2)
     return far, near
 
 
 @inlined
 def _add_particles(
-    spans: Array,
+    ranges: Array,
     flat: Array,
-    centre: Triple,
-    half: Triple,
+    centre: Vector3,
+    half: Vector3,
     leaves: Array,
     count: _U,
     sources: Array,
-    found: _U,
+    total: _U,
 ) -> _U:
-    """Of those leaves, the particles in reach."""
-    starts, sets = leaves[0], leaves[1]
-    for place in range(count):
-        start, stop = _U(spans[starts[place], 0]), _U(spans[starts[place], 1])
-        bits = near_box(flat, start, centre, half, _F(REACH**2))
-        starts[place], sets[place] = start, bits & (_U(1) << (stop - start)) - _U(1)
-    for place in range(count):
-        found = append_rows(sources, found, starts[place], sets[place])
-    return found
+    """Append the opened leaves' particles that are in range to `sources`, and count them all."""
+    starts, masks = leaves[0], leaves[1]
+    for i in range(count):
+        start, stop = _U(ranges[starts[i], 0]), _U(ranges[starts[i], 1])
+        bits = near_box(flat, start, centre, half, _F(R_CUT**2))
+        starts[i], masks[i] = start, bits & (_U(1) << (stop - start)) - _U(1)
+    for i in range(count):
+        total = append_rows(sources, total, starts[i], masks[i])
+    return total

@@ -1,4 +1,4 @@
-"""One high-resolution run, a step at a time: the mesh, a short-range force, and halos."""
+"""One TreePM run, a step at a time: the mesh's force, the short-range force, and halos."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,32 +12,46 @@ from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
 from emuherd.physics.background import cold_fraction
 from emuherd_worker.halos.catalogue import find_groups
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.growth import growth
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.mesh import Mesh
-from emuherd_worker.nbody.simulation import Spectra, State, begin, speeds
-from emuherd_worker.nbody.steps import Step, level_keeps, plan_steps, scale_factors
-from emuherd_worker.nbody.trees.forest import Forest, plant
-from emuherd_worker.treepm.folding import folded_sums, unfolded
-from emuherd_worker.treepm.short_range import short_range
-from emuherd_worker.treepm.split import graininess, long_range
-from emuherd_worker.treepm.subcycling import Drifter
+from emuherd_worker.nbody.simulation import NBodyRun, SimulationState, Spectra
+from emuherd_worker.nbody.steps import KickDrift, plan_steps, synchronising_alphas
+from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
+from emuherd_worker.treepm.folding import folded_power_sums, join_folds
+from emuherd_worker.treepm.force_split import discreteness_of, long_range_greens_function
+from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.subcycling import Subcycler
 
-_START = 0.02
-#: Steps are even in ln(a + this), in which a halo's particles cross a cell at a steady rate.
-_OFFSET = 0.4
-_ADD_FORCE = Step(keep=1, pull=1, drift=0)
-_CELLS_A_PARTICLE = 8
+_ADD_FORCE = KickDrift(alpha=1, kick=1, drift=0)
+_CELLS_PER_PARTICLE = 8
 
 
 @dataclass
-class TreeState(State):
-    """Particles are in no fixed order. `measured` is sums, as (outputs, folds, shells)."""
+class TreePmState(SimulationState):
+    """The state of a TreePM run, whose particles are in no fixed order.
 
-    halos: Array  # Rows of COLUMNS.
+    Attributes
+    ----------
+    measured
+        Sums of |delta_k|^2, of shape (outputs, folds, shells).
+    halos
+        The catalogue so far, as rows of `COLUMNS`.
+    """
+
+    halos: Array
 
 
-class TreePm:
+class TreePm(NBodyRun):
+    """A TreePM run.
+
+    Its steps are even in ln(a + 0.4), in which a halo's particles cross cells at a steady rate. A
+    twin, which is a coarser run with the same phases, gives the finer run's resolution as
+    `measured_as`, so that both spectra have the same shells.
+    """
+
+    a_start, step_offset = 0.02, 0.4
+    _resolution: HighResolution
+
     def __init__(
         self,
         cosmo: Values,
@@ -47,97 +61,93 @@ class TreePm:
         finding: HaloFinding,
         measured_as: HighResolution | None = None,
     ) -> None:
-        """`z` holds the outputs' redshifts, rising. A twin is measured as the finer run is."""
-        resolution.check_outputs(z)
-        self._cosmo, self._resolution, self._z, self._threads = cosmo, resolution, z, threads
-        self._finding, self._gauge = finding, measured_as or resolution
-        outputs = 1 / (1 + z[::-1])
-        self._a = scale_factors(_START, outputs, resolution.steps, _OFFSET)
-        self._outputs = self._a.searchsorted(outputs).tolist()
-        self._growth = growth(cosmo, self._a)
-        self.speeds = speeds(cosmo, self._a, self._growth)
-        self._cold = cold_fraction(cosmo, self._a)
-        self._softening = 2 * resolution.softening
+        super().__init__(cosmo, resolution, z, threads)
+        self._finding, self._measured_as = finding, measured_as or resolution
+        self._cold_fraction = cold_fraction(cosmo, self._a)
+        self._softening = 2 * resolution.softening  # In cells.
 
-    def begin(self, k: Array, power: Array, phases: Phases) -> TreeState:
-        state = begin(k, power, self._resolution, phases, self._growth, self._threads)
-        state.measured = np.zeros((len(self._z), len(self._gauge.folds), self._gauge.shells))
-        return TreeState(**vars(state), halos=np.zeros((0, len(COLUMNS))))
+    def begin(self, k: Array, power: Array, phases: Phases) -> TreePmState:
+        """Make the initial state from the linear spectrum at the lowest output redshift."""
+        state = super().begin(k, power, phases)
+        shape = len(self._z), len(self._measured_as.fold_factors), self._measured_as.shells
+        state.measured = np.zeros(shape)
+        return TreePmState(**vars(state), halos=np.zeros((0, len(COLUMNS))))
 
-    def evolve(self, state: TreeState) -> Iterator[float]:
-        """To the end. After each step the state is whole, and the fraction done is yielded."""
+    def evolve(self, state: TreePmState) -> Iterator[float]:
+        """Step to the end, and yield the fraction done whenever the state can be checkpointed."""
         size, threads, steps = self._resolution.mesh, self._threads, plan_steps(self._growth)
-        mesh, kernels = Mesh(size, threads), lru_cache(1)(partial(long_range, size))
+        mesh, green = Mesh(size, threads), lru_cache(1)(partial(long_range_greens_function, size))
         for index in range(state.kicks, len(steps)):
-            step, grainy = steps[index], graininess(state.contrast * self._growth.first[index])
-            drifter = self._drifter(index, grainy)
-            forest = self._sort(state) if grainy or index in self._outputs else None
-            if forest:
-                force = short_range(forest, self._softening, drifter.mass, threads)
+            step = steps[index]
+            discreteness = discreteness_of(state.contrast * self._growth.d1[index])
+            subcycler = self._subcycler(index, discreteness)
+            trees = self._sort_into_trees(state) if discreteness or index in self._outputs else None
+            if trees:
+                force = short_range_force(trees, self._softening, subcycler.mass, threads)
             else:
                 force = np.zeros_like(state.position)
-            fast = drifter.fast(force, step.drift)
-            mesh.solve(state.position, kernels(grainy))
+            fast = subcycler.needs_substeps(force, step.drift)
+            mesh.solve(state.position, green(discreteness))
             mesh.advance(state.position, force, _ADD_FORCE)
-            if forest and index in self._outputs:
-                self._add_halos(state, forest, force, index)
-            force *= np.float32(step.pull)
-            state.velocity *= np.float32(step.keep)
+            if trees and index in self._outputs:
+                self._add_halos(state, trees, force, index)
+            force *= np.float32(step.kick)
+            state.velocity *= np.float32(step.alpha)
             state.velocity += force
-            del forest, force
+            del trees, force
             if index in self._outputs:
                 self._add_spectrum(state, mesh, index)
-            drifter.drift(state.position, state.velocity, fast, step.drift)
+            subcycler.drift(state.position, state.velocity, fast, step.drift)
             state.kicks += 1
             yield (index + 1) / len(steps)
 
-    def spectra(self, sums: Array, state: TreeState) -> Spectra:
-        """From this run's `measured`, or its twin's. `linear` ends with the unfolded shells."""
-        gauge, (modes, k, linear) = self._resolution, state.shells
-        power = [unfolded(each, modes, k, gauge.mesh, gauge.kept) for each in sums[::-1]]
-        grown = np.outer(linear, self._growth.first[self._outputs[::-1]] ** 2)
-        folds, shells = np.transpose(gauge.kept)
-        k = 2 * np.pi / gauge.box * np.take(gauge.folds, folds) * k[shells]
-        volume = gauge.box**3
-        return Spectra(k, modes[shells], self._z, np.transpose(power) * volume, grown * volume)
+    def spectra(self, sums: Array, state: TreePmState) -> Spectra:
+        """Turn this run's `measured` sums, or its twin's, into spectra."""
+        run, (modes, k, _) = self._resolution, state.shells
+        means = [join_folds(row, modes, k, run.mesh, run.kept_shells) for row in sums[::-1]]
+        folds, shells = np.transpose(run.kept_shells)
+        k = 2 * np.pi / run.box * np.take(run.fold_factors, folds) * k[shells]
+        power = np.transpose(means) * run.box**3
+        return Spectra(k, modes[shells], self._z, power, self._linear_power(state))
 
-    def _sort(self, state: TreeState) -> Forest:
-        forest = plant(state.position, self._resolution.mesh, self._threads)
+    def _sort_into_trees(self, state: TreePmState) -> KdTrees:
+        """Build the trees, and put the state's particles in their order."""
+        trees = build_trees(state.position, self._resolution.mesh, self._threads)
         rows = [*state.position, *state.velocity]
 
         def reorder(start: int, stop: int) -> None:
             for row in rows[start:stop]:
-                row[:] = row.take(forest.order)
+                row[:] = row.take(trees.order)
 
-        self._threads.share(reorder, len(rows))
-        return forest
+        self._threads.parallel_for(reorder, len(rows))
+        return trees
 
-    def _drifter(self, index: int, grainy: float) -> Drifter:
-        ends, grown = slice(index, index + 2), self._growth
-        couplings = 1.5 * self._cold[ends] / (grown.rate[ends] * grown.first[ends]) ** 2
-        return Drifter(
+    def _subcycler(self, index: int, discreteness: float) -> Subcycler:
+        ends, factors = slice(index, index + 2), self._growth
+        couplings = 1.5 * self._cold_fraction[ends] / (factors.f[ends] * factors.d1[ends]) ** 2
+        return Subcycler(
             size=self._resolution.mesh,
             softening=self._softening,
-            mass=grainy * _CELLS_A_PARTICLE,
+            mass=discreteness * _CELLS_PER_PARTICLE,
             coupling=float(np.exp(np.log(couplings).mean())),
             bend=self._resolution.bend,
             threads=self._threads,
         )
 
-    def _add_spectrum(self, state: TreeState, mesh: Mesh, index: int) -> None:
-        gauge, size = self._gauge, self._resolution.mesh
-        mesh = mesh if gauge.mesh == size else Mesh(gauge.mesh, self._threads)
-        sums = folded_sums(state.position, size, mesh, gauge.shells, gauge.folds)
+    def _add_spectrum(self, state: TreePmState, mesh: Mesh, index: int) -> None:
+        target, size = self._measured_as, self._resolution.mesh
+        mesh = mesh if target.mesh == size else Mesh(target.mesh, self._threads)
+        sums = folded_power_sums(state.position, size, mesh, target.shells, target.fold_factors)
         state.measured[self._outputs.index(index)] = sums
 
-    def _add_halos(self, state: TreeState, forest: Forest, force: Array, index: int) -> None:
-        resolution, place = self._resolution, self._outputs.index(index)
-        groups = find_groups(
-            forest, self._finding, self._cold[index], resolution.softening, self._threads
-        )
-        keep, cell = level_keeps(self._growth)[index], resolution.box / resolution.mesh
-        pulled = groups.means(force) / self._growth.first[index]
-        velocity = (keep * groups.means(state.velocity) + (1 - keep) * pulled) * self.speeds[index]
+    def _add_halos(self, state: TreePmState, trees: KdTrees, force: Array, index: int) -> None:
+        resolution, output = self._resolution, self._outputs.index(index)
+        cold = self._cold_fraction[index]
+        groups = find_groups(trees, self._finding, cold, resolution.softening, self._threads)
+        alpha, cell = synchronising_alphas(self._growth)[index], resolution.box / resolution.mesh
+        mean_force = groups.means(force) / self._growth.d1[index]
+        velocity = alpha * groups.means(state.velocity) + (1 - alpha) * mean_force
+        velocity *= self._km_per_s[index]
         mass = resolution.particle_mass(self._cosmo)
-        rows = groups.rows(self._z[::-1][place], cell, mass, cell * velocity)
+        rows = groups.rows(self._z[::-1][output], cell, mass, cell * velocity)
         state.halos = np.concatenate([rows, state.halos])

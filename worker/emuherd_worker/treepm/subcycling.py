@@ -1,9 +1,9 @@
-"""Shorter steps, for the short-range forces among the particles that are pulled hardest.
+"""Shorter time steps for the short-range forces among the most strongly accelerated particles.
 
 A long step has kicked every pair of particles at its two ends. For the pairs within a set of fast
-particles, those kicks are taken back and spread over shorter steps, and so on for faster sets
-within it (Pelupessy et al. 2012). A set's forest holds nothing else, so a cluster's core costs only
-its own particles, and each pair's kicks stay equal and opposite.
+particles, those kicks are undone and spread over substeps, and so on for faster sets within it (the
+Hamiltonian splitting of Pelupessy et al. 2012). A set's trees hold no other particles, so a
+cluster's core costs only its own, and each pair's kicks stay equal and opposite.
 """
 
 from dataclasses import dataclass
@@ -13,57 +13,68 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.compilation import Threads, kernel
-from emuherd_worker.nbody.trees.forest import plant
-from emuherd_worker.treepm.short_range import short_range
+from emuherd_worker.nbody.trees.kdtree import build_trees
+from emuherd_worker.treepm.short_range import short_range_force
 
-_PARTS = 3
+_SUBSTEPS = 3
 #: It bounds a step's cost, whatever the clustering.
-_DEEPEST = 3
+_MAX_DEPTH = 3
 
 
 @dataclass(frozen=True)
-class Drifter:
-    """Lengths are in cells, and time is the growth factor."""
+class Subcycler:
+    """Drifts the particles through one long step. Lengths are in cells, and time is D.
+
+    Attributes
+    ----------
+    size, softening, mass
+        The side of the box, and a particle's softening radius and mass, as `short_range_force` has.
+    coupling
+        The acceleration that a unit of short-range force gives.
+    bend
+        In one step, the force may deflect a particle by this many softening lengths.
+    """
 
     size: int
     softening: float
     mass: float
-    #: The acceleration that a unit of short-range force gives.
     coupling: float
-    #: In a step, the force may bend a particle's path by this many softening lengths.
     bend: float
     threads: Threads
 
-    def fast(self, force: Array, span: float) -> Array:
-        """The places of the particles for which the span is too long."""
+    def needs_substeps(self, force: Array, dt: float) -> Array:
+        """Return the indices of the particles for which a step of `dt` is too long."""
         with np.errstate(divide="ignore"):
-            limit = np.divide(2 * self.bend * self.softening, self.coupling * span**2)
-        return _above(force, np.float32(limit**2))
+            limit = np.divide(2 * self.bend * self.softening, self.coupling * dt**2)
+        return _indices_above(force, np.float32(limit**2))
 
     def drift(
-        self, position: Array, velocity: Array, fast: Array, span: float, depth: int = 0
+        self, position: Array, velocity: Array, fast: Array, dt: float, depth: int = 0
     ) -> None:
-        """In place, over a span at whose ends these particles' mutual force is applied."""
-        places, speeds = position.take(fast, axis=1), velocity.take(fast, axis=1)
+        """Advance the particles by `dt` in place, with substeps for those whose indices are `fast`.
+
+        The caller applies their mutual force at both ends of the step.
+        """
+        x, v = position.take(fast, axis=1), velocity.take(fast, axis=1)
         for axis in range(3):
-            cic.drift(position[axis], velocity[axis], span, self.size)
+            cic.drift(position[axis], velocity[axis], dt, self.size)
         if not len(fast):
             return
-        short = span / _PARTS
-        for node in range(_PARTS + 1):
-            forest = plant(places, self.size, self.threads)
-            places, speeds = places.take(forest.order, axis=1), speeds.take(forest.order, axis=1)
-            fast = fast[forest.order]
-            force = short_range(forest, self.softening, self.mass, self.threads)
-            weight = short if 0 < node < _PARTS else (short - span) / 2
-            speeds += np.float32(self.coupling * weight) * force
-            if node < _PARTS:
-                faster = self.fast(force, short) if depth + 1 < _DEEPEST else fast[:0]
-                self.drift(places, speeds, faster, short, depth + 1)
+        sub_dt = dt / _SUBSTEPS
+        for i in range(_SUBSTEPS + 1):
+            trees = build_trees(x, self.size, self.threads)
+            x, v = x.take(trees.order, axis=1), v.take(trees.order, axis=1)
+            fast = fast[trees.order]
+            force = short_range_force(trees, self.softening, self.mass, self.threads)
+            weight = sub_dt if 0 < i < _SUBSTEPS else (sub_dt - dt) / 2
+            v += np.float32(self.coupling * weight) * force
+            if i < _SUBSTEPS:
+                faster = self.needs_substeps(force, sub_dt) if depth + 1 < _MAX_DEPTH else fast[:0]
+                self.drift(x, v, faster, sub_dt, depth + 1)
         for axis in range(3):
-            position[axis, fast], velocity[axis, fast] = places[axis], speeds[axis]
+            position[axis, fast], velocity[axis, fast] = x[axis], v[axis]
 
 
 @kernel
-def _above(force: Array, squared: np.float32) -> Array:
+def _indices_above(force: Array, squared: np.float32) -> Array:
     return np.flatnonzero(force[0] * force[0] + force[1] * force[1] + force[2] * force[2] > squared)

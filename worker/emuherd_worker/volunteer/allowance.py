@@ -1,4 +1,4 @@
-"""What the machine may give at this moment: its preferences, held against its present state."""
+"""What the machine may give at this moment, from its preferences and its present state."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,49 +16,53 @@ _SPARE_DISK_MB = 100
 
 @dataclass(frozen=True)
 class Allowance:
+    """What the volunteer allows at one moment.
+
+    Attributes
+    ----------
+    idle_reason
+        A clause that says why nothing may be computed just now, or None.
+    """
+
     preferences: Preferences
     abilities: Abilities
-    #: Why nothing may be computed just now.
-    hindrance: str | None
+    idle_reason: str | None
 
     @property
     def offered(self) -> Abilities:
-        return self.abilities.model_copy(update={"cores": 0}) if self.hindrance else self.abilities
+        """The abilities to report to the coordinator, with no cores while the host must be idle."""
+        return self.abilities.model_copy(update={"cores": 0} if self.idle_reason else {})
 
 
 class AllowanceReader:
+    """Works out the allowance of a home. `cores`, if given, overrides the preferences."""
+
     def __init__(self, home: Home, cores: int | None) -> None:
         self._home = home
         self._cores = cores
         self._preferences = read_preferences(home.preferences)
-        self._load = machine.OtherLoad()
+        self._other_load = machine.OtherLoad()
 
     def read(self) -> Allowance:
-        """While the preferences can't be read, nobody knows what is allowed, so nothing is."""
-        hindrance = "it is paused" if self._home.is_paused() else None
+        """Return the present allowance. Nothing is allowed while the preferences can't be read."""
+        idle_reason = "it is paused" if self._home.is_paused() else None
         try:
             self._preferences = read_preferences(self._home.preferences)
         except InputError as error:
-            hindrance = str(error).rstrip(".?")
-        wishes = self._preferences
-        hindrance = hindrance or wishes.hindrance(
+            idle_reason = str(error).rstrip(".?")
+        preferences = self._preferences
+        idle_reason = idle_reason or preferences.idle_reason(
             datetime.now().time(),
             unplugged=machine.is_unplugged(),
-            other_load=self._load.percent() if wishes.other_load_percent < 100 else 0,
+            other_load=self._other_load.percent() if preferences.other_load_percent < 100 else 0,
         )
         free = machine.free_disk_megabytes(self._home.path) + int(self._home.shelf.megabytes())
-        disk = min(
-            wishes.disk_mb - int(self._home.outbox.megabytes()),
-            free - _SPARE_DISK_MB,
-        )
+        disk = min(preferences.disk_mb - int(self._home.outbox.megabytes()), free - _SPARE_DISK_MB)
         abilities = machine.abilities(
-            self._cores or wishes.cores or machine.core_count(),
-            wishes.memory_mb or machine.memory_megabytes() // 2,
+            self._cores or preferences.cores or machine.core_count(),
+            preferences.memory_mb or machine.memory_megabytes() // 2,
             max(0, disk),
-            own_kinds() if wishes.kinds is None else wishes.kinds,
+            own_kinds() if preferences.kinds is None else preferences.kinds,
         )
-        return Allowance(
-            wishes,
-            abilities.model_copy(update={"longest_job_hours": wishes.longest_job_hours}),
-            hindrance,
-        )
+        time_limit = {"longest_job_hours": preferences.longest_job_hours}
+        return Allowance(preferences, abilities.model_copy(update=time_limit), idle_reason)

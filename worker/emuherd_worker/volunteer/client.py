@@ -27,11 +27,11 @@ from emuherd.schema import Record
 
 R = TypeVar("R", bound=Record)
 
-_MOST_MESSAGE_BYTES = 2 * 10**6
+_MAX_REPLY_BYTES = 2 * 10**6
 
 
 class UnreachableError(EmuherdError):
-    """Worth trying again later."""
+    """The request didn't get through, and is worth trying again later."""
 
 
 class ServerFaultError(UnreachableError):
@@ -39,15 +39,18 @@ class ServerFaultError(UnreachableError):
 
 
 class RefusedError(EmuherdError):
-    """The coordinator understood, and will say the same next time."""
+    """The coordinator refused the request, and would refuse it again."""
 
 
 class CutOffError(EmuherdError):
-    """The coordinator no longer takes this host's token."""
+    """The coordinator no longer accepts this host's token."""
 
 
 def trusting(certificate: str | None) -> ssl.SSLContext:
-    """That certificate alone or, without one, the public authorities. Always with the host name."""
+    """Make a TLS context that trusts only this PEM certificate, or else the public authorities.
+
+    The host name is checked in both cases.
+    """
     if certificate is None:
         return ssl.create_default_context(cafile=certifi.where())
     context = ssl.create_default_context(cadata=certificate)
@@ -56,6 +59,8 @@ def trusting(certificate: str | None) -> ssl.SSLContext:
 
 
 class Client:
+    """Sends a worker's requests. These methods are all that a worker can ask of a coordinator."""
+
     def __init__(self, address: Address, certificate: str | None, token: str | None = None) -> None:
         self._address = address
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -67,44 +72,47 @@ class Client:
         )
 
     def join(self, request: JoinRequest) -> Welcome:
+        """Ask to join the campaign."""
         return self._parse(Welcome, self._send("POST", "/join", request))
 
     def leave(self) -> None:
+        """Tell the coordinator that this host has left for good."""
         self._send("POST", "/leave")
 
-    def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
-        return self._parse(HeartbeatReply, self._send("POST", "/heartbeat", beat))
+    def heartbeat(self, heartbeat: Heartbeat) -> HeartbeatReply:
+        """Report what the host offers and holds."""
+        return self._parse(HeartbeatReply, self._send("POST", "/heartbeat", heartbeat))
 
     def claim(self, lease: str) -> Lease:
+        """Accept an offered lease, and get its assignments."""
         return self._parse(Lease, self._send("POST", f"/leases/{lease}/claim"))
 
-    def fetch_input(self, lease: str, digest: str, most_bytes: int) -> bytes:
-        payload = self._send("GET", f"/leases/{lease}/inputs/{digest}", most_bytes=most_bytes)
+    def fetch_input(self, lease: str, digest: str, max_bytes: int) -> bytes:
+        """Download a result that a leased task reads, and verify its checksum."""
+        payload = self._send("GET", f"/leases/{lease}/inputs/{digest}", max_bytes=max_bytes)
         if hashlib.sha256(payload).hexdigest() != digest:
             raise UnreachableError("An input arrived damaged.")
         return payload
 
-    def deliver(self, parcel: Upload, payload: bytes) -> None:
-        path = f"/leases/{parcel.lease}/attempts/{parcel.attempt}"
-        if parcel.outcome.failure:
-            self._send("PUT", f"{path}/failure", parcel.outcome)
+    def deliver(self, upload: Upload, payload: bytes) -> None:
+        """Send one result, or the reason for one failure."""
+        path = f"/leases/{upload.lease}/attempts/{upload.attempt}"
+        if upload.outcome.failure:
+            self._send("PUT", f"{path}/failure", upload.outcome)
         else:
-            query = parcel.outcome.model_dump(include={"seconds", "elapsed"})
-            query |= {"packages": json.dumps(parcel.outcome.packages), "sha256": parcel.digest}
+            query = upload.outcome.model_dump(include={"seconds", "elapsed"})
+            query |= {"packages": json.dumps(upload.outcome.packages), "sha256": upload.digest}
             self._send("PUT", f"{path}/result?{urlencode(query)}", payload)
 
     def deliver_bundle(self, bundle: Sequence[tuple[Upload, bytes]]) -> None:
-        content = b"".join(pack(*each) for each in bundle)
-        answer = self._send("PUT", f"/leases/{bundle[0][0].lease}/bundle", content)
-        if len(self._parse(BundleReply, answer).receipts) != len(bundle):
+        """Send several uploads of one lease in one request."""
+        content = b"".join(pack(upload, payload) for upload, payload in bundle)
+        reply = self._send("PUT", f"/leases/{bundle[0][0].lease}/bundle", content)
+        if len(self._parse(BundleReply, reply).receipts) != len(bundle):
             raise UnreachableError("A bundle was cut off.")
 
     def _send(
-        self,
-        method: str,
-        path: str,
-        body: Record | bytes = b"",
-        most_bytes: int = _MOST_MESSAGE_BYTES,
+        self, method: str, path: str, body: Record | bytes = b"", max_bytes: int = _MAX_REPLY_BYTES
     ) -> bytes:
         content = body if isinstance(body, bytes) else body.model_dump_json().encode()
         try:
@@ -117,36 +125,36 @@ class Client:
                 preload_content=False,
                 decode_content=False,
             )
-            answer = response.read(max(most_bytes, 2000) + 1)
-            if not response.closed:  # There was more than there may be.
+            reply = response.read(max(max_bytes, 2000) + 1)
+            if not response.closed:  # The reply is longer than allowed.
                 response.close()
         except urllib3.exceptions.HTTPError as error:
             # A connection that drops in its handshake is an SSLError too.
-            forged = any(isinstance(each, ssl.SSLCertVerificationError) for each in error.args)
-            trouble = f"didn't prove who it is: {error}" if forged else "doesn't answer"
-            raise UnreachableError(f"{self._address} {trouble}.") from None
+            unverified = any(isinstance(arg, ssl.SSLCertVerificationError) for arg in error.args)
+            problem = f"didn't prove who it is: {error}" if unverified else "doesn't answer"
+            raise UnreachableError(f"{self._address} {problem}.") from None
         if response.status == 200:
-            return answer
-        # Only the coordinator's own word is final. Another program may have its port for now.
-        complaint = _complaint(answer)
-        if complaint and response.status == 401:
-            raise CutOffError(complaint)
-        if complaint and response.status in (400, 403, 404, 409, 413, 422):
-            raise RefusedError(complaint)
+            return reply
+        # Only the coordinator's own errors are final. Another program may have its port for now.
+        server_error = _server_error(reply)
+        if server_error and response.status == 401:
+            raise CutOffError(server_error)
+        if server_error and response.status in (400, 403, 404, 409, 413, 422):
+            raise RefusedError(server_error)
         error_type = ServerFaultError if response.status == 500 else UnreachableError
-        raise error_type(complaint or f"{self._address} answers with HTTP {response.status}.")
+        raise error_type(server_error or f"{self._address} answers with HTTP {response.status}.")
 
-    def _parse(self, kind: type[R], answer: bytes) -> R:
+    def _parse(self, message_type: type[R], reply: bytes) -> R:
         try:
-            return kind.model_validate_json(answer)
+            return message_type.model_validate_json(reply)
         except ValidationError:
             raise UnreachableError(
                 f"{self._address} sent a message that this worker can't read; upgrade emuherd."
             ) from None
 
 
-def _complaint(answer: bytes) -> str | None:
+def _server_error(reply: bytes) -> str | None:
     try:
-        return str(json.loads(answer)["emuherd_error"])[:1000]
+        return str(json.loads(reply)["emuherd_error"])[:1000]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None

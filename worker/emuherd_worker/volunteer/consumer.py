@@ -37,6 +37,7 @@ class Consumer:
         self._address: QueueAddress | None = None
 
     def listen_at(self, address: QueueAddress) -> None:
+        """Start to consume from this queue, or move to it. A remote queue must be encrypted."""
         if address == self._address:
             return
         host = address.host or self._membership.address.host
@@ -50,7 +51,8 @@ class Consumer:
             threading.Thread(target=self._keep_consuming, name="celery", daemon=True).start()
 
     def restart(self) -> None:
-        state.should_terminate = 0  # Celery looks at this between any two things that it does.
+        """Make Celery stop, so that its thread connects afresh."""
+        state.should_terminate = 0  # Celery's main loop polls this flag.
 
     def _keep_consuming(self) -> None:
         while address := self._address:
@@ -79,7 +81,7 @@ class Consumer:
             settings,
             broker_url=f"redis://{credentials.queue}:{credentials.queue_password}@{host}:"
             f"{address.port}/{address.database}",
-            broker_use_ssl=self._tls(address),
+            broker_use_ssl=self._tls_options(address),
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,
@@ -105,8 +107,8 @@ class Consumer:
         app.task(name=LEASE_TASK, shared=False)(take_lease)
         return app
 
-    def _tls(self, address: QueueAddress) -> dict[str, Any] | bool:
-        """Without these options, Celery would encrypt but check no certificate."""
+    def _tls_options(self, address: QueueAddress) -> dict[str, Any] | bool:
+        """Return the TLS options, without which Celery would encrypt but check no certificate."""
         pinned = address.authority if address.host else self._membership.certificate
         return address.encrypted and {
             "ssl_cert_reqs": ssl.CERT_REQUIRED,

@@ -1,4 +1,4 @@
-"""`emuherd-worker run`: keep in touch with the coordinator, and follow the volunteer's wishes."""
+"""`emuherd-worker run`: send heartbeats, claim leases, and follow the volunteer's preferences."""
 
 import logging
 import math
@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from emuherd.errors import EmuherdError
 from emuherd.files import remove_unfinished
-from emuherd.protocol.messages import HEARTBEAT_SECONDS, MOST_LEASES_HELD, Heartbeat
+from emuherd.protocol.messages import HEARTBEAT_SECONDS, MAX_LEASES_HELD, Heartbeat
 from emuherd.protocol.work import Abilities
 from emuherd_worker.volunteer.allowance import Allowance, AllowanceReader
 from emuherd_worker.volunteer.client import RefusedError, UnreachableError
@@ -29,141 +29,139 @@ _RETRY_SECONDS = 3
 def run_worker(
     home: Home, cores: int | None, stop_after: float = math.inf, stop_when_idle: float = math.inf
 ) -> None:
-    """Until a time is up, the volunteer leaves or interrupts, or the host is cut off."""
+    """Compute for the home's campaign.
+
+    It ends after `stop_after` seconds, after `stop_when_idle` seconds without work, when the
+    volunteer leaves or interrupts, or when the coordinator no longer accepts the host.
+    """
     home.membership()
     try:
-        held = home.lock().acquire(timeout=1)
+        lock = home.lock().acquire(timeout=1)
     except Timeout:
         raise EmuherdError(f"A worker is running from {home.path} already.") from None
-    with held:
+    with lock:
         remove_unfinished(home.outbox.folder, time.time())
         worker = _Worker(home, cores)
         try:
-            worker.follow_wishes(stop_after, stop_when_idle)
+            worker.work_until_stopped(stop_after, stop_when_idle)
         finally:
-            worker.sign_off()
+            worker.shut_down()
 
 
 class _Worker:
+    """The running worker: its executor, uploader, queue consumer and heartbeats."""
+
     def __init__(self, home: Home, cores: int | None) -> None:
         self._home = home
         self._membership = home.membership()
-        self._reader = AllowanceReader(home, cores)
-        self._allowance = self._reader.read()
+        self._allowance_reader = AllowanceReader(home, cores)
+        self._allowance = self._allowance_reader.read()
         self._client = member_client(self._membership)
         self._gather = False
-        self._courier = Uploader(
-            home.outbox, self._client, lambda: self._workshop.leases() if self._gather else set()
+        self._uploader = Uploader(
+            home.outbox, self._client, lambda: self._executor.leases() if self._gather else set()
         )
-        self._workshop = Executor(self._client, home, self._allowance, self._courier.call)
-        self._workshop.resume()
+        self._executor = Executor(self._client, home, self._allowance, self._uploader.wake)
+        self._executor.resume()
         self._consumer = Consumer(self._membership, self._claim)
         self._notices: tuple[str, ...] = ()
         self._credit: float | None = None
         self._last_lease = time.monotonic()
-        self._fatal: EmuherdError | None = None
-        self._ending = False
-        self._speak_now = threading.Event()
+        self._fatal_error: EmuherdError | None = None
+        self._stopping = False
+        self._heartbeat_due = threading.Event()
         # A thread of its own, so that a silent network never delays a pause.
-        self._heart = threading.Thread(target=self._keep_in_touch, name="heartbeat", daemon=True)
-        self._heart.start()
+        self._heartbeats = threading.Thread(target=self._send_heartbeats, daemon=True)
+        self._heartbeats.start()
 
-    def follow_wishes(self, stop_after: float, stop_when_idle: float) -> None:
+    def work_until_stopped(self, stop_after: float, stop_when_idle: float) -> None:
+        """Apply the preferences and note the state twice a second, until it is time to stop."""
         _log.info("Working for '%s' at %s.", self._membership.title, self._membership.address)
-        started = busy = time.monotonic()
-        noted = None
+        started = last_busy = time.monotonic()
+        saved_state = None
         while self._home.is_member():
-            if self._fatal:
-                raise self._fatal
-            self._follow(self._reader.read())
+            if self._fatal_error:
+                raise self._fatal_error
+            self._apply(self._allowance_reader.read())
             now = time.monotonic()
-            busy = now if self._workshop.leases() else max(busy, self._last_lease)
-            if now - started > stop_after or now - busy > stop_when_idle:
-                _log.info(
-                    "Stopping, as %s.",
-                    "time is up" if now - started > stop_after else "there is no work",
-                )
+            last_busy = now if self._executor.leases() else max(last_busy, self._last_lease)
+            time_is_up = now - started > stop_after
+            if time_is_up or now - last_busy > stop_when_idle:
+                _log.info("Stopping, as %s.", "time is up" if time_is_up else "there is no work")
                 return
-            if (state := self._state()) != noted:
+            if (state := self._state()) != saved_state:
                 with suppress(OSError):
-                    self._home.keep_state(noted := state)
+                    self._home.save_state(saved_state := state)
             time.sleep(_TICK)
         _log.info("This home has left the campaign.")
 
-    def sign_off(self) -> None:
-        """Hand back all that has no checkpoint at once, so that nobody waits for it."""
-        self._ending = True
-        self._speak_now.set()
-        self._workshop.close()
-        self._heart.join(2)
+    def shut_down(self) -> None:
+        """Stop the jobs and hand back those without a checkpoint, so that nobody waits for them."""
+        self._stopping = True
+        self._heartbeat_due.set()
+        self._executor.close()
+        self._heartbeats.join(2)
+        no_offer = self._allowance.abilities.model_copy(update={"cores": 0, "stopping": True})
         with suppress(EmuherdError):
             deliver_all(self._home.outbox, self._client)
-            self._client.heartbeat(
-                self._beat(
-                    self._allowance.abilities.model_copy(update={"cores": 0, "stopping": True})
-                )
-            )
-        last_word = (str(self._fatal),) if self._fatal else ()
+            self._client.heartbeat(self._heartbeat(no_offer))
+        notices = (str(self._fatal_error),) if self._fatal_error else ()
+        state = WorkerState(doing="stopped", notices=notices, credit=self._credit)
         with suppress(OSError):
-            self._home.keep_state(
-                WorkerState(doing="stopped", notices=last_word, credit=self._credit)
-            )
-        if (waiting := len(self._home.outbox)) and not self._fatal:
+            self._home.save_state(state)
+        if (waiting := len(self._home.outbox)) and not self._fatal_error:
             _log.info("%d results wait in the outbox, and are delivered on the next run.", waiting)
 
-    def _follow(self, allowance: Allowance) -> None:
+    def _apply(self, allowance: Allowance) -> None:
         before, self._allowance = self._allowance, allowance
-        self._workshop.allow(allowance)
-        if allowance.hindrance != before.hindrance:
-            _log.info(
-                f"Not computing, as {allowance.hindrance}."
-                if allowance.hindrance
-                else "Computing again."
-            )
+        self._executor.allow(allowance)
+        if allowance.idle_reason != before.idle_reason:
+            reason = allowance.idle_reason
+            _log.info(f"Not computing, as {reason}." if reason else "Computing again.")
         if allowance.offered.cores != before.offered.cores:
-            self._speak_now.set()
+            self._heartbeat_due.set()
 
     def _state(self) -> WorkerState:
-        running = Counter(self._workshop.running())
+        running = Counter(self._executor.running())
         doing = "computing " + ", ".join(f"{count} {kind}" for kind, count in running.items())
-        if self._allowance.hindrance:
-            doing = f"not computing, as {self._allowance.hindrance}"
+        if self._allowance.idle_reason:
+            doing = f"not computing, as {self._allowance.idle_reason}"
         elif not running:
             doing = "waiting for work"
-        if done := self._workshop.progress().values():
-            doing += f" (simulations {', '.join(f'{each:.0%}' for each in done)} done)"
+        if done := self._executor.progress().values():
+            doing += f" (simulations {', '.join(f'{fraction:.0%}' for fraction in done)} done)"
         return WorkerState(doing=doing, notices=self._notices, credit=self._credit)
 
     def _claim(self, lease_id: str) -> None:
-        if self._ending or self._allowance.hindrance:
+        if self._stopping or self._allowance.idle_reason:
             return
         with suppress(EmuherdError):  # A stale or repeated id claims nothing.
-            self._workshop.take(self._client.claim(lease_id))
+            self._executor.take(self._client.claim(lease_id))
             self._last_lease = time.monotonic()
 
-    def _beat(self, abilities: Abilities) -> Heartbeat:
+    def _heartbeat(self, abilities: Abilities) -> Heartbeat:
         # In this order, a lease whose last job ends in between is still seen.
-        held = [*self._workshop.leases(), *self._home.shelf.leases(), *self._home.outbox.leases()]
-        packages = abilities.packages | self._workshop.imported
+        held = [*self._executor.leases(), *self._home.shelf.leases(), *self._home.outbox.leases()]
+        packages = abilities.packages | self._executor.imported_versions
         return Heartbeat(
             abilities=abilities.model_copy(update={"packages": packages}),
-            held=frozenset(held[:MOST_LEASES_HELD]),
-            progress=self._workshop.progress(),
+            held=frozenset(held[:MAX_LEASES_HELD]),
+            progress=self._executor.progress(),
         )
 
-    def _keep_in_touch(self) -> None:
-        restarted, lost = time.monotonic(), False
-        while not self._ending:
-            self._speak_now.clear()
+    def _send_heartbeats(self) -> None:
+        restarted, disconnected = time.monotonic(), False
+        while not self._stopping:
+            self._heartbeat_due.clear()
             try:
-                reply = self._client.heartbeat(self._beat(self._allowance.offered))
-                if lost:
+                reply = self._client.heartbeat(self._heartbeat(self._allowance.offered))
+                if disconnected:
                     _log.info("The coordinator answers again.")
-                lost = False
-                self._workshop.cancel(reply.cancelled)
+                disconnected = False
+                self._executor.cancel(reply.cancelled)
                 self._consumer.listen_at(reply.queue)
                 self._gather = reply.gather
-                self._courier.call()
+                self._uploader.wake()
                 notices, self._credit, wait = reply.notices, reply.credit, reply.pause
                 if reply.missing_messages:
                     notices += (f"No messages arrive from port {reply.queue.port}; is it blocked?",)
@@ -172,11 +170,11 @@ class _Worker:
                         self._consumer.restart()
             except (UnreachableError, RefusedError) as error:
                 notices, wait = (f"{error} The worker keeps trying.",), _RETRY_SECONDS
-                lost = True
+                disconnected = True
             except EmuherdError as error:
-                self._fatal = error
+                self._fatal_error = error
                 return
             for notice in set(notices) - set(self._notices):
                 _log.warning("%s", notice)
             self._notices = notices
-            self._speak_now.wait(wait)
+            self._heartbeat_due.wait(wait)

@@ -1,4 +1,4 @@
-"""A worker's home folder: its membership, preferences, outbox, shelf and latest state."""
+"""A worker's home folder: its membership, preferences, outbox, saved simulations and state."""
 
 import secrets
 from hashlib import sha256
@@ -19,16 +19,23 @@ from emuherd_worker.volunteer.saved_simulations import SavedSimulations
 
 
 class Membership(Record):
+    """The campaign that a home has joined, as `membership.json` holds it.
+
+    Attributes
+    ----------
+    certificate
+        The coordinator's, in PEM. None if a public authority signed it, or it is on this machine.
+    """
+
     format_version: Literal[1] = 1
     address: Address
-    #: PEM. None where a public authority vouches for the coordinator, or it is on this machine.
     certificate: str | None
     credentials: Credentials
     title: str
 
 
 class WorkerState(Record):
-    """What a running worker last noted down, for `status`."""
+    """What a running worker last wrote to `state.json`, for `emuherd-worker status`."""
 
     doing: str
     notices: tuple[str, ...]
@@ -36,10 +43,13 @@ class WorkerState(Record):
 
 
 def default_home() -> Path:
+    """Return the worker's folder in the user's data directory."""
     return platformdirs.user_data_path("emuherd-worker", appauthor=False)
 
 
 class Home:
+    """The folder in which a worker keeps all its files. Later releases must still read them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.preferences = path / "preferences.toml"
@@ -54,6 +64,7 @@ class Home:
         return self._membership.exists()
 
     def membership(self) -> Membership:
+        """Read the membership, or raise an EmuherdError if there is none or it is damaged."""
         if not self.is_member():
             raise EmuherdError(
                 f"{self.path} has joined no campaign; use 'emuherd-worker join LINK', or name "
@@ -67,16 +78,21 @@ class Home:
                 "and join again."
             ) from None
 
-    def keep_membership(self, membership: Membership) -> None:
+    def save_membership(self, membership: Membership) -> None:
         write_whole(self._membership, membership.model_dump_json(indent=2).encode(), 0o600)
 
     def key_for(self, address: Address) -> str:
-        """The same after leaving, and unrelated to the key that any other coordinator is given."""
+        """Return the secret by which an open campaign recognises this home.
+
+        It stays the same after leaving, and is unrelated to the key that any other coordinator
+        gets.
+        """
         if not self._key.exists():
             write_whole(self._key, secrets.token_hex().encode(), 0o600)
         return sha256(self._key.read_bytes() + str(address).encode()).hexdigest()
 
     def end_membership(self) -> None:
+        """Delete all that belongs to the campaign. The preferences and the key stay."""
         for path in (self._membership, self._state, self._paused):
             path.unlink(missing_ok=True)
         self.outbox.clear()
@@ -97,11 +113,11 @@ class Home:
         except (FileNotFoundError, ValidationError):
             return None
 
-    def keep_state(self, state: WorkerState) -> None:
+    def save_state(self, state: WorkerState) -> None:
         write_whole(self._state, state.model_dump_json().encode())
 
     def lock(self) -> FileLock:
-        """Held by the one worker that runs from this home."""
+        """Return the lock that the one worker running from this home holds."""
         return FileLock(self.path / ".lock")
 
     def is_running(self) -> bool:

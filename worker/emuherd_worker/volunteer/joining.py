@@ -18,6 +18,7 @@ from emuherd_worker.volunteer.uploader import deliver_all
 def join(
     home: Home, link: JoinLink, name: str | None, team: str | None, host_name: str | None
 ) -> Welcome:
+    """Join the link's campaign, and save the membership in the home."""
     if home.is_member():
         raise EmuherdError(
             f"{home.path} has joined '{home.membership().title}' already; leave that first, or "
@@ -38,7 +39,7 @@ def join(
         request = request.model_copy(update={"key": home.key_for(link.address)})
     certificate = _pinned_certificate(link) if link.fingerprint and link.address.encrypted else None
     welcome = Client(link.address, certificate).join(request)
-    home.keep_membership(
+    home.save_membership(
         Membership(
             address=link.address,
             certificate=certificate,
@@ -50,7 +51,11 @@ def join(
 
 
 def leave(home: Home, *, force: bool) -> str:
-    """Deliver what is finished, and forget the campaign. A running worker then stops."""
+    """Deliver what is finished, forget the campaign, and return a sentence that says so.
+
+    A running worker then stops. Results that can't be delivered are dropped only with `force`, or
+    if the coordinator no longer accepts the host.
+    """
     membership = home.membership()
     client, remark = member_client(membership), ""
     try:
@@ -63,21 +68,19 @@ def leave(home: Home, *, force: bool) -> str:
                 f"{waiting} finished results can't be delivered ({str(error).rstrip('.')}); try "
                 "later, or drop them with --force."
             ) from None
-        remark = (
-            " The coordinator couldn't be told"
-            + f", and {waiting} finished results were dropped" * bool(waiting)
-            + "."
-        )
+        dropped = f", and {waiting} finished results were dropped" if waiting else ""
+        remark = f" The coordinator couldn't be told{dropped}."
     home.end_membership()
     return f"Left '{membership.title}'.{remark}"
 
 
 def member_client(membership: Membership) -> Client:
+    """Make a client that sends the member's token."""
     return Client(membership.address, membership.certificate, membership.credentials.token)
 
 
 def _pinned_certificate(link: JoinLink) -> str:
-    """Fetched before anything is sent, and believed only if it is the one that the link names."""
+    """Fetch the server's certificate, and check it against the link before anything is sent."""
     try:
         certificate = ssl.get_server_certificate((link.address.host, link.address.port), timeout=15)
     except (OSError, UnicodeError):

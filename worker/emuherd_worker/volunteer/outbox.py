@@ -12,38 +12,45 @@ _log = logging.getLogger(__name__)
 
 
 class Outbox:
+    """A folder with one file for each upload."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def put(self, parcel: Upload, payload: bytes) -> None:
+    def put(self, upload: Upload, payload: bytes) -> None:
+        """Save an upload durably."""
         self.folder.mkdir(exist_ok=True)
-        write_whole(self._path(parcel), pack(parcel, payload))
+        write_whole(self._path(upload), pack(upload, payload))
 
     def parcels(self, skipping: Container[str] = ()) -> Iterator[tuple[Upload, bytes]]:
-        """A damaged file is dropped, and the coordinator has its task done again."""
+        """Yield each upload with its result's bytes, except those of the leases in `skipping`.
+
+        A damaged file is dropped, and the coordinator has its task done again.
+        """
         for path in self._files():
             if _lease(path) in skipping:
                 continue
             try:
                 with path.open("rb") as file:
-                    parcel, payload = unpack(file, path.stat().st_size)
-                if path != self._path(parcel):
-                    raise DamagedUploadError("a parcel has another's name")
+                    upload, payload = unpack(file, path.stat().st_size)
+                if path != self._path(upload):
+                    raise DamagedUploadError("an upload has another's name")
             except FileNotFoundError:
                 continue
             except DamagedUploadError:
                 _log.warning("Dropped the damaged file %s.", path)
                 path.unlink(missing_ok=True)
             else:
-                yield parcel, payload
+                yield upload, payload
 
     def __len__(self) -> int:
         return len(self._files())
 
-    def remove(self, parcel: Upload) -> None:
-        self._path(parcel).unlink(missing_ok=True)
+    def remove(self, upload: Upload) -> None:
+        self._path(upload).unlink(missing_ok=True)
 
     def leases(self) -> set[str]:
+        """Return the leases that have an upload waiting."""
         return set(map(_lease, self._files()))
 
     def megabytes(self) -> float:
@@ -57,8 +64,8 @@ class Outbox:
         for path in self._files():
             path.unlink(missing_ok=True)
 
-    def _path(self, parcel: Upload) -> Path:
-        return self.folder / f"{parcel.attempt:012d}-{parcel.lease}.result"
+    def _path(self, upload: Upload) -> Path:
+        return self.folder / f"{upload.attempt:012d}-{upload.lease}.result"
 
     def _files(self) -> list[Path]:
         return sorted(self.folder.glob(f"*-{'[0-9a-f]' * 32}.result"))

@@ -14,54 +14,61 @@ from emuherd.protocol import frames
 from emuherd.protocol.work import Assignment
 from emuherd_worker.jobs.checkpoint import checkpoint_file
 
-_TASK = "task"
+_TASK_FILE = "task"
 
 
 class SavedSimulations:
+    """A folder ATTEMPT-LEASE for each simulation, with its assignment, inputs and checkpoint."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._root = folder
 
     def put(self, lease: str, assignment: Assignment, inputs: Sequence[bytes]) -> Path:
-        """Returns the folder for its checkpoints."""
-        place = self._place(lease, assignment.attempt)
-        place.mkdir(parents=True, exist_ok=True)
-        write_whole(place / _TASK, frames.packed(assignment.model_dump_json().encode(), *inputs))
-        return place
+        """Save an assignment and its inputs, and return the folder for its checkpoint."""
+        folder = self._folder_for(lease, assignment.attempt)
+        folder.mkdir(parents=True, exist_ok=True)
+        content = frames.packed(assignment.model_dump_json().encode(), *inputs)
+        write_whole(folder / _TASK_FILE, content)
+        return folder
 
     def unfinished(self) -> Iterator[tuple[str, Assignment, list[bytes]]]:
-        """Those with a checkpoint, with their leases and inputs. The rest are cleared away."""
-        for place in self._places():
+        """Yield the lease, assignment and inputs of each simulation that has a checkpoint.
+
+        Those that have none, or are damaged, are deleted.
+        """
+        for folder in self._folders():
             try:
-                content = io.BytesIO((place / _TASK).read_bytes())
+                content = io.BytesIO((folder / _TASK_FILE).read_bytes())
                 assignment = Assignment.model_validate_json(frames.receive(content))
                 inputs = [frames.receive(content) for _ in assignment.inputs]
-                whole = tuple(sha256(each).hexdigest() for each in inputs) == assignment.inputs
+                intact = tuple(sha256(data).hexdigest() for data in inputs) == assignment.inputs
             except (OSError, EOFError, ValidationError):
-                whole = False
-            if whole and checkpoint_file(place).exists():
-                yield place.name[-32:], assignment, inputs
+                intact = False
+            if intact and checkpoint_file(folder).exists():
+                yield folder.name[-32:], assignment, inputs
             else:
-                shutil.rmtree(place, ignore_errors=True)
+                shutil.rmtree(folder, ignore_errors=True)
 
     def leases(self) -> set[str]:
-        return {each.name[-32:] for each in self._places() if checkpoint_file(each).exists()}
+        """Return the leases that have a simulation with a checkpoint."""
+        return {folder.name[-32:] for folder in self._folders() if checkpoint_file(folder).exists()}
 
     def remove(self, lease: str, attempt: int) -> None:
-        shutil.rmtree(self._place(lease, attempt), ignore_errors=True)
+        shutil.rmtree(self._folder_for(lease, attempt), ignore_errors=True)
 
     def megabytes(self) -> float:
         total = 0
-        for place in self._places():
+        for folder in self._folders():
             with suppress(FileNotFoundError):
-                total += sum(each.stat().st_size for each in place.iterdir())
+                total += sum(file.stat().st_size for file in folder.iterdir())
         return total / 1e6
 
     def clear(self) -> None:
-        for place in self._places():
-            shutil.rmtree(place, ignore_errors=True)
+        for folder in self._folders():
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def _place(self, lease: str, attempt: int) -> Path:
-        return self._folder / f"{attempt:012d}-{lease}"
+    def _folder_for(self, lease: str, attempt: int) -> Path:
+        return self._root / f"{attempt:012d}-{lease}"
 
-    def _places(self) -> list[Path]:
-        return sorted(self._folder.glob(f"*-{'[0-9a-f]' * 32}"))
+    def _folders(self) -> list[Path]:
+        return sorted(self._root.glob(f"*-{'[0-9a-f]' * 32}"))

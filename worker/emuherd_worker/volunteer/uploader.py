@@ -1,4 +1,4 @@
-"""Carry finished work from the outbox to the coordinator, whenever that can be reached."""
+"""Send finished work from the outbox to the coordinator, whenever that can be reached."""
 
 import logging
 import random
@@ -18,49 +18,55 @@ from emuherd_worker.volunteer.client import (
 from emuherd_worker.volunteer.outbox import Outbox
 
 _log = logging.getLogger(__name__)
-_LONGEST_WAIT = 300.0
-#: For the rest of a lease, which is meant to take a minute at most.
+_MAX_RETRY_SECONDS = 300.0
+#: Seconds that a result may wait for the rest of its lease, which should take a minute at most.
 _LONGEST_GATHERING = 90.0
 
 _Bundle = list[tuple[Upload, bytes]]
 
 
 def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -> None:
-    """One parcel that the coordinator chokes on is kept, and holds up no other."""
+    """Deliver the outbox's uploads, except those of the leases in `skipping`.
+
+    An upload that makes the coordinator fail is kept for later, and holds up no other.
+    """
     fault = None
     for bundle in _bundles(outbox.parcels(skipping)):
-        taken = _try_together(bundle, client)
-        for parcel, payload in bundle:
+        delivered = _try_as_bundle(bundle, client)
+        for upload, payload in bundle:
             try:
-                if not taken:
-                    client.deliver(parcel, payload)
+                if not delivered:
+                    client.deliver(upload, payload)
             except ServerFaultError as error:
                 fault = error
                 continue
             except RefusedError as error:
                 _log.warning("The coordinator refused a result: %s", error)
-            outbox.remove(parcel)
+            outbox.remove(upload)
     if fault:
         raise fault
 
 
-def _bundles(parcels: Iterable[tuple[Upload, bytes]]) -> Iterator[_Bundle]:
-    """Each is of one lease. A parcel that is too large for one comes alone."""
+def _bundles(uploads: Iterable[tuple[Upload, bytes]]) -> Iterator[_Bundle]:
+    """Group uploads into bundles of one lease each. One that is too large to share comes alone."""
     bundle: _Bundle = []
     room = MOST_BUNDLE_BYTES
-    for parcel, payload in parcels:
-        size = len(pack(parcel, b"")) + len(payload)
-        if bundle and (size > room or parcel.lease != bundle[0][0].lease):
+    for upload, payload in uploads:
+        size = len(pack(upload, b"")) + len(payload)
+        if bundle and (size > room or upload.lease != bundle[0][0].lease):
             yield bundle
             bundle, room = [], MOST_BUNDLE_BYTES
-        bundle.append((parcel, payload))
+        bundle.append((upload, payload))
         room -= size
     if bundle:
         yield bundle
 
 
-def _try_together(bundle: _Bundle, client: Client) -> bool:
-    """If not, each goes alone. Whatever refuses a large request may just hang up on it."""
+def _try_as_bundle(bundle: _Bundle, client: Client) -> bool:
+    """Send the uploads in one request, and return whether that worked.
+
+    Any failure counts as a no, as a proxy that refuses a large request may just hang up on it.
+    """
     with suppress(RefusedError, UnreachableError):
         if len(bundle) > 1:
             client.deliver_bundle(bundle)
@@ -69,35 +75,39 @@ def _try_together(bundle: _Bundle, client: Client) -> bool:
 
 
 class Uploader:
+    """A thread that empties the outbox, and retries with a growing delay.
+
+    `unfinished` returns the leases whose results should wait for those still to come.
+    """
+
     def __init__(self, outbox: Outbox, client: Client, unfinished: Callable[[], set[str]]) -> None:
-        """`unfinished` gives the leases whose results should wait for those still to come."""
         self._outbox = outbox
         self._client = client
-        self._unfinished = unfinished
+        self._unfinished_leases = unfinished
         self._waiting_since: dict[str, float] = {}
-        self._call = threading.Event()
-        threading.Thread(target=self._serve, name="courier", daemon=True).start()
+        self._woken = threading.Event()
+        threading.Thread(target=self._keep_delivering, name="uploader", daemon=True).start()
 
-    def call(self) -> None:
-        self._call.set()
+    def wake(self) -> None:
+        """Have the thread look at the outbox now."""
+        self._woken.set()
 
-    def _gathering(self) -> set[str]:
-        now, leases = time.monotonic(), self._unfinished()
-        since = {
-            each: self._waiting_since.get(each, now) for each in leases & self._outbox.leases()
-        }
+    def _leases_to_hold_back(self) -> set[str]:
+        now, leases = time.monotonic(), self._unfinished_leases()
+        waiting = leases & self._outbox.leases()
+        since = {lease: self._waiting_since.get(lease, now) for lease in waiting}
         self._waiting_since = since
-        return {each for each in leases if now - since.get(each, now) < _LONGEST_GATHERING}
+        return {lease for lease in leases if now - since.get(lease, now) < _LONGEST_GATHERING}
 
-    def _serve(self) -> None:
+    def _keep_delivering(self) -> None:
         wait = 1.0
         while True:
-            self._call.clear()
+            self._woken.clear()
             try:
-                deliver_all(self._outbox, self._client, self._gathering())
+                deliver_all(self._outbox, self._client, self._leases_to_hold_back())
                 wait = 1.0
-                self._call.wait(_LONGEST_GATHERING / 3 if self._waiting_since else None)
+                self._woken.wait(_LONGEST_GATHERING / 3 if self._waiting_since else None)
             except (UnreachableError, CutOffError, OSError):
-                # The heartbeat reports these. Jitter keeps a crowd from returning as one.
-                self._call.wait(wait * random.uniform(0.5, 1.5))
-                wait = min(2 * wait, _LONGEST_WAIT)
+                # The heartbeat reports these. Jitter keeps a crowd from retrying all at once.
+                self._woken.wait(wait * random.uniform(0.5, 1.5))
+                wait = min(2 * wait, _MAX_RETRY_SECONDS)

@@ -10,13 +10,16 @@ from emuherd_worker.volunteer.allowance import Allowance
 
 
 def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
-    """The assignment with its limits cut to the volunteer's, or an InputError that says why not."""
+    """Return the assignment with its limits cut to the volunteer's.
+
+    Raises InputError, with a clause that says why, if this host must not run it.
+    """
     job, abilities = assignment.job, allowance.abilities
-    # Reading a job loads the kinds of those that it needs, too.
-    for kind in ({job.kind} | job.kinds - set(own_kinds())) - abilities.kinds.keys():
-        raise InputError(f"this host doesn't run jobs of the kind '{kind}'")
+    # Reading a job imports the kinds that it needs, so other packages' kinds must be allowed too.
+    if forbidden := ({job.kind} | (job.kinds - set(own_kinds()))) - abilities.kinds.keys():
+        raise InputError(f"this host doesn't run jobs of the kind '{min(forbidden)}'")
     try:
-        spec, *_ = job.spec, job.outputs, job.sources
+        spec, *_ = job.spec, job.outputs, job.sources  # Each validates settings on first use.
     except ValidationError as error:
         raise InputError(f"this host refuses its settings: {first_problem(error)}") from None
     if set(spec.takes) - assignment.parameters.keys() or len(assignment.inputs) != len(job.sources):
@@ -27,9 +30,9 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
         raise InputError(f"it needs {spec.memory()} MB, and this host gives {abilities.megabytes}")
     if spec.disk() > abilities.disk_megabytes:
         raise InputError(f"it needs {spec.disk()} MB of disk, which this host doesn't give")
-    share = max(spec.memory(), abilities.megabytes // max(abilities.cores, 1))
+    memory_share = max(spec.memory(), abilities.megabytes // max(abilities.cores, 1))
     limits = Limits(
         seconds=min(assignment.limits.seconds, 3600 * allowance.preferences.longest_job_hours),
-        megabytes=min(assignment.limits.megabytes, share),
+        megabytes=min(assignment.limits.megabytes, memory_share),
     )
     return assignment.model_copy(update={"limits": limits})

@@ -8,16 +8,16 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import Threads, kernel
 
-_NONE = -1
+_NO_AXIS = -1
 
 
 def displacements(field: Array, threads: Threads) -> tuple[Array, Array]:
-    """psi1 and psi2, each (3, n, n, n) in lattice spacings, from the contrast's coefficients.
+    """Return psi1 and psi2, each (3, n, n, n) in lattice spacings, from the contrast's modes.
 
-    Both come from potentials: div psi1 = -delta, and div psi2 = (delta^2 - phi_ij phi_ij) / 2.
+    Both are gradients, with div psi1 = -delta and div psi2 = (delta^2 - phi_ij phi_ij) / 2.
     """
     size = len(field)
-    first, second = (np.empty((3, size, size, size), np.float32) for _ in range(2))
+    psi1, psi2 = (np.empty((3, size, size, size), np.float32) for _ in range(2))
     scratch = np.empty_like(field)
 
     def transform(coefficients: Array, out: Array) -> None:
@@ -25,30 +25,30 @@ def displacements(field: Array, threads: Threads) -> tuple[Array, Array]:
         ducc0.fft.c2r(coefficients, lastsize=size, forward=False, **options)
 
     def derivative(source: Array, factor: complex, axes: tuple[int, int], out: Array) -> None:
-        threads.share(lambda a, b: _differentiate(source, factor, *axes, scratch, a, b), size)
+        threads.parallel_for(_differentiate, size, source, factor, *axes, scratch)
         transform(scratch, out)
 
-    total, shear = second[:2]
+    source2, phi_ij = psi2[:2]  # Its memory serves as scratch until the last loop.
     scratch[...] = field
-    transform(scratch, total)
-    total *= total
+    transform(scratch, source2)
+    source2 *= source2
     for axes in combinations_with_replacement(range(3), 2):
-        derivative(field, complex(np.sqrt(1 + (axes[0] != axes[1]))), axes, shear)
-        shear *= shear
-        total -= shear
+        derivative(field, complex(np.sqrt(1 + (axes[0] != axes[1]))), axes, phi_ij)
+        phi_ij *= phi_ij
+        source2 -= phi_ij
     for axis in range(3):
-        derivative(field, 1j, (axis, _NONE), first[axis])
-    source = ducc0.fft.r2c(total, inorm=2, nthreads=threads.count)
+        derivative(field, 1j, (axis, _NO_AXIS), psi1[axis])
+    source2_k = ducc0.fft.r2c(source2, inorm=2, nthreads=threads.count)
     for axis in range(3):
-        derivative(source, -0.5j, (axis, _NONE), second[axis])
-    return first, second
+        derivative(source2_k, -0.5j, (axis, _NO_AXIS), psi2[axis])
+    return psi1, psi2
 
 
 @kernel
 def _differentiate(
-    field: Array, factor: complex, one: int, other: int, out: Array, start: int, stop: int
+    field: Array, factor: complex, i: int, j: int, out: Array, start: int, stop: int
 ) -> None:
-    """factor k_one k_other / k^2 times the field, less its mean and its Nyquist planes."""
+    """Multiply the field by factor k_i k_j / k^2, and zero its mean and its Nyquist planes."""
     size = len(field)
     k = np.ones(4)  # _NONE picks the last.
     for x in range(start, stop):
@@ -59,5 +59,5 @@ def _differentiate(
                 if squared == 0 or size == 2 * x or size == 2 * y or size == 2 * z:
                     out[x, y, z] = 0
                 else:
-                    unit = size / (2 * np.pi) if other == _NONE else 1.0
-                    out[x, y, z] = field[x, y, z] * factor * (unit * k[one] * k[other] / squared)
+                    unit = size / (2 * np.pi) if j == _NO_AXIS else 1.0
+                    out[x, y, z] = field[x, y, z] * factor * (unit * k[i] * k[j] / squared)
