@@ -103,7 +103,7 @@ class Cheats(Crowd):
             and self._sprees[host] == _SPREE
             and host in self.hosts
         ):
-            self.scheduler.see_off(host)
+            self.scheduler.record_leaving(host)
             self.hosts[self.hosts.index(host)] = again = self.join_openly()
             self.ways[again] = "rejoiner"
 

@@ -11,22 +11,17 @@ from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
-from emuherd_coordinator.ledger.views.progress import (
-    cost_left,
-    cost_under_way,
-    tier_progress,
-    total_counts,
-)
+from emuherd_coordinator.ledger.views import workload
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.results.revalidation import review_results
+from emuherd_coordinator.results.revalidation import revalidate_results
 from emuherd_coordinator.results.snapshot import withdraw_damaged
 from emuherd_coordinator.scheduling.lease_expiry import due_after
 from emuherd_coordinator.scheduling.local import LocalHost, core_count
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import Folder, FolderBusyError
 from emuherd_coordinator.storage.relocation import follow_move
-from emuherd_coordinator.training.train import Training, up_to_date
+from emuherd_coordinator.training.train import TrainingRun, up_to_date
 from emuherd_coordinator.training.watch import watched
 
 #: Seconds of other work that a volunteer's core may hold when a replica is ordered.
@@ -34,7 +29,10 @@ _WORK_AHEAD = 20.0
 
 
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
-    """Needs the scheduler's lock. Queues tier 1 if no training point ever was."""
+    """Compute what is queued, and train, for `emuherd run`. It needs the scheduler's lock.
+
+    It queues tier 1 if no training point was ever submitted.
+    """
     if folder.campaign.imported:
         raise EmuherdError(
             f"{folder.path} computes nothing; use 'emuherd import', or 'emuherd train'."
@@ -54,7 +52,7 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
         tell(queued)
     Scheduler(folder.ledger).take_back()  # With no server, volunteers can't deliver theirs either.
     LocalHost(folder, cores).announce()  # So that a training computes its replicas here.
-    review_results(folder)
+    revalidate_results(folder)
     withdraw_damaged(folder)
     _compute(folder, cores, progress, tell)
     while True:
@@ -72,7 +70,7 @@ def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -
     With `adopt`, it becomes the current version even if it is clearly worse.
     """
     with folder.training_lock(), watched(folder, progress) as progress:
-        training = Training(folder, core_count(), progress)
+        training = TrainingRun(folder, core_count(), progress)
         for task_ids in training.checks():
             _await_checks(folder, task_ids, progress)
         return training.add_version(adopt=adopt)
@@ -131,11 +129,11 @@ def compute_or_await(
             told = True
 
 
-def refuse_failures(folder: Folder, failed: int, made: str) -> None:
-    """End a command that has `made` something without so many failed tasks, if there are any."""
+def refuse_failures(folder: Folder, failed: int, product: str) -> None:
+    """Raise an error if tasks failed, saying that the `product` ("emulator", say) lacks them."""
     if failed:
         raise EmuherdError(
-            f"The {made} lacks {counted(failed, 'task')} that failed; mend the cause, and queue "
+            f"The {product} lacks {counted(failed, 'task')} that failed; mend the cause, and queue "
             f"them again with 'emuherd retry {folder.path}'."
         )
 
@@ -143,23 +141,21 @@ def refuse_failures(folder: Folder, failed: int, made: str) -> None:
 def _compute(
     folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]
 ) -> bool:
-    """False if there was nothing to do."""
+    """Compute every queued task, and wait out any pause. False if there was nothing to do."""
     with folder.ledger.reading() as db:
-        tiers = tier_progress(db)
-        most = cost_left(tiers, pinned_jobs(db))
-    if not total_counts(tiers).unfinished:
+        tiers = workload.tier_progress(db)
+        most = workload.cost_left(tiers, pinned_jobs(db))
+    if not workload.total_counts(tiers).unfinished:
         return False
 
     def report() -> None:
         nonlocal most
         with folder.ledger.reading() as db:
-            tiers = tier_progress(db)
-            left = cost_left(tiers, pinned_jobs(db)) - cost_under_way(db)
-        most, counts = max(most, left), total_counts(tiers)
-        detail = f"{counts.done}/{counts.total} tasks" + f", {counts.failed} failed" * bool(
-            counts.failed
-        )
-        progress("Computing", most - left, most, detail)
+            tiers = workload.tier_progress(db)
+            left = workload.cost_left(tiers, pinned_jobs(db)) - workload.cost_under_way(db)
+        most, counts = max(most, left), workload.total_counts(tiers)
+        failed = f", {counts.failed} failed" if counts.failed else ""
+        progress("Computing", most - left, most, f"{counts.done}/{counts.total} tasks{failed}")
 
     _work(LocalHost(folder, cores), report)
     if _is_paused(folder):

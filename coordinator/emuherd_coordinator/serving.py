@@ -24,16 +24,11 @@ from emuherd_coordinator.server.certificates import Certificate
 from emuherd_coordinator.server.checker import checking
 from emuherd_coordinator.server.dispatcher import Dispatcher
 from emuherd_coordinator.server.http import listening
-from emuherd_coordinator.server.identity import (
-    Identity,
-    keep_identity,
-    read_identity,
-    server_folder,
-)
+from emuherd_coordinator.server.identity import Identity, read_identity, save_identity
 from emuherd_coordinator.server.ports import choose_port
 from emuherd_coordinator.server.redis_server import PrivateRedis, RedisAccess
 from emuherd_coordinator.server.trainer import Trainer
-from emuherd_coordinator.storage.folder import Folder, FolderBusyError
+from emuherd_coordinator.storage.folder import Folder, FolderBusyError, server_folder
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Crowd, Site
 
@@ -41,13 +36,15 @@ _log = logging.getLogger(__name__)
 
 _USUAL_PORT = 8350
 _TICK = 0.25
-#: Results that arrive together are answered with one round of offers.
-_BREATH, _LONGEST_BREATH = 0.02, 2.0
+#: Seconds between rounds of offers, so that results that arrive together are answered by one.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 _TRAINER_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `emuherd serve`."""
+
     port: int | None = None
     public: str | None = None
     listen: str | None = None
@@ -60,7 +57,7 @@ class Options:
 
 
 def serve(path: Path, options: Options) -> NoReturn:
-    """Until interrupted. On a busy folder, or without Redis, it serves the dashboard alone."""
+    """Serve until interrupted. On a busy folder, or without Redis, serve the dashboard alone."""
     folder, identity = Folder(path), read_identity(path)
     certificate = _certificate(path, options)
     existing = options.redis and redis_server.existing_redis(
@@ -68,17 +65,12 @@ def serve(path: Path, options: Options) -> NoReturn:
     )
     host, interface = options.public or "127.0.0.1", _interface(options)
     with ExitStack() as stack:
-        alone = _take_the_folder(
-            folder, stack, has_redis=bool(existing or redis_server.installed_redis())
-        )
+        has_redis = bool(existing or redis_server.installed_redis())
+        alone = not _become_scheduler(folder, stack, has_redis=has_redis)
         # Volunteers know the port, so it can't move. A dashboard beside them needs another.
         remembered = identity.address.port if identity.address else None
-        port = choose_port(
-            interface,
-            options.port or (None if alone else remembered),
-            remembered or _USUAL_PORT,
-            "--port",
-        )
+        wanted = options.port or (None if alone else remembered)
+        port = choose_port(interface, wanted, remembered or _USUAL_PORT, "--port")
         address = Address(host, port, encrypted=certificate is not None)
         identity = identity.model_copy(update={"dashboard": address})
         crowd = private = None
@@ -96,11 +88,11 @@ def serve(path: Path, options: Options) -> NoReturn:
                     "redis_port": redis.for_volunteers.port if private else identity.redis_port,
                 }
             )
-            crowd = _gather_crowd(folder, identity, options, redis, private)
+            crowd = _start_scheduling(folder, identity, options, redis, private)
             stack.enter_context(checking(folder, options.check_cores))
         # Beside another server, `emuherd login` goes on leading to that one.
         if not (alone and _is_served(folder)):
-            keep_identity(path, identity)
+            save_identity(path, identity)
 
         # Pages read through a connection of their own, so that none holds up an upload.
         site = Site(Folder(path), Trainer(Folder(path)), identity, crowd)
@@ -112,23 +104,23 @@ def serve(path: Path, options: Options) -> NoReturn:
         if crowd and crowd.open_link:
             _log.info("Anybody may join with %s", crowd.open_link)
         print(f"Log in once with {access.login_link(folder, time.time(), address)}", flush=True)
-        gc.freeze()  # Or each full collection stalls every request, to walk what was imported.
-        _keep_going(site, private)
+        gc.freeze()  # Otherwise each full collection stalls every request, to walk what was imported.
+        _main_loop(site, private)
 
 
-def _take_the_folder(folder: Folder, stack: ExitStack, *, has_redis: bool) -> bool:
-    """True if this server has to do without volunteers, and then it has said why."""
+def _become_scheduler(folder: Folder, stack: ExitStack, *, has_redis: bool) -> bool:
+    """Take the scheduler's lock. If volunteers can't be served, say why and return False."""
     if not has_redis:
         _log.warning("No volunteer can work, as %s", redis_server.HOW_TO_GET_REDIS)
-        return True
+        return False
     try:
         stack.enter_context(folder.scheduling())
     except FolderBusyError:
         _log.warning(
             "No volunteer can work through this server, as another emuherd has the folder."
         )
-        return True
-    return False
+        return False
+    return True
 
 
 def _is_served(folder: Folder) -> bool:
@@ -162,10 +154,8 @@ def _interface(options: Options) -> str:
 
 def _certificate(path: Path, options: Options) -> Certificate | None:
     if not (options.certificate or options.key):
-        folder = server_folder(path)
-        return (
-            certificates.generated_certificate(folder, options.public) if options.public else None
-        )
+        folder, host = server_folder(path), options.public
+        return certificates.generated_certificate(folder, host) if host else None
     if not (options.public and options.certificate):
         raise InputError("Your own certificate needs --public, --certificate and --key together.")
     key = options.key or options.certificate
@@ -190,7 +180,7 @@ def _private_redis(
     return PrivateRedis(str(redis_server.installed_redis()), folder, interface, port, certificate)
 
 
-def _gather_crowd(
+def _start_scheduling(
     folder: Folder,
     identity: Identity,
     options: Options,
@@ -214,14 +204,12 @@ def _gather_crowd(
     if submission.follow_campaign_file(folder, time.time()) is None:
         _log.info("Nothing is queued yet; 'emuherd submit %s' queues tier 1.", folder.path)
     assert identity.address
-    open_link = (
-        JoinLink(identity.address, None, identity.fingerprint) if options.open_joining else None
-    )
+    link = JoinLink(identity.address, None, identity.fingerprint) if options.open_joining else None
     intake = Intake(folder.ledger, folder.store)
-    return Crowd(folder.ledger, scheduler, intake, dispatcher, redis.for_volunteers, open_link)
+    return Crowd(folder.ledger, scheduler, intake, dispatcher, redis.for_volunteers, link)
 
 
-def _keep_going(site: Site, private: PrivateRedis | None) -> NoReturn:
+def _main_loop(site: Site, private: PrivateRedis | None) -> NoReturn:
     while site.crowd is None:
         time.sleep(3600)
     dispatcher, followed, complaint = site.crowd.dispatcher, 0.0, None
@@ -239,6 +227,5 @@ def _keep_going(site: Site, private: PrivateRedis | None) -> NoReturn:
             if str(error) != complaint:
                 _log.error("%s", complaint := str(error))
         dispatcher.wake.wait(_TICK)
-        time.sleep(
-            _TICK if dispatcher.trouble else min(max(_BREATH, dispatcher.rest), _LONGEST_BREATH)
-        )
+        pause = min(max(_SHORTEST_PAUSE, dispatcher.rest), _LONGEST_PAUSE)
+        time.sleep(_TICK if dispatcher.trouble else pause)

@@ -5,7 +5,7 @@ from emuherd.protocol.join_link import Address, JoinLink
 from emuherd_coordinator.ledger import emulators, leases, results
 from emuherd_coordinator.ledger.crowd import hosts, logins, suspicion, trust, volunteers
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST, Host
-from emuherd_coordinator.ledger.crowd.logins import Pass
+from emuherd_coordinator.ledger.crowd.logins import LoginKind
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import HostState
@@ -14,6 +14,7 @@ from emuherd_coordinator.storage.folder import Folder
 
 
 def invite(folder: Folder, note: str | None, now: float, *, trusted: bool) -> tuple[int, JoinLink]:
+    """Make an invitation, and return its number and its join link."""
     identity = read_identity(folder.path)
     if identity.address is None:
         raise _never_served(folder)
@@ -23,21 +24,25 @@ def invite(folder: Folder, note: str | None, now: float, *, trusted: bool) -> tu
 
 
 def revoke(folder: Folder, number: int, now: float, *, ban_hosts: bool) -> str:
+    """Revoke an invitation, perhaps ban its hosts, and return a sentence on what was done."""
     with folder.ledger.writing() as db:
         if number == volunteers.OWNER or not volunteers.all_volunteers(db, number):
             raise InputError(f"There is no invitation {number}; 'emuherd hosts' lists them.")
         volunteers.revoke(db, number)
-        joined = [each for each in hosts.all_hosts(db, now) if each.volunteer_id == number]
+        joined = [host for host in hosts.all_hosts(db, now) if host.volunteer_id == number]
         for host in joined if ban_hosts else ():
             _ban(db, host, now)
-    active = sum(each.state == HostState.ACTIVE for each in joined)
+    active = sum(host.state == HostState.ACTIVE for host in joined)
     fate, many = ("banned", len(joined)) if ban_hosts else ("still working", active)
     rest = f"{counted(many, 'host')} {fate}"
     return f"Invitation {number} admits no more hosts" + (f"; {rest}." if joined else ".")
 
 
 def ban(folder: Folder, which: str, now: float) -> str:
-    """Its word no longer counts: what rests on it alone is withdrawn, and run again."""
+    """Ban a host by its number or name, and return a sentence on what was done.
+
+    Its word no longer counts: what rests on it alone is withdrawn, and run again.
+    """
     with folder.ledger.writing() as db:
         host = _find(db, which, now)
         before = results.withdrawn_count(db)
@@ -52,6 +57,7 @@ def ban(folder: Folder, which: str, now: float) -> str:
 
 
 def lift_ban(folder: Folder, which: str, now: float) -> str:
+    """Lift a host's ban and clear its strikes, and return a sentence on what was done."""
     with folder.ledger.writing() as db:
         host = _find(db, which, now)
         if host.state != HostState.BANNED and not host.strikes:
@@ -66,29 +72,30 @@ def lift_ban(folder: Folder, which: str, now: float) -> str:
 
 
 def login_link(folder: Folder, now: float, address: Address | None = None) -> str:
+    """Make a link that logs one browser in to the dashboard."""
     address = address or read_identity(folder.path).dashboard
     if address is None:
         raise _never_served(folder)
     with folder.ledger.writing() as db:
-        return f"{address}/login/{logins.issue(db, Pass.LINK, now)}"
+        return f"{address}/login/{logins.issue(db, LoginKind.LINK, now)}"
 
 
 def _ban(db: Db, host: Host, now: float) -> None:
     trust.set_state(db, host.id, HostState.BANNED)
-    leases.take_back(db, [each.id for each in leases.open_leases(db, host.id)], now)
+    leases.take_back(db, [lease.id for lease in leases.open_leases(db, host.id)], now)
     settle(db, suspicion.doubt_host(db, host.id), now)
 
 
 def _find(db: Db, which: str, now: float) -> Host:
-    """A number always means the number, whatever a host has named itself."""
-    everyone = [each for each in hosts.all_hosts(db, now) if each.id != LOCAL_HOST]
-    found = [
-        each for each in everyone if which == (str(each.id) if which.isdecimal() else each.name)
+    """Find a host. A number always means the id, whatever a host has named itself."""
+    everyone = [host for host in hosts.all_hosts(db, now) if host.id != LOCAL_HOST]
+    matches = [
+        host for host in everyone if which == (str(host.id) if which.isdecimal() else host.name)
     ]
-    if len(found) != 1:
-        problem = "Several hosts are named" if found else "No volunteer's host is"
+    if len(matches) != 1:
+        problem = "Several hosts are named" if matches else "No volunteer's host is"
         raise InputError(f"{problem} '{which}'; give a number from 'emuherd hosts'.")
-    return found[0]
+    return matches[0]
 
 
 def _never_served(folder: Folder) -> EmuherdError:

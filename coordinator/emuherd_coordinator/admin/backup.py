@@ -17,7 +17,7 @@ _FILES = ("emulator.*", "*.yaml", "*.yml")
 
 
 def back_up(folder: Folder, target: Path) -> list[Path]:
-    """Returns the damaged or missing files, from the campaign's folder. The rest are all copied.
+    """Copy a campaign, and return its damaged or missing files, relative to its folder.
 
     The ledger is copied first. Files are written before it names them, so it lacks none.
     """
@@ -34,11 +34,11 @@ def back_up(folder: Folder, target: Path) -> list[Path]:
                 _copy(source, target / source.name)
         copy = Folder(target, despite_edits=True)
         with closing(copy.ledger):
-            damaged = [each.relative_to(target) for each in _damaged(copy)]
+            damaged = [file.relative_to(target) for file in _damaged(copy)]
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
-    digests = tuple(each.stem for each in damaged if each.parent.name == "results")
+    digests = tuple(file.stem for file in damaged if file.parent.name == "results")
     if digests and not folder.read_only:
         with folder.ledger.writing() as db:
             facts.DAMAGED.set(db, digests)
@@ -46,13 +46,13 @@ def back_up(folder: Folder, target: Path) -> list[Path]:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """What is private stays so, but the copy of a read-only campaign can be worked in."""
+    """Copy a file or folder. What is private stays so, but the owner may write to the copy."""
     if source.name.startswith((".", "redis.")):  # Locks, drafts and what each start writes anew.
         return
     if source.is_dir():
         target.mkdir(stat.S_IMODE(source.stat().st_mode) | stat.S_IRWXU)
-        for each in source.iterdir():
-            _copy(each, target / each.name)
+        for child in source.iterdir():
+            _copy(child, target / child.name)
     elif source.exists():
         shutil.copy2(source, target)
         target.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IWUSR)
@@ -64,7 +64,7 @@ def _damaged(folder: Folder) -> Iterator[Path]:
         return
     with folder.ledger.reading() as db:
         digests, versions = superseding.digests_to_keep(db), emulators.all_versions(db)
-    yield from (folder.store.path(each) for each in digests if not folder.store.is_whole(each))
+    yield from (folder.store.path(sha) for sha in digests if not folder.store.is_intact(sha))
     for version in versions:
         if not folder.emulator_files.read_intact(version):
             yield folder.emulator_files.path(version.number)

@@ -15,15 +15,17 @@ from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, SUPERSEDED, Folder
 
 
-def queue_anew(folder: Folder, named: Collection[str], progress: Progress, now: float) -> str:
-    """The named jobs, or else all that are outdated. Returns a sentence on what it did."""
+def queue_recomputation(
+    folder: Folder, named: Collection[str], progress: Progress, now: float
+) -> str:
+    """Queue the named jobs again, or else all that are outdated. Returns a sentence on that."""
     with folder.training_lock():  # So that no training sees both revisions.
         with folder.ledger.reading() as db:
             pinned, number = pinned_jobs(db), superseding.next_number(db)
         chosen = _chosen(pinned, named)
-        campaign = folder.accepted = _read_anew(folder, pinned, chosen)
+        campaign = folder.accepted = _read_revised(folder, pinned, chosen)
         kept = ""
-        if all(each.job.outputs for each in pinned.values()):
+        if all(job.job.outputs for job in pinned.values()):
             write_table(folder, progress)
             copy = folder.path / SUPERSEDED / f"results-{number:04d}.h5"
             copy.parent.mkdir(exist_ok=True)
@@ -31,19 +33,19 @@ def queue_anew(folder: Folder, named: Collection[str], progress: Progress, now: 
                 shutil.copyfileobj(table, draft)
             kept = f" The results so far are in {copy}."
         with folder.ledger.writing() as db:
-            steps = {name: campaign.steps[name] for name in chosen}
-            count = superseding.supersede(db, steps, campaign.space.fixed, now)
+            jobs = {name: campaign.jobs[name] for name in chosen}
+            count = superseding.supersede(db, jobs, campaign.space.fixed, now)
         folder.results_table.unlink(missing_ok=True)
     folder.reread()
-    jobs = ", ".join(f"'{name}' at revision {step.job.revision}" for name, step in steps.items())
-    return f"Queued {counted(count, 'task')} again: {jobs}.{kept}"
+    listed = ", ".join(f"'{name}' at revision {jobs[name].job.revision}" for name in jobs)
+    return f"Queued {counted(count, 'task')} again: {listed}.{kept}"
 
 
 def _chosen(pinned: Mapping[str, PinnedJob], named: Collection[str]) -> list[str]:
-    """With each job go the outdated ones whose revision it would otherwise be mixed with."""
-    outdated = {name: each for name, each in pinned.items() if each.outdated}
-    for name in set(named) - pinned.keys():
-        raise InputError(f"No job '{name}' has been submitted; {suggest(name, pinned)}")
+    """The jobs to recompute, with the outdated ones whose revisions they would be mixed with."""
+    outdated = {name: job for name, job in pinned.items() if job.outdated}
+    if unknown := [name for name in named if name not in pinned]:
+        raise InputError(f"No job '{unknown[0]}' has been submitted; {suggest(unknown[0], pinned)}")
     if not outdated or set(named) - outdated.keys():
         which = " or ".join(f"'{name}'" for name in named if name not in outdated) or "any job"
         raise InputError(
@@ -62,9 +64,9 @@ def _chosen(pinned: Mapping[str, PinnedJob], named: Collection[str]) -> list[str
     return [name for name in pinned if name in chosen]
 
 
-def _read_anew(folder: Folder, pinned: Mapping[str, PinnedJob], chosen: list[str]) -> Campaign:
-    """The chosen jobs take the file's settings, which a new revision may have renamed."""
-    others = {name: each.job for name, each in pinned.items() if name not in chosen}
+def _read_revised(folder: Folder, pinned: Mapping[str, PinnedJob], chosen: list[str]) -> Campaign:
+    """Read the campaign file, with its settings for the chosen jobs, which may have new names."""
+    others = {name: job.job for name, job in pinned.items() if name not in chosen}
     plain = {name: Job.model_validate(pinned[name].job.model_dump()) for name in chosen}
     campaign = read_campaign(folder.path / CAMPAIGN_FILE, others | plain)
     with folder.ledger.reading() as db:
@@ -72,10 +74,10 @@ def _read_anew(folder: Folder, pinned: Mapping[str, PinnedJob], chosen: list[str
     assert space is not None  # It is pinned with the jobs.
     check_unchanged(campaign, space, others, design)
     for name in chosen:
-        was, now = pinned[name], campaign.steps.get(name)
+        was, now = pinned[name], campaign.jobs.get(name)
         tasks = was.job.kind, was.needs, was.job.realisations if was.job.outputs else None
         if not now or (now.job.kind, now.needs, tasks[2] and now.job.realisations) != tasks:
-            runs = f", realisations = {tasks[2]}" * was.job.is_simulation
+            runs = f", realisations = {tasks[2]}" if was.job.is_simulation else ""
             raise InputError(
                 f"campaign.toml: a recomputed job keeps its tasks, so give 'jobs.{name}' "
                 f'kind = "{was.job.kind}", needs = {list(was.needs)}{runs}.'

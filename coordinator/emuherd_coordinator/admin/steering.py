@@ -5,20 +5,22 @@ import shutil
 from emuherd.errors import InputError
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.crowd import hosts
-from emuherd_coordinator.ledger.views.progress import tier_progress, total_counts
+from emuherd_coordinator.ledger.views.workload import tier_progress, total_counts
 from emuherd_coordinator.storage.folder import Folder
 
 
 def retry(folder: Folder, now: float) -> str:
+    """Queue the failed tasks again."""
     with folder.ledger.writing() as db:
         if points.last_tier(db) is not None:
             folder.record_campaign(db, now)  # A limit may have been raised.
         count = tasks.retry_failed(db, now)
-        hosts.wake_all(db)  # The failures that they rest for may have been the campaign's.
+        hosts.end_rests(db)  # The failures that they rest for may have been the campaign's.
     return f"Queued {count} failed tasks again." if count else "No task has failed."
 
 
 def cancel(folder: Folder, tier: int, now: float) -> str:
+    """Cancel a tier's unfinished tasks."""
     with folder.ledger.writing() as db:
         if tier > (points.last_tier(db) or 0):
             raise InputError(
@@ -32,6 +34,7 @@ def cancel(folder: Folder, tier: int, now: float) -> str:
 
 
 def pause(folder: Folder, *, paused: bool) -> str:
+    """Stop handing out work, or go on."""
     with folder.ledger.writing() as db:
         facts.PAUSED.set(db, paused)
     return "Paused: no more work is handed out." if paused else "Work is handed out again."

@@ -23,4 +23,5 @@ def _options(
 
 
 def main() -> None:
+    """Run the `emuherd` command."""
     run_program(app)

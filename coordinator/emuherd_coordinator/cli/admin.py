@@ -51,8 +51,8 @@ def backup(
 ) -> None:
     """Copy a campaign, even while it is at work. The copy is a campaign too."""
     damaged = back_up(open_as_accepted(directory), target)
-    private = " It holds the server's keys, so keep it private." * (target / "server").exists()
-    say(f"Copied to {target}.{private}")
+    warning = " It holds the server's keys, so keep it private."
+    say(f"Copied to {target}.{warning if (target / 'server').exists() else ''}")
     for file in damaged:
         say(f"Damaged or missing: {directory / file}")
     if damaged:

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import emuherd
-from emuherd.console import say, show, show_table
+from emuherd.console import say, show
 from emuherd.errors import InputError
 from emuherd.files import write_whole
-from emuherd_coordinator.cli import values
+from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
 from emuherd_coordinator.tables.measurements.measurement import Binning, read_measurement
 
@@ -43,12 +43,12 @@ def sensitivity(
     plot = plot or Path(f"sensitivity-{observable}.png")
     if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The plot's name, {plot}, must end in .png, .pdf or .svg.")
-    found = measure(predictor, samples=samples, seed=seed, **values.held_axes(at, z=z, k=k))
+    indices = measure(predictor, samples=samples, seed=seed, **values.held_axes(at, z=z, k=k))
     plot.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(plot, draw_sensitivity(predictor.observable, found, plot.suffix[1:].lower()))
-    held = "".join(f", at {name} = {value:g}" for name, value in found.held.items())
+    write_whole(plot, draw_sensitivity(predictor.observable, indices, plot.suffix[1:].lower()))
+    held = "".join(f", at {name} = {value:g}" for name, value in indices.held.items())
     say(f"Effects are in {predictor.observable.label}{held}. Plot: {plot}")
-    csv.writer(sys.stdout, lineterminator="\n").writerows(sensitivity_rows(found))
+    csv.writer(sys.stdout, lineterminator="\n").writerows(sensitivity_rows(indices))
 
 
 @app.command()
@@ -100,34 +100,30 @@ def calibrate(
     data = read_measurement(measurement, covariance, predictor.observable, held, loaded, binning)
     prefix = output or Path("chains", measurement.stem)
     _check_free(prefix, force=force)
-    found = calibration.calibrate(predictor, data, calibration.Priors(*_priors(priors)), seed)
+    fit = calibration.calibrate(predictor, data, calibration.Priors(*_priors(priors)), seed)
     prefix.parent.mkdir(parents=True, exist_ok=True)
-    found.samples.saveAsText(str(prefix))
-    plot = draw_triangle(found.samples, found.names, prefix)
-    show_table(
-        ["parameter", "mean", "std", "68% from", "to", "best", "widened by the emulator"],
-        [
-            (
-                name,
-                f"{found.samples.mean(name):.6g}",
-                f"{found.samples.std(name):.2g}",
-                *(f"{end:.6g}" for end in found.interval(name)),
-                f"{found.best[name]:.6g}",
-                f"{max(found.widening[name] - 1, 0):.0%}",
-            )
-            for name in found.names
-        ],
-    )
-    show(f"Least chi^2: {found.chi2:.1f}, for {len(data.values)} values")
-    show(f"R - 1: {found.r_minus_1:.2g}")
+    fit.samples.saveAsText(str(prefix))
+    plot = draw_triangle(fit.samples, fit.names, prefix)
+    columns: views.Columns[str] = {
+        "parameter": str,
+        "mean": lambda name: f"{fit.samples.mean(name):.6g}",
+        "std": lambda name: f"{fit.samples.std(name):.2g}",
+        "68% from": lambda name: f"{fit.interval(name)[0]:.6g}",
+        "to": lambda name: f"{fit.interval(name)[1]:.6g}",
+        "best": lambda name: f"{fit.best[name]:.6g}",
+        "widened by the emulator": lambda name: f"{max(fit.widening[name] - 1, 0):.0%}",
+    }
+    views.show_columns(fit.names, columns)
+    show(f"Least chi^2: {fit.chi2:.1f}, for {len(data.values)} values")
+    show(f"R - 1: {fit.r_minus_1:.2g}")
     show(f"Chain: {prefix}")
     show(f"Plot: {plot}")
-    if found.p_value < _POOR_FIT:
+    if fit.p_value < _POOR_FIT:
         advice = calibration.advice(predictor)
         say(f"No model fits this measurement, so the posterior means little; {advice}")
-    if found.cut:
-        say(f"The posterior is cut off by the range of {', '.join(found.cut)}.")
-    if not found.converged:
+    if fit.cut:
+        say(f"The posterior is cut off by the range of {', '.join(fit.cut)}.")
+    if not fit.converged:
         say("The chain has not converged; fix a parameter that the measurement leaves free.")
 
 
@@ -150,7 +146,7 @@ def _priors(
 
 
 def _check_free(prefix: Path, *, force: bool) -> None:
-    """Even --force replaces only a chain of this command's, and never a table such as the data."""
+    """Refuse to overwrite files. Even --force replaces only a chain of this command's."""
     chain, names = (prefix.with_name(f"{prefix.name}.{end}") for end in ("txt", "paramnames"))
     if prefix.with_name(f"{prefix.name}.1.txt").exists() or (chain.exists() and not names.exists()):
         raise InputError(f"Other files begin with {prefix}; give another --output.")

@@ -11,10 +11,11 @@ from emuherd_coordinator.storage.folder import Folder
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Cores = Annotated[int | None, typer.Option(min=1, max=1024, help="Default: all.")]
+QueueOnly = Annotated[bool, typer.Option("--queue-only", help="Leave the computing for later.")]
 
 
 def open_as_accepted(directory: Path) -> Folder:
-    """For a command that works from the ledger, which a refused edit must not stop."""
+    """Open a campaign for a command that works from the ledger, which a bad edit must not stop."""
     folder = Folder(directory, despite_edits=True)
     if folder.problem:
         say(folder.problem)

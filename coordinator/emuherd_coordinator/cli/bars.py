@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from emuherd.console import say
-from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.durations import duration_text
 from emuherd_coordinator.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
@@ -16,6 +16,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
+    """Give a `Progress` that shows a bar for each stage, until the block ends."""
     console = Console(stderr=True)
     display = bars.Progress(
         bars.TextColumn("{task.description:<12}"),
@@ -38,7 +39,7 @@ def progress_bars() -> Iterator[Progress]:
         if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
             task = display.tasks[stages[stage]]
-            left = f"about {in_words(task.time_remaining)} left" if task.time_remaining else ""
+            left = f"about {duration_text(task.time_remaining)} left" if task.time_remaining else ""
             say(f"{stage}: " + ", ".join(filter(None, [f"{task.percentage:.0f}%", detail, left])))
 
     with display:

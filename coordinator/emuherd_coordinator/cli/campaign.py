@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from emuherd.console import say, show, show_table
+from emuherd.console import say, show
 from emuherd.errors import InputError
 from emuherd_coordinator import running
 from emuherd_coordinator.admin import recomputing
 from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.cli import values, views
-from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, open_as_accepted
+from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, QueueOnly, open_as_accepted
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.feedback.adapting import adaptive_points
 from emuherd_coordinator.insight.status import campaign_status
@@ -77,9 +77,9 @@ def import_(
     """Make a campaign of results from elsewhere, or add to one; then train and validate."""
     box = {n: values.numbers(n, text, "..", 2) for n, text in values.pairs(ranges).items()}
     units, real = values.pairs(unit), real_value or ()
-    asked = Import(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
+    options = Import(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
     with progress_bars() as progress:
-        folder = import_results(directory, asked, progress, say)
+        folder = import_results(directory, options, progress, say)
         version = up_to_date(folder) or running.train_emulator(folder, progress)
     views.show_verdict(folder, version)
 
@@ -90,19 +90,14 @@ def plan(directory: Directory) -> None:
     campaign = Folder(directory).campaign
     with progress_bars() as progress:
         costs = planning.plan(campaign, progress)
-    show_table(
-        ["tier", "points", "CPU hours", "memory MB a core", "disk MB"],
-        [
-            (
-                c.label,
-                c.points,
-                f"{c.cpu_hours:.2g}",
-                round(c.memory_megabytes),
-                f"{c.disk_megabytes:.1f}",
-            )
-            for c in costs
-        ],
-    )
+    columns: views.Columns[planning.TierCost] = {
+        "tier": lambda cost: cost.label,
+        "points": lambda cost: cost.points,
+        "CPU hours": lambda cost: f"{cost.cpu_hours:.2g}",
+        "memory MB a core": lambda cost: round(cost.memory_megabytes),
+        "disk MB": lambda cost: f"{cost.disk_megabytes:.1f}",
+    }
+    views.show_columns(costs, columns)
     for remark in campaign.remarks:
         show(remark)
 
@@ -119,7 +114,7 @@ def submit(
     observable: Annotated[str | None, typer.Option(help="What --adaptive improves.")] = None,
 ) -> None:
     """Queue the design's next tier, a given tier, a table of points, or the most telling ones."""
-    if sum(each is not None for each in (tier, points, adaptive)) > 1:
+    if sum(option is not None for option in (tier, points, adaptive)) > 1:
         raise InputError("Give --tier or --points or --adaptive, and not two of them.")
     if (adaptive and holdout) or (observable and not adaptive):
         raise InputError("--adaptive goes with --observable, and never with --holdout.")
@@ -141,10 +136,7 @@ def submit(
 
 
 @app.command()
-def run(
-    directory: Directory,
-    cores: Cores = None,
-) -> None:
+def run(directory: Directory, cores: Cores = None) -> None:
     """Compute what is queued (tier 1 if nothing ever was), then train and report."""
     _run(Folder(directory), cores)
 
@@ -156,14 +148,12 @@ def recompute(
         list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: all that are outdated.")
     ] = None,
     cores: Cores = None,
-    queue_only: Annotated[
-        bool, typer.Option("--queue-only", help="Leave the computing for later.")
-    ] = False,
+    queue_only: QueueOnly = False,
 ) -> None:
     """Compute jobs again under their kinds' new revisions, with all that depends on them."""
     folder = Folder(directory, despite_edits=True)  # A new revision may take other settings.
     with progress_bars() as progress:
-        queued = recomputing.queue_anew(folder, jobs or (), progress, time.time())
+        queued = recomputing.queue_recomputation(folder, jobs or (), progress, time.time())
     say(queued)
     if queue_only or folder.is_scheduled():
         say(f"'emuherd status {directory}' follows them.")
@@ -182,23 +172,23 @@ def _run(folder: Folder, cores: int | None) -> None:
     finally:
         views.show_setbacks(campaign_status(folder, time.time()), say)
     views.show_verdict(folder, version)
-    found = campaign_status(folder, time.time())
-    for sentence in found.outdated:
+    final = campaign_status(folder, time.time())
+    for sentence in final.outdated:
         say(sentence)
-    running.refuse_failures(folder, found.tasks.failed, "emulator")
-    goals = found.goals
-    if (tier := submission.next_tier(folder)) and not (goals and all(each.met for each in goals)):
+    running.refuse_failures(folder, final.tasks.failed, "emulator")
+    goals = final.goals
+    if (tier := submission.next_tier(folder)) and not (goals and all(goal.met for goal in goals)):
         say(f"For more accuracy, use 'emuherd submit {directory} --tier {tier}', and run again.")
 
 
 @app.command()
 def status(directory: Directory, as_json: AsJson = False) -> None:
     """Show progress, failures, what work waits for, and the current emulator."""
-    found = campaign_status(folder := open_as_accepted(directory), time.time())
+    current = campaign_status(folder := open_as_accepted(directory), time.time())
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(current.model_dump_json(indent=2))
     else:
-        views.show_status(found, folder)
+        views.show_status(current, folder)
 
 
 @app.command()

@@ -127,5 +127,5 @@ def login(
     with folder.ledger.writing() as db:
         if reset:
             logins.end_all(db)
-        secret = logins.issue(db, logins.Pass.READER, now) if token else None
+        secret = logins.issue(db, logins.LoginKind.READER, now) if token else None
     show(secret or access.login_link(folder, now))

@@ -12,7 +12,7 @@ import typer
 from emuherd.console import say, show, show_table
 from emuherd_coordinator import running
 from emuherd_coordinator.cli import views
-from emuherd_coordinator.cli.arguments import Cores, Directory
+from emuherd_coordinator.cli.arguments import Cores, Directory, QueueOnly
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.scheduling.local import core_count
@@ -23,7 +23,6 @@ from emuherd_coordinator.training.train import up_to_date
 app = typer.Typer()
 
 _Count = Annotated[int | None, typer.Option(min=0, max=10_000, help="Default: campaign.toml's.")]
-_QueueOnly = Annotated[bool, typer.Option("--queue-only", help="Leave the computing for later.")]
 
 
 @app.command()
@@ -32,7 +31,7 @@ def refine(
     points: _Count = None,
     holdout: _Count = None,
     cores: Cores = None,
-    queue_only: _QueueOnly = False,
+    queue_only: QueueOnly = False,
 ) -> None:
     """Queue a tier around the likelihood's peak, have it computed, and retrain."""
     from emuherd_coordinator.feedback.refining import failures_near_peak, queue_near_peak
@@ -69,15 +68,15 @@ def sample(
 
     info = sampling.read_analysis(analysis, packages_path, low_ell)
     prefix = output or Path(info.get("output") or Path("chains", Path(analysis).stem))
-    found = sampling.sample(info, prefix, force=force)
-    moments = ((name, *found.chain.moments(name)) for name in found.names)
+    run = sampling.sample(info, prefix, force=force)
+    moments = ((name, *run.chain.moments(name)) for name in run.names)
     show_table(["parameter", "mean", "std"], [(n, f"{m:.6g}", f"{s:.2g}") for n, m, s in moments])
-    show(f"R - 1: {found.r_minus_1:.2g}")
-    show(f"Chain: {found.prefix}")
-    show(f"Plot: {found.plot}")
-    if not found.converged:
+    show(f"R - 1: {run.r_minus_1:.2g}")
+    show(f"Chain: {run.prefix}")
+    show(f"Plot: {run.plot}")
+    if not run.converged:
         say("The chain has not converged; raise 'max_samples', and give the command again.")
-    for sentence in found.cuts:
+    for sentence in run.cuts:
         say(sentence)
 
 
@@ -87,7 +86,7 @@ def verify(
     chain: Annotated[Path, typer.Argument(help="Cobaya's output prefix, as chains/planck.")],
     points: Annotated[int, typer.Option(min=5, max=10_000, help="How many true runs.")] = 40,
     cores: Cores = None,
-    queue_only: _QueueOnly = False,
+    queue_only: QueueOnly = False,
 ) -> None:
     """Compute a sample of a finished chain in truth, and report what the emulator shifted."""
     from emuherd_coordinator.feedback.verifying import Verification
@@ -113,13 +112,11 @@ def verify(
         f"{differences.mean():+.3f}, spread {differences.std(ddof=1):.3f}, from "
         f"{differences.min():+.3f} to {differences.max():+.3f}."
     )
-    show_table(
-        ["parameter", "mean", "std", "shift / std", "error"],
-        [
-            (s.name, f"{s.mean:.6g}", f"{s.std:.2g}", f"{s.shift:+.3f}", f"{s.error:.3f}")
-            for s in verdict.shifts
-        ],
-    )
+    rows = [
+        (row.name, f"{row.mean:.6g}", f"{row.std:.2g}", f"{row.shift:+.3f}", f"{row.error:.3f}")
+        for row in verdict.shifts
+    ]
+    show_table(["parameter", "mean", "std", "shift / std", "error"], rows)
     for sentence in verification.cuts:
         say(sentence)
     if verdict.effective_samples < len(differences) / 2:

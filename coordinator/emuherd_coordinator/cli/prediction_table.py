@@ -12,8 +12,8 @@ from emuherd_coordinator.tables.points import Row
 def prediction_rows(
     predictor: Predictor, rows: Sequence[Row], axes: Mapping[str, Array], *, numbered: bool
 ) -> Iterator[list[object]]:
-    """The header comes first. With `numbered`, each row starts with its point's name or number."""
-    grid = {each.name: axes.get(each.name, each.values) for each in predictor.observable.axes}
+    """Yield the header, then the rows. With `numbered`, each starts with its point's label."""
+    grid = {axis.name: axes.get(axis.name, axis.values) for axis in predictor.observable.axes}
     yield [*(["model"] if numbered else []), *grid, predictor.observable.name, "std"]
     places = list(product(*(values.tolist() for values in grid.values())))
     for number, row in enumerate(rows, 1):

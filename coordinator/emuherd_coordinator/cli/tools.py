@@ -28,6 +28,8 @@ app = typer.Typer()
 
 
 class DesignMethod(StrEnum):
+    """The values of `emuherd design --method`."""
+
     LATTICE = auto()
     SOBOL = auto()
     LATIN = auto()
@@ -46,20 +48,18 @@ def design(
     except ValueError:
         raise InputError(f"--tiers takes whole numbers, as 26,55,101, not '{tiers}'.") from None
     if method == DesignMethod.LATTICE:
-        made = find_lattice(sizes, dimensions, seed).tiers(sizes)
+        tier_points = find_lattice(sizes, dimensions, seed).tiers(sizes)
     else:
-        made = (sobol_tiers if method == DesignMethod.SOBOL else latin_tiers)(
-            sizes, dimensions, seed
-        )
+        make_tiers = sobol_tiers if method == DesignMethod.SOBOL else latin_tiers
+        tier_points = make_tiers(sizes, dimensions, seed)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["tier", *(f"x{index + 1}" for index in range(dimensions))])
-    for tier, points in enumerate(made, 1):
+    for tier, points in enumerate(tier_points, 1):
         writer.writerows([tier, *point] for point in points.tolist())
-    whole = np.concatenate(made)
+    whole = np.concatenate(tier_points)
     if sizes[0] > 1 and sizes[-1] <= 5000:
-        say(
-            "Smallest distances: " + ", ".join(f"{smallest_distance(whole[:n]):.3f}" for n in sizes)
-        )
+        distances = (f"{smallest_distance(whole[:size]):.3f}" for size in sizes)
+        say(f"Smallest distances: {', '.join(distances)}")
 
 
 @app.command()
@@ -81,18 +81,17 @@ def predict(
     predictor = loaded[observable]
     if points and parameters:
         raise InputError("Give name=value pairs or --points, not both.")
-    rows = (
-        read_points(points, predictor.space, ignore_seeds=True)
-        if points
-        else [_row(predictor, parameters)]
-    )
+    if points:
+        rows = read_points(points, predictor.space, ignore_seeds=True)
+    else:
+        rows = [_row(predictor, parameters)]
     axes = values.axis_values({"k": k, "z": z, "ell": ell, "mass": mass}, at)
     predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
     if h_units or any(part.domain for part in predictor.parts):
-        _check_each(predictor, rows, axes)
+        _check_points(predictor, rows, axes)
     described = predictor.observable
     labels = [*(axis.label for axis in described.axes), described.label]
-    without = ", without h" * (loaded.provenance.get("units") == UNITS)
+    without = ", without h" if loaded.provenance.get("units") == UNITS else ""
     if described.unit or any(axis.unit for axis in described.axes):
         say(f"Units{without}: {', '.join(labels)}.")
     for limit in loaded.limits:
@@ -103,14 +102,14 @@ def predict(
 
 def _row(predictor: emuherd.Predictor, texts: list[str] | None) -> Row:
     given = values.pairs(texts)
-    for name in given.keys() & {each.name for each in predictor.observable.axes}:
+    if name := next((axis.name for axis in predictor.observable.axes if axis.name in given), None):
         option = f"--{name} " if name in ("k", "z", "ell", "mass") else f"--at {name}="
         raise InputError(f"{name} is an axis; give it as {option}{given[name]}.")
     point = {name: values.numbers(name, text, count=1)[0] for name, text in given.items()}
     return Row(predictor.space.check(point), None, None)
 
 
-def _check_each(predictor: emuherd.Predictor, rows: Sequence[Row], axes: Arrays) -> None:
+def _check_points(predictor: emuherd.Predictor, rows: Sequence[Row], axes: Arrays) -> None:
     for number, row in enumerate(rows, 1):
         try:
             predictor(row.point, **axes)

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from emuherd.console import say, show, show_table
 from emuherd.errors import counted
 from emuherd.observables import MEASURES
 from emuherd_coordinator.insight.accuracy import accuracy_lines
-from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.durations import duration_text
 from emuherd_coordinator.insight.forecast import Forecast
 from emuherd_coordinator.insight.roster import HostRow
 from emuherd_coordinator.insight.status import CurrentEmulator, Status, campaign_status
@@ -19,25 +20,27 @@ from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.report.error_tables import figure_tables
 from emuherd_coordinator.training.versions import REPORT_FILE
 
+T = TypeVar("T")
+#: Each column's heading, and the function that gives its cell for an item.
+Columns = dict[str, Callable[[T], object]]
+
 _MOST_LISTED = 20
 
 
 def show_status(status: Status, folder: Folder) -> None:
+    """Show what `emuherd status` prints."""
     directory = folder.path
     show(status.title)
     if not status.tasks.total:
         show(f"Nothing has been submitted. 'emuherd run {directory}' starts with tier 1.")
         return
     states = [s for s in TaskState if s.unfinished or s == "done" or getattr(status.tasks, s)]
-    rows = [(tier_label(each.tier), each.job, each.tasks) for each in status.tiers]
-    show_table(
-        ["tier", "job", "tasks", *states],
-        [
-            (tier, job, counts.total, *(getattr(counts, state) for state in states))
-            for tier, job, counts in [*rows, ("all", "", status.tasks)]
-        ],
-        left=2,
-    )
+    counts = [(tier_label(row.tier), row.job, row.tasks) for row in status.tiers]
+    rows = [
+        (tier, job, tasks.total, *(getattr(tasks, state) for state in states))
+        for tier, job, tasks in [*counts, ("all", "", status.tasks)]
+    ]
+    show_table(["tier", "job", "tasks", *states], rows, left=2)
     if status.paused:
         show(f"Paused. 'emuherd resume {directory}' goes on.")
     elif status.tasks.unfinished and folder.accepted and folder.accepted.imported:
@@ -47,15 +50,14 @@ def show_status(status: Status, folder: Folder) -> None:
     if status.hosts_online:
         show(f"Hosts online: {status.hosts_online}.")
     if status.seconds_left:
-        show(f"About {in_words(status.seconds_left)} left.")
-    for each in status.simulations[:_MOST_LISTED]:
-        which = f"{each.point} '{each.job}' {each.realisation}"
-        paused = ", which is paused" * each.suspended
-        show(f"{which} is {each.fraction_done:.0%} done, on host {each.host}{paused}.")
-    for sentence in filter(
-        None, [*status.outdated, *status.damaged, *status.waiting, status.passed_over]
-    ):
-        show(sentence)
+        show(f"About {duration_text(status.seconds_left)} left.")
+    for run in status.simulations[:_MOST_LISTED]:
+        which = f"{run.point} '{run.job}' {run.realisation}"
+        paused = ", which is paused" if run.suspended else ""
+        show(f"{which} is {run.fraction_done:.0%} done, on host {run.host}{paused}.")
+    for sentence in (*status.outdated, *status.damaged, *status.waiting, status.passed_over):
+        if sentence:
+            show(sentence)
     show_setbacks(status, show)
     if status.emulator:
         _show_emulator(status.emulator)
@@ -63,68 +65,53 @@ def show_status(status: Status, folder: Folder) -> None:
 
 
 def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
-    for each in status.setbacks[:_MOST_LISTED]:
-        at = " ".join(f"{name}={value:.6g}" for name, value in each.parameters.items())
-        tries = f" after {counted(each.attempts, 'attempt')}" if each.attempts else ""
-        verb = "failed" if each.state == TaskState.FAILED else "was not run"
-        which = f"'{each.job}'" + (f" {each.realisation}" if each.realisation else "")
-        write(f"{each.point} {which} {verb}{tries}: {each.reason.rstrip('.')}. [{at}]")
+    """Write a line for each of the first tasks that failed or that physics forbids."""
+    for task in status.setbacks[:_MOST_LISTED]:
+        at = " ".join(f"{name}={value:.6g}" for name, value in task.parameters.items())
+        tries = f" after {counted(task.attempts, 'attempt')}" if task.attempts else ""
+        verb = "failed" if task.state == TaskState.FAILED else "was not run"
+        which = f"'{task.job}'" + (f" {task.realisation}" if task.realisation else "")
+        write(f"{task.point} {which} {verb}{tries}: {task.reason.rstrip('.')}. [{at}]")
     if (more := status.tasks.failed + status.tasks.forbidden - _MOST_LISTED) > 0:
         write(f"And {more} more tasks failed or were not run.")
 
 
+def show_columns(items: Iterable[T], columns: Columns[T], left: int = 1) -> None:
+    """Show a table with a row for each item. The first `left` columns are words."""
+    show_table(list(columns), [[cell(item) for cell in columns.values()] for item in items], left)
+
+
 def show_hosts(rows: Sequence[HostRow], invited: Sequence[Volunteer], now: float) -> None:
-    show_table(
-        [
-            "host",
-            "name",
-            "volunteer",
-            "standing",
-            "invitation",
-            "cores",
-            "speed",
-            "streak",
-            "strikes",
-            "credit",
-            "last heard",
-        ],
-        [
-            (
-                row.id,
-                row.name,
-                row.volunteer,
-                row.standing + ", trusted" * row.trusted,
-                row.invitation,
-                "-" if row.cores is None else row.cores,
-                f"{row.speed:.2f}",
-                row.streak,
-                row.strikes,
-                round(row.credit),
-                f"{in_words(now - row.seen_at)} ago" if row.seen_at else "never",
-            )
-            for row in rows
-        ],
-        left=4,
-    )
+    """Show the hosts, the jobs that any of them can't run, and the invitations."""
+    hosts: Columns[HostRow] = {
+        "host": lambda row: row.id,
+        "name": lambda row: row.name,
+        "volunteer": lambda row: row.volunteer,
+        "standing": lambda row: f"{row.standing}, trusted" if row.trusted else row.standing,
+        "invitation": lambda row: row.invitation,
+        "cores": lambda row: "-" if row.cores is None else row.cores,
+        "speed": lambda row: f"{row.speed:.2f}",
+        "streak": lambda row: row.streak,
+        "strikes": lambda row: row.strikes,
+        "credit": lambda row: round(row.credit),
+        "last heard": lambda row: (
+            f"{duration_text(now - row.seen_at)} ago" if row.seen_at else "never"
+        ),
+    }
+    show_columns(rows, hosts, left=4)
     for row in rows:
         for reason in row.cannot:
             show(f"Host {row.id} can't run {reason}.")
     show()
-    show_table(
-        ["invitation", "volunteer", "team", "note", "state", "hosts"],
-        [
-            (
-                v.id,
-                v.name,
-                v.team or "",
-                v.note or "",
-                "revoked" if v.revoked else "trusted" if v.trusted else "valid",
-                v.hosts,
-            )
-            for v in invited
-        ],
-        left=5,
-    )
+    invitations: Columns[Volunteer] = {
+        "invitation": lambda row: row.id,
+        "volunteer": lambda row: row.name,
+        "team": lambda row: row.team or "",
+        "note": lambda row: row.note or "",
+        "state": lambda row: "revoked" if row.revoked else "trusted" if row.trusted else "valid",
+        "hosts": lambda row: row.hosts,
+    }
+    show_columns(invited, invitations, left=5)
 
 
 def show_verdict(folder: Folder, version: Version) -> None:
@@ -175,5 +162,5 @@ def _show_figures(summary: TrainingSummary) -> None:
         show()
     name, first = next(iter(summary.validation.items()))
     if len(first.by_tier) > 1:
-        steps = (f"{t.models} models: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
-        show(f"{name} by tier, in {MEASURES[first.measure]}: {'; '.join(steps)}.")
+        tiers = (f"{t.models} models: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
+        show(f"{name} by tier, in {MEASURES[first.measure]}: {'; '.join(tiers)}.")

@@ -12,18 +12,21 @@ from emuherd_coordinator.storage.folder import Folder
 
 
 def adaptive_points(folder: Folder, count: int, observable: str | None) -> tuple[str, list[Point]]:
-    """For this observable; or else the one furthest from its goal, or the campaign's first."""
+    """Choose points where an observable is least sure, and return its name with them.
+
+    By default it is the one furthest from its goal, or else the campaign's first.
+    """
     with folder.ledger.reading() as db:
         current = emulators.current_version(emulators.all_versions(db))
         if current is None:
             raise InputError(f"There is no emulator yet; 'emuherd run {folder.path}' makes one.")
         known = points.all_points(db)
-        seen = {each.name for each in version_points(db, current.number)}
-        lost = tasks.points_without_prospect(db)
+        seen = {point.name for point in version_points(db, current.number)}
+        lost = tasks.stalled_points(db)
     pending = [
-        each.values
-        for number, each in known.items()
-        if each.role == Role.TRAINING and each.name not in seen and number not in lost
+        point.values
+        for number, point in known.items()
+        if point.role == Role.TRAINING and point.name not in seen and number not in lost
     ]
     name = observable or furthest_from_goal(folder.campaign, current.summary)
     predictor, campaign = emuherd.load(folder.emulator)[name], folder.campaign

@@ -25,7 +25,10 @@ def queue_near_peak(
     progress: Progress,
     tell: Callable[[object], None],
 ) -> list[int]:
-    """The tasks to wait for. If an earlier round is unfinished, they are its own."""
+    """Draw and queue points around the likelihood's peak, and return the tasks to wait for.
+
+    If an earlier refinement is unfinished, nothing is drawn, and its tasks are returned.
+    """
     with folder.ledger.reading() as db:
         known = points.all_points(db)
         near = _near_peak(db)
@@ -51,7 +54,7 @@ def queue_near_peak(
     def loglike(place: Array) -> float:
         return likelihood.emulated(space.points(place[None])[0])
 
-    start = [space.to_unit(each) for each in space.sample(walker_count(len(space.varied)), seed)]
+    start = [space.to_unit(point) for point in space.sample(walker_count(len(space.varied)), seed)]
     # The peak itself is for training only, as the hold-out must be a fair sample.
     count = training + holdout + (not training)
     drawn = space.points(points_near_peak(loglike, np.array(start), count, seed, progress))
@@ -61,10 +64,11 @@ def queue_near_peak(
 
 
 def failures_near_peak(folder: Folder) -> int:
+    """How many tasks have failed at points that were drawn near the peak."""
     with folder.ledger.reading() as db:
         return tasks.count_failed_at(db, _near_peak(db))
 
 
 def _near_peak(db: Db) -> list[int]:
     known = points.all_points(db)
-    return [number for number, each in known.items() if each.origin == points.NEAR_PEAK]
+    return [number for number, point in known.items() if point.origin == points.NEAR_PEAK]

@@ -25,66 +25,84 @@ _RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Shift:
+    """How far true runs move one parameter's posterior mean.
+
+    Attributes
+    ----------
+    shift
+        The change of the mean, in units of `std`.
+    error
+        The uncertainty of that, which the number of true runs leaves.
+    """
+
     name: str
     mean: float
     std: float
-    #: In units of `std`, with the uncertainty that the number of true runs leaves.
     shift: float
     error: float
 
 
 @dataclass(frozen=True)
 class ChainVerdict:
-    #: The true log-likelihood less the emulated one, at each sample that has a result.
+    """What a verification found.
+
+    Attributes
+    ----------
+    differences
+        The true log-likelihood less the emulated one, at each sample that has a result.
+    """
+
     differences: Array
     effective_samples: float
     shifts: Sequence[Shift]
 
 
 class Verification:
+    """Compares a chain's emulated likelihood with true runs at a fair sample of its points.
+
+    Attributes
+    ----------
+    cuts
+        Sentences on edges of the emulator's region that cut the chain. No true run shows that.
+    """
+
     def __init__(self, folder: Folder, chain: Chain, count: int) -> None:
         self._folder, self._chain = folder, chain
         self._model, self._replay = open_model(chain.info), Replay(folder.campaign)
         if (theory := emulator_theory(self._model)) is None:
             raise InputError(f"The chain's theory is not {THEORY}, so there is nothing to verify.")
-        if any(isinstance(each, EmulatedLikelihood) for each in self._model.likelihood.values()):
+        if any(isinstance(like, EmulatedLikelihood) for like in self._model.likelihood.values()):
             raise InputError(
                 "The chain rests on the direct fit of a likelihood, which true runs don't give; "
                 "sample with the likelihoods themselves, and verify that chain."
             )
         theory.check_served_by(self._replay)
         self._theory, self._emulator = theory, theory.emulator
-        #: Sentences on edges of the emulator's region that cut the chain. No true run shows that.
         self.cuts = chain.cuts(self._model)
         parameters = self._model.parameterization
         self._names = [*parameters.sampled_params(), *parameters.derived_params()]
         self._queued: list[int] = []
         self._samples, self._points, self._emulated = [], [], []
         for row in chain.fair_rows(count):
-            sample, found = chain.repeat(self._model, row)
+            sample, posterior = chain.repeat(self._model, row)
             self._samples.append(sample)
-            self._emulated.append([found.logpost, *sample, *found.derived])
+            self._emulated.append([posterior.logpost, *sample, *posterior.derived])
             self._points.append(self._in_campaign(theory.current_state["point"]))
 
     def other_settings(self) -> dict[str, object]:
-        """Those of the true runs that differ from the emulator's, such as more accuracy."""
-        campaign, trained = (
-            self._folder.campaign,
-            self._emulator.provenance.get("camb_settings", {}),
-        )
+        """The CAMB settings of the true runs that differ from the emulator's."""
+        campaign = self._folder.campaign
+        trained = self._emulator.provenance.get("camb_settings", {})
         fixed = {name: self._points[0][name] for name in self._emulator.space.fixed}
-        jobs = (campaign.steps[target.best_job].job for target in campaign.targets.values())
-        found = [job.spec.provenance(fixed).get("camb_settings") for job in jobs]
-        return {
-            k: v
-            for each in found
-            if isinstance(each, dict)
-            for k, v in each.items()
-            if trained.get(k) != v
-        }
+        other: dict[str, object] = {}
+        for target in campaign.targets.values():
+            used = campaign.jobs[target.best_job].job.spec.provenance(fixed).get("camb_settings")
+            if isinstance(used, dict):
+                other |= {key: value for key, value in used.items() if trained.get(key) != value}
+        return other
 
     def queue(self) -> list[int]:
-        """The tasks to wait for. Points that were verified before are not computed again."""
+        """Queue the true runs, and return the tasks to wait for. None is computed twice."""
         self._queued = submission.submit_verification(self._folder, self._points, time.time())
         with self._folder.ledger.reading() as db:
             return tasks.unfinished_at(db, self._queued)
@@ -95,6 +113,7 @@ class Verification:
             return tasks.count_failed_at(db, self._queued)
 
     def verdict(self) -> ChainVerdict:
+        """Evaluate the likelihood on the true runs, and reweight the chain's samples by it."""
         campaign, snapshot = self._folder.campaign, take_snapshot(self._folder)
         self._theory.emulator = self._replay
         accepted = {
@@ -103,19 +122,20 @@ class Verification:
         emulated, true = [], []
         for sample, point, before in zip(self._samples, self._points, self._emulated, strict=True):
             name = submission.verification_name(point)
-            if all(name in each for each in accepted.values()):
+            if all(name in results for results in accepted.values()):
                 arrays = {
                     job: decode(
-                        self._folder.store.get(each[name][0].digest), snapshot.jobs[job].job.outputs
+                        self._folder.store.get(results[name][0].digest),
+                        snapshot.jobs[job].job.outputs,
                     )
-                    for job, each in accepted.items()
+                    for job, results in accepted.items()
                 }
                 self._replay.arrays = {
                     n: arrays[t.best_job][t.output] for n, t in campaign.targets.items()
                 }
-                found = self._model.logposterior(sample, cached=False)
+                posterior = self._model.logposterior(sample, cached=False)
                 emulated.append(before)
-                true.append([found.logpost, *sample, *found.derived])
+                true.append([posterior.logpost, *sample, *posterior.derived])
         if len(true) < _FEWEST_SAMPLES:
             raise InputError(f"Only {len(true)} true runs succeeded; 'emuherd status' says why.")
         return self._compare(np.array(emulated), np.array(true))

@@ -22,7 +22,7 @@ _WORDS = {
     "p99": "99% of errors are under",
     "max": "the largest error is",
 }
-STALLED = 0.2  # An exponent that noise would give.
+STALLED = 0.2  # Errors that fall with a smaller exponent are taken to be noise.
 _TIMED = 200
 
 
@@ -31,14 +31,19 @@ class Bend:
     """How a learning curve's exponent changes: a steep curve flattens, and a shallow one steepens.
 
     scripts/fit_forecast.py fits these.
+
+    Attributes
+    ----------
+    most
+        It grows by no more than this factor.
     """
 
     factor: float = 0.94
     power: float = 0.43
-    #: It grows by no more than this factor.
     most: float = 1.37
 
     def ahead(self, exponent: float) -> float:
+        """The exponent to expect for the points to come, from the one measured so far."""
         return min(self.factor * exponent**self.power, self.most * exponent)
 
 
@@ -48,25 +53,34 @@ EXPONENT_RANGE = 2.34
 
 
 class Forecast(Record):
+    """Whether an observable meets its goal, and if not, what that would take.
+
+    Attributes
+    ----------
+    goal
+        The error that is accepted, in percent of the observable's measure.
+    models
+        How many more training models it needs: the least, the likely and the most.
+    """
+
     observable: str
     statistic: Statistic
-    #: In percent of the observable's measure.
     goal: float
     error: float
     met: bool
-    #: More training models: the likely number, between the least and the most.
     models: tuple[int, int, int] | None
     cpu_hours: float | None
     sentences: tuple[str, ...]
 
 
 def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[Forecast]:
+    """Yield a forecast for each goal in the campaign file."""
     for name, goal in campaign.settings.accuracy.items():
-        if (found := summary.validation.get(name)) is None:
+        if (errors := summary.validation.get(name)) is None:
             continue
         [(statistic, wanted)] = goal.model_dump(exclude_none=True).items()
-        test, figures = judged_by(found, statistic)
-        error, unit = getattr(figures, statistic), error_unit(found)
+        test, figures = judged_by(errors, statistic)
+        error, unit = getattr(figures, statistic), error_unit(errors)
         verdict = "meets" if error <= wanted else "misses"
         sentences = [
             f"{name} {verdict} its goal of {wanted:g}{unit}: {_WORDS[statistic]} {error:.2g}{unit} "
@@ -74,15 +88,14 @@ def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[
         ]
         models = hours = None
         if error > wanted:
-            models, sentence = _needed(campaign, name, found, error / wanted)
+            models, sentence = _needed(campaign, name, errors, error / wanted)
             if models:
-                hours = (
-                    None if campaign.imported else models[1] * _point_seconds(db, campaign) / 3600
-                )
+                if not campaign.imported:
+                    hours = models[1] * _point_seconds(db, campaign) / 3600
                 sentence += "." if hours is None else f", or {_hours(hours)}."
-                sentence += _next_tier(db, campaign, found, error, unit)
+                sentence += _next_tier(db, campaign, errors, error, unit)
             sentences.append(sentence)
-        sentences += [weak_spot(name, found.outlook)] if found.outlook else []
+        sentences += [weak_spot(name, errors.outlook)] if errors.outlook else []
         yield Forecast(
             observable=name,
             statistic=statistic,
@@ -96,19 +109,22 @@ def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[
 
 
 def weak_spot(name: str, outlook: Outlook) -> str:
+    """A sentence on where an observable is least sure."""
     sides = " and ".join(f"{side} {parameter}" for parameter, side in outlook.sides.items())
     point = ", ".join(f"{key} = {value:.4g}" for key, value in outlook.least_sure.items())
     along = ", ".join(f"{key} = {value:.3g}" for key, value in outlook.along.items())
-    return (
+    sentence = (
         f"{name} is least sure {f'at {sides}' if sides else 'in scattered corners'}, with "
         f"{outlook.times_typical:.1f} times its typical error bar; most of all near {point}."
-        + f" Its errors peak at {along}."
-        * bool(along)
     )
+    return f"{sentence} Its errors peak at {along}." if along else sentence
 
 
 def models_needed(models: int, exponent: float, excess: float) -> tuple[int, int, int]:
-    """How many more cut the error by this factor, if it goes as a power of their number."""
+    """How many more models cut the error by the factor `excess`: the least, likely and most.
+
+    The error is taken to fall as a power of their number.
+    """
     least, likely, most = (
         math.ceil(models * math.expm1(min(math.log(excess) / (share * BEND.ahead(exponent)), 30)))
         for share in (EXPONENT_RANGE, 1, 1 / EXPONENT_RANGE)
@@ -117,35 +133,33 @@ def models_needed(models: int, exponent: float, excess: float) -> tuple[int, int
 
 
 def _needed(
-    campaign: Campaign, name: str, found: Summary, excess: float
+    campaign: Campaign, name: str, errors: Summary, excess: float
 ) -> tuple[tuple[int, int, int] | None, str]:
-    if not found.outlook:
+    if not errors.outlook:
         return None, "Train again for a forecast."
-    if found.outlook.exponent is None:
+    if errors.outlook.exponent is None:
         return None, "There are too few models for a forecast; add a tier."
-    if found.outlook.exponent < STALLED:
+    if errors.outlook.exponent < STALLED:
         return None, (
             "Its error hardly fell as the models doubled, so more may not get there; look to the "
             "results' noise, the baseline or a smaller box."
         )
-    have, target = found.leave_one_out.models, campaign.targets[name]
+    have, target = errors.leave_one_out.models, campaign.targets[name]
     most = target.recipe.method.most_points(target.observable)
-    more = models_needed(have, found.outlook.exponent, excess)
+    more = models_needed(have, errors.outlook.exponent, excess)
     if have + more[0] > most:
-        return (
-            None,
-            f"That would take more than the {most:,} models that a fit can use; narrow the box.",
-        )
+        limit = f"the {most:,} models that a fit can use"
+        return None, f"That would take more than {limit}; narrow the box."
     return more, f"It needs about {more[1]:,} more models ({more[0]:,} to {more[2]:,})"
 
 
-def _next_tier(db: Db, campaign: Campaign, found: Summary, error: float, unit: str) -> str:
-    tier, have = unsubmitted_tier(db, campaign), found.leave_one_out.models
-    if tier is None or not (found.outlook and found.outlook.exponent):
+def _next_tier(db: Db, campaign: Campaign, errors: Summary, error: float, unit: str) -> str:
+    tier, have = unsubmitted_tier(db, campaign), errors.leave_one_out.models
+    if tier is None or not (errors.outlook and errors.outlook.exponent):
         return ""
     sizes = [0, *campaign.settings.design.tiers]
     added = sizes[tier] - sizes[tier - 1]
-    then = error * (1 + added / have) ** -BEND.ahead(found.outlook.exponent)
+    then = error * (1 + added / have) ** -BEND.ahead(errors.outlook.exponent)
     return f" Tier {tier} adds {added}, and would give about {then:.2g}{unit}."
 
 
@@ -153,18 +167,18 @@ def _hours(hours: float) -> str:
     return f"{float(f'{hours:.2g}'):g} CPU hours" if hours >= 0.01 else "under 0.01 CPU hours"
 
 
-def error_unit(found: Summary) -> str:
+def error_unit(errors: Summary) -> str:
     """The unit of an observable's errors, as it is written straight after a number."""
-    words = MEASURES[found.measure]
+    words = MEASURES[errors.measure]
     return words if words.startswith("%") else f" {words}"
 
 
 def _point_seconds(db: Db, campaign: Campaign) -> float:
-    """Of the jobs that every new point has, as the latest tasks took. Replicas come on top."""
+    """The CPU seconds that a new point takes without replicas, judged by the latest tasks."""
     total = 0.0
-    for name, step in campaign.steps.items():
+    for name, job in campaign.jobs.items():
         if campaign.most_points(name, "training") == math.inf:
             # A host may report any time, so the longest tenth don't count.
-            times = sorted(attempts.latest_seconds(db, name, _TIMED)) or [step.job.spec.cost()]
-            total += step.job.realisations * fmean(times[: len(times) - len(times) // 10])
+            times = sorted(attempts.latest_seconds(db, name, _TIMED)) or [job.job.spec.cost()]
+            total += job.job.realisations * fmean(times[: len(times) - len(times) // 10])
     return total

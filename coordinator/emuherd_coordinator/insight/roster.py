@@ -18,6 +18,16 @@ _LEADERS = 10
 
 @dataclass
 class HostRow:
+    """A volunteer's host, as the owner sees it.
+
+    Attributes
+    ----------
+    streak
+        Confirmed results in a row, at the job where that is fewest.
+    cannot
+        Each job that it can't run, with the reason.
+    """
+
     id: int
     name: str
     invitation: int
@@ -31,7 +41,6 @@ class HostRow:
     versions: dict[str, str]
     speed: float
     delivered: int
-    #: Confirmed results in a row, at the job where that is fewest.
     streak: int
     strikes: int
     credit: float
@@ -41,6 +50,8 @@ class HostRow:
 
 
 class Leader(Record):
+    """One line of a public leaderboard."""
+
     name: str
     hosts: int
     credit: float
@@ -48,12 +59,15 @@ class Leader(Record):
 
 
 class Leaders(Record):
+    """The three leaderboards."""
+
     volunteers: tuple[Leader, ...]
     teams: tuple[Leader, ...]
     hosts: tuple[Leader, ...]
 
 
 def host_rows(db: Db, now: float) -> list[HostRow]:
+    """A row for every host but the coordinator's own machine."""
     people, jobs = volunteers.all_volunteers(db), pinned_jobs(db)
     records = trust.record_totals(db)
     rows = []
@@ -90,7 +104,7 @@ def host_rows(db: Db, now: float) -> list[HostRow]:
 
 
 def leaders(rows: Sequence[HostRow]) -> Leaders:
-    """Fit for the public page: a host goes by its number and its volunteer, never its name."""
+    """Rank by credit for the public page, where a host goes by its number and never its name."""
     earning = [row for row in rows if row.credit > 0 and row.standing != HostState.BANNED]
 
     def board(

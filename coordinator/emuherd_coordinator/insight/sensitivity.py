@@ -1,6 +1,7 @@
 """A sensitivity as a table and as a picture."""
 
 import io
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,71 +16,71 @@ from emuherd.sensitivity import LEVELS, Sensitivity
 _ACROSS = 4
 
 
-def sensitivity_rows(found: Sensitivity) -> Iterator[list[object]]:
-    """The header, then a row for each place on the axis and each parameter."""
+def sensitivity_rows(result: Sensitivity) -> Iterator[list[object]]:
+    """Yield the header, then a row for each place on the axis and each parameter."""
     effects = [f"effect_{100 * level:.0f}" for level in LEVELS]
-    places = [[node] for node in found.axis.nodes] if found.axis else [[]]
-    axis = [found.axis.name] if found.axis else []
+    places = [[node] for node in result.axis.nodes] if result.axis else [[]]
+    axis = [result.axis.name] if result.axis else []
     yield [*axis, "parameter", "first_order", "total", "error", "mean", *effects]
     for at, place in enumerate(places):
-        for index, name in enumerate(found.parameters):
-            shares = (each[index, at] for each in (found.first_order, found.total, found.error))
-            sizes = (found.mean[at], *found.main_effects[index, :, at])
+        for index, name in enumerate(result.parameters):
+            shares = (
+                array[index, at] for array in (result.first_order, result.total, result.error)
+            )
+            sizes = (result.mean[at], *result.main_effects[index, :, at])
             yield [*place, name, *(f"{s:.4f}" for s in shares), *(f"{s:.5g}" for s in sizes)]
 
 
-def shown_effects(observable: Observable, found: Sensitivity) -> tuple[str, Array]:
-    """The main effects in a unit that suits the whole axis, and its name."""
+def shown_effects(observable: Observable, result: Sensitivity) -> tuple[str, Array]:
+    """The name of a unit that suits the whole axis, and the main effects in it."""
     if observable.positive:
-        return "% of the mean", 100 * found.main_effects / found.mean
-    return observable.label, found.main_effects
+        return "% of the mean", 100 * result.main_effects / result.mean
+    return observable.label, result.main_effects
 
 
-def draw_sensitivity(observable: Observable, found: Sensitivity, kind: str) -> bytes:
-    rows = -(-len(found.labels) // _ACROSS)
+def draw_sensitivity(observable: Observable, result: Sensitivity, kind: str) -> bytes:
+    """Draw the Sobol indices and main effects, and return a file of this kind, such as "png"."""
+    rows = math.ceil(len(result.labels) / _ACROSS)
     figure = Figure(figsize=(12, 3.8 + 2.4 * rows), dpi=100, layout="constrained")
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.8, 2.4 * rows]).flat
-    held = "".join(f" at {name} = {value:g}" for name, value in found.held.items())
+    held = "".join(f" at {name} = {value:g}" for name, value in result.held.items())
     above.suptitle(f"What moves {observable.name}{held}")
-    indices = {"First-order Sobol index": found.first_order, "Total Sobol index": found.total}
+    indices = {"First-order Sobol index": result.first_order, "Total Sobol index": result.total}
     for panel, (title, shares) in zip(
         above.subplots(1, 2, sharey=True), indices.items(), strict=True
     ):
         panel.set_title(title, loc="left", fontsize=10)
-        if found.axis:
-            for index, name in enumerate(found.labels):
-                panel.plot(
-                    found.axis.values, shares[index], "-" if index < 10 else "--", label=name
-                )
-            _label_axis(panel, found)
+        if result.axis:
+            for index, name in enumerate(result.labels):
+                style = "-" if index < 10 else "--"  # Matplotlib has ten colours.
+                panel.plot(result.axis.values, shares[index], style, label=name)
+            _label_axis(panel, result)
         else:
-            panel.barh(found.labels, shares[:, 0], xerr=found.error[:, 0])
-    if found.axis:
+            panel.barh(result.labels, shares[:, 0], xerr=result.error[:, 0])
+    if result.axis:
         panel.legend(fontsize=8, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    unit, effects = shown_effects(observable, found)
+    unit, effects = shown_effects(observable, result)
     panels = np.ravel(below.subplots(rows, _ACROSS, sharey=True))
     below.supylabel(f"Main effect: {unit}".replace("$", r"\$"), fontsize=10)
-    for panel, name, levels, own in zip(panels, found.labels, found.levels, effects, strict=False):
+    for panel, name, levels, curves in zip(
+        panels, result.labels, result.levels, effects, strict=False
+    ):
         panel.set_title(name, loc="left", fontsize=10)
-        if not found.axis:
-            panel.plot(levels, own[:, 0], "o-")
+        if not result.axis:
+            panel.plot(levels, curves[:, 0], "o-")
             continue
-        for share, level, effect in zip(LEVELS, levels, own, strict=True):
-            panel.plot(
-                found.axis.values,
-                effect,
-                color=colormaps["viridis"](0.9 * share),
-                label=f"{level:.4g}",
-            )
+        for share, level, effect in zip(LEVELS, levels, curves, strict=True):
+            colour = colormaps["viridis"](0.9 * share)
+            panel.plot(result.axis.values, effect, color=colour, label=f"{level:.4g}")
         panel.legend(fontsize=7, frameon=False, ncols=2)
-        _label_axis(panel, found)
-    for panel in panels[len(found.labels) :]:
+        _label_axis(panel, result)
+    for panel in panels[len(result.labels) :]:
         panel.set_axis_off()
     figure.savefig(picture := io.BytesIO(), format=kind)
     return picture.getvalue()
 
 
-def _label_axis(panel: Axes, found: Sensitivity) -> None:
-    assert found.axis is not None
-    panel.set_xscale("log" if found.axis.scale == "log" else "linear")
-    panel.set_xlabel(found.axis.label.replace("$", r"\$"))
+def _label_axis(panel: Axes, result: Sensitivity) -> None:
+    assert result.axis is not None
+    panel.set_xscale("log" if result.axis.scale == "log" else "linear")
+    panel.set_xlabel(result.axis.label.replace("$", r"\$"))

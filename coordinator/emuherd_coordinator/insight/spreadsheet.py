@@ -2,4 +2,5 @@
 
 
 def as_text(cell: str) -> str:
+    """Put a quote before text that a spreadsheet would take for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

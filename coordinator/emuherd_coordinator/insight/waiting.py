@@ -21,20 +21,12 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
     for (name, wants), count in tasks.wanted_counts(db).items():
         if jobs[name].outdated:  # The status says so itself.
             continue
-        pool = [
-            host
-            for host in online
-            if (
-                wants in local_wants
-                if host.id == LOCAL_HOST
-                else host.trusted or wants != Wants.TRUSTED
-            )
-        ]
+        pool = [host for host in online if _may_take(host, wants, local_wants)]
         able: dict[int, Host] = {}
-        hindrances: Counter[str] = Counter()
+        obstacles: Counter[str] = Counter()
         for host in pool:
-            if hindrance := _hindrance(host, jobs[name], now):
-                hindrances[hindrance] += 1
+            if obstacle := _obstacle(host, jobs[name], now):
+                obstacles[obstacle] += 1
             elif len(able := able | {host.volunteer_id: host}) >= _ENOUGH_VOLUNTEERS:
                 break
         subject = f"{count} '{name}' task" + (" waits" if count == 1 else "s wait")
@@ -42,7 +34,7 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
             any(tasks.candidates(db, host, [name], [wants], 1)) for host in able.values()
         ):
             continue
-        reasons = hindrances.most_common(3)
+        reasons = obstacles.most_common(3)
         why = "".join(f"; {n} online can't, as {reason}" for reason, n in reasons)
         if wants == Wants.TRUSTED:
             yield f"{subject} for a trusted host ('emuherd invite --trusted' adds one){why}."
@@ -52,7 +44,11 @@ def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
             yield f"{subject} for a host{why or '; none is online'}."
 
 
-def _hindrance(host: Host, job: PinnedJob, now: float) -> str | None:
+def _may_take(host: Host, wants: Wants, local_wants: Sequence[Wants]) -> bool:
+    return wants in local_wants if host.id == LOCAL_HOST else host.trusted or wants != Wants.TRUSTED
+
+
+def _obstacle(host: Host, job: PinnedJob, now: float) -> str | None:
     if host.abilities is None or not host.abilities.cores:
         return "it is paused"
     if refusal := matching.refusal(job, host.abilities):

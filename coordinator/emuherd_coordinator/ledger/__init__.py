@@ -1,4 +1,5 @@
-"""The ledger, `ledger.sqlite`: the only truth about work.
+"""The ledger, `ledger.sqlite`: the only truth about work. `schema.sql` has its tables.
 
-Each module keeps one noun. Its functions take an open transaction, and the time where they need it.
+Each module looks after one kind of row. Its functions take an open transaction, and the time where
+they need it.
 """

@@ -11,6 +11,8 @@ from emuherd_coordinator.ledger.states import AttemptState
 
 @dataclass(frozen=True)
 class Attempt:
+    """One task in one lease, with its job and its point's parameters."""
+
     id: int
     lease_id: str
     task_id: int
@@ -21,10 +23,12 @@ class Attempt:
 
     @property
     def point(self) -> dict[str, float]:
+        """The point's parameter values."""
         return json.loads(self.parameters)
 
     @property
     def awaited(self) -> bool:
+        """Whether a result for it would still be taken."""
         return self.state in (AttemptState.OPEN, AttemptState.LOST)
 
 
@@ -36,21 +40,24 @@ _SELECT = (
 
 
 def find_attempt(db: Db, attempt_id: int, host_id: int) -> Attempt | None:
-    """None unless it was leased to this host."""
+    """The attempt with this id, or None unless it was leased to this host."""
     row = db.execute(_SELECT + "attempts.id = ?", [host_id, attempt_id]).fetchone()
     return Attempt(*row) if row else None
 
 
 def attempts_of_lease(db: Db, lease_id: str, host_id: int) -> list[Attempt]:
+    """Every attempt in a lease, if the lease is this host's."""
     return [Attempt(*row) for row in db.execute(_SELECT + "lease_id = ?", [host_id, lease_id])]
 
 
 def open_count(db: Db, task_id: int) -> int:
+    """How many hosts hold this task now."""
     query = "SELECT count(*) FROM attempts WHERE task_id = ? AND state = 'open'"
     return db.execute(query, [task_id]).fetchone()[0]
 
 
 def lease_has_failure(db: Db, lease_id: str) -> bool:
+    """Whether any attempt in the lease has failed."""
     query = "SELECT 1 FROM attempts WHERE lease_id = ? AND +state = 'failed'"
     return db.execute(query, [lease_id]).fetchone() is not None
 
@@ -76,6 +83,7 @@ def latest_seconds(db: Db, job: str, count: int) -> list[float]:
 
 
 def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
+    """Record that an attempt has delivered a result or failed."""
     state = AttemptState.FAILED if outcome.failure else AttemptState.DELIVERED
     db.execute(
         "UPDATE attempts SET state = ?, ended_at = ?, seconds = ?, failure = ? WHERE id = ?",
@@ -85,7 +93,10 @@ def end_attempt(db: Db, attempt: Attempt, outcome: Outcome, now: float) -> None:
 
 
 def note_progress(db: Db, host_id: int, progress: Mapping[int, float]) -> None:
-    """The host's own word. It is shown, and can keep a lease open, but never past its deadline."""
+    """Record how far a host says that its simulations are, by attempt.
+
+    That is shown, and can keep a lease open, but never past its deadline.
+    """
     db.executemany(
         "UPDATE attempts SET progress = ? WHERE id = ? AND +host_id = ?",
         [(fraction, attempt, host_id) for attempt, fraction in progress.items()],
@@ -93,7 +104,7 @@ def note_progress(db: Db, host_id: int, progress: Mapping[int, float]) -> None:
 
 
 def void_attempts(db: Db, task_id: int, now: float, host_id: int | None = None) -> None:
-    """Nothing that these attempts deliver will be used."""
+    """Cancel a task's awaited attempts, or only one host's. Nothing they deliver is used."""
     for attempt_id, lease_id in db.execute(
         "SELECT id, lease_id FROM attempts "
         "WHERE task_id = ? AND state IN ('open', 'lost') AND host_id = coalesce(?, host_id)",

@@ -17,8 +17,8 @@ _SCHEMA = Path(__file__).with_name("schema.sql")
 #: Each is named for the version of the schema that it leads to.
 _MIGRATIONS = sorted(_SCHEMA.with_name("migrations").glob("*.sql"))
 _VERSION = int(_MIGRATIONS[-1].stem)
-_PATIENCE = 120  # Seconds to wait for another process's transaction.
-_TROUBLE = {
+_BUSY_TIMEOUT = 120  # Seconds to wait for another process's transaction.
+_ERROR_MESSAGES = {
     sqlite3.SQLITE_FULL: "can't grow, as its disk is full; free some space and go on",
     sqlite3.SQLITE_IOERR: "can't be written; check that its disk has space, and go on",
     sqlite3.SQLITE_CANTOPEN: "can't be opened; check the folder's permissions and free space",
@@ -43,14 +43,20 @@ class Ledger:
     """
 
     def __init__(self, path: Path, *, scratch: bool = False) -> None:
-        """With `scratch`, it works on a private copy and never writes to `path` or beside it."""
+        """Open the ledger, and create or migrate it if need be.
+
+        With `scratch`, work on a private copy and never write to `path` or beside it.
+        """
         self._path = path
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._syncing = True
         self.after_write: Callable[[Ledger], None] = lambda ledger: None
-        with self._explained():
+        with self._plain_errors():
             self._db = sqlite3.connect(
-                "" if scratch else path, _PATIENCE, isolation_level=None, check_same_thread=False
+                "" if scratch else path,
+                _BUSY_TIMEOUT,
+                isolation_level=None,
+                check_same_thread=False,
             )
             if scratch and path.exists():
                 _read_into(self._db, path)
@@ -66,40 +72,44 @@ class Ledger:
         self._db.execute("PRAGMA foreign_keys = ON")
 
     def reading(self) -> AbstractContextManager[Db]:
-        """A snapshot, which holds up no writer."""
+        """Begin a read-only transaction, which sees one moment and holds up no writer."""
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[Db]:
-        """All or nothing, and on disk when the block ends."""
+        """Begin a transaction that is all or nothing, and on disk when the block ends."""
         return self._transaction("BEGIN IMMEDIATE", sync=True)
 
-    def noting(self) -> AbstractContextManager[Db]:
-        """For heartbeats and offers, which mend themselves, so that none waits for the disk.
+    def writing_unsynced(self) -> AbstractContextManager[Db]:
+        """Begin a transaction that doesn't wait for the disk, for heartbeats and offers.
 
-        All or nothing, and safe from a crash. A power cut may undo those since the last `writing`.
+        It is all or nothing, and safe from a crash. A power cut may undo those since the last
+        `writing`, which does no harm, as heartbeats and offers are repeated.
         """
         return self._transaction("BEGIN IMMEDIATE", sync=False)
 
     def copy_to(self, path: Path) -> None:
-        with self._turn, self._explained(), closing(sqlite3.connect(path)) as copy:
+        """Write a consistent copy of the ledger, even while others write to it."""
+        with self._lock, self._plain_errors(), closing(sqlite3.connect(path)) as copy:
             self._db.backup(copy)
 
     def refuse_writes(self) -> None:
-        """From now on a write fails as it would on a read-only file."""
-        with self._turn:
+        """Make every later write fail as it would on a read-only file."""
+        with self._lock:
             self._db.execute("PRAGMA query_only = ON")
 
     def is_sound(self) -> bool:
+        """Whether the file passes SQLite's integrity check."""
         with self.reading() as db:
             return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] == "ok")
 
     def close(self) -> None:
-        with self._turn:
+        """Close the connection."""
+        with self._lock:
             self._db.close()
 
     @contextmanager
     def _transaction(self, begin: str, sync: bool | None = None) -> Iterator[Db]:
-        with self._turn, self._explained():
+        with self._lock, self._plain_errors():
             if sync is not None and sync != self._syncing:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncing = sync
@@ -113,12 +123,12 @@ class Ledger:
             self.after_write(self)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _plain_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            if trouble := _TROUBLE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
-                raise LedgerError(f"{self._path} {trouble}.") from error
+            if message := _ERROR_MESSAGES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                raise LedgerError(f"{self._path} {message}.") from error
             raise
 
     def _version(self, db: Db) -> int:
@@ -143,12 +153,15 @@ class Ledger:
 
 
 def _read_into(copy: Db, path: Path) -> None:
-    """Without writing, SQLite can read a log only through the index that a writer keeps for it."""
+    """Copy a ledger without writing beside it.
+
+    SQLite can then read a write-ahead log only through the index that a writer keeps for it.
+    """
     log, index = (path.with_name(f"{path.name}-{suffix}") for suffix in ("wal", "shm"))
     with TemporaryDirectory() as place:
         if not (log.exists() and index.exists()):  # Then nobody is writing.
-            for each in filter(Path.exists, (path, log)):
-                shutil.copyfile(each, Path(place, each.name))
+            for file in filter(Path.exists, (path, log)):
+                shutil.copyfile(file, Path(place, file.name))
             path = Path(place, path.name)
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as source:
             source.backup(copy)

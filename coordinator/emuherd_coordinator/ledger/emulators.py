@@ -10,9 +10,16 @@ from emuherd_coordinator.ledger.database import Db
 
 
 class TrainingSummary(Record):
+    """What a training reports: its number of training points, and each observable's errors.
+
+    Attributes
+    ----------
+    notes
+        Sentences on what the training had to do without.
+    """
+
     models: int
     validation: dict[str, Summary]
-    #: Sentences on what the training went without.
     notes: tuple[str, ...]
 
 
@@ -21,6 +28,24 @@ _parse_summary = TrainingSummary.model_validate_json
 
 @dataclass(frozen=True)
 class Version:
+    """One trained version of the emulator.
+
+    Attributes
+    ----------
+    fingerprint
+        A hash of the settings and results that it was trained from.
+    digest
+        The SHA-256 of its file.
+    passed_over
+        Why it didn't become the current version, if it didn't.
+    marked
+        A result that it was made from has been withdrawn.
+    superseded
+        A job that it was made from has since been taken to another revision.
+    mark_written
+        Its file says that it is marked.
+    """
+
     number: int
     trained_at: float
     fingerprint: str
@@ -53,16 +78,16 @@ def note_mark_written(db: Db, number: int, digest: str) -> None:
 
 
 def current_version(versions: Sequence[Version]) -> Version | None:
-    """The latest that was adopted, except that a marked emulator yields to any clean one."""
+    """The latest version that was adopted, except that a marked one yields to any clean one."""
     return max(
         versions,
-        key=lambda each: (not each.marked, not each.passed_over, each.number),
+        key=lambda version: (not version.marked, not version.passed_over, version.number),
         default=None,
     )
 
 
 def has_newer_results(db: Db, point_ids: Collection[int]) -> bool:
-    """Whether any of these points has a result that came after all that versions were made from."""
+    """Whether any of these points has a result newer than all that versions were made from."""
     query = """
         SELECT 1 FROM tasks WHERE point_id IN (SELECT value FROM json_each(?)) AND state = 'done'
         AND result_id > (SELECT coalesce(max(result_id), 0) FROM emulator_results)
@@ -71,7 +96,10 @@ def has_newer_results(db: Db, point_ids: Collection[int]) -> bool:
 
 
 def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
-    """A result may have been withdrawn while the training ran, which marks it at once."""
+    """Record a version and the results behind it.
+
+    It is marked at once if one of those was withdrawn while the training ran.
+    """
     db.execute(
         "INSERT INTO emulators (version, trained_at, fingerprint, digest, summary, passed_over) "
         "VALUES (:number, :trained_at, :fingerprint, :digest, :summary, :passed_over)",
@@ -79,7 +107,7 @@ def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
     )
     db.executemany(
         "INSERT INTO emulator_results VALUES (?, ?)",
-        [(each, version.number) for each in result_ids],
+        [(result, version.number) for result in result_ids],
     )
     db.execute(
         "UPDATE emulators SET marked = EXISTS (SELECT 1 FROM emulator_results "

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Fact(Generic[T]):
+    """One typed value in the `facts` table, with the default that holds until it is set."""
+
     def __init__(self, key: str, kind: Any, default: T) -> None:
         self._key = key
         self._adapter: TypeAdapter[T] = TypeAdapter(kind)
@@ -22,10 +24,12 @@ class Fact(Generic[T]):
         self._default = default
 
     def get(self, db: Db) -> T:
+        """Read the value."""
         row = db.execute("SELECT value FROM facts WHERE key = ?", [self._key]).fetchone()
         return self._parse(row[0]) if row else self._default
 
     def set(self, db: Db, value: T) -> None:
+        """Store the value."""
         text = self._adapter.dump_json(value).decode()
         db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [self._key, text])
 
@@ -38,8 +42,9 @@ LOCAL_WANTS: Fact[tuple[Wants, ...]] = Fact("local_wants", tuple[Wants, ...], ()
 #: The tables of the last campaign file that was accepted, for use while an edit is refused.
 ACCEPTED_FILE: Fact[dict[str, JsonValue] | None] = Fact("file", dict[str, JsonValue], None)
 #: The edition of the checks that the stored results have passed.
-REVIEWED = Fact("reviewed", int, 0)
+REVALIDATED = Fact("reviewed", int, 0)
 #: The last attempt that was leased before results named the packages that computed them.
+#: Such a result may still wait in a volunteer's outbox.
 LAST_EARLY_ATTEMPT = Fact("last_early_attempt", int, 0)
 #: The digests of the result files that the last backup found damaged or missing.
 DAMAGED: Fact[tuple[str, ...]] = Fact("damaged", tuple[str, ...], ())

@@ -1,4 +1,4 @@
-"""Leases: tasks given to one host until a deadline."""
+"""Leases: tasks given to one host until a deadline. They expire in `scheduling.lease_expiry`."""
 
 import json
 import secrets
@@ -14,29 +14,39 @@ from emuherd_coordinator.ledger.settlement import settle
 
 @dataclass(frozen=True)
 class OpenLease:
+    """A lease that is offered or claimed.
+
+    Attributes
+    ----------
+    seconds
+        How long its host should take.
+    simulating
+        A simulation in it has reported progress.
+    """
+
     id: str
     host_id: int
     offered_at: float
     claimed_at: float | None
     seconds: float
     deadline: float
-    #: A simulation in it has reported progress.
     simulating: bool
 
 
 def open_leases(db: Db, host_id: int | None = None) -> list[OpenLease]:
+    """Every lease that isn't closed, or only one host's."""
     return _open(db, "1") if host_id is None else _open(db, "host_id = ?", host_id)
 
 
 def unclaimed_leases(db: Db, offered_before: float) -> list[OpenLease]:
-    """All the unclaimed ones of each host that has had one since then."""
+    """All unclaimed leases of each host that has left one unclaimed since that time."""
     unclaimed = "state != 'closed' AND claimed_at IS NULL"
     late = f"SELECT host_id FROM leases WHERE {unclaimed} AND offered_at < ?"
     return _open(db, f"{unclaimed} AND host_id IN ({late})", offered_before)
 
 
 def leases_at_risk(db: Db, now: float) -> list[OpenLease]:
-    """Those that are late, long unclaimed, or on a host that isn't online."""
+    """The leases that are past their deadline, long unclaimed, or on a host that isn't online."""
     away = (
         "SELECT 1 FROM hosts WHERE id = host_id AND (state != 'active' OR seen_at IS NULL "
         "OR seen_at <= ?2 OR json_extract(abilities, '$.stopping'))"
@@ -64,7 +74,10 @@ def offer_lease(
     deadline: float,
     now: float,
 ) -> str:
-    """After `due` a second host may try its tasks, and after `deadline` it is taken back."""
+    """Make a lease of these tasks, and return its id.
+
+    After `due` a second host may try its tasks, and after `deadline` it is taken back.
+    """
     lease_id = secrets.token_hex(16)
     db.execute(
         "INSERT INTO leases VALUES (?, ?, 'offered', ?, NULL, ?, ?)",
@@ -79,7 +92,7 @@ def offer_lease(
 
 
 def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None:
-    """Its work, once only, and only for the host that it was offered to."""
+    """Hand over a lease's work: once only, and only to the host that it was offered to."""
     if not db.execute(
         "UPDATE leases SET state = 'claimed', claimed_at = ? "
         "WHERE id = ? AND host_id = ? AND state = 'offered'",
@@ -108,6 +121,7 @@ def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None
 
 
 def input_digests(db: Db, task_id: int) -> tuple[str, ...]:
+    """The digests of the results that a task reads, in the order of its job's needs."""
     rows = db.execute(
         "SELECT digest FROM task_inputs JOIN tasks ON tasks.id = input_id "
         "JOIN results ON results.id = coalesce(kept_id, result_id) "
@@ -118,7 +132,7 @@ def input_digests(db: Db, task_id: int) -> tuple[str, ...]:
 
 
 def readable_inputs(db: Db, lease_id: str, host_id: int) -> set[str]:
-    """A lease opens its tasks' inputs to its host, and no other result."""
+    """The digests of the results that a lease lets its host read: only its tasks' inputs."""
     rows = db.execute(
         "SELECT task_id FROM attempts "
         "WHERE lease_id = ? AND +host_id = ? AND +state IN ('open', 'lost')",
@@ -127,15 +141,12 @@ def readable_inputs(db: Db, lease_id: str, host_id: int) -> set[str]:
     return {digest for (task_id,) in rows for digest in input_digests(db, task_id)}
 
 
-def leave_the_future(db: Db, now: float) -> None:
-    """Leases from a clock that ran ahead, and has been set right, start again from now."""
-    ahead = "state != 'closed' AND max(offered_at, coalesce(claimed_at, 0)) > ? + 1"
-    for lease, offered_at in db.execute(
-        f"SELECT id, offered_at FROM leases WHERE {ahead}", [now]
-    ).fetchall():
-        db.execute(
-            "UPDATE attempts SET due = due - ? WHERE lease_id = ?", [offered_at - now, lease]
-        )
+def clamp_future_times(db: Db, now: float) -> None:
+    """Restart from now the leases that were dated by a clock that has since been set back."""
+    ahead = "state != 'closed' AND max(offered_at, coalesce(claimed_at, 0)) > ?1 + 1"
+    rows = db.execute(f"SELECT id, offered_at - ?1 FROM leases WHERE {ahead}", [now]).fetchall()
+    for lease, lead in rows:
+        db.execute("UPDATE attempts SET due = due - ? WHERE lease_id = ?", [lead, lease])
         db.execute(
             "UPDATE leases SET deadline = deadline - offered_at + ?1, offered_at = ?1, "
             "claimed_at = min(claimed_at, ?1) WHERE id = ?2",
@@ -144,15 +155,12 @@ def leave_the_future(db: Db, now: float) -> None:
 
 
 def take_back(db: Db, lease_ids: Iterable[str], now: float) -> None:
-    """Offer their tasks again. An interruption is not a failed attempt."""
-    tasks = []
+    """Close these leases, and queue their tasks again. That doesn't count as a failure."""
+    tasks, held = [], "lease_id = ? AND +state = 'open'"
     for lease_id in lease_ids:
-        which = "lease_id = ? AND +state = 'open'"
-        tasks += [
-            row[0] for row in db.execute(f"SELECT task_id FROM attempts WHERE {which}", [lease_id])
-        ]
-        db.execute(
-            f"UPDATE attempts SET state = 'lost', ended_at = ? WHERE {which}", [now, lease_id]
-        )
+        rows = db.execute(f"SELECT task_id FROM attempts WHERE {held}", [lease_id])
+        tasks += [row[0] for row in rows]
+        query = f"UPDATE attempts SET state = 'lost', ended_at = ? WHERE {held}"
+        db.execute(query, [now, lease_id])
         db.execute("UPDATE leases SET state = 'closed' WHERE id = ?", [lease_id])
     settle(db, tasks, now)

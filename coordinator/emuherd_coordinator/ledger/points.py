@@ -21,6 +21,8 @@ NEAR_PEAK = "refine"
 
 @dataclass(frozen=True, slots=True)
 class DesignPoint:
+    """A point of the campaign. Its `origin` says what submitted it, such as "design"."""
+
     name: str
     tier: int
     origin: str
@@ -28,29 +30,34 @@ class DesignPoint:
 
     @property
     def role(self) -> Role:
+        """What the point is for, which follows from its tier."""
         roles = {HOLDOUT_TIER: Role.HOLDOUT, VERIFICATION_TIER: Role.VERIFICATION}
         return roles.get(self.tier, Role.TRAINING)
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "DesignPoint":
+        """Build a point from its row in the ledger."""
         return cls(row["name"], row["tier"], row["origin"], json.loads(row["parameters"]))
 
 
 def tier_label(tier: int) -> str:
+    """A tier's name for people: its number, "hold-out" or "verification"."""
     return {HOLDOUT_TIER: "hold-out", VERIFICATION_TIER: "verification"}.get(tier, str(tier))
 
 
 def all_points(db: Db) -> dict[int, DesignPoint]:
+    """Every point, by its id, oldest first."""
     rows = db.execute("SELECT * FROM points ORDER BY id")
     return {row["id"]: DesignPoint.from_row(row) for row in rows}
 
 
 def last_tier(db: Db) -> int | None:
-    """None until something has been submitted for the emulator."""
+    """The highest tier, or None until a training or hold-out point has been submitted."""
     return db.execute("SELECT max(tier) FROM points WHERE tier >= 0").fetchone()[0]
 
 
 def add_points(db: Db, points: Iterable[DesignPoint]) -> None:
+    """Insert points. `add_missing_tasks` then gives them their tasks."""
     db.executemany(
         "INSERT INTO points (name, tier, role, origin, parameters) VALUES (?, ?, ?, ?, ?)",
         ((p.name, p.tier, p.role, p.origin, json.dumps(p.values)) for p in points),
@@ -64,7 +71,7 @@ def add_missing_tasks(db: Db, now: float) -> None:
         "SELECT *, (SELECT count(*) FROM tasks WHERE point_id = points.id) AS tasks "
         "FROM points ORDER BY id"
     ).fetchall()
-    added, most = [], sum(each.job.realisations for each in jobs.values())
+    added, most = [], sum(pinned.job.realisations for pinned in jobs.values())
     seen: Counter[Role] = Counter()
     for point in rows:
         seen[role := Role(point["role"])] += 1
@@ -86,7 +93,7 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
             raise InputError(pinned.outdated)
         forbidden = pinned.job.forbids(values)
         state = TaskState.FORBIDDEN if forbidden else TaskState.QUEUED
-        inputs = [each for need in pinned.needs for each in tasks[need]]
+        inputs = [input_id for need in pinned.needs for input_id in tasks[need]]
         for realisation in range(pinned.job.realisations):
             task = db.execute(
                 "INSERT INTO tasks (point_id, job, realisation, tier, state, reason, cancelled) "
@@ -97,7 +104,7 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
             assert task is not None
             db.executemany(
                 "INSERT INTO task_inputs VALUES (?, ?, ?, NULL)",
-                [(task, place, each) for place, each in enumerate(inputs)],
+                [(task, place, input_id) for place, input_id in enumerate(inputs)],
             )
             tasks[name].append(task)
             added.append(task)
@@ -105,7 +112,8 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
 
 
 def _due(jobs: Mapping[str, PinnedJob], role: Role, place: int) -> dict[str, PinnedJob]:
-    """The jobs of the point that has this place, from 1, among those of its role."""
+    """The jobs to run at the point that has this place, from 1, among those of its role."""
+    # A verification uses the correcting job, so it skips a corrected one that no other needs.
     spared = {job.corrects for job in jobs.values()} - {n for j in jobs.values() for n in j.needs}
     due: dict[str, PinnedJob] = {}
     for name, job in jobs.items():

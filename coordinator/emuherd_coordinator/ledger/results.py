@@ -12,7 +12,10 @@ from emuherd_coordinator.ledger.database import Db
 def add_result(
     db: Db, attempt: attempts.Attempt, digest: str, packages: Mapping[str, str], *, alone: bool
 ) -> int:
-    """It was made from the results that its task reads: any change to those voids the attempt."""
+    """Record a pending result, with the results that it was made from, and return its id.
+
+    Those are the ones that its task reads now, as any change to them voids the attempt.
+    """
     result_id = db.execute(
         "INSERT INTO results "
         "(attempt_id, task_id, host_id, digest, packages, platform, standing, alone) "
@@ -32,18 +35,19 @@ def add_result(
 def add_dispute(
     db: Db, task_id: int, pair: tuple[int, int], output: str, size: float, excused: bool
 ) -> None:
+    """Record that two of a task's results disagree, in this output and by this fraction."""
     query = "INSERT OR REPLACE INTO disputes VALUES (?, ?, ?, ?, ?, ?)"
     db.execute(query, [task_id, *pair, output, size, excused])
 
 
 def is_excused(db: Db, task_id: int, pair: tuple[int, int]) -> bool:
-    """Whether a glitch of the job's own would explain how these two results differ."""
+    """Whether a known glitch of the job would explain how these two results differ."""
     query = "SELECT 1 FROM disputes WHERE (task_id, first_id, second_id) = (?, ?, ?) AND excused"
     return db.execute(query, [task_id, *sorted(pair)]).fetchone() is not None
 
 
 def tasks_with_untrusted_results(db: Db) -> list[tuple[int, str, str]]:
-    """Each with its job, and its point's parameters as JSON."""
+    """The tasks with an untrusted host's result: id, job, and the point's parameters as JSON."""
     return db.execute(
         "SELECT tasks.id, job, parameters FROM tasks JOIN points ON points.id = point_id "
         "WHERE tasks.id IN (SELECT task_id FROM results JOIN hosts ON hosts.id = host_id "
@@ -52,20 +56,19 @@ def tasks_with_untrusted_results(db: Db) -> list[tuple[int, str, str]]:
 
 
 def live_digests(db: Db, task_id: int) -> dict[int, str]:
-    return dict(
-        db.execute(
-            "SELECT id, digest FROM results WHERE task_id = ? AND standing != 'withdrawn'",
-            [task_id],
-        )
-    )
+    """The digests of a task's results that aren't withdrawn, by their ids."""
+    query = "SELECT id, digest FROM results WHERE task_id = ? AND standing != 'withdrawn'"
+    return dict(db.execute(query, [task_id]))
 
 
 def digests_in_use(db: Db) -> list[str]:
+    """The digest of every result that a task uses."""
     query = "SELECT digest FROM tasks JOIN results ON results.id = result_id"
     return [digest for (digest,) in db.execute(query)]
 
 
 def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, int]]]:
+    """A task's results that aren't withdrawn, and the pairs of their ids that disagree."""
     rows = db.execute(
         "SELECT results.id, host_id, volunteer_id, hosts.trusted, alone, doubted, strikes > 0, "
         "key IS NULL FROM results JOIN hosts ON hosts.id = host_id "
@@ -83,7 +86,10 @@ def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, i
 def accept(
     db: Db, replica: Replica, job: str, cost: float, now: float, backers: Sequence[Replica]
 ) -> None:
-    """Credit is the job's cost, whatever the host says that it spent, and is given once."""
+    """Accept a result, and extend its host's record if `backers` confirm it.
+
+    Credit is the job's cost, whatever the host says that it spent, and is given once.
+    """
     if db.execute(
         "UPDATE results SET standing = 'accepted', credit = ?, accepted_at = ? "
         "WHERE id = ? AND standing = 'pending'",
@@ -94,14 +100,14 @@ def accept(
         first = "UPDATE results SET confirmed = 1 WHERE id = ? AND NOT confirmed"
         if db.execute(first, [replica.id]).rowcount:
             trust.extend_streak(db, replica.host, job)
-        if any(each.trusted for each in backers):
+        if any(backer.trusted for backer in backers):
             trust.note_vouched(db, replica.host, job)
 
 
 def withdraw(
     db: Db, result_id: int, reason: str, now: float, *, input_replaced: bool = False
 ) -> list[int]:
-    """Withdraw it and all that was made from it, reverse their credit, and mark emulators.
+    """Withdraw a result and all that was made from it, reverse their credit, and mark emulators.
 
     With `input_replaced`, nothing was wrong with the work, and it keeps its credit.
     """
@@ -123,26 +129,29 @@ def withdraw(
             hosts.add_credit(db, result["host_id"], -lost, earned_at=result["accepted_at"], now=now)
         touched = [result["task_id"], *_readers(db, result_id)]
         for reader in touched[1:]:
-            start_afresh(db, reader, now)
+            reset_task(db, reader, now)
     inherited = reason if input_replaced else "its input was withdrawn"
-    for (made,) in db.execute(
-        "SELECT result_id FROM result_inputs WHERE input_id = ?", [result_id]
-    ).fetchall():
-        touched += withdraw(db, made, inherited, now, input_replaced=input_replaced)
+    query = "SELECT result_id FROM result_inputs WHERE input_id = ?"
+    for (derived,) in db.execute(query, [result_id]).fetchall():
+        touched += withdraw(db, derived, inherited, now, input_replaced=input_replaced)
     return touched
 
 
-def start_afresh(db: Db, task_id: int, now: float) -> None:
-    """It reads its inputs' results in use. Its failures go, as a bad input may have caused them."""
+def reset_task(db: Db, task_id: int, now: float) -> None:
+    """Void a task's attempts, and have it read its inputs' results in use.
+
+    Its failures are forgotten, as a bad input may have caused them.
+    """
     attempts.void_attempts(db, task_id, now)
     db.execute("UPDATE task_inputs SET kept_id = NULL WHERE task_id = ?", [task_id])
     db.execute("UPDATE tasks SET failures = 0, trusted_failures = 0 WHERE id = ?", [task_id])
 
 
 def replace_as_input(db: Db, old_id: int, new_id: int) -> None:
-    """The two agree, so work that has begun on the old result stays, and goes on reading it.
+    """Let a trusted host's result take the place of a volunteer's that agrees with it.
 
-    So do that work's replicas, which would else differ. A training tells whether it matters.
+    Work that has begun on the old result stays, and goes on reading it. So do that work's replicas,
+    which would otherwise differ. A training decides whether the difference matters.
     """
     query = "SELECT count(DISTINCT digest) FROM results WHERE id IN (?, ?)"
     if db.execute(query, [old_id, new_id]).fetchone()[0] == 1:
@@ -161,7 +170,7 @@ def replace_as_input(db: Db, old_id: int, new_id: int) -> None:
 
 
 def kept_inputs(db: Db) -> dict[int, dict[int, str]]:
-    """For each task that reads replaced results: their digests, by their own tasks."""
+    """For each task that still reads replaced results, their digests by their tasks' ids."""
     kept: dict[int, dict[int, str]] = {}
     for reader, task, digest in db.execute(
         "SELECT task_inputs.task_id, input_id, digest FROM task_inputs JOIN results ON id = kept_id"
@@ -171,8 +180,8 @@ def kept_inputs(db: Db) -> dict[int, dict[int, str]]:
 
 
 def redo_from_inputs_in_use(db: Db, task_id: int, now: float) -> list[int]:
-    """For a task that read a replaced result, where the difference matters."""
-    start_afresh(db, task_id, now)
+    """Withdraw the results of a task that read a replaced input, where the difference matters."""
+    reset_task(db, task_id, now)
     touched, reason = [task_id], "its input was replaced by a trusted host's"
     for result_id in live_digests(db, task_id):
         touched += withdraw(db, result_id, reason, now, input_replaced=True)
@@ -190,11 +199,13 @@ def _readers(db: Db, result_id: int) -> list[int]:
 
 
 def withdraw_by_digest(db: Db, digest: str, now: float) -> list[int]:
+    """Withdraw every result that is stored in this damaged file."""
     query = "SELECT id FROM results WHERE digest = ? AND standing != 'withdrawn'"
     rows = db.execute(query, [digest]).fetchall()
     return [task for (id_,) in rows for task in withdraw(db, id_, "its file was damaged", now)]
 
 
 def withdrawn_count(db: Db) -> int:
+    """How many results have been withdrawn, other than by a recomputation."""
     query = "SELECT count(*) FROM results WHERE standing = 'withdrawn' AND superseded IS NULL"
     return db.execute(query).fetchone()[0]

@@ -34,14 +34,18 @@ def _settle_one(
         return []
     job = jobs[task["job"]]
     replicas, disputes = results.live_replicas(db, task_id)
-    invited = any(each.invited and not each.doubted for each in replicas)
+    invited = any(replica.invited and not replica.doubted for replica in replicas)
     checked = task["spot_check"] or (task["invited_check"] and not invited)
     verdict = judge(replicas, disputes, policy, spot_check=bool(checked))
-    further = _carry_out(db, verdict, task, job.cost, now)
+    further = _apply_verdict(db, verdict, task, job.cost, now)
 
     # The result in use stays while it is live, so that what was built on it stands. Only a
-    # trusted host's replaces it, as a forgery within the tolerance would else count as verified.
-    kept = {each.id: each for each in replicas if each not in (*verdict.wrong, *verdict.unfounded)}
+    # trusted host's replaces it, or a forgery within the tolerance would count as verified.
+    kept = {
+        replica.id: replica
+        for replica in replicas
+        if replica not in (*verdict.wrong, *verdict.unfounded)
+    }
     in_use, best = kept.get(task["result_id"]), next(iter(verdict.valid), None)
     if in_use and best and best.trusted and not in_use.trusted:
         results.replace_as_input(db, in_use.id, best.id)
@@ -68,12 +72,13 @@ def _settle_one(
     return further
 
 
-def _carry_out(db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: float) -> list[int]:
+def _apply_verdict(
+    db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: float
+) -> list[int]:
     further = []
     for replica in verdict.unfounded:
-        further += results.withdraw(
-            db, replica.id, "nobody confirms it, and its host was caught or banned", now
-        )
+        reason = "nobody confirms it, and its host was caught or banned"
+        further += results.withdraw(db, replica.id, reason, now)
     for replica in verdict.wrong:
         further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
         if replica.trusted:
@@ -84,7 +89,7 @@ def _carry_out(db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: fl
             trust.strike(db, replica.host)
             further += suspicion.doubt_host(db, replica.host)
     for replica in verdict.valid:
-        backers = [e for e in verdict.valid if e.volunteer != replica.volunteer and not e.doubted]
+        backers = [r for r in verdict.valid if r.volunteer != replica.volunteer and not r.doubted]
         results.accept(db, replica, task["job"], cost, now, backers)
     return further
 
@@ -99,15 +104,15 @@ def _state(
     ).fetchall()
     if verdict.valid and not inputs:
         return TaskState.DONE, None, None
-    if task["cancelled"] or any(each["state"] == TaskState.CANCELLED for each in inputs):
+    if task["cancelled"] or any(row["state"] == TaskState.CANCELLED for row in inputs):
         return TaskState.CANCELLED, None, None
-    for each in inputs:
-        if each["state"] == TaskState.FAILED:
-            return TaskState.FAILED, None, f"its input '{each['job']}' failed"
+    for row in inputs:
+        if row["state"] == TaskState.FAILED:
+            return TaskState.FAILED, None, f"its input '{row['job']}' failed"
     if inputs:
         return TaskState.QUEUED, None, None
 
-    # Strangers alone can't fail a task: its last attempts go to a trusted host.
+    # Untrusted hosts alone can't fail a task: its last attempts go to a trusted host.
     witnessed = task["trusted_failures"] >= min(job.attempts, 2) or not policy.spot_checks
     if task["failures"] >= job.attempts and witnessed:
         return TaskState.FAILED, None, task["last_failure"]

@@ -4,12 +4,16 @@ from enum import StrEnum, auto
 
 
 class Role(StrEnum):
+    """What a point is for."""
+
     TRAINING = auto()
     HOLDOUT = auto()
     VERIFICATION = auto()  # From a finished chain, to check it.
 
 
 class TaskState(StrEnum):
+    """Where a task stands. Only `settlement` changes it."""
+
     QUEUED = auto()  # Waits for a host, a replica, a spot check or its inputs.
     RUNNING = auto()
     DONE = auto()
@@ -19,11 +23,12 @@ class TaskState(StrEnum):
 
     @property
     def unfinished(self) -> bool:
+        """Whether work on the task is still to come."""
         return self in (TaskState.QUEUED, TaskState.RUNNING)
 
 
 class Wants(StrEnum):
-    """The attempt that a task is waiting to be leased for."""
+    """The kind of attempt that a task is waiting to be leased for."""
 
     FIRST = auto()
     REPLICA = auto()  # By another volunteer, or a trusted host.
@@ -31,6 +36,8 @@ class Wants(StrEnum):
 
 
 class AttemptState(StrEnum):
+    """Where an attempt stands."""
+
     OPEN = auto()
     DELIVERED = auto()
     FAILED = auto()
@@ -39,6 +46,8 @@ class AttemptState(StrEnum):
 
 
 class HostState(StrEnum):
+    """Whether a host still takes part."""
+
     ACTIVE = auto()
     LEFT = auto()
     BANNED = auto()

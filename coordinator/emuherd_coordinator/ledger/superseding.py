@@ -14,22 +14,25 @@ _ITS_TASKS = "task_id IN (SELECT id FROM tasks WHERE job = :job)"
 
 
 def supersede(
-    db: Db, steps: Mapping[str, CampaignJob], fixed: Mapping[str, float], now: float
+    db: Db, revised: Mapping[str, CampaignJob], fixed: Mapping[str, float], now: float
 ) -> int:
-    """`steps` must hold every job that needs one of them. Returns how many tasks start again."""
+    """Take these jobs to their new revisions, and return how many tasks start again.
+
+    `revised` must hold every job that needs one of them.
+    """
     restarted = []
-    for name, step in steps.items():
+    for name, campaign_job in revised.items():
         _retire_results(db, name, now)
         query = "UPDATE jobs SET definition = ? WHERE name = ?"
-        db.execute(query, [jobs.as_pinned(step).model_dump_json(), name])
-        jobs.describe_job(db, name, Description.of(step.job, fixed))
-        restarted += _restart_tasks(db, name, step, now)
+        db.execute(query, [jobs.as_pinned(campaign_job).model_dump_json(), name])
+        jobs.describe_job(db, name, Description.of(campaign_job.job, fixed))
+        restarted += _restart_tasks(db, name, campaign_job, now)
     settle(db, restarted, now)
     return len(restarted)
 
 
 def next_number(db: Db) -> int:
-    """Of the next job to be superseded."""
+    """The id that the next superseded job will get."""
     return db.execute("SELECT coalesce(max(id), 0) + 1 FROM former_jobs").fetchone()[0]
 
 
@@ -43,7 +46,7 @@ def is_recomputing(db: Db) -> bool:
 
 
 def digests_to_keep(db: Db) -> list[str]:
-    """Of every result that is live, or was until it was superseded."""
+    """The digest of every result that is live, or was until it was superseded."""
     kept = "standing != 'withdrawn' OR superseded IS NOT NULL"
     return [digest for (digest,) in db.execute(f"SELECT DISTINCT digest FROM results WHERE {kept}")]
 
@@ -67,15 +70,15 @@ def _retire_results(db: Db, job: str, now: float) -> None:
     db.execute(f"DELETE FROM disputes WHERE {_ITS_TASKS}", {"job": job})
 
 
-def _restart_tasks(db: Db, job: str, step: CampaignJob, now: float) -> list[int]:
-    """The new revision may forbid other points than the old one did."""
+def _restart_tasks(db: Db, job: str, revised: CampaignJob, now: float) -> list[int]:
+    """Queue a job's tasks again. Its new revision may forbid other points than the old one did."""
     rows = db.execute(
         "SELECT tasks.id, parameters FROM tasks JOIN points ON points.id = point_id WHERE job = ?",
         [job],
     ).fetchall()
     for task, parameters in rows:
-        results.start_afresh(db, task, now)
-        forbidden = step.job.forbids(json.loads(parameters))
+        results.reset_task(db, task, now)
+        forbidden = revised.job.forbids(json.loads(parameters))
         db.execute(
             "UPDATE tasks SET state = ?, reason = ?, wants = NULL, result_id = NULL, "
             "done_at = NULL, spot_check = 0, invited_check = 0, last_failure = NULL WHERE id = ?",

@@ -24,6 +24,8 @@ _OPEN_TO_INVITED = """
 
 @dataclass(frozen=True, order=True)
 class ReadyTask:
+    """A task that can be leased. These sort in the order in which they are handed out."""
+
     tier: int
     id: int
     job: str
@@ -37,7 +39,10 @@ def candidates(
     limit: int,
     only: Collection[int] | None = None,
 ) -> Iterator[ReadyTask]:
-    """Tasks that this host may take, lowest tier first. No volunteer replicates their own work."""
+    """The tasks that this host may take, lowest tier first.
+
+    No volunteer replicates their own work.
+    """
     invited = f"(SELECT key IS NULL FROM volunteers WHERE id = ?3) AND {_OPEN_TO_INVITED}"
     allowed = "1" if host.trusted else f"wants != 'trusted' OR {invited}"
     query = f"""
@@ -51,25 +56,25 @@ def candidates(
         ) ORDER BY tier, id LIMIT ?4
     """
     chosen = None if only is None else json.dumps(list(only))
-    return heapq.merge(
-        *(
-            [
-                ReadyTask(*row)
-                for row in db.execute(query, [job, want, host.volunteer_id, limit, chosen])
-            ]
-            for job in jobs
-            for want in wants
-        )
-    )
+
+    def ready(job: str, want: Wants) -> list[ReadyTask]:
+        rows = db.execute(query, [job, want, host.volunteer_id, limit, chosen])
+        return [ReadyTask(*row) for row in rows]
+
+    return heapq.merge(*(ready(job, want) for job in jobs for want in wants))
 
 
 def has_checks_for_invited(db: Db, job: str) -> bool:
+    """Whether any of a job's waiting checks could be made by an invited volunteer."""
     query = f"SELECT 1 FROM tasks WHERE job = ? AND wants = 'trusted' AND {_OPEN_TO_INVITED}"
     return db.execute(query, [job]).fetchone() is not None
 
 
 def wanted_counts(db: Db) -> Counter[tuple[str, Wants]]:
-    """Without the stragglers, which are running already and only want a second host."""
+    """How many tasks wait to be leased, by job and kind of attempt.
+
+    Stragglers don't count, as they are running already and only want a second host.
+    """
 
     def counts(condition: str) -> Counter[tuple[str, Wants]]:
         rows = db.execute(f"SELECT job, wants, count(*) FROM tasks WHERE {condition} GROUP BY 1, 2")
@@ -79,26 +84,24 @@ def wanted_counts(db: Db) -> Counter[tuple[str, Wants]]:
 
 
 def count_wanting(db: Db, job: str, wants: Wants, at_most: int) -> int:
+    """How many of a job's tasks wait for this kind of attempt, counting up to `at_most`."""
     query = "SELECT count(*) FROM (SELECT 1 FROM tasks WHERE job = ? AND wants = ? LIMIT ?)"
     return db.execute(query, [job, wants, at_most]).fetchone()[0]
 
 
-def count_being_checked(db: Db, task_ids: Iterable[int]) -> int:
-    pending = "id = ? AND (wants = 'trusted' OR state = 'running')"
-    return sum(len(_ids(db, pending, each)) for each in task_ids)
-
-
 def unfinished_at(db: Db, point_ids: Iterable[int]) -> list[int]:
+    """The ids of the queued and running tasks at these points."""
     unfinished = "point_id = ? AND +state IN ('queued', 'running')"
     return [task for point in point_ids for task in _ids(db, unfinished, point)]
 
 
 def count_failed_at(db: Db, point_ids: Iterable[int]) -> int:
-    return sum(len(_ids(db, "point_id = ? AND +state = 'failed'", each)) for each in point_ids)
+    """How many tasks have failed at these points."""
+    return sum(len(_ids(db, "point_id = ? AND +state = 'failed'", point)) for point in point_ids)
 
 
-def points_without_prospect(db: Db) -> set[int]:
-    """Those where a task will give no result, unless the owner steps in."""
+def stalled_points(db: Db) -> set[int]:
+    """The points with a task that will give no result unless the owner steps in."""
     rows = db.execute(
         "SELECT point_id FROM tasks WHERE state IN ('failed', 'forbidden', 'cancelled')"
     )
@@ -106,16 +109,18 @@ def points_without_prospect(db: Db) -> set[int]:
 
 
 def inputs_of(db: Db, task_id: int) -> list[int]:
+    """The ids of the tasks whose results this task reads."""
     return _ids(db, "id IN (SELECT input_id FROM task_inputs WHERE task_id = ?)", task_id)
 
 
 def count_unfinished(db: Db, task_ids: Iterable[int]) -> int:
-    return sum(
-        len(_ids(db, "id = ? AND state IN ('queued', 'running')", each)) for each in task_ids
-    )
+    """How many of these tasks are queued or running."""
+    unfinished = "id = ? AND state IN ('queued', 'running')"
+    return sum(len(_ids(db, unfinished, task)) for task in task_ids)
 
 
 def has_unfinished(db: Db, job: str, among: Collection[int] | None = None) -> bool:
+    """Whether a job has a queued or running task, among these if any are given."""
     query = "SELECT id FROM tasks WHERE state IN ('queued', 'running') AND job = ?"
     return any(among is None or task in among for (task,) in db.execute(query, [job]))
 
@@ -130,7 +135,7 @@ def checks_waiting(db: Db, job: str, host_id: int) -> int:
 
 
 def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> bool:
-    """True if the task has never failed before, so that the host may be to blame."""
+    """Count a failure. Returns True if it is the task's first, so that the host may be to blame."""
     first = bool(_ids(db, "id = ? AND last_failure IS NULL", task_id))
     db.execute(
         "UPDATE tasks SET failures = failures + 1, trusted_failures = trusted_failures + ?, "
@@ -141,17 +146,20 @@ def note_failure(db: Db, task_id: int, reason: str, *, trusted: bool) -> bool:
 
 
 def order_spot_checks(db: Db, task_ids: Sequence[int], now: float) -> None:
-    """Not for an outdated job: nobody could make the check, and its result would be out of use."""
+    """Have a trusted host compute these tasks.
+
+    An outdated job's are skipped: nobody could make the check, and its result would be out of use.
+    """
     outdated = json.dumps([name for name, job in pinned_jobs(db).items() if job.outdated])
     db.executemany(
         "UPDATE tasks SET spot_check = 1 "
         "WHERE id = ? AND job NOT IN (SELECT value FROM json_each(?))",
-        [(each, outdated) for each in task_ids],
+        [(task, outdated) for task in task_ids],
     )
     settle(db, task_ids, now)
 
 
-def hurry_stragglers(db: Db, now: float) -> None:
+def duplicate_stragglers(db: Db, now: float) -> None:
     """Let a second host try overdue tasks, in tiers that have little else left to hand out."""
     overdue = db.execute(
         "SELECT DISTINCT tasks.id, tier FROM attempts INDEXED BY attempts_open "
@@ -164,30 +172,31 @@ def hurry_stragglers(db: Db, now: float) -> None:
 
 
 def retry_failed(db: Db, now: float) -> int:
+    """Queue every failed task again with fresh attempts, and return how many there were."""
     failed = _ids(db, "state = 'failed'")
     return _change(db, "failures = 0, trusted_failures = 0", failed, now)
 
 
 def cancel_tier(db: Db, tier: int, now: float) -> int:
-    """Finished work stays."""
+    """Cancel a tier's unfinished tasks, and return how many there were."""
     unfinished = _ids(db, "state IN ('queued', 'running') AND tier = ?", tier)
     return _change(db, "cancelled = 1", unfinished, now)
 
 
 def revive(db: Db, point_ids: Iterable[int], now: float) -> int:
-    cancelled = [
-        task for point in point_ids for task in _ids(db, "point_id = ? AND cancelled", point)
-    ]
+    """Queue the cancelled tasks at these points again, and return how many there were."""
+    condition = "point_id = ? AND cancelled"
+    cancelled = [task for point in point_ids for task in _ids(db, condition, point)]
     return _change(db, "cancelled = 0", cancelled, now)
 
 
 def resettle_unfinished(db: Db, now: float) -> None:
-    """After the rules for attempts or replication have changed."""
+    """Settle tasks again, after the rules for attempts or replication have changed."""
     settle(db, _ids(db, "state IN ('queued', 'running', 'failed')"), now)
 
 
 def _nearly_done(db: Db, tier: int) -> bool:
-    """A queued task may only be waiting for a running one, so a few for each are allowed."""
+    """Whether a tier has few queued tasks. Four for each running one may only be waiting for it."""
     count = "SELECT count(*) FROM (SELECT 1 FROM tasks WHERE state = ? AND tier = ? LIMIT ?)"
     (running,) = db.execute(count, ["running", tier, -1]).fetchone()
     (queued,) = db.execute(count, ["queued", tier, 4 * running + 1]).fetchone()
@@ -199,6 +208,6 @@ def _ids(db: Db, condition: str, *values: int) -> list[int]:
 
 
 def _change(db: Db, assignment: str, task_ids: Sequence[int], now: float) -> int:
-    db.executemany(f"UPDATE tasks SET {assignment} WHERE id = ?", [(each,) for each in task_ids])
+    db.executemany(f"UPDATE tasks SET {assignment} WHERE id = ?", [(task,) for task in task_ids])
     settle(db, task_ids, now)
     return len(task_ids)

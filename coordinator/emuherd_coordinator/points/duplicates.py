@@ -1,4 +1,4 @@
-"""When two points are one."""
+"""Tell when two submitted points are the same point."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,12 +15,13 @@ _SAME = 1e-6
 
 
 def short_digest(values: Point) -> str:
+    """Twelve hexadecimal digits that name a point by its values."""
     return hashlib.sha256(repr(sorted(values.items())).encode()).hexdigest()[:12]
 
 
-def first_alike(everything: Sequence[Point], space: ParameterSpace) -> list[int]:
+def first_duplicates(points: Sequence[Point], space: ParameterSpace) -> list[int]:
     """For each point, the index of the first at the same place."""
-    coordinates = np.array([space.to_unit(each) for each in everything])
+    coordinates = np.array([space.to_unit(point) for point in points])
     places, starts, place_of = np.unique(
         coordinates, axis=0, return_index=True, return_inverse=True
     )
@@ -32,14 +33,18 @@ def first_alike(everything: Sequence[Point], space: ParameterSpace) -> list[int]
     return first
 
 
-def check_clashes(everything: Sequence[DesignPoint], first: Sequence[int]) -> None:
+def check_clashes(points: Sequence[DesignPoint], first: Sequence[int]) -> None:
+    """Refuse a point that repeats one of another role, or a name that two points share.
+
+    `first` is what `first_duplicates` gives for them.
+    """
     named: dict[str, int] = {}
-    for index, each in enumerate(everything):
-        twin = everything[first[index]]
-        if twin.role != each.role:
+    for index, point in enumerate(points):
+        original = points[first[index]]
+        if original.role != point.role:
             raise InputError(
-                f"{each.name} is the same point as {twin.name}, a {twin.role} point, and hold-out "
-                "never enters training; leave it out."
+                f"{point.name} is the same point as {original.name}, a {original.role} point, and "
+                "hold-out never enters training; leave it out."
             )
-        if named.setdefault(each.name, first[index]) != first[index]:
-            raise InputError(f"Two different points are named {each.name}; rename the newer.")
+        if named.setdefault(point.name, first[index]) != first[index]:
+            raise InputError(f"Two different points are named {point.name}; rename the newer.")

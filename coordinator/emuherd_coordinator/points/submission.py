@@ -12,27 +12,31 @@ from emuherd_coordinator.campaign.design import begin_design, design_tiers
 from emuherd_coordinator.campaign.lookalikes import check_box, check_points
 from emuherd_coordinator.ledger import facts, points, tasks
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.points import (
-    HOLDOUT_TIER,
-    NEAR_PEAK,
-    VERIFICATION_TIER,
-    DesignPoint,
-)
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
 from emuherd_coordinator.ledger.states import Role
-from emuherd_coordinator.points.duplicates import check_clashes, first_alike, short_digest
+from emuherd_coordinator.points.duplicates import check_clashes, first_duplicates, short_digest
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.tables.points import Row, read_points
 
 
 @dataclass(frozen=True)
 class Submitted:
+    """How many points a submission added. As text, it is a sentence for the user.
+
+    Attributes
+    ----------
+    known
+        Points that the campaign had already.
+    revived
+        Tasks that had been cancelled.
+    forbidden
+        New points where physics forbids a job.
+    """
+
     training: int
     holdout: int
-    #: Points that the campaign had already.
     known: int
-    #: Tasks that had been cancelled.
     revived: int
-    #: New points where physics forbids a job.
     forbidden: int = 0
 
     def __str__(self) -> str:
@@ -43,12 +47,13 @@ class Submitted:
 
 
 def next_tier(folder: Folder) -> int | None:
+    """The design's next tier to submit, if there is one."""
     with folder.ledger.reading() as db:
         return unsubmitted_tier(db, folder.campaign)
 
 
 def unsubmitted_tier(db: Db, campaign: Campaign) -> int | None:
-    """The design's lowest, unless only tables have been submitted."""
+    """The design's lowest tier that isn't submitted. None if only tables have been."""
     design, started = facts.DESIGN.get(db), points.last_tier(db)
     listed = range(1, len(campaign.settings.design.tiers) + 1)
     left = set(listed) - set(design.submitted if design else ())
@@ -58,7 +63,10 @@ def unsubmitted_tier(db: Db, campaign: Campaign) -> int | None:
 def submit_tier(
     folder: Folder, tier: int | None, now: float, *, holdout: bool = False
 ) -> Submitted:
-    """That tier with those below it, or the next one. As hold-out, that tier's own points only."""
+    """Queue a tier of the design with those below it, or by default the next one.
+
+    With `holdout`, only that tier's own points are queued, and never trained on.
+    """
     design, space = folder.campaign.settings.design, folder.campaign.space
     with folder.ledger.reading() as db:
         before = facts.DESIGN.get(db)
@@ -73,17 +81,17 @@ def submit_tier(
     if holdout and tier in submitted:
         raise InputError(f"Tier {tier} has been submitted already; hold out a later one.")
     state = before.model_copy(update={"design": design}) if before else begin_design(design, space)
-    made = design_tiers(state, space, tier)
+    drawn = design_tiers(state, space, tier)
     with folder.ledger.writing() as db:
         meanwhile = facts.DESIGN.get(db)
         submitted |= set(meanwhile.submitted if meanwhile else ())
-        tiers_so_far = {each.name: each.tier for each in points.all_points(db).values()}
+        tiers_so_far = {point.name: point.tier for point in points.all_points(db).values()}
         wanted = [
             DesignPoint(
                 name, tiers_so_far.get(name, HOLDOUT_TIER if holdout else number), "design", values
             )
             for number in ([tier] if holdout else range(1, tier + 1))
-            for index, values in enumerate(made[number - 1], 1)
+            for index, values in enumerate(drawn[number - 1], 1)
             for name in [f"T{number}-{index:03d}"]
         ]
         outcome = _queue(folder, db, wanted, now)
@@ -93,11 +101,11 @@ def submit_tier(
 
 
 def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = False) -> Submitted:
-    """Rows without a tier make a new one."""
+    """Queue the points in a table. Rows without a tier make a new one."""
     rows = read_points(path, folder.campaign.space)
     if not holdout:  # Queueing a vast table, only to undo that, would take minutes.
         _check_count(folder.campaign, len({tuple(row.point.values()) for row in rows}))
-    if runs_camb(folder.campaign.steps):
+    if runs_camb(folder.campaign.jobs):
         check_points([row.point for row in rows], folder.campaign.settings.unusual)
     with folder.ledger.writing() as db:
         new_tier = max(_free_tier(folder, db), *(1 + (row.tier or 0) for row in rows))
@@ -116,10 +124,11 @@ def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = Fals
 def submit_near_peak(
     folder: Folder, training: Sequence[Point], holdout: Sequence[Point], now: float
 ) -> Submitted:
+    """Queue a tier, and hold-out points, that were drawn around the likelihood's peak."""
     with folder.ledger.writing() as db:
         tier = _free_tier(folder, db)
         wanted = [
-            DesignPoint(f"R-{short_digest(values)}", own_tier, NEAR_PEAK, values)
+            DesignPoint(f"R-{short_digest(values)}", own_tier, points.NEAR_PEAK, values)
             for own_tier, drawn in ((tier, training), (HOLDOUT_TIER, holdout))
             for values in drawn
         ]
@@ -127,21 +136,21 @@ def submit_near_peak(
 
 
 def submit_adaptive(folder: Folder, chosen: Sequence[Point], now: float) -> Submitted:
-    """Points where the emulator is least sure, as a tier of their own."""
+    """Queue points where the emulator is least sure, as a tier of their own."""
     with folder.ledger.writing() as db:
         tier = _free_tier(folder, db)
-        wanted = [DesignPoint(f"A-{short_digest(each)}", tier, "adaptive", each) for each in chosen]
+        wanted = [DesignPoint(f"A-{short_digest(p)}", tier, "adaptive", p) for p in chosen]
         return _queue(folder, db, wanted, now)
 
 
 def submit_imported(
     folder: Folder, rows: Sequence[Row], holdout: int | None, now: float
 ) -> dict[int, int]:
-    """Returns the index of a row for each task that has no result yet."""
+    """Queue the points of imported results. Returns the row for each task without a result."""
     with folder.ledger.writing() as db:
         known, tier = list(points.all_points(db).values()), _free_tier(folder, db)
-        first = first_alike(
-            [each.values for each in known] + [row.point for row in rows], folder.campaign.space
+        first = first_duplicates(
+            [point.values for point in known] + [row.point for row in rows], folder.campaign.space
         )
         new = {index: row for index, row in enumerate(rows, len(known)) if first[index] == index}
         tier = max([tier, *(1 + (row.tier or 0) for row in new.values())])
@@ -156,34 +165,34 @@ def submit_imported(
             for (index, row), out in zip(new.items(), tested, strict=True)
         }
         _queue(folder, db, list(wanted.values()), now)
-        ids = {each.name: number for number, each in points.all_points(db).items()}
+        ids = {point.name: number for number, point in points.all_points(db).items()}
         places = dict(enumerate(known)) | wanted
-        numbers = [ids[places[each].name] for each in first[len(known) :]]
+        numbers = [ids[places[index].name] for index in first[len(known) :]]
         tasks.revive(db, numbers, now)
         tasks.retry_failed(db, now)
         return {task: row for row, n in enumerate(numbers) for task in tasks.unfinished_at(db, [n])}
 
 
 def submit_verification(folder: Folder, drawn: Sequence[Point], now: float) -> list[int]:
-    """Nothing else is queued with them, not even the hold-out. Returns the points' ids."""
+    """Queue points of a chain, and return their ids. Not even the hold-out is queued with them."""
     wanted = {verification_name(values): values for values in drawn}
     with folder.ledger.writing() as db:
-        new = wanted.keys() - {each.name for each in points.all_points(db).values()}
-        points.add_points(
-            db, (DesignPoint(n, VERIFICATION_TIER, "verify", wanted[n]) for n in wanted if n in new)
-        )
+        known = {point.name for point in points.all_points(db).values()}
+        tier, new = points.VERIFICATION_TIER, [name for name in wanted if name not in known]
+        points.add_points(db, (DesignPoint(name, tier, "verify", wanted[name]) for name in new))
         folder.record_campaign(db, now)
-        numbers = [number for number, each in points.all_points(db).items() if each.name in wanted]
+        numbers = [n for n, point in points.all_points(db).items() if point.name in wanted]
         tasks.revive(db, numbers, now)
         return numbers
 
 
 def verification_name(values: Point) -> str:
+    """The name that a point of a chain has in the campaign."""
     return f"V-{short_digest(values)}"
 
 
 def submit_holdout(folder: Folder, now: float) -> Submitted:
-    """Only what the campaign file itself lists: its hold-out, and any job that was added."""
+    """Queue only what the campaign file itself lists: its hold-out, and any job that was added."""
     with folder.ledger.writing() as db:
         return _queue(folder, db, [], now)
 
@@ -195,15 +204,15 @@ def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
 
 
 def _free_tier(folder: Folder, db: Db) -> int:
-    """After the last, and after all those of a design that is in use."""
+    """A number for a new tier: after the last, and after all those of a design that is in use."""
     reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
     return max(points.last_tier(db) or 0, reserved) + 1
 
 
 def _check_capacity(campaign: Campaign, db: Db) -> None:
-    """No point is computed that a training couldn't use. Refusing undoes the transaction."""
-    lost, known = tasks.points_without_prospect(db), points.all_points(db)
-    count = sum(each.role == Role.TRAINING and n not in lost for n, each in known.items())
+    """Refuse more points than a training could use. That undoes the transaction."""
+    lost, known = tasks.stalled_points(db), points.all_points(db)
+    count = sum(point.role == Role.TRAINING and n not in lost for n, point in known.items())
     _check_count(campaign, count)
 
 
@@ -220,35 +229,35 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
         for name, values in campaign.holdout.items()
     ]
     existing = points.all_points(db)
-    by_name = {each.name: each for each in existing.values()}
-    listed = [each for each in listed if each != by_name.get(each.name)]
-    for each in listed:
-        if each.name in by_name and by_name[each.name].values != each.values:
+    by_name = {point.name: point for point in existing.values()}
+    listed = [point for point in listed if point != by_name.get(point.name)]
+    for point in listed:
+        if point.name in by_name and by_name[point.name].values != point.values:
             raise InputError(
-                f"campaign.toml: 'holdout.{each.name}' differs from the submitted point of that "
+                f"campaign.toml: 'holdout.{point.name}' differs from the submitted point of that "
                 "name; put it back, or give the new point a new name."
             )
     if not listed and not wanted:
         folder.record_campaign(db, now)
         return Submitted(0, 0, 0, 0)
-    if wanted and runs_camb(campaign.steps):
+    if wanted and runs_camb(campaign.jobs):
         check_box(campaign.space, campaign.settings.unusual)
-    everything = [*existing.values(), *listed, *wanted]
-    first = first_alike([each.values for each in everything], campaign.space)
-    check_clashes(everything, first)
-    new = [each for index, each in enumerate(everything) if len(existing) <= index == first[index]]
-    asked = range(len(everything) - len(wanted), len(everything))
+    combined = [*existing.values(), *listed, *wanted]
+    first = first_duplicates([point.values for point in combined], campaign.space)
+    check_clashes(combined, first)
+    new = [point for index, point in enumerate(combined) if len(existing) <= index == first[index]]
+    requested = range(len(combined) - len(wanted), len(combined))
     ids = list(existing)
 
     points.add_points(db, new)
     folder.record_campaign(db, now)
-    revived = tasks.revive(db, {ids[first[i]] for i in asked if first[i] < len(ids)}, now)
-    if revived or any(each.role == Role.TRAINING for each in new):
+    revived = tasks.revive(db, {ids[first[i]] for i in requested if first[i] < len(ids)}, now)
+    if revived or any(point.role == Role.TRAINING for point in new):
         _check_capacity(campaign, db)
     forbidden = sum(
-        any(s.job.forbids(each.values) for s in campaign.steps.values()) for each in new
+        any(job.job.forbids(point.values) for job in campaign.jobs.values()) for point in new
     )
-    tested = sum(each.role == Role.HOLDOUT for each in new)
+    tested = sum(point.role == Role.HOLDOUT for point in new)
     return Submitted(
-        len(new) - tested, tested, sum(first[i] != i for i in asked), revived, forbidden
+        len(new) - tested, tested, sum(first[i] != i for i in requested), revived, forbidden
     )

@@ -27,6 +27,8 @@ _SHORTEST_TIMED = 0.5
 
 
 class Receipt(StrEnum):
+    """What became of an upload."""
+
     TAKEN = auto()
     REPEATED = auto()
     NOT_NEEDED = auto()
@@ -37,7 +39,7 @@ class UnknownAttemptError(Exception):
 
 
 class _Arrival(NamedTuple):
-    """Checked and on disk, but not yet in the ledger."""
+    """A result that is checked and on disk, but not yet in the ledger."""
 
     attempt: Attempt
     job: PinnedJob
@@ -46,6 +48,8 @@ class _Arrival(NamedTuple):
 
 
 class Intake:
+    """Checks and stores what hosts deliver, compares it with its replicas, and settles its task."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -59,7 +63,10 @@ class Intake:
         self._rng = rng or random.SystemRandom()  # A host mustn't foresee which is checked.
 
     def leased_job(self, host_id: int, lease_id: str, attempt_id: int) -> PinnedJob:
-        """The lease must match too: after a restore from backup, attempts' numbers come again."""
+        """The job of an attempt that this host holds, or else UnknownAttemptError.
+
+        The lease must match too, as attempts' ids come again after a restore from backup.
+        """
         attempt, job = self._look_up(host_id, attempt_id)
         if attempt.lease_id != lease_id:
             raise UnknownAttemptError
@@ -73,8 +80,11 @@ class Intake:
             return attempt, pinned_jobs(db)[attempt.job]
 
     def deliver(self, host_id: int, attempt_id: int, outcome: Outcome, payload: bytes) -> Receipt:
-        """Safe to repeat. Raises BadResultError, and records nothing, for a result that is
-        malformed or impossible, or was computed with other packages than the campaign pins."""
+        """Take in an attempt's result or failure. It is safe to repeat.
+
+        Raises BadResultError, and records nothing, for a result that is malformed or impossible, or
+        was computed with other packages than the campaign pins.
+        """
         arrival = self._store_checked(*self._look_up(host_id, attempt_id), outcome, payload)
         with self._ledger.writing() as db:
             return self._enter(db, arrival)
@@ -82,24 +92,24 @@ class Intake:
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
     ) -> list[Receipt]:
-        """As `deliver` for each in turn, but in one transaction."""
+        """Take in several attempts of one lease, as `deliver` would, but in one transaction."""
         with self._ledger.reading() as db:
             jobs = pinned_jobs(db)
             leased = {
-                (each.lease_id, each.id): each
-                for each in attempts.attempts_of_lease(db, lease_id, host_id)
+                (attempt.lease_id, attempt.id): attempt
+                for attempt in attempts.attempts_of_lease(db, lease_id, host_id)
             }
         arrivals = []
         try:
-            for parcel, payload in bundle:
-                if not (attempt := leased.pop((parcel.lease, parcel.attempt), None)):
+            for upload, payload in bundle:
+                if not (attempt := leased.pop((upload.lease, upload.attempt), None)):
                     raise UnknownAttemptError
                 arrivals.append(
-                    self._store_checked(attempt, jobs[attempt.job], parcel.outcome, payload)
+                    self._store_checked(attempt, jobs[attempt.job], upload.outcome, payload)
                 )
         finally:  # So that a bundle that ends badly leaves no file without its result.
             with self._ledger.writing() as db:
-                receipts = [self._enter(db, each) for each in arrivals]
+                receipts = [self._enter(db, arrival) for arrival in arrivals]
         return receipts
 
     def _store_checked(
@@ -140,7 +150,7 @@ class Intake:
         return Receipt.TAKEN
 
     def read(self, digest: str) -> bytes:
-        """A result's bytes. If they are damaged, it is withdrawn, to be computed again."""
+        """Read a result's bytes. If they are damaged, it is withdrawn, to be computed again."""
         try:
             return self._store.get(digest)
         except DamagedResultError:
@@ -164,15 +174,13 @@ class Intake:
             if other_digest == digest:
                 continue
             try:
-                other, own = (
-                    decode(self._store.get(each), job.job.outputs)
-                    for each in (other_digest, digest)
-                )
+                other = decode(self._store.get(other_digest), job.job.outputs)
+                arrays = decode(self._store.get(digest), job.job.outputs)
             except DamagedResultError as error:
                 touched += results.withdraw_by_digest(db, error.digest, now)
                 continue
-            if found := dispute_at(attempt.point, other, own, job.job):
-                results.add_dispute(db, attempt.task_id, (other_id, result_id), *found)
+            if dispute := dispute_at(attempt.point, other, arrays, job.job):
+                results.add_dispute(db, attempt.task_id, (other_id, result_id), *dispute)
 
         drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)
         if not (host.trusted or job.outdated) and (

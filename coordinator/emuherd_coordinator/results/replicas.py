@@ -1,4 +1,4 @@
-"""Whether two results of one task are the same, as far as honest machines allow."""
+"""Compare replicas: whether two results of one task agree, as far as honest machines allow."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from emuherd.jobs.job import Job
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.replica_rules import ColumnTolerance, ReplicaRules
 
-#: Chaos moves this many things in or out of even the smallest count.
+#: Chaos moves this many objects in or out of even the smallest count.
 _STRAYS = 3
 #: A chaotic output may stray by so many of its own errors, in one value or over a band of them.
 _SIGMAS, _BAND = 6, 15
@@ -19,7 +19,7 @@ _SIGMAS, _BAND = 6, 15
 _ALIKE = 0.15
 #: The share of all rows that may have no match, and of the tenth with a column's largest values.
 _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
-#: In column tolerances, for rows that match: the median difference, with its sign and without.
+#: The most that matching rows' median difference may be, signed and unsigned, in tolerances.
 _BIAS, _SCATTER = 0.05, 0.25
 _MOST_LOOKED_UP = 2000
 
@@ -28,22 +28,29 @@ _Test = tuple[Array, Array]
 
 
 class Dispute(NamedTuple):
+    """The output in which two replicas disagree most, and their fractional difference there.
+
+    Attributes
+    ----------
+    excused
+        A rare glitch of the job's own would explain it, so it is settled without a strike.
+    """
+
     output: str
     difference: float
-    #: A rare glitch of the job's own would explain it, so it is settled without a strike.
     excused: bool
 
 
 def dispute_at(point: Values, one: Arrays, other: Arrays, job: Job) -> Dispute | None:
-    """With the tolerances that the job has at this point."""
-    outputs = {name: job.spec.output_at(each, point) for name, each in job.outputs.items()}
-    if not (found := disagreement(one, other, outputs)):
+    """Compare two results with the job's tolerances at this point. None means that they agree."""
+    outputs = {name: job.spec.output_at(output, point) for name, output in job.outputs.items()}
+    if not (worst := disagreement(one, other, outputs)):
         return None
     lenient = {
-        name: each.model_copy(update={"replicas": _with_rare_glitches(each.replicas)})
-        for name, each in outputs.items()
+        name: output.model_copy(update={"replicas": _with_rare_glitches(output.replicas)})
+        for name, output in outputs.items()
     }
-    return Dispute(*found, excused=not disagreement(one, other, lenient))
+    return Dispute(*worst, excused=not disagreement(one, other, lenient))
 
 
 def _with_rare_glitches(rules: ReplicaRules) -> ReplicaRules:
@@ -64,35 +71,35 @@ def disagreement(
 
 
 def largest_difference(one: Arrays, other: Arrays, outputs: Mapping[str, Output]) -> float:
-    """As a fraction, whatever the tolerances. Of a table, it is that of its totals."""
-    found = (_tests(output, one[name], other[name], one)[0][0] for name, output in outputs.items())
-    return max((float(np.abs(each).max()) for each in found), default=0.0)
+    """The largest fractional difference, whatever the tolerances. For a table, of its totals."""
+    tests = (_tests(output, one[name], other[name], one)[0][0] for name, output in outputs.items())
+    return max((float(np.abs(values).max()) for values in tests), default=0.0)
 
 
 def summary(output: Output, values: Array) -> Array:
-    """Of a table, its number of rows and each column's total size. Of anything else, itself."""
+    """A table's number of rows and each column's total size. Other outputs stay as they are."""
     if isinstance(output, TableOutput):
         return np.append(len(values), np.abs(values).sum(axis=0))
     return values
 
 
 def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Test]:
-    """`whole` is the result that `one` is part of."""
+    """Compare one output of two replicas. `whole` is the result that `one` is part of."""
     first, second = summary(output, one), summary(output, other)
     size = np.maximum(np.abs(first), np.abs(second))
     if not output.positive and not isinstance(output, CountsOutput | TableOutput):
         size = size.max()  # Near a zero, only the overall scale means anything.
         if output.autos:  # A cross spectrum's is set by its two fields, multipole by multipole.
-            size = np.minimum(size, np.sqrt(np.prod([whole[each] for each in output.autos], 0)))
+            size = np.minimum(size, np.sqrt(np.prod([whole[auto] for auto in output.autos], 0)))
     size = np.where(size > 0, size, 1)
     differences = np.asarray(first / size - second / size)
     if isinstance(output, TableOutput):
         for place, column in enumerate(output.column_tolerances, 1):
             differences[place] *= not column.period  # A periodic coordinate has no total.
-        totals = (differences, output.tolerance + _few(size[0]))
+        totals = (differences, output.tolerance + _chance_share(size[0]))
         return [totals, *_row_tests(output, one, other), *_row_tests(output, other, one)]
     if isinstance(output, CountsOutput):
-        # Two things may merge in one replica and not in the other, but none comes from nothing.
+        # Two objects may merge in one replica and not in the other, but none comes from nothing.
         sizes = output.axes[0].values
         halves = np.minimum(one, other)[np.maximum(sizes.searchsorted(sizes / 2.5) - 1, 0)]
         halves[sizes < 2.5 * sizes[0]] = np.inf
@@ -105,12 +112,13 @@ def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Tes
         for at in (slice(start, start + _BAND) for start in range(len(errors)))
     ]
     return [
-        (np.asarray(d), output.tolerance + _SIGMAS * e) for d, e in [(differences, errors), *bands]
+        (np.asarray(change), output.tolerance + _SIGMAS * error)
+        for change, error in [(differences, errors), *bands]
     ]
 
 
 def _with_glitches(output: Output, differences: Array) -> Array:
-    """Its tolerances, widened at as many of the nodes that differ most as a glitch may cover."""
+    """An output's tolerances, widened at the nodes that differ most, as far as a glitch may go."""
     allowed = np.full(output.shape, output.tolerance)
     if output.replicas.rough:
         (start, end, wider), nodes = output.replicas.rough, output.axes[0].values
@@ -123,22 +131,22 @@ def _with_glitches(output: Output, differences: Array) -> Array:
     return allowed
 
 
-def _few(rows: float) -> Array:
+def _chance_share(rows: float) -> Array:
     """The share of so many rows that chance may add or take away."""
     return np.asarray((_STRAYS + np.sqrt(rows)) / rows)
 
 
 def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test]:
-    """Most rows have a match among the others, and no column differs throughout.
+    """Test that most rows have a match among the others, and that no column differs throughout.
 
-    That also holds of the rows with each column's largest values, such as the heaviest halos.
-    Which rows are tried depends on both replicas, so that a forger can't foresee it.
+    That also holds of the rows with each column's largest values, such as the heaviest halos. Which
+    rows are tried depends on both replicas, so that a forger can't foresee it.
     """
     if not len(rows) or not len(others):  # The totals show a missing table.
         return
     spreads = np.maximum(np.minimum(rows.std(axis=0), others.std(axis=0)), 1e-30)
     tolerances = table.column_tolerances or [
-        ColumnTolerance(absolute=_ALIKE * each, relative=_ALIKE) for each in spreads
+        ColumnTolerance(absolute=_ALIKE * spread, relative=_ALIKE) for spread in spreads
     ]
     seed = np.array([rows.sum(), others.sum()]).view(np.uint64)
     tried = np.random.default_rng(seed).permutation(rows)[:_MOST_LOOKED_UP]
@@ -147,7 +155,7 @@ def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test
     groups = [(offsets, _UNMATCHED), *((offsets[at], _UNMATCHED_OF_LARGEST) for at in largest)]
     for group, most_unmatched in groups:
         matched = group[np.abs(group).max(axis=1) <= 1]
-        yield np.asarray(1 - len(matched) / len(group)), most_unmatched + _few(len(group))
+        yield np.asarray(1 - len(matched) / len(group)), most_unmatched + _chance_share(len(group))
         if len(matched):
             chance = 1 / np.sqrt(len(matched))
             yield np.median(matched, axis=0), _BIAS + chance
@@ -155,8 +163,8 @@ def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test
 
 
 def _offsets_to_nearest(rows: Array, others: Array, tolerances: Sequence[ColumnTolerance]) -> Array:
-    """From each row to the most similar of the others, in each column's tolerance."""
-    scales = [(each.absolute, each.relative, each.period) for each in tolerances]
+    """The offset from each row to the most similar of the others, in each column's tolerance."""
+    scales = [(column.absolute, column.relative, column.period) for column in tolerances]
     absolute, relative, period = np.transpose(scales)
     relative, sides = np.maximum(relative, 1e-12), period / absolute
 

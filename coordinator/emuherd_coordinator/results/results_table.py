@@ -15,7 +15,7 @@ from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.views.accepted import Accepted
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.results.revalidation import review_results
+from emuherd_coordinator.results.revalidation import revalidate_results
 from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import DamagedResultError
@@ -27,8 +27,11 @@ FORMAT_VERSION = 1
 def write_table(
     folder: Folder, progress: Progress, left_out: Mapping[str, Collection[str]] = {}
 ) -> Snapshot:
-    """Needs the training lock. Results with damaged files are withdrawn and left out."""
-    review_results(folder)
+    """Write results.h5, and return the snapshot that it holds. It needs the training lock.
+
+    Results with damaged files are withdrawn and left out. `left_out` is as for `take_snapshot`.
+    """
+    revalidate_results(folder)
     while True:
         snapshot = take_snapshot(folder, left_out)
         try:
@@ -53,13 +56,13 @@ def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> No
         design=campaign.settings.design.model_dump_json(),
     )
     points = snapshot.points
-    file["points/name"] = _text([each.name for each in points])
+    file["points/name"] = _text([point.name for point in points])
     file["points/name"].make_scale("point")
-    file["points/role"] = _text([str(each.role) for each in points])
-    file["points/origin"] = _text([each.origin for each in points])
-    file["points/tier"] = np.array([each.tier for each in points], dtype=int)
+    file["points/role"] = _text([str(point.role) for point in points])
+    file["points/origin"] = _text([point.origin for point in points])
+    file["points/tier"] = np.array([point.tier for point in points], dtype=int)
     for name in campaign.space.names:
-        file[f"parameters/{name}"] = np.array([each.values[name] for each in points])
+        file[f"parameters/{name}"] = np.array([point.values[name] for point in points])
 
 
 def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress: Progress) -> None:
@@ -83,12 +86,12 @@ def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress
 
 
 def _by_place(snapshot: Snapshot, job: str) -> dict[tuple[int, ...], Accepted]:
-    """A result's place is its row, and a simulation's its realisation too."""
+    """A job's results by their index in the file: the row, and for a simulation the realisation."""
     simulated = snapshot.jobs[job].job.is_simulation
     return {
-        (row, each.realisation) if simulated else (row,): each
+        (row, result.realisation) if simulated else (row,): result
         for row, results in sorted(snapshot.accepted[job].items())
-        for each in results
+        for result in results
     }
 
 
@@ -140,7 +143,7 @@ def _create_job(
 
 
 def _create_table(group: h5py.Group, table: TableOutput, places: tuple[int, ...]) -> h5py.Dataset:
-    """All the job's rows end to end, and beside them where each result's start and stop."""
+    """Make a dataset for all the job's rows, and one for where each result's start and stop."""
     columns = np.dtype([(name, np.float32) for name, _ in table.columns])
     dataset = group.create_dataset(table.name, (0,), columns, maxshape=(None,), chunks=(4096,))
     dataset.attrs.update(description=table.description, units=json.dumps(dict(table.columns)))

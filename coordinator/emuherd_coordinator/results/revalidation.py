@@ -21,38 +21,40 @@ _log = logging.getLogger(__name__)
 CHECKS_EDITION = 1
 
 
-def review_results(folder: Folder) -> None:
-    """Where volunteers computed: withdraw impossible results, compare replicas anew, and settle."""
+def revalidate_results(folder: Folder) -> None:
+    """Withdraw volunteers' stored results that are impossible, and compare their replicas anew."""
     with folder.ledger.reading() as db:
-        if facts.REVIEWED.get(db) >= CHECKS_EDITION:
+        if facts.REVALIDATED.get(db) >= CHECKS_EDITION:
             return
         jobs, before = pinned_jobs(db), results.withdrawn_count(db)
         tasks = results.tasks_with_untrusted_results(db)
     for task, job, parameters in tasks:
         if not jobs[job].outdated:  # Nobody could compute it again.
-            with folder.ledger.noting() as db:  # One each, so that a server's uploads go on.
+            with (
+                folder.ledger.writing_unsynced() as db
+            ):  # One each, so that a server's uploads go on.
                 now = time.time()
-                touched = _review(folder, db, task, jobs[job], json.loads(parameters), now)
+                touched = _revalidate_task(folder, db, task, jobs[job], json.loads(parameters), now)
                 settle(db, [task, *touched], now)
     with folder.ledger.writing() as db:
-        facts.REVIEWED.set(db, CHECKS_EDITION)
+        facts.REVALIDATED.set(db, CHECKS_EDITION)
         withdrawn = results.withdrawn_count(db) - before
     if withdrawn:
         _log.warning("This release's checks withdrew %s.", counted(withdrawn, "stored result"))
 
 
-def _review(
+def _revalidate_task(
     folder: Folder, db: Db, task: int, pinned: PinnedJob, point: dict[str, float], now: float
 ) -> list[int]:
-    job, sound, touched = pinned.job, {}, []
+    job, valid, touched = pinned.job, {}, []
     for result, digest in results.live_digests(db, task).items():
         try:
-            sound[result] = check(folder.store.get(digest), job.spec, job.outputs, point)
+            valid[result] = check(folder.store.get(digest), job.spec, job.outputs, point)
         except DamagedResultError:
             touched += results.withdraw_by_digest(db, digest, now)
         except BadResultError as error:
             touched += results.withdraw(db, result, str(error), now)
-    for pair in combinations(sorted(sound), 2):
-        if found := dispute_at(point, sound[pair[0]], sound[pair[1]], job):
-            results.add_dispute(db, task, pair, *found)
+    for pair in combinations(sorted(valid), 2):
+        if dispute := dispute_at(point, valid[pair[0]], valid[pair[1]], job):
+            results.add_dispute(db, task, pair, *dispute)
     return touched

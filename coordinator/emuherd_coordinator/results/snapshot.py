@@ -22,22 +22,29 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The ledger's accepted results at one moment, in the rows of the table."""
+    """The ledger's accepted results at one moment, in the rows of the table.
+
+    Attributes
+    ----------
+    accepted
+        The results, by job and row. Only a simulation has more than one in a row.
+    lacking
+        The names of the points that lack a result, by the reason.
+    """
 
     points: list[DesignPoint]
     jobs: Mapping[str, PinnedJob]
-    #: By job and row. Only a simulation has more than one.
     accepted: Mapping[str, Mapping[int, Sequence[Accepted]]]
-    #: The names of the points that lack a result, by the reason.
     lacking: Mapping[str, Sequence[str]]
 
     @property
     def everything(self) -> list[Accepted]:
-        return [each for rows in self.accepted.values() for row in rows.values() for each in row]
+        """Every result, of every job."""
+        return [r for rows in self.accepted.values() for row in rows.values() for r in row]
 
     @property
     def for_training(self) -> list[Accepted]:
-        """With the hold-out, and without the runs that verify a chain."""
+        """The results at training and hold-out points, without those that verify a chain."""
         return [
             result
             for rows in self.accepted.values()
@@ -47,7 +54,8 @@ class Snapshot:
         ]
 
     def by_name(self, job: str) -> dict[str, Sequence[Accepted]]:
-        return {self.points[row].name: each for row, each in self.accepted[job].items()}
+        """A job's results, by the name of their point."""
+        return {self.points[row].name: results for row, results in self.accepted[job].items()}
 
     def renewed(self, later: "Snapshot") -> "Snapshot | None":
         """The same tasks with their results in a later snapshot, or None if any bytes differ.
@@ -64,12 +72,18 @@ class Snapshot:
         return replace(self, accepted=accepted)
 
     def code_versions(self) -> dict[str, str]:
-        own = {name: version(name) for name in ("emuherd", "numpy", "scipy")}
-        return own | {name: pin for job in self.jobs.values() for name, pin in job.packages.items()}
+        """The versions of the packages that compute and fit these results."""
+        fitting = {name: version(name) for name in ("emuherd", "numpy", "scipy")}
+        return fitting | {
+            name: pin for job in self.jobs.values() for name, pin in job.packages.items()
+        }
 
 
 def take_snapshot(folder: Folder, left_out: Mapping[str, Collection[str]] = {}) -> Snapshot:
-    """`left_out` has the digests of results to do without, by the reason for their points."""
+    """Read the accepted results from the ledger.
+
+    `left_out` has the digests of results to do without, by the reason to give for their points.
+    """
     with folder.ledger.reading() as db:
         points, jobs = all_points(db), pinned_jobs(db)
         done, lacking = accepted_results(db), points_lacking_results(db)
@@ -94,7 +108,7 @@ def withdraw_damaged(folder: Folder) -> set[str]:
     withdrawn, unreadable = 0, set()
     for result in snapshot.everything:
         if snapshot.jobs[result.job].outdated:
-            if not folder.store.is_whole(result.digest):
+            if not folder.store.is_intact(result.digest):
                 unreadable.add(result.digest)
             continue
         try:

@@ -38,7 +38,11 @@ core_count = machine.core_count
 
 
 class LocalHost:
-    """Leases work as a trusted host, and delivers it by the same path as any other."""
+    """The machine that holds the folder, as a host.
+
+    It is trusted, and delivers by the same path as any other. With `checks_only` it takes only
+    tasks that need a trusted host, and with `only` just the tasks with those ids.
+    """
 
     def __init__(
         self,
@@ -59,13 +63,17 @@ class LocalHost:
         self._stopping = False
 
     def abilities(self) -> Abilities:
-        """A full disk shows itself on writing, with a plainer message than an idle queue."""
+        """What this machine offers.
+
+        It claims ample disk, as a full one gives a plainer message on writing than an idle queue.
+        """
         with self._folder.ledger.reading() as db:
-            kinds = {each.job.kind for each in pinned_jobs(db).values() if not each.outdated}
+            kinds = {pinned.job.kind for pinned in pinned_jobs(db).values() if not pinned.outdated}
         megabytes = int(_MEMORY_SHARE * machine.memory_megabytes())
         return machine.abilities(self._cores, megabytes, 10**9, kinds)
 
     def check_able(self) -> None:
+        """Raise an error with the reason, if this machine can't run a job that it would have to."""
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
             for name, job in pinned_jobs(db).items():
@@ -76,30 +84,27 @@ class LocalHost:
                     raise EmuherdError(f"This machine can't run the job '{name}': {why}.")
 
     def announce(self) -> None:
-        """Its heartbeat: let `status` know what this machine will take."""
+        """Record this machine's heartbeat, so that `status` knows what it will take."""
         abilities = self.abilities()
         with self._folder.ledger.writing() as db:
             hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
             facts.LOCAL_WANTS.set(db, self._wants if self._cores else ())
 
     def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
-        """Until nothing is left that this machine can take, or `on_tick` raises."""
+        """Compute until nothing is left that this machine can take, or `on_tick` raises."""
         self._stopping = False
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
-            jobs = [each for each in pinned_jobs(db).values() if not each.outdated]
+            jobs = [pinned for pinned in pinned_jobs(db).values() if not pinned.outdated]
         count = max(1, matching.slots(jobs, abilities))
         # A server's checks and a training's would each count on all the memory.
-        turn = (
-            self._folder.simulating_lock()
-            if any(j.job.is_simulation for j in jobs)
-            else nullcontext()
-        )
+        simulating = any(pinned.job.is_simulation for pinned in jobs)
+        memory_lock = self._folder.simulating_lock() if simulating else nullcontext()
         runners = [Runner() for _ in range(count)]
-        with turn, ThreadPoolExecutor(count) as pool:
+        with memory_lock, ThreadPoolExecutor(count) as pool:
             try:
                 slots = {
-                    pool.submit(self._fill_slot, *each, abilities) for each in enumerate(runners)
+                    pool.submit(self._fill_slot, *pair, abilities) for pair in enumerate(runners)
                 }
                 reported = time.monotonic()
                 while slots:
@@ -139,8 +144,8 @@ class LocalHost:
             # Named for the work, as a restarted run leases it anew.
             place = self._folder.checkpoints / assignment.work_digest()
             place.mkdir(parents=True, exist_ok=True)
-        facilities = SimulationResources(threads=threads, checkpoints=place)
-        run = runner.run(assignment, inputs, facilities)
+        resources = SimulationResources(threads=threads, checkpoints=place)
+        run = runner.run(assignment, inputs, resources)
         try:
             self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
         except BadResultError as error:
@@ -154,7 +159,7 @@ class LocalHost:
                 attempts.note_progress(db, LOCAL_HOST, progress)
 
     def _next_lease(self, abilities: Abilities) -> Lease | None:
-        """While another slot is busy, its result may yet make more work."""
+        """Wait for a lease while another slot is busy, as its result may yet make more work."""
         with self._change:
             while not self._stopping:
                 if lease := self._scheduler.lease_here(abilities, self._wants, self._only):
@@ -168,6 +173,8 @@ class LocalHost:
 
 @dataclass(frozen=True)
 class Trial:
+    """What one job took, in a run for `emuherd plan`."""
+
     job: str
     seconds: float
     megabytes: float
@@ -177,15 +184,15 @@ class Trial:
 def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Iterator[Trial]:
     """Run these jobs at each point, and keep nothing."""
     with closing(Runner()) as runner:
-        for point, steps in work:
+        for point, jobs in work:
             payloads: dict[str, bytes] = {}
-            for name, step in steps.items():
-                if isinstance(step.job, OutdatedJob):
-                    raise EmuherdError(step.job.why)
-                inputs = [payloads[need] for need in step.needs]
+            for name, job in jobs.items():
+                if isinstance(job.job, OutdatedJob):
+                    raise EmuherdError(job.job.why)
+                inputs = [payloads[need] for need in job.needs]
                 digests = tuple(sha256(payload).hexdigest() for payload in inputs)
                 assignment = Assignment(
-                    attempt=1, job=step.job, parameters=point, inputs=digests, limits=step.limits
+                    attempt=1, job=job.job, parameters=point, inputs=digests, limits=job.limits
                 )
                 run = runner.run(assignment, inputs)
                 if run.outcome.failure:

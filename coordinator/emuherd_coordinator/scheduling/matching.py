@@ -1,4 +1,4 @@
-"""Which work fits which host, how much of it, and by when. Pure functions."""
+"""Which work fits which host, and how much of it goes in a lease. Pure functions."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -50,16 +50,19 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
 
 
 def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, PinnedJob]:
+    """The jobs that a host with these abilities can run."""
     return {name: job for name, job in jobs.items() if not refusal(job, abilities)}
 
 
 def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
     """How many of the largest of these jobs a host can run at once."""
-    each = (abilities.at_once(job.megabytes, job.disk_megabytes) for job in jobs)
-    return min(each, default=abilities.cores)
+    counts = (abilities.at_once(job.megabytes, job.disk_megabytes) for job in jobs)
+    return min(counts, default=abilities.cores)
 
 
 class Batch(NamedTuple):
+    """The tasks for one lease, and the seconds that its host should take."""
+
     tasks: list[int]
     seconds: float
 
@@ -71,7 +74,7 @@ def fill_lease(
     seconds: float,
     most: int,
 ) -> Batch:
-    """Tasks worth about `seconds` on a host, and at least one."""
+    """Choose tasks worth about `seconds` on a host of this speed, and at least one."""
     chosen: list[int] = []
     total = 0.0
     for candidate in candidates:

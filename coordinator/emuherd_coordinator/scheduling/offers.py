@@ -26,17 +26,17 @@ class OfferRound:
     def __init__(self, db: Db, now: float) -> None:
         self._db, self._now = db, now
         self._jobs = pinned_jobs(db)
-        #: For each host: how many leases it holds, and their seconds.
+        # For each host: how many leases it holds, and their seconds.
         self._held: dict[int, tuple[int, float]] = {}
         self._given: Counter[int] = Counter()
-        #: Kinds of task, as (job, wants), that there are still some of.
+        # Kinds of task, as (job, wants), that there are still some of.
         self._left = {
             (name, wants)
             for name in self._jobs
             for wants in Wants
             if tasks.count_wanting(db, name, wants, 1)
         }
-        #: Those that no untrusted host need look through.
+        # Those that no untrusted host need look through.
         self._trusted_only = {
             (name, Wants.TRUSTED)
             for name in self._jobs
@@ -44,31 +44,36 @@ class OfferRound:
         }
 
     def offers(self) -> list[tuple[int, str]]:
-        hungry = hosts.hungry_hosts(self._db, self._now) if self._left else []
-        if not hungry:
+        """Make the leases, and return each one's host and id."""
+        with_room = hosts.hosts_with_room(self._db, self._now) if self._left else []
+        if not with_room:
             return []
-        self._held = {host.id: (count, seconds) for host, count, seconds in hungry}
+        self._held = {host.id: (count, seconds) for host, count, seconds in with_room}
         # Near the end, leases shrink, so that no host sits on work while another idles.
         cores = hosts.cores_on_offer(self._db, self._now)
         longest = min(max(_LEASE_SECONDS, cores / _LEASES_A_SECOND), _LONGEST_LEASE)
         backlog = sum(
             self._jobs[name].cost
-            * tasks.count_wanting(self._db, name, wants, 4 * cores * self._filling(name, longest))
+            * tasks.count_wanting(
+                self._db, name, wants, 4 * cores * self._tasks_in_a_lease(name, longest)
+            )
             for name, wants in self._left
         )
         seconds = min(longest, max(1.0, backlog / (4 * cores)))
         return [
             (host.id, lease_id)
-            for depth in (1, 2)  # Every idle core is fed before any gets a spare.
-            for host, _, _ in hungry
+            for depth in (1, 2)  # Every idle core gets a lease before any gets a spare.
+            for host, _, _ in with_room
             if host.abilities and self._left
-            for lease_id in self._feed(host, host.abilities, depth, seconds)
+            for lease_id in self._supply(host, host.abilities, depth, seconds)
         ]
 
-    def _filling(self, job: str, seconds: float) -> int:
+    def _tasks_in_a_lease(self, job: str, seconds: float) -> int:
         return min(MOST_IN_A_LEASE, math.ceil(seconds / self._jobs[job].cost))
 
-    def _feed(self, host: Host, abilities: Abilities, depth: int, seconds: float) -> Iterator[str]:
+    def _supply(
+        self, host: Host, abilities: Abilities, depth: int, seconds: float
+    ) -> Iterator[str]:
         held, held_seconds = self._held[host.id]
         if held >= depth * abilities.cores:
             return
@@ -77,9 +82,9 @@ class OfferRound:
         while held < depth * slots:
             left = self._left if host.trusted else self._left - self._trusted_only
             open_to_it = [(name, wants) for name, wants in left if name in jobs]
-            found = heapq.merge(*(self._candidates(host, *each) for each in open_to_it))
+            candidates = heapq.merge(*(self._candidates(host, *pair) for pair in open_to_it))
             most = MOST_IN_A_LEASE if host.trusted else host.quota_left - self._given[host.id]
-            batch = matching.fill_lease(found, jobs, host.speed, seconds, most)
+            batch = matching.fill_lease(candidates, jobs, host.speed, seconds, most)
             if not batch.tasks:
                 return
             ahead = held_seconds / slots if held >= slots else 0
@@ -88,14 +93,17 @@ class OfferRound:
             self._given[host.id] += len(batch.tasks)
 
     def _candidates(self, host: Host, job: str, wants: Wants) -> list[tasks.ReadyTask]:
-        found = list(tasks.candidates(self._db, host, [job], [wants], MOST_IN_A_LEASE))
-        if not found and not tasks.count_wanting(self._db, job, wants, 1):
+        ready = list(tasks.candidates(self._db, host, [job], [wants], MOST_IN_A_LEASE))
+        if not ready and not tasks.count_wanting(self._db, job, wants, 1):
             self._left.discard((job, wants))
-        return found
+        return ready
 
 
 def offer_batch(db: Db, host: Host, batch: matching.Batch, ahead: float, now: float) -> str:
-    """`ahead` is the seconds of work that the host must finish before it can begin."""
+    """Lease a batch to a host, and return the lease's id.
+
+    `ahead` is the seconds of work that the host must finish before it can begin.
+    """
     hosts.use_quota(db, host.id, len(batch.tasks), now)
     due = now + lease_expiry.due_after(batch.seconds)
     deadline = now + lease_expiry.deadline_after(ahead + batch.seconds)

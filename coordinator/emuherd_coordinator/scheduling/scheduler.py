@@ -22,6 +22,8 @@ _RETURN_GRACE = SILENCE / 2
 
 
 class Scheduler:
+    """The transactions that hand out leases and take them back, by a clock that tests can set."""
+
     def __init__(self, ledger: Ledger, clock: Clock = time.time) -> None:
         self._ledger = ledger
         self._clock = clock
@@ -30,16 +32,16 @@ class Scheduler:
     def lease_here(
         self, abilities: Abilities, wants: Sequence[Wants], only: Collection[int] | None = None
     ) -> Lease | None:
-        """Work for the machine that holds the folder. Tasks named by id go out in a pause too."""
+        """Lease work to the machine that holds the folder. Tasks in `only` go out when paused."""
         with self._ledger.writing() as db:
             now = self._clock()
             host = hosts.find_host(db, LOCAL_HOST, now)
             if host is None or (only is None and facts.PAUSED.get(db)):
                 return None
             jobs = matching.fitting(pinned_jobs(db), abilities)
-            found = tasks.candidates(db, host, jobs, wants, MOST_IN_A_LEASE, only)
+            ready = tasks.candidates(db, host, jobs, wants, MOST_IN_A_LEASE, only)
             batch = matching.fill_lease(
-                found, jobs, host.speed, _LOCAL_LEASE_SECONDS, MOST_IN_A_LEASE
+                ready, jobs, host.speed, _LOCAL_LEASE_SECONDS, MOST_IN_A_LEASE
             )
             if not batch.tasks:
                 return None
@@ -47,10 +49,11 @@ class Scheduler:
 
     def offer_leases(self) -> list[tuple[int, str]]:
         """Keep each volunteer's core supplied with a lease to run and one to follow."""
-        with self._ledger.noting() as db:
+        with self._ledger.writing_unsynced() as db:
             return [] if facts.PAUSED.get(db) else OfferRound(db, self._clock()).offers()
 
     def claim(self, host_id: int, lease_id: str) -> Lease | None:
+        """Hand a host the work of a lease that it was offered, once."""
         with self._ledger.writing() as db:
             return leases.claim_lease(db, lease_id, host_id, self._clock())
 
@@ -61,8 +64,8 @@ class Scheduler:
         held: Collection[str],
         progress: Mapping[int, float] | None = None,
     ) -> None:
-        """A heartbeat. What the host has claimed and no longer holds goes to others."""
-        with self._ledger.noting() as db:
+        """Record a heartbeat. What the host has claimed and no longer holds goes to others."""
+        with self._ledger.writing_unsynced() as db:
             now = self._clock()
             hosts.note_contact(db, host_id, abilities, now)
             attempts.note_progress(db, host_id, progress or {})
@@ -73,12 +76,12 @@ class Scheduler:
                 and (not abilities.cores or now - (lease.claimed_at or now) > _CLAIM_GRACE)
             ]
             leases.take_back(db, dropped, now)
-            # Or it could take the same tasks and drop them for ever.
+            # Otherwise it could take the same tasks and drop them for ever.
             if dropped and abilities.cores:
                 hosts.note_mishap(db, host_id, now)
 
-    def see_off(self, host_id: int) -> None:
-        """The host leaves. Its results and credit stay, and its last results get replicas."""
+    def record_leaving(self, host_id: int) -> None:
+        """Record that a host leaves. Its credit stays, and its last results get replicas."""
         with self._ledger.writing() as db:
             trust.set_state(db, host_id, HostState.LEFT)
             now = self._clock()
@@ -86,26 +89,26 @@ class Scheduler:
         self.take_back(host_id)
 
     def sweep(self) -> None:
-        """Take back leases that are late or on silent hosts, and duplicate stragglers."""
-        with self._ledger.noting() as db:
+        """Take back the leases that have expired, and let second hosts try stragglers."""
+        with self._ledger.writing_unsynced() as db:
             now = self._clock()
-            # It was we who were away, and not the hosts; or our clock was set.
+            # After a gap, the scheduler was away and not the hosts, or its clock was set.
             if not 0 <= now - self._last_sweep <= SILENCE / 2:
                 self._listening_since = now
             self._last_sweep = now
-            hosts.leave_the_future(db, now)
-            leases.leave_the_future(db, now)
+            hosts.clamp_future_times(db, now)
+            leases.clamp_future_times(db, now)
             if now - self._listening_since >= _RETURN_GRACE:
                 lease_expiry.expire_leases(db, now)
-            tasks.hurry_stragglers(db, now)
+            tasks.duplicate_stragglers(db, now)
 
     def take_back(self, host_id: int | None = None) -> None:
-        """All open leases, or one host's."""
+        """Take back all open leases, or one host's."""
         with self._ledger.writing() as db:
-            leases.take_back(
-                db, [each.id for each in leases.open_leases(db, host_id)], self._clock()
-            )
+            held = [lease.id for lease in leases.open_leases(db, host_id)]
+            leases.take_back(db, held, self._clock())
 
     def give_up(self, lease: Lease) -> None:
+        """Take back a lease that this machine has stopped working on."""
         with self._ledger.writing() as db:
             leases.take_back(db, [lease.id], self._clock())

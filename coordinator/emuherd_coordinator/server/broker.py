@@ -19,20 +19,25 @@ from emuherd.protocol.messages import LEASE_TASK
 from emuherd_coordinator.server.redis_server import RedisAccess
 
 _TIMEOUT = 2.0
-#: A worker needs two or three.
+#: A worker needs two or three connections.
 _MOST_CONNECTIONS_A_HOST = 16
 
 
 class BrokerDownError(EmuherdError):
-    pass
+    """Redis can't be reached or used just now."""
 
 
 def queue_name(prefix: str, password_digest: str) -> str:
-    """Not from the host's number, which a restored ledger could give to another host."""
+    """The name of a host's queue and Redis user.
+
+    It doesn't come from the host's id, which a restored ledger could give to another host.
+    """
     return prefix + password_digest[:16]
 
 
 class Broker:
+    """The coordinator's connection to Redis, directly and through Celery."""
+
     def __init__(self, access: RedisAccess, prefix: str) -> None:
         address = access.for_volunteers
         self._prefix = prefix
@@ -62,8 +67,8 @@ class Broker:
         )
 
     def check_private(self) -> None:
-        """Volunteers' narrow rights mean nothing if anybody can be the default user."""
-        with self._reaching():
+        """Refuse a Redis whose default user needs no password, as anybody could then use it."""
+        with self._catching_outage():
             flags = self._redis.acl_getuser("default")["flags"]
         if "on" in flags and "nopass" in flags:
             raise EmuherdError(
@@ -72,9 +77,9 @@ class Broker:
             )
 
     def reconcile_users(self, password_digests: Collection[str]) -> None:
-        """Deleting a user also ends its connections."""
+        """Give Redis just these hosts as users. Deleting a user also ends its connections."""
         wanted = {queue_name(self._prefix, digest): digest for digest in password_digests}
-        with self._reaching():
+        with self._catching_outage():
             present = {user for user in self._redis.acl_users() if user.startswith(self._prefix)}
             changes = self._redis.pipeline(transaction=False)
             for user in present - wanted.keys():
@@ -85,15 +90,17 @@ class Broker:
             changes.execute()
 
     def drop_hoarded_connections(self) -> None:
-        with self._reaching():
+        """Disconnect each host that holds far more connections than a worker needs."""
+        with self._catching_outage():
             counts = Counter(client["user"] for client in self._redis.client_list())
             for user, count in counts.items():
                 if user.startswith(self._prefix) and count > _MOST_CONNECTIONS_A_HOST:
                     self._redis.client_kill_filter(user=user)
 
     def send(self, password_digest: str, lease_id: str) -> None:
+        """Put a lease's id in its host's queue."""
         name = queue_name(self._prefix, password_digest)
-        with self._reaching():
+        with self._catching_outage():
             self._celery.send_task(
                 LEASE_TASK,
                 [lease_id],
@@ -108,13 +115,13 @@ class Broker:
     def resend(self, leases: Mapping[str, Collection[str]]) -> None:
         """Make these hosts' queues hold just these leases, so that no queue grows without end."""
         for password_digest, lease_ids in leases.items():
-            with self._reaching():
+            with self._catching_outage():
                 self._redis.delete(queue_name(self._prefix, password_digest))
             for lease_id in lease_ids:
                 self.send(password_digest, lease_id)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _catching_outage(self) -> Iterator[None]:
         try:
             yield
         except (redis.RedisError, OperationalError, OSError) as error:

@@ -24,16 +24,24 @@ _HOST_NAME = re.compile(r"(?=.{1,253}$)[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*
 
 @dataclass(frozen=True)
 class Certificate:
+    """A server's TLS certificate and key.
+
+    Attributes
+    ----------
+    leaf
+        The server's own certificate, as PEM.
+    fingerprint
+        What join links pin. None if a public authority vouches, so renewal needs no new links.
+    """
+
     chain_file: Path
     key_file: Path
-    #: The server's own certificate, as PEM.
     leaf: str
-    #: None if a public authority vouches for it. Then it can be renewed with no new links.
     fingerprint: str | None
 
 
 def generated_certificate(folder: Path, host: str) -> Certificate:
-    """The same one each time for one host name, as volunteers have pinned it."""
+    """Make a self-signed certificate, or reuse this host name's, as volunteers have pinned it."""
     name = _subject(host)
     path = folder / f"certificate-{host.replace(':', '-')}.pem"
     if not path.exists():
@@ -61,6 +69,7 @@ def generated_certificate(folder: Path, host: str) -> Certificate:
 
 
 def owners_certificate(chain_file: Path, key_file: Path, host: str) -> Certificate:
+    """Read a certificate, and check that it is valid now for this host name and key."""
     name = _subject(host)
     try:
         leaf, *issuers = x509.load_pem_x509_certificates(chain_file.read_bytes())
@@ -95,10 +104,10 @@ def _subject(host: str) -> x509.DNSName | x509.IPAddress:
 
 def _names_host(leaf: x509.Certificate, name: x509.DNSName | x509.IPAddress) -> bool:
     names = {
-        str(each.value).lower()
+        str(entry.value).lower()
         for extension in leaf.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
-        for each in extension.value
+        for entry in extension.value
     }
     return bool(names & {str(name.value), "*." + str(name.value).partition(".")[2]})
 

@@ -21,6 +21,7 @@ _SECONDS_BETWEEN_ANNOUNCEMENTS = 10
 
 @contextmanager
 def checking(folder: Folder, cores: int) -> Iterator[None]:
+    """Compute the tasks that need a trusted host in a thread, until the block ends."""
     host, ended = LocalHost(folder, cores, checks_only=True), threading.Event()
     host.announce()
     try:
@@ -57,6 +58,6 @@ def checking(folder: Folder, cores: int) -> Iterator[None]:
 
 
 def _checks_wait(folder: Folder) -> bool:
-    """A read, so that an idle server starts no threads and takes no write lock to find out."""
+    """Whether any check waits. It only reads, so an idle server takes no write lock to find out."""
     with folder.ledger.reading() as db:
         return any(tasks.count_wanting(db, job, Wants.TRUSTED, 1) for job in pinned_jobs(db))

@@ -19,19 +19,28 @@ _RECONCILE_SECONDS = 0.5
 _SWEEP_SECONDS = 2.0
 #: A worker claims a lease as soon as it hears of it, so after this long the message is lost.
 _RESEND_SECONDS = 4.0
-#: Of a core. The rest is for uploads, and a round that waits has more hosts to feed at once.
+#: Shares of a core. The rest is for uploads, and a round that waits supplies more hosts at once.
 _SHARE_FOR_OFFERS, _SHARE_FOR_A_CHORE = 0.05, 0.01
 #: After twice this between sweeps, the scheduler takes itself to have been away.
 _LONGEST_DELAY = SILENCE / 4
 
 
 class Dispatcher:
-    """`step` does what is due. `wake` is set when there may be work to hand out."""
+    """Does a server's periodic work: expiring and offering leases, and keeping Redis in step.
+
+    Attributes
+    ----------
+    wake
+        Set when there may be work to hand out.
+    trouble
+        Why Redis can't be used, while it can't.
+    rest
+        Seconds to leave before the next step.
+    """
 
     def __init__(self, ledger: Ledger, scheduler: Scheduler, broker: Broker) -> None:
         self.wake = threading.Event()
         self.trouble: str | None = None
-        #: Seconds to leave before the next step.
         self.rest = 0.0
         self._ledger = ledger
         self._scheduler = scheduler
@@ -40,6 +49,7 @@ class Dispatcher:
         self._next: defaultdict[Callable[[], None], float] = defaultdict(float)
 
     def step(self) -> None:
+        """Do whatever is due, and send out new offers."""
         self._when_due(self._scheduler.sweep, _SWEEP_SECONDS)
         try:
             self._when_due(self.reconcile, 0 if self.trouble else _RECONCILE_SECONDS)
@@ -63,11 +73,13 @@ class Dispatcher:
             self.trouble = None
 
     def reconcile(self) -> None:
+        """Make Redis's users those hosts that the ledger holds to be active."""
         with self._ledger.reading() as db:
             self._passwords = volunteers.queue_passwords(db)
         self._broker.reconcile_users(self._passwords.values())
 
     def host_joined(self) -> None:
+        """Have the next step, at once, make the new host's Redis user."""
         self._next[self.reconcile] = 0
         self.wake.set()
 
@@ -81,7 +93,7 @@ class Dispatcher:
         self._broker.resend(queues)
 
     def _when_due(self, chore: Callable[[], None], seconds: float) -> None:
-        """Less often in a crowd so large that the chore would take over its share of the time."""
+        """Do a chore every so many seconds, or less often if that would cost too much."""
         if time.monotonic() >= self._next[chore]:
             started = time.thread_time()
             chore()

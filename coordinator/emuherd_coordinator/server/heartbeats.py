@@ -10,15 +10,15 @@ from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.scheduling import matching
 
-#: Several times the wait after which a message is sent again.
+#: A lease this long unclaimed means that messages are lost: each is sent again far sooner.
 _UNCLAIMED_SECONDS = 12.0
-#: Each is a write to the ledger. A worker sends six, and twenty while it is retrying.
+#: Each heartbeat is a write to the ledger. A worker sends six, and twenty while it is retrying.
 _MOST_A_MINUTE = 120
-#: From all hosts together. A larger crowd is asked to wait longer between them.
+#: Heartbeats from all hosts together. A larger crowd is asked to wait longer between them.
 _WELCOME_A_SECOND = 40
 #: Beyond this many hosts, a request for each result would be most of the server's work.
 _LARGE_CROWD = 100
-#: Two can be lost before a host counts as silent.
+#: Two heartbeats can be lost before a host counts as silent.
 _LONGEST_PAUSE = hosts.SILENCE / 3 - 1
 
 
@@ -26,13 +26,14 @@ class Pulse:
     """Counts each host's heartbeats by the minute."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._minute = 0
         self._beats: Counter[int] = Counter()
         self._hosts_before = 0
 
     def allows(self, host_id: int, now: float) -> bool:
-        with self._turn:
+        """Count a heartbeat, and say whether the host is still within its limit."""
+        with self._lock:
             if (minute := int(now // 60)) != self._minute:
                 self._minute, self._hosts_before = minute, len(self._beats)
                 self._beats.clear()
@@ -40,16 +41,18 @@ class Pulse:
             return self._beats[host_id] <= _MOST_A_MINUTE
 
     def hosts(self) -> int:
+        """About how many hosts are sending heartbeats."""
         return max(self._hosts_before, len(self._beats))
 
     def pause(self) -> float:
-        """Seconds that a host should leave before its next."""
+        """The seconds that a host should leave before its next heartbeat."""
         return min(max(HEARTBEAT_SECONDS, self.hosts() / _WELCOME_A_SECOND), _LONGEST_PAUSE)
 
 
 def answer_heartbeat(
     db: Db, host_id: int, beat: Heartbeat, queue: QueueAddress, pulse: Pulse, now: float
 ) -> HeartbeatReply:
+    """Build the reply: cancelled attempts, and why the host may be getting no work."""
     host = hosts.find_host(db, host_id, now)
     assert host is not None
     notices = [

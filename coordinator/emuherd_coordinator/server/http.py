@@ -17,18 +17,18 @@ from emuherd_coordinator.server.certificates import Certificate
 
 _log = logging.getLogger(__name__)
 
-#: Each slow upload holds one for as long as it takes.
+#: Each slow upload holds a thread for as long as it takes.
 _THREADS = 128
-#: Of silence: within a request, and between two on one connection.
+#: The longest silence within a request, and between two on one connection.
 _STALLED_SECONDS, _IDLE_SECONDS = 20, 120
 _MOST_OPEN_FILES = 8192
-#: Of a refused request, this much is still read, so that its sender is sure to hear why.
+#: So many bytes of a refused request are still read, so that its sender is sure to hear why.
 _MOST_UNREAD = 256_000
 
 
 class _Request(HTTPRequest):
     def send_headers(self) -> None:
-        """To keep a connection, Cheroot would wait for all the unread body, and hold it whole."""
+        """Close the connection on a refusal, or Cheroot would read the whole body to keep it."""
         impatient = int(self.status[:3]) in (408, 429)
         if impatient or getattr(self.rfile, "remaining", 0) > _MOST_UNREAD:
             self.close_connection = True
@@ -52,7 +52,7 @@ class _Server(wsgi.Server):
 
 
 class _DeferredHandshake(BuiltinSSLAdapter):
-    """Cheroot shakes hands in its one accepting thread, where a silent caller would stop all."""
+    """Leaves the TLS handshake to the request's thread, or a silent caller would stop all."""
 
     def wrap(self, sock: socket.socket) -> tuple[Any, dict[str, str]]:
         wrapped = self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
@@ -60,7 +60,10 @@ class _DeferredHandshake(BuiltinSSLAdapter):
 
 
 def _room_for_connections() -> int:
-    """To keep open between requests, as a TLS handshake costs more than an upload."""
+    """Raise the limit on open files, and return how many idle connections may stay open.
+
+    A TLS handshake costs more than an upload.
+    """
     if sys.platform == "win32":
         return 400  # Its select() takes 512.
     import resource
@@ -75,6 +78,7 @@ def _room_for_connections() -> int:
 def listening(
     app: Flask, interface: str, port: int, certificate: Certificate | None
 ) -> Iterator[None]:
+    """Serve the application until the block ends."""
     server = _Server(
         (interface, port),
         app,

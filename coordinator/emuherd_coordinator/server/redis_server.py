@@ -46,7 +46,10 @@ class RedisAccess:
 
 
 def existing_redis(url: str, *, public: bool) -> RedisAccess:
-    """Volunteers use the URL's host and port too. `?ssl_ca_certs=FILE` names its authority."""
+    """Read the URL of the owner's own Redis.
+
+    Volunteers use its host and port too. `?ssl_ca_certs=FILE` names its certificate authority.
+    """
     try:
         parts = urlsplit(url)
         encrypted = {"redis": False, "rediss": True}[parts.scheme]
@@ -78,11 +81,12 @@ def existing_redis(url: str, *, public: bool) -> RedisAccess:
 
 
 def installed_redis() -> str | None:
+    """The path of redis-server or valkey-server, if either is installed."""
     return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 class PrivateRedis:
-    """It stores nothing that the ledger can't rebuild, so it is simply started again."""
+    """A Redis process of our own. The ledger can rebuild all it holds, so it is just restarted."""
 
     def __init__(
         self, program: str, folder: Path, interface: str, port: int, certificate: Certificate | None
@@ -92,11 +96,11 @@ class PrivateRedis:
         self._process: subprocess.Popen[bytes] | None = None
         self._started, self._starts = 0.0, 0
         password = secrets.token_hex()
-        own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(interface, interface)
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(interface, interface)
         # The coordinator reaches it by an address that the certificate need not name.
         tls = _tls(certificate.leaf, check_name=False) if certificate else None
         address = QueueAddress(host=None, port=port, encrypted=certificate is not None)
-        self.access = RedisAccess(own, "coordinator", password, tls, address)
+        self.access = RedisAccess(host, "coordinator", password, tls, address)
         self._settings = [
             f"bind {interface}",
             *(_tls_settings(certificate, port) if certificate else [f"port {port}"]),
@@ -113,6 +117,7 @@ class PrivateRedis:
         ]
 
     def keep_running(self) -> None:
+        """Start Redis, or start it again if it has ended."""
         if self._process and (
             self._process.poll() is None or time.monotonic() < self._started + _RESTART_PAUSE
         ):
@@ -135,15 +140,16 @@ class PrivateRedis:
             write_whole(self._folder / "redis.pid", json.dumps(note).encode())
 
     def check_started(self) -> None:
-        """Once may be bad luck, as when memory runs short."""
+        """Raise an error if Redis has failed to start several times. Once may be bad luck."""
         if self._process and self._process.poll() is not None and self._starts >= _TRIES_AT_FIRST:
-            raise EmuherdError(f"redis-server wouldn't start: {self._last_words()}.")
+            raise EmuherdError(f"redis-server wouldn't start: {self._last_log_line()}.")
 
-    def _last_words(self) -> str:
+    def _last_log_line(self) -> str:
         lines = (self._folder / "redis.log").read_text(errors="replace").split("\n")
         return next((line for line in reversed(lines) if line.strip()), "it said nothing")[-200:]
 
     def stop(self) -> None:
+        """End the Redis process."""
         if self._process:
             self._process.kill()
             self._process.wait()
@@ -151,11 +157,11 @@ class PrivateRedis:
 
 
 def end_leftover_redis(folder: Path) -> None:
-    """One that a killed server started still holds the port. A reused id is left alone."""
+    """End a Redis that a killed server left holding the port. A reused process id is left alone."""
     with suppress(FileNotFoundError, ValueError, psutil.Error):
-        pid, born = json.loads((folder / "redis.pid").read_text())
+        pid, created = json.loads((folder / "redis.pid").read_text())
         process = psutil.Process(pid)
-        if abs(process.create_time() - born) < 2 and Path(process.cwd()) == folder.resolve():
+        if abs(process.create_time() - created) < 2 and Path(process.cwd()) == folder.resolve():
             process.kill()
             for _ in range(100):  # Until its sockets are closed. It may stay a zombie.
                 if process.status() == psutil.STATUS_ZOMBIE:
@@ -165,9 +171,9 @@ def end_leftover_redis(folder: Path) -> None:
 
 
 def _certificates_in(path: Path) -> str:
-    """Only these: the file may hold a private key too, and volunteers are sent this text."""
+    """Only the certificates in a PEM file: volunteers get this text, and it may hold a key too."""
     certificates = x509.load_pem_x509_certificates(path.read_bytes())
-    return "".join(each.public_bytes(Encoding.PEM).decode() for each in certificates)
+    return "".join(cert.public_bytes(Encoding.PEM).decode() for cert in certificates)
 
 
 def _tls(authority: str | None, *, check_name: bool) -> dict[str, Any]:

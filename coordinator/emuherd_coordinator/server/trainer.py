@@ -9,10 +9,10 @@ import time
 
 from emuherd_coordinator.ledger import emulators, results
 from emuherd_coordinator.ledger.points import VERIFICATION_TIER
-from emuherd_coordinator.ledger.views.progress import tier_progress
+from emuherd_coordinator.ledger.views.workload import tier_progress
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.train import up_to_date
-from emuherd_coordinator.training.watch import TrainingState, keep_training_state, training_state
+from emuherd_coordinator.training.watch import TrainingState, save_training_state, training_state
 
 _log = logging.getLogger(__name__)
 
@@ -21,26 +21,29 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 10.0, 3600.0
 
 
 class Trainer:
+    """Starts `emuherd train` for a server, on request or when there are new results."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._seen: object = None
         self._pause, self._retry_at = _FIRST_PAUSE, math.inf
 
     def state(self) -> TrainingState | None:
-        """Its own process counts as running before it has had time to say so."""
+        """The training's state. A process that was just started counts as running."""
         state = training_state(self._folder)
         if self._process and self._process.poll() is None and not (state and state.running):
             return TrainingState(running=True)
         return state
 
     def is_busy(self) -> bool:
+        """Whether a training is under way, in any process."""
         return bool((state := self.state()) and state.running)
 
     def start(self, *, adopt: bool = False) -> bool:
-        """False if one is under way already."""
-        with self._turn:
+        """Start a training. Returns False if one is under way already."""
+        with self._lock:
             if self.is_busy():
                 return False
             command = [sys.executable, "-P", "-m", "emuherd_coordinator", "train"]
@@ -57,12 +60,12 @@ class Trainer:
         """Start a training when a tier completes or results were withdrawn."""
         self._folder.reread()
         with self._folder.ledger.reading() as db:
-            tiers = [each for each in tier_progress(db) if each.tier != VERIFICATION_TIER]
+            tiers = [row for row in tier_progress(db) if row.tier != VERIFICATION_TIER]
             current = emulators.current_version(emulators.all_versions(db))
             withdrawn = results.withdrawn_count(db)
-        unfinished = {each.tier for each in tiers if each.tasks.unfinished}
+        unfinished = {row.tier for row in tiers if row.tasks.unfinished}
         # Tiers complete from the hold-out upwards. Work may be withdrawn and redone between looks.
-        complete = [each for each in tiers if each.tier < min(unfinished, default=sys.maxsize)]
+        complete = [row for row in tiers if row.tier < min(unfinished, default=sys.maxsize)]
         seen = (complete, withdrawn, current and current.marked and current.number)
         if self.is_busy():
             # A training that orders replicas may go on without some, which arrive before it ends.
@@ -71,22 +74,23 @@ class Trainer:
         if seen == self._seen and time.monotonic() < self._retry_at:
             return
         self._seen, self._retry_at = seen, math.inf
-        due = any(each.tier and each.tasks.done for each in complete)
+        due = any(row.tier and row.tasks.done for row in complete)
         automatic = self._folder.campaign.settings.training.automatic
         if automatic and due and not up_to_date(self._folder):
             self.start()
 
     def stop(self) -> None:
+        """End the training that was started here."""
         if self._process:
             self._process.terminate()
 
     def _await(self, process: "subprocess.Popen[bytes]") -> None:
-        """A training that couldn't even begin has left no word of its own."""
-        said = process.communicate()[1].decode(errors="replace").strip().splitlines()
+        """Wait for a training to end, plan any retry, and record why it failed."""
+        errors = process.communicate()[1].decode(errors="replace").strip().splitlines()
         _log.info(
             "A training %s.", "failed or was stopped" if process.returncode else "has finished"
         )
         self._retry_at = time.monotonic() + self._pause if process.returncode else math.inf
         self._pause = min(2 * self._pause, _LONGEST_PAUSE) if process.returncode else _FIRST_PAUSE
-        if process.returncode == 1 and said:
-            keep_training_state(self._folder, TrainingState(failure=said[-1][:1000]))
+        if process.returncode == 1 and errors:
+            save_training_state(self._folder, TrainingState(failure=errors[-1][:1000]))

@@ -19,25 +19,33 @@ _LATE = 10**9  # So many points have come before that no costly job is left.
 
 @dataclass(frozen=True)
 class TierCost:
+    """What one tier, or another group of points, will take.
+
+    Attributes
+    ----------
+    memory_megabytes
+        The most that one job takes.
+    """
+
     label: str
     points: int
     cpu_hours: float
-    #: For one job at a time.
     memory_megabytes: float
     disk_megabytes: float
 
 
 def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
+    """Run the campaign's jobs at a few points, and estimate each tier's cost from that."""
     design = campaign.settings.design
     if design.tiers:
         begin_design(design, campaign.space)  # A design that can't be made shows here, early.
     sample = campaign.trained_space.sample(_TRIALS, design.seed)
     if not sample:
         raise InputError("The constraints and physics leave almost none of the box; narrow it.")
-    steps, trials = campaign.steps, []
-    tried = {name: step for name, step in steps.items() if not _rests_on_simulation(step.job)}
+    jobs, trials = campaign.jobs, []
+    tried = {name: job for name, job in jobs.items() if not _rests_on_simulation(job.job)}
     usual = {
-        name: step for name, step in tried.items() if campaign.most_points(name, "training") == inf
+        name: job for name, job in tried.items() if campaign.most_points(name, "training") == inf
     }
     total = len(tried) + (len(sample) - 1) * len(usual)
     progress("Trying points", 0, total)
@@ -45,19 +53,19 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
     for trial in try_points([(sample[0], tried), *((point, usual) for point in sample[1:])]):
         trials.append(trial)
         progress("Trying points", len(trials), total)
-    for name in steps.keys() - tried.keys():
-        job = steps[name].job
+    for name in jobs.keys() - tried.keys():
+        job = jobs[name].job
         trials.append(Trial(name, job.spec.cost(), job.spec.memory(), size_limit(job.outputs)))
 
     def cost(label: str, points: int, role: str, before: int) -> TierCost:
         seconds = size = memory = 0.0
-        for name in steps:
-            own = [each for each in trials if each.job == name]
+        for name in jobs:
+            its_trials = [trial for trial in trials if trial.job == name]
             due = min(points, max(campaign.most_points(name, role) - before, 0))
-            if runs := due * steps[name].job.realisations:
-                seconds += runs * fmean(each.seconds for each in own)
-                size += runs * own[0].result_bytes
-                memory = max(memory, *(each.megabytes for each in own))
+            if runs := due * jobs[name].job.realisations:
+                seconds += runs * fmean(trial.seconds for trial in its_trials)
+                size += runs * its_trials[0].result_bytes
+                memory = max(memory, *(trial.megabytes for trial in its_trials))
         # Each result is stored once by itself and once in results.h5.
         return TierCost(label, points, seconds / 3600, memory, 2 * size / 1e6)
 
@@ -69,16 +77,15 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
         costs.append(cost("refine", likelihood.points + likelihood.holdout, "training", _LATE))
     whole = TierCost(
         "all",
-        sum(each.points for each in costs),
-        sum(each.cpu_hours for each in costs),
-        max(each.memory_megabytes for each in costs),
-        sum(each.disk_megabytes for each in costs),
+        sum(tier.points for tier in costs),
+        sum(tier.cpu_hours for tier in costs),
+        max(tier.memory_megabytes for tier in costs),
+        sum(tier.disk_megabytes for tier in costs),
     )
-    return [
-        each for each in (cost("one point", 1, "training", _LATE), *costs, whole) if each.points
-    ]
+    rows = cost("one point", 1, "training", _LATE), *costs, whole
+    return [row for row in rows if row.points]
 
 
 def _rests_on_simulation(job: Job) -> bool:
-    """Such a job may not fit this machine, so its kind's own prediction stands in for a trial."""
+    """Whether a job is or needs a simulation. That may not fit this machine, so it isn't tried."""
     return job.is_simulation or any(map(_rests_on_simulation, job.needs))

@@ -18,7 +18,7 @@ from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resol
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import under
 from emuherd_coordinator.campaign.templates import template_text as template_text
-from emuherd_coordinator.ledger import facts, jobs, points, tasks
+from emuherd_coordinator.ledger import emulators, facts, jobs, points, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger, LedgerError
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
 from emuherd_coordinator.storage.publishing import EmulatorFiles
@@ -37,17 +37,33 @@ class FolderBusyError(EmuherdError):
 
 
 def create_folder(path: Path, campaign: str) -> None:
+    """Make a campaign's folder, with this text as its campaign file."""
     if (path / CAMPAIGN_FILE).exists() or (path / LEDGER_FILE).exists():
         raise InputError(f"{path} already holds a campaign; choose another folder.")
     path.mkdir(parents=True, exist_ok=True)
     write_whole(path / CAMPAIGN_FILE, campaign.encode())
 
 
+def server_folder(campaign: Path) -> Path:
+    """Return the campaign's private `server/` folder, and make it if it is missing."""
+    folder = campaign / "server"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
 class Folder:
-    """Opening one checks its campaign file against what has been submitted."""
+    """An open campaign. Opening it checks its campaign file against what has been submitted.
+
+    Attributes
+    ----------
+    accepted
+        The last campaign that was accepted. Only a refused edit can leave none.
+    problem
+        What is wrong with the campaign file as it stands.
+    """
 
     def __init__(self, path: Path, *, despite_edits: bool = False) -> None:
-        """With `despite_edits`, a campaign file that is refused only sets `problem`."""
+        """Open the folder. With `despite_edits`, a refused campaign file only sets `problem`."""
         self.path = path
         self.results_table = path / "results.h5"
         self.emulator_files = EmulatorFiles(path)
@@ -66,28 +82,27 @@ class Folder:
                     f"{path} has results but no {LEDGER_FILE}; restore it from a backup."
                 )
         own_files = (path, *path.glob(f"{LEDGER_FILE}*"))
-        self.read_only = any(each.exists() and not os.access(each, os.W_OK) for each in own_files)
+        self.read_only = any(file.exists() and not os.access(file, os.W_OK) for file in own_files)
         self.ledger = self._open_ledger()
-        #: The last campaign that was accepted. Only a refused edit can leave none.
         self.accepted: Campaign | None = None
-        #: What is wrong with the campaign file as it stands.
         self.problem: str | None = None
         self._read_at: object = None
         self.reread()
         if self.problem and not despite_edits:
             raise InputError(self.problem)
         if self.problem:
-            self._recall_campaign()
+            self._load_accepted_campaign()
 
     @property
     def campaign(self) -> Campaign:
+        """The accepted campaign. Raises InputError if there is none."""
         if self.accepted is None:
             raise InputError(self.problem)
         return self.accepted
 
     @property
     def title(self) -> str:
-        """The accepted campaign's. Before there is one, a refused file may still give it."""
+        """The accepted campaign's title. Before there is one, a refused file may still give it."""
         if self.accepted:
             return self.accepted.settings.title
         with suppress(InputError, OSError, KeyError):
@@ -95,7 +110,7 @@ class Folder:
         return self.path.resolve().name
 
     def reread(self) -> None:
-        """For a server, which outlives edits. After a bad one, the last good campaign stays."""
+        """Take in any edit of the campaign file. After a bad one, the last good campaign stays."""
         try:
             with self.ledger.reading() as db:
                 pinned = _pinned(db)
@@ -130,13 +145,19 @@ class Folder:
             _log.warning("%s may be out of date: %s", self.emulator, error)
         return ledger
 
-    def _recall_campaign(self) -> None:
+    def _load_accepted_campaign(self) -> None:
         with self.ledger.reading() as db:
             tables, pinned = facts.ACCEPTED_FILE.get(db), _pinned(db)
         with suppress(InputError), under():
             self.accepted = resolve_campaign(tables, pinned) if tables else None
 
+    def versions(self) -> list[emulators.Version]:
+        """Every trained version, oldest first."""
+        with self.ledger.reading() as db:
+            return emulators.all_versions(db)
+
     def version_folder(self, number: int) -> Path:
+        """The folder of a version's emulator file and report."""
         return self.emulator_files.path(number).parent
 
     def record_campaign(self, db: Db, now: float) -> None:
@@ -147,15 +168,15 @@ class Folder:
         facts.REPLICATION.set(db, self.campaign.settings.replication)
         typed = self.campaign.settings.model_dump(mode="json", exclude_unset=True)
         facts.ACCEPTED_FILE.set(db, typed)
-        for name, step in self.campaign.steps.items():
-            jobs.pin_job(db, name, step, self.campaign.space.fixed)
+        for name, job in self.campaign.jobs.items():
+            jobs.pin_job(db, name, job, self.campaign.space.fixed)
         if rules != (jobs.pinned_jobs(db), facts.REPLICATION.get(db)):
             tasks.resettle_unfinished(db, now)
         points.add_missing_tasks(db, now)
 
     @contextmanager
     def scheduling(self) -> Iterator[None]:
-        """Be the folder's one scheduler. The system frees the lock however the process ends."""
+        """Hold the lock of the folder's one scheduler. It is freed however the process ends."""
         self.check_writable()
         lock = self._scheduler_lock()
         try:
@@ -172,6 +193,7 @@ class Folder:
             lock.release()
 
     def check_writable(self) -> None:
+        """Raise an error with the way out, if the folder is read-only."""
         if self.read_only:
             raise EmuherdError(
                 f"{self.path} is read-only; change its permissions, or work in a copy from "
@@ -179,6 +201,7 @@ class Folder:
             )
 
     def is_scheduled(self) -> bool:
+        """Whether `run` or `serve` is at work in the folder."""
         if self.read_only:
             return _is_locked(Path(self._scheduler_lock().lock_file))
         try:
@@ -188,12 +211,12 @@ class Folder:
             return True
 
     def training_lock(self) -> FileLock:
-        """Held while results.h5 is built and used, and a version is added."""
+        """The lock to hold while results.h5 is built and used, and a version is added."""
         self.check_writable()
         return FileLock(self.path / ".training.lock")
 
     def simulating_lock(self) -> FileLock:
-        """Held while this machine may be running the campaign's simulations."""
+        """The lock to hold while this machine may be running the campaign's simulations."""
         return FileLock(self.path / ".simulating.lock")
 
     def _scheduler_lock(self) -> FileLock:
@@ -201,7 +224,7 @@ class Folder:
 
 
 def _pinned(db: Db) -> dict[str, Job]:
-    return {name: each.job for name, each in jobs.pinned_jobs(db).items()}
+    return {name: pinned.job for name, pinned in jobs.pinned_jobs(db).items()}
 
 
 def _check(db: Db, campaign: Campaign) -> None:
@@ -210,7 +233,7 @@ def _check(db: Db, campaign: Campaign) -> None:
 
 
 def _is_locked(path: Path) -> bool:
-    """`FileLock` opens its file to write. On POSIX, reading is enough to test the same lock."""
+    """Test a lock without writing to its file, as `FileLock` would. That works on POSIX only."""
     if sys.platform == "win32" or not path.exists():
         return False
     import fcntl

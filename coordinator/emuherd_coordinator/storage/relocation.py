@@ -1,7 +1,7 @@
-"""Cobaya's files name the campaign's folder in full, which is wrong once it has moved.
+"""Follow a campaign's folder when it moves, in the Cobaya files that name its full path.
 
-Our own commands read them as if they named its present place. Only for Cobaya's sake are they
-rewritten, and never by a command that just looks.
+Our own commands read those files as if they named its present place. Only for Cobaya's sake are
+they rewritten, and never by a command that just looks.
 """
 
 import json
@@ -19,7 +19,7 @@ _PATHS = ("emulator", "output")
 
 
 def text_after_move(file: Path) -> str | None:
-    """A YAML in a campaign or its `chains`, with the folder's present path for an earlier one.
+    """The text of a YAML in a campaign or its `chains`, with the folder's present path put in.
 
     The rest of the text stays as it is, with its comments. None if there is nothing to change.
     """
@@ -38,12 +38,13 @@ def text_after_move(file: Path) -> str | None:
 
 
 def rewrite_after_move(file: Path) -> None:
+    """Put the folder's present path into this YAML file, if it has an earlier one."""
     if text := text_after_move(file):
         write_whole(file, text.encode())
 
 
 def follow_move(folder: Path) -> None:
-    """Let `cobaya-run` start or resume `analysis.yaml` here. Not while a chain runs, though."""
+    """Rewrite the files so that `cobaya-run` can start or resume here, unless a chain runs."""
     chains = folder / CHAINS
     # PyYAML comes with Cobaya, without which nothing reads these files.
     if find_spec("yaml") and not any(chains.glob("*.locked")):
@@ -63,8 +64,8 @@ def _former_place(file: Path, here: Path) -> Path | None:
     if emulator.is_relative_to(folder):
         return folder
     # The analysis's own chain names the place where it last ran.
-    own = file.name == f"{output.name}.updated.yaml" and emulator.is_absolute()
-    return emulator if own else None
+    own_chain = file.name == f"{output.name}.updated.yaml" and emulator.is_absolute()
+    return emulator if own_chain else None
 
 
 def _paths(file: Path) -> list[Path]:
@@ -73,11 +74,11 @@ def _paths(file: Path) -> list[Path]:
 
 
 def _scalars(file: Path) -> Iterator[Any]:
-    """A file that isn't YAML has none, and is left for Cobaya to refuse."""
+    """A YAML file's scalar tokens. A file that isn't YAML has none; Cobaya will refuse it."""
     import yaml
 
     try:
         tokens = list(yaml.scan(file.read_text("utf-8")))
     except (yaml.YAMLError, UnicodeDecodeError):
         tokens = []
-    return (each for each in tokens if isinstance(each, yaml.ScalarToken))
+    return (token for token in tokens if isinstance(token, yaml.ScalarToken))

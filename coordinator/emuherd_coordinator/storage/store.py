@@ -15,18 +15,24 @@ class DamagedResultError(Exception):
 
 
 class Store:
+    """The results' files. Every read checks a file against its name."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def put(self, payload: bytes) -> str:
-        """On disk when this returns, so the ledger never records what a crash could lose."""
+        """Store a result's bytes, and return their digest.
+
+        They are on disk by then, so the ledger never records what a crash could lose.
+        """
         digest = hashlib.sha256(payload).hexdigest()
-        if not self.is_whole(digest):
+        if not self.is_intact(digest):
             self._folder.mkdir(exist_ok=True)
             write_whole(self.path(digest), payload)
         return digest
 
     def get(self, digest: str) -> bytes:
+        """Read a result's bytes, or raise DamagedResultError."""
         try:
             payload = self.path(digest).read_bytes()
         except FileNotFoundError:
@@ -35,7 +41,8 @@ class Store:
             raise DamagedResultError(digest)
         return payload
 
-    def is_whole(self, digest: str) -> bool:
+    def is_intact(self, digest: str) -> bool:
+        """Whether a result's file is there, and unchanged."""
         try:
             self.get(digest)
         except DamagedResultError:
@@ -43,7 +50,9 @@ class Store:
         return True
 
     def path(self, digest: str) -> Path:
+        """The file of the result with this digest."""
         return self._folder / f"{digest}.safetensors"
 
     def is_empty(self) -> bool:
+        """Whether no result has been stored."""
         return not any(self._folder.glob("*.safetensors"))

@@ -13,16 +13,18 @@ _OWN_ERROR = "std is the error of emulating the campaign's results, and leaves o
 
 
 def known_limits(stated: Sequence[str]) -> list[str]:
+    """The limits that the owner stated, and the one that every emulator has."""
     return [*stated, _OWN_ERROR]
 
 
 def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) -> dict[str, Any]:
-    """`sources` gives the job whose numbers each observable stands for."""
-    training = [each for each in snapshot.points if each.role == Role.TRAINING]
-    origins = Counter(each.origin for each in training)
+    """Build an emulator's provenance. `sources` gives the job behind each observable's numbers."""
+    training = [point for point in snapshot.points if point.role == Role.TRAINING]
+    origins = Counter(point.origin for point in training)
     design = campaign.settings.design.model_dump(mode="json") if origins["design"] else {}
-    own = {
-        name: each.job.spec.provenance(campaign.space.fixed) for name, each in snapshot.jobs.items()
+    details = {
+        name: pinned.job.spec.provenance(campaign.space.fixed)
+        for name, pinned in snapshot.jobs.items()
     }
     record: dict[str, Any] = {
         "title": campaign.settings.title,
@@ -32,23 +34,23 @@ def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) 
         "design": design
         | {
             "points_by_origin": dict(origins),
-            "points_by_tier": dict(Counter(str(each.tier) for each in training)),
+            "points_by_tier": dict(Counter(str(point.tier) for point in training)),
         },
         "fixed": campaign.space.fixed,
         "jobs": {
-            name: each.job.model_dump(exclude={"needs"}) | {"needs": list(each.needs)} | own[name]
-            for name, each in snapshot.jobs.items()
+            name: job.job.model_dump(exclude={"needs"}) | {"needs": list(job.needs)} | details[name]
+            for name, job in snapshot.jobs.items()
         },
         "sources": sources,
         "results_sha256": sha256(
-            "".join(sorted(e.digest for e in snapshot.for_training)).encode()
+            "".join(sorted(r.digest for r in snapshot.for_training)).encode()
         ).hexdigest(),
     }
     # An entry such as camb_settings stands at the top only if it holds for every observable.
     used = list(sources.values())
     for name in used:
         used += snapshot.jobs[name].needs
-    entries = [entry for name in used for entry in own[name].items()]
+    entries = [entry for name in used for entry in details[name].items()]
     agreed = {
         key: value for key, value in entries if all(v == value for k, v in entries if k == key)
     }

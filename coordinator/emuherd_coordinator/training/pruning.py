@@ -9,58 +9,68 @@ from emuherd.fitting.recipe import Samples
 from emuherd_coordinator.campaign.targets import LOGLIKE
 from emuherd_coordinator.inference.tempering import DEPTH
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.samples import Material, TrainingSet
+from emuherd_coordinator.training.samples import FitInput, TrainingSet
 
 
-def prune(folder: Folder, found: TrainingSet) -> None:
-    """A training point that was drawn near the peak, but lies further out, serves the box."""
-    heights = _loglike_samples(folder, found) if folder.campaign.settings.likelihood else None
-    if heights is None or found.likelihood is None:
+def prune(folder: Folder, training_set: TrainingSet) -> None:
+    """Keep as near the peak only the points whose true likelihood is, and add `loglike`'s samples.
+
+    A training point that was drawn near the peak, but lies further out, serves the box.
+    """
+    if not folder.campaign.settings.likelihood:
         return
-    peak = found.likelihood["peak"] = float(heights.values[~heights.holdout].max(initial=-np.inf))
-    deep = heights.values >= peak - DEPTH
-    kept = set(heights.take(deep).names)
-    for name, material in found.materials.items():
+    loglikes = _loglike_samples(folder, training_set)
+    if loglikes is None or training_set.likelihood is None:
+        return
+    peak = float(loglikes.values[~loglikes.holdout].max(initial=-np.inf))
+    training_set.likelihood["peak"] = peak
+    is_near = loglikes.values >= peak - DEPTH
+    kept = set(loglikes.take(is_near).names)
+    for name, material in training_set.materials.items():
         samples = material.samples
         near = np.array([point in kept for point in samples.names], dtype=bool)
         wanted = near | ~(samples.near_peak & samples.holdout)
-        found.materials[name] = replace(
+        training_set.materials[name] = replace(
             material, samples=replace(samples, near_peak=near).take(wanted)
         )
-    if not deep.all():
-        found.notes.append(
-            f"Of {len(deep)} points drawn near the likelihood's peak, {(~deep).sum()} lie more "
-            f"than {DEPTH:g} below it, and are pruned from that level."
+    if not is_near.all():
+        training_set.notes.append(
+            f"Of {len(is_near)} points drawn near the likelihood's peak, {(~is_near).sum()} lie "
+            f"more than {DEPTH:g} below it, and are pruned from that level."
         )
     if folder.campaign.loglike:
-        found.materials[LOGLIKE.name] = Material(heights.take(deep), folder.campaign.loglike)
+        near_peak = loglikes.take(is_near)
+        training_set.materials[LOGLIKE.name] = FitInput(near_peak, folder.campaign.loglike)
 
 
-def _loglike_samples(folder: Folder, found: TrainingSet) -> Samples | None:
-    """At the near-peak points that have every observable. None if none is for training."""
+def _loglike_samples(folder: Folder, data: TrainingSet) -> Samples | None:
+    """The true log-likelihood at the near-peak points that have every observable.
+
+    None if none of them is for training.
+    """
     rows: Mapping[str, Mapping[str, int]] = {
-        name: {point: row for row, point in enumerate(each.samples.names)}
-        for name, each in found.materials.items()
+        name: {point: row for row, point in enumerate(material.samples.names)}
+        for name, material in data.materials.items()
     }
-    first = next(iter(found.materials.values())).samples
-    whole = np.array([all(n in each for each in rows.values()) for n in first.names], dtype=bool)
+    first = next(iter(data.materials.values())).samples
+    whole = np.array([all(n in rows[name] for name in rows) for n in first.names], dtype=bool)
     near = first.take(first.near_peak & whole)
     if near.holdout.all():
         return None
     from emuherd_coordinator.inference.likelihood import CampaignLikelihood  # Cobaya is an extra.
 
     likelihood = CampaignLikelihood(
-        folder, trimmed=[m.samples.observable for m in found.materials.values()]
+        folder, trimmed=[m.samples.observable for m in data.materials.values()]
     )
     values = np.array(
         [
             likelihood.computed(
-                point, {n: m.samples.values[rows[n][name]] for n, m in found.materials.items()}
+                point, {n: m.samples.values[rows[n][name]] for n, m in data.materials.items()}
             )
             for name, point in zip(near.names, near.points, strict=True)
         ]
     )
-    found.likelihood = likelihood.record()
+    data.likelihood = likelihood.record()
     return replace(
         near, observable=LOGLIKE, values=values, error_scales=np.ones(len(values)), parts={}
     )

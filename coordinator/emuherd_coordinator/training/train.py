@@ -32,16 +32,18 @@ _MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
 
 
 class _Trained(NamedTuple):
+    """The fits of one round, with what they were made from."""
+
     snapshot: Snapshot
-    found: TrainingSet
+    training_set: TrainingSet
     fits: dict[str, Fit]
 
 
 class TooFewResultsError(InputError):
-    pass
+    """No observable has results at enough training points."""
 
 
-class Training:
+class TrainingRun:
     """One training, from the first fit to the new version. It needs the folder's training lock.
 
     It runs no job. Where a fit needs volunteers' results checked, it orders tasks in the ledger,
@@ -84,8 +86,7 @@ class Training:
 def up_to_date(folder: Folder) -> Version | None:
     """The latest version, if training again would start from just what it did."""
     fingerprint = _fingerprint(folder.campaign, take_snapshot(folder))
-    with folder.ledger.reading() as db:
-        known = emulators.all_versions(db)
+    known = folder.versions()
     current = emulators.current_version(known)
     if not current or known[-1].fingerprint != fingerprint or not folder.results_table.exists():
         return None
@@ -99,12 +100,12 @@ def _fit_all(
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
     pool = ThreadPoolExecutor(min(cores, _MOST_THREADS))
     with threadpool_limits(1):
-        found = gather(folder, snapshot)
-        prune(folder, found)
+        training_set = gather(folder, snapshot)
+        prune(folder, training_set)
         started = {
-            name: pool.submit(fit_observable, each.samples, space, each.recipe, each.correction)
-            for name, each in found.materials.items()
-            if (~each.samples.holdout).sum() >= FEWEST_POINTS
+            name: pool.submit(fit_observable, given.samples, space, given.recipe, given.correction)
+            for name, given in training_set.materials.items()
+            if (~given.samples.holdout).sum() >= FEWEST_POINTS
         }
         fits: dict[str, Fit] = {}
         try:
@@ -119,29 +120,30 @@ def _fit_all(
             "submit a tier and run it, or see 'emuherd status' for what failed."
         )
     progress("Training", len(fits), len(fits))
-    return _Trained(snapshot, found, fits)
+    return _Trained(snapshot, training_set, fits)
 
 
 def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
-    campaign, (snapshot, found, fits) = folder.campaign, trained
+    campaign, (snapshot, training_set, fits) = folder.campaign, trained
     targets = [fit.samples for name, fit in fits.items() if name in campaign.targets]
-    trained_on = [set(compress(each.names, ~each.holdout)) for each in targets]
+    trained_on = [set(compress(samples.names, ~samples.holdout)) for samples in targets]
     # A design's first tier stands for the whole box, as its owner meant it to.
-    first_tier, values = _first_tier(folder), {each.name: each.values for each in snapshot.points}
+    first_tier = _first_tier(folder)
+    values = {point.name: point.values for point in snapshot.points}
     others = (names for names in trained_on if not (first_tier and first_tier <= names))
     point_sets = [[values[name] for name in sorted(names)] for names in others]
-    notes = [*_points_without_results(snapshot), *found.notes]
+    notes = [*_points_without_results(snapshot), *training_set.notes]
     notes += unlearned(fits.values()) if campaign.imported else []
     result_ids, sources = set(), {}
     for name, target in campaign.targets.items():
         if name not in fits:
             notes.append(f"{name} is left out: it has fewer than {FEWEST_POINTS} results.")
             continue
-        sources[name] = target.best_job if found.materials[name].correction else target.job
+        sources[name] = target.best_job if training_set.materials[name].correction else target.job
         used = set(fits[name].samples.names)
         for job in {target.job, sources[name]}:
-            found_at = snapshot.by_name(job)
-            result_ids |= {each.result for n in used & found_at.keys() for each in found_at[n]}
+            results = snapshot.by_name(job)
+            result_ids |= {r.result for point in used & results.keys() for r in results[point]}
     if campaign.loglike and LOGLIKE.name not in fits:
         notes.append("loglike is left out until 'emuherd refine' has made points near the peak.")
     if LOGLIKE.name in fits:
@@ -149,7 +151,7 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
         if (miss := (tested.near_peak or tested.leave_one_out).rms / 100) > _ROUGH_LOGLIKE:
             notes.append(f"loglike errs by {miss:.2g} rms; refine again before sampling with it.")
     record = provenance(campaign, snapshot, sources)
-    record |= {"likelihood": found.likelihood} if found.likelihood else {}
+    record |= {"likelihood": training_set.likelihood} if training_set.likelihood else {}
     emulator = assemble(fits.values(), campaign.trained_space, point_sets, record, notes)
     summary = TrainingSummary(**{k: emulator.provenance[k] for k in TrainingSummary.model_fields})
     fingerprint = _fingerprint(campaign, snapshot)
@@ -157,27 +159,27 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
 
 
 def _first_tier(folder: Folder) -> set[str]:
-    """The names of its points, but for those that physics forbids."""
-    steps = folder.campaign.steps.values()
+    """The names of the design's first tier of points, but for those that physics forbids."""
+    jobs = folder.campaign.jobs.values()
     with folder.ledger.reading() as db:
         return {
-            each.name
-            for each in points.all_points(db).values()
-            if (each.origin, each.tier) == ("design", 1)
-            and not any(step.job.forbids(each.values) for step in steps)
+            point.name
+            for point in points.all_points(db).values()
+            if (point.origin, point.tier) == ("design", 1)
+            and not any(job.job.forbids(point.values) for job in jobs)
         }
 
 
 def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
-    results = sorted(each.result for each in snapshot.for_training)
+    results = sorted(result.result for result in snapshot.for_training)
     likelihood = campaign.settings.likelihood
-    asked = (
+    settings = (
         campaign.targets,
         campaign.loglike,
         campaign.settings.known_limits,
         likelihood and likelihood.model_dump(include={"use", "priors", "nuisance"}),
     )
-    return hashlib.sha256(repr((__version__, asked, results)).encode()).hexdigest()
+    return hashlib.sha256(repr((__version__, settings, results)).encode()).hexdigest()
 
 
 def _points_without_results(snapshot: Snapshot) -> list[str]:

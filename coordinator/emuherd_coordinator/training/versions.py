@@ -1,4 +1,4 @@
-"""Keep each trained version in `emulators/`, and the current one as `emulator.h5`."""
+"""Save a trained emulator as the next version in `emulators/`, with its report."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -21,6 +21,8 @@ REPORT_FILE = "report.html"
 
 @dataclass(frozen=True)
 class NewVersion:
+    """A trained emulator that isn't saved yet, with what the ledger will record of it."""
+
     emulator: Emulator
     summary: TrainingSummary
     fits: Sequence[Fit]
@@ -31,7 +33,10 @@ class NewVersion:
 def add_version(
     folder: Folder, candidate: NewVersion, progress: Progress, *, adopt: bool
 ) -> Version:
-    """Needs the training lock. Its files are whole before the ledger knows of it."""
+    """Write a version's files, and only then record it. It needs the training lock.
+
+    Unless `adopt` is set, it is passed over if it is clearly worse than the current one.
+    """
     from emuherd_coordinator.training.report.page import write_report  # Matplotlib is slow to load.
 
     with folder.ledger.reading() as db:
@@ -55,14 +60,13 @@ def add_version(
     )
     with folder.ledger.writing() as db:
         emulators.add_version(db, version, candidate.result_ids)
-    with folder.ledger.reading() as db:
-        return emulators.all_versions(db)[-1]
+    return folder.versions()[-1]
 
 
 def _why_passed_over(folder: Folder, candidate: NewVersion, current: Version) -> str | None:
-    incumbent = load(folder.version_folder(current.number))
-    if lacking := incumbent.keys() & folder.campaign.targets.keys() - candidate.emulator.keys():
+    rival = load(folder.version_folder(current.number))
+    if lacking := rival.keys() & folder.campaign.targets.keys() - candidate.emulator.keys():
         return f"it lacks {min(lacking)}, which version {current.number} has"
     with folder.ledger.reading() as db:
         seen = {point.name for point in version_points(db, current.number)}
-    return why_worse(candidate.fits, current, incumbent, seen)
+    return why_worse(candidate.fits, current, rival, seen)

@@ -18,19 +18,22 @@ _SECONDS_BETWEEN_NOTES = 0.3
 
 
 class TrainingState(Record):
+    """How far a training is, or why the last one failed."""
+
     running: bool = False
     stage: str = ""
     fraction: float = 0.0
     failure: str | None = None
 
 
-def keep_training_state(folder: Folder, state: TrainingState) -> None:
+def save_training_state(folder: Folder, state: TrainingState) -> None:
+    """Write the state to the file that other processes read."""
     with suppress(OSError):  # On a full disk, the training itself will say so.
         write_whole(folder.path / _FILE, state.model_dump_json().encode())
 
 
 def training_state(folder: Folder) -> TrainingState | None:
-    """None if there has been no training."""
+    """Read the state of the latest training, or None if there has been none."""
     state = _read(folder)
     if state and state.running:
         with suppress(Timeout), folder.training_lock().acquire(blocking=False):
@@ -42,7 +45,7 @@ def training_state(folder: Folder) -> TrainingState | None:
 
 @contextmanager
 def watched(folder: Folder, progress: Progress) -> Iterator[Progress]:
-    """Needs the training lock."""
+    """Wrap `progress` so that it also saves the training's state. It needs the training lock."""
     noted = 0.0
 
     def note(stage: str, done: float, total: float, detail: str = "") -> None:
@@ -53,15 +56,15 @@ def watched(folder: Folder, progress: Progress) -> Iterator[Progress]:
             state = TrainingState(
                 running=True, stage=f"{stage} {detail}".strip(), fraction=done / total
             )
-            keep_training_state(folder, state)
+            save_training_state(folder, state)
 
-    keep_training_state(folder, TrainingState(running=True, stage="Starting"))
+    save_training_state(folder, TrainingState(running=True, stage="Starting"))
     try:
         yield note
     except (EmuherdError, OSError) as error:
-        keep_training_state(folder, TrainingState(failure=str(error)))
+        save_training_state(folder, TrainingState(failure=str(error)))
         raise
-    keep_training_state(folder, TrainingState())
+    save_training_state(folder, TrainingState())
 
 
 def _read(folder: Folder) -> TrainingState | None:

@@ -16,7 +16,10 @@ _WORSE_TIMES, _WORSE_BY = 2.0, 0.02
 def why_worse(
     fits: Iterable[Fit], current: Version, incumbent: Emulator, seen: Collection[str]
 ) -> str | None:
-    """`seen` names the points that the incumbent was trained on."""
+    """Say why the new fits are clearly worse than the current version, if they are.
+
+    `seen` names the points that the current version, `incumbent`, was trained on.
+    """
     for fit in fits:
         observable = fit.samples.observable
         name = observable.name

@@ -10,12 +10,7 @@ from flask_limiter import Limiter
 from flask_limiter.util import get_remote_address
 from flask_wtf import CSRFProtect
 from jinja2 import StrictUndefined
-from werkzeug.exceptions import (
-    HTTPException,
-    InternalServerError,
-    SecurityError,
-    ServiceUnavailable,
-)
+from werkzeug import exceptions
 
 from emuherd.errors import EmuherdError
 from emuherd.protocol.messages import API
@@ -35,16 +30,17 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _BY_ADDRESS = ("worker.join", "login.log_in")
-_OWNERS = (overview, design, hosts, emulators, explorer, sensitivity, actions)
+_OWNERS_PAGES = (overview, design, hosts, emulators, explorer, sensitivity, actions)
 
 
 class _Sessions(SecureCookieSessionInterface):
     def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
-        """Workers have none, and preparing to read one is a twentieth of an upload's cost."""
+        """Open no session for workers: preparing to read one is a twentieth of an upload's cost."""
         return None if request.path.startswith(API) else super().open_session(app, request)
 
 
 def create_app(site: Site) -> Flask:
+    """Build the Flask application for a site."""
     address = site.identity.dashboard
     encrypted = bool(address and address.encrypted)
     app = Flask(__name__)
@@ -70,19 +66,22 @@ def create_app(site: Site) -> Flask:
     CSRFProtect(app).exempt(worker_api.blueprint)  # Workers send a token, and no cookie.
     for module in (public, login, json_api, worker_api):
         app.register_blueprint(module.blueprint)
-    for module in _OWNERS:
+    for module in _OWNERS_PAGES:
         app.register_blueprint(module.blueprint, url_prefix="/admin")
     app.before_request(login.guard_admin)
     _limit_rates(app)
     app.after_request(_add_headers)
-    app.register_error_handler(HTTPException, _explain)
+    app.register_error_handler(exceptions.HTTPException, _explain)
     app.register_error_handler(EmuherdError, _explain_trouble)
     app.register_error_handler(OSError, _explain_trouble)
     return app
 
 
 def _limit_rates(app: Flask) -> None:
-    """By address. A cluster may join hundreds of hosts from one, so refusals count apart."""
+    """Limit joins and logins by address.
+
+    A cluster may join hundreds of hosts from one, so refusals have a lower limit of their own.
+    """
     limiter = Limiter(get_remote_address, app=app, storage_uri="memory://")
     app.extensions["emuherd_limiter"] = limiter  # Its decorators hold it only weakly.
     limiter.request_filter(lambda: request.endpoint not in _BY_ADDRESS)  # Its search is slow.
@@ -99,11 +98,11 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
-def _explain(error: HTTPException) -> ResponseReturnValue:
+def _explain(error: exceptions.HTTPException) -> ResponseReturnValue:
     message = error.description
     if error.code == 429 and request.endpoint in _BY_ADDRESS:
         message = "Too many tries from this address; wait a minute."
-    if request.path.startswith("/api/") or isinstance(error, SecurityError):
+    if request.path.startswith("/api/") or isinstance(error, exceptions.SecurityError):
         response = jsonify(emuherd_error=message)
     else:
         response = Response(render_template("error.html", error=error, message=message))
@@ -111,8 +110,12 @@ def _explain(error: HTTPException) -> ResponseReturnValue:
 
 
 def _explain_trouble(error: Exception) -> ResponseReturnValue:
-    """Strangers learn no path from it. Workers keep their results, and try again."""
+    """Answer an error of the disk or the ledger, naming no path. Workers will try again."""
     if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
         request.environ["wsgi.errors"].write(f"{error!r}\n")
-        return _explain(InternalServerError("The coordinator couldn't use one of its files."))
-    return _explain(ServiceUnavailable("The coordinator can't use its disk just now; is it full?"))
+        return _explain(
+            exceptions.InternalServerError("The coordinator couldn't use one of its files.")
+        )
+    return _explain(
+        exceptions.ServiceUnavailable("The coordinator can't use its disk just now; is it full?")
+    )

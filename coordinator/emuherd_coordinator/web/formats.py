@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.errors import counted
-from emuherd_coordinator.insight.durations import in_words
+from emuherd_coordinator.insight.durations import duration_text
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, tier_label
 from emuherd_coordinator.training.report.error_tables import figure_tables
 
@@ -20,7 +20,7 @@ def _whole(value: float | None) -> str:
 
 
 def _figure(value: float | None) -> str:
-    """Two significant digits, as a decimal while that stays short."""
+    """Write two significant digits, as a decimal while that stays short."""
     if value is None:
         return _NOTHING
     if value and not 1e-4 <= abs(value) < 1e6:
@@ -29,7 +29,7 @@ def _figure(value: float | None) -> str:
 
 
 def _ago(moment: float | None) -> str:
-    return f"{in_words(time.time() - moment)} ago" if moment else "never"
+    return f"{duration_text(time.time() - moment)} ago" if moment else "never"
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
@@ -37,7 +37,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "figure": _figure,
     "precise": lambda value: f"{value:.6g}",
     "ago": _ago,
-    "duration": in_words,
+    "duration": duration_text,
     "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
     "counted": counted,
     "figure_tables": lambda summary: list(figure_tables(summary)),

@@ -48,33 +48,30 @@ def points() -> list[dict[str, Any]]:
     if not (after.isdecimal() and len(after) < 19):
         abort(400, "'after' is a point's id.")
     with site().folder.ledger.reading() as db:
-        return [vars(each) for each in browsing.points_after(db, int(after), _POINTS_A_PAGE)]
+        return [vars(row) for row in browsing.points_after(db, int(after), _POINTS_A_PAGE)]
 
 
 @blueprint.get(f"/points/<{ID}:number>")
 def point(number: int) -> dict[str, Any]:
     with site().folder.ledger.reading() as db:
-        found = browsing.find_point(db, number) or abort(404, "There is no such point.")
-        return asdict(found) | {
-            "tasks": [asdict(each) for each in browsing.point_tasks(db, number)]
-        }
+        row = browsing.find_point(db, number) or abort(404, "There is no such point.")
+        return asdict(row) | {"tasks": list(map(asdict, browsing.point_tasks(db, number)))}
 
 
 @blueprint.get("/emulators")
 def versions() -> list[dict[str, Any]]:
-    with site().folder.ledger.reading() as db:
-        known = emulators.all_versions(db)
+    known = site().folder.versions()
     current = emulators.current_version(known)
     return [
         {
-            "version": each.number,
-            "trained_at": each.trained_at,
-            "current": each == current,
-            "marked": each.marked,
-            "passed_over": each.passed_over,
-            **each.summary.model_dump(mode="json"),
+            "version": version.number,
+            "trained_at": version.trained_at,
+            "current": version == current,
+            "marked": version.marked,
+            "passed_over": version.passed_over,
+            **version.summary.model_dump(mode="json"),
         }
-        for each in known
+        for version in known
     ]
 
 

@@ -11,6 +11,7 @@ from emuherd_coordinator.ledger.states import TaskState
 
 
 def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:
+    """The body of the reply to /metrics."""
     registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -19,25 +20,22 @@ def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:
     tasks = gauge(
         "tasks", "Tasks by their state now. Tier 0 is the hold-out.", "tier", "job", "state"
     )
-    for each in status.tiers:
+    for row in status.tiers:
         for state in TaskState:
-            tasks.labels(each.tier, each.job, state).set(getattr(each.tasks, state))
+            tasks.labels(row.tier, row.job, state).set(getattr(row.tasks, state))
     by_standing = gauge("hosts", "Volunteers' hosts.", "standing")
     counts = Counter(row.standing for row in hosts)
     for standing in STANDINGS:
         by_standing.labels(standing).set(counts[standing])
     emulator = status.emulator
+    marked = emulator.marked if emulator else None
     for name, meaning, value in (
         ("credit_seconds", "Volunteers' accepted work.", sum(row.credit for row in hosts)),
         ("paused", "1 while the campaign is paused.", status.paused),
         ("seconds_left", "At the present rate of work.", status.seconds_left),
         ("waiting_reasons", "Kinds of task that no host can take.", len(status.waiting)),
         ("emulator_version", "The current emulator.", emulator.version if emulator else None),
-        (
-            "emulator_marked",
-            "1 if it rests on withdrawn results.",
-            emulator.marked if emulator else None,
-        ),
+        ("emulator_marked", "1 if it rests on withdrawn results.", marked),
     ):
         if value is not None:
             gauge(name, meaning).set(value)

@@ -12,7 +12,7 @@ from emuherd.schema import Record
 from emuherd_coordinator.insight.roster import HostRow, Leaders, host_rows, leaders
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger import facts
-from emuherd_coordinator.ledger.views.progress import TaskCounts, TierProgress
+from emuherd_coordinator.ledger.views.workload import TaskCounts, TierProgress
 from emuherd_coordinator.web.login import is_owner
 from emuherd_coordinator.web.metrics import prometheus_text
 from emuherd_coordinator.web.replies import as_json
@@ -22,7 +22,13 @@ blueprint = Blueprint("public", __name__)
 
 
 class PublicProgress(Record):
-    """Chosen field by field, as a status also holds hosts' words and the points' values."""
+    """What anybody may see. A `Status` also holds hosts' error texts and the points' values.
+
+    Attributes
+    ----------
+    credit
+        Seconds of accepted work, on the core that job costs are stated for.
+    """
 
     title: str
     paused: bool
@@ -32,13 +38,12 @@ class PublicProgress(Record):
     seconds_left: float | None
     hosts_online: int
     volunteers: int
-    #: Seconds of accepted work, on the core that job costs are stated for.
     credit: float
     leaders: Leaders
 
 
 @dataclass(frozen=True)
-class _Glance:
+class _Reading:
     status: Status
     hosts: list[HostRow]
     progress: PublicProgress
@@ -46,7 +51,7 @@ class _Glance:
 
 @blueprint.get("/")
 def home() -> str:
-    return render_template("public.html", progress=_glance().progress, owner=is_owner())
+    return render_template("public.html", progress=_reading().progress, owner=is_owner())
 
 
 @blueprint.get("/join")
@@ -56,13 +61,15 @@ def opened_join_link() -> ResponseReturnValue:
 
 @blueprint.get("/api/v1/progress")
 def progress() -> Response:
-    return as_json(_glance().progress)
+    return as_json(_reading().progress)
 
 
 @blueprint.get("/metrics")
 def metrics() -> Response:
-    glance = _glance()
-    return Response(prometheus_text(glance.status, glance.hosts), content_type=CONTENT_TYPE_LATEST)
+    reading = _reading()
+    return Response(
+        prometheus_text(reading.status, reading.hosts), content_type=CONTENT_TYPE_LATEST
+    )
 
 
 @blueprint.get("/healthz")
@@ -75,13 +82,13 @@ def health() -> ResponseReturnValue:
     return {"status": "ok", "volunteers": crowd is not None}
 
 
-def _glance() -> _Glance:
-    return _glance_at(site(), int(time.time()))
+def _reading() -> _Reading:
+    return _reading_at(site(), int(time.time()))
 
 
 @lru_cache(1)
-def _glance_at(site: Site, second: int) -> _Glance:
-    """Once a second at most, however many strangers ask."""
+def _reading_at(site: Site, second: int) -> _Reading:
+    """Read the campaign once a second at most, however many visitors ask."""
     site.folder.reread()
     status = site.status()
     with site.folder.ledger.reading() as db:
@@ -98,4 +105,4 @@ def _glance_at(site: Site, second: int) -> _Glance:
         credit=sum(row.credit for row in hosts if row.standing != "banned"),
         leaders=leaders(hosts),
     )
-    return _Glance(status, hosts, progress)
+    return _Reading(status, hosts, progress)

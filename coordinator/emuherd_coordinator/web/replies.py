@@ -11,10 +11,12 @@ from emuherd_coordinator.insight.spreadsheet import as_text
 
 
 def as_json(record: Record) -> Response:
+    """Reply with a record as JSON."""
     return Response(record.model_dump_json(), mimetype="application/json")
 
 
 def as_csv(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> Response:
+    """Reply with a CSV download in which no text can become a formula."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)

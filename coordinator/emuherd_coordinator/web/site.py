@@ -36,14 +36,18 @@ class Crowd:
 
 @dataclass(frozen=True, eq=False)
 class Site:
+    """The campaign and the server's parts, for the routes. Without volunteers, `crowd` is None."""
+
     folder: Folder
     trainer: Trainer
     identity: Identity
     crowd: Crowd | None
 
     def status(self) -> Status:
+        """Read the campaign's status now."""
         return campaign_status(self.folder, time.time(), scheduling=self.crowd is not None)
 
 
 def site() -> Site:
+    """The site of the request that is being answered."""
     return current_app.extensions["emuherd"]

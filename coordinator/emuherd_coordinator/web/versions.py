@@ -12,29 +12,27 @@ from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.web.site import site
 
 
-def all_versions() -> list[Version]:
-    with site().folder.ledger.reading() as db:
-        return emulators.all_versions(db)
-
-
 def find_version(known: Sequence[Version], number: int) -> Version:
-    found = [each for each in known if each.number == number]
-    return found[0] if found else abort(404, "There is no such version.")
+    """The version with this number, or else a 404."""
+    matches = [version for version in known if version.number == number]
+    return matches[0] if matches else abort(404, "There is no such version.")
 
 
-def asked_version() -> Version | None:
-    """The request's, or else the current one."""
-    known, wanted = all_versions(), request.args.get("version", type=int)
+def requested_version() -> Version | None:
+    """The version that the request names, or else the current one."""
+    known, wanted = site().folder.versions(), request.args.get("version", type=int)
     return emulators.current_version(known) if wanted is None else find_version(known, wanted)
 
 
-def asked_predictor(version: Version) -> emuherd.Predictor:
+def requested_predictor(version: Version) -> emuherd.Predictor:
+    """The predictor of the observable that the request names, or else of the first."""
     emulator = load_version(version)
     name = request.args.get("observable") or next(iter(emulator))
     return emulator[name] if name in emulator else abort(404, "It has no such observable.")
 
 
 def load_version(version: Version) -> emuherd.Emulator:
+    """Load a version's emulator, or answer 404 if its file can't be read."""
     try:
         return _load(site().folder.version_folder(version.number))
     except emuherd.EmuherdError as error:

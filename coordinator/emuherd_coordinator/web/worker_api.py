@@ -45,8 +45,8 @@ _ATTEMPT = f"/leases/<lease>/attempts/<{ID}:attempt>"
 _MOST_SENDING = 6
 _MOST_DISCARDED = 10**9  # Bytes, of a result that nobody asked for.
 _sending: Counter[int | None] = Counter()
-_sending_turn = threading.Lock()
-_CUT_OFF = {
+_sending_lock = threading.Lock()
+_REFUSALS = {
     None: "The coordinator doesn't know this host; leave, and join with a new link.",
     HostState.BANNED: "This host has been banned from the campaign; ask its owner.",
     HostState.LEFT: "This host has left the campaign.",
@@ -71,25 +71,25 @@ class _UpgradeRequiredError(HTTPException):
 
 @blueprint.before_app_request
 def _turn_away_other_versions() -> None:
-    """With a status that makes a worker keep its results, show the sentence and try again."""
+    """Tell a worker of another protocol to upgrade. It keeps its results, and tries again."""
     if _ANY_API.match(request.path) and not request.path.startswith(f"{API}/"):
         raise _UpgradeRequiredError
 
 
 @blueprint.before_request
 def _authenticate() -> None:
-    """Against the ledger every time, so that a ban holds from the next request."""
+    """Check the token against the ledger every time, so that a ban holds from the next request."""
     with _crowd().ledger.reading() as db:
         token = request.authorization.token if request.authorization else None
         g.host, state = volunteers.token_holder(db, token or "") or (None, None)
     if state != HostState.ACTIVE and request.endpoint != "worker.join":
-        abort(401, _CUT_OFF[HostState(state) if state else None])
+        abort(401, _REFUSALS[HostState(state) if state else None])
 
 
 @contextmanager
 def _receiving() -> Iterator[None]:
-    """A host that sends slowly on many connections would else hold all the server's threads."""
-    with _sending_turn:
+    """Limit a host's uploads at once, or slow ones could hold all of the server's threads."""
+    with _sending_lock:
         if g.host and _sending[g.host] >= _MOST_SENDING:
             abort(429, f"A host may send {_MOST_SENDING} requests at once.")
         _sending[g.host] += 1
@@ -98,7 +98,7 @@ def _receiving() -> Iterator[None]:
     except ClientDisconnected:  # Werkzeug's 400 would tell a worker to drop its result.
         abort(408, "The upload stalled, or was cut off.")
     finally:
-        with _sending_turn:
+        with _sending_lock:
             _sending[g.host] -= 1
 
 
@@ -111,10 +111,12 @@ def _body() -> bytes:
 
 @blueprint.post("/join")
 def join() -> Response:
-    crowd, asked = _crowd(), _message(JoinRequest)
+    crowd, message = _crowd(), _message(JoinRequest)
     try:
         with crowd.ledger.writing() as db:
-            admitted = volunteers.admit(db, asked, time.time(), open_joining=bool(crowd.open_link))
+            admitted = volunteers.admit(
+                db, message, time.time(), open_joining=bool(crowd.open_link)
+            )
     except volunteers.NotAdmittedError as error:
         abort(403, str(error))
     crowd.dispatcher.host_joined()
@@ -125,19 +127,16 @@ def join() -> Response:
         queue=queue_name(site().identity.prefix, volunteers.digest(admitted.queue_password)),
         queue_password=admitted.queue_password,
     )
-    return as_json(
-        Welcome(
-            credentials=credentials,
-            title=site().folder.campaign.settings.title,
-            name=admitted.volunteer.name,
-            trusted=admitted.volunteer.trusted,
-        )
+    title, volunteer = site().folder.campaign.settings.title, admitted.volunteer
+    welcome = Welcome(
+        credentials=credentials, title=title, name=volunteer.name, trusted=volunteer.trusted
     )
+    return as_json(welcome)
 
 
 @blueprint.post("/leave")
 def leave() -> dict[str, str]:
-    _crowd().scheduler.see_off(g.host)
+    _crowd().scheduler.record_leaving(g.host)
     return {}
 
 
@@ -156,9 +155,8 @@ def heartbeat() -> Response:
 
 @blueprint.post("/leases/<lease>/claim")
 def claim(lease: str) -> Response:
-    return as_json(
-        _crowd().scheduler.claim(g.host, lease) or abort(404, "No such lease is on offer.")
-    )
+    claimed = _crowd().scheduler.claim(g.host, lease)
+    return as_json(claimed or abort(404, "No such lease is on offer."))
 
 
 @blueprint.get("/leases/<lease>/inputs/<digest>")
@@ -175,7 +173,7 @@ def fetch_input(lease: str, digest: str) -> Response:
 
 @blueprint.put(f"{_ATTEMPT}/result")
 def deliver(lease: str, attempt: int) -> dict[str, str]:
-    request.max_content_length = _own_job(lease, attempt).result_bytes
+    request.max_content_length = _leased_job(lease, attempt).result_bytes
     payload = _body()
     if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
         abort(400, "The upload doesn't match its checksum.")
@@ -190,7 +188,7 @@ def deliver(lease: str, attempt: int) -> dict[str, str]:
 
 @blueprint.put(f"{_ATTEMPT}/failure")
 def report_failure(lease: str, attempt: int) -> dict[str, str]:
-    _own_job(lease, attempt)
+    _leased_job(lease, attempt)
     outcome = _message(Outcome)
     if not outcome.failure:
         abort(422, "A failure needs its reason.")
@@ -202,13 +200,13 @@ def deliver_bundle(lease: str) -> Response:
     request.max_content_length = MOST_BUNDLE_BYTES
     stream = io.BufferedReader(cast(io.RawIOBase, request.stream))
 
-    def parcels() -> Iterator[tuple[Upload, bytes]]:
+    def uploads() -> Iterator[tuple[Upload, bytes]]:
         while stream.peek(1):
             yield unpack(stream, MOST_BUNDLE_BYTES)
 
     with _receiving():
         try:
-            receipts = _crowd().intake.deliver_bundle(g.host, lease, parcels())
+            receipts = _crowd().intake.deliver_bundle(g.host, lease, uploads())
         except (UnknownAttemptError, DamagedUploadError, BadResultError):
             stream.read()  # A worker that is cut short never hears this.
             abort(422, "The bundle is refused; send its results one by one.")
@@ -216,7 +214,7 @@ def deliver_bundle(lease: str) -> Response:
     return as_json(BundleReply(receipts=tuple(receipts)))
 
 
-def _own_job(lease: str, attempt_id: int) -> PinnedJob:
+def _leased_job(lease: str, attempt_id: int) -> PinnedJob:
     try:
         return _crowd().intake.leased_job(g.host, lease, attempt_id)
     except UnknownAttemptError:

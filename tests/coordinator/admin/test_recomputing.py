@@ -13,7 +13,7 @@ import toy_jobs
 import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator.admin.backup import back_up
-from emuherd_coordinator.admin.recomputing import queue_anew
+from emuherd_coordinator.admin.recomputing import queue_recomputation
 from emuherd_coordinator.ledger import jobs
 from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
@@ -95,7 +95,7 @@ def test_work_under_way_is_void_and_no_emulator_mixes_revisions(tmp_path, change
     late, *_ = crowd.assignments(host)
     server = Folder(crowd.path)
     change(toy_jobs.Toy, revision=2)
-    said = queue_anew(Folder(crowd.path), ["toy"], unwatched, crowd.now)
+    said = queue_recomputation(Folder(crowd.path), ["toy"], unwatched, crowd.now)
     assert "36 tasks again: 'toy' at revision 2, 'sum' at revision 1" in said
     assert crowd.deliver(host, late) == "not_needed"
     assert crowd.work(host) == 0
@@ -113,12 +113,12 @@ def test_only_what_is_outdated_is_recomputed(tmp_path, change):
     crowd = Crowd(tmp_path)
     crowd.finish(crowd.join(trusted=True))
     with pytest.raises(InputError, match="no new revision of any job"):
-        queue_anew(crowd.folder, [], unwatched, crowd.now)
+        queue_recomputation(crowd.folder, [], unwatched, crowd.now)
     change(toy_jobs.ToyTotal, revision=2, constraints={"small": "a < 0.5"})
     folder = Folder(tmp_path)
     with pytest.raises(InputError, match="no new revision of 'toy'"):
-        queue_anew(folder, ["toy"], unwatched, crowd.now)
-    queue_anew(folder, [], unwatched, crowd.now)
+        queue_recomputation(folder, ["toy"], unwatched, crowd.now)
+    queue_recomputation(folder, [], unwatched, crowd.now)
     states = dict(query(tmp_path, "SELECT job || ' ' || state, count(*) FROM tasks GROUP BY 1"))
     assert states == {"toy done": 10, "sum queued": 5, "sum forbidden": 5}
 
@@ -129,7 +129,7 @@ def test_half_a_recomputation_does_not_displace_the_whole_emulator(tmp_path, cha
     crowd.finish(crowd.join(trusted=True))
     train_emulator(crowd.folder, unwatched)
     change(toy_jobs.ToyTotal, revision=2)
-    queue_anew(folder := Folder(tmp_path), [], unwatched, crowd.now)
+    queue_recomputation(folder := Folder(tmp_path), [], unwatched, crowd.now)
     assert "it lacks total" in train_emulator(folder, unwatched).passed_over
     assert crowd.status().emulator.superseded
 
@@ -143,7 +143,7 @@ def test_no_new_job_joins_an_outdated_one(tmp_path, change, job):
     edit(tmp_path, "[observables]", f"[jobs.new]\n{job}\n[observables]")
     with pytest.raises(InputError, match=r"in 'jobs.new', the job 'toy' .* 'emuherd recompute'"):
         Folder(tmp_path)
-    assert "'toy' at revision 2" in queue_anew(
+    assert "'toy' at revision 2" in queue_recomputation(
         Folder(tmp_path, despite_edits=True), [], unwatched, time.time()
     )
 
@@ -162,5 +162,5 @@ def test_a_refused_recomputation_changes_nothing(tmp_path, change):
     change(toy_jobs.ToyWalk, revision=2)
     edit(tmp_path, "realisations = 3", "realisations = 4")
     with pytest.raises(InputError, match="realisations = 3"):
-        queue_anew(Folder(tmp_path, despite_edits=True), [], unwatched, time.time())
+        queue_recomputation(Folder(tmp_path, despite_edits=True), [], unwatched, time.time())
     assert count(tmp_path, "former_jobs") == 0

@@ -128,7 +128,7 @@ def test_a_newer_or_damaged_ledger_is_left_alone(tmp_path):
 
 def test_a_write_waits_for_the_disk_even_after_a_note_that_did_not(tmp_path):
     opened, modes = Ledger(tmp_path / "ledger"), []
-    for transaction in (opened.writing, opened.noting, opened.reading, opened.writing):
+    for transaction in (opened.writing, opened.writing_unsynced, opened.reading, opened.writing):
         with transaction() as db:
             modes.append(db.execute("PRAGMA synchronous").fetchone()[0])
     assert modes == [2, 1, 1, 2]  # SQLite's FULL and NORMAL.

@@ -11,7 +11,7 @@ from safetensors.numpy import load
 from emuherd.jobs.kind import find_kind
 from emuherd.jobs.results import decode, encode
 from emuherd_coordinator.admin import access
-from emuherd_coordinator.admin.recomputing import queue_anew
+from emuherd_coordinator.admin.recomputing import queue_recomputation
 from emuherd_coordinator.ledger import jobs, tasks
 from emuherd_coordinator.results.intake import Receipt
 from emuherd_coordinator.results.results_table import write_table
@@ -163,7 +163,7 @@ def test_a_forged_input_marks_an_emulator_whose_own_results_were_superseded(tmp_
     change(crowd, f"DELETE FROM emulator_results WHERE result_id NOT IN ({sums})")
     with revised(monkeypatch, "toy_total"):
         folder = Folder(tmp_path, despite_edits=True)
-        queue_anew(folder, (), unwatched, crowd.now)
+        queue_recomputation(folder, (), unwatched, crowd.now)
         assert crowd.count("emulators", "marked") == 0
         access.ban(folder, str(host), crowd.now)
     assert crowd.count("emulators", "marked") == 1

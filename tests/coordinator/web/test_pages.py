@@ -11,7 +11,7 @@ from emuherd.protocol.join_link import Address
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger.crowd import logins
 from emuherd_coordinator.running import train_emulator
-from emuherd_coordinator.server.identity import Identity, keep_identity
+from emuherd_coordinator.server.identity import Identity, save_identity
 from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.web.app import create_app
@@ -24,7 +24,7 @@ MARKUP, FORMULA = "<script>alert(1)</script>", "=HYPERLINK(1)"
 def application(path):
     address = Address("localhost", 80, encrypted=False)
     identity = Identity(address=address, dashboard=address)
-    keep_identity(path, identity)
+    save_identity(path, identity)
     return create_app(Site(Folder(path), Trainer(Folder(path)), identity, None))
 
 
@@ -148,7 +148,9 @@ def test_guessing_at_logins_or_invitations_is_slowed(app):
 
 def test_a_readers_token_reads_the_api_and_nothing_else(app, crowd):
     with crowd.folder.ledger.writing() as db:
-        headers = {"Authorization": f"Bearer {logins.issue(db, logins.Pass.READER, time.time())}"}
+        headers = {
+            "Authorization": f"Bearer {logins.issue(db, logins.LoginKind.READER, time.time())}"
+        }
     client = app.test_client()
     for path in addresses(app, "GET"):
         assert client.get(path, headers=headers).status_code == (

@@ -20,7 +20,7 @@ _UNTRUSTED = """
 
 
 def lone_tasks(db: Db) -> set[int]:
-    """Those with no trusted result, where only one volunteer's word still counts.
+    """The tasks with no trusted result, where only one volunteer's word still counts.
 
     All who joined openly may be one person, so they count as one wherever a trusted host could
     decide: not for an outdated job, nor without spot checks.
@@ -38,7 +38,7 @@ def lone_tasks(db: Db) -> set[int]:
 
 
 def unlike_replicas(db: Db) -> dict[int, list[str]]:
-    """By task, the digests of replicas that agree without being equal, where none is trusted."""
+    """The digests of replicas that agree without being equal, by task, where none is trusted."""
     rows = db.execute(
         f"SELECT task_id, group_concat(DISTINCT digest) {_UNTRUSTED} AND count(DISTINCT digest) > 1"
     )
@@ -46,12 +46,13 @@ def unlike_replicas(db: Db) -> dict[int, list[str]]:
 
 
 def order_confirmations(db: Db, task_ids: Collection[int]) -> None:
-    """Another volunteer's replica. With a quorum of one that proves nothing, so a spot check.
+    """Order another volunteer's replica of each of these tasks.
 
-    Nor does it among those who joined openly. There a trusted host is asked, and an invited
-    volunteer may take its place, so that the task never waits for one to be invited.
+    With a quorum of one that proves nothing, so a spot check is ordered. Nor does it among those
+    who joined openly. There a trusted host is asked, and an invited volunteer may take its place,
+    so that the task never waits for one to be invited.
     """
-    policy, ordered = REPLICATION.get(db), [(each,) for each in task_ids]
+    policy, ordered = REPLICATION.get(db), [(task,) for task in task_ids]
     db.executemany("UPDATE results SET alone = 0 WHERE task_id = ?", ordered)
     if policy.spot_checks:
         check = "spot_check" if policy.quorum == 1 else "invited_check"
@@ -59,7 +60,10 @@ def order_confirmations(db: Db, task_ids: Collection[int]) -> None:
 
 
 def confirm_last_results(db: Db, host_id: int) -> list[int]:
-    """For a host that has left: it had no record to lose any more when it sent these."""
+    """Order replicas of the last results of a host that has left, and return their tasks.
+
+    It had no record to lose any more when it sent those.
+    """
     rows = db.execute(
         """
         SELECT task_id, job FROM (

@@ -11,14 +11,14 @@ from emuherd_coordinator.ledger.states import HostState
 
 #: The machine that holds the folder.
 LOCAL_HOST = 1
-#: A host not heard from for this many seconds is offline. Workers speak every ten.
+#: A host not heard from for this many seconds is offline. Heartbeats come every ten.
 SILENCE = 60.0
 
 _DAY = 86_400
 _CREDIT_HALF_LIFE = 7 * _DAY
 _LONGEST_REST = 3600.0
-_SPEEDS = (0.01, 20.0)
-#: Online and not resting. SQLite sifts these, as Python would hold up every upload meanwhile.
+_SPEED_RANGE = (0.01, 20.0)
+#: Online and not resting. SQLite filters these, as Python would hold up every upload meanwhile.
 _READY = (
     f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - {SILENCE} "
     "AND resting_until <= :now AND NOT json_extract(abilities, '$.stopping') IS 1"
@@ -29,6 +29,20 @@ _parse_abilities = lru_cache(4096)(Abilities.model_validate_json)
 
 @dataclass(frozen=True)
 class Host:
+    """One machine's worker, as the ledger knows it at one moment.
+
+    Attributes
+    ----------
+    speed
+        Its speed, relative to the core that job costs are stated for.
+    resting_until
+        After failed or late tasks, it gets no work until this time.
+    quota_left
+        How many more tasks it may have today, unless it is trusted.
+    recent_credit
+        Credit a day, averaged with a half-life of a week.
+    """
+
     id: int
     volunteer_id: int
     name: str
@@ -36,20 +50,19 @@ class Host:
     trusted: bool
     abilities: Abilities | None
     seen_at: float | None
-    #: Relative to the core that job costs are stated for.
     speed: float
     strikes: int
     resting_until: float
     quota_left: int
     credit: float
-    #: Credit a day, averaged with a half-life of a week.
     recent_credit: float
 
     @classmethod
     def from_row(cls, row: sqlite3.Row, now: float) -> "Host":
+        """Build a host from its row in the ledger."""
         abilities = _parse_abilities(row["abilities"]) if row["abilities"] else None
         used = row["quota_used"] if row["quota_day"] == now // _DAY else 0
-        recent = row["recent_credit"] * _faded(now - row["recent_credit_at"])
+        recent = row["recent_credit"] * _decay(now - row["recent_credit_at"])
         return cls(
             id=row["id"],
             volunteer_id=row["volunteer_id"],
@@ -67,25 +80,25 @@ class Host:
         )
 
     def online(self, now: float) -> bool:
+        """Whether it is active, has been heard from lately, and isn't stopping."""
         heard = self.seen_at is not None and now - self.seen_at < SILENCE
-        return (
-            heard
-            and self.state == HostState.ACTIVE
-            and not (self.abilities and self.abilities.stopping)
-        )
+        stopping = self.abilities and self.abilities.stopping
+        return heard and self.state == HostState.ACTIVE and not stopping
 
 
 def find_host(db: Db, host_id: int, now: float) -> Host | None:
+    """The host with this id, if there is one."""
     row = db.execute("SELECT * FROM hosts WHERE id = ?", [host_id]).fetchone()
     return Host.from_row(row, now) if row else None
 
 
 def all_hosts(db: Db, now: float) -> list[Host]:
+    """Every host, in the order of joining."""
     return [Host.from_row(row, now) for row in db.execute("SELECT * FROM hosts ORDER BY id")]
 
 
 def online_hosts(db: Db, now: float) -> list[Host]:
-    """The local host counts, as whoever asks has a scheduler at work."""
+    """The hosts that are online. The local host counts, as the caller has a scheduler at work."""
     rows = db.execute(
         "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? OR id = ?)",
         [now - SILENCE, LOCAL_HOST],
@@ -95,17 +108,18 @@ def online_hosts(db: Db, now: float) -> list[Host]:
 
 
 def strike_count(db: Db) -> int:
-    """It rises whenever a host is caught."""
+    """The sum of all hosts' strikes, which rises whenever a host is caught."""
     return int(db.execute("SELECT total(strikes) FROM hosts").fetchone()[0])
 
 
 def cores_on_offer(db: Db, now: float) -> int:
+    """The number of cores of the volunteers' hosts that can take work now."""
     query = f"SELECT total(json_extract(abilities, '$.cores')) FROM hosts WHERE {_READY}"
     return int(db.execute(query, {"now": now}).fetchone()[0])
 
 
-def hungry_hosts(db: Db, now: float) -> list[tuple[Host, int, float]]:
-    """Those with room for a lease, fastest first; with their leases' count and seconds."""
+def hosts_with_room(db: Db, now: float) -> list[tuple[Host, int, float]]:
+    """The hosts with room for a lease, fastest first, with their leases' count and seconds."""
     rows = db.execute(
         "SELECT hosts.*, count(leases.id) AS held, total(seconds) AS held_seconds FROM hosts "
         f"LEFT JOIN leases ON host_id = hosts.id AND leases.state != 'closed' WHERE {_READY} "
@@ -117,6 +131,7 @@ def hungry_hosts(db: Db, now: float) -> list[tuple[Host, int, float]]:
 
 
 def note_contact(db: Db, host_id: int, abilities: Abilities, now: float) -> None:
+    """Record a heartbeat: when the host was heard from, and what it offers."""
     db.execute(
         "UPDATE hosts SET abilities = ?, seen_at = ? WHERE id = ?",
         [abilities.model_dump_json(), now, host_id],
@@ -124,6 +139,7 @@ def note_contact(db: Db, host_id: int, abilities: Abilities, now: float) -> None
 
 
 def use_quota(db: Db, host_id: int, tasks: int, now: float) -> None:
+    """Count so many tasks against the host's quota for today."""
     db.execute(
         "UPDATE hosts SET quota_used = ?1 + quota_used * (quota_day = ?2), quota_day = ?2 "
         "WHERE id = ?3",
@@ -132,12 +148,16 @@ def use_quota(db: Db, host_id: int, tasks: int, now: float) -> None:
 
 
 def note_speed(db: Db, host_id: int, speed: float) -> None:
-    speed = min(max(speed, _SPEEDS[0]), _SPEEDS[1])
+    """Add one measurement to the moving average of a host's speed."""
+    speed = min(max(speed, _SPEED_RANGE[0]), _SPEED_RANGE[1])
     db.execute("UPDATE hosts SET speed = 0.7 * speed + 0.3 * ? WHERE id = ?", [speed, host_id])
 
 
 def note_mishap(db: Db, host_id: int, now: float) -> None:
-    """One may be the task's fault. From the second in a row, the host rests ever longer."""
+    """Count a failed or late lease against a host.
+
+    One may be the task's fault. From the second in a row, the host rests ever longer.
+    """
     (before,) = db.execute("SELECT mishaps FROM hosts WHERE id = ?", [host_id]).fetchone()
     rest = min(5.0 * 2 ** min(before - 1, 20), _LONGEST_REST) if before else 0
     db.execute(
@@ -147,8 +167,8 @@ def note_mishap(db: Db, host_id: int, now: float) -> None:
     )
 
 
-def leave_the_future(db: Db, now: float) -> None:
-    """Times from a clock that ran ahead, and has been set right, would hold a host up."""
+def clamp_future_times(db: Db, now: float) -> None:
+    """Correct the times from a clock that has since been set back, which would hold a host up."""
     db.execute(
         "UPDATE hosts SET seen_at = min(seen_at, ?1), resting_until = 0 "
         "WHERE seen_at > ?1 + 1 OR resting_until > ?1 + ?2",
@@ -156,15 +176,16 @@ def leave_the_future(db: Db, now: float) -> None:
     )
 
 
-def wake_all(db: Db) -> None:
+def end_rests(db: Db) -> None:
+    """End every host's rest."""
     db.execute("UPDATE hosts SET mishaps = 0, resting_until = 0 WHERE mishaps")
 
 
 def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: float) -> None:
-    """Negative credit reverses what was earned then. Accepted work also raises the quota."""
+    """Add to a host's credit, and raise its quota. Negative credit reverses earlier credit."""
     query = "SELECT recent_credit, recent_credit_at FROM hosts WHERE id = ?"
     recent, since = db.execute(query, [host_id]).fetchone()
-    recent = recent * _faded(now - since) + credit * _faded(now - earned_at)
+    recent = recent * _decay(now - since) + credit * _decay(now - earned_at)
     db.execute(
         "UPDATE hosts SET credit = credit + ?, recent_credit = ?, recent_credit_at = ?, "
         "quota = quota + ? WHERE id = ?",
@@ -172,5 +193,5 @@ def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: fl
     )
 
 
-def _faded(seconds: float) -> float:
+def _decay(seconds: float) -> float:
     return math.exp2(-max(seconds, 0) / _CREDIT_HALF_LIFE)

@@ -11,15 +11,15 @@ _LIVE = "standing IN ('pending', 'accepted')"
 
 
 def doubt_host(db: Db, host_id: int) -> list[int]:
-    """Its word confirms nothing any more. Returns the tasks to settle.
+    """Let a host's word confirm nothing any more. Returns the tasks to settle.
 
     Hosts that agreed with it lose the trust that this earned them. They, and its volunteer's other
     hosts, may be the same forger, so some of their work is checked. No result of that volunteer's
     stands alone any more.
     """
-    own = f"SELECT task_id FROM results WHERE host_id = ?1 AND {_LIVE} AND NOT doubted"
-    tasks = [row[0] for row in db.execute(own, [host_id])]
-    agreeing = f"task_id IN ({own}) AND host_id != ?1 AND {_LIVE}"
+    its_tasks = f"SELECT task_id FROM results WHERE host_id = ?1 AND {_LIVE} AND NOT doubted"
+    tasks = [row[0] for row in db.execute(its_tasks, [host_id])]
+    agreeing = f"task_id IN ({its_tasks}) AND host_id != ?1 AND {_LIVE}"
     partners = db.execute(
         "SELECT host_id, job, total(confirmed) FROM results JOIN tasks ON tasks.id = task_id "
         f"JOIN hosts ON hosts.id = host_id WHERE {agreeing} AND NOT trusted GROUP BY 1, 2",
@@ -43,9 +43,9 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
 
 
 def end_record(db: Db, host_id: int) -> list[int]:
-    """None of its results stands alone until it has earned a new record. Returns tasks to settle.
+    """Clear a host's record, so that none of its results stands alone. Returns tasks to settle.
 
-    Those of outdated jobs stay, as nobody could replicate them.
+    The results of outdated jobs stay, as nobody could replicate them.
     """
     trust.clear_record(db, host_id)
     jobs = pinned_jobs(db)
@@ -61,7 +61,10 @@ def end_record(db: Db, host_id: int) -> list[int]:
 
 
 def _check_latest(db: Db, host_id: int) -> list[int]:
-    """The latest of each job, as a cheap job's honest results say nothing of a costly one's."""
+    """Order spot checks of a host's latest results, and return their tasks.
+
+    Each job's are checked, as a cheap job's honest results say nothing of a costly one's.
+    """
     latest = db.execute(
         "SELECT task_id FROM (SELECT task_id, "
         "row_number() OVER (PARTITION BY job ORDER BY results.id DESC) AS place "

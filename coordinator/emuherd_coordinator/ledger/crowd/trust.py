@@ -9,7 +9,11 @@ OF_ITS_VOLUNTEER = "volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1
 
 
 def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
-    """Count it. Returns the record before it: results since suspicion, streak, and vouching."""
+    """Count a delivered result, and return the host's record at that job before it.
+
+    That is the results since it was last suspected, its streak of confirmed ones, and whether a
+    trusted host confirmed any of those.
+    """
     db.execute(
         "INSERT INTO records (host_id, job, delivered, since_strike) VALUES (?, ?, 1, 1) "
         "ON CONFLICT (host_id, job) "
@@ -29,20 +33,24 @@ def record_totals(db: Db) -> dict[int, tuple[int, int]]:
 
 
 def extend_streak(db: Db, host_id: int, job: str) -> None:
+    """Count one more confirmed result of a host at a job."""
     query = "UPDATE records SET streak = streak + 1 WHERE host_id = ? AND job = ?"
     db.execute(query, [host_id, job])
 
 
 def shorten_streak(db: Db, host_id: int, job: str, by: int) -> None:
+    """Take confirmations that no longer count off a host's streak."""
     query = "UPDATE records SET streak = max(0, streak - ?) WHERE host_id = ? AND job = ?"
     db.execute(query, [by, host_id, job])
 
 
 def note_vouched(db: Db, host_id: int, job: str) -> None:
+    """Record that a trusted host has confirmed one of this host's results."""
     db.execute("UPDATE records SET vouched = 1 WHERE host_id = ? AND job = ?", [host_id, job])
 
 
 def pardon(db: Db, host_id: int) -> None:
+    """Clear the strikes of a host's volunteer, and lift the host's ban."""
     db.execute(f"UPDATE hosts SET strikes = 0 WHERE {OF_ITS_VOLUNTEER}", [host_id])
     db.execute(
         "UPDATE hosts SET state = replace(state, 'banned', 'active'), mishaps = 0, "
@@ -52,10 +60,10 @@ def pardon(db: Db, host_id: int) -> None:
 
 
 def strike(db: Db, host_id: int) -> None:
-    """It was caught with a wrong result, and its record starts again.
+    """Give a strike to a host that was caught with a wrong result, and clear its record.
 
-    The strike is its volunteer's, so every host of theirs shows it, even one that joins later.
-    From the third strike on, the host that was caught is banned.
+    The strike is its volunteer's, so every host of theirs shows it, even one that joins later. From
+    the third strike on, the host that was caught is banned.
     """
     clear_record(db, host_id)
     db.execute(f"UPDATE hosts SET strikes = strikes + 1 WHERE {OF_ITS_VOLUNTEER}", [host_id])
@@ -66,19 +74,17 @@ def strike(db: Db, host_id: int) -> None:
 
 
 def set_state(db: Db, host_id: int, state: HostState) -> None:
-    """A ban also ends the host's trust and its invitation, or it would simply join again."""
+    """Set a host's state. A ban also ends its trust and its invitation, or it would join again."""
     if state == HostState.BANNED:
         clear_record(db, host_id)
         db.execute("UPDATE hosts SET trusted = 0 WHERE id = ?", [host_id])
-        db.execute(
-            "UPDATE volunteers SET revoked = 1 "
-            "WHERE id = (SELECT volunteer_id FROM hosts WHERE id = ?)",
-            [host_id],
-        )
+        volunteer = "SELECT volunteer_id FROM hosts WHERE id = ?"
+        db.execute(f"UPDATE volunteers SET revoked = 1 WHERE id = ({volunteer})", [host_id])
     db.execute("UPDATE hosts SET state = ? WHERE id = ?", [state, host_id])
 
 
 def clear_record(db: Db, host_id: int) -> None:
+    """Start a host's record again at every job."""
     db.execute(
         "UPDATE records SET since_strike = 0, streak = 0, vouched = 0 WHERE host_id = ?", [host_id]
     )

@@ -13,15 +13,22 @@ OWNER = 1
 
 
 class NotAdmittedError(InputError):
-    pass
+    """A host may not join with what it has shown."""
 
 
 @dataclass(frozen=True)
 class Volunteer:
+    """The holder of one invitation, or of one key in an open campaign.
+
+    Attributes
+    ----------
+    note
+        The owner's own reminder of whom the invitation went to.
+    """
+
     id: int
     chosen_name: str | None
     team: str | None
-    #: The owner's own reminder of whom the invitation went to.
     note: str | None
     trusted: bool
     revoked: bool
@@ -29,11 +36,14 @@ class Volunteer:
 
     @property
     def name(self) -> str:
+        """The name to show in public."""
         return self.chosen_name or f"Volunteer {self.id}"
 
 
 @dataclass(frozen=True)
 class Admission:
+    """A host that has just joined, with its secrets, which are never shown again."""
+
     host: int
     volunteer: Volunteer
     token: str
@@ -41,11 +51,12 @@ class Admission:
 
 
 def digest(secret: str) -> str:
-    """Secrets are long and random, so a plain hash hides them."""
+    """The SHA-256 of a secret. Secrets are long and random, so a plain hash hides them."""
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def all_volunteers(db: Db, only: int | None = None) -> dict[int, Volunteer]:
+    """Every volunteer by id, or only the one with this id."""
     rows = db.execute(
         "SELECT id, name, team, note, trusted, revoked, "
         "(SELECT count(*) FROM hosts WHERE volunteer_id = volunteers.id) FROM volunteers "
@@ -59,12 +70,12 @@ def all_volunteers(db: Db, only: int | None = None) -> dict[int, Volunteer]:
 
 
 def invited(db: Db) -> list[Volunteer]:
-    """All but the owner."""
-    return [each for each in all_volunteers(db).values() if each.id != OWNER]
+    """Every volunteer but the owner."""
+    return [person for person in all_volunteers(db).values() if person.id != OWNER]
 
 
 def invite(db: Db, note: str | None, now: float, *, trusted: bool) -> tuple[int, str]:
-    """The volunteer's number, and the invitation's secret."""
+    """Make an invitation, and return its volunteer's id and its secret."""
     secret = secrets.token_hex(16)
     number = db.execute(
         "INSERT INTO volunteers (note, invitation, trusted, invited_at) VALUES (?, ?, ?, ?)",
@@ -75,7 +86,10 @@ def invite(db: Db, note: str | None, now: float, *, trusted: bool) -> tuple[int,
 
 
 def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Admission:
-    """The first name and team that come with an invitation stay, and so do its strikes."""
+    """Add a host, or raise NotAdmittedError.
+
+    The first name and team that come with an invitation stay, and so do its strikes.
+    """
     if request.invitation is None and open_joining:
         number: int | None = _holder_of_key(db, request.key or secrets.token_hex(), now)
     else:
@@ -104,7 +118,7 @@ def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Ad
 
 
 def _holder_of_key(db: Db, key: str, now: float) -> int:
-    """A new key makes a new volunteer, who has no invitation."""
+    """The id of the volunteer with this key. A new key makes a new one, with no invitation."""
     db.execute(
         "INSERT OR IGNORE INTO volunteers (note, key, invited_at) VALUES ('joined openly', ?, ?)",
         [digest(key), now],
@@ -119,17 +133,18 @@ def _holder_of_invitation(db: Db, secret: str | None) -> int | None:
 
 
 def revoke(db: Db, volunteer_id: int) -> None:
+    """Stop an invitation from admitting more hosts."""
     db.execute("UPDATE volunteers SET revoked = 1 WHERE id = ?", [volunteer_id])
 
 
 def token_holder(db: Db, token: str) -> tuple[int, str] | None:
-    """The host's number and state."""
+    """The id and state of the host with this token, if there is one."""
     row = db.execute("SELECT id, state FROM hosts WHERE token = ?", [digest(token)]).fetchone()
     return (row[0], row[1]) if row else None
 
 
 def queue_passwords(db: Db) -> dict[int, str]:
-    """The hash for each host that may use the queue."""
+    """The hash of the Redis password of each host that may use the queue."""
     query = (
         "SELECT id, queue_password FROM hosts WHERE state = 'active' AND queue_password NOT NULL"
     )

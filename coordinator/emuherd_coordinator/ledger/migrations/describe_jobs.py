@@ -24,25 +24,28 @@ _TOLERANCE = 1e-3
 
 
 def describe_early_jobs(db: Db, results_table: Path, emulator: Path) -> None:
-    """From the installed kind if it fits, or else from `first_revisions` or results.h5."""
+    """Store a description of each job that lacks one.
+
+    It comes from the installed kind if that fits, or else from `first_revisions` or results.h5.
+    """
     space = facts.SPACE.get(db)
     assert space is not None  # It is pinned with the jobs.
     for name in jobs.undescribed_jobs(db):
         known = jobs.pinned_jobs(db)
-        pinned, found = known[name], None
+        pinned, description = known[name], None
         if not pinned.outdated:
-            found = Description.of(pinned.job, space.fixed)
+            description = Description.of(pinned.job, space.fixed)
         elif set(pinned.needs).isdisjoint(jobs.undescribed_jobs(db)):
             inputs = [Description.of(known[need].job, space.fixed) for need in pinned.needs]
-            found = first_revisions.describe(pinned.job, inputs, space.fixed)
-        if found := found or _from_files(name, pinned, space, results_table, emulator):
-            jobs.describe_job(db, name, found)
+            description = first_revisions.describe(pinned.job, inputs, space.fixed)
+        if description := description or _from_files(name, pinned, space, results_table, emulator):
+            jobs.describe_job(db, name, description)
 
 
 def _from_files(
     name: str, pinned: PinnedJob, space: ParameterSpace, results_table: Path, emulator: Path
 ) -> Description | None:
-    """results.h5 has every output and axis, and the emulator how the emulated ones are fitted."""
+    """Describe a job from results.h5, which has its outputs and axes, and from the emulator."""
     if not h5py.is_hdf5(results_table):
         return None
     with h5py.File(results_table, locking=False) as file:
@@ -70,16 +73,16 @@ def _from_files(
 
 def _output(file: h5py.File, job: str, name: str) -> dict[str, Any]:
     dataset, computed = file[f"jobs/{job}/{name}"], file[f"sha256/{job}"][()] != b""
-    found = {"name": name, "description": dataset.attrs["description"], "tolerance": _TOLERANCE}
+    fields = {"name": name, "description": dataset.attrs["description"], "tolerance": _TOLERANCE}
     if dataset.dtype.names:
         columns = list(json.loads(dataset.attrs["units"]).items())
-        return found | {"unit": "", "positive": False, "table": (columns, len(dataset))}
+        return fields | {"unit": "", "positive": False, "table": (columns, len(dataset))}
     axes = []
     for axis in dataset.attrs["axes"][computed.ndim :]:
         nodes = file[f"axes/{job}/{name}/{axis}"]
         axes.append(Axis(name=axis, unit=nodes.attrs["unit"], scale="linear", nodes=nodes[()]))
     positive = bool((dataset[()][computed] > 0).all())
-    return found | {
+    return fields | {
         "unit": dataset.attrs["unit"],
         "axes": axes,
         "positive": positive,
@@ -91,15 +94,15 @@ def _output(file: h5py.File, job: str, name: str) -> dict[str, Any]:
 def _from_emulator(
     path: Path, file: h5py.File, job: str
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """Fields for each of the job's outputs that was emulated, and what physics forbids."""
+    """How each of the job's emulated outputs was fitted, and what physics forbids."""
     try:
         emulator = read_emulator(path)
     except (InputError, OSError):
         return {}, {}
     fitted = {}
     for name in emulator.keys() & file.get("observables", {}).keys():
-        *_, giver, output = file["observables"].get(name, getlink=True).path.split("/")
-        if giver == job:
+        *_, source, output = file["observables"].get(name, getlink=True).path.split("/")
+        if source == job:
             observable, stored = emulator[name].observable, _output(file, job, output)
             fitted[output] = {
                 **observable.model_dump(include={"positive", "measure"}),

@@ -8,7 +8,7 @@ _WITHDRAWN = (
     "EXISTS (SELECT 1 FROM results "
     "WHERE task_id = tasks.id AND standing = 'withdrawn' AND superseded IS NULL)"
 )
-_LACKS = {
+_REASONS_FOR_NO_RESULT = {
     "where a job failed": "state = 'failed'",
     "that physics forbids": "state = 'forbidden'",
     "to be computed again, after a damaged or wrong result": (
@@ -50,5 +50,5 @@ def points_lacking_results(db: Db) -> dict[str, list[str]]:
     )
     return {
         reason: [name for (name,) in db.execute(query.format(condition))]
-        for reason, condition in _LACKS.items()
+        for reason, condition in _REASONS_FOR_NO_RESULT.items()
     }

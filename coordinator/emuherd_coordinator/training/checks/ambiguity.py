@@ -1,4 +1,4 @@
-"""Where replicas agree within the tolerance, and yet the choice between them moves predictions.
+"""Find the tasks where replicas agree, and yet the choice between them moves predictions.
 
 They may be of an observable's own job, of its correcting job, or of any that those stand on.
 """
@@ -18,25 +18,32 @@ from emuherd_coordinator.training.checks.spread import Spreads
 
 
 class _Use(NamedTuple):
-    """A job's output at a point, as it enters a fit."""
+    """A job's output at a point, as it enters a fit.
+
+    Attributes
+    ----------
+    paired
+        The point has a correcting run.
+    """
 
     job: str
     output: str
     point: str
-    #: The point has a correcting run.
     paired: bool
     fit: Fit
     influence: Influence
 
 
 class Ambiguity:
+    """Tells whether a fit depends, by over a std, on which agreeing replica was used."""
+
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         self._jobs, self._spreads = snapshot.jobs, Spreads(store, snapshot)
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
         self._in_use = {result.task: result for result in snapshot.everything}
 
     def too_unlike(self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]) -> set[int]:
-        """Of the tasks that `unlike_replicas` gives, those where a trusted host must choose."""
+        """Those of the tasks from `unlike_replicas` where a trusted host must choose."""
         return {
             task
             for use, _, task in self._behind(target, fit, unlike)
@@ -46,12 +53,12 @@ class Ambiguity:
     def made_from_replaced(
         self, target: Target, fit: Fit, kept: Mapping[int, Mapping[int, str]]
     ) -> set[int]:
-        """Of the tasks that `kept_inputs` gives, those that must read the result in use instead.
+        """Those of the tasks from `kept_inputs` that must read the result in use instead.
 
         None is behind an outdated job, whose results would go with its own and never come back.
         """
         outdated = (name for name, job in self._jobs.items() if job.outdated)
-        fixed = {each for name in outdated for each in jobs_behind(self._jobs, name)}
+        fixed = {needed for name in outdated for needed in jobs_behind(self._jobs, name)}
         return {
             task
             for use, job, task in self._behind(target, fit, kept)
@@ -63,7 +70,7 @@ class Ambiguity:
     def _behind(
         self, target: Target, fit: Fit, among: Collection[int]
     ) -> Iterator[tuple[_Use, str, int]]:
-        """Each of these tasks that the fit rests on, with its job."""
+        """Yield each of these tasks that the fit rests on, with its use and its job."""
         influence, ratio = Influence(fit), fit.validation.ratio
         pairs = set(ratio.names if ratio else ())
         fitted = {(target.job, point) for point in fit.validation.leave_one_out.names}
@@ -71,7 +78,7 @@ class Ambiguity:
             if not self._jobs[used].outdated:
                 use = _Use(used, target.output, point, point in pairs, fit, influence)
                 for job in jobs_behind(self._jobs, used):
-                    tasks = (each.task for each in self._results[job].get(point, ()))
+                    tasks = (result.task for result in self._results[job].get(point, ()))
                     yield from ((use, job, task) for task in tasks if task in among)
 
     def _matters(self, use: _Use, task: int, digests: Sequence[str]) -> bool:

@@ -21,13 +21,13 @@ _POINTS_FOR_TYPICAL = 100
 
 
 class Influence:
-    """A result's influence is the prediction at its point, less the one that the others give there.
+    """A result's influence: the prediction at its point, less the one that the others give there.
 
-    In regression this is known as DFFIT. A forgery moves predictions by its own influence, less
-    the influence that the honest result would have had. The first is measured. The second is
-    unknown, but its variance is what the point takes off the prediction's: the leave-one-out
-    variance less the emulator's own. So a point of high leverage can hide a large shift, even if
-    its result is just what the others predict.
+    In regression this is known as DFFIT. A forgery moves predictions by its own influence, less the
+    influence that the honest result would have had. The first is measured. The second is unknown,
+    but its variance is what the point takes off the prediction's: the leave-one-out variance less
+    the emulator's own. So a point of high leverage can hide a large shift, even if its result is
+    just what the others predict.
     """
 
     def __init__(self, fit: Fit) -> None:
@@ -42,7 +42,7 @@ class Influence:
         return float(self._hidden_shifts(point).max())
 
     def shift_by(self, point: str, spread: Array, *, paired: bool) -> float:
-        """Likewise, if each of its values is known to be within `spread` of the truth.
+        """The same, if each of the point's values is known to be within `spread` of the truth.
 
         A point that is `paired` with a correcting run bends all the others, so that the
         leave-one-out errors set no bound.
@@ -62,7 +62,7 @@ class Influence:
         return _AT_CORNERS * (np.abs(influence) + _SIGMAS * honest) / std
 
     def _influence_and_std(self, name: str) -> tuple[Array, Array]:
-        """Both in yardsticks."""
+        """A point's influence and the emulator's std there, both in units of the error scale."""
         samples, predictor, row = self._fit.samples, self._fit.predictor, self._rows[name]
         point, error_scales = samples.points[row], samples.error_scales[row]
         residual = scaled_errors(predictor(point) - samples.values[row], error_scales)
@@ -72,13 +72,13 @@ class Influence:
 
     @cached_property
     def _deflation(self) -> Array:
-        """A forgery could hide in the stds that it widens, so they shrink to fit most errors."""
+        """The factor that shrinks stds to fit most errors, lest a forgery hide in wider ones."""
         ratios = scaled_errors(np.abs(self._left_out.errors), self._left_out.stds)
         return np.minimum(MEDIAN_TO_STD * np.median(ratios, axis=0), 1)
 
     @cached_property
     def _typical_influence(self) -> Array:
-        """Its robust standard deviation, in stds. It holds however those are calibrated."""
+        """The robust standard deviation of influences, in stds, however those are calibrated."""
         names = self._left_out.names
         tried = map(self._influence_and_std, names[:: 1 + len(names) // _POINTS_FOR_TYPICAL])
-        return MEDIAN_TO_STD * np.median([np.abs(each) / std for each, std in tried], axis=0)
+        return MEDIAN_TO_STD * np.median([np.abs(shift) / std for shift, std in tried], axis=0)

@@ -1,4 +1,4 @@
-"""Which of volunteers' results a fit may not rest on as they are."""
+"""Find the volunteers' results that a fit may not rest on as they are."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,49 +31,62 @@ _MOST_REALISATIONS = 2
 
 @dataclass
 class Suspects:
-    #: Tasks for a trusted host to compute again.
+    """The tasks that need more work before a fit may rest on them.
+
+    Attributes
+    ----------
+    to_check
+        Tasks for a trusted host to compute again.
+    to_confirm
+        Tasks whose lone result needs a second.
+    to_redo
+        Tasks to compute again, from the trusted host's result that has replaced their input.
+    """
+
     to_check: set[int] = field(default_factory=set)
-    #: Tasks whose lone result needs a second.
     to_confirm: set[int] = field(default_factory=set)
-    #: Tasks to compute again, from the trusted host's result that has replaced their input.
     to_redo: set[int] = field(default_factory=set)
 
     @property
     def tasks(self) -> set[int]:
+        """All of them."""
         return self.to_check | self.to_confirm | self.to_redo
 
 
 def find_suspects(
     folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], *, outliers: bool
 ) -> Suspects:
-    """Without `outliers`, none is checked only for being far from what the others predict."""
-    found, targets = Suspects(), folder.campaign.targets
+    """Find the tasks behind these fits that need a replica, a spot check, or to be done again.
+
+    Without `outliers`, none is checked only for being far from what the others predict.
+    """
+    suspects, targets = Suspects(), folder.campaign.targets
     with folder.ledger.reading() as db:
         policy = facts.REPLICATION.get(db)
         sources = Sources(folder, snapshot, confirmations.lone_tasks(db))
         unlike = confirmations.unlike_replicas(db) if policy.spot_checks else {}
         kept = results.kept_inputs(db)
     if policy.quorum == 1 and not policy.spot_checks:  # The owner has turned all checks off.
-        return found
+        return suspects
     for name, fit in fits.items():
         influence = Influence(fit)
         # The likelihood's own fit stands on all the others' results.
-        jobs = {each.job for each in ([targets[name]] if name in targets else targets.values())}
+        jobs = {target.job for target in ([targets[name]] if name in targets else targets.values())}
         for job in jobs:
-            found.to_confirm |= sources.too_influential(job, fit, influence, found.to_confirm)
+            suspects.to_confirm |= sources.too_influential(job, fit, influence, suspects.to_confirm)
         if name not in targets:
             continue
         target = targets[name]
         if fit.validation.ratio:  # A few costly runs bend every value, so each has great leverage.
             for job, point in product((target.job, target.best_job), fit.validation.ratio.names):
-                found.to_confirm |= sources.lone_at(job, point)
+                suspects.to_confirm |= sources.lone_at(job, point)
         if policy.spot_checks and outliers:
-            found.to_check |= sources.outliers(target, fit)
+            suspects.to_check |= sources.outliers(target, fit)
     ambiguity = Ambiguity(folder.store, snapshot)
     for name in fits.keys() & targets.keys():
-        found.to_check |= ambiguity.too_unlike(targets[name], fits[name], unlike)
-        found.to_redo |= ambiguity.made_from_replaced(targets[name], fits[name], kept)
-    return found
+        suspects.to_check |= ambiguity.too_unlike(targets[name], fits[name], unlike)
+        suspects.to_redo |= ambiguity.made_from_replaced(targets[name], fits[name], kept)
+    return suspects
 
 
 class Sources:
@@ -85,34 +98,36 @@ class Sources:
         self._lone = lone
 
     def lone_at(self, job: str, point: str) -> set[int]:
+        """The tasks behind a job's value at a point that rest on one volunteer's word."""
         behind = self._behind(job, point)
-        return {each.task for _, found in behind for each in found if each.task in self._lone}
+        return {r.task for _, results in behind for r in results if r.task in self._lone}
 
     def too_influential(
         self, job: str, fit: Fit, influence: Influence, known: Collection[int]
     ) -> set[int]:
-        """Lone results that are outliers, or where a forgery could move predictions by a std."""
+        """The lone results that are outliers, or whose forgery could move predictions by a std."""
         groups = [fit.validation.leave_one_out, fit.validation.holdout, fit.validation.near_peak]
         far = set(far_from_expected(groups, influence.smallest_std))
-        found: set[int] = set()
+        tasks: set[int] = set()
         for point in fit.samples.names:
             lone = self.lone_at(job, point).difference(known)
             if lone and (point in far or influence.hidden_shift(point) > 1):
-                found |= lone
-        return found
+                tasks |= lone
+        return tasks
 
     def outliers(self, target: Target, fit: Fit) -> set[int]:
-        """The worst of those that rest on volunteers alone, however many of them."""
-        found = fit.validation
-        errors = {target.job: [found.leave_one_out, found.holdout, found.near_peak]}
+        """The tasks behind the worst outliers that no trusted host has computed."""
+        validation = fit.validation
+        errors = {target.job: [validation.leave_one_out, validation.holdout, validation.near_peak]}
         # One wrong pair bends every corrected value alike, so only the ratio's errors show it.
-        if found.ratio and found.corrected:
-            errors[target.best_job] = [found.ratio, found.corrected[0]]
+        if validation.ratio and validation.corrected:
+            errors[target.best_job] = [validation.ratio, validation.corrected[0]]
         tasks: set[int] = set()
         for job, groups in errors.items():
             tolerance = self._jobs[job].job.outputs[target.output].tolerance
-            each = (self.unverified(job, point) for point in far_from_expected(groups, tolerance))
-            tasks = tasks.union(*islice(filter(None, each), _MOST_AN_OBSERVABLE))
+            points = far_from_expected(groups, tolerance)
+            by_point = (self.unverified(job, point) for point in points)
+            tasks = tasks.union(*islice(filter(None, by_point), _MOST_AN_OBSERVABLE))
         return tasks
 
     def _behind(self, job: str, point: str) -> Iterator[tuple[str, Sequence[Accepted]]]:
@@ -121,17 +136,20 @@ class Sources:
             yield name, self._results[name].get(point, ())
 
     def unverified(self, job: str, point: str) -> set[int]:
-        """The tasks behind it that no trusted host computed. Of a simulation, the oddest runs."""
-        found: set[int] = set()
+        """The tasks behind a job's value at a point that no trusted host has computed.
+
+        Of a simulation's realisations, only those furthest from their median count.
+        """
+        tasks: set[int] = set()
         for name, accepted in self._behind(job, point):
-            own = [each for each in accepted if not (each.verified or self._jobs[name].outdated)]
-            if len(own) > _MOST_REALISATIONS:
-                curves = {each: self._curves(name, each) for each in accepted}
+            runs = [r for r in accepted if not (r.verified or self._jobs[name].outdated)]
+            if len(runs) > _MOST_REALISATIONS:
+                curves = {r: self._curves(name, r) for r in accepted}
                 usual = np.median(list(curves.values()), axis=0)
-                odd = {e: np.abs(scaled_errors(curves[e] - usual, usual)).mean() for e in own}
-                own.sort(key=odd.__getitem__, reverse=True)
-            found |= {each.task for each in own[:_MOST_REALISATIONS]}
-        return found
+                odd = {r: np.abs(scaled_errors(curves[r] - usual, usual)).mean() for r in runs}
+                runs.sort(key=odd.__getitem__, reverse=True)
+            tasks |= {r.task for r in runs[:_MOST_REALISATIONS]}
+        return tasks
 
     def _curves(self, job: str, result: Accepted) -> Array:
         outputs = self._jobs[job].job.outputs

@@ -21,7 +21,7 @@ def write_report(
     validations: Sequence[Validation],
     progress: Progress,
 ) -> None:
-    """The page, and beside it a picture named for each observable."""
+    """Write the report's page, and beside it a picture named for each observable."""
     for done, validation in enumerate(validations, 1):
         write_whole(
             path.with_name(f"{validation.observable.name}.png"), draw_validation(validation)

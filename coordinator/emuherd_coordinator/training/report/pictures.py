@@ -17,7 +17,7 @@ _MOST_CURVES = 150
 
 
 def draw_validation(validation: Validation) -> bytes:
-    """A PNG file."""
+    """Draw an observable's three panels of errors, and return them as a PNG file."""
     observable = validation.observable
     figure = Figure(figsize=(12, 3.4), dpi=100)
     figure.subplots_adjust(left=0.07, right=0.99, bottom=0.15, top=0.9, wspace=0.28)
@@ -62,13 +62,13 @@ def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str
     panel.plot(axis.values, worst[shown[0]], color=_ACCENT, linewidth=1, label=f"worst: {name}")
     panel.set_xscale("log" if axis.scale == "log" else "linear")
     panel.set_xlabel(
-        axis.label + "".join(f", at each model's worst {each.name}" for each in others)
+        axis.label + "".join(f", at each model's worst {other.name}" for other in others)
     )
     panel.legend(fontsize=8, frameon=False, loc="upper right")
 
 
 def _draw_against_ell(panel: Axes, ell: Array, sizes: Array) -> None:
-    """As Pico's figures do, on an axis that gives room to both the low multipoles and the peaks."""
+    """Draw errors as Pico's figures do, with room for both the low multipoles and the peaks."""
     panel.plot(ell, np.quantile(sizes, 0.99, axis=0), color=_ACCENT, linewidth=0.8, label="99%")
     panel.plot(ell, sizes.mean(axis=0), color=_INK, linewidth=0.8, label="mean")
     panel.axvline(LOW_ELL, color="0.6", linewidth=0.6)
@@ -84,9 +84,9 @@ def _draw_tiers(panel: Axes, validation: Validation) -> None:
     if not tiers:
         _say_empty(panel)
         return
-    models = [each.models for each in tiers]
-    panel.plot(models, [each.max for each in tiers], "o-", color=_ACCENT, label="largest")
-    panel.plot(models, [each.rms for each in tiers], "o-", color=_INK, label="rms")
+    models = [tier.models for tier in tiers]
+    panel.plot(models, [tier.max for tier in tiers], "o-", color=_ACCENT, label="largest")
+    panel.plot(models, [tier.rms for tier in tiers], "o-", color=_INK, label="rms")
     panel.set_xticks(models)
     panel.set_ylim(bottom=0)
     panel.set_xlabel("training models")

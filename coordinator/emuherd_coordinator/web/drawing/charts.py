@@ -21,6 +21,8 @@ _HUGE = 1e150  # A forged value may be anything finite, and must still be drawn.
 
 @dataclass(frozen=True)
 class Scale:
+    """One axis of a chart. On a logarithmic one, `low` and `high` are base-10 logarithms."""
+
     label: str
     low: float
     high: float
@@ -30,20 +32,19 @@ class Scale:
     def around(
         cls, label: str, values: ArrayLike, *, log: bool = False, margin: float = 0.04
     ) -> "Scale":
+        """The scale that holds these values, with a margin."""
         placed = _transform(values, log)
         low, high = float(placed.min()), float(placed.max())
         pad = (high - low) * margin if high > low else abs(low) * 0.05 or 1.0
-        return cls(
-            re.sub(r"\^(-?\d+)", lambda m: m[1].translate(_SUPERSCRIPTS), label),
-            low - pad,
-            high + pad,
-            log,
-        )
+        label = re.sub(r"\^(-?\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), label)
+        return cls(label, low - pad, high + pad, log)
 
     def percent(self, values: ArrayLike) -> Array:
+        """Where these values lie along the axis, in percent."""
         return np.round(100 * (_transform(values, self.log) - self.low) / (self.high - self.low), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
+        """The position, in percent, and the label of each tick."""
         if self.log and self.high - self.low >= 2:
             powers = MaxNLocator(6, integer=True, min_n_ticks=1).tick_values(self.low, self.high)
             marks = [(10.0**p, "10" + str(int(p)).translate(_SUPERSCRIPTS)) for p in powers]
@@ -58,6 +59,8 @@ class Scale:
 
 @dataclass(frozen=True)
 class Dot:
+    """One marker, with its place in percent and its tooltip."""
+
     x: float
     y: float
     style: str
@@ -67,7 +70,14 @@ class Dot:
 
 @dataclass
 class Chart:
-    #: For those who can't see it.
+    """What the `chart` macro of widgets.html draws.
+
+    Attributes
+    ----------
+    description
+        The text for screen readers.
+    """
+
     description: str
     x: Scale
     y: Scale
@@ -76,11 +86,13 @@ class Chart:
     legend: dict[str, str] = field(default_factory=dict)
 
     def line(self, x: ArrayLike, y: ArrayLike, style: str, label: str | None = None) -> None:
+        """Add a line."""
         self._add(f"line {style}", self._trace(x, y), label)
 
     def band(
         self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: str, label: str | None = None
     ) -> None:
+        """Add a shaded band between two curves."""
         outline = self._trace(np.append(x, np.flip(x)), np.append(high, np.flip(low)))
         self._add(f"band {style}", f"{outline}Z", label)
 
@@ -92,6 +104,7 @@ class Chart:
         titles: Sequence[str],
         links: Sequence[str | None] | None = None,
     ) -> None:
+        """Add a dot for each point, with a tooltip and perhaps a link."""
         places = zip(self.x.percent(x).tolist(), self._down(y).tolist(), strict=True)
         for (left, top), title, link in zip(
             places, titles, links or [None] * len(titles), strict=True
@@ -112,6 +125,7 @@ class Chart:
 
 
 def colour(index: int) -> str:
+    """The style sheet's class for the series with this index."""
     return f"c{index % COLOURS}"
 
 

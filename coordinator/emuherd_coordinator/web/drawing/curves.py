@@ -14,14 +14,10 @@ _WIDE = 30
 
 
 def frame(observable: Observable, values: Array, label: str | None = None) -> Chart:
-    """An empty chart that holds these values. With a label, they aren't the observable itself."""
+    """Make an empty chart for these values. With a label, they aren't the observable itself."""
     axis = observable.axes[0]
-    log = (
-        observable.positive
-        and not label
-        and values.min() > 0
-        and values.max() / _WIDE > values.min()
-    )
+    wide = 0 < values.min() < values.max() / _WIDE
+    log = observable.positive and wide and not label
     return Chart(
         f"{label or observable.description} against {axis.name}",
         Scale.around(axis.label, axis.values, log=axis.scale == "log", margin=0),
@@ -30,7 +26,7 @@ def frame(observable: Observable, values: Array, label: str | None = None) -> Ch
 
 
 def draw_slices(observable: Observable, values: Array) -> Chart:
-    """One line for each of a few places, from end to end, on the other axes."""
+    """Draw a line along the first axis for each of a few places on the other axes."""
     columns = values.reshape(len(values), -1)
     shown = np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_SLICES).astype(int))
     chart = frame(observable, columns[:, shown])
@@ -42,7 +38,7 @@ def draw_slices(observable: Observable, values: Array) -> Chart:
 
 
 def draw_replicas(observable: Observable, replicas: Mapping[str, Array]) -> tuple[str, list[Chart]]:
-    """The replicas together, and their differences from the first, where those are largest."""
+    """Draw replicas and their differences from the first, at the place where those are largest."""
     stack = np.array([values.reshape(len(values), -1) for values in replicas.values()])
     reference = np.abs(stack[0]) if observable.positive else np.abs(stack[0]).max()
     with np.errstate(all="ignore"):
@@ -54,7 +50,7 @@ def draw_replicas(observable: Observable, replicas: Mapping[str, Array]) -> tupl
     ]
     for chart, curves in zip(charts, (stack, percent), strict=True):
         for index, label in enumerate(replicas):
-            style = colour(index) + " dashed" * (index % 2)
+            style = colour(index) + (" dashed" if index % 2 else "")
             chart.line(observable.axes[0].values, curves[index, :, column], style, label)
     return place(observable, column), charts
 

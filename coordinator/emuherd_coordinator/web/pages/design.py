@@ -1,4 +1,4 @@
-"""The design in any two parameters, and one point's whole story."""
+"""The design in any two parameters, and one point's tasks and results."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.ledger.views.browsing import PointRow, TaskRow
-from emuherd_coordinator.ledger.views.progress import setbacks
+from emuherd_coordinator.ledger.views.workload import setbacks
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
 from emuherd_coordinator.web.drawing.curves import draw_slices
@@ -68,7 +68,7 @@ def export() -> Response:
 @blueprint.get(f"/points/<{ID}:number>")
 def point(number: int) -> str:
     with site().folder.ledger.reading() as db:
-        found = browsing.find_point(db, number) or abort(404, "There is no such point.")
+        row = browsing.find_point(db, number) or abort(404, "There is no such point.")
         tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
     scalars, charts = [], []
     for task in tasks:
@@ -78,7 +78,7 @@ def point(number: int) -> str:
         with suppress(DamagedResultError):
             arrays = decode(site().folder.store.get(task.digest), outputs) if task.digest else {}
             for output in outputs.values() if arrays else ():
-                if output.name in {each.training.noise for each in outputs.values()}:
+                if output.name in {other.training.noise for other in outputs.values()}:
                     continue
                 if output.axes:
                     shown = output.model_copy(update={"axes": output.trusted_axes})
@@ -86,13 +86,9 @@ def point(number: int) -> str:
                     charts.append((output, draw_slices(shown, arrays[output.name][kept])))
                 elif not output.shape:
                     scalars.append((output, float(arrays[output.name])))
+    stages = list(_stages(tasks))
     return render_template(
-        "point.html",
-        point=found,
-        tasks=tasks,
-        stages=list(_stages(tasks)),
-        scalars=scalars,
-        charts=charts,
+        "point.html", point=row, tasks=tasks, stages=stages, scalars=scalars, charts=charts
     )
 
 
@@ -106,27 +102,27 @@ def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:
         Scale.around(campaign.labels[y], box[y]),
     )
     groups = defaultdict(list)
-    for each in points:
-        if by == "state":  # The gravest are drawn last, on top.
-            groups[browsing.GRAVITY.index(each.state), each.state, each.state].append(each)
+    for point in points:
+        if by == "state":  # The most severe are drawn last, on top.
+            groups[browsing.SEVERITY.index(point.state), point.state, point.state].append(point)
         else:
-            style = "hollow" if each.tier <= HOLDOUT_TIER else colour(each.tier - 1)
-            groups[each.tier, FILTERS["tier"](each.tier), style].append(each)
+            style = "hollow" if point.tier <= HOLDOUT_TIER else colour(point.tier - 1)
+            groups[point.tier, FILTERS["tier"](point.tier), style].append(point)
     prefix = url_for("design.point", number=0)[:-1]
     for (_, label, style), members in sorted(groups.items()):
         chart.scatter(
-            [each.parameters[x] for each in members],
-            [each.parameters[y] for each in members],
+            [point.parameters[x] for point in members],
+            [point.parameters[y] for point in members],
             style,
-            [f"{each.name}: {label}" for each in members],
-            [f"{prefix}{each.id}" for each in members],
+            [f"{point.name}: {label}" for point in members],
+            [f"{prefix}{point.id}" for point in members],
         )
         chart.legend[label] = f"dot {style}"
     return chart
 
 
 def _stages(tasks: Sequence[TaskRow]) -> Iterator[list[TaskRow]]:
-    """The graph in columns: each task stands right of all that it needs."""
+    """Yield the task graph's columns: each task stands to the right of all that it needs."""
     depths: dict[str, int] = {}
     for task in tasks:
         depths[task.job] = 1 + max((depths[need] for need in task.needs), default=-1)

@@ -12,14 +12,14 @@ from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.web.drawing.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
-from emuherd_coordinator.web.versions import all_versions, find_version
+from emuherd_coordinator.web.versions import find_version
 
 blueprint = Blueprint("emulators", __name__)
 
 
 @blueprint.get("/emulators")
 def index() -> str:
-    known = all_versions()
+    known = site().folder.versions()
     current = emulators.current_version(known)
     names = list(current.summary.validation) if current else []
     name = request.args.get("observable") or next(iter(names), "")
@@ -38,19 +38,20 @@ def index() -> str:
 
 @blueprint.get(f"/emulators/<{ID}:number>")
 def version(number: int) -> str:
-    known = all_versions()
-    found = find_version(known, number)
+    known = site().folder.versions()
+    shown = find_version(known, number)
     with site().folder.ledger.reading() as db:
         tiers = browsing.version_tiers(db, number)
     return render_template(
-        "emulator.html", version=found, current=emulators.current_version(known), tiers=tiers
+        "emulator.html", version=shown, current=emulators.current_version(known), tiers=tiers
     )
 
 
 @blueprint.get(f"/emulators/<{ID}:number>/{EMULATOR_FILE}")
 def send_emulator(number: int) -> Response:
+    """Send a version's file as a download."""
     # A training that was cut off leaves files, but no version.
-    version = find_version(all_versions(), number)
+    version = find_version(site().folder.versions(), number)
     if version.marked and not version.mark_written:
         abort(503, "This version rests on withdrawn results, and its file doesn't say so yet.")
     place = site().folder.version_folder(number).resolve()
@@ -65,7 +66,7 @@ def picture(number: int, name: str) -> Response:
 
 @blueprint.get(f"/emulators/<{ID}:number>/points.csv")
 def training_set(number: int) -> Response:
-    find_version(all_versions(), number)
+    find_version(site().folder.versions(), number)
     names = site().folder.campaign.space.names
     with site().folder.ledger.reading() as db:
         points = browsing.version_points(db, number)
@@ -74,27 +75,24 @@ def training_set(number: int) -> Response:
 
 
 def _learning_curve(known: Sequence[Version], current: Version, name: str) -> Chart:
-    """The current version's tiers on its hold-out or, without one, each clean version left out."""
-    steps = {each.models: (each.rms, each.max) for each in current.summary.validation[name].by_tier}
-    measure = "hold-out" if steps else "leave-one-out"
-    for each in known if not steps else ():
-        if name in each.summary.validation and (each == current or not each.marked):
-            figures = each.summary.validation[name].leave_one_out
-            steps[figures.models] = (figures.rms, figures.max)
-    models = sorted(steps)
-    top = max(largest for _, largest in steps.values())
+    """Chart the hold-out error by tier or, with no hold-out, each clean version's leave-one-out."""
+    summary = current.summary.validation[name]
+    errors_at = {tier.models: (tier.rms, tier.max) for tier in summary.by_tier}
+    measure = "hold-out" if errors_at else "leave-one-out"
+    for version in known if not errors_at else ():
+        if name in version.summary.validation and (version == current or not version.marked):
+            figures = version.summary.validation[name].leave_one_out
+            errors_at[figures.models] = (figures.rms, figures.max)
+    models = sorted(errors_at)
+    top = max(largest for _, largest in errors_at.values())
     chart = Chart(
         f"The {measure} error of {name} against the number of training models",
         Scale("training models", 0, 1.1 * models[-1]),
-        Scale(
-            f"{measure} error [{MEASURES[current.summary.validation[name].measure]}]",
-            0,
-            1.15 * top or 1,
-        ),
+        Scale(f"{measure} error [{MEASURES[summary.measure]}]", 0, 1.15 * top or 1),
     )
     for index, label, style in ((1, "largest", "c1"), (0, "rms", "c0")):
-        errors = [steps[count][index] for count in models]
+        errors = [errors_at[count][index] for count in models]
         chart.line(models, errors, style, label)
-        titles = [f"{n} models: {label} {e:.2g}%" for n, e in zip(models, errors, strict=True)]
+        titles = [f"{n} models: {label} {err:.2g}%" for n, err in zip(models, errors, strict=True)]
         chart.scatter(models, errors, style, titles)
     return chart

@@ -14,14 +14,14 @@ from emuherd.parameters import Point
 from emuherd_coordinator.web.drawing.charts import Chart
 from emuherd_coordinator.web.drawing.curves import frame
 from emuherd_coordinator.web.site import site
-from emuherd_coordinator.web.versions import asked_predictor, asked_version, load_version
+from emuherd_coordinator.web.versions import load_version, requested_predictor, requested_version
 
 blueprint = Blueprint("explorer", __name__)
 
 
 @dataclass(frozen=True)
 class Slider:
-    """It runs from 0 to 1 along a design coordinate or an axis, so it can't leave the box."""
+    """A slider from 0 to 1 along a design coordinate or an axis, so that it can't leave the box."""
 
     key: str
     label: str
@@ -31,15 +31,15 @@ class Slider:
 
 @blueprint.get("/explorer")
 def page() -> str:
-    if (version := asked_version()) is None:
+    if (version := requested_version()) is None:
         return render_template("explorer.html", version=None)
-    emulator, predictor = load_version(version), asked_predictor(version)
+    emulator, predictor = load_version(version), requested_predictor(version)
     space, others = emulator.space, predictor.observable.axes[1:]
     positions = [_position(f"p.{name}", 0.5) for name in space.varied]
     # wa falls as its coordinate rises, and a slider should rise with its parameter.
     unit = [
-        1 - at if each.coordinate else at
-        for at, each in zip(positions, space.varied.values(), strict=True)
+        1 - at if parameter.coordinate else at
+        for at, parameter in zip(positions, space.varied.values(), strict=True)
     ]
     centre, point = space.points(np.array([[0.5] * len(unit), unit]))
     labels = site().folder.campaign.labels
@@ -58,7 +58,7 @@ def page() -> str:
         names=list(emulator),
         observable=predictor.observable,
         sliders=sliders,
-        tied=any(each.coordinate for each in space.varied.values()),
+        tied=any(parameter.coordinate for parameter in space.varied.values()),
         **_prediction(predictor, point, centre, axes),
     )
 
@@ -83,27 +83,21 @@ def _prediction(
         chart.line(x, reference, "muted dashed", "centre of the box")
     chart.band(x, values - band, values + band, "c0", "2 std")
     chart.line(x, values, "c0", "prediction")
-    charts = [
-        chart,
-        *(_relative(observable, values, band, each, "vs. centre [%]") for each in references),
-    ]
+    charts = [_relative(observable, values, band, r, "vs. centre [%]") for r in references]
     charts.append(_relative(observable, values, band, values, "2 std [%]"))
-    return {"refusal": None, "scalar": None, "charts": [each for each in charts if each]}
+    return {"refusal": None, "scalar": None, "charts": [chart, *filter(None, charts)]}
 
 
 def _relative(
     observable: Observable, values: Array, band: Array, whole: Array, label: str
 ) -> Chart | None:
-    """Of nothing, such as a distance at z = 0, no percentage is drawn."""
+    """Chart the values as percentages off `whole`, except where that is zero."""
     drawn = whole != 0
     if not drawn.any():
         return None
     x = observable.axes[0].values[drawn]
-    percent = (
-        100
-        * (np.array([values - band, values, values + band]) - whole)[:, drawn]
-        / np.abs(whole[drawn])
-    )
+    curves = np.array([values - band, values, values + band])
+    percent = 100 * (curves - whole)[:, drawn] / np.abs(whole[drawn])
     chart = frame(observable, percent, label)
     chart.band(x, percent[0], percent[2], "c0")
     chart.line(x, percent[1], "c0")

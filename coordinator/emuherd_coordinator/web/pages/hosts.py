@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from operator import attrgetter
 
 import numpy as np
 from flask import Blueprint, Response, abort, render_template, request
@@ -60,49 +61,41 @@ def index() -> str:
 
 @blueprint.get("/hosts.csv")
 def export() -> Response:
-    columns = [
-        each.name for each in fields(HostRow) if each.name not in ("versions", "seen_at", "cannot")
-    ]
+    left_out = ("versions", "seen_at", "cannot")
+    columns = [field.name for field in fields(HostRow) if field.name not in left_out]
     with site().folder.ledger.reading() as db:
-        rows = host_rows(db, time.time())
-    return as_csv(
-        "hosts",
-        [*columns, "last_heard"],
-        (
-            [
-                *(getattr(row, name) for name in columns),
-                row.seen_at and FILTERS["moment"](row.seen_at),
-            ]
-            for row in rows
-        ),
-    )
+        cells = [
+            [*attrgetter(*columns)(row), row.seen_at and FILTERS["moment"](row.seen_at)]
+            for row in host_rows(db, time.time())
+        ]
+    return as_csv("hosts", [*columns, "last_heard"], cells)
 
 
 @blueprint.get(f"/hosts/<{ID}:number>")
 def host(number: int) -> str:
     with site().folder.ledger.reading() as db:
-        found = [row for row in host_rows(db, time.time()) if row.id == number]
+        matches = [row for row in host_rows(db, time.time()) if row.id == number]
         attempts = browsing.host_attempts(db, number, 25)
-    if not found:
+    if not matches:
         abort(404, "There is no such host.")
-    return render_template("host.html", host=found[0], attempts=attempts)
+    return render_template("host.html", host=matches[0], attempts=attempts)
 
 
 @blueprint.get(f"/disputes/<{ID}:task>")
 def dispute(task: int) -> str:
     with site().folder.ledger.reading() as db:
-        found = browsing.find_dispute(db, task) or abort(404, "That task has had no dispute.")
+        row = browsing.find_dispute(db, task) or abort(404, "That task has had no dispute.")
         replicas = browsing.disputed_replicas(db, task)
-        outputs = pinned_jobs(db)[found.job].job.outputs
-    output, values = outputs[found.output], {}
-    for index, each in enumerate(replicas, 1):
+        outputs = pinned_jobs(db)[row.job].job.outputs
+    output, values = outputs[row.output], {}
+    for index, replica in enumerate(replicas, 1):
         with suppress(DamagedResultError):
-            arrays = decode(site().folder.store.get(each.digest or ""), outputs)
-            values[f"{index}. {each.host_name} ({each.standing})"] = arrays[output.name]
+            arrays = decode(site().folder.store.get(replica.digest or ""), outputs)
+            values[f"{index}. {replica.host_name} ({replica.standing})"] = arrays[output.name]
     place, charts = draw_replicas(output, values) if output.axes and values else ("", [])
     return render_template(
         "dispute.html",
-        dispute=found,
+        dispute=row,
         output=output,
         attempts=replicas,
         place=place,

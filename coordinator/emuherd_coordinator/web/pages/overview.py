@@ -24,9 +24,11 @@ _TIME_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 @dataclass(frozen=True)
 class Concern:
+    """One line under "Needs attention"."""
+
     text: str
     link: str | None = None
-    grave: bool = False
+    severe: bool = False
 
 
 @blueprint.get("/")
@@ -50,27 +52,21 @@ def page() -> str:
 def _concerns(db: Db, status: Status, training: TrainingState | None) -> Iterator[Concern]:
     crowd, emulators = site().crowd, url_for("emulators.index")
     if problem := site().folder.problem:
-        yield Concern(problem, grave=True)
+        yield Concern(problem, severe=True)
     if crowd and crowd.dispatcher.trouble:
-        yield Concern(f"{crowd.dispatcher.trouble} No work goes out.", grave=True)
+        yield Concern(f"{crowd.dispatcher.trouble} No work goes out.", severe=True)
     if status.emulator and status.emulator.marked:
-        yield Concern(
-            "The current emulator rests on withdrawn results. Retrain once they are redone.",
-            emulators,
-            True,
-        )
+        text = "The current emulator rests on withdrawn results. Retrain once they are redone."
+        yield Concern(text, emulators, severe=True)
     if training and training.failure:
-        yield Concern(f"The last training failed. {training.failure}", emulators, True)
+        yield Concern(f"The last training failed. {training.failure}", emulators, severe=True)
     if status.passed_over:
         yield Concern(status.passed_over, emulators)
     if failed := status.tasks.failed:
-        causes = Counter(each.reason for each in status.setbacks if each.attempts)
+        causes = Counter(task.reason for task in status.setbacks if task.attempts)
         cause = causes.most_common(1)[0][0] if causes else "an input failed"
-        yield Concern(
-            f"Failed tasks: {failed:,}. Most often, {cause.rstrip('.')[:200]}.",
-            url_for("design.page", _anchor="setbacks"),
-            True,
-        )
+        text = f"Failed tasks: {failed:,}. Most often, {cause.rstrip('.')[:200]}."
+        yield Concern(text, url_for("design.page", _anchor="setbacks"), severe=True)
     if status.paused:
         yield Concern("The campaign is paused, so no work goes out.")
     elif status.tasks.unfinished and not status.scheduled:
@@ -79,22 +75,18 @@ def _concerns(db: Db, status: Status, training: TrainingState | None) -> Iterato
     for sentence in status.waiting:
         yield Concern(sentence, url_for("hosts.index"))
     if disputes := browsing.open_dispute_count(db):
-        yield Concern(
-            f"Tasks whose replicas disagree: {disputes:,}.",
-            url_for("hosts.index", _anchor="disputes"),
-        )
+        text = f"Tasks whose replicas disagree: {disputes:,}."
+        yield Concern(text, url_for("hosts.index", _anchor="disputes"))
     if caught := browsing.caught_host_count(db):
-        yield Concern(
-            f"Hosts caught with a wrong result, and not banned: {caught:,}.",
-            url_for("hosts.index", sort="strikes"),
-        )
+        text = f"Hosts caught with a wrong result, and not banned: {caught:,}."
+        yield Concern(text, url_for("hosts.index", sort="strikes"))
 
 
 def _throughput(db: Db, now: float) -> Chart | None:
     span, counts = browsing.finishes_over_time(db, now, _BINS)
     if not counts.any():
         return None
-    unit, size = next((each for each in _TIME_UNITS if span >= 3 * each[1]), _TIME_UNITS[-1])
+    unit, size = next((pair for pair in _TIME_UNITS if span >= 3 * pair[1]), _TIME_UNITS[-1])
     edges, rates = np.linspace(span, 0, _BINS + 1) / size, counts * size * _BINS / span
     chart = Chart(
         "Tasks finished over time",

@@ -9,7 +9,7 @@ async function refresh(parts, address) {
     const response = await fetch(address, { signal: AbortSignal.timeout(15000) });
     if (response.ok) page = new DOMParser().parseFromString(await response.text(), "text/html");
   } catch {
-    // Told just below.
+    // The notice below says that the page is out of date.
   }
   document.getElementById("stale").hidden = page !== null;
   for (const part of page ? document.querySelectorAll(parts) : []) {
@@ -24,7 +24,7 @@ function inUse(part) {
   return selecting || part.querySelector("select:focus, :active") !== null;
 }
 
-// The keyboard's place, and how far tables are scrolled, outlast the swap.
+// Replace a part's content, and keep the keyboard's focus and each table's scroll position.
 function swap(part, fresh) {
   const focused = [...part.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   const action = document.activeElement.getAttribute("formaction");
@@ -33,7 +33,7 @@ function swap(part, fresh) {
   part.querySelectorAll(".scroll").forEach((table, index) => (table.scrollLeft = scrolled[index] ?? 0));
   const controls = [...part.querySelectorAll(FOCUSABLE)];
   // A button is found by what it does, so that Enter never lands on another.
-  const same = action ? controls.find((each) => each.getAttribute("formaction") === action) : controls[focused];
+  const same = action ? controls.find((control) => control.getAttribute("formaction") === action) : controls[focused];
   if (focused >= 0) same?.focus({ preventScroll: true });
 }
 
@@ -42,14 +42,14 @@ async function keepLive() {
   setTimeout(keepLive, REFRESH_MS);
 }
 
-// One request at a time, and always one more after the slider's last move.
+// Redraw while a slider moves: one request at a time, and always one more after its last move.
 let drawing = false;
 async function slide(form) {
   if (drawing) return;
   drawing = true;
   let shown = null;
   for (let query; (query = `?${new URLSearchParams(new FormData(form))}`) !== shown; shown = query) {
-    await refresh("[data-slid]", query);
+    await refresh("[data-redrawn]", query);
   }
   for (const output of form.querySelectorAll("output")) {
     document.getElementById(output.htmlFor.value).ariaValueText = output.value;

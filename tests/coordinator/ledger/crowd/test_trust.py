@@ -269,7 +269,7 @@ def test_strikes_follow_a_volunteer_who_leaves_and_joins_again(tmp_path, openly)
         crowd.deliver(host, crowd.assignments(host)[0], bias=0.01)
         crowd.check()
         if strikes < 2:
-            crowd.scheduler.see_off(host)
+            crowd.scheduler.record_leaving(host)
             host = rejoin(host)
     assert crowd.host(host).state == "banned"
     with pytest.raises(NotAdmittedError, match="revoked"):

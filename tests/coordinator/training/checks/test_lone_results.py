@@ -130,7 +130,7 @@ def test_forgeries_sent_just_before_leaving_are_caught_with_no_training(tmp_path
     crowd, forger, honest = with_a_record(tmp_path, (8, 11), join=join)
     crowd.work(forger, bias=0.01)
     assert crowd.wrong_results_in_use() == 3
-    crowd.scheduler.see_off(forger)
+    crowd.scheduler.record_leaving(forger)
     again = crowd.join(sibling=forger) if join is Crowd.join else crowd.join_openly()
     crowd.work(again, bias=0.01)  # It would confirm itself if it could.
     crowd.finish(honest, crowd.join())

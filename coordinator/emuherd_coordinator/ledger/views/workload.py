@@ -17,6 +17,8 @@ _SHORTEST_STOP = 120.0
 
 
 class TaskCounts(Record):
+    """How many tasks are in each state."""
+
     total: int = 0
     queued: int = 0
     running: int = 0
@@ -27,24 +29,30 @@ class TaskCounts(Record):
 
     @classmethod
     def of(cls, states: Mapping[str, int]) -> "TaskCounts":
+        """Build the counts, with their total, from a count for each state."""
         return cls(total=sum(states.values()), **states)
 
     @property
     def unfinished(self) -> int:
+        """How many are queued or running."""
         return self.queued + self.running
 
 
 class TierProgress(Record):
+    """The tasks of one job in one tier."""
+
     tier: int
     job: str
     tasks: TaskCounts
 
 
 class Setback(Record):
+    """A task that failed, or that physics forbids."""
+
     point_id: int
     point: str
     job: str
-    realisation: int | None  # Of a simulation, from 1.
+    realisation: int | None  # Which run of a simulation it is, from 1.
     state: TaskState
     attempts: int
     reason: str
@@ -52,18 +60,29 @@ class Setback(Record):
 
 
 class RunningSimulation(Record):
+    """A simulation that has reported its progress.
+
+    Attributes
+    ----------
+    suspended
+        Its volunteer, or their preferences, have paused it.
+    """
+
     point_id: int
     point: str
     job: str
     realisation: int  # From 1.
     host: int
     fraction_done: float
-    #: By its volunteer, or their preferences.
     suspended: bool
 
 
 def tier_progress(db: Db, *, scheduled: bool = True) -> tuple[TierProgress, ...]:
-    """Without a scheduler nothing runs, whatever leases a killed one left."""
+    """Count the tasks of each tier and job.
+
+    Unless the folder is `scheduled`, none counts as running, whatever leases a killed scheduler
+    left.
+    """
     counts: defaultdict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     for state, tier, job, count in db.execute(
         "SELECT state, tier, job, count(*) FROM tasks GROUP BY 1, 2, 3"
@@ -78,13 +97,15 @@ def tier_progress(db: Db, *, scheduled: bool = True) -> tuple[TierProgress, ...]
 
 
 def total_counts(tiers: tuple[TierProgress, ...]) -> TaskCounts:
+    """Add up the counts of these tiers."""
     return TaskCounts.of(
         {state: sum(getattr(t.tasks, state) for t in tiers) for state in TaskState}
     )
 
 
 def cost_left(tiers: tuple[TierProgress, ...], jobs: Mapping[str, PinnedJob]) -> float:
-    return sum(each.tasks.unfinished * jobs[each.job].cost for each in tiers)
+    """The cost, in seconds of a typical core, of these tiers' unfinished tasks."""
+    return sum(row.tasks.unfinished * jobs[row.job].cost for row in tiers)
 
 
 def cost_under_way(db: Db) -> float:
@@ -98,7 +119,10 @@ def cost_under_way(db: Db) -> float:
 
 
 def seconds_left(db: Db, begun: float, left: float, now: float) -> float | None:
-    """`begun` and `left` are the costs behind and ahead of the unfinished tasks."""
+    """Estimate the time to finish from the recent rate of work, if there is one.
+
+    `begun` and `left` are the costs behind and ahead of the unfinished tasks.
+    """
     jobs = pinned_jobs(db)
     stop = max([_SHORTEST_STOP, *(20 * job.cost for job in jobs.values())])
     cost, since = begun, now
@@ -113,6 +137,7 @@ def seconds_left(db: Db, begun: float, left: float, now: float) -> float | None:
 
 
 def running_simulations(db: Db) -> tuple[RunningSimulation, ...]:
+    """The simulations under way."""
     rows = db.execute(
         "SELECT point_id, points.name AS point, job, realisation + 1 AS realisation, "
         "host_id AS host, progress AS fraction_done, "
@@ -126,23 +151,15 @@ def running_simulations(db: Db) -> tuple[RunningSimulation, ...]:
 
 
 def setbacks(db: Db) -> tuple[Setback, ...]:
-    jobs = pinned_jobs(db)
-    rows = db.execute(
-        "SELECT point_id, name, job, realisation, state, failures, reason, parameters "
-        "FROM tasks JOIN points ON points.id = point_id WHERE state IN ('failed', 'forbidden') "
-        "ORDER BY state, NOT failures, tasks.tier LIMIT ?",
+    """The tasks that failed or that physics forbids, with those that failed of themselves first."""
+    jobs, listed = pinned_jobs(db), []
+    for row in db.execute(
+        "SELECT point_id, name AS point, job, realisation, state, failures AS attempts, reason, "
+        "parameters FROM tasks JOIN points ON points.id = point_id "
+        "WHERE state IN ('failed', 'forbidden') ORDER BY state, NOT failures, tasks.tier LIMIT ?",
         [_MOST_LISTED],
-    )
-    return tuple(
-        Setback(
-            point_id=number,
-            point=name,
-            job=job,
-            realisation=realisation + 1 if jobs[job].job.is_simulation else None,
-            state=state,
-            attempts=n,
-            reason=why,
-            parameters=json.loads(at),
-        )
-        for number, name, job, realisation, state, n, why, at in rows
-    )
+    ):
+        run = row["realisation"] + 1 if jobs[row["job"]].job.is_simulation else None
+        fields = dict(row, realisation=run, parameters=json.loads(row["parameters"]))
+        listed.append(Setback(**fields))
+    return tuple(listed)
