@@ -48,7 +48,7 @@ def _is_convertible(observable: Observable) -> bool:
     for name, unit in units.items():
         if not _h_unit(unit)[1] and (not unit or re.search("(?i)pc|sun", unit)):
             raise InputError(
-                f"The unit of {name}, '{unit}', has no known counterpart with h; state it as one of "
+                f"The unit of {name}, '{unit}', has no known form with h; state it as one of "
                 f"{', '.join(_H_UNITS)}, or as 1 if it has none."
             )
     return True
