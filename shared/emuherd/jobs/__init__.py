@@ -1,7 +1,13 @@
-"""What each job kind takes and gives. The functions that do the work are in emuherd_worker.jobs."""
+"""Job kinds: what each calculation takes, gives and costs.
+
+A package adds a kind with a subclass of `JobKind` and a function, and imports all that it needs
+from here. The functions of emuherd's own kinds are in ``emuherd_worker.jobs``.
+"""
 
 from emuherd.jobs.kind import JobKind, SimulationKind
-from emuherd.jobs.outputs import Output
+from emuherd.jobs.outputs import CountsOutput, Output, TableOutput, TrainingHints
+from emuherd.jobs.replica_rules import ColumnTolerance, Glitches, ReplicaRules
 from emuherd.observables import Axis
 
-__all__ = ["Axis", "JobKind", "Output", "SimulationKind"]
+__all__ = ["Axis", "ColumnTolerance", "CountsOutput", "Glitches", "JobKind", "Output"]
+__all__ += ["ReplicaRules", "SimulationKind", "TableOutput", "TrainingHints"]

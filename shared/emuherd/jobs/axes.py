@@ -7,42 +7,45 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.observables import Axis
 
-_FEWEST = 6
+_MIN_NODES = 6
 
 
 def wavenumbers(low: float, high: float) -> Axis:
-    """Steps of 10% in k, narrowing to 0.004/Mpc where the baryon wiggles are."""
+    """Return a k axis in steps of 10%, which narrow to 0.004/Mpc across the baryon wiggles."""
     k = np.geomspace(low, high, 4000)
-    density = 10 + 230 * k / (1 + (k / 0.5) ** 6)
-    count = np.append(0, np.cumsum((density[1:] + density[:-1]) / 2 * np.diff(np.log(k))))
-    nodes = np.exp(np.interp(_even(0, count[-1], step=1), count, np.log(k)))
+    per_e_fold = 10 + 230 * k / (1 + (k / 0.5) ** 6)
+    steps = np.append(0, np.cumsum((per_e_fold[1:] + per_e_fold[:-1]) / 2 * np.diff(np.log(k))))
+    nodes = np.exp(np.interp(_even_grid(0, steps[-1], step=1), steps, np.log(k)))
     return Axis(name="k", unit="1/Mpc", scale="log", nodes=_rounded(nodes, low, high))
 
 
-def redshifts(low: float, high: float, step: float = 0.075, fewest: int = _FEWEST) -> Axis:
-    nodes = np.expm1(_even(np.log1p(low), np.log1p(high), step, fewest))
+def redshifts(low: float, high: float, step: float = 0.075, min_nodes: int = _MIN_NODES) -> Axis:
+    """Return a z axis with even steps in ln(1 + z)."""
+    nodes = np.expm1(_even_grid(np.log1p(low), np.log1p(high), step, min_nodes))
     return Axis(name="z", unit="", scale="log1p", nodes=_rounded(nodes, low, high))
 
 
 def masses(low: float, high: float) -> Axis:
-    nodes = np.exp(_even(np.log(low), np.log(high), step=0.2))
+    """Return a mass axis with even steps in ln M, of at most 0.2."""
+    nodes = np.exp(_even_grid(np.log(low), np.log(high), step=0.2))
     return Axis(name="mass", unit="Msun", scale="log", nodes=_rounded(nodes, low, high))
 
 
-def every_multipole(highest: int) -> Axis:
-    return Axis(name="ell", unit="", scale="linear", nodes=tuple(range(2, highest + 1)))
+def every_multipole(lmax: int) -> Axis:
+    """Return an axis of all multipoles from 2."""
+    return Axis(name="ell", unit="", scale="linear", nodes=tuple(range(2, lmax + 1)))
 
 
-def multipoles(highest: int) -> Axis:
-    """Every one through the reionisation bump, thinning to 40 for each acoustic peak."""
-    nodes = (*range(2, 40), *range(40, 100, 2), *range(100, 200, 4), *range(200, highest - 3, 8))
-    return Axis(name="ell", unit="", scale="linear", nodes=(*nodes, highest))
+def multipoles(lmax: int) -> Axis:
+    """Return every multipole of the reionisation bump, thinning to 40 for each acoustic peak."""
+    nodes = (*range(2, 40), *range(40, 100, 2), *range(100, 200, 4), *range(200, lmax - 3, 8))
+    return Axis(name="ell", unit="", scale="linear", nodes=(*nodes, lmax))
 
 
-def _even(start: float, stop: float, step: float, fewest: int = _FEWEST) -> Array:
-    return np.linspace(start, stop, max(fewest, math.ceil((stop - start) / step) + 1))
+def _even_grid(start: float, stop: float, step: float, min_nodes: int = _MIN_NODES) -> Array:
+    return np.linspace(start, stop, max(min_nodes, math.ceil((stop - start) / step) + 1))
 
 
 def _rounded(nodes: Array, low: float, high: float) -> tuple[float, ...]:
-    """Short decimals are the same on every machine, and print cleanly."""
+    """Round the inner nodes to six digits, so that they print cleanly and machines agree."""
     return (low, *(float(f"{node:.6g}") for node in nodes[1:-1]), high)

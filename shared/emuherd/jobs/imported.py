@@ -12,12 +12,21 @@ from emuherd.schema import Name
 
 
 class ImportedJob(JobKind):
+    """The kind `imported`, which describes results from users' tables and computes nothing.
+
+    Attributes
+    ----------
+    of, gives
+        The names of the tables' parameters, and their observables.
+    log10
+        Whether the tables held logarithms, as later ones then must. Stored results never do.
+    """
+
     revision = 1
     parameters = ()
 
     of: Annotated[tuple[Name, ...], Field(min_length=1, max_length=128)]
     gives: Annotated[tuple[Observable, ...], Field(min_length=1, max_length=256)]
-    #: Whether its tables held logarithms, which later ones must too. Its results never are.
     log10: bool = False
     # `emuherd import` writes the settings into the campaign file, which has no key 'also'.
     also: tuple[Name, ...] = Field((), exclude=True)
@@ -27,7 +36,7 @@ class ImportedJob(JobKind):
         return self.of
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
-        return [Output(**each.model_dump(), tolerance=0) for each in self.gives]
+        return [Output(**observable.model_dump(), tolerance=0) for observable in self.gives]
 
     def cost(self) -> float:
         return 1e-3

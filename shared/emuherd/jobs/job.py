@@ -13,13 +13,19 @@ from emuherd.jobs.outputs import Output
 from emuherd.jobs.results import size_limit
 from emuherd.schema import Name, Record
 
-#: A worker's own process holds a task's inputs, outside any job's limits.
+#: The limit on a task's inputs, which the worker's own process holds, outside any job's limits.
 MOST_INPUT_MB = 64
 
-_parse = cache(Constraint.parse)
+_parse_constraint = cache(Constraint.parse)
 
 
 class Job(Record):
+    """A job as ledgers store it and workers receive it.
+
+    Its JSON goes into the digest that names a task's checkpoint, so the settings of a stored job
+    are never rewritten.
+    """
+
     kind: Name
     revision: int
     settings: dict[Name, JsonValue]
@@ -27,6 +33,7 @@ class Job(Record):
 
     @cached_property
     def spec(self) -> JobKind:
+        """The installed kind with these settings."""
         kind = find_kind(self.kind)
         if kind.revision != self.revision:
             raise InputError(
@@ -45,7 +52,7 @@ class Job(Record):
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        """Its own, and those of all that it stands on."""
+        """Names of its kind and of the kinds of all jobs that it depends on."""
         return frozenset([self.kind]).union(*(need.kinds for need in self.needs))
 
     @property
@@ -54,7 +61,7 @@ class Job(Record):
 
     @property
     def realisations(self) -> int:
-        """How many tasks it has at a point."""
+        """The number of its tasks at each point."""
         return self.spec.realisations if isinstance(self.spec, SimulationKind) else 1
 
     @cached_property
@@ -64,18 +71,19 @@ class Job(Record):
 
     @property
     def input_megabytes(self) -> float:
-        return sum(size_limit(each.outputs) for each in self.sources) / 1e6
+        """The largest size that one task's inputs can have."""
+        return sum(size_limit(source.outputs) for source in self.sources) / 1e6
 
     @cached_property
     def origins(self) -> dict[str, tuple[int, str]]:
-        """For each input: the place in `needs` of the job that gives it, and that output."""
+        """For each input: the index in `needs` of the job that gives it, and the output's name."""
         origins: dict[str, tuple[int, str]] = {}
         for name in (*self.spec.reads, *self.spec.gathers):
-            places = [place for place, job in enumerate(self.needs) if name in job.outputs]
+            indices = [index for index, job in enumerate(self.needs) if name in job.outputs]
             if name in self.spec.gathers:
-                origins |= {f"{name}/{place}": (place, name) for place in places}
-            elif len(places) == 1:
-                origins[name] = places[0], name
+                origins |= {f"{name}/{index}": (index, name) for index in indices}
+            elif len(indices) == 1:
+                origins[name] = indices[0], name
             else:
                 raise InputError(
                     f"The job kind '{self.kind}' reads {name}; list exactly one job that gives it "
@@ -85,25 +93,26 @@ class Job(Record):
 
     @cached_property
     def inputs(self) -> dict[str, Output]:
+        """The description of each input, with its `source` set."""
         return {
-            key: need.outputs[name].model_copy(update={"source": need.spec})
-            for key, (place, name) in self.origins.items()
-            for need in [self.needs[place]]
+            key: self.needs[i].outputs[name].model_copy(update={"source": self.needs[i].spec})
+            for key, (i, name) in self.origins.items()
         }
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
-        return {each.name: each for each in self.spec.outputs(self.inputs)}
+        """The description of each output, by name."""
+        return {output.name: output for output in self.spec.outputs(self.inputs)}
 
     @cached_property
     def constraints(self) -> dict[str, str]:
-        """Its kind's, and those of all that it stands on."""
+        """The constraints of its kind and of all jobs that it depends on."""
         inherited = {label: text for job in self.needs for label, text in job.constraints.items()}
         return inherited | dict(self.spec.requirements())
 
     def forbids(self, point: Mapping[str, float]) -> str | None:
-        """Why physics forbids the point, if it does."""
+        """Return a clause on the first constraint that the point breaks, or None."""
         for label, text in self.constraints.items():
-            if not _parse(text).holds(point):
+            if not _parse_constraint(text).holds(point):
                 return f"physics forbids it ({label.replace('_', ' ')}: {text})"
         return None

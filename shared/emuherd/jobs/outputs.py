@@ -1,47 +1,183 @@
-"""The arrays that a job gives."""
+"""Descriptions of the arrays that a job gives."""
 
 from functools import cached_property
 from math import inf
 
 from emuherd.jobs.replica_rules import ColumnTolerance, ReplicaRules
 from emuherd.observables import Axis, Observable
-from emuherd.schema import Record
+from emuherd.schema import Name, Record
+
+
+class JobSettings(Record):
+    """The settings of a job. It is the base of `JobKind`, and the part that outputs refer to."""
+
+    also: tuple[Name, ...] = ()
 
 
 class TrainingHints(Record):
-    """How to emulate an output."""
+    """Advice from a job kind on how to emulate one of its outputs.
 
-    #: The baseline of an observable that is made from it, unless the campaign names another.
+    Parameters
+    ----------
+    baseline : str, default "none"
+        The cheap model that the output is divided by, unless the campaign names another.
+    trusted : (float, float), optional
+        The range of the first axis that an emulator may use, in that axis's unit. Values outside
+        it are stored, and are used only once a more accurate job corrects them.
+    noise : str, optional
+        The name of another output that holds this one's sampling errors, as fractions of it. That
+        has this one's axes and an extra last one, along which the squares add up to the variance.
+    parts : sequence of (str, str or None), optional
+        Other outputs that add up to this one and are easier to fit. Each comes with the name of a
+        parameter that multiplies it, or None.
+    spiky_from : float, optional
+        For a part: the value on its axis from which the simulator gives it rare spikes, which the
+        fit then passes over.
+
+    Examples
+    --------
+    A spectrum that is the scalars' plus r times the tensors', and is good up to ell = 2500:
+
+    >>> from emuherd.jobs import TrainingHints
+    >>> hints = TrainingHints(trusted=(2, 2500), parts=[("scalar", None), ("tensor", "r")])
+    >>> hints.baseline, hints.trusted
+    ('none', (2.0, 2500.0))
+    """
+
     baseline: str = "none"
-    #: The stretch of its first axis that an emulator may use. The rest awaits a correction.
     trusted: tuple[float, float] = (-inf, inf)
-    #: The output with draws of its sampling error: fractions of it, along an extra last axis.
     noise: str | None = None
-    #: Other outputs that add up to it and are easier to fit. Each may be times a parameter.
     parts: tuple[tuple[str, str | None], ...] = ()
-    #: From this node on, the job puts rare spikes on it, which a fit should pass over.
     spiky_from: float | None = None
 
 
 class Output(Observable):
-    """One array of a job's result."""
+    """Description of one array in a job's result.
 
-    #: Replicas agree if no value differs by more than this fraction.
+    Parameters
+    ----------
+    name : str
+        A letter, and then letters, digits or underscores.
+    description : str
+        A phrase for reports and files.
+    unit : str
+        The unit of the values, or "" for none.
+    tolerance : float
+        The fraction by which two machines' values may differ. For an output that isn't `positive`,
+        it is a fraction of the largest absolute value in the array.
+    axes : sequence of Axis, optional
+        One for each dimension of the array. With none, the output is a single number.
+    positive : bool, default True
+        Whether all values are above zero. That is checked, and their logarithm is emulated.
+    measure : {"relative", "typical", "absolute", "cosmic"}, default "relative"
+        What emulation errors are divided by: the value, its rms over all points, 1, or the cosmic
+        standard deviation of an angular spectrum. Use "typical" for values that change sign.
+    autos : (str, str), optional
+        For a cross spectrum, the names of the two auto spectra among the job's outputs. Their
+        geometric mean sets its size.
+    replicas : ReplicaRules, optional
+        Where machines may differ by more than `tolerance`.
+    training : TrainingHints, optional
+        How to emulate it.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of the array.
+    source : JobKind or None
+        emuherd sets it in another job's inputs, to the kind that gave the output, with its
+        settings.
+
+    Examples
+    --------
+    >>> from emuherd.jobs import Axis, Output
+    >>> k = Axis(name="k", unit="1/Mpc", scale="log", nodes=[0.01, 0.1, 1])
+    >>> z = Axis(name="z", unit="", scale="log1p", nodes=[0, 1])
+    >>> Output(name="pk", description="Power", unit="Mpc^3", axes=[k, z], tolerance=1e-4).shape
+    (3, 2)
+    """
+
     tolerance: float
-    #: For a cross spectrum, the two auto spectra among the job's outputs that set its size.
     autos: tuple[str, ...] = ()
     replicas: ReplicaRules = ReplicaRules()
     training: TrainingHints = TrainingHints()
-    #: Among another job's inputs: the `JobKind` that gave it, with its settings.
-    source: Record | None = None
+    source: JobSettings | None = None
 
     @property
     def trusted_axes(self) -> tuple[Axis, ...]:
-        return (*(each.within(*self.training.trusted) for each in self.axes[:1]), *self.axes[1:])
+        """The axes, with the first cut to the range ``training.trusted``."""
+        return (*(axis.within(*self.training.trusted) for axis in self.axes[:1]), *self.axes[1:])
+
+
+class CountsOutput(Output):
+    """An output of cumulative counts: how many objects have at least each size on its first axis.
+
+    The values must be whole numbers that never rise along that axis. Two machines' counts of N
+    objects may differ by up to 3 + sqrt(N), so it takes no tolerance.
+
+    Parameters
+    ----------
+    name, description : str
+        As for `Output`.
+    axes : sequence of Axis
+        The sizes, and then any other axes.
+
+    Examples
+    --------
+    >>> from emuherd.jobs import Axis, CountsOutput
+    >>> radius = Axis(name="radius", unit="Mpc", scale="log", nodes=[5, 10, 20])
+    >>> CountsOutput(name="voids", description="Voids above each radius", axes=[radius]).shape
+    (3,)
+    """
+
+    unit: str = ""
+    positive: bool = False
+    tolerance: float = 0
+
+
+class TableOutput(Output):
+    """An output with a row for each object that the job found, such as a halo catalogue.
+
+    Its array has the shape (rows, columns), and is not emulated itself: another job analyses it.
+    Two machines' tables agree if their totals do, and most rows have a match in the other table.
+
+    Parameters
+    ----------
+    name, description : str
+        As for `Output`.
+    columns : sequence of (str, str)
+        Each column's name and unit.
+    most_rows : int
+        The largest number of rows that a result may have.
+    tolerance : float
+        The fraction by which the number of rows, and each column's sum of absolute values, may
+        differ. For N rows, (3 + sqrt(N)) / N is added to it.
+    column_tolerances : sequence of ColumnTolerance, optional
+        For each column, how closely two rows must agree to match. The default is 15% of the
+        column's standard deviation, or of the value where that is more.
+
+    Examples
+    --------
+    >>> from emuherd.jobs import TableOutput
+    >>> columns = [("x", "Mpc"), ("radius", "Mpc")]
+    >>> TableOutput(name="voids", description="", columns=columns, most_rows=500, tolerance=0).shape
+    (500, 2)
+    """
+
+    unit: str = ""
+    positive: bool = False
+    columns: tuple[tuple[str, str], ...]
+    most_rows: int
+    column_tolerances: tuple[ColumnTolerance, ...] = ()
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The largest shape that the table may have."""
+        return self.most_rows, len(self.columns)
 
 
 def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float) -> Output:
-    """What the `noise` of outputs on these axes names."""
+    """Describe the sampling errors of outputs on these axes, for `TrainingHints.noise`."""
     draw = Axis(name="draw", unit="", scale="linear", nodes=tuple(range(1, draws + 1)))
     return Output(
         name=name,
@@ -51,28 +187,3 @@ def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float
         positive=False,
         tolerance=tolerance,
     )
-
-
-class CountsOutput(Output):
-    """How many things have at least each size on its first axis. Replicas may differ by a few."""
-
-    unit: str = ""
-    positive: bool = False
-    tolerance: float = 0
-
-
-class TableOutput(Output):
-    """An output with a row for each thing that was found. Replicas have like rows and totals."""
-
-    unit: str = ""
-    positive: bool = False
-    #: Each one's name and unit.
-    columns: tuple[tuple[str, str], ...]
-    most_rows: int
-    #: For each column. Without them, rows are alike within a share of each column's spread.
-    column_tolerances: tuple[ColumnTolerance, ...] = ()
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """At its largest."""
-        return self.most_rows, len(self.columns)

@@ -12,9 +12,9 @@ from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 
-_HEADER_BYTES_EACH = 256
+_HEADER_BYTES_PER_ARRAY = 256
 #: results.h5 keeps tables in single precision.
-_LARGEST_IN_A_TABLE = 1e30
+_MAX_TABLE_VALUE = 1e30
 
 
 class BadResultError(InputError):
@@ -22,17 +22,19 @@ class BadResultError(InputError):
 
 
 def encode(arrays: Arrays) -> bytes:
+    """Return the bytes of a result with these arrays, in double precision."""
     return safetensors.numpy.save(
         {name: np.array(array, dtype=np.float64, order="C") for name, array in arrays.items()}
     )
 
 
 def size_limit(outputs: Mapping[str, Output]) -> int:
-    return sum(8 * math.prod(each.shape) + _HEADER_BYTES_EACH for each in outputs.values())
+    """Return the most bytes that a result with these outputs can have."""
+    return sum(8 * math.prod(output.shape) + _HEADER_BYTES_PER_ARRAY for output in outputs.values())
 
 
 def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
-    """The arrays, if they are just these outputs with their shapes, all finite."""
+    """Return a result's arrays, or raise `BadResultError` unless they are just these outputs."""
     if len(payload) > size_limit(outputs):
         raise BadResultError(f"its result is over the job's {size_limit(outputs)} bytes")
     try:
@@ -52,15 +54,15 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
             raise BadResultError(f"its {name} holds NaN or infinity")
         if output.positive and not (array > 0).all():
             raise BadResultError(f"its {name} is not positive everywhere")
-        if isinstance(output, TableOutput) and (np.abs(array) > _LARGEST_IN_A_TABLE).any():
-            raise BadResultError(f"its {name} holds a number over {_LARGEST_IN_A_TABLE:g}")
+        if isinstance(output, TableOutput) and (np.abs(array) > _MAX_TABLE_VALUE).any():
+            raise BadResultError(f"its {name} holds a number over {_MAX_TABLE_VALUE:g}")
         if isinstance(output, CountsOutput) and not _are_counts(array):
             raise BadResultError(f"its {name} is not whole numbers that fall with size")
     return arrays
 
 
 def check(payload: bytes, kind: JobKind, outputs: Mapping[str, Output], point: Values) -> Arrays:
-    """As `decode`, for a result that must also hold nothing that is impossible at its point."""
+    """Decode a result, and also refuse it if its kind finds it impossible at its point."""
     arrays = decode(payload, outputs)
     with np.errstate(all="ignore"):  # A stranger's numbers may overflow.
         for impossibility in kind.impossibilities(arrays, outputs, point):

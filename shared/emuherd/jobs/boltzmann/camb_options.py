@@ -1,12 +1,12 @@
-"""What the two kinds of CAMB job share: CAMB's further parameters, and its choices of physics."""
+"""What the two kinds of CAMB job share: CAMB's optional parameters, and its defaults."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from emuherd.physics.constants import STANDARD_NNU
 
-#: Under CAMB's names: a meaning, and the limits that physics or CAMB sets.
-_FURTHER: dict[str, tuple[str, tuple[str, ...]]] = {
+#: For each optional parameter: its meaning, and the limits that physics or CAMB sets.
+_OPTIONAL: dict[str, tuple[str, tuple[str, ...]]] = {
     "nnu": ("N_eff", ("nnu > 0",)),
     "YHe": ("helium's share by mass", ("YHe > 0", "YHe < 1")),
     "TCMB": ("K", ("TCMB > 0",)),
@@ -26,8 +26,7 @@ _FURTHER: dict[str, tuple[str, tuple[str, ...]]] = {
     "HMCode_A_baryon": ("halo concentration", ("HMCode_A_baryon > 0",)),
     "HMCode_eta_baryon": ("halo bloating", ()),
 }
-MEANINGS = {name: meaning for name, (meaning, _) in _FURTHER.items()}
-#: What CAMB takes where it is told nothing.
+MEANINGS = {name: meaning for name, (meaning, _) in _OPTIONAL.items()}
 CAMB_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("omk", "r", "wa", "nrun", "nrunrun", "ntrun", "meffsterile"), 0.0),
     "w": -1.0,
@@ -50,18 +49,18 @@ CAMB_DEFAULTS: dict[str, Any] = {
 }
 
 
-def limits(names: tuple[str, ...]) -> dict[str, str]:
-    """The constraints on these further parameters."""
+def constraints_on(names: tuple[str, ...]) -> dict[str, str]:
+    """Return the named constraints on these optional parameters."""
     return {
         f"{'lowest' if '>' in text else 'highest'}_{name}": text
         for name in names
-        for text in _FURTHER.get(name, ("", ()))[1]
+        for text in _OPTIONAL.get(name, ("", ()))[1]
     }
 
 
-def with_further(
+def with_parameters(
     arguments: Mapping[str, Any], names: tuple[str, ...], values: Mapping[str, float]
 ) -> dict[str, Any]:
-    """Keywords for CAMB. A parameter that has no value here varies, so its default goes."""
-    kept = {key: value for key, value in arguments.items() if key not in names}
-    return kept | {name: values[name] for name in names if name in values}
+    """Put the named parameters among CAMB's keywords. One with no value varies, and is left out."""
+    others = {key: value for key, value in arguments.items() if key not in names}
+    return others | {name: values[name] for name in names if name in values}

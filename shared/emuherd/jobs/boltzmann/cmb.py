@@ -26,18 +26,18 @@ from emuherd.physics.constants import STANDARD_NNU
 from emuherd.physics.names import CMB_PARAMETERS
 from emuherd.schema import Interval, Number
 
-#: CAMB goes this much past `lmax`, so that spectra still overlap once their peaks are lined up.
-_REACH = 1 + 1 / 15
+#: CAMB runs to this times `lmax`, so that spectra still overlap once their peaks are lined up.
+_LMAX_FACTOR = 1 + 1 / 15
 HIGHEST_LMAX = 5000
 
 #: In eV. Below it CAMB leaves the hierarchy for a single massive neutrino.
-_LEAST_MASS = {"normal": 0.059, "inverted": 0.1}
+_MIN_MNU = {"normal": 0.059, "inverted": 0.1}
 #: The versions of HMcode in which each of its parameters does something.
-_FEEDBACK = {
+_HMCODE_VERSIONS = {
     "HMCode_logT_AGN": ("mead2020_feedback",),
     **dict.fromkeys(("HMCode_A_baryon", "HMCode_eta_baryon"), ("mead2016", "mead", "mead2015")),
 }
-#: Our name for a parameter, CAMB's, and the way there.
+#: emuherd's name for a parameter, CAMB's name, and the conversion to CAMB's value.
 _CONVERTED: tuple[tuple[str, str, Callable[[float], float]], ...] = (
     ("logA", "As", lambda value: 1e-10 * math.exp(value)),
     ("theta_MC_100", "cosmomc_theta", lambda value: value / 100),
@@ -49,6 +49,18 @@ _Pivot = Annotated[Number, Field(ge=1e-4, le=1)]
 
 
 class CmbJob(JobKind):
+    """The kind `cmb`. Most of its settings are CAMB's own, under the same names.
+
+    Attributes
+    ----------
+    k, z
+        The ranges of the transfer function, in 1/Mpc, and of the background.
+    matter
+        Whether it also gives the matter power spectra, over those ranges.
+    dark_energy_model
+        By default a fluid, or PPF if the campaign has `wa`, which lets w cross -1.
+    """
+
     revision = 1
     parameters = CMB_PARAMETERS
     optional: ClassVar[Mapping[str, str | None]] = dict.fromkeys(camb_options.MEANINGS) | {
@@ -76,20 +88,20 @@ class CmbJob(JobKind):
     }
 
     lmax: Annotated[int, Field(strict=True, ge=300, le=HIGHEST_LMAX)] = 3000
-    tensors: Annotated[bool, Field(strict=True)] = False
+    tensors: StrictBool = False
     k: Interval = (0.001, 2.0)
     z: Interval = (0.0, 5.0)
     accuracy_boost: _Boost = 1.0
     l_accuracy_boost: _Boost = 1.0
     l_sample_boost: _Boost = 1.0
     lens_potential_accuracy: Annotated[Number, Field(ge=1, le=16)] = Field(
-        default_factory=lambda given: max(4.0, (_REACH * given.get("lmax", 0) - 1500) / 500)
+        default_factory=lambda settings: max(
+            4.0, (_LMAX_FACTOR * settings.get("lmax", 0) - 1500) / 500
+        )
     )  # CAMB's own default.
-    #: Whether it gives the matter spectra too.
     matter: StrictBool = False
     num_massive_neutrinos: Annotated[int, Field(strict=True, ge=1, le=3)] = 1
     neutrino_hierarchy: Literal["degenerate", "normal", "inverted"] = "degenerate"
-    #: By default a fluid, unless `wa` lets w cross -1.
     dark_energy_model: Literal["fluid", "ppf"] | None = None
     halofit_version: Literal[
         "mead2020", "mead2020_feedback", "mead2016", "mead", "mead2015", "takahashi", "bird"
@@ -105,27 +117,27 @@ class CmbJob(JobKind):
     pivot_tensor: _Pivot = 0.05
 
     @model_validator(mode="after")
-    def _within_reach(self) -> Self:
+    def _check_ranges(self) -> Self:
         if self.k[0] < 5e-4 or self.k[1] > 20 or self.k[1] < 1.1 * self.k[0]:
             raise ValueError("k must lie from 0.0005 to 20, and span 10%")
         if self.z[0] < 0 or self.z[1] > 10 or self.z[1] < self.z[0] + 0.1:
-            raise ValueError("z must span at least 0.1, from 0 up to 10")
+            raise ValueError("z must span at min_mnu 0.1, from 0 up to 10")
         return self
 
     @model_validator(mode="after")
-    def _parameters_matter(self) -> Self:
-        for name, why in self.idle_parameters().items():
+    def _check_parameters_have_effect(self) -> Self:
+        for name, reason in self.idle_parameters().items():
             if name in self.also:
-                raise ValueError(f"{name} {why}")
+                raise ValueError(f"{name} {reason}")
         if "meffsterile" in self.also and "nnu" not in self.also:
             raise ValueError("meffsterile needs nnu, above 3.044; add that under [parameters]")
         return self
 
     def idle_parameters(self) -> dict[str, str]:
-        """Those that CAMB would ignore at these settings, each with a clause that says why."""
+        """Return the parameters that CAMB would ignore at these settings, each with the reason."""
         needs = {
             name: f'halofit_version = "{versions[0]}"'
-            for name, versions in _FEEDBACK.items()
+            for name, versions in _HMCODE_VERSIONS.items()
             if self.halofit_version not in versions
         }
         needs |= {} if self.tensors else dict.fromkeys(("nt", "ntrun"), "tensors = true")
@@ -138,43 +150,45 @@ class CmbJob(JobKind):
 
     @property
     def camb_lmax(self) -> int:
+        """The multipole that CAMB runs to. With H0 as a parameter the peaks move further."""
         low, high = STRETCHED_ANGLES
-        return round((high / low if "H0" in self.also else _REACH) * self.lmax)
+        return round((high / low if "H0" in self.also else _LMAX_FACTOR) * self.lmax)
 
     @property
     def reach(self) -> int:  # OLD NAME
         return self.camb_lmax
 
     def requirements(self) -> Mapping[str, str]:
-        found = {**({} if self.tensors else {"r_needs_tensors_true": "r <= 0"}), **self.constraints}
+        constraints = {} if self.tensors else {"r_needs_tensors_true": "r <= 0"}
+        constraints |= self.constraints
         if "H0" in self.also:
-            found |= {"H0_at_least_30": "H0 >= 30", "H0_at_most_100": "H0 <= 100"}
+            constraints |= {"H0_at_least_30": "H0 >= 30", "H0_at_most_100": "H0 <= 100"}
         if "zrei" in self.also:
-            del found["optical_depth"], found["reionised_after_z_50"]
+            del constraints["optical_depth"], constraints["reionised_after_z_50"]
         if "wa" in self.also and self.dark_energy == "fluid":  # Its w can't cross -1.
-            found |= {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
+            constraints |= {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
         if "meffsterile" in self.also:
-            found["room_for_a_sterile_neutrino"] = f"nnu > {STANDARD_NNU}"
-        if least := _LEAST_MASS.get(self.neutrino_hierarchy):
-            found["neutrino_mass"] = f"mnu >= {least}"
-        return found | camb_options.limits(self.also)
+            constraints["room_for_a_sterile_neutrino"] = f"nnu > {STANDARD_NNU}"
+        if min_mnu := _MIN_MNU.get(self.neutrino_hierarchy):
+            constraints["neutrino_mass"] = f"mnu >= {min_mnu}"
+        return constraints | camb_options.constraints_on(self.also)
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         k, z = axes.wavenumbers(*self.k), axes.redshifts(*self.z)
         outputs = angular_spectra(self.lmax, self.camb_lmax, tensors=self.tensors)
         outputs += matter_and_background(k, z, spectra=self.matter)
         if "zrei" in self.also:  # Baselines take tau.
-            return [_without_baseline(each) for each in outputs]
+            return [_without_baseline(output) for output in outputs]
         return outputs
 
     def output_at(self, output: Output, point: Values) -> Output:
         if [axis.name for axis in output.axes] != ["ell"]:
             return output
-        omk = point["omk"]
-        rare = closed_model_spikes(output.name, omk)
-        return output.model_copy(
-            update={"replicas": ReplicaRules(glitches=curvature_glitches(omk), rare_glitches=rare)}
+        rules = ReplicaRules(
+            glitches=curvature_glitches(point["omk"]),
+            rare_glitches=closed_model_spikes(output.name, point["omk"]),
         )
+        return output.model_copy(update={"replicas": rules})
 
     def impossibilities(
         self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
@@ -189,10 +203,8 @@ class CmbJob(JobKind):
 
     def cost(self) -> float:
         boosts = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self.l_sample_boost**0.7
-        size = (
-            self.camb_lmax / round(_REACH * self.lmax) * self.lmax / 3000
-            + self.lens_potential_accuracy / 4
-        ) / 2
+        stretch = self.camb_lmax / round(_LMAX_FACTOR * self.lmax)
+        size = (stretch * self.lmax / 3000 + self.lens_potential_accuracy / 4) / 2
         return (10 if self.tensors else 5) * size * boosts
 
     def memory(self) -> int:
@@ -202,7 +214,7 @@ class CmbJob(JobKind):
         return {"camb_settings": self.camb_arguments(fixed)}
 
     def camb_arguments(self, values: Mapping[str, float]) -> dict[str, Any]:
-        """Keywords for `camb.set_params`: the settings, and whatever these values determine."""
+        """Return keywords for `camb.set_params`: the settings, and what these values determine."""
         arguments: dict[str, Any] = {
             "lmax": self.camb_lmax,
             "lens_potential_accuracy": self.lens_potential_accuracy,
@@ -222,15 +234,15 @@ class CmbJob(JobKind):
             "deltazrei": 0.5,
         }
         if self.tensors:
-            reach = min(TENSOR_LMAX, self.camb_lmax)
+            lmax = min(TENSOR_LMAX, self.camb_lmax)
             arguments |= {"nt": 0.0, "pivot_tensor": self.pivot_tensor, "WantTensors": True}
-            arguments |= {"max_l_tensor": reach, "max_eta_k_tensor": 2.0 * reach}
+            arguments |= {"max_l_tensor": lmax, "max_eta_k_tensor": 2.0 * lmax}
         if self.neutrino_hierarchy != "degenerate":
             arguments["neutrino_hierarchy"] = self.neutrino_hierarchy
-        arguments = camb_options.with_further(arguments, self.takes, values)
-        for ours, theirs, convert in _CONVERTED:
-            if ours in arguments:
-                arguments[theirs] = convert(arguments.pop(ours))
+        arguments = camb_options.with_parameters(arguments, self.takes, values)
+        for name, camb_name, convert in _CONVERTED:
+            if name in arguments:
+                arguments[camb_name] = convert(arguments.pop(name))
         return arguments
 
 

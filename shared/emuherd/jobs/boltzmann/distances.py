@@ -8,6 +8,7 @@ from emuherd.arrays import Array, Arrays
 
 
 def impossible_distances(arrays: Arrays, z: Array) -> Iterator[str]:
+    """Yield a clause for each way in which the distances at redshifts `z` are impossible."""
     radial, angular = arrays["comoving_distance"], arrays["angular_diameter_distance"]
     if (np.sign(radial) != np.sign(z)).any() or (np.diff(radial) <= 0).any():
         yield "its comoving_distance does not rise from 0 with redshift"

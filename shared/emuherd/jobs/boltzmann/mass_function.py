@@ -16,6 +16,8 @@ _HIGHEST_Z = 5
 
 
 class MassFunctionJob(JobKind):
+    """The kind `mass_function`. Its setting `mass` is a range in solar masses."""
+
     revision = 1
     parameters = ("omega_m", "omega_nu")
     reads = ("wide_pk_cb",)
@@ -23,7 +25,7 @@ class MassFunctionJob(JobKind):
     mass: Interval = (2e12, 1e15)
 
     @model_validator(mode="after")
-    def _within_fit(self) -> Self:
+    def _check_mass_range(self) -> Self:
         if self.mass[0] < 1e11 or self.mass[1] > 1e16 or self.mass[1] < 1.1 * self.mass[0]:
             raise ValueError("mass must span at least 10%, from 1e11 up to 1e16 solar masses")
         return self

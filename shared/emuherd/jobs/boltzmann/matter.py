@@ -11,6 +11,7 @@ from emuherd.jobs.boltzmann import camb_options
 from emuherd.jobs.boltzmann.distances import impossible_distances
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import Output, TrainingHints
+from emuherd.observables import Axis
 from emuherd.physics.constants import STANDARD_NNU
 from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Interval, Number
@@ -19,13 +20,16 @@ from emuherd.schema import Interval, Number
 LOWEST_K = 2e-4
 _HIGHEST_Z = 50
 
-#: CAMB's step control lets rounding differences between machines grow this far.
-_PERTURBATIONS = 1e-3
-_BACKGROUND = 1e-5
+# Relative tolerances: CAMB's step control lets rounding differences between machines grow this far.
+_LINEAR_RTOL = 1e-3
+_BACKGROUND_RTOL = 1e-5
 _BASELINES = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
+_CAMB_NAMES = {"omega_b": "ombh2", "omega_nu": "omnuh2_active", "ns": "ns", "w0": "w", "wa": "wa"}
 
 
 class CambJob(JobKind):
+    """The kind `camb`. Its spectra cover `k` and `z`, and CAMB goes on to `kmax`, in 1/Mpc."""
+
     revision = 1
     parameters = MATTER_PARAMETERS
     optional: ClassVar[Mapping[str, str | None]] = dict.fromkeys(
@@ -55,7 +59,7 @@ class CambJob(JobKind):
     l_accuracy_boost: Annotated[Number, Field(ge=1, le=3)] = 1.0
 
     @model_validator(mode="after")
-    def _within_reach(self) -> Self:
+    def _check_ranges(self) -> Self:
         if self.k[0] < LOWEST_K or self.k[1] > self.kmax or self.k[1] < 1.1 * self.k[0]:
             raise ValueError(f"k must lie from {LOWEST_K} to kmax = {self.kmax}, and span 10%")
         if self.z[0] < 0 or self.z[1] > _HIGHEST_Z or self.z[1] < self.z[0] + 0.1:
@@ -65,27 +69,30 @@ class CambJob(JobKind):
     def requirements(self) -> Mapping[str, str]:
         # Only a fluid has a sound speed, and its w can't cross -1.
         fluid = {"fluid_today": "w0 >= -1", "fluid_early": "w0 + wa >= -1"}
-        return {
-            **self.constraints,
-            **camb_options.limits(self.also),
-            **(fluid if "cs2" in self.also else {}),
-        }
+        constraints = {**self.constraints, **camb_options.constraints_on(self.also)}
+        return constraints | fluid if "cs2" in self.also else constraints
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         k, z = axes.wavenumbers(*self.k), axes.redshifts(*self.z)
         wide = axes.wavenumbers(LOWEST_K, self.kmax)
         cold = "Linear power spectrum of cold dark matter and baryons"
-        rows: list[tuple[str, str, str, tuple[Any, ...], float]] = [
-            ("linear_pk", "Linear power spectrum of all matter", "Mpc^3", (k, z), _PERTURBATIONS),
-            ("linear_pk_cb", cold, "Mpc^3", (k, z), _PERTURBATIONS),
-            ("wide_pk_cb", f"{cold}, over all of CAMB's k", "Mpc^3", (wide, z), _PERTURBATIONS),
-            ("fsigma8", "Growth rate times sigma8", "", (z,), _PERTURBATIONS),
-            ("As", "Primordial amplitude at k = 0.05/Mpc", "", (), _PERTURBATIONS),
-            ("rdrag", "Sound horizon at the drag epoch", "Mpc", (), 10 * _BACKGROUND),
-            ("hubble", "Expansion rate", "km/s/Mpc", (z,), _BACKGROUND),
-            ("comoving_distance", "Comoving distance", "Mpc", (z,), _BACKGROUND),
-            ("angular_diameter_distance", "Angular diameter distance", "Mpc", (z,), _BACKGROUND),
-            ("luminosity_distance", "Luminosity distance", "Mpc", (z,), _BACKGROUND),
+        rows: list[tuple[str, str, str, tuple[Axis, ...], float]] = [
+            ("linear_pk", "Linear power spectrum of all matter", "Mpc^3", (k, z), _LINEAR_RTOL),
+            ("linear_pk_cb", cold, "Mpc^3", (k, z), _LINEAR_RTOL),
+            ("wide_pk_cb", f"{cold}, over all of CAMB's k", "Mpc^3", (wide, z), _LINEAR_RTOL),
+            ("fsigma8", "Growth rate times sigma8", "", (z,), _LINEAR_RTOL),
+            ("As", "Primordial amplitude at k = 0.05/Mpc", "", (), _LINEAR_RTOL),
+            ("rdrag", "Sound horizon at the drag epoch", "Mpc", (), 10 * _BACKGROUND_RTOL),
+            ("hubble", "Expansion rate", "km/s/Mpc", (z,), _BACKGROUND_RTOL),
+            ("comoving_distance", "Comoving distance", "Mpc", (z,), _BACKGROUND_RTOL),
+            (
+                "angular_diameter_distance",
+                "Angular diameter distance",
+                "Mpc",
+                (z,),
+                _BACKGROUND_RTOL,
+            ),
+            ("luminosity_distance", "Luminosity distance", "Mpc", (z,), _BACKGROUND_RTOL),
         ]
         return [
             Output(
@@ -115,7 +122,7 @@ class CambJob(JobKind):
         return {"camb_settings": self.camb_arguments(fixed)}
 
     def camb_arguments(self, values: Mapping[str, float]) -> dict[str, Any]:
-        """Keywords for `camb.set_params`: the settings, and whatever these values determine."""
+        """Return keywords for `camb.set_params`: the settings, and what these values determine."""
         arguments: dict[str, Any] = {
             "omk": 0.0,
             "TCMB": 2.7255,
@@ -130,16 +137,9 @@ class CambJob(JobKind):
             "AccuracyBoost": self.accuracy_boost,
             "lAccuracyBoost": self.l_accuracy_boost,
         }
-        renamed = {
-            "omega_b": "ombh2",
-            "omega_nu": "omnuh2_active",
-            "ns": "ns",
-            "w0": "w",
-            "wa": "wa",
-        }
-        arguments |= {theirs: values[ours] for ours, theirs in renamed.items() if ours in values}
+        arguments |= {_CAMB_NAMES[name]: values[name] for name in _CAMB_NAMES if name in values}
         if "h" in values:
             arguments["H0"] = 100 * values["h"]
         if values.keys() >= {"omega_m", "omega_b", "omega_nu"}:
             arguments["omch2"] = values["omega_m"] - values["omega_b"] - values["omega_nu"]
-        return camb_options.with_further(arguments, self.also, values)
+        return camb_options.with_parameters(arguments, self.also, values)

@@ -10,31 +10,32 @@ from emuherd.jobs.outputs import Output
 from emuherd.jobs.simulations.pm import PmJob
 from emuherd.jobs.simulations.treepm import TreePmJob
 
-#: A smaller box's twin ratio counts from this many fundamentals.
-_FUNDAMENTALS = 4
+#: A smaller box's ratio to its twin is used from this multiple of its fundamental wavenumber.
+_MIN_HARMONIC = 4
 
 
 class Box(NamedTuple):
-    #: Follows each of its outputs' names among the analysis's inputs.
+    """A `treepm` job that feeds an analysis, and the suffix of its outputs among the inputs."""
+
     suffix: str
     job: TreePmJob
 
 
 def boxes_among(inputs: Mapping[str, Output], name: str) -> list[Box]:
-    """Those that give this output, the coarsest first."""
-    found = {key: each for key, each in inputs.items() if key.startswith(f"{name}/")}
-    if len({each.axes[1] for each in found.values()}) > 1:
+    """Return the boxes that give the gathered output `name`, with the coarsest first."""
+    gathered = {key: output for key, output in inputs.items() if key.startswith(f"{name}/")}
+    if len({output.axes[1] for output in gathered.values()}) > 1:
         raise InputError("Its high-resolution jobs have different redshifts.")
     boxes = [
-        Box(key.removeprefix(name), each.source)
-        for key, each in found.items()
-        if isinstance(each.source, TreePmJob)
+        Box(key.removeprefix(name), output.source)
+        for key, output in gathered.items()
+        if isinstance(output.source, TreePmJob)
     ]
-    return sorted(boxes, key=lambda each: -each.job.spacing)
+    return sorted(boxes, key=lambda box: -box.job.spacing)
 
 
 def converged_to(pm: PmJob, boxes: list[Box]) -> float:
-    """The k up to which these hold together, if each can stand in for the one before it."""
+    """Return the k up to which the boxes converge, once each is checked against the one before."""
     first = boxes[0].job
     subject = f"The treepm job of {first.box:g} Mpc is its coarsest, and repeats the pm job's runs"
     for key in ("box", "seed", "fixed", "paired"):
@@ -50,7 +51,7 @@ def converged_to(pm: PmJob, boxes: list[Box]) -> float:
 
 
 def _check_twin(larger: TreePmJob, smaller: TreePmJob) -> None:
-    if _FUNDAMENTALS * 2 * math.pi / smaller.box > larger.converged_to:
+    if _MIN_HARMONIC * 2 * math.pi / smaller.box > larger.converged_to:
         raise InputError(
             f"The box of {smaller.box:g} Mpc is too small to follow that of {larger.box:g}, "
             f"which ends at k = {larger.converged_to:g} /Mpc; enlarge it, or add one between them."
@@ -66,13 +67,9 @@ def _check_twin(larger: TreePmJob, smaller: TreePmJob) -> None:
             f"The boxes of {smaller.box:g} and {larger.box:g} Mpc have the same spacing; give the "
             "smaller one more particles, or leave it out."
         )
-    wanted = {"particles": round(particles)} | larger.model_dump(
-        include={"steps", "softening", "bend"}
-    )
-    if (
-        not smaller.twin_resolution
-        or smaller.twin_resolution.model_dump(include=set(wanted)) != wanted
-    ):
+    shared = larger.model_dump(include={"steps", "softening", "bend"})
+    wanted, twin = {"particles": round(particles)} | shared, smaller.twin_resolution
+    if not twin or twin.model_dump(include=set(wanted)) != wanted:
         listed = ", ".join(f"{key} = {value}" for key, value in wanted.items())
         raise InputError(
             f"The box of {smaller.box:g} Mpc needs a twin as coarse as the next larger box; give "

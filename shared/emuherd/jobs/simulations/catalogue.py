@@ -8,7 +8,7 @@ import numpy as np
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.replica_rules import ColumnTolerance
 
-#: With their units.
+#: Each column's name and unit.
 COLUMNS = {
     "redshift": "",
     **dict.fromkeys(("x", "y", "z"), "Mpc"),
@@ -21,16 +21,17 @@ COLUMNS = {
 #: Where a concentration is measured at all, it lies between these. Elsewhere it is 0.
 CONCENTRATIONS = (1, 40)
 
-_FASTEST = 30_000  # km/s, a tenth of light's speed.
-_ROUNDING = 1e-5  # Positions are in single precision.
+_MAX_SPEED = 30_000  # km/s, a tenth of light's speed.
+_POSITION_RTOL = 1e-5  # Positions are in single precision.
 
 
 def column_tolerances(
     box: float, spacing: float, particle_mass: float, slack: float
 ) -> tuple[ColumnTolerance, ...]:
-    """In the order of COLUMNS, each times `slack`. `spacing` is the particles' mean one, in Mpc.
+    """Return the tolerance of each of the `COLUMNS`, times `slack`.
 
-    About 95% of an honest replica's halos are within these in all columns at once.
+    About 95% of an honest replica's halos are within these in all columns at once. `box` and the
+    mean particle `spacing` are in Mpc, and `particle_mass` is in solar masses.
     """
 
     def within(absolute: float, relative: float = 0, period: float = 0) -> ColumnTolerance:
@@ -48,48 +49,55 @@ def column_tolerances(
 
 @dataclass(frozen=True)
 class CatalogueLimits:
-    """What a run's settings and cosmology fix about its catalogue."""
+    """What a run's settings and cosmology fix about its catalogue.
+
+    Attributes
+    ----------
+    particles, fewest
+        The number of particles in the whole box, and in the smallest group that is listed.
+    sizes, z
+        The axes of the counts: numbers of particles, and redshifts.
+    most_rows
+        A longer catalogue is cut to this many of its largest groups.
+    """
 
     box: float
-    #: Of the whole box, and of the smallest group that is listed.
     particles: int
     fewest: int
     particle_mass: float
-    #: The axes of the counts: numbers of particles, and redshifts.
     sizes: Array
     z: Array
-    #: A longer catalogue is cut to so many of its largest groups.
     most_rows: int
 
     def impossibilities(self, rows: Array, counts: Arrays) -> Iterator[str]:
-        """`counts` holds the run's fof_counts and so_counts."""
+        """Yield a clause for each impossible thing in a catalogue, given the run's halo counts."""
         halos = dict(zip(COLUMNS, rows.T, strict=True))
-        for column, (possible, what) in self._possible(halos).items():
+        for column, (possible, expected) in self._column_checks(halos).items():
             if not possible.all():
-                yield f"its halos hold a {column} that is not {what}"
+                yield f"its halos hold a {column} that is not {expected}"
         if len(np.unique(rows[:, :7], axis=0)) < len(rows):
             yield "its halos list one halo twice"
-        at = (halos["redshift"][:, None] == self.z).astype(float)
-        if (halos["particles"] @ at > self.particles).any():
+        at_z = (halos["redshift"][:, None] == self.z).astype(float)
+        if (halos["particles"] @ at_z > self.particles).any():
             yield "its halos hold more particles than the box"
         for name, listed in count_halos(halos, self.particle_mass, self.sizes, self.z).items():
-            lacking = counts[name] - listed
-            if (lacking < 0).any() or (lacking.any() and len(rows) < self.most_rows):
+            unlisted = counts[name] - listed
+            if (unlisted < 0).any() or (unlisted.any() and len(rows) < self.most_rows):
                 yield f"its halos are not those that its {name} count"
 
-    def _possible(self, halos: Arrays) -> dict[str, tuple[Array, str]]:
-        """For each column: which rows hold a possible value, and what such a value is."""
+    def _column_checks(self, halos: Arrays) -> dict[str, tuple[Array, str]]:
+        """Return for each column which rows hold a possible value, and what such a value is."""
         members, concentration = halos["particles"], halos["concentration"]
         in_group, in_sphere = (halos[f"{name}_mass"] / self.particle_mass for name in ("fof", "so"))
         low, high = CONCENTRATIONS
         return {
             "redshift": (np.isin(halos["redshift"], self.z), "one of the run's outputs"),
             **{
-                name: (np.abs(halos[name] / self.box - 0.5) <= 0.5 + _ROUNDING, "in the box")
+                name: (np.abs(halos[name] / self.box - 0.5) <= 0.5 + _POSITION_RTOL, "in the box")
                 for name in ("x", "y", "z")
             },
             **{
-                name: (np.abs(halos[name]) < _FASTEST, f"below {_FASTEST} km/s")
+                name: (np.abs(halos[name]) < _MAX_SPEED, f"below {_MAX_SPEED} km/s")
                 for name in ("vx", "vy", "vz")
             },
             "particles": (
@@ -109,9 +117,7 @@ class CatalogueLimits:
 
 
 def count_halos(halos: Arrays, particle_mass: float, sizes: Array, z: Array) -> dict[str, Array]:
-    """(sizes, z): how many groups, and how many spheres, have at least so many particles."""
-    at = (halos["redshift"][:, None] == z).astype(float)
-    return {
-        f"{name}_counts": (np.rint(halos[f"{name}_mass"] / particle_mass) >= sizes[:, None]) @ at
-        for name in ("fof", "so")
-    }
+    """Count the groups and the spheres with at least each size, in arrays of shape (sizes, z)."""
+    at_z = (halos["redshift"][:, None] == z).astype(float)
+    members = {name: np.rint(halos[f"{name}_mass"] / particle_mass) for name in ("fof", "so")}
+    return {f"{name}_counts": (n >= sizes[:, None]) @ at_z for name, n in members.items()}

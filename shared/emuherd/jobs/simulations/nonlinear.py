@@ -17,16 +17,17 @@ from emuherd.schema import Number
 
 #: Perturbation theory serves up to these k, in 1/Mpc, at z = 0 and from z = 2 on.
 PERTURBATIVE = (0.04, 0.14)
-#: Shells count up to this many times the last k, so that the curve's end is held from both sides.
+#: The fit uses shells up to this times its last k, so that data lie on both sides of its end.
 BEYOND = 1.4
-#: Draws of the particle-mesh runs' noise, and of what nested boxes add.
+#: The number of draws of the particle-mesh runs' noise, and of the noise that nested boxes add.
 NOISE_DRAWS, BOX_DRAWS = 8, 2
 
-#: Replicas read the very same results.
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-5  # Replicas read the very same results.
 
 
 class NonlinearJob(JobKind):
+    """The kind `nonlinear`. By default `kmax`, in 1/Mpc, is where its simulations converge."""
+
     revision = 1
     parameters = ("omega_m", "omega_nu")
     reads = (
@@ -39,28 +40,28 @@ class NonlinearJob(JobKind):
     kmax: Annotated[Number, Field(gt=0)] | None = None
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
-        (linear, z), simulated = inputs["linear_pk"].axes, inputs["pm_pk_cb"]
+        (linear_k, z), simulated = inputs["linear_pk"].axes, inputs["pm_pk_cb"]
         if simulated.axes[1] != z:
             raise InputError("Its simulations and its linear spectra have different redshifts.")
-        if (pm_reach := pm_converged_to(simulated)) is None:
+        if (pm_kmax := pm_converged_to(simulated)) is None:
             raise InputError(
                 f"A box of under {SMALLEST_BOX} Mpc lacks the long waves that a spectrum needs; "
                 "enlarge the simulations' box."
             )
-        converged = reach = min(max(pm_reach, PERTURBATIVE[0]), linear.nodes[-1])
+        converged = k_limit = min(max(pm_kmax, PERTURBATIVE[0]), linear_k.nodes[-1])
         nested = boxes.boxes_among(inputs, "treepm_pk_cb")
         if nested and isinstance(simulated.source, PmJob):
-            reach = min(HIGHEST_K / BEYOND, linear.nodes[-1])
-            converged = min(max(boxes.converged_to(simulated.source, nested), converged), reach)
-        if self.kmax and self.kmax > reach:
+            k_limit = min(HIGHEST_K / BEYOND, linear_k.nodes[-1])
+            converged = min(max(boxes.converged_to(simulated.source, nested), converged), k_limit)
+        if self.kmax and self.kmax > k_limit:
             raise InputError(
-                f"These inputs are good up to k = {reach:.3g} /Mpc; lower kmax, or remove it."
+                f"These inputs are good up to k = {k_limit:.3g} /Mpc; lower kmax, or remove it."
             )
         kmax = self.kmax or converged
-        if (start := min(kmax, converged) / 1.1) < linear.nodes[0]:
+        if (start := min(kmax, converged) / 1.1) < linear_k.nodes[0]:
             raise InputError(f"The linear spectra must start below k = {start:.2g} /Mpc.")
-        k = axes.wavenumbers(linear.nodes[0], kmax)
-        draws = NOISE_DRAWS + BOX_DRAWS * bool(nested)
+        k = axes.wavenumbers(linear_k.nodes[0], kmax)
+        draws = NOISE_DRAWS + (BOX_DRAWS if nested else 0)
         descriptions = {
             "nonlinear_pk": "Power spectrum of all matter, gravity-only",
             "nonlinear_pk_cb": "Power spectrum of cold dark matter and baryons, gravity-only",
@@ -76,11 +77,11 @@ class NonlinearJob(JobKind):
         ]
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
-        last = self.outputs(inputs)[0].trusted_axes[0].nodes[-1]
-        if last > PERTURBATIVE[0]:
-            return f"its spectra end at k = {last:.3g} /Mpc"
+        kmax = self.outputs(inputs)[0].trusted_axes[0].nodes[-1]
+        if kmax > PERTURBATIVE[0]:
+            return f"its spectra end at k = {kmax:.3g} /Mpc"
         return (
-            f"its spectra end at k = {last:g} /Mpc, so they are perturbation theory and the "
+            f"its spectra end at k = {kmax:g} /Mpc, so they are perturbation theory and the "
             "simulations add nothing; a finer mesh and more particles reach further"
         )
 

@@ -9,25 +9,25 @@ from pydantic import Field, JsonValue, StrictBool
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.jobs.kind import JobKind, SimulationKind
+from emuherd.jobs.kind import SimulationKind
 from emuherd.jobs.outputs import Output
 from emuherd.observables import Axis
 from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Record
 
-#: Nearer to the start than this, 2LPT's transients show.
+#: Above this redshift, the transients of the 2LPT initial conditions show.
 HIGHEST_Z = 4
-#: CAMB's further parameters that reach a simulation through its first spectrum alone.
-_IN_THE_SPECTRUM = {"YHe", "nrun", "nrunrun"}
+#: CAMB's optional parameters that affect a simulation only through its initial spectrum.
+_SPECTRUM_ONLY = {"YHe", "nrun", "nrunrun"}
 
 
 def exact(name: str, description: str, unit: str, *axes: Axis) -> Output:
-    """An output that follows from the start alone, so that only rounding parts its replicas."""
+    """Describe an output that the initial conditions fix, so replicas differ only by rounding."""
     return Output(name=name, description=description, unit=unit, axes=axes, tolerance=1e-5)
 
 
 def impossible_shells(kind: str, arrays: Arrays, outputs: Mapping[str, Output]) -> Iterator[str]:
-    """For a kind's outputs KIND_k and KIND_modes."""
+    """Yield a clause for each impossible thing in a simulation's KIND_k and KIND_modes."""
     modes, k = arrays[f"{kind}_modes"], arrays[f"{kind}_k"]
     if (modes != np.rint(modes)).any():
         yield f"its {kind}_modes is not whole numbers"
@@ -36,7 +36,7 @@ def impossible_shells(kind: str, arrays: Arrays, outputs: Mapping[str, Output]) 
 
 
 class ParticleLoad(Record):
-    """What any simulation's size is made of."""
+    """The size of a simulation: particles along one side, that side in Mpc, and time steps."""
 
     particles: int
     box: float
@@ -44,10 +44,11 @@ class ParticleLoad(Record):
 
     @property
     def shells(self) -> int:
-        """Spectra end below the particles' Nyquist frequency."""
+        """The number of shells in k, which end below the particles' Nyquist frequency."""
         return (self.particles - 1) // 2
 
     def check_redshifts(self, z: Array) -> None:
+        """Raise `InputError` unless the simulation can give outputs at these redshifts."""
         if not ((z >= 0) & (z <= HIGHEST_Z)).all():
             raise InputError(f"A simulation's redshifts must lie from 0 to {HIGHEST_Z}.")
         if self.steps < len(z):
@@ -57,12 +58,11 @@ class ParticleLoad(Record):
         self.check_redshifts(z)
 
     def check_input(self, spectrum: Output) -> None:
-        source = spectrum.source
-        further = set(source.also if isinstance(source, JobKind) else ()) - _IN_THE_SPECTRUM
-        if further:
+        """Raise `InputError` unless the simulation can start from this linear spectrum."""
+        if unsupported := set(spectrum.source.also if spectrum.source else ()) - _SPECTRUM_ONLY:
             raise InputError(
                 f"Simulations expand as a flat universe with standard radiation and smooth dark "
-                f"energy; remove {' and '.join(sorted(further))} from [parameters]."
+                f"energy; remove {' and '.join(sorted(unsupported))} from [parameters]."
             )
         k = spectrum.axes[0]
         if (corner := math.sqrt(3) * math.pi * self.particles / self.box) > k.nodes[-1]:
@@ -71,13 +71,24 @@ class ParticleLoad(Record):
                 f"{corner:.3g} /Mpc; raise the camb job's kmax, or check that the box is in Mpc."
             )
 
-    def axis(self, fundamentals: Iterable[int]) -> Axis:
-        nodes = [float(f"{2 * np.pi / self.box * each:.6g}") for each in fundamentals]
+    def k_axis(self, multiples: Iterable[int]) -> Axis:
+        """Return an axis with these multiples of the box's fundamental wavenumber."""
+        nodes = [float(f"{2 * np.pi / self.box * n:.6g}") for n in multiples]
         return Axis(name="k", unit="1/Mpc", scale="log", nodes=nodes)
 
 
 class NBodyKind(SimulationKind):
-    """Runs of particles from random phases. With the same settings, two kinds draw the same."""
+    """Base of the N-body kinds. With the same settings, two kinds draw the same random phases.
+
+    Attributes
+    ----------
+    seed
+        With the point and the realisation, it sets the phases.
+    fixed
+        Whether every mode has exactly its rms amplitude.
+    paired
+        Whether realisations come in pairs, whose initial fields have opposite signs.
+    """
 
     parameters = MATTER_PARAMETERS  # Some only set its phases, which no two points may share.
     reads = ("wide_pk_cb",)
@@ -88,7 +99,7 @@ class NBodyKind(SimulationKind):
     paired: StrictBool = True
 
     def draw(self, realisation: int) -> tuple[int, bool]:
-        """Its draw of phases, from 0, and whether it is the flipped run of a pair."""
+        """Return the index of a realisation's phases, and whether their sign is flipped."""
         return (realisation // 2, bool(realisation % 2)) if self.paired else (realisation, False)
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
@@ -101,4 +112,5 @@ class NBodyKind(SimulationKind):
         return {"physics": "gravity-only: the simulations have no gas, stars or feedback"}
 
     def disk(self) -> int:
+        """Return the megabytes of two checkpoints, at 24 bytes for each particle."""
         return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
