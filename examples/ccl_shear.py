@@ -7,20 +7,21 @@ import emuherd
 
 # Lensing integrals reach further in k and z than the simulations do.
 EMULATOR = emuherd.load("mira-titan-nonlinear").extended()
-EV_PER_DENSITY = 93.04
+EV_PER_DENSITY = 93.04  # The neutrinos' mass in eV, over Omega_nu h^2.
 
 
 def calculator(cosmo):
+    """Return a CCL cosmology with the emulator's spectra, from Mira-Titan's eight parameters."""
     k, z = np.geomspace(1e-4, 100, 400), np.linspace(4, 0, 41)
 
     def spectrum(name):  # CCL takes Mpc without h too, and rows of rising scale factor.
         power = EMULATOR[name](cosmo, k=k, z=z).T
         return {"a": 1 / (1 + z), "k": k, "delta_matter:delta_matter": power}
 
-    squared = cosmo["h"] ** 2
+    h2 = cosmo["h"] ** 2
     return pyccl.CosmologyCalculator(
-        Omega_c=(cosmo["omega_m"] - cosmo["omega_b"] - cosmo["omega_nu"]) / squared,
-        Omega_b=cosmo["omega_b"] / squared,
+        Omega_c=(cosmo["omega_m"] - cosmo["omega_b"] - cosmo["omega_nu"]) / h2,
+        Omega_b=cosmo["omega_b"] / h2,
         h=cosmo["h"],
         n_s=cosmo["ns"],
         sigma8=cosmo["sigma8"],
@@ -34,6 +35,7 @@ def calculator(cosmo):
 
 
 def shear(universe, ell, spectrum="delta_matter:delta_matter"):
+    """Return the shear C_ell of a CCL cosmology, for sources that peak near z = 0.7."""
     z = np.linspace(0, 3, 150)
     sources = pyccl.WeakLensingTracer(universe, dndz=(z, z**2 * np.exp(-((z / 0.6) ** 1.5))))
     return pyccl.angular_cl(universe, sources, sources, ell, p_of_k_a=spectrum)

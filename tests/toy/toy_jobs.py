@@ -10,9 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from emuherd.jobs.kind import JobKind, SimulationKind
-from emuherd.jobs.outputs import Output
-from emuherd.observables import Axis
+from emuherd.jobs import Axis, JobKind, Output, SimulationKind
 
 X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))
 
@@ -32,19 +30,20 @@ class Toy(JobKind):
     fault_above: float = -1.0
     sleep: float = 0.0
     stated_cost: float = 1.0
-    #: As a simulator at low accuracy has: a small, smooth error.
+    #: The size of a small, smooth error, such as a simulator has at low accuracy.
     roughness: float = 0.0
-    #: So many more values, to make a result as large as a real one.
+    #: The length of an extra output, to make a result as large as a real one.
     ballast: int = 0
 
     def outputs(self, inputs):
-        load = Axis(name="n", unit="", scale="linear", nodes=range(max(self.ballast, 2)))
-        return [
-            *[Output(name="load", description="", unit="", axes=(load,), tolerance=1)]
-            * bool(self.ballast),
+        outputs = [
             Output(name="curve", description="A curve", unit="kg", axes=(X,), tolerance=1e-4),
             Output(name="offset", description="A number", unit="", positive=False, tolerance=1e-4),
         ]
+        if self.ballast:
+            n = Axis(name="n", unit="", scale="linear", nodes=range(max(self.ballast, 2)))
+            outputs.insert(0, Output(name="load", description="", unit="", axes=(n,), tolerance=1))
+        return outputs
 
     def cost(self):
         return self.stated_cost
@@ -121,14 +120,14 @@ class ToyMean(ToyTotal):
         return [Output(name="mean", description="Of the ends", unit="", tolerance=1e-9)]
 
 
-def run_walk(job, point, inputs, bench):
-    """It ends at its realisation's number, plus a thousandth for each step that it was spared."""
-    spared = int((bench.checkpoint.load() or {"steps": 0})["steps"])
-    for steps in range(spared + 1, 21):
+def run_walk(job, point, inputs, context):
+    """Return the realisation's number, plus a thousandth for each step that a checkpoint held."""
+    resumed_at = int((context.checkpoint.load() or {"steps": 0})["steps"])
+    for steps in range(resumed_at + 1, 21):
         time.sleep(job.pause)
-        bench.checkpoint.offer({"steps": np.array(steps)})
-        bench.report(steps / 20)
-    return {"end": np.array(bench.realisation + 1 + spared / 1000)}
+        context.checkpoint.offer({"steps": np.array(steps)})
+        context.report(steps / 20)
+    return {"end": np.array(context.realisation + 1 + resumed_at / 1000)}
 
 
 def run_mean(job, point, inputs):

@@ -20,22 +20,33 @@ from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
 from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_steps
-from emuherd_coordinator.campaign.settings import Design, Settings, under
+from emuherd_coordinator.campaign.settings import CampaignSettings, Design, under
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
-
-_MOST_POINTS = 10**6
-#: Beyond one for each parameter, a ratio needs these many pairs to be fitted and tested.
-_SPARE_PAIRS = 4
 
 
 @dataclass(frozen=True)
 class Campaign:
-    settings: Settings
+    """A campaign file that has been checked, with its names resolved.
+
+    Attributes
+    ----------
+    settings
+        The file's tables, as they were typed.
+    holdout
+        The hold-out points by name, both random and listed.
+    jobs
+        The jobs by name, each after those that it needs.
+    targets
+        The observables to emulate, by name.
+    loglike
+        How the log-likelihood is fitted directly, if it is.
+    """
+
+    settings: CampaignSettings
     space: ParameterSpace
     holdout: Mapping[str, Point]
-    jobs: Mapping[str, CampaignJob]  # Each after those that it needs.
+    jobs: Mapping[str, CampaignJob]
     targets: Mapping[str, Target]
-    #: How the likelihood is fitted directly, if it is.
     loglike: Recipe | None
 
     @property
@@ -45,55 +56,57 @@ class Campaign:
     @property
     def labels(self) -> dict[str, str]:
         """Each parameter's name, with its meaning where a job gives one."""
-        meanings = {k: v for step in self.jobs.values() for k, v in step.job.spec.meanings.items()}
-        return {
-            name: f"{name} ({meanings[name]})" if name in meanings else name
-            for name in self.space.names
-        }
+        meanings = {k: v for e in self.jobs.values() for k, v in e.job.spec.meanings.items()}
+        return {n: f"{n} ({meanings[n]})" if n in meanings else n for n in self.space.names}
 
     @property
     def imported(self) -> bool:
-        return any(step.job.kind == "imported" for step in self.jobs.values())
+        """Whether its results come from `emuherd import`."""
+        return any(entry.job.kind == "imported" for entry in self.jobs.values())
 
     @property
     def units(self) -> str:
-        own = all(step.job.kind in own_kinds() for step in self.jobs.values())
-        return UNITS if own and not self.imported else OWN_UNITS
+        """What its emulators say of their units."""
+        builtin = all(entry.job.kind in own_kinds() for entry in self.jobs.values())
+        return UNITS if builtin and not self.imported else OWN_UNITS
 
     @property
     def remarks(self) -> list[str]:
-        said = {name: each.job.spec.remark(each.job.inputs) for name, each in self.jobs.items()}
-        for name, step in self.jobs.items():
-            if step.corrects and (most := self.most_points(name, "training")) < self.pairs_needed:
-                said[name] = (
+        """Sentences on what follows from the jobs' settings, for the owner to read."""
+        remarks = {name: e.job.spec.remark(e.job.inputs) for name, e in self.jobs.items()}
+        for name, entry in self.jobs.items():
+            if entry.corrects and (most := self.most_points(name, "training")) < self.pairs_needed:
+                remarks[name] = (
                     f"it will correct nothing, as that takes {self.pairs_needed} training points "
                     f"and 'only' leaves it {most:g}"
                 )
-        return [f"The job '{name}': {remark}." for name, remark in said.items() if remark]
+        return [f"The job '{name}': {remark}." for name, remark in remarks.items() if remark]
 
     @property
     def pairs_needed(self) -> int:
-        return len(self.space.varied) + _SPARE_PAIRS
+        """The fewest points with both jobs at which a correction can be fitted and tested."""
+        return len(self.space.varied) + 4
 
-    def most_points(self, job: str, role: str) -> float:
-        """How many points of this role have the job."""
-        step = self.jobs[job]
-        own = step.only.of(role) if step.only else np.inf
-        return min([own, *(self.most_points(need, role) for need in step.needs)])
+    def most_points(self, name: str, role: str) -> float:
+        """Return the most points of this role at which the named job runs, or infinity."""
+        entry = self.jobs[name]
+        quota = entry.only.of(role) if entry.only else np.inf
+        return min([quota, *(self.most_points(need, role) for need in entry.needs)])
 
     @property
     def trained_space(self) -> ParameterSpace:
-        """The space less what physics forbids, where no result can have been."""
+        """The parameter space without what physics forbids, as no result can lie there."""
         physics = {
             f"physics_{label}": text
-            for step in self.jobs.values()
-            for label, text in step.job.constraints.items()
+            for entry in self.jobs.values()
+            for label, text in entry.job.constraints.items()
             if text not in self.space.constraints.values()
         }
         return self.space.with_constraints(self.space.constraints | physics)
 
 
 def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
+    """Read and check a campaign file. `pinned` is as for `resolve_campaign`."""
     tables = read_toml(path)
     try:
         with under():
@@ -103,20 +116,19 @@ def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
 
 
 def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) -> Campaign:
-    """`pinned` has the jobs that have been submitted, as the ledger holds them."""
-    settings = Settings.model_validate(tables)
+    """Check a campaign file's tables. `pinned` has the submitted jobs, as the ledger holds them."""
+    settings = CampaignSettings.model_validate(tables)
     jobs = resolve_steps(settings.jobs, settings.parameters, pinned)
-    space = _space(settings, jobs)
-    if not pinned and runs_camb(jobs):  # One that has begun opens, but takes no more points.
+    space = _parameter_space(settings, jobs)
+    if not pinned and runs_camb(jobs):  # Later, only the submission of more points is refused.
         lookalikes.check_box(space, settings.unusual)
     _check_physics(space, jobs)
     with under("design"):
         _check_design(settings.design, space)
-    design = settings.design
-    drawn = space.sample(design.holdout, design.seed)
+    drawn = space.sample(settings.design.holdout, settings.design.seed)
     holdout = {f"H-{index:03d}": point for index, point in enumerate(drawn, 1)}
     # A template's hold-out knows nothing of an optional parameter that is added to it.
-    added = {name for step in jobs.values() for name in step.job.spec.also} & space.varied.keys()
+    added = {name for entry in jobs.values() for name in entry.job.spec.also} & space.varied.keys()
     middles = {name: sum(space.varied[name].range) / 2 for name in added}
     for name, values in settings.holdout.items():
         with under("holdout", name):
@@ -130,26 +142,27 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
                 loglike = loglike_recipe(choice, space, model)
             else:
                 raise InputError("it needs a [likelihood], and the observables that that takes.")
-    for name in settings.likelihood.priors.keys() - space.varied if settings.likelihood else ():
-        raise InputError(
-            f"in 'likelihood.priors', {name} doesn't vary; {suggest(name, space.varied)}"
-        )
-    for name in settings.accuracy.keys() - targets:
+    priors = settings.likelihood.priors if settings.likelihood else {}
+    if name := min(priors.keys() - space.varied, default=""):
+        way_out = suggest(name, space.varied)
+        raise InputError(f"in 'likelihood.priors', {name} doesn't vary; {way_out}")
+    if name := min(settings.accuracy.keys() - targets, default=""):
         raise InputError(f"in 'accuracy', {name} is not emulated; {suggest(name, targets)}")
     return Campaign(settings, space, holdout, jobs, targets, loglike)
 
 
 def runs_camb(jobs: Mapping[str, CampaignJob]) -> bool:
-    return any(step.job.kind in lookalikes.KINDS for step in jobs.values())
+    """Return whether any job takes CAMB's parameters, for which mistaken values are refused."""
+    return any(entry.job.kind in lookalikes.KINDS for entry in jobs.values())
 
 
-def _space(settings: Settings, jobs: Mapping[str, CampaignJob]) -> ParameterSpace:
-    taken = {name: job for job, step in jobs.items() for name in step.job.spec.takes}
-    optional = {n: other for step in jobs.values() for n, other in step.job.spec.optional.items()}
+def _parameter_space(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]) -> ParameterSpace:
+    taken = {n: name for name, entry in jobs.items() for n in entry.job.spec.takes}
+    optional = {n: replaced for e in jobs.values() for n, replaced in e.job.spec.optional.items()}
     varied, fixed = {}, {}
     for name, given in settings.parameters.items():
         if name not in taken:
-            for rival in (each for each in taken if optional.get(each) == name):
+            if rival := next((other for other in taken if optional.get(other) == name), None):
                 raise InputError(f"{name} and {rival} set the same thing; keep one.")
             raise InputError(unknown_parameter(name, taken | optional))
         with under("parameters", name):
@@ -161,18 +174,18 @@ def _space(settings: Settings, jobs: Mapping[str, CampaignJob]) -> ParameterSpac
                 fixed[name] = TypeAdapter(Number).validate_python(given)
             else:
                 raise InputError("write one number or [lowest, highest], with decimal points.")
-    for name in sorted(taken.keys() - settings.parameters.keys()):
+    if name := min(taken.keys() - settings.parameters.keys(), default=""):
         raise InputError(f"the job '{taken[name]}' needs {name}; add it under [parameters].")
     if not varied:
         raise InputError("no parameter varies; give at least one a range, [lowest, highest].")
-    for name in set(settings.unusual) - settings.parameters.keys():
+    if name := min(set(settings.unusual) - settings.parameters.keys(), default=""):
         raise InputError(f"in 'unusual', {unknown_parameter(name, settings.parameters)}")
     return ParameterSpace(varied=varied, fixed=fixed, constraints=settings.constraints)
 
 
 def _check_physics(space: ParameterSpace, jobs: Mapping[str, CampaignJob]) -> None:
     box = space.from_unit(np.random.default_rng(0).random((1000, len(space.varied))))
-    for label, text in (each for step in jobs.values() for each in step.job.constraints.items()):
+    for label, text in (item for entry in jobs.values() for item in entry.job.constraints.items()):
         if not Constraint.parse(text).holds(box).any():
             reason = label.replace("_", " ")
             raise InputError(f"physics forbids the whole box ({reason}: {text}); check the ranges.")
@@ -180,10 +193,10 @@ def _check_physics(space: ParameterSpace, jobs: Mapping[str, CampaignJob]) -> No
 
 def _check_design(design: Design, space: ParameterSpace) -> None:
     if design.tiers:
-        check_sizes(design.tiers, _MOST_POINTS)
+        check_sizes(design.tiers, limit=10**6)
     for name, value in design.edge.at.items() if design.edge else ():
-        each = space.varied.get(name)
-        if each is None or each.coordinate or not each.range[0] <= value <= each.range[1]:
+        span = space.varied.get(name)
+        if span is None or span.coordinate or not span.range[0] <= value <= span.range[1]:
             raise InputError(
                 f"the edge holds {name} at {value:g}, which is not inside a plain range under "
                 "[parameters]; change or remove 'edge'."

@@ -10,20 +10,21 @@ from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import DesignState
 from emuherd_coordinator.campaign.outdated import OutdatedJob
 
-_Change = tuple[str, Any, Any]
+_Change = tuple[str, Any, Any]  # A key, its recorded value, and its value in the file.
 
 
 def check_unchanged(
     campaign: Campaign, space: ParameterSpace, jobs: Mapping[str, Job], design: DesignState | None
 ) -> None:
-    """Compare with what the ledger recorded when points were submitted."""
+    """Raise `InputError` if the campaign differs from what was recorded at submission."""
     changes = [
         *_differences("parameters", _as_typed(space), _as_typed(campaign.space)),
         *_differences("constraints", space.constraints, campaign.space.constraints),
         *_job_changes(campaign, jobs),
         *(_design_changes(campaign, design) if design else ()),
     ]
-    for key, was, now in changes:
+    if changes:
+        key, was, now = changes[0]
         raise InputError(
             f"campaign.toml: '{key}' was {_shown(was)} when points were submitted and is now "
             f"{_shown(now)}, which would change what they mean; put it back, or start a new "
@@ -33,25 +34,22 @@ def check_unchanged(
 
 def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Change]:
     for name, was in jobs.items():
-        if name not in campaign.jobs:
+        now = campaign.jobs[name].job if name in campaign.jobs else None
+        if now is None:
             yield f"jobs.{name}", "there", None
-            continue
-        now = campaign.jobs[name].job
-        if was.kind != now.kind:
+        elif was.kind != now.kind:
             yield f"jobs.{name}.kind", was.kind, now.kind
-            continue
-        if isinstance(now, OutdatedJob):  # It was compared as the file was read.
-            continue
-        yield from _differences(f"jobs.{name}", was.full_settings, now.full_settings)
-        if [need.spec for need in was.needs] != [need.spec for need in now.needs]:
-            yield f"jobs.{name}.needs", "another list of jobs", list(campaign.jobs[name].needs)
+        elif not isinstance(now, OutdatedJob):  # That was compared as the file was read.
+            yield from _differences(f"jobs.{name}", was.full_settings, now.full_settings)
+            if [need.spec for need in was.needs] != [need.spec for need in now.needs]:
+                yield f"jobs.{name}.needs", "another list of jobs", list(campaign.jobs[name].needs)
 
 
 def _design_changes(campaign: Campaign, state: DesignState) -> Iterator[_Change]:
     designs = (state.design, campaign.settings.design)
-    was, now = (each.model_dump(mode="json", exclude={"holdout"}) for each in designs)
-    for each in (was, now):
-        each["tiers"] = each["tiers"][: max(state.submitted)]
+    was, now = (design.model_dump(mode="json", exclude={"holdout"}) for design in designs)
+    for table in (was, now):
+        table["tiers"] = table["tiers"][: max(state.submitted)]
     return _differences("design", was, now)
 
 
@@ -63,8 +61,8 @@ def _differences(table: str, was: Mapping[str, Any], now: Mapping[str, Any]) -> 
 
 def _as_typed(space: ParameterSpace) -> dict[str, Any]:
     ranges = {
-        name: each.model_dump(mode="json") if each.coordinate else list(each.range)
-        for name, each in space.varied.items()
+        name: span.model_dump(mode="json") if span.coordinate else list(span.range)
+        for name, span in space.varied.items()
     }
     return ranges | space.fixed
 

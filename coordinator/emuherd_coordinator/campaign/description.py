@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Self
 
-from pydantic import Field, JsonValue
+from pydantic import JsonValue
 
 from emuherd.jobs.job import Job
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput, TrainingHints
@@ -13,7 +13,11 @@ from emuherd.schema import Record
 
 
 class StoredOutput(Observable):
-    """The fields of `Output` and its subclasses that reading and training use."""
+    """The fields of `Output` and its subclasses that reading and training use.
+
+    An open end of `trusted` is None, as JSON has no infinity. `table` holds a `TableOutput`'s
+    columns and its most rows.
+    """
 
     tolerance: float
     trusted: tuple[float | None, float | None] = (None, None)
@@ -23,22 +27,20 @@ class StoredOutput(Observable):
     parts: tuple[tuple[str, str | None], ...] = ()
     spiky_from: float | None = None
     counts: bool = False
-    #: A table's columns, each with its unit, and its most rows.
     table: tuple[tuple[tuple[str, str], ...], int] | None = None
 
     @classmethod
     def of(cls, output: Output) -> Self:
-        shared = {name: value for name, value in output if name in cls.model_fields}
-        special = {
-            "trusted": [end if abs(end) < inf else None for end in output.training.trusted],
-            "counts": isinstance(output, CountsOutput),
-            "table": (output.columns, output.most_rows)
-            if isinstance(output, TableOutput)
-            else None,
-        }
-        return cls.model_validate(shared | dict(output.training) | special)
+        """Return the stored form of an output."""
+        fields = {name: value for name, value in output if name in cls.model_fields}
+        fields |= dict(output.training) | {"counts": isinstance(output, CountsOutput)}
+        fields["trusted"] = [end if abs(end) < inf else None for end in output.training.trusted]
+        if isinstance(output, TableOutput):
+            fields["table"] = output.columns, output.most_rows
+        return cls.model_validate(fields)
 
     def restored(self) -> Output:
+        """Return the output that this stands for, without its rules for replicas."""
         low, high = self.trusted
         hints = {name: value for name, value in self if name in TrainingHints.model_fields}
         hints["trusted"] = (-inf if low is None else low, inf if high is None else high)
@@ -50,25 +52,34 @@ class StoredOutput(Observable):
 
 
 class Description(Record):
-    """A stored format: a later release must read every key that an earlier one wrote."""
+    """What a job's kind said about it, as the ledger stores that.
+
+    A later release must read every key that an earlier one wrote.
+
+    Attributes
+    ----------
+    takes, also
+        The parameters that the job takes, and those of them that are optional.
+    constraints
+        The job's own, without those of the jobs that it needs.
+    realisations
+        None unless the job is a simulation.
+    """
 
     outputs: tuple[StoredOutput, ...]
-    #: The parameters that it takes, and those of them that are optional.
     takes: tuple[str, ...]
     also: tuple[str, ...] = ()
     meanings: dict[str, str] = {}
-    #: Its own, without those of the jobs that it needs.
     constraints: dict[str, str] = {}
-    #: Only a simulation has them.
     realisations: int | None = None
     cost: float
     megabytes: int
     disk_megabytes: int = 0
-    provenance: dict[str, JsonValue] = Field(default_factory=dict)
+    provenance: dict[str, JsonValue] = {}
 
     @classmethod
     def of(cls, job: Job, fixed: Mapping[str, float]) -> Self:
-        """As the installed kind describes it, in a campaign with these fixed parameters."""
+        """Describe a job as its installed kind does, in a campaign with these fixed parameters."""
         spec = job.spec
         return cls(
             outputs=tuple(map(StoredOutput.of, job.outputs.values())),

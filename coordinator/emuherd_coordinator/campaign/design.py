@@ -8,21 +8,30 @@ from emuherd.designs.lattice import Lattice, find_lattice
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.schema import Record
-from emuherd_coordinator.campaign.settings import Design, Edge
+from emuherd_coordinator.campaign.settings import Design, DesignEdge
 
 
 class DesignState(Record):
-    """What a design keeps from its first submission, so that later tiers go on from it."""
+    """What a design keeps from its first submission, so that later tiers go on from it.
+
+    Attributes
+    ----------
+    order
+        The parameter along each side of the cube. The file may list them in another order later.
+    lattice
+        The lattice that was found, which depends on all the tiers that were listed at the time.
+    submitted
+        The numbers of the tiers that have been submitted.
+    """
 
     design: Design
-    #: The parameter on each side of the cube. The file may list them in another order later.
     order: tuple[str, ...]
-    #: The search for it depends on all the tiers that were listed at the time.
     lattice: Lattice | None
     submitted: tuple[int, ...] = ()
 
 
 def begin_design(design: Design, space: ParameterSpace) -> DesignState:
+    """Fix the order of the parameters, and search for the lattice if the design has one."""
     lattice = None
     if design.method == "lattice":
         lattice = find_lattice(design.tiers, len(space.varied), design.seed, space.allows)
@@ -30,34 +39,30 @@ def begin_design(design: Design, space: ParameterSpace) -> DesignState:
 
 
 def design_tiers(state: DesignState, space: ParameterSpace, last: int) -> list[list[Point]]:
-    """The points that each tier adds, from tier 1 to `last`."""
+    """Return the points that each tier adds, from tier 1 to `last`."""
     design, sizes = state.design, state.design.tiers[:last]
     varied = {name: space.varied[name] for name in state.order}
     space = ParameterSpace(varied=varied, fixed=space.fixed, constraints=space.constraints)
     if state.lattice:
         tiers = state.lattice.tiers(sizes, space.allows)
     else:
-        make = sobol_tiers if design.method == "sobol" else latin_tiers
-        tiers = make(sizes, len(varied), design.seed, space.allows)
+        method = sobol_tiers if design.method == "sobol" else latin_tiers
+        tiers = method(sizes, len(varied), design.seed, space.allows)
     if design.edge:
-        tiers[0] = np.concatenate([_edge(design.edge, design.seed, space), tiers[0]])
+        tiers[0] = np.concatenate([_edge_points(design.edge, design.seed, space), tiers[0]])
     return [space.points(tier) for tier in tiers]
 
 
-def _edge(edge: Edge, seed: int, space: ParameterSpace) -> Array:
+def _edge_points(edge: DesignEdge, seed: int, space: ParameterSpace) -> Array:
+    """Return a Latin hypercube in the unit cube, with the edge's parameters at their values."""
     free = [name not in edge.at for name in space.varied]
-    held = [
-        (edge.at.get(name, each.range[0]) - each.range[0]) / (each.range[1] - each.range[0])
-        for name, each in space.varied.items()
-    ]
+    ends = {name: span.range for name, span in space.varied.items()}
+    held = [(edge.at.get(name, low) - low) / (high - low) for name, (low, high) in ends.items()]
 
     def embed(points: Array) -> Array:
-        whole = np.tile(held, (len(points), 1))
-        whole[:, free] = points
-        return whole
+        embedded = np.tile(held, (len(points), 1))
+        embedded[:, free] = points
+        return embedded
 
-    return embed(
-        symmetric_latin_hypercube(
-            edge.points, sum(free), seed, lambda points: space.allows(embed(points))
-        )
-    )
+    face = symmetric_latin_hypercube(edge.points, sum(free), seed, lambda x: space.allows(embed(x)))
+    return embed(face)

@@ -1,7 +1,6 @@
 """What `[jobs]` asks for: the graph of jobs."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from math import inf
 from typing import Any
@@ -10,22 +9,33 @@ from emuherd.errors import InputError, suggest
 from emuherd.jobs.job import MOST_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
 from emuherd.protocol.work import Limits
+from emuherd.schema import Record
 from emuherd_coordinator.campaign.description import StoredOutput
 from emuherd_coordinator.campaign.outdated import OutdatedJob
-from emuherd_coordinator.campaign.settings import JobControls, Share, under
+from emuherd_coordinator.campaign.settings import JobControls, PointQuota, under
 
 
-@dataclass(frozen=True)
-class CampaignJob:
-    """A job's place in the campaign's graph, and the limits that it runs under."""
+class CampaignJob(Record):
+    """A job with its place in the campaign's graph, and the limits that it runs under.
+
+    Attributes
+    ----------
+    needs
+        The names of the jobs in `job.needs`.
+    attempts
+        How often a task may fail before it is given up.
+    only
+        How many points have the job, unless all do.
+    corrects
+        The name of the cheaper job whose observables are corrected to this one's accuracy.
+    """
 
     job: Job
     needs: tuple[str, ...]
     attempts: int
     limits: Limits
-    only: Share | None
-    #: The cheaper job whose observables are corrected to this one.
-    corrects: str | None
+    only: PointQuota | None = None
+    corrects: str | None = None
 
 
 def resolve_steps(
@@ -33,13 +43,16 @@ def resolve_steps(
     parameters: Collection[str],
     pinned: Mapping[str, Job] = {},
 ) -> dict[str, CampaignJob]:
-    """Of the `pinned` jobs, an outdated one stays as it is, whatever kind is installed."""
+    """Check the tables under `[jobs]`, and return each job after those that it needs.
+
+    A job that is outdated among the `pinned` stays as it is, whatever kind is installed.
+    """
     controls = {}
     for name, table in tables.items():
         with under("jobs", name):
-            own = {key: value for key, value in table.items() if key in JobControls.model_fields}
-            controls[name] = JobControls.model_validate(own)
-            for need in set(controls[name].needs) - tables.keys():
+            keys = {key: value for key, value in table.items() if key in JobControls.model_fields}
+            controls[name] = JobControls.model_validate(keys)
+            if need := min(set(controls[name].needs) - tables.keys(), default=""):
                 raise InputError(f"it needs '{need}', which is no job; {suggest(need, tables)}")
     try:
         order = list(TopologicalSorter({n: c.needs for n, c in controls.items()}).static_order())
@@ -52,29 +65,29 @@ def resolve_steps(
             if isinstance(job := pinned.get(name), OutdatedJob):
                 _check_outdated(job, name, tables[name], needs)
             else:
-                job = _job(controls[name].kind or name, tables[name], needs, parameters)
-                _check_unmixed(job, pinned.values())
+                job = _resolve_job(controls[name].kind or name, tables[name], needs, parameters)
+                _check_one_revision(job, pinned.values())
             jobs[name] = _campaign_job(job, controls[name])
-    if all(step.only for step in jobs.values() if not step.needs):
+    if all(entry.only for entry in jobs.values() if not entry.needs):
         raise InputError("every job is at only some points; remove 'only' from the cheapest.")
-    for name, step in jobs.items():
-        with under("jobs", name):
-            if step.corrects:
-                _check_correction(step.job, step.corrects, jobs)
+    for name, entry in jobs.items():
+        if entry.corrects:
+            with under("jobs", name):
+                _check_correction(entry.job, entry.corrects, jobs)
     return jobs
 
 
 def _check_outdated(
     job: OutdatedJob, name: str, table: Mapping[str, Any], needs: tuple[Job, ...]
 ) -> None:
-    """Its kind isn't there to fill in defaults, so only what was typed can be compared."""
+    """Refuse an edit of an outdated job. Without its kind, only typed keys can be compared."""
     if not job.outputs:
         raise InputError(
             f"nothing says what its results hold; install revision {job.revision} of the kind "
             f"'{job.kind}' for one command, or use 'emuherd recompute'."
         )
-    was = job.settings | {"kind": job.kind, "needs": [each.full_settings for each in job.needs]}
-    now = {"kind": name, **table, "needs": [each.full_settings for each in needs]}
+    was = job.settings | {"kind": job.kind, "needs": [need.full_settings for need in job.needs]}
+    now = {"kind": name, **table, "needs": [need.full_settings for need in needs]}
     for key in sorted(was.keys() & now.keys()):
         if was[key] != now[key]:
             raise InputError(
@@ -83,20 +96,20 @@ def _check_outdated(
             )
 
 
-def _check_unmixed(job: Job, pinned: Iterable[Job]) -> None:
-    """No job stands on an outdated one, or beside another revision of its own kind."""
-    rivals = (each for each in pinned if each.kind == job.kind and each.revision != job.revision)
+def _check_one_revision(job: Job, pinned: Iterable[Job]) -> None:
+    """Refuse a job that needs an outdated one, or whose kind is pinned at another revision."""
+    rivals = (old for old in pinned if old.kind == job.kind and old.revision != job.revision)
     for other in (*job.needs, *rivals):
         if isinstance(other, OutdatedJob):
             raise InputError(other.why)
 
 
-def _job(
+def _resolve_job(
     kind_name: str, table: Mapping[str, Any], needs: tuple[Job, ...], parameters: Collection[str]
 ) -> Job:
     kind = find_kind(kind_name)
     keys = [key for key in (*kind.model_fields, *JobControls.model_fields) if key != "also"]
-    for key in table.keys() - set(keys):
+    if (key := min(table.keys() - set(keys), default=None)) is not None:
         raise InputError(f"'{key}' is not a known key; {suggest(key, keys)}")
     settings = {key: table[key] for key in table.keys() & kind.model_fields}
     spec = kind.model_validate(settings | {"also": [n for n in kind.optional if n in parameters]})
@@ -122,22 +135,21 @@ def _campaign_job(job: Job, controls: JobControls) -> CampaignJob:
         seconds=controls.time_limit or max(120, 60 * spec.cost()),
         megabytes=controls.memory_limit or 4 * spec.memory(),
     )
-    return CampaignJob(
-        job, controls.needs, controls.attempts, limits, controls.only, controls.corrects
-    )
+    others = controls.model_dump(include=set(CampaignJob.model_fields))
+    return CampaignJob(job=job, limits=limits, **others)
 
 
 def _check_correction(job: Job, corrects: str, jobs: Mapping[str, CampaignJob]) -> None:
     if corrects not in jobs:
         raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, jobs)}")
-    if jobs[corrects].corrects or sum(step.corrects == corrects for step in jobs.values()) > 1:
+    if jobs[corrects].corrects or sum(other.corrects == corrects for other in jobs.values()) > 1:
         raise InputError("a job can be corrected by only one other, and can't itself correct any.")
-    if _described(job) != _described(jobs[corrects].job):
+    if _output_layout(job) != _output_layout(jobs[corrects].job):
         raise InputError(
             f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
             "give both the same ranges, and let only their accuracy differ."
         )
 
 
-def _described(job: Job) -> list[dict[str, Any]]:
-    return [StoredOutput.of(each).model_dump(exclude={"trusted"}) for each in job.outputs.values()]
+def _output_layout(job: Job) -> list[dict[str, Any]]:
+    return [StoredOutput.of(out).model_dump(exclude={"trusted"}) for out in job.outputs.values()]

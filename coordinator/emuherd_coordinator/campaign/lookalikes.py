@@ -12,14 +12,15 @@ KINDS = ("camb", "cmb")
 
 _Extents = Mapping[str, tuple[float, float]]
 #: Fewer points than this may be chosen corners of a wide box.
-_FEWEST_POINTS = 5
+_MIN_POINTS = 5
 #: Surveys' widest priors on a physical density have their middle within this factor of it.
 _OFF_CENTRE = 1.2
 
 
 class _Density(NamedTuple):
+    """A density's symbol, and Planck 2018's values of Omega h^2 and of Omega."""
+
     symbol: str
-    #: Planck 2018's Omega h^2, and its Omega.
     physical: float
     fraction: float
 
@@ -34,7 +35,8 @@ _DENSITIES = {
 
 
 class _Scale(NamedTuple):
-    #: The top of a real range lies between these, unless it is zero.
+    """Bounds on the top of a parameter's range, unless that is zero, and words to refuse it."""
+
     least: float
     most: float
     means: str
@@ -61,40 +63,51 @@ _SCALES = {
 
 
 def check_box(space: ParameterSpace, unusual: Collection[str]) -> None:
-    """`unusual` names the parameters that the owner means as they are."""
+    """Refuse ranges that look like another quantity's, but for the parameters in `unusual`."""
     extents = space.extents() | {name: (value, value) for name, value in space.fixed.items()}
     _refuse(dict(_without_h2(extents)) | dict(_off_scale(extents)), extents, unusual)
 
 
 def check_points(points: Sequence[Point], unusual: Collection[str]) -> None:
-    """A table inside a box so wide that it holds both readings: wrong if all its densities are."""
-    if len(points) >= _FEWEST_POINTS:
-        columns = {name: [each[name] for each in points] for name in points[0]}
+    """Refuse a table of points if all its densities look like Omega, and not like Omega h^2.
+
+    That can happen inside a box so wide that it holds both.
+    """
+    if len(points) >= _MIN_POINTS:
+        columns = {name: [point[name] for point in points] for name in points[0]}
         extents = {name: (min(values), max(values)) for name, values in columns.items()}
-        found = dict(_without_h2(extents))
-        if found.keys() == extents.keys() & _DENSITIES.keys():
-            _refuse(found, extents, unusual)
+        mistakes = dict(_without_h2(extents))
+        if mistakes.keys() == extents.keys() & _DENSITIES.keys():
+            _refuse(mistakes, extents, unusual)
 
 
 def _without_h2(extents: _Extents) -> Iterator[tuple[str, str]]:
-    """Those whose middle is nearer to the measured Omega than to Omega h^2, in the logarithm.
+    """Yield each density that looks like Omega, with a clause that says so.
 
-    So too those that hold that Omega, unless they are wide ranges centred on Omega h^2.
+    Its geometric mean is then nearer to the measured Omega than to Omega h^2. Or its range holds
+    that Omega, and is not a wide one that is centred on Omega h^2.
     """
-    h = _middle(extents["h"]) if "h" in extents else _middle(extents.get("H0", (0, 0))) / 100
+    h = (
+        _log_centre(extents["h"])
+        if "h" in extents
+        else _log_centre(extents.get("H0", (0, 0))) / 100
+    )
     for name, density in _DENSITIES.items():
         low, high = extents.get(name, (0, 0))
-        middle = _middle((low, high))
+        middle = _log_centre((low, high))
         nearer = middle > math.sqrt(density.physical * density.fraction)
         holds = low < density.fraction < high and middle > _OFF_CENTRE * density.physical
         # At a high h, a usual universe has a large Omega h^2: up to Omega_m = 0.4, for instance.
         usual = h < 1.2 and middle < (1.15 if holds else 1.28) * density.fraction * h**2
         if (nearer or holds) and not usual:
-            symbol = density.symbol
-            yield name, f"{symbol}, but it is {symbol} h^2, about {density.physical:g}"
+            yield (
+                name,
+                f"{density.symbol}, but it is {density.symbol} h^2, about {density.physical:g}",
+            )
 
 
 def _off_scale(extents: _Extents) -> Iterator[tuple[str, str]]:
+    """Yield each parameter whose size is another quantity's, with a clause that says so."""
     for name, scale in _SCALES.items():
         top = extents.get(name, (0, 0))[1]
         possible = top > 0 or (top < 0 and name == "logA")  # Physics forbids other negative ones.
@@ -102,14 +115,14 @@ def _off_scale(extents: _Extents) -> Iterator[tuple[str, str]]:
             yield name, f"{scale.mistaken_for}, but it is {scale.means}"
 
 
-def _middle(extent: tuple[float, float]) -> float:
+def _log_centre(extent: tuple[float, float]) -> float:
     return math.sqrt(max(extent[0], 0) * max(extent[1], 0))
 
 
-def _refuse(found: Mapping[str, str], extents: _Extents, unusual: Collection[str]) -> None:
-    if names := [name for name in found if name not in unusual]:
+def _refuse(mistakes: Mapping[str, str], extents: _Extents, unusual: Collection[str]) -> None:
+    if names := [name for name in mistakes if name not in unusual]:
         typed = {n: " to ".join(dict.fromkeys(f"{end:.4g}" for end in extents[n])) for n in names}
-        clauses = "; ".join(f"{name} = {typed[name]} looks like {found[name]}" for name in names)
+        clauses = "; ".join(f"{name} = {typed[name]} looks like {mistakes[name]}" for name in names)
         listed = ", ".join(f'"{name}"' for name in names)
         raise InputError(
             f"{clauses}; convert the values, or if you mean them, write unusual = [{listed}] at "

@@ -14,11 +14,11 @@ from emuherd_coordinator.campaign.description import Description
 
 _RECOMPUTE = "'emuherd recompute' computes it anew, and keeps the old results"
 #: Machines round an axis's nodes differently, by less than this fraction.
-_ROUNDING = 2e-5
+_AXIS_RTOL = 2e-5
 
 
 class DescribedKind(JobKind):
-    """Answers for a kind from the ledger's description of it."""
+    """A stand-in for a kind that isn't installed, which answers from the stored description."""
 
     description: Description
 
@@ -31,7 +31,7 @@ class DescribedKind(JobKind):
         return self.description.meanings
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
-        return [each.restored() for each in self.description.outputs]
+        return [output.restored() for output in self.description.outputs]
 
     def cost(self) -> float:
         return self.description.cost
@@ -50,17 +50,18 @@ class DescribedKind(JobKind):
 
 
 class OutdatedJob(Job):
-    """It is written out as the job that it was."""
+    """A job that answers from its stored description. Its JSON is that of the plain job.
+
+    `why` is a sentence with the cause and the way out.
+    """
 
     description: Description = Field(exclude=True)
-    #: A sentence with the cause and the way out.
     why: str = Field(exclude=True)
 
     @cached_property
     def spec(self) -> JobKind:
-        return DescribedKind.model_construct(
-            description=self.description, also=self.description.also
-        )
+        description = self.description
+        return DescribedKind.model_construct(description=description, also=description.also)
 
     @property
     def full_settings(self) -> dict[str, JsonValue]:
@@ -78,9 +79,8 @@ class OutdatedJob(Job):
 def why_outdated(
     name: str, job: Job, needs: Mapping[str, Job], description: Description | None
 ) -> str | None:
-    """None if the installed kind computes just what the job's results are."""
-    cause = _cause(job, needs, description)
-    if cause is None:
+    """Return a sentence on why the installed kind can't add to a job's results, or else None."""
+    if (cause := _cause(job, needs, description)) is None:
         return None
     if any(kind not in installed_kinds() for kind in job.kinds):
         way_out = "install that kind to go on"
@@ -96,13 +96,11 @@ def _cause(job: Job, needs: Mapping[str, Job], description: Description | None) 
     if job.kind not in installed_kinds():
         return f"its kind '{job.kind}' isn't installed"
     try:
-        installed = find_kind(job.kind).revision
+        latest = find_kind(job.kind).revision
     except (InputError, ImportError) as error:
         return f"its kind '{job.kind}' can't be loaded ({str(error).rstrip('.')})"
-    if installed != job.revision:
-        return (
-            f"it has revision {job.revision} of the kind '{job.kind}', and {installed} is installed"
-        )
+    if latest != job.revision:
+        return f"it has revision {job.revision} of the kind '{job.kind}', and {latest} is installed"
     for name, need in needs.items():
         if isinstance(need, OutdatedJob):
             return f"it needs '{name}', which can get none"
@@ -116,13 +114,14 @@ def _cause(job: Job, needs: Mapping[str, Job], description: Description | None) 
 
 
 def _same_grids(outputs: Mapping[str, Output], description: Description) -> bool:
-    stored = {each.name: each for each in description.outputs}
-    return stored.keys() == outputs.keys() and all(
-        (each.unit, [len(a.nodes) for a in each.axes])
-        == (outputs[name].unit, [len(a.nodes) for a in outputs[name].axes])
-        and all(
-            np.allclose(was.nodes, now.nodes, rtol=_ROUNDING, atol=0)
-            for was, now in zip(each.axes, outputs[name].axes, strict=True)
-        )
-        for name, each in stored.items()
-    )
+    """Return whether the outputs have the names, units and axes that were stored."""
+    if outputs.keys() != {stored.name for stored in description.outputs}:
+        return False
+    for stored in description.outputs:
+        unit, axes = outputs[stored.name].unit, outputs[stored.name].axes
+        if (stored.unit, stored.shape) != (unit, tuple(len(axis.nodes) for axis in axes)):
+            return False
+        for was, now in zip(stored.axes, axes, strict=True):
+            if not np.allclose(was.nodes, now.nodes, rtol=_AXIS_RTOL, atol=0):
+                return False
+    return True

@@ -1,4 +1,4 @@
-"""The tables of `campaign.toml`, as typed. docs/campaign-file.md describes each key."""
+"""The tables of `campaign.toml`, as typed. The manual's reference describes each key."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,31 +14,37 @@ from emuherd.schema import Name, Number, Record
 PointName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=80)]
 _Count = Annotated[int, Field(strict=True, ge=1)]
 _Percent = Annotated[Number, Field(gt=0)]
+_Sentence = Annotated[str, Field(max_length=1000)]
 _UpTo10000 = Annotated[int, Field(strict=True, ge=0, le=10_000)]
 
 
-class Edge(Record):
+class DesignEdge(Record):
+    """Extra points for tier 1, with the parameters in `at` held at those values."""
+
     points: _Count
     at: Annotated[dict[Name, Number], Field(min_length=1)]
 
 
 class Design(Record):
+    """The table `[design]`. `tiers` counts the points so far after each tier."""
+
     method: Literal["lattice", "sobol", "latin"] = "lattice"
     seed: Annotated[int, Field(strict=True, ge=0)] = 1
     tiers: tuple[_Count, ...] = ()
-    edge: Edge | None = None
+    edge: DesignEdge | None = None
     holdout: _UpTo10000 = 0
 
 
-class Share(Record):
-    """How many points of each role have a costly job: the first to be submitted."""
+class PointQuota(Record):
+    """A job's key `only`: how many points of each role have the job, from the first submitted."""
 
     training: Annotated[int, Field(strict=True, ge=0)] | Literal["all"] = 0
     holdout: Annotated[int, Field(strict=True, ge=0)] | Literal["all"] = 0
 
     def of(self, role: str) -> float:
-        share = getattr(self, role)
-        return inf if share == "all" else share
+        """Return the number of points of this role, which is infinite for "all"."""
+        count = getattr(self, role)
+        return inf if count == "all" else count
 
 
 class JobControls(Record):
@@ -46,7 +52,7 @@ class JobControls(Record):
 
     kind: Name | None = None
     needs: tuple[Name, ...] = ()
-    only: Share | None = None
+    only: PointQuota | None = None
     corrects: Name | None = None
     attempts: Annotated[_Count, Field(le=20)] = 3
     time_limit: Annotated[Number, Field(gt=0)] | None = None
@@ -54,10 +60,11 @@ class JobControls(Record):
 
 
 class ObservableChoice(Record):
+    """One entry of `[observables]`. Its last four keys are checked as a `Method`."""
+
     job: Name | None = None
     output: Name | None = None
     baseline: str | None = None
-    # `Method` checks these.
     model: Any = None
     order: Any = None
     cuts: Any = None
@@ -65,28 +72,42 @@ class ObservableChoice(Record):
 
 
 class Prior(Record):
+    """A Gaussian prior."""
+
     mean: Number
     std: Annotated[Number, Field(gt=0)]
 
 
-class Likelihood(Record):
-    #: Cobaya's likelihoods by name, each with its options.
+class LikelihoodSettings(Record):
+    """The table `[likelihood]`.
+
+    Attributes
+    ----------
+    use
+        Cobaya's likelihoods by name, each with its options.
+    points, holdout
+        How many training and hold-out points a refinement draws.
+    """
+
     use: Annotated[dict[str, dict[str, JsonValue]], Field(min_length=1)]
     priors: dict[Name, Prior] = {}
     nuisance: dict[str, Number] = {}
     packages_path: str | None = None
-    #: How many a refinement draws.
     points: _UpTo10000 = 200
     holdout: _UpTo10000 = 40
 
 
 class Replication(Record):
+    """The table `[replication]`: when a result needs another volunteer's to agree with it."""
+
     quorum: Annotated[_Count, Field(le=5)] = 2
     trust_after: Annotated[_Count, Field(ge=2)] = 10
     spot_checks: Annotated[Number, Field(ge=0, le=1)] = 0.05
 
 
-class Training(Record):
+class TrainingSettings(Record):
+    """The table `[training]`."""
+
     automatic: Annotated[bool, Field(strict=True)] = True
     model: ModelName | None = None
 
@@ -100,36 +121,42 @@ class Goal(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _one_figure(cls, given: Any) -> Any:
+    def _one_statistic(cls, given: Any) -> Any:
         if isinstance(given, dict) and len(given) != 1:
             raise ValueError("give one of rms, p99 and max")
         return given if isinstance(given, dict) else {"p99": given}
 
 
-class Settings(Record):
+class CampaignSettings(Record):
+    """The whole campaign file.
+
+    Attributes
+    ----------
+    known_limits
+        Sentences that go into each emulator's file.
+    unusual
+        Parameters whose ranges are meant as typed, though they look like another quantity's.
+    """
+
     title: Annotated[str, Field(max_length=200)] = "An emuherd campaign"
     description: Annotated[str, Field(max_length=5000)] = ""
-    #: Sentences that go into each emulator's file.
-    known_limits: Annotated[
-        tuple[Annotated[str, Field(max_length=1000)], ...], Field(max_length=50)
-    ] = ()
+    known_limits: Annotated[tuple[_Sentence, ...], Field(max_length=50)] = ()
     parameters: Annotated[dict[Name, Any], Field(min_length=1)]
-    #: Parameters whose ranges are meant as typed, though they look like another quantity's.
     unusual: tuple[Name, ...] = ()
     constraints: dict[Name, Annotated[str, Field(max_length=500)]] = {}
     design: Design = Design()
     holdout: dict[PointName, dict[str, Number]] = {}
     jobs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1, max_length=32)]
     observables: Annotated[dict[Name, ObservableChoice], Field(min_length=1)]
-    likelihood: Likelihood | None = None
+    likelihood: LikelihoodSettings | None = None
     replication: Replication = Replication()
-    training: Training = Training()
+    training: TrainingSettings = TrainingSettings()
     accuracy: dict[Name, Goal] = {}
 
 
 @contextmanager
 def under(*keys: str) -> Iterator[None]:
-    """Say under which key a problem lies."""
+    """Turn a problem inside the block into an `InputError` that names these keys of the file."""
     try:
         yield
     except ValidationError as error:

@@ -17,7 +17,7 @@ from emuherd.prediction.parts import Part
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.settings import ObservableChoice
 
-#: The one observable that no job gives. The owner's side works it out from the others.
+#: The one observable that no job gives. The coordinator computes it from the others.
 LOGLIKE = Observable(
     name="loglike",
     description="Log-likelihood near its peak, with its priors, at fixed nuisance parameters",
@@ -29,104 +29,102 @@ LOGLIKE = Observable(
 
 @dataclass(frozen=True)
 class Target:
-    """An observable, and the output of a job that it is trained on."""
+    """An observable, and the output of a job that it is trained on.
+
+    `corrected_by` names a costlier job at some of the same points, to whose accuracy the
+    observable is corrected.
+    """
 
     observable: Observable
     job: str
     output: str
     recipe: Recipe
-    #: A costlier job at some of the same points, to whose accuracy it is brought.
     corrected_by: str | None
 
     @property
     def best_job(self) -> str:
+        """The name of the job whose numbers the emulator stands for."""
         return self.corrected_by or self.job
 
 
 def resolve_target(
     name: str,
     choice: ObservableChoice,
-    campaign_jobs: Mapping[str, CampaignJob],
+    jobs: Mapping[str, CampaignJob],
     space: ParameterSpace,
     model: ModelName | None,
 ) -> Target:
-    if choice.job and choice.job not in campaign_jobs:
-        raise InputError(f"'{choice.job}' is no job; {suggest(choice.job, campaign_jobs)}")
-    jobs = (
-        [choice.job]
-        if choice.job
-        else [job for job in campaign_jobs if not campaign_jobs[job].corrects]
-    )
+    """Check one entry of `[observables]`. `model` is the one that `[training]` names."""
     wanted = choice.output or name
-    givers = [job for job in jobs if wanted in campaign_jobs[job].job.outputs]
-    if not givers:
-        offered = [output for job in jobs for output in campaign_jobs[job].job.outputs]
-        raise InputError(f"no job gives '{wanted}'; add one, or else {suggest(wanted, offered)}")
-    if len(givers) > 1:
-        raise InputError(f"{' and '.join(givers)} both give '{wanted}'; choose one with 'job'.")
-    if campaign_jobs[givers[0]].job.is_simulation:
-        raise InputError(f"'{wanted}' belongs to one realisation; emulate an analysis of them all.")
-    outputs = campaign_jobs[givers[0]].job.outputs
-    if isinstance(outputs[wanted], TableOutput):
+    source = _source_job(wanted, choice.job, jobs)
+    outputs = jobs[source].job.outputs
+    if isinstance(output := outputs[wanted], TableOutput):
         raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
-    observable = _observable(outputs[wanted], name)
-    baseline = choice.baseline or outputs[wanted].training.baseline
-    made, method = find_baseline(baseline, observable, space.names), _method(choice, space, model)
-    if not choice.baseline and _stretches_too_far(made, outputs, wanted, space):
-        made = find_baseline(baseline := NONE, observable, space.names)
-    for hidden in method.cuts.keys() & made.hides:
+    observable = _observable(output, name)
+    baseline_name = choice.baseline or output.training.baseline
+    baseline = find_baseline(baseline_name, observable, space.names)
+    method = _method(choice, space, model)
+    if not choice.baseline and _stretches_too_far(baseline, output, outputs, space):
+        baseline = find_baseline(baseline_name := NONE, observable, space.names)
+    if hidden := method.cuts.keys() & baseline.hides:
         raise InputError(
-            f"the baseline '{baseline}' gives other inputs in place of {hidden}, so it can't be "
-            "cut there; use 'clusters'."
+            f"the baseline '{baseline_name}' gives other inputs in place of {min(hidden)}, so it "
+            "can't be cut there; use 'clusters'."
         )
-    addends = outputs[wanted].training.parts
-    parts = [Part(observable, observable, space, baseline)]
-    if len(addends) > 1 or (
-        addends and made.stretch
-    ):  # A lone part only adds room to stretch into.
-        parts = [
-            Part(
-                observable,
-                _observable(outputs[part], part),
-                space,
-                outputs[part].training.baseline if place else baseline,
-                weight,
-                outputs[part].training.spiky_from,
-            )
-            for place, (part, weight) in enumerate(addends)
-        ]
-    corrector = next(
-        (job for job, step in campaign_jobs.items() if step.corrects == givers[0]), None
-    )
-    return Target(observable, givers[0], wanted, Recipe(parts, method), corrector)
+    parts = []
+    # A single part is worth using only for its longer axis, which a baseline can stretch into.
+    if len(output.training.parts) > 1 or baseline.stretch:
+        for part, weight in output.training.parts:
+            hints, stored = outputs[part].training, _observable(outputs[part], part)
+            divisor = hints.baseline if parts else baseline_name
+            parts.append(Part(observable, stored, space, divisor, weight, hints.spiky_from))
+    recipe = Recipe(parts or [Part(observable, observable, space, baseline_name)], method)
+    corrector = next((other for other in jobs if jobs[other].corrects == source), None)
+    return Target(observable, source, wanted, recipe, corrector)
+
+
+def _source_job(output: str, chosen: str | None, jobs: Mapping[str, CampaignJob]) -> str:
+    """Return the name of the one job that an observable's output can come from."""
+    if chosen and chosen not in jobs:
+        raise InputError(f"'{chosen}' is no job; {suggest(chosen, jobs)}")
+    candidates = [chosen] if chosen else [name for name in jobs if not jobs[name].corrects]
+    sources = [name for name in candidates if output in jobs[name].job.outputs]
+    if not sources:
+        offered = [other for name in candidates for other in jobs[name].job.outputs]
+        raise InputError(f"no job gives '{output}'; add one, or else {suggest(output, offered)}")
+    if len(sources) > 1:
+        raise InputError(f"{' and '.join(sources)} both give '{output}'; choose one with 'job'.")
+    if jobs[sources[0]].job.is_simulation:
+        raise InputError(f"'{output}' belongs to one realisation; emulate an analysis of them all.")
+    return sources[0]
 
 
 def loglike_recipe(
     choice: ObservableChoice, space: ParameterSpace, model: ModelName | None
 ) -> Recipe:
+    """Check the entry `loglike` of `[observables]`, and return how to fit it."""
     if choice.job or choice.output:
         raise InputError("it comes from [likelihood], and from no job; remove 'job' and 'output'.")
     baseline = choice.baseline or NONE
     find_baseline(baseline, LOGLIKE, space.names)
-    return Recipe(
-        [Part(LOGLIKE, LOGLIKE, space, baseline)], _method(choice, space, model), local=True
-    )
+    part = Part(LOGLIKE, LOGLIKE, space, baseline)
+    return Recipe([part], _method(choice, space, model), local=True)
 
 
 def _stretches_too_far(
-    baseline: Baseline, outputs: Mapping[str, Output], name: str, space: ParameterSpace
+    baseline: Baseline, output: Output, outputs: Mapping[str, Output], space: ParameterSpace
 ) -> bool:
-    """Past the job's spare multipoles the highest would be wrong, and `std` wouldn't say so."""
-    if not (baseline.stretch and outputs[name].training.parts):
+    """Return whether the baseline would stretch the axis beyond the job's spare multipoles.
+
+    The highest multipoles would then be wrong, and `std` wouldn't say so.
+    """
+    if not (baseline.stretch and output.training.parts):
         return False
     box = np.random.default_rng(0).random((500, len(space.varied)))
     with np.errstate(all="ignore"):
-        most = np.max(baseline.stretch.factor(space.from_unit(box[space.allows(box)])), initial=0)
-    room = (
-        outputs[outputs[name].training.parts[0][0]].axes[0].nodes[-1]
-        / outputs[name].axes[0].nodes[-1]
-    )
-    return bool(most > 1.001 * room)
+        factor = np.max(baseline.stretch.factor(space.from_unit(box[space.allows(box)])), initial=0)
+    first_part = outputs[output.training.parts[0][0]]
+    return bool(factor > 1.001 * (first_part.axes[0].nodes[-1] / output.axes[0].nodes[-1]))
 
 
 def _observable(output: Output, name: str) -> Observable:
@@ -136,13 +134,9 @@ def _observable(output: Output, name: str) -> Observable:
 def _method(choice: ObservableChoice, space: ParameterSpace, model: ModelName | None) -> Method:
     given = choice.model_dump(include=set(Method.model_fields), exclude_none=True)
     method = Method.model_validate({"model": model} | given)
-    for name, values in method.cuts.items():
-        each = space.varied.get(name)
-        if (
-            not each
-            or each.coordinate
-            or not all(each.range[0] < v < each.range[1] for v in values)
-        ):
+    for name, cuts in method.cuts.items():
+        span = space.varied.get(name)
+        if not span or span.coordinate or not all(span.range[0] < x < span.range[1] for x in cuts):
             raise InputError(
                 f"the cuts in {name} must lie inside a plain range under [parameters]."
             )

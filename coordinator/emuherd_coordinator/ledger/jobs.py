@@ -5,29 +5,23 @@ from functools import cached_property, lru_cache
 from importlib.metadata import version
 
 from emuherd.jobs import results
-from emuherd.jobs.job import Job
-from emuherd.protocol.work import Limits
-from emuherd.schema import Record
 from emuherd_coordinator.campaign.description import Description
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob, why_outdated
-from emuherd_coordinator.campaign.settings import Share
 from emuherd_coordinator.ledger.database import Db
 
 #: For another package's job in an early ledger, once neither its kind nor results.h5 is there.
 _UNDESCRIBED = Description(outputs=(), takes=(), cost=1, megabytes=1)
 
 
-class PinnedJob(Record):
-    job: Job
-    needs: tuple[str, ...]
-    #: The versions that were installed when the job was first submitted.
+class PinnedJob(CampaignJob):
+    """A job as the ledger holds it.
+
+    `packages` has the versions that were installed when the job was first submitted. Those and
+    `job` are fixed from then on. The limits and other controls may change, as they alter no result.
+    """
+
     packages: dict[str, str]
-    # The rest may change, as they alter no result.
-    attempts: int
-    limits: Limits
-    only: Share | None = None
-    corrects: str | None = None
 
     @property
     def outdated(self) -> str | None:
@@ -48,11 +42,15 @@ class PinnedJob(Record):
 
     @cached_property
     def result_bytes(self) -> int:
+        """The largest size that one of its results can have."""
         return results.size_limit(self.job.outputs)
 
 
 def pinned_jobs(db: Db) -> dict[str, PinnedJob]:
-    """Each after those that it needs. An outdated one answers from its stored description."""
+    """Return the submitted jobs, each after those that it needs.
+
+    An outdated one answers from its stored description.
+    """
     rows = db.execute("SELECT name, definition, description FROM jobs ORDER BY rowid")
     return dict(_parse(tuple(map(tuple, rows))))
 
@@ -67,7 +65,7 @@ def _parse(rows: tuple[tuple[str, str, str | None], ...]) -> dict[str, PinnedJob
         if why := why_outdated(name, pinned.job, needs, description):
             outdated = OutdatedJob(
                 **pinned.job.model_dump(exclude={"needs"}),
-                needs=tuple(needs[each] for each in pinned.needs),
+                needs=tuple(needs[need] for need in pinned.needs),
                 description=description or _UNDESCRIBED,
                 why=why,
             )
@@ -77,14 +75,13 @@ def _parse(rows: tuple[tuple[str, str, str | None], ...]) -> dict[str, PinnedJob
 
 
 def jobs_behind(jobs: Mapping[str, PinnedJob], name: str) -> set[str]:
-    """The job itself, and all that it stands on."""
+    """Return the names of a job and of all the jobs that it depends on."""
     return {name}.union(*(jobs_behind(jobs, need) for need in jobs[name].needs))
 
 
-def pin_job(db: Db, name: str, step: CampaignJob, fixed: Mapping[str, float]) -> None:
-    """A job that is there already keeps its kind, revision and settings."""
-    before = pinned_jobs(db).get(name)
-    pinned = as_pinned(step, before)
+def pin_job(db: Db, name: str, job: CampaignJob, fixed: Mapping[str, float]) -> None:
+    """Record a job. One that is there already keeps its kind, revision and settings."""
+    pinned = as_pinned(job, pinned_jobs(db).get(name))
     db.execute(
         "INSERT INTO jobs VALUES (?1, ?2, NULL) ON CONFLICT (name) DO UPDATE SET definition = ?2",
         [name, pinned.model_dump_json()],
@@ -93,23 +90,20 @@ def pin_job(db: Db, name: str, step: CampaignJob, fixed: Mapping[str, float]) ->
         describe_job(db, name, Description.of(pinned.job, fixed))
 
 
-def as_pinned(step: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
-    return PinnedJob(
-        job=before.job if before else step.job,
-        needs=step.needs,
-        packages=before.packages if before else {p: version(p) for p in step.job.spec.packages},
-        attempts=step.attempts,
-        limits=step.limits,
-        only=step.only,
-        corrects=step.corrects,
-    )
+def as_pinned(job: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
+    """Return the job with today's package versions, or with those and the settings of `before`."""
+    if before:
+        return PinnedJob(**dict(job) | {"job": before.job, "packages": before.packages})
+    return PinnedJob(**dict(job), packages={p: version(p) for p in job.job.spec.packages})
 
 
 def describe_job(db: Db, name: str, description: Description) -> None:
+    """Store a job's description."""
     query = "UPDATE jobs SET description = ? WHERE name = ?"
     db.execute(query, [description.model_dump_json(), name])
 
 
 def undescribed_jobs(db: Db) -> list[str]:
+    """Return the names of the jobs from before the ledger stored descriptions."""
     query = "SELECT name FROM jobs WHERE description IS NULL ORDER BY rowid"
     return [name for (name,) in db.execute(query)]

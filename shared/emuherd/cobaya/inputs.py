@@ -13,35 +13,49 @@ from emuherd.parameters import ParameterSpace, Point
 from emuherd.physics.constants import DENSITY_PER_EV
 
 _MATTER_DEFAULTS = {"w0": -1.0, "omega_nu": DENSITY_PER_EV * CAMB_DEFAULTS["mnu"]}
-#: CAMB's other inputs. Claiming them is the way to say why they can't be used.
-_OTHERS = ("nt",)
-_DERIVED_FROM = {
-    "H0": "theta_MC_100",
-    "zrei": "tau",
-    "sigma8": "logA",
-    "YHe": "nucleosynthesis",
-}
-#: In `extra_args`, an emulator that was trained on more serves too. 0 would turn physics off.
+#: Inputs of CAMB that an emulator may derive instead, each with what it derives them from.
+_DERIVED_FROM = {"H0": "theta_MC_100", "zrei": "tau", "sigma8": "logA", "YHe": "nucleosynthesis"}
+#: An emulator that was trained at a higher value of these serves too. 0 would turn physics off.
 _ACCURACIES = (
     *("lmax", "kmax", "lens_potential_accuracy", "max_l_tensor"),
     *("AccuracyBoost", "lAccuracyBoost", "lSampleBoost"),
 )
 #: These only guide CAMB's output.
-_HARMLESS = ("lens_output_margin", "lens_margin")
+_IGNORED = ("lens_output_margin", "lens_margin")
 
 
 def claimed_names(space: ParameterSpace) -> list[str]:
-    own = matter.STAND_INS if matter.suits(space) else ()
-    return [*space.names, *own, *_aliases(space), *CAMB_DEFAULTS, *_DERIVED_FROM, *_OTHERS]
+    """Return the parameters that the theory takes from Cobaya, even if only to refuse them."""
+    stand_ins = matter.STAND_INS if matter.is_matter_space(space) else ()
+    return [*space.names, *stand_ins, *_aliases(space), *CAMB_DEFAULTS, *_DERIVED_FROM, "nt"]
 
 
 def _aliases(space: ParameterSpace) -> Aliases:
-    known = MATTER_ALIASES if matter.suits(space) else CMB_ALIASES
-    return {name: each for name, each in known.items() if name not in space.names}
+    known = MATTER_ALIASES if matter.is_matter_space(space) else CMB_ALIASES
+    return {name: alias for name, alias in known.items() if name not in space.names}
 
 
 class Inputs:
-    """Raises ParameterError unless the emulator can honour every input."""
+    """The mapping from a YAML's parameters to an emulator's.
+
+    Parameters
+    ----------
+    space, settings
+        The emulator's parameter space, and the CAMB keywords that it was trained with.
+    names
+        The parameters that Cobaya passes to the theory.
+    constants
+        The values of those among them that the YAML fixes.
+    extra_args
+        The YAML's keywords for CAMB.
+    emulator
+        It turns As into sigma8, if it takes sigma8.
+
+    Raises
+    ------
+    ParameterError
+        Unless the emulator can honour every input.
+    """
 
     def __init__(
         self,
@@ -52,17 +66,16 @@ class Inputs:
         extra_args: Mapping[str, Any],
         emulator: Any = None,
     ) -> None:
-        """The emulator turns As into sigma8, for those that take that."""
         self._emulator = emulator
         self._space, self._aliases = space, _aliases(space)
-        self._stand_ins = matter.STAND_INS if matter.suits(space) else {}
+        self._stand_ins = matter.STAND_INS if matter.is_matter_space(space) else {}
         self._defaults = CAMB_DEFAULTS | (_MATTER_DEFAULTS if self._stand_ins else {})
         self._trained = {**self._defaults, **settings, **space.fixed}
-        #: Without tensors their tilt does nothing, and with them it must be stated.
-        self._start = {n: v for n, v in (self._defaults | {"nt": 0}).items() if n in space.varied}
+        # Without tensors nt does nothing, so 0 serves. With them it must be stated.
+        defaults = self._defaults | {"nt": 0}
+        self._constants = {name: value for name, value in defaults.items() if name in space.varied}
         self._sources: list[tuple[str, str, Callable[[float], float]]] = []
         stated = {**dict.fromkeys(names), **extra_args, **constants}
-        #: CAMB finds no model outside it, so it is a prior.
         self._hubble_range = stated.pop("theta_H0_range", None)
         self._check_unstated(stated)
         self._check_physics(stated)
@@ -71,54 +84,56 @@ class Inputs:
         elif "nt" not in names or "nt" in constants:
             stated.pop("nt", None)
         for name, value in stated.items():
-            self._take(
-                name, value, passed=name in names, fixed=name in constants or name not in names
-            )
+            passed = name in names
+            self._add_input(name, value, passed=passed, fixed=name in constants or not passed)
         for name in extra_args.keys() & set(names):
             if name not in constants or constants[name] != extra_args[name]:
                 raise ParameterError(f"{name} is in both params and extra_args; keep one.")
-        given = {*self._start, *(own for _, own, _ in self._sources)}
-        for name, own in self._stand_ins.items():
-            if name in given and own in given:
-                raise ParameterError(f"{own} is given, and follows from {name} too; keep one.")
+        given = {*self._constants, *(target for _, target, _ in self._sources)}
+        for name, target in self._stand_ins.items():
+            if name in given and target in given:
+                raise ParameterError(f"{target} is given, and follows from {name} too; keep one.")
         space.check_names({self._stand_ins.get(name, name) for name in given})
 
     def point(self, values: Mapping[str, float]) -> Point:
-        """The varied parameters, checked against the trained region."""
-        found: Point = {}
-        for name, own, convert in self._sources:
-            value = convert(values[name])
-            if not math.isclose(found.setdefault(own, value), value, rel_tol=1e-9):
-                raise ParameterError(f"{own} is given under two names, which disagree; keep one.")
-        found = self._start | found
-        point = self._space.check(
-            matter.in_own_terms(found, self._emulator) if self._stand_ins else found
-        )
+        """Return the varied parameters' values, checked against the trained region."""
+        point: Point = {}
+        for alias, name, convert in self._sources:
+            value = convert(values[alias])
+            if not math.isclose(point.setdefault(name, value), value, rel_tol=1e-9):
+                raise ParameterError(f"{name} is given under two names, which disagree; keep one.")
+        point = self._constants | point
+        if self._stand_ins:
+            point = matter.replace_stand_ins(point, self._emulator)
+        point = self._space.check(point)
         return {name: point[name] for name in self._space.varied}
 
-    def _take(self, name: str, value: Any, *, passed: bool, fixed: bool) -> None:
-        own, convert = self._aliases.get(name, (name, float))
-        if own not in self._space.varied and own not in self._stand_ins:
-            self._check_fixed(name, own, convert(value) if fixed and own != name else value, fixed)
+    def _add_input(self, name: str, value: Any, *, passed: bool, fixed: bool) -> None:
+        """Check one input, and note where its value comes from. Cobaya gives a `passed` one."""
+        target, convert = self._aliases.get(name, (name, float))
+        if target not in self._space.varied and target not in self._stand_ins:
+            converted = convert(value) if fixed and target != name else value
+            self._check_fixed(name, target, converted, fixed)
             return
-        if fixed and own in self._space.varied:
-            self._check_range(own, convert(value))
+        if fixed and target in self._space.varied:
+            self._check_range(target, convert(value))
         if passed:
-            self._sources.append((name, own, convert))
+            self._sources.append((name, target, convert))
         else:
-            self._start[own] = convert(value)
+            self._constants[target] = convert(value)
 
     def in_hubble_range(self, point: Point) -> bool:
+        """Return whether H0 is in `theta_H0_range`. CAMB finds no model outside that."""
         if not self._hubble_range or not {"theta_MC_100", "thetastar_100"} & set(self._space.names):
             return True
         low, high = self._hubble_range
         return bool(low <= 100 * expansion(self._space.fixed | point).h <= high)
 
     def _check_unstated(self, stated: Mapping[str, Any]) -> None:
-        """What a YAML leaves out has a meaning too, which must be the emulator's."""
-        own = {self._aliases.get(name, (name,))[0] for name in stated}
-        unstated = self._defaults.keys() - own - self._space.varied.keys()
-        # omega_nu is the emulator's own name, and means its own three neutrinos.
+        """Refuse to leave out a parameter whose default in CAMB differs from the training's."""
+        covered = {self._aliases.get(name, (name,))[0] for name in stated}
+        unstated = self._defaults.keys() - covered - self._space.varied.keys()
+        # omega_nu is the emulator's name, and implies its three massive neutrinos.
         if "omega_nu" in stated or stated.get("mnu") == 0:
             unstated.discard("num_massive_neutrinos")
         if self._stand_ins:  # Its settings repeat its fixed values under CAMB's names.
@@ -130,13 +145,13 @@ class Inputs:
                     f"{name} is left out, so CAMB would take {self._defaults[name]}, and the "
                     f"emulator was trained at {trained}; add '{name}: {trained}' {where}."
                 )
-        if "YHe" in self._space.fixed and "YHe" not in own:
+        if "YHe" in self._space.fixed and "YHe" not in covered:
             raise ParameterError(
                 f"YHe is left out, so CAMB would work it out; add 'YHe: {self._trained['YHe']}'."
             )
 
     def _check_physics(self, stated: Mapping[str, Any]) -> None:
-        """CAMB's names must mean to the emulator what they would to CAMB."""
+        """Refuse inputs that would mean other physics to CAMB than to the emulator."""
         evolves = stated.get("wa", 0) != 0 and "w0" not in stated
         unnamed = "dark_energy_model" not in stated
         if evolves and unnamed and self._trained.get("dark_energy_model") == "ppf":
@@ -160,17 +175,16 @@ class Inputs:
             )
 
     def _check_range(self, name: str, value: float) -> None:
-        each = self._space.varied[name]
-        if not each.coordinate and not each.range[0] <= value <= each.range[1]:
-            raise ParameterError(
-                f"{name} = {value:g} is outside its range, {each.range[0]:g} to {each.range[1]:g}."
-            )
+        low, high = self._space.varied[name].range
+        if not self._space.varied[name].coordinate and not low <= value <= high:
+            raise ParameterError(f"{name} = {value:g} is outside its range, {low:g} to {high:g}.")
 
-    def _check_fixed(self, name: str, own: str, value: Any, fixed: bool) -> None:
+    def _check_fixed(self, name: str, target: str, value: Any, fixed: bool) -> None:
+        """Refuse an input that the emulator doesn't vary, unless it has the training's value."""
         way_out = f"its parameters are {', '.join(self._space.varied)}"
-        if name in _HARMLESS:
+        if name in _IGNORED:
             return
-        if name in _DERIVED_FROM and own not in self._space.names:
+        if name in _DERIVED_FROM and target not in self._space.names:
             if fixed and value is None:
                 return
             raise ParameterError(
@@ -179,15 +193,15 @@ class Inputs:
             )
         if not fixed:
             raise ParameterError(f"{name} varies, and this emulator can't vary it; {way_out}.")
-        if own not in self._trained:
+        if target not in self._trained:
             raise ParameterError(f"This emulator has no setting {name}; remove it ({way_out}).")
-        trained = self._trained[own]
+        trained = self._trained[target]
         if isinstance(value, int | float) and isinstance(trained, int | float):
-            same = 0 < value <= trained if own in _ACCURACIES else math.isclose(value, trained)
+            same = 0 < value <= trained if target in _ACCURACIES else math.isclose(value, trained)
         else:
             same = value == trained
         if not same:
             raise ParameterError(
-                f"{own} is {value} here, and the emulator was trained at {trained}; use that "
+                f"{target} is {value} here, and the emulator was trained at {trained}; use that "
                 "value, or train one at yours."
             )

@@ -7,9 +7,9 @@ from typing import Any
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.physics.names import MATTER_PARAMETERS
 
-#: A YAML may give these, from which the others follow.
+#: A YAML may give span of these in place of the emulator's parameter, which then follows from it.
 STAND_INS = {"omch2": "omega_m", "logA": "sigma8"}
-#: What likelihoods ask a theory for, and follows from the parameters alone.
+#: Derived parameters that follow from the point alone.
 DERIVED: dict[str, Callable[[Point], float]] = {
     "H0": lambda point: 100 * point["h"],
     "omegam": lambda point: point["omega_m"] / point["h"] ** 2,
@@ -20,19 +20,21 @@ DERIVED: dict[str, Callable[[Point], float]] = {
 }
 
 
-def suits(space: ParameterSpace) -> bool:
+def is_matter_space(space: ParameterSpace) -> bool:
+    """Return whether the space has Mira-Titan's parameters."""
     return set(space.names) >= set(MATTER_PARAMETERS)
 
 
-def in_own_terms(given: Point, emulator: Any) -> Point:
+def replace_stand_ins(given: Point, emulator: Any) -> Point:
+    """Return the point with omega_m for omch2, and sigma8 for logA."""
     space, point = emulator.space, dict(given)
     if "omch2" in point:
         known = space.fixed | point
         point["omega_m"] = point.pop("omch2") + known["omega_b"] + known["omega_nu"]
     if "logA" in point:
         amplitude = 1e-10 * math.exp(point.pop("logA"))
-        each = space.varied.get("sigma8")
-        trial = sum(each.range) / 2 if each else space.fixed["sigma8"]
+        span = space.varied.get("sigma8")
+        trial = sum(span.range) / 2 if span else space.fixed["sigma8"]
         # In linear theory As goes as sigma8 squared.
         point["sigma8"] = trial * math.sqrt(amplitude / emulator["As"](point | {"sigma8": trial}))
     return point

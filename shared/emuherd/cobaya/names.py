@@ -1,10 +1,11 @@
-"""CAMB's and Cobaya's names for things, and the way from their values to ours."""
+"""CAMB's and Cobaya's names for parameters, and how to convert their values to emuherd's."""
 
 import math
 from collections.abc import Callable
 
 from emuherd.physics.constants import DENSITY_PER_EV
 
+#: For each of their names: emuherd's name, and the conversion.
 Aliases = dict[str, tuple[str, Callable[[float], float]]]
 
 CMB_ALIASES: Aliases = {
@@ -24,5 +25,5 @@ MATTER_ALIASES: Aliases = CMB_ALIASES | {
     "mnu": ("omega_nu", lambda value: DENSITY_PER_EV * value),
     "omnuh2_active": ("omega_nu", float),
 }
-#: Derived parameters: Cobaya's names, and ours.
+#: Derived parameters: Cobaya's names, and emuherd's.
 RENAMED = {"omegal": "omega_de", "yheused": "YHe", "YpBBN": "Y_p", "zre": "zrei"}

@@ -18,11 +18,12 @@ class DesignError(InputError):
 
 
 def anywhere(points: Array) -> Mask:
+    """Allow every point."""
     return np.ones(len(points), dtype=bool)
 
 
 def check_sizes(sizes: Sequence[int], limit: int) -> None:
-    """Tier sizes count all points up to and including that tier."""
+    """Refuse tier sizes that don't rise or that pass `limit`. Each counts all points so far."""
     if not sizes or any(low >= high for low, high in pairwise([0, *sizes])):
         raise DesignError(
             f"Tier sizes count all points so far, so they must be positive and rise, "
@@ -33,6 +34,7 @@ def check_sizes(sizes: Sequence[int], limit: int) -> None:
 
 
 def allowed_fraction(dimensions: int, allowed: Allowed) -> float:
+    """Estimate the share of the unit cube that is allowed, and refuse one of under 1%."""
     fraction = float(allowed(np.random.default_rng(0).random((20_000, dimensions))).mean())
     if fraction < 0.01:
         raise DesignError("The constraints leave under 1% of the box; narrow the ranges instead.")
@@ -40,4 +42,5 @@ def allowed_fraction(dimensions: int, allowed: Allowed) -> float:
 
 
 def smallest_distance(points: Array) -> float:
+    """Return the smallest distance between two rows of an (n, dimensions) array."""
     return float(scipy.spatial.KDTree(points).query(points, k=2)[0][:, 1].min())

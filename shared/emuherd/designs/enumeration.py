@@ -8,10 +8,11 @@ from emuherd.arrays import Array
 def indices_in_ball(
     basis: Array, origin: Array, radius: float, half_width: float = np.inf
 ) -> Array:
-    """Integer rows k with |basis k + origin| <= radius, built one dimension at a time.
+    """Return the integer rows k with |basis k + origin| <= radius.
 
-    With `half_width`, branches that cannot reach that centred cube are cut as early as possible.
-    The ball around a 12-cube is a thousand times larger than the cube.
+    They are built one dimension at a time. With `half_width`, branches that cannot reach that
+    centred cube are cut as early as possible. The ball around a 12-cube is a thousand times
+    larger than the cube.
     """
     rotation, triangle = np.linalg.qr(basis)
     offset = rotation.T @ origin
@@ -37,6 +38,6 @@ def indices_in_ball(
 
 
 def indices_in_cube(basis: Array, origin: Array, half_width: float) -> Array:
-    """Integer rows k with every coordinate of basis k + origin within `half_width` of zero."""
+    """Return the integer rows k with all coordinates of basis k + origin within `half_width`."""
     indices = indices_in_ball(basis, origin, half_width * np.sqrt(len(origin)), half_width)
     return indices[np.abs(indices @ basis.T + origin).max(axis=1) <= half_width]

@@ -12,7 +12,7 @@ from emuherd.designs.dilation import best_basis, coset_labels
 from emuherd.designs.enumeration import indices_in_cube
 from emuherd.schema import Record
 
-MOST_POINTS = 4000
+_MAX_POINTS = 4000
 _TRIALS = 128  # Windows tried at once.
 _SPREADS = (1.0, 0.5, 0.25, 0.12, 0.12, 0.06, 0.06, 0.03)  # Of each round, around the best so far.
 _SEARCH_WORK = 40_000  # Rotations times points: a count, not a time, so the result is repeatable.
@@ -27,11 +27,11 @@ class Lattice(Record):
     dilation: tuple[tuple[int, ...], ...]
 
     def tiers(self, sizes: Sequence[int], allowed: Allowed = anywhere) -> list[Array]:
-        """The points that each tier adds. A later tier moves no earlier one.
+        """Return the points that each tier adds. A later tier moves no earlier one.
 
         A tier that ends inside a level takes that level's points farthest from those it has.
         """
-        check_sizes(sizes, MOST_POINTS)
+        check_sizes(sizes, _MAX_POINTS)
         points = np.empty((0, len(self.origin)))
         for level in self._levels(allowed):
             points = np.concatenate([points, _farthest_first(level, points)])
@@ -54,7 +54,7 @@ def find_lattice(
     sizes: Sequence[int], dimensions: int, seed: int, allowed: Allowed = anywhere
 ) -> Lattice:
     """Search rotations, shifts and scales for whole nested lattices of exactly these sizes."""
-    check_sizes(sizes, MOST_POINTS)
+    check_sizes(sizes, _MAX_POINTS)
     if not 2 <= dimensions <= 12:
         raise DesignError(
             f"Lattice designs have 2 to 12 dimensions, not {dimensions}; use the sobol method."
@@ -71,10 +71,10 @@ def find_lattice(
             break
     if not exact:
         doubled = [sizes[0] << int(depths[0] - depth) for depth in depths]
-        other = "another seed" if doubled == list(sizes) else f"sizes near {_listed(doubled)}"
+        advice = "another seed" if doubled == list(sizes) else f"sizes near {_listed(doubled)}"
         raise DesignError(
             f"Found no nested lattice of exactly {_listed(sizes)} points in {dimensions} "
-            f"dimensions, as each level about doubles the last; try {other}, fewer tiers or the "
+            f"dimensions, as each level about doubles the last; try {advice}, fewer tiers or the "
             "sobol method."
         )
     # All are the same lattice but for scale, so the largest cell has the largest spacing.
@@ -106,10 +106,10 @@ def _try_rotation(
         windows = best + spread * limits * rng.uniform(-1, 1, (_TRIALS, dimensions + 1))
         windows[0] = best
         windows = np.clip(windows, -limits, limits)
-        misses, cosets = _size_misses(points, labels, windows, sizes, depths, allowed)
-        winner = np.lexsort((windows[:, -1], misses))[0]
+        errors, cosets = _size_errors(points, labels, windows, sizes, depths, allowed)
+        winner = np.lexsort((windows[:, -1], errors))[0]
         best = windows[winner]
-    if misses[winner]:
+    if errors[winner]:
         return None
     width = 1 + 2 * best[-1]
     anchor = points[labels == cosets[winner]][0]
@@ -120,7 +120,7 @@ def _try_rotation(
     )
 
 
-def _size_misses(
+def _size_errors(
     points: Array,
     labels: Array,
     windows: Array,
@@ -128,7 +128,7 @@ def _size_misses(
     depths: Array,
     allowed: Allowed,
 ) -> tuple[Array, Array]:
-    """For each window, the least squared miss of the sizes, and the coarsest coset that has it."""
+    """Return each window's least squared error in the sizes, and the coarsest coset with it."""
     centres, half_widths = windows[:, :-1], 0.5 + windows[:, -1:]
     inside = np.ones((len(windows), len(points)), dtype=bool)
     for coordinates, centre in zip(points.T, centres.T, strict=True):
@@ -139,11 +139,11 @@ def _size_misses(
 
     cosets = 1 << int(depths[0])
     counts = np.bincount(window * cosets + labels[point], minlength=len(windows) * cosets)
-    misses = np.zeros((len(windows), cosets), dtype=np.int64)
+    errors = np.zeros((len(windows), cosets), dtype=np.int64)
     for size, depth in zip(sizes, depths, strict=True):
         in_tier = counts.reshape(len(windows), -1, 1 << int(depth)).sum(axis=1)
-        misses += np.tile((in_tier - size) ** 2, cosets >> int(depth))
-    return misses.min(axis=1), misses.argmin(axis=1)
+        errors += np.tile((in_tier - size) ** 2, cosets >> int(depth))
+    return errors.min(axis=1), errors.argmin(axis=1)
 
 
 def _farthest_first(candidates: Array, chosen: Array) -> Array:

@@ -8,15 +8,13 @@ import scipy
 from emuherd.arrays import Array
 from emuherd.designs.cube import Allowed, allowed_fraction, anywhere, check_sizes
 
-MOST_POINTS = 200_000
-
 
 def sobol_tiers(
     sizes: Sequence[int], dimensions: int, seed: int, allowed: Allowed = anywhere
 ) -> list[Array]:
     """Cut the allowed points of one sequence into tiers, so a later tier moves no earlier one."""
-    check_sizes(sizes, MOST_POINTS)
-    allowed_fraction(dimensions, allowed)
+    check_sizes(sizes, limit=200_000)
+    allowed_fraction(dimensions, allowed)  # It refuses constraints that would stall the loop.
     sequence = scipy.stats.qmc.Sobol(dimensions, rng=seed)
     blocks: list[Array] = []
     while sum(map(len, blocks)) < sizes[-1]:

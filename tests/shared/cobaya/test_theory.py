@@ -211,11 +211,11 @@ def test_a_point_outside_is_rejected_and_counted(caplog):
 @pytest.mark.parametrize(("sigmas", "cut"), [(2, True), (3, True), (7, False)])
 def test_an_edge_is_reported_only_if_it_cuts_the_posterior(sigmas, cut):
     """A Metropolis chain on a unit Gaussian, which begins right at the edge."""
-    random, edges, x, said = np.random.default_rng(0), Edges(), sigmas - 0.01, []
+    random, edges, x, warnings = np.random.default_rng(0), Edges(), sigmas - 0.01, []
     for _ in range(20_000):
         step = x + 1.5 * random.normal()
-        said += edges.note("the highest x" if step > sigmas else None)
+        warnings += edges.count("the highest x" if step > sigmas else None)
         if step <= sigmas and random.exponential() > (step**2 - x**2) / 2:
             x = step
-    assert len(said) == cut
+    assert len(warnings) == cut
     assert bool(edges.cutting()) == cut

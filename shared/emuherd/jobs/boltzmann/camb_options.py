@@ -1,9 +1,12 @@
-"""What the two kinds of CAMB job share: CAMB's optional parameters, and its defaults."""
+"""What the two kinds of CAMB job share: CAMB's tolerances, optional parameters and defaults."""
 
-from collections.abc import Mapping
 from typing import Any
 
+from emuherd.arrays import Values
 from emuherd.physics.constants import STANDARD_NNU
+
+#: Relative tolerances: CAMB's step control lets rounding differences between machines grow so far.
+BACKGROUND_RTOL, LINEAR_RTOL, NONLINEAR_RTOL = 1e-5, 1e-3, 3e-3
 
 #: For each optional parameter: its meaning, and the limits that physics or CAMB sets.
 _OPTIONAL: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -58,9 +61,7 @@ def constraints_on(names: tuple[str, ...]) -> dict[str, str]:
     }
 
 
-def with_parameters(
-    arguments: Mapping[str, Any], names: tuple[str, ...], values: Mapping[str, float]
-) -> dict[str, Any]:
+def with_parameters(keywords: Values, names: tuple[str, ...], values: Values) -> dict[str, Any]:
     """Put the named parameters among CAMB's keywords. One with no value varies, and is left out."""
-    others = {key: value for key, value in arguments.items() if key not in names}
+    others = {key: value for key, value in keywords.items() if key not in names}
     return others | {name: values[name] for name in names if name in values}

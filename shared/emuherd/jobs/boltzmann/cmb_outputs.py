@@ -7,6 +7,7 @@ import numpy as np
 
 from emuherd.arrays import Arrays
 from emuherd.jobs import axes
+from emuherd.jobs.boltzmann.camb_options import BACKGROUND_RTOL, LINEAR_RTOL, NONLINEAR_RTOL
 from emuherd.jobs.outputs import Output, TrainingHints
 from emuherd.jobs.replica_rules import Glitches
 from emuherd.observables import Axis
@@ -15,10 +16,6 @@ SPECTRA = ("tt", "ee", "bb", "te")  # In the order of CAMB's columns.
 TENSOR_LMAX = 1500
 _SCALAR_TE = ("te", "te_scalar", "te_unlensed")
 
-# Relative tolerances: CAMB's step control lets rounding differences between machines grow this far.
-_LINEAR_RTOL = 1e-3
-_NONLINEAR_RTOL = 3e-3
-_BACKGROUND_RTOL = 1e-5
 #: Up to this curvature, CAMB integrates as in a flat model.
 _FLAT_OMK = 5e-7
 _STRONGLY_CLOSED_OMK = -0.2
@@ -69,7 +66,7 @@ def angular_spectra(lmax: int, camb_lmax: int, *, tensors: bool) -> list[Output]
         defaults = {
             "unit": "uK^2",
             "positive": name[:2] != "te",
-            "tolerance": _NONLINEAR_RTOL if name[:2] in ("bb", "pp") else _LINEAR_RTOL,
+            "tolerance": NONLINEAR_RTOL if name[:2] in ("bb", "pp") else LINEAR_RTOL,
             "autos": (f"tt{name[2:]}", f"ee{name[2:]}") if name in _SCALAR_TE else (),
         }
         return Output(
@@ -144,16 +141,16 @@ def matter_and_background(k: Axis, z: Axis, *, spectra: bool) -> list[Output]:
     """Describe the transfer function, the background, derived values and any matter spectra."""
     transfer = "Contrast of all matter today over k^2, for unit primordial curvature"
     rows: list[tuple[str, str, str, tuple[Axis, ...], float]] = [
-        ("transfer", transfer, "Mpc^2", (k,), _LINEAR_RTOL),
-        ("fsigma8", "Growth rate times sigma8", "", (z,), _LINEAR_RTOL),
-        ("hubble", "Expansion rate", "km/s/Mpc", (z,), _BACKGROUND_RTOL),
-        ("comoving_distance", "Radial comoving distance", "Mpc", (z,), _BACKGROUND_RTOL),
-        ("angular_diameter_distance", "Angular diameter distance", "Mpc", (z,), _BACKGROUND_RTOL),
-        ("luminosity_distance", "Luminosity distance", "Mpc", (z,), _BACKGROUND_RTOL),
-        *((name, *about, (), _LINEAR_RTOL) for name, about in DERIVED.items()),
+        ("transfer", transfer, "Mpc^2", (k,), LINEAR_RTOL),
+        ("fsigma8", "Growth rate times sigma8", "", (z,), LINEAR_RTOL),
+        ("hubble", "Expansion rate", "km/s/Mpc", (z,), BACKGROUND_RTOL),
+        ("comoving_distance", "Radial comoving distance", "Mpc", (z,), BACKGROUND_RTOL),
+        ("angular_diameter_distance", "Angular diameter distance", "Mpc", (z,), BACKGROUND_RTOL),
+        ("luminosity_distance", "Luminosity distance", "Mpc", (z,), BACKGROUND_RTOL),
+        *((name, *about, (), LINEAR_RTOL) for name, about in DERIVED.items()),
     ]
     if spectra:
-        rows += [(name, about, "Mpc^3", (k, z), _NONLINEAR_RTOL) for name, about in MATTER.items()]
+        rows += [(name, about, "Mpc^3", (k, z), NONLINEAR_RTOL) for name, about in MATTER.items()]
     return [
         Output(
             name=name,

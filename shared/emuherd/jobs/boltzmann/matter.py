@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 from emuherd.arrays import Arrays, Values
 from emuherd.jobs import axes
 from emuherd.jobs.boltzmann import camb_options
+from emuherd.jobs.boltzmann.camb_options import BACKGROUND_RTOL, LINEAR_RTOL
 from emuherd.jobs.boltzmann.distances import impossible_distances
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import Output, TrainingHints
@@ -20,9 +21,6 @@ from emuherd.schema import Interval, Number
 LOWEST_K = 2e-4
 _HIGHEST_Z = 50
 
-# Relative tolerances: CAMB's step control lets rounding differences between machines grow this far.
-_LINEAR_RTOL = 1e-3
-_BACKGROUND_RTOL = 1e-5
 _BASELINES = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
 _CAMB_NAMES = {"omega_b": "ombh2", "omega_nu": "omnuh2_active", "ns": "ns", "w0": "w", "wa": "wa"}
 
@@ -77,22 +75,22 @@ class CambJob(JobKind):
         wide = axes.wavenumbers(LOWEST_K, self.kmax)
         cold = "Linear power spectrum of cold dark matter and baryons"
         rows: list[tuple[str, str, str, tuple[Axis, ...], float]] = [
-            ("linear_pk", "Linear power spectrum of all matter", "Mpc^3", (k, z), _LINEAR_RTOL),
-            ("linear_pk_cb", cold, "Mpc^3", (k, z), _LINEAR_RTOL),
-            ("wide_pk_cb", f"{cold}, over all of CAMB's k", "Mpc^3", (wide, z), _LINEAR_RTOL),
-            ("fsigma8", "Growth rate times sigma8", "", (z,), _LINEAR_RTOL),
-            ("As", "Primordial amplitude at k = 0.05/Mpc", "", (), _LINEAR_RTOL),
-            ("rdrag", "Sound horizon at the drag epoch", "Mpc", (), 10 * _BACKGROUND_RTOL),
-            ("hubble", "Expansion rate", "km/s/Mpc", (z,), _BACKGROUND_RTOL),
-            ("comoving_distance", "Comoving distance", "Mpc", (z,), _BACKGROUND_RTOL),
+            ("linear_pk", "Linear power spectrum of all matter", "Mpc^3", (k, z), LINEAR_RTOL),
+            ("linear_pk_cb", cold, "Mpc^3", (k, z), LINEAR_RTOL),
+            ("wide_pk_cb", f"{cold}, over all of CAMB's k", "Mpc^3", (wide, z), LINEAR_RTOL),
+            ("fsigma8", "Growth rate times sigma8", "", (z,), LINEAR_RTOL),
+            ("As", "Primordial amplitude at k = 0.05/Mpc", "", (), LINEAR_RTOL),
+            ("rdrag", "Sound horizon at the drag epoch", "Mpc", (), 10 * BACKGROUND_RTOL),
+            ("hubble", "Expansion rate", "km/s/Mpc", (z,), BACKGROUND_RTOL),
+            ("comoving_distance", "Comoving distance", "Mpc", (z,), BACKGROUND_RTOL),
             (
                 "angular_diameter_distance",
                 "Angular diameter distance",
                 "Mpc",
                 (z,),
-                _BACKGROUND_RTOL,
+                BACKGROUND_RTOL,
             ),
-            ("luminosity_distance", "Luminosity distance", "Mpc", (z,), _BACKGROUND_RTOL),
+            ("luminosity_distance", "Luminosity distance", "Mpc", (z,), BACKGROUND_RTOL),
         ]
         return [
             Output(

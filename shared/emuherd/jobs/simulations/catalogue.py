@@ -1,11 +1,12 @@
 """A halo catalogue's columns: what they can hold, and how closely honest replicas agree in them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from emuherd.arrays import Array, Arrays
+from emuherd.jobs.outputs import Output
 from emuherd.jobs.replica_rules import ColumnTolerance
 
 #: Each column's name and unit.
@@ -55,51 +56,42 @@ class CatalogueLimits:
     ----------
     particles, fewest
         The number of particles in the whole box, and in the smallest group that is listed.
-    sizes, z
-        The axes of the counts: numbers of particles, and redshifts.
-    most_rows
-        A longer catalogue is cut to this many of its largest groups.
     """
 
     box: float
     particles: int
     fewest: int
     particle_mass: float
-    sizes: Array
-    z: Array
-    most_rows: int
 
-    def impossibilities(self, rows: Array, counts: Arrays) -> Iterator[str]:
-        """Yield a clause for each impossible thing in a catalogue, given the run's halo counts."""
+    def impossibilities(self, arrays: Arrays, outputs: Mapping[str, Output]) -> Iterator[str]:
+        """Yield a clause for each impossible thing in a result's catalogue."""
+        rows, (sizes, z) = arrays["halos"], (axis.values for axis in outputs["fof_counts"].axes)
         halos = dict(zip(COLUMNS, rows.T, strict=True))
-        for column, (possible, expected) in self._column_checks(halos).items():
+        for column, (possible, expected) in self._column_checks(halos, z).items():
             if not possible.all():
                 yield f"its halos hold a {column} that is not {expected}"
         if len(np.unique(rows[:, :7], axis=0)) < len(rows):
             yield "its halos list one halo twice"
-        at_z = (halos["redshift"][:, None] == self.z).astype(float)
+        at_z = (halos["redshift"][:, None] == z).astype(float)
         if (halos["particles"] @ at_z > self.particles).any():
             yield "its halos hold more particles than the box"
-        for name, listed in count_halos(halos, self.particle_mass, self.sizes, self.z).items():
-            unlisted = counts[name] - listed
-            if (unlisted < 0).any() or (unlisted.any() and len(rows) < self.most_rows):
+        for name, listed in count_halos(halos, self.particle_mass, sizes, z).items():
+            unlisted = arrays[name] - listed
+            # Only a full table may leave out its smallest halos.
+            if (unlisted < 0).any() or (unlisted.any() and len(rows) < outputs["halos"].shape[0]):
                 yield f"its halos are not those that its {name} count"
 
-    def _column_checks(self, halos: Arrays) -> dict[str, tuple[Array, str]]:
+    def _column_checks(self, halos: Arrays, z: Array) -> dict[str, tuple[Array, str]]:
         """Return for each column which rows hold a possible value, and what such a value is."""
         members, concentration = halos["particles"], halos["concentration"]
         in_group, in_sphere = (halos[f"{name}_mass"] / self.particle_mass for name in ("fof", "so"))
         low, high = CONCENTRATIONS
+        in_box = {x: np.abs(halos[x] / self.box - 0.5) <= 0.5 + _POSITION_RTOL for x in "xyz"}
+        slow = {v: np.abs(halos[v]) < _MAX_SPEED for v in ("vx", "vy", "vz")}
         return {
-            "redshift": (np.isin(halos["redshift"], self.z), "one of the run's outputs"),
-            **{
-                name: (np.abs(halos[name] / self.box - 0.5) <= 0.5 + _POSITION_RTOL, "in the box")
-                for name in ("x", "y", "z")
-            },
-            **{
-                name: (np.abs(halos[name]) < _MAX_SPEED, f"below {_MAX_SPEED} km/s")
-                for name in ("vx", "vy", "vz")
-            },
+            "redshift": (np.isin(halos["redshift"], z), "one of the run's outputs"),
+            **{name: (possible, "in the box") for name, possible in in_box.items()},
+            **{name: (possible, f"below {_MAX_SPEED} km/s") for name, possible in slow.items()},
             "particles": (
                 (members == np.rint(members)) & (members >= self.fewest),
                 f"a whole number of at least {self.fewest}",

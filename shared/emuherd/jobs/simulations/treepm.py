@@ -24,7 +24,7 @@ HIGHEST_K = 10.0
 #: Counts are complete from this many particles.
 FEWEST_COUNTED = 100
 
-_FOLD = 3
+_FOLD = 3  # Each folding of the box reaches this many times further in k.
 _DEFAULT_STEPS, _DEFAULT_SOFTENING, _DEFAULT_BEND = 60, 0.08, 0.05
 #: At the defaults, spectra converge up to this k times the mean spacing, and halo masses from
 #: this many particles.
@@ -81,9 +81,8 @@ class HighResolution(ParticleLoad):
     def min_halo_particles(self) -> float:
         """The fewest particles with which a halo's mass converges, at this accuracy."""
         stepping = max(1, self.bend / (2 * _DEFAULT_BEND)) * max(1, _DEFAULT_STEPS / 2 / self.steps)
-        return (
-            _MIN_HALO_PARTICLES * max(1, self.softening / _DEFAULT_SOFTENING) ** 3 * stepping**1.5
-        )
+        softer = max(1, self.softening / _DEFAULT_SOFTENING)
+        return _MIN_HALO_PARTICLES * softer**3 * stepping**1.5
 
     @property
     def kept(self) -> list[tuple[int, int]]:  # OLD NAME
@@ -245,16 +244,9 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
     ) -> Iterator[str]:
         sizes, z = (axis.values for axis in outputs["fof_counts"].axes)
         yield from impossible_shells("treepm", arrays, outputs)
-        limits = CatalogueLimits(
-            box=self.box,
-            particles=self.particles**3,
-            fewest=self.fewest,
-            particle_mass=self.particle_mass(point),
-            sizes=sizes,
-            z=z,
-            most_rows=outputs["halos"].shape[0],
-        )
-        yield from limits.impossibilities(arrays["halos"], arrays)
+        mass = self.particle_mass(point)
+        limits = CatalogueLimits(self.box, self.particles**3, self.fewest, particle_mass=mass)
+        yield from limits.impossibilities(arrays, outputs)
         if self.twin_resolution:
             grouped = sizes @ -np.diff(arrays["twin_fof_counts"], axis=0, append=0)
             if (grouped > self.twin_resolution.particles**3).any():

@@ -1,7 +1,7 @@
 """Revision 1 of emuherd's own job kinds, for ledgers from before descriptions.
 
-This is part of migration 004. Like the other migrations it never changes, and so it shares no code
-with the kinds, which may. Later revisions need nothing here, as the ledger describes them.
+This is part of migration 004. What it returns never changes, and so it shares no code with the
+kinds, which may change. Later revisions need nothing here, as the ledger describes them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ _KINDS: dict[str, Callable[[StoredJob], Description]] = {
     "nonlinear": simulations.nonlinear,
     "halos": simulations.halos,
     "imported": lambda job: Description(
-        outputs=[each | {"tolerance": 0} for each in job.settings["gives"]],
+        outputs=[observable | {"tolerance": 0} for observable in job.settings["gives"]],
         takes=job.settings["of"],
         cost=1e-3,
         megabytes=200,
@@ -31,7 +31,7 @@ _KINDS: dict[str, Callable[[StoredJob], Description]] = {
 def describe(
     job: Job, inputs: Sequence[Description], fixed: Mapping[str, float]
 ) -> Description | None:
-    """`inputs` describes each job that it needs. None for another package's kind."""
+    """Describe a job from the descriptions of those that it needs, or return None if unknown."""
     if job.revision != 1 or job.kind not in _KINDS:
         return None
     return _KINDS[job.kind](StoredJob(job.settings, job.needs, inputs, fixed))

@@ -6,10 +6,10 @@ from typing import Any
 
 from emuherd.observables import Axis
 from emuherd_coordinator.campaign.description import Description, StoredOutput
-from emuherd_coordinator.ledger.migrations.first_revisions.matter import DISTANCES, further_limits
+from emuherd_coordinator.ledger.migrations.first_revisions.matter import DISTANCES, optional_limits
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
     StoredJob,
-    counting,
+    integer_axis,
     k_axis,
     output,
     z_axis,
@@ -17,15 +17,15 @@ from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
 
 _PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
 _STAND_INS = {"H0": "theta_MC_100", "thetastar_100": "theta_MC_100", "zrei": "tau"}
-#: The settings that a ledger holds only where they were changed, and that CAMB takes by name.
-_USUAL = {
+#: Settings that CAMB takes by name, and that early ledgers leave out where they have the default.
+_DEFAULTS = {
     "num_massive_neutrinos": 1,
     "halofit_version": "mead2020",
     "bbn_predictor": "PRIMAT_Yp_DH_ErrorMC_2024.dat",
     "pivot_scalar": 0.05,
 }
-#: Each one's name, unit and description.
-_NUMBERS = """\
+#: Each derived parameter's name, unit and description.
+_DERIVED = """\
 H0|km/s/Mpc|Expansion rate today
 omegam||Matter's share of the critical density, with the massive neutrino
 omega_de||Dark energy's share of the critical density
@@ -46,66 +46,62 @@ keq|1/Mpc|Wavenumber that enters the horizon at equality"""
 
 
 def cmb(job: StoredJob) -> Description:
-    given, also = job.settings, job.settings.get("also", ())
-    lmax, usual_reach = given["lmax"], round((1 + 1 / 15) * given["lmax"])
+    """Describe a `cmb` job."""
+    settings, also = job.settings, job.settings.get("also", ())
+    lmax, usual_reach = settings["lmax"], round((1 + 1 / 15) * settings["lmax"])
     reach = round(1.16 / 0.92 * lmax) if "H0" in also else usual_reach
     takes = (*(n for n in _PARAMETERS if n not in map(_STAND_INS.get, also)), *also)
-    dark_energy = given.get("dark_energy_model") or ("ppf" if "wa" in also else "fluid")
-    outputs = [*_spectra(lmax, reach, tensors=given["tensors"]), *_others(given)]
-    boost, sampling = given["accuracy_boost"] ** 2, given["l_sample_boost"]
-    size = reach / usual_reach * lmax / 3000 + given["lens_potential_accuracy"] / 4
-    boosts = boost * given["l_accuracy_boost"] ** 0.6 * sampling**0.7
+    dark_energy = settings.get("dark_energy_model") or ("ppf" if "wa" in also else "fluid")
+    outputs = [*_spectra(lmax, reach, tensors=settings["tensors"]), *_other_outputs(settings)]
+    boost, sampling = settings["accuracy_boost"] ** 2, settings["l_sample_boost"]
+    size = reach / usual_reach * lmax / 3000 + settings["lens_potential_accuracy"] / 4
+    boosts = boost * settings["l_accuracy_boost"] ** 0.6 * sampling**0.7
+    if "zrei" in also:
+        outputs = [stored.model_copy(update={"baseline": "none"}) for stored in outputs]
     return Description(
-        outputs=[
-            o.model_copy(update={"baseline": "none"} if "zrei" in also else {}) for o in outputs
-        ],
+        outputs=outputs,
         takes=takes,
         also=also,
         meanings={"logA": "ln 1e10 As", "mnu": "eV"},
-        constraints=_constraints(given, also, dark_energy),
-        cost=(10 if given["tensors"] else 5) * size / 2 * boosts,
+        constraints=_constraints(settings, also, dark_energy),
+        cost=(10 if settings["tensors"] else 5) * size / 2 * boosts,
         megabytes=round(300 + 400 * boost * sampling * lmax / 3000),
         provenance={"camb_settings": _camb_settings(job, takes, reach, dark_energy)},
     )
 
 
-def _thinned(highest: int) -> Axis:
+def _thinned_ell(highest: int) -> Axis:
     low = (*range(2, 40), *range(40, 100, 2), *range(100, 200, 4))
-    return counting("ell", (*low, *range(200, highest - 3, 8), highest))
+    return integer_axis("ell", (*low, *range(200, highest - 3, 8), highest))
 
 
 def _spectra(lmax: int, reach: int, *, tensors: bool) -> Iterator[StoredOutput]:
-    every, spaced = [counting("ell", range(2, lmax + 1))], [_thinned(reach)]
+    every, spaced = [integer_axis("ell", range(2, lmax + 1))], [_thinned_ell(reach)]
     potential = "Lensing potential, [L (L + 1)]^2 C / 2 pi"
     yield output("pp", potential, "", every, 3e-3, baseline="cmb_lensing/1")
     for name in ("tt", "ee", "bb", "te"):
-        what = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
+        label = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
         tolerance, baseline = (3e-3, "cmb_b_modes/1") if name == "bb" else (1e-3, "cmb_peaks/1")
-        alike: dict[str, Any] = {"positive": name != "te", "baseline": baseline}
-        autos = {
-            end: (f"tt{end}", f"ee{end}") * (name == "te") for end in ("", "_scalar", "_unlensed")
-        }
-        whole = {
-            "measure": "cosmic",
-            "autos": autos[""],
-            "parts": [(f"{name}_scalar", None), *[(f"{name}_tensor", "r")] * tensors],
-        }
-        yield output(name, f"Lensed {what}", "uK^2", every, tolerance, **alike, **whole)
+        shared: dict[str, Any] = {"positive": name != "te", "baseline": baseline}
+        autos = ("tt", "ee") if name == "te" else ()
+        parts = [(f"{name}_scalar", None), *([(f"{name}_tensor", "r")] if tensors else [])]
+        whole = {"measure": "cosmic", "autos": autos, "parts": parts}
+        yield output(name, f"Lensed {label}", "uK^2", every, tolerance, **shared, **whole)
         for end, how in (("_scalar", "Lensed"), ("_unlensed", "Unlensed"))[: 1 + (name != "bb")]:
-            about = f"{how} scalar {what}"
-            yield output(name + end, about, "uK^2", spaced, tolerance, autos=autos[end], **alike)
+            about, pair = f"{how} scalar {label}", [auto + end for auto in autos]
+            yield output(name + end, about, "uK^2", spaced, tolerance, autos=pair, **shared)
         if tensors:
-            about, short = f"Tensor {what}, at r = 1", [_thinned(min(1500, reach))]
-            alike = {"positive": False, "baseline": "cmb_tensors/1", "spiky_from": 50}
-            yield output(f"{name}_tensor", about, "uK^2", short, tolerance, **alike)
+            about, short = f"Tensor {label}, at r = 1", [_thinned_ell(min(1500, reach))]
+            shared = {"positive": False, "baseline": "cmb_tensors/1", "spiky_from": 50}
+            yield output(f"{name}_tensor", about, "uK^2", short, tolerance, **shared)
 
 
-def _others(given: Mapping[str, Any]) -> Iterator[StoredOutput]:
+def _other_outputs(settings: Mapping[str, Any]) -> Iterator[StoredOutput]:
     def modelled(name: str, *rest: Any, **more: Any) -> StoredOutput:
         more.setdefault("baseline", f"cmb_{name}/1")
         return output(name, *rest, **more)
 
-    k, z = k_axis(*given["k"]), z_axis(*given["z"])
+    k, z = k_axis(*settings["k"]), z_axis(*settings["z"])
     transfer = "Contrast of all matter today over k^2, for unit primordial curvature"
     yield modelled("transfer", transfer, "Mpc^2", [k], 1e-3)
     yield modelled("fsigma8", "Growth rate times sigma8", "", [z], 1e-3)
@@ -118,10 +114,10 @@ def _others(given: Mapping[str, Any]) -> Iterator[StoredOutput]:
         "omega_de": {"positive": False, "measure": "absolute"},
         "zrei": {"positive": False},
     }
-    for name, unit, about in (line.split("|") for line in _NUMBERS.splitlines()):
-        own = special.get(name, {"baseline": "cmb_inputs/1"})
-        yield modelled(name, about, unit, [], 1e-3, **own)
-    if given.get("matter"):
+    for name, unit, about in (line.split("|") for line in _DERIVED.splitlines()):
+        fields = special.get(name, {"baseline": "cmb_inputs/1"})
+        yield modelled(name, about, unit, [], 1e-3, **fields)
+    if settings.get("matter"):
         linear, nonlinear = "Linear power spectrum of", "from CAMB's nonlinear model"
         for name, about in (
             ("linear_pk", f"{linear} all matter"),
@@ -131,12 +127,14 @@ def _others(given: Mapping[str, Any]) -> Iterator[StoredOutput]:
             yield modelled(name, about, "Mpc^3", [k, z], 3e-3)
 
 
-def _constraints(given: Mapping[str, Any], also: Sequence[str], dark_energy: str) -> dict[str, str]:
-    least_mass = {"normal": 0.059, "inverted": 0.1}.get(given.get("neutrino_hierarchy", ""), 0)
+def _constraints(
+    settings: Mapping[str, Any], also: Sequence[str], dark_energy: str
+) -> dict[str, str]:
+    least_mass = {"normal": 0.059, "inverted": 0.1}.get(settings.get("neutrino_hierarchy", ""), 0)
     lowest, highest = "theta_MC_100 >= theta_at_H0_30", "theta_MC_100 <= theta_at_H0_100"
     crossing = "wa" in also and dark_energy == "fluid"
     rows = [
-        ("r_needs_tensors_true", "r <= 0", not given["tensors"]),
+        ("r_needs_tensors_true", "r <= 0", not settings["tensors"]),
         ("baryons", "ombh2 >= 0.005", True),
         ("ombh2_is_Omega_b_h2", "ombh2 <= 0.04", True),
         ("cold_dark_matter", "omch2 > 0", True),
@@ -152,21 +150,21 @@ def _constraints(given: Mapping[str, Any], also: Sequence[str], dark_energy: str
         ("fluid_early", "w + wa >= -1", crossing),
         ("room_for_a_sterile_neutrino", "nnu > 3.044", "meffsterile" in also),
     ]
-    return {label: text for label, text, applies in rows if applies} | further_limits(also)
+    return {label: text for label, text, applies in rows if applies} | optional_limits(also)
 
 
 def _camb_settings(
     job: StoredJob, takes: Sequence[str], reach: int, dark_energy: str
 ) -> dict[str, Any]:
-    given = job.settings
-    found = {key: given.get(key, usual) for key, usual in _USUAL.items()}
-    found.update(
+    settings = job.settings
+    keywords = {key: settings.get(key, usual) for key, usual in _DEFAULTS.items()}
+    keywords.update(
         lmax=reach,
-        lens_potential_accuracy=given["lens_potential_accuracy"],
-        AccuracyBoost=given["accuracy_boost"],
-        lAccuracyBoost=given["l_accuracy_boost"],
-        lSampleBoost=given["l_sample_boost"],
-        kmax=1.25 * given["k"][1],
+        lens_potential_accuracy=settings["lens_potential_accuracy"],
+        AccuracyBoost=settings["accuracy_boost"],
+        lAccuracyBoost=settings["l_accuracy_boost"],
+        lSampleBoost=settings["l_sample_boost"],
+        kmax=1.25 * settings["k"][1],
         TCMB=2.7255,
         nnu=3.044,
         theta_H0_range=[30.0, 100.0],
@@ -174,16 +172,16 @@ def _camb_settings(
         reionization_model="TanhReionization",
         deltazrei=0.5,
     )
-    if given["tensors"]:
-        found.update(nt=0.0, pivot_tensor=given.get("pivot_tensor", 0.05), WantTensors=True)
-        found.update(max_l_tensor=min(1500, reach), max_eta_k_tensor=2.0 * min(1500, reach))
-    if given.get("neutrino_hierarchy", "degenerate") != "degenerate":
-        found["neutrino_hierarchy"] = given["neutrino_hierarchy"]
-    found = {key: value for key, value in found.items() if key not in takes}
-    found |= {name: job.fixed[name] for name in takes if name in job.fixed}
-    if "logA" in found:
-        found["As"] = 1e-10 * math.exp(found.pop("logA"))
-    for ours, theirs in (("theta_MC_100", "cosmomc_theta"), ("thetastar_100", "thetastar")):
-        if ours in found:
-            found[theirs] = found.pop(ours) / 100
-    return found
+    if settings["tensors"]:
+        keywords.update(nt=0.0, pivot_tensor=settings.get("pivot_tensor", 0.05), WantTensors=True)
+        keywords.update(max_l_tensor=min(1500, reach), max_eta_k_tensor=2.0 * min(1500, reach))
+    if settings.get("neutrino_hierarchy", "degenerate") != "degenerate":
+        keywords["neutrino_hierarchy"] = settings["neutrino_hierarchy"]
+    keywords = {key: value for key, value in keywords.items() if key not in takes}
+    keywords |= {name: job.fixed[name] for name in takes if name in job.fixed}
+    if "logA" in keywords:
+        keywords["As"] = 1e-10 * math.exp(keywords.pop("logA"))
+    for name, camb_name in (("theta_MC_100", "cosmomc_theta"), ("thetastar_100", "thetastar")):
+        if name in keywords:
+            keywords[camb_name] = keywords.pop(name) / 100
+    return keywords

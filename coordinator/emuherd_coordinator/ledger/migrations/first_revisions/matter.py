@@ -15,7 +15,7 @@ from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
 PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
 DISTANCES = ("comoving_distance", "angular_diameter_distance", "luminosity_distance")
 
-_FURTHER_LIMITS = {
+_OPTIONAL_LIMITS = {
     "lowest_nnu": "nnu > 0",
     "lowest_YHe": "YHe > 0",
     "highest_YHe": "YHe < 1",
@@ -31,11 +31,13 @@ _FURTHER_LIMITS = {
 }
 
 
-def further_limits(also: Iterable[str]) -> dict[str, str]:
-    return {key: text for key, text in _FURTHER_LIMITS.items() if key.split("_", 1)[1] in also}
+def optional_limits(also: Iterable[str]) -> dict[str, str]:
+    """Return the constraints on these optional parameters."""
+    return {key: text for key, text in _OPTIONAL_LIMITS.items() if key.split("_", 1)[1] in also}
 
 
 def camb(job: StoredJob) -> Description:
+    """Describe a `camb` job."""
     given, also = job.settings, job.settings.get("also", ())
     k, z, wide = k_axis(*given["k"]), z_axis(*given["z"]), k_axis(2e-4, given["kmax"])
     cold = "Linear power spectrum of cold dark matter and baryons"
@@ -67,13 +69,13 @@ def camb(job: StoredJob) -> Description:
     baselines = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
     return Description(
         outputs=[
-            each.model_copy(update={"baseline": baselines.get(each.name, f"{each.name}/1")})
-            for each in outputs
+            out.model_copy(update={"baseline": baselines.get(out.name, f"{out.name}/1")})
+            for out in outputs
         ],
         takes=(*PARAMETERS, *also),
         also=also,
         meanings={"omega_m": "Ωm h²", "omega_b": "Ωb h²", "omega_nu": "Ων h²"},
-        constraints=constraints | further_limits(also),
+        constraints=constraints | optional_limits(also),
         cost=1.5 * given["kmax"] / 15 * given["accuracy_boost"] ** 3 * given["l_accuracy_boost"],
         megabytes=400,
         provenance={"camb_settings": _camb_settings(job)},
@@ -82,9 +84,9 @@ def camb(job: StoredJob) -> Description:
 
 def _camb_settings(job: StoredJob) -> dict[str, Any]:
     given, fixed, also = job.settings, job.fixed, job.settings.get("also", ())
-    usual = {"omk": 0.0, "TCMB": 2.7255, "nnu": 3.044, "mnu": None, "WantCls": False}
-    found: dict[str, Any] = {key: value for key, value in usual.items() if key not in also}
-    found.update(
+    defaults = {"omk": 0.0, "TCMB": 2.7255, "nnu": 3.044, "mnu": None, "WantCls": False}
+    keywords: dict[str, Any] = {key: value for key, value in defaults.items() if key not in also}
+    keywords.update(
         kmax=given["kmax"],
         num_massive_neutrinos=3,
         neutrino_hierarchy="degenerate",
@@ -93,17 +95,18 @@ def _camb_settings(job: StoredJob) -> dict[str, Any]:
         AccuracyBoost=given["accuracy_boost"],
         lAccuracyBoost=given["l_accuracy_boost"],
     )
-    theirs = {"omega_b": "ombh2", "omega_nu": "omnuh2_active", "w0": "w"}
-    passed = fixed.keys() & {*theirs, "ns", "wa", *also}
-    found |= {theirs.get(name, name): fixed[name] for name in sorted(passed)}
+    camb_names = {"omega_b": "ombh2", "omega_nu": "omnuh2_active", "w0": "w"}
+    passed = fixed.keys() & {*camb_names, "ns", "wa", *also}
+    keywords |= {camb_names.get(name, name): fixed[name] for name in sorted(passed)}
     if "h" in fixed:
-        found["H0"] = 100 * fixed["h"]
+        keywords["H0"] = 100 * fixed["h"]
     if fixed.keys() >= {"omega_m", "omega_b", "omega_nu"}:
-        found["omch2"] = fixed["omega_m"] - fixed["omega_b"] - fixed["omega_nu"]
-    return found
+        keywords["omch2"] = fixed["omega_m"] - fixed["omega_b"] - fixed["omega_nu"]
+    return keywords
 
 
 def mass_function(job: StoredJob) -> Description:
+    """Describe a `mass_function` job."""
     about = "Halo abundance dn/dlnM (friends-of-friends, b = 0.2), from a fit"
     axes = mass_axis(*job.settings["mass"]), job.input_axes("wide_pk_cb")[1]
     abundance = output("mass_function", about, "1/Mpc^3", axes, 1e-6, baseline="mass_function/1")

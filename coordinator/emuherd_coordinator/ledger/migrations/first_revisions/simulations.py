@@ -11,7 +11,7 @@ from emuherd_coordinator.campaign.description import Description, StoredOutput
 from emuherd_coordinator.ledger.migrations.first_revisions.matter import PARAMETERS
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
     StoredJob,
-    counting,
+    integer_axis,
     k_axis,
     mass_axis,
     output,
@@ -29,6 +29,7 @@ _CATALOGUE = (
 
 
 def pm(job: StoredJob) -> Description:
+    """Describe a `pm` job."""
     run, z = job.settings, job.input_axes("wide_pk_cb")[1]
     particles, mesh = run["particles"], run["mesh"]
     k = _shells(run, range(1, min(mesh // 4, (particles - 1) // 2) + 1))
@@ -47,6 +48,7 @@ def pm(job: StoredJob) -> Description:
 
 
 def treepm(job: StoredJob) -> Description:
+    """Describe a `treepm` job."""
     run, ends = job.settings, job.input_axes("wide_pk_cb")[1].nodes
     z, total = z_axis(ends[0], ends[-1], 0.225, 3), run["particles"] ** 3
     count = (run["particles"] - 1) // 2
@@ -92,6 +94,7 @@ def treepm(job: StoredJob) -> Description:
 
 
 def nonlinear(job: StoredJob) -> Description:
+    """Describe a `nonlinear` job."""
     (linear, z), [mesh], boxes = job.input_axes("linear_pk"), job.needed("pm"), job.needed("treepm")
     fineness = min(1, 1300 / 1024 * min(mesh["mesh"], 2 * mesh["particles"]) / mesh["box"])
     stepping = min(1, mesh["steps"] / 30, (mesh["steps"] - len(z.nodes)) / 14)
@@ -112,6 +115,7 @@ def nonlinear(job: StoredJob) -> Description:
 
 
 def halos(job: StoredJob) -> Description:
+    """Describe a `halos` job."""
     boxes, counted = job.needed("treepm"), job.input_axes("fof_counts")[1]
     z = z_axis(counted.nodes[0], min(job.settings["highest_z"], counted.nodes[-1]))
     axes, trusted = (mass_axis(*job.settings["mass"]), z), _trusted_masses(boxes, z.nodes[-1])
@@ -124,13 +128,13 @@ def halos(job: StoredJob) -> Description:
         ("so", "spheres of {overdensity:g} times the {reference} density".format_map(boxes[0])),
     ):
         smooth, binned = f"{name}_mass_function", f"{name}_binned"
-        own: dict[str, Any] = {"trusted": trusted, "noise": f"{name}_noise"}
+        hints: dict[str, Any] = {"trusted": trusted, "noise": f"{name}_noise"}
         about, error = f"Halo abundance dn/dlnM ({how}), gravity-only", f"Poisson error of {binned}"
         outputs += [
-            output(smooth, about, "1/Mpc^3", axes, 1e-5, baseline=f"{smooth}/1", **own),
+            output(smooth, about, "1/Mpc^3", axes, 1e-5, baseline=f"{smooth}/1", **hints),
             output(binned, f"Counted dn/dlnM ({how})", "1/Mpc^3", bins, 1e-5, positive=False),
             output(f"{binned}_error", error, "1/Mpc^3", bins, 1e-5, positive=False),
-            _noise(own["noise"], axes, 7),
+            _noise(hints["noise"], axes, 7),
         ]
     return Description(outputs=outputs, takes=PARAMETERS, cost=0.2, megabytes=400)
 
@@ -150,18 +154,18 @@ def _simulation(
 
 
 def _shells(run: _Run, numbers: Iterable[int]) -> Axis:
-    nodes = six_digits(2 * np.pi / run["box"] * each for each in numbers)
+    nodes = six_digits(2 * np.pi / run["box"] * n for n in numbers)
     return Axis(name="k", unit="1/Mpc", scale="log", nodes=nodes)
 
 
 def _modes(prefix: str, k: Axis) -> Iterator[StoredOutput]:
-    yield output(f"{prefix}_k", "Mean wavenumber of each shell", "1/Mpc", [k], 1e-5)
-    yield output(f"{prefix}_modes", "Modes in each shell", "", [k], 1e-5)
+    yield output(f"{prefix}_k", "Mean wavenumber of n shell", "1/Mpc", [k], 1e-5)
+    yield output(f"{prefix}_modes", "Modes in n shell", "", [k], 1e-5)
 
 
 def _noise(name: str, axes: Iterable[Axis], draws: int) -> StoredOutput:
     about = "Fractional sampling errors, whose squares add up to the variance"
-    draw = counting("draw", range(1, draws + 1))
+    draw = integer_axis("draw", range(1, draws + 1))
     return output(name, about, "", [*axes, draw], 1e-5, positive=False)
 
 
@@ -180,7 +184,7 @@ def _converged_to(run: _Run) -> float:
     return float(f"{3.2 / _spacing(run) * force * stepping:.3g}")
 
 
-def _lightest(run: _Run) -> float:
+def _min_mass(run: _Run) -> float:
     stepping = max(1, run["bend"] / 0.1) * max(1, 30 / run["steps"])
     particles = 200 * max(1, run["softening"] / 0.08) ** 3 * stepping**1.5
     return particles * (2.77536627e11 * 0.155 * _spacing(run) ** 3)
@@ -188,8 +192,8 @@ def _lightest(run: _Run) -> float:
 
 def _trusted_masses(boxes: list[_Run], z: float) -> tuple[float, float]:
     growth, side, heaviest = 2.1 / (1 + z), 0.0, math.inf
-    for run in sorted(boxes, key=_lightest):
-        if _lightest(run) <= heaviest:
+    for run in sorted(boxes, key=_min_mass):
+        if _min_mass(run) <= heaviest:
             side = max(side, run["box"] * run["realisations"] ** (1 / 3))
             heaviest = 6e14 * (side / 487.5) ** 0.8 * min(growth, growth**4)
-    return min(map(_lightest, boxes)), heaviest
+    return min(map(_min_mass, boxes)), heaviest
