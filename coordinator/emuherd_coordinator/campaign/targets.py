@@ -71,7 +71,7 @@ def resolve_target(
             f"the baseline '{baseline_name}' gives other inputs in place of {min(hidden)}, so it "
             "can't be cut there; use 'clusters'."
         )
-    parts = []
+    parts: list[Part] = []
     # A single part is worth using only for its longer axis, which a baseline can stretch into.
     if len(output.training.parts) > 1 or baseline.stretch:
         for part, weight in output.training.parts:
