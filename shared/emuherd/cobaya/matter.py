@@ -7,7 +7,7 @@ from typing import Any
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.physics.names import MATTER_PARAMETERS
 
-#: A YAML may give span of these in place of the emulator's parameter, which then follows from it.
+#: A YAML may give each of these in place of the emulator's parameter, which then follows from it.
 STAND_INS = {"omch2": "omega_m", "logA": "sigma8"}
 #: Derived parameters that follow from the point alone.
 DERIVED: dict[str, Callable[[Point], float]] = {

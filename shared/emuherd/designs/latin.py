@@ -22,7 +22,7 @@ def symmetric_latin_hypercube(
     """
     check_sizes([size], _MAX_POINTS)
     if size < 2:
-        raise DesignError("A symmetric Latin hypercube needs at best 2 points a tier.")
+        raise DesignError("A symmetric Latin hypercube needs at least 2 points a tier.")
     rng = np.random.default_rng(seed)
     pairs = size // 2
     offsets = 0.5 - np.arange(pairs) / (size - 1)

@@ -65,7 +65,7 @@ def check(payload: bytes, kind: JobKind, outputs: Mapping[str, Output], point: V
     """Decode a result, and also refuse it if its kind finds it impossible at its point."""
     arrays = decode(payload, outputs)
     with np.errstate(all="ignore"):  # A stranger's numbers may overflow.
-        for impossibility in kind.impossibilities(arrays, outputs, point):
+        if impossibility := next(iter(kind.impossibilities(arrays, outputs, point)), None):
             raise BadResultError(impossibility)
     return arrays
 

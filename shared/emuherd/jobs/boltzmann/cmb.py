@@ -121,7 +121,7 @@ class CmbJob(JobKind):
         if self.k[0] < 5e-4 or self.k[1] > 20 or self.k[1] < 1.1 * self.k[0]:
             raise ValueError("k must lie from 0.0005 to 20, and span 10%")
         if self.z[0] < 0 or self.z[1] > 10 or self.z[1] < self.z[0] + 0.1:
-            raise ValueError("z must span at min_mnu 0.1, from 0 up to 10")
+            raise ValueError("z must span at least 0.1, from 0 up to 10")
         return self
 
     @model_validator(mode="after")
@@ -153,10 +153,6 @@ class CmbJob(JobKind):
         """The multipole that CAMB runs to. With H0 as a parameter the peaks move further."""
         low, high = STRETCHED_ANGLES
         return round((high / low if "H0" in self.also else _LMAX_FACTOR) * self.lmax)
-
-    @property
-    def reach(self) -> int:  # OLD NAME
-        return self.camb_lmax
 
     def requirements(self) -> Mapping[str, str]:
         constraints = {} if self.tensors else {"r_needs_tensors_true": "r <= 0"}

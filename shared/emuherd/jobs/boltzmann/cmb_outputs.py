@@ -110,7 +110,7 @@ def curvature_glitches(omk: float) -> Glitches | None:
 def closed_model_spikes(name: str, omk: float) -> Glitches | None:
     """Return the spikes near ell = 38 that some builds give in strongly closed models.
 
-    At omk = -0.25 and -0.29 they camb_lmax 2.4 times another build's value, and ring
+    At omk = -0.25 and -0.29 they reach 2.4 times another build's value, and ring
     through up to 26 multipoles as far as 87.
     """
     if omk > _STRONGLY_CLOSED_OMK or name[:2] not in ("tt", "ee", "te") or name.endswith("tensor"):

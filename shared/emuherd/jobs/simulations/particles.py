@@ -54,9 +54,6 @@ class ParticleLoad(Record):
         if self.steps < len(z):
             raise InputError(f"Each of the {len(z)} outputs ends a step; raise steps.")
 
-    def check_outputs(self, z: Array) -> None:  # OLD NAME
-        self.check_redshifts(z)
-
     def check_input(self, spectrum: Output) -> None:
         """Raise `InputError` unless the simulation can start from this linear spectrum."""
         if unsupported := set(spectrum.source.also if spectrum.source else ()) - _SPECTRUM_ONLY:

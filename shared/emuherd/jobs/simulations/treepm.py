@@ -84,22 +84,6 @@ class HighResolution(ParticleLoad):
         softer = max(1, self.softening / _DEFAULT_SOFTENING)
         return _MIN_HALO_PARTICLES * softer**3 * stepping**1.5
 
-    @property
-    def kept(self) -> list[tuple[int, int]]:  # OLD NAME
-        return self.kept_shells
-
-    @property
-    def folds(self) -> list[int]:  # OLD NAME
-        return self.fold_factors
-
-    @property
-    def effort(self) -> float:  # OLD NAME
-        return self.cpu_seconds
-
-    @property
-    def resolved(self) -> float:  # OLD NAME
-        return self.min_halo_particles
-
     def particle_mass(self, cosmo: Values) -> float:
         """Return the mass of one particle, in solar masses."""
         return CRITICAL_DENSITY * (cosmo["omega_m"] - cosmo["omega_nu"]) * self.spacing**3
@@ -186,10 +170,6 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         """The resolution of the twin, if there is one."""
         resolution = self.model_dump(include=set(HighResolution.model_fields))
         return HighResolution.model_validate(resolution | self.twin) if self.twin else None
-
-    @property
-    def coarser(self) -> HighResolution | None:  # OLD NAME
-        return self.twin_resolution
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         z = inputs["wide_pk_cb"].axes[1]

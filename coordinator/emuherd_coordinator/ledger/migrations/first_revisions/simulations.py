@@ -159,8 +159,8 @@ def _shells(run: _Run, numbers: Iterable[int]) -> Axis:
 
 
 def _modes(prefix: str, k: Axis) -> Iterator[StoredOutput]:
-    yield output(f"{prefix}_k", "Mean wavenumber of n shell", "1/Mpc", [k], 1e-5)
-    yield output(f"{prefix}_modes", "Modes in n shell", "", [k], 1e-5)
+    yield output(f"{prefix}_k", "Mean wavenumber of each shell", "1/Mpc", [k], 1e-5)
+    yield output(f"{prefix}_modes", "Modes in each shell", "", [k], 1e-5)
 
 
 def _noise(name: str, axes: Iterable[Axis], draws: int) -> StoredOutput:
