@@ -104,7 +104,7 @@ def serve(path: Path, options: Options) -> NoReturn:
         if crowd and crowd.open_link:
             _log.info("Anybody may join with %s", crowd.open_link)
         print(f"Log in once with {access.login_link(folder, time.time(), address)}", flush=True)
-        gc.freeze()  # Otherwise each full collection stalls every request, to walk what was imported.
+        gc.freeze()  # Or every full collection would walk all imports, and stall requests.
         _main_loop(site, private)
 
 

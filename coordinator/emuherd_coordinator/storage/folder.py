@@ -26,7 +26,6 @@ from emuherd_coordinator.storage.store import Store
 
 _log = logging.getLogger(__name__)
 
-TEMPLATES = Path(__file__).parents[1] / "campaign" / "templates"
 CAMPAIGN_FILE = "campaign.toml"
 LEDGER_FILE = "ledger.sqlite"
 SUPERSEDED = "superseded"
