@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint services
+.PHONY: demo test lint docs services
 
 demo: .venv/installed ## Tier 1 of the Mira-Titan template, from nothing to a report.
 	test -f demo/campaign.toml || $(BIN)/emuherd init demo --template mira-titan
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev ## The manual, as a site in docs/_build.
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning docs docs/_build
 
 # Redis and Chromium, where apt can give them. Without one, pytest says which tests it skipped.
 services:

@@ -1,4 +1,4 @@
-# docs/deployment.md shows how to use this. Each side is a profile, so neither starts by accident.
+# docs/how-to/deploy.md shows how to use this. Each side is a profile, so neither starts by accident.
 name: emuherd
 
 x-emuherd: &emuherd
