@@ -14,6 +14,7 @@ from numpydoc.validate import validate
 from pydantic import BaseModel
 
 ROOT = Path(__file__).parents[2]
+EXAMPLE_PLUG_IN = "examples/supernovae"
 PUBLIC_PACKAGES = [
     *("emuherd", "emuherd.cobaya", "emuherd.jobs"),
     *("emuherd_worker.halos", "emuherd_worker.nbody", "emuherd_worker.treepm"),
@@ -33,7 +34,7 @@ def public_names():
 
 
 def modules_with_examples():
-    for root in ("shared", "worker", "coordinator"):
+    for root in ("shared", "worker", "coordinator", EXAMPLE_PLUG_IN):
         for file in sorted((ROOT / root).rglob("*.py")):
             if ">>> " in file.read_text(encoding="utf-8"):
                 parts = file.relative_to(ROOT / root).with_suffix("").parts
@@ -98,6 +99,7 @@ def test_every_public_function_has_an_example():
 @pytest.mark.parametrize("module", list(modules_with_examples()))
 def test_the_examples_in_docstrings_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / EXAMPLE_PLUG_IN)
     outcome = doctest.testmod(
         importlib.import_module(module), verbose=False, optionflags=doctest.ELLIPSIS
     )
