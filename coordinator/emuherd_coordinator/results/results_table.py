@@ -66,7 +66,7 @@ def _write_points(file: h5py.File, campaign: Campaign, snapshot: Snapshot) -> No
 
 
 def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress: Progress) -> None:
-    done, total = 0, len(snapshot.everything)
+    done, total = 0, len(snapshot.all_results)
     for name, pinned in snapshot.jobs.items():
         placed = _by_place(snapshot, name)
         datasets = _create_job(file, name, pinned, len(snapshot.points), placed)

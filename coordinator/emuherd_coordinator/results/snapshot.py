@@ -38,7 +38,7 @@ class Snapshot:
     lacking: Mapping[str, Sequence[str]]
 
     @property
-    def everything(self) -> list[Accepted]:
+    def all_results(self) -> list[Accepted]:
         """Every result, of every job."""
         return [r for rows in self.accepted.values() for row in rows.values() for r in row]
 
@@ -62,8 +62,8 @@ class Snapshot:
 
         A trusted host's copy of the same bytes has another id, but changes no fit.
         """
-        latest = {result.task: result for result in later.everything}
-        if any(r.task not in latest or latest[r.task].digest != r.digest for r in self.everything):
+        latest = {result.task: result for result in later.all_results}
+        if any(r.task not in latest or latest[r.task].digest != r.digest for r in self.all_results):
             return None
         accepted = {
             job: {row: [latest[result.task] for result in results] for row, results in rows.items()}
@@ -106,7 +106,7 @@ def withdraw_damaged(folder: Folder) -> set[str]:
     """
     intake, snapshot = Intake(folder.ledger, folder.store), take_snapshot(folder)
     withdrawn, unreadable = 0, set()
-    for result in snapshot.everything:
+    for result in snapshot.all_results:
         if snapshot.jobs[result.job].outdated:
             if not folder.store.is_intact(result.digest):
                 unreadable.add(result.digest)

@@ -40,7 +40,7 @@ class Ambiguity:
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         self._jobs, self._spreads = snapshot.jobs, Spreads(store, snapshot)
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
-        self._in_use = {result.task: result for result in snapshot.everything}
+        self._in_use = {result.task: result for result in snapshot.all_results}
 
     def too_unlike(self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]) -> set[int]:
         """Those of the tasks from `unlike_replicas` where a trusted host must choose."""

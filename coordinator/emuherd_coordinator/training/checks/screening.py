@@ -51,7 +51,7 @@ class Screening:
                 f"Volunteers' results still need checks after {_MOST_ROUNDS} rounds of them, "
                 "so no emulator was made; train again once 'emuherd status' shows none waiting."
             )
-        outdated = {r.task for r in snapshot.everything if snapshot.jobs[r.job].outdated}
+        outdated = {r.task for r in snapshot.all_results if snapshot.jobs[r.job].outdated}
         if unconfirmable := _at_same_points(snapshot, outdated & suspects.to_confirm):
             self.left_out[_UNCONFIRMABLE] |= {result.digest for result in unconfirmable}
             return set()
@@ -71,5 +71,5 @@ class Screening:
 
 def _at_same_points(snapshot: Snapshot, task_ids: Collection[int]) -> list[Accepted]:
     """Every result at the points of these tasks."""
-    points = {result.point for result in snapshot.everything if result.task in task_ids}
-    return [result for result in snapshot.everything if result.point in points]
+    points = {result.point for result in snapshot.all_results if result.task in task_ids}
+    return [result for result in snapshot.all_results if result.point in points]
