@@ -6,6 +6,8 @@ from pathlib import Path
 import getdist
 import numpy as np
 import pytest
+import toy_jobs
+import toy_likelihood
 
 from emuherd.errors import InputError
 from emuherd_coordinator.admin.backup import back_up
@@ -20,6 +22,8 @@ from tests.programs import Programs
 
 pytestmark = pytest.mark.xdist_group("toy chains")
 
+#: Of the job that the biased emulator learns.
+ROUGHNESS = 0.006
 ANALYSIS = """
 theory:
   emuherd.cobaya.EmulatorTheory: {{emulator: {emulator}}}
@@ -39,7 +43,7 @@ def chains(tmp_path_factory):
     """One from a good emulator, and one from an emulator of a job that is a little wrong."""
     root = tmp_path_factory.mktemp("chains")
     programs, printed = Programs(root), {}
-    for name, job in (("good", ""), ("biased", "roughness = 0.006")):
+    for name, job in (("good", ""), ("biased", f"roughness = {ROUGHNESS}")):
         programs.emuherd("run", toy_campaign(root / name, tiers=(40,), job=job, extra=LIKELIHOOD))
         (root / f"{name}.yaml").write_text(ANALYSIS.format(emulator=root / name))
         printed[name] = programs.emuherd("sample", f"{name}.yaml", cwd=root).stdout
@@ -47,12 +51,34 @@ def chains(tmp_path_factory):
 
 
 def yaml_files(folder):
-    return {each.name: each.read_text() for each in folder.rglob("*.yaml")}
+    return {path.name: path.read_text() for path in folder.rglob("*.yaml")}
 
 
-def shifts(printed):
+def shifts(printed, column=3):
+    """From the table that `verify` prints, by parameter. Column 4 has the shifts' errors."""
     rows = [line.split() for line in printed.splitlines()[2:]]
-    return {row[0]: float(row[3]) for row in rows}
+    return {row[0]: float(row[column]) for row in rows}
+
+
+def toy_loglike(a, b, gain, roughness):
+    """From the toy's formulas, with no emulator, campaign or Cobaya."""
+    x = toy_jobs.X.values
+    curve = toy_jobs.curve(a[..., None], b[..., None])
+    total = (curve * (1 + roughness * (1 + a[..., None]) * np.cos(x))).sum(axis=-1)
+    return toy_likelihood.loglike(total, a - b + 5, gain)
+
+
+def exact_moments(roughness):
+    """The posterior's mean and standard deviation of a and of b, by a sum over a fine grid."""
+    steps = np.linspace(-1, 1, 121)
+    a, b, gain = np.ix_(0.55 + 0.08 * steps, 0.6 + 0.08 * steps, 1 + 0.005 * steps[::3])
+    weights = np.exp(toy_loglike(a, b, gain, roughness) - ((gain - 1) / 0.001) ** 2 / 2)
+    weights /= weights.sum()
+    means = {"a": (weights * a).sum(), "b": (weights * b).sum()}
+    return {
+        name: (means[name], np.sqrt((weights * (values - means[name]) ** 2).sum()))
+        for name, values in (("a", a), ("b", b))
+    }
 
 
 def test_sample_writes_what_getdist_reads_and_a_plot(chains, programs):
@@ -139,8 +165,8 @@ def test_verify_and_refine_fail_after_their_reports_if_any_of_their_tasks_did(
     def fail_one():
         first, *rest = crowd.assignments(host)
         crowd.deliver(host, first, failure="it broke")
-        for each in rest:
-            crowd.deliver(host, each)
+        for assignment in rest:
+            crowd.deliver(host, assignment)
         crowd.finish(host)
 
     Verification(crowd.folder, read_chain(chain), 12).queue()
@@ -191,12 +217,24 @@ def test_verify_clears_a_good_emulator_in_a_campaign_of_its_own(chains, tmp_path
 
 
 def test_verify_finds_the_shift_that_a_biased_emulator_made(chains, tmp_path, programs):
-    root = chains[0] / "chains"
-    folder = toy_campaign(tmp_path / "true")
-    found = shifts(programs.emuherd("verify", folder, root / "biased", "--points", 600).stdout)
-    (wrong, std), (right, _) = (read_chain(root / name).moments("a") for name in ("biased", "good"))
-    assert found["a"] > 0.15  # It is 0.33, and so many points measure it to 0.05.
-    assert found["a"] == pytest.approx((right - wrong) / std, abs=0.25)
+    prefix, count = chains[0] / "chains" / "biased", 600
+    printed = programs.emuherd("verify", toy_campaign(tmp_path), prefix, "--points", count).stdout
+    chain = read_chain(prefix)
+    samples = {name: chain.columns[name][chain.fair_rows(count)] for name in ("a", "b", "gain")}
+    weights = np.exp(
+        toy_loglike(**samples, roughness=0) - toy_loglike(**samples, roughness=ROUGHNESS)
+    )
+    # The very same samples, reweighted by the exact likelihoods, leave no sampling noise.
+    for name, values in samples.items():
+        moved = np.average(values, weights=weights) - values.mean()
+        assert shifts(printed)[name] == pytest.approx(moved / chain.moments(name)[1], abs=0.002)
+
+    # The exact posteriors then test the stated errors. Their means of a are 0.38 std apart.
+    errors, true = shifts(printed, column=4), exact_moments(0)
+    assert 0.03 < errors["a"] < 0.08
+    for name, (mean, std) in exact_moments(ROUGHNESS).items():
+        exact = (true[name][0] - mean) / std
+        assert shifts(printed)[name] == pytest.approx(exact, abs=3 * errors[name])
 
 
 def test_a_tilt_in_the_weights_moves_a_gaussian_by_that_much():
