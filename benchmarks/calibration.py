@@ -6,21 +6,22 @@ Each mock is a fresh CAMB run at a point drawn from the prior, with Gaussian noi
 noise the error of an emulator from Mira-Titan's first tier outweighs the measurement's.
 """
 
-import argparse
 import multiprocessing
 from functools import partial
 
 import numpy as np
-from harness import Universe, verdict
+from harness import argument_parser, verdict
 
 import emuherd
 from emuherd_coordinator.inference.calibration import Priors, calibrate
 from emuherd_coordinator.tables.measurements.measurement import Measurement
+from tests.reference import Universe
 
 K, Z = np.geomspace(0.005, 1, 40), 0.5
 FREE = ("omega_m", "sigma8", "ns", "omega_nu")
 LEVELS = (0.6827, 0.9545)
-WITHOUT = 30  # This many mocks are also sampled without the emulator's error.
+#: This many mocks are also sampled without the emulator's error.
+MOCKS_WITHOUT = 30
 
 
 def trial(arguments, numbered):
@@ -32,17 +33,17 @@ def trial(arguments, numbered):
     places = {"k": K, "z": np.full(len(K), Z)}
     data = Measurement(places, power + std * generator.normal(size=len(K)), np.diag(std**2))
     priors = Priors({name: value for name, value in truth.items() if name not in FREE})
-    held = []
-    for honest in (True, False)[: 1 + (number < WITHOUT)]:
-        found = calibrate(pk, data, priors, number, emulator_error=honest)
-        ends = np.array([[found.interval(name, level) for name in FREE] for level in LEVELS])
+    covered = []
+    for emulator_error in (True, False) if number < MOCKS_WITHOUT else (True,):
+        posterior = calibrate(pk, data, priors, number, emulator_error=emulator_error)
+        ends = np.array([[posterior.interval(name, level) for name in FREE] for level in LEVELS])
         true = [truth[name] for name in FREE]
-        held.append((ends[..., 0] <= true) & (true <= ends[..., 1]))
-    return held
+        covered.append((ends[..., 0] <= true) & (true <= ends[..., 1]))
+    return covered
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("emulator")
     parser.add_argument("--mocks", type=int, default=100)
     parser.add_argument("--noise", type=float, default=0.0003)
@@ -51,17 +52,20 @@ def main():
     arguments = parser.parse_args()
     truths = emuherd.load(arguments.emulator).space.sample(arguments.mocks, arguments.seed)
     with multiprocessing.get_context("spawn").Pool(arguments.cores) as pool:
-        found = pool.map(partial(trial, arguments), enumerate(truths), chunksize=1)
-    held = [np.array([each[0] for each in found]), np.array([each[1] for each in found[:WITHOUT]])]
-    for label, own in zip(("with", "without"), held, strict=True):
-        for level, hits in zip(LEVELS, np.moveaxis(own, 1, 0), strict=True):
-            each = ", ".join(
-                f"{n} {share:.0%}" for n, share in zip(FREE, hits.mean(0), strict=True)
+        trials = pool.map(partial(trial, arguments), enumerate(truths), chunksize=1)
+    covered = {
+        "with": np.array([mock[0] for mock in trials]),
+        "without": np.array([mock[1] for mock in trials[:MOCKS_WITHOUT]]),
+    }
+    for label, mocks in covered.items():
+        for level, hits in zip(LEVELS, np.moveaxis(mocks, 1, 0), strict=True):
+            by_parameter = ", ".join(
+                f"{name} {share:.0%}" for name, share in zip(FREE, hits.mean(0), strict=True)
             )
             error = hits.mean(axis=1).std() / np.sqrt(len(hits))
             what = f"{level:.0%} intervals {label} the emulator's error"
-            print(f"{what}: {hits.mean():.0%} +- {error:.0%} ({each})")
-    share = held[0][:, 0].mean()
+            print(f"{what}: {hits.mean():.0%} +- {error:.0%} ({by_parameter})")
+    share = covered["with"][:, 0].mean()
     verdict("68% intervals that hold the truth", f"{share:.0%}", "61 to 75%", 0.61 <= share <= 0.75)
 
 

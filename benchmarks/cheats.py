@@ -3,10 +3,9 @@
 python benchmarks/cheats.py [--seeds 20] [--tasks 3000] [--campaign FOLDER [--tier 1]]
 
 With a finished Mira-Titan campaign, volunteers compute it again up to that tier from its stored
-results, and scale the spectra of one that stands alone, by each of several sizes in turn.
+results. One scales the spectra of a result that has no replica, by each of several sizes in turn.
 """
 
-import argparse
 import multiprocessing
 import tempfile
 from collections import Counter
@@ -15,25 +14,27 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from harness import Cheats, verdict
+from harness import argument_parser, verdict
 
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.checks.screening import Screen
+from emuherd_coordinator.training.checks.screening import Screening
+from tests.cheats import Cheats
 from tests.forgery import Replay
 
 SIZES = (1e-4, 3e-4, 9e-4, 0.003, 0.01, 0.1)
 
 
-def crowd(tasks, seed):
+def run_crowd(tasks, seed):
     with tempfile.TemporaryDirectory() as temporary:
         return Cheats(Path(temporary), seed, tasks).run()
 
 
-def crowds(pool, seeds, tasks):
-    found = pool.map(partial(crowd, tasks), range(seeds), 1)
+def cheating_crowds(pool, seeds, tasks):
+    """Run one campaign with cheats for each seed, and print the totals."""
+    outcomes = pool.map(partial(run_crowd, tasks), range(seeds), 1)
 
     def total(field, start=0):
-        return sum((getattr(each, field) for each in found), start)
+        return sum((getattr(outcome, field) for outcome in outcomes), start)
 
     for way, sent in sorted(total("sent", Counter()).items()):
         kept = total("before_training", Counter())[way]
@@ -47,14 +48,17 @@ def crowds(pool, seeds, tasks):
     ):
         verdict(what, total(field), "0", not total(field))
     for when, field in (("before", "runs_before_training"), ("after", "runs_a_task")):
-        runs = max(getattr(each, field) for each in found)
+        runs = max(getattr(outcome, field) for outcome in outcomes)
         verdict(
-            f"Honest runs a task {when} it, at the worst seed", f"{runs:.2f}", "1.3", runs < 1.3
+            f"Honest runs a task {when} the training, at the worst seed",
+            f"{runs:.2f}",
+            "1.3",
+            runs < 1.3,
         )
 
 
 def forgery(campaign, tier, size, after, screened):
-    unscreened = patch.object(Screen, "passed", lambda self, snapshot, fits: snapshot)
+    unscreened = patch.object(Screening, "order_checks", lambda *_: None)
     with tempfile.TemporaryDirectory() as temporary, nullcontext() if screened else unscreened:
         return Replay(Path(temporary), campaign, tier).forge(size, after)
 
@@ -70,14 +74,16 @@ def single_forgeries(pool, campaign, tier):
     )
     points = Folder(campaign).campaign.holdout.values()
     for size, *pair in zip(SIZES, trials[::2], trials[1::2], strict=True):
-        shift, unscreened = (each.shift_from(honest.emulator, points) for each in pair)
-        fate = "stays" if pair[0].in_use else "is removed" if pair[0].stood_alone else "never stood"
+        shift, unscreened = (replay.shift_from(honest.emulator, points) for replay in pair)
+        fate = (
+            "stays" if pair[0].in_use else "is removed" if pair[0].stood_alone else "was replicated"
+        )
         what = f"{size:.2%} {fate}; shift in stds ({unscreened:.1f} unscreened)"
         verdict(what, f"{shift:.2f}", "1", shift <= 1)
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--tasks", type=int, default=3000)
     parser.add_argument("--campaign", type=Path)
@@ -85,7 +91,7 @@ def main():
     arguments = parser.parse_args()
     with multiprocessing.get_context("spawn").Pool() as pool:
         if arguments.seeds:
-            crowds(pool, arguments.seeds, arguments.tasks)
+            cheating_crowds(pool, arguments.seeds, arguments.tasks)
         if arguments.campaign:
             single_forgeries(pool, arguments.campaign, arguments.tier)
 

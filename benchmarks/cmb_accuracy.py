@@ -2,17 +2,16 @@
 
 python benchmarks/cmb_accuracy.py CAMPAIGN [--plot FILE]
 
-CAMPAIGN is a computed `planck` or `pico`, as docs/cmb.md makes them. Pico's method is plain least
-squares on the spectra, at whichever order does best on the hold-out, which flatters it.
+CAMPAIGN is a computed `planck` or `pico`, as docs/validation/cmb.md makes them. Pico's method is
+plain least squares on the spectra, at the order that does best on the hold-out, which flatters it.
 """
 
-import argparse
 import time
 from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
-from harness import ELL, Programs, verdict
+from harness import argument_parser, verdict
 from matplotlib.figure import Figure
 
 import emuherd
@@ -21,34 +20,40 @@ from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import gather
+from tests.programs import Programs
+from tests.reference import ELL
 
 SPECTRA = ("tt", "te", "ee", "bb")
 BACKGROUND = ("hubble", "comoving_distance", "angular_diameter_distance", "rdrag")
-HIGH = ELL >= 30
+HIGH_ELL = ELL >= 30
 
 
-def percent(predicted, samples):
-    sizes = np.where(samples.error_scales == 0, 1, samples.error_scales)
-    return 100 * np.abs(predicted - samples.values) / sizes
+def percent_errors(predicted, samples):
+    scales = np.where(samples.error_scales == 0, 1, samples.error_scales)
+    return 100 * np.abs(predicted - samples.values) / scales
 
 
-def ours(emulator, samples):
-    return percent(
+def emulator_errors(emulator, samples):
+    """In percent of the error scale, with a row for each sample."""
+    return percent_errors(
         np.array([emulator[samples.observable.name](p) for p in samples.points]), samples
     )
 
 
-def picos(space, training, test):
+def plain_polynomial_errors(space, training, test):
+    """The errors at `test` of least squares on `training`, at the order that does best."""
     x, x_test = (
-        np.array([space.to_unit(p) for p in each.points]) - 0.5 for each in (training, test)
+        np.array([space.to_unit(p) for p in samples.points]) - 0.5 for samples in (training, test)
     )
-    terms, tries = [()], []
+    terms, errors_by_order = [()], []
     for order in range(1, 7):
         terms += combinations_with_replacement(range(x.shape[1]), order)
         if len(terms) < len(x):
             design, at = (np.array([u[:, t].prod(axis=1) for t in terms]).T for u in (x, x_test))
-            tries.append(percent(at @ np.linalg.lstsq(design, training.values)[0], test))
-    return min(tries, key=np.mean)
+            errors_by_order.append(
+                percent_errors(at @ np.linalg.lstsq(design, training.values)[0], test)
+            )
+    return min(errors_by_order, key=np.mean)
 
 
 def spectra_table(emulator, materials, near, panels):
@@ -58,13 +63,13 @@ def spectra_table(emulator, materials, near, panels):
     for name, panel in zip(SPECTRA, panels, strict=True):
         samples = materials[name].samples.take(materials[name].samples.near_peak == near)
         training, test = samples.take(~samples.holdout), samples.take(samples.holdout)
-        found[name] = ours(emulator, test)
-        peer = picos(emulator.space, training, test)
+        found[name] = emulator_errors(emulator, test)
+        peer = plain_polynomial_errors(emulator.space, training, test)
         for label, errors in (
             (f"{name}, {len(test.names)} points", found[name]),
             ("  Pico's method", peer),
         ):
-            high, low = errors[:, HIGH], errors[:, ~HIGH]
+            high, low = errors[:, HIGH_ELL], errors[:, ~HIGH_ELL]
             good = (np.quantile(high, 0.99, axis=0) < 5).mean()
             print(
                 f"{label:<22}{high.mean():>9.3f}{np.quantile(high, 0.99):>9.2f}"
@@ -105,16 +110,16 @@ def likelihood_figures(folder, emulator, samples):
 
 def planck_targets(emulator, materials, box, loglike):
     for name, errors in box.items():
-        at_most(f"{name}: mean", errors[:, HIGH].mean(), 0.1)
-        at_most(f"{name}: 99% under", np.quantile(errors[:, HIGH], 0.99), 1)
+        at_most(f"{name}: mean", errors[:, HIGH_ELL].mean(), 0.1)
+        at_most(f"{name}: 99% under", np.quantile(errors[:, HIGH_ELL], 0.99), 1)
         correction = materials[name].correction
-        emulated = ours(emulator, correction.finer).mean()
-        default = percent(correction.coarser, correction.finer).mean()
+        emulated = emulator_errors(emulator, correction.costly).mean()
+        default = percent_errors(correction.cheap_values, correction.costly).mean()
         what = f"{name}: {emulated:.2g} from boosted runs; default CAMB, {default:.2g}"
         verdict(what, f"{default / emulated:.1f} times", "3 times", default >= 3 * emulated)
-    at_most("ee below ell = 30: 99% under", np.quantile(box["ee"][:, ~HIGH], 0.99), 10)
+    at_most("ee below ell = 30: 99% under", np.quantile(box["ee"][:, ~HIGH_ELL], 0.99), 10)
     for name in (*BACKGROUND, "pp"):
-        largest = ours(emulator, materials[name].correction.finer).max()
+        largest = emulator_errors(emulator, materials[name].correction.costly).max()
         at_most(
             f"{name}: largest against boosted runs, in %", largest, 0.1 if name == "pp" else 0.003
         )
@@ -123,20 +128,20 @@ def planck_targets(emulator, materials, box, loglike):
         ("directly", 0.25, 0, 99.5),
         ("through spectra", 0.1, 1, 99),
     ):
-        found = loglike[way][place]
-        verdict(f"ln L {way} within {limit}", f"{found:.1f}%", f"{share}%", found >= share)
+        within = loglike[way][place]
+        verdict(f"ln L {way} within {limit}", f"{within:.1f}%", f"{share}%", within >= share)
 
 
 def pico_targets(box, peak):
     for name in SPECTRA:
-        at_most(f"{name} near the peak: mean", peak[name][:, HIGH].mean(), 0.5)
-        at_most(f"{name} near the peak: 99% under", np.quantile(peak[name][:, HIGH], 0.99), 4)
-        good = (np.quantile(box[name][:, HIGH], 0.99, axis=0) < 5).mean()
+        at_most(f"{name} near the peak: mean", peak[name][:, HIGH_ELL].mean(), 0.5)
+        at_most(f"{name} near the peak: 99% under", np.quantile(peak[name][:, HIGH_ELL], 0.99), 4)
+        good = (np.quantile(box[name][:, HIGH_ELL], 0.99, axis=0) < 5).mean()
         verdict(f"{name} over the box: ells with 99% under 5", f"{good:.0%}", "most", good > 0.5)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("campaign", type=Path)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
@@ -144,9 +149,9 @@ def main():
     Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=900)
     seconds = time.perf_counter() - started
     folder, emulator = Folder(options.campaign), emuherd.load(options.campaign)
-    found = gather(folder, take_snapshot(folder))
-    prune(folder, found)
-    materials = found.materials
+    training_set = gather(folder, take_snapshot(folder))
+    prune(folder, training_set)
+    materials = training_set.materials
     print("Trained on", emulator.provenance["design"]["points_by_origin"])
 
     figure = Figure(figsize=(13, 5.5), layout="constrained")
@@ -169,7 +174,7 @@ def main():
     else:
         pico_targets(box, peak)
     transfer = materials["transfer"].samples
-    errors = ours(emulator, transfer.take(transfer.holdout & transfer.near_peak))
+    errors = emulator_errors(emulator, transfer.take(transfer.holdout & transfer.near_peak))
     at_most("transfer near the peak: mean, in %", errors.mean(), 0.02)
     at_most("transfer near the peak: 99% under", np.quantile(errors, 0.99), 0.25)
     verdict("Training, with results.h5 and the report", f"{seconds:.0f} s", "60 s", seconds < 60)

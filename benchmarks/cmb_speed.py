@@ -7,9 +7,10 @@ import time
 from itertools import pairwise
 
 import numpy as np
-from harness import ELL, PLANCK, cmb_results, verdict
+from harness import argument_parser, verdict
 
 import emuherd
+from tests.reference import ELL, PLANCK, cmb_results
 
 RANDOM = np.random.default_rng(1)
 
@@ -36,7 +37,7 @@ def network(names):
     return predict
 
 
-def seconds_each(call, points):
+def seconds_per_call(call, points):
     started = time.perf_counter()
     for point in points:
         call(point)
@@ -49,16 +50,22 @@ def compare(name, centre):
     default = {k: v for k, v in emulator.provenance["camb_settings"].items() if "Boost" not in k}
     calls = {s: lambda p, f=emulator[s]: f(p, ell=ELL) for s in ("tt", "te", "ee", "bb")}
     calls["network"] = network(list(centre))
-    # In turns, and the best round of each, as other programs can only slow a round down.
-    camb = min(seconds_each(lambda p: cmb_results(p, default), [point]) for point in points[:2])
-    rounds = [[seconds_each(call, points) for call in calls.values()] for _ in range(15)]
+    # They take turns, and the best round counts, as other programs can only slow a round down.
+    camb = min(seconds_per_call(lambda p: cmb_results(p, default), [point]) for point in points[:2])
+    rounds = [[seconds_per_call(call, points) for call in calls.values()] for _ in range(15)]
     *spectra, net = np.min(rounds, axis=0)
     print(f"{name}: CAMB at its default accuracy {camb:.1f} s, the network {1e6 * net:.0f} us")
-    for spectrum, ours in zip(calls, spectra, strict=False):
-        what = f"{spectrum}, {1e6 * ours:.0f} us: times faster than"
-        verdict(f"{what} CAMB", f"{camb / ours:,.0f}", "50,000", camb / ours >= 50_000)
-        verdict(f"{what} the network", f"{net / ours:.1f}", "4", net / ours >= 4)
+    for spectrum, seconds in zip(calls, spectra, strict=False):
+        what = f"{spectrum}, {1e6 * seconds:.0f} us: times faster than"
+        verdict(f"{what} CAMB", f"{camb / seconds:,.0f}", "50,000", camb / seconds >= 50_000)
+        verdict(f"{what} the network", f"{net / seconds:.1f}", "4", net / seconds >= 4)
 
 
-compare("planck", PLANCK)
-compare("pico", PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95})
+def main():
+    argument_parser(__doc__).parse_args()
+    compare("planck", PLANCK)
+    compare("pico", PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95})
+
+
+if __name__ == "__main__":
+    main()

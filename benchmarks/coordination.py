@@ -12,11 +12,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Programs, query, verdict
+from harness import argument_parser, verdict
 
 from emuherd.jobs.boltzmann.matter import CambJob
 from emuherd_worker.execution.machine import core_count
 from emuherd_worker.jobs import camb
+from tests.campaigns import query
+from tests.programs import Programs
 
 
 def seconds_in_camb(point):
@@ -26,6 +28,7 @@ def seconds_in_camb(point):
 
 
 def main():
+    argument_parser(__doc__).parse_args()
     cores = core_count()
     with tempfile.TemporaryDirectory() as temporary:
         folder, programs = Path(temporary) / "campaign", Programs(Path(temporary))
@@ -45,11 +48,11 @@ def main():
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
         in_pool = sum(pool.map(seconds_in_camb, points, 1))
     bare = cores * (time.time() - pool_started) / in_pool - 1
-    ours = cores * (computed - started) / in_camb - 1
+    overhead = cores * (computed - started) / in_camb - 1
     print(f"{len(points)} points on {cores} cores: {in_camb:.0f} s in CAMB.")
     print(f"A bare pool adds {bare:.1%}.")
     print(f"Training and the report took {ended - computed:.0f} s more.")
-    verdict("Coordination, of the time in CAMB", f"{ours:.1%}", "5%", ours < 0.05)
+    verdict("Coordination, of the time in CAMB", f"{overhead:.1%}", "5%", overhead < 0.05)
 
 
 if __name__ == "__main__":

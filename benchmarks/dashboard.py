@@ -14,10 +14,12 @@ from contextlib import closing
 from pathlib import Path
 
 import urllib3
-from harness import Programs, count, edit, query, verdict
+from harness import argument_parser, verdict
 
 from emuherd.jobs.kind import installed_kinds
 from emuherd_worker.execution.machine import abilities
+from tests.campaigns import count, edit, query
+from tests.programs import Programs
 
 HISTORY = """
 WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 1001)
@@ -66,35 +68,43 @@ def timings(programs, folder, pages):
             assert reply.status == 200, page
     server.process.terminate()
     server.process.wait()
-    return {page: (statistics.median(each), max(each)) for page, each in times.items()}
+    return {page: (statistics.median(ms), max(ms)) for page, ms in times.items()}
 
 
-with tempfile.TemporaryDirectory() as temporary, Programs(Path(temporary)) as programs:
-    folder = Path(temporary) / "campaign"
-    programs.emuherd("init", folder)
-    edit(folder, '"lattice"', '"sobol"')
-    edit(folder, "[26, 55, 101]", "[10, 49979]")
-    edit(folder, "[observables]", "[training]\nautomatic = false\n[observables]")
-    programs.emuherd("run", folder, timeout=3600)
-    small = timings(programs, folder, PAGES)
+def main():
+    argument_parser(__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as temporary, Programs(Path(temporary)) as programs:
+        folder = Path(temporary) / "campaign"
+        programs.emuherd("init", folder)
+        edit(folder, '"lattice"', '"sobol"')
+        edit(folder, "[26, 55, 101]", "[10, 49979]")
+        edit(folder, "[observables]", "[training]\nautomatic = false\n[observables]")
+        programs.emuherd("run", folder, timeout=3600)
+        small = timings(programs, folder, PAGES)
 
-    programs.emuherd("submit", folder, timeout=3600)
-    values = {
-        "now": time.time(),
-        "abilities": abilities(1, 4000, 1000, installed_kinds()).model_dump_json(),
-    }
-    with closing(sqlite3.connect(folder / "ledger.sqlite")) as db, db:
-        for statement in HISTORY.split(";"):
-            db.execute(statement, values)
-    ((dispute,),) = query(folder, "SELECT min(task_id) FROM disputes")
-    large = timings(programs, folder, [*PAGES, "/admin/hosts/500", f"/admin/disputes/{dispute}"])
+        programs.emuherd("submit", folder, timeout=3600)
+        values = {
+            "now": time.time(),
+            "abilities": abilities(1, 4000, 1000, installed_kinds()).model_dump_json(),
+        }
+        with closing(sqlite3.connect(folder / "ledger.sqlite")) as db, db:
+            for statement in HISTORY.split(";"):
+                db.execute(statement, values)
+        ((dispute,),) = query(folder, "SELECT min(task_id) FROM disputes")
+        large = timings(
+            programs, folder, [*PAGES, "/admin/hosts/500", f"/admin/disputes/{dispute}"]
+        )
 
-    sizes = ", ".join(
-        f"{count(folder, table):,} {table}" for table in ("tasks", "hosts", "results")
-    )
-    print(f"{sizes}\n{'ms':<36}{'62 tasks':>9}{'median':>9}{'slowest':>9}")
-    for page, (median, slowest) in large.items():
-        before = f"{small[page][0]:.0f}" if page in small else ""
-        print(f"{page:<36}{before:>9}{median:>9.0f}{slowest:>9.0f}")
-    slowest = max(each[1] for each in large.values())
-    verdict("The slowest request to any page", f"{slowest:.0f} ms", "300 ms", slowest < 300)
+        sizes = ", ".join(
+            f"{count(folder, table):,} {table}" for table in ("tasks", "hosts", "results")
+        )
+        print(f"{sizes}\n{'ms':<36}{'62 tasks':>9}{'median':>9}{'slowest':>9}")
+        for page, (median, slowest) in large.items():
+            before = f"{small[page][0]:.0f}" if page in small else ""
+            print(f"{page:<36}{before:>9}{median:>9.0f}{slowest:>9.0f}")
+        slowest = max(ms[1] for ms in large.values())
+        verdict("The slowest request to any page", f"{slowest:.0f} ms", "300 ms", slowest < 300)
+
+
+if __name__ == "__main__":
+    main()

@@ -7,12 +7,11 @@ of model and with the default. It is tested at 500 fresh points of its region, a
 of the box where it answers.
 """
 
-import argparse
 import warnings
 from itertools import product
 
 import numpy as np
-from harness import verdict
+from harness import argument_parser, verdict
 from scipy.stats import qmc
 
 import emuherd
@@ -23,6 +22,7 @@ K = np.geomspace(0.001, 10, 200)[:, None]
 
 
 def between(units, low, high):
+    """The parameters, one to a row, at points of the unit cube."""
     return (low + units * np.subtract(high, low)).T
 
 
@@ -95,7 +95,8 @@ def wing_weight(units):
     return 0.036 * area**0.758 * shape * loads + area * paint
 
 
-#: With their dimensions. The widening's powers were chosen on functions like all but the last.
+#: Each with its number of parameters. The powers by which std widens were chosen on functions
+#: like all but the last.
 FUNCTIONS = {
     broken_power_law: 3,
     distance: 4,
@@ -121,28 +122,30 @@ def trial(function, units, model, generator):
         batch = dict(zip(names, places.T, strict=True))
         errors = np.abs(y(batch) - function(places)) / y.std(batch) if len(places) else np.zeros(0)
         ratios.append(errors if errors.size else np.full(1, np.nan))
-    held = [100 * np.mean(each < 2) + 0 * each.flat[0] for each in ratios]
-    return *held, np.median(ratios[1])
+    coverage = [np.nan if np.isnan(r).all() else 100 * np.mean(r < 2) for r in ratios]
+    return *coverage, np.median(ratios[1])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--seed", type=int, default=1)
     generator = np.random.default_rng(parser.parse_args().seed)
-    found = {(model, size): [] for model in MODELS for size in SIZES}
+    trials = {(model, size): [] for model in MODELS for size in SIZES}
     for (function, dimensions), size in product(FUNCTIONS.items(), SIZES):
         latin = qmc.LatinHypercube(dimensions, rng=generator).random(size)
         for units, model in product((latin, generator.random((size, dimensions))), MODELS):
-            found[model, size].append(row := trial(function, units, model, generator))
+            trials[model, size].append(row := trial(function, units, model, generator))
             print(f"{function.__name__:<18}{size:>4} {model or 'default':<18}", np.round(row, 2))
-    for (model, size), rows in found.items():
+    for (model, size), rows in trials.items():
         inside, corners, ratios = np.transpose(rows)
         corners, label = corners[~np.isnan(corners)], f"{model or 'default'}, {size} points"
         met = (inside >= 90) & (inside <= 99)
         print(f"\n{label}: inside {inside.min():.0f} to {inside.max():.1f}%, median", end=" ")
         print(f"{np.median(inside):.1f}%; median error at corners {np.nanmedian(ratios):.2f} std")
         verdict("  fits with 90 to 99% inside", f"{met.sum()} of {len(met)}", "all", met.all())
-        verdict("  the least at corners", f"{corners.min():.0f}%", "85%", corners.min() >= 85)
+        verdict(
+            "  the lowest coverage at corners", f"{corners.min():.0f}%", "85%", corners.min() >= 85
+        )
 
 
 if __name__ == "__main__":

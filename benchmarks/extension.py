@@ -5,12 +5,11 @@ python benchmarks/extension.py [--random 12] [--seed 2027]
 The nonlinear spectrum has no truth out there, so HMcode stands in, scaled to meet it at its ends.
 """
 
-import argparse
-
 import numpy as np
-from harness import Universe
+from harness import argument_parser
 
 import emuherd
+from tests.reference import Universe
 
 Z = np.array([0, 1, 2.02, 3, 5, 10])
 PLACES = {
@@ -20,7 +19,7 @@ PLACES = {
 
 
 def power_law(predictor, point, k, z):
-    """In k and in 1 + z, from the last two nodes."""
+    """A power law in k and 1 + z through the last two nodes; and the nearest stored k and z."""
     ks, zs = predictor.axes.values()
     near_k, near_z = np.clip(k, ks[0], ks[-1]), min(z, zs[-1])
     ends = ks[:2] if k < ks[0] else ks[-2:]
@@ -35,16 +34,16 @@ def power_law(predictor, point, k, z):
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--random", type=int, default=12)
     parser.add_argument("--seed", type=int, default=2027)
     arguments = parser.parse_args()
     plain = emuherd.load("mira-titan-nonlinear")
-    wide, errors = plain.extended(), {}
+    extended, errors = plain.extended(), {}
     for point in plain.space.sample(arguments.random, arguments.seed):
         universe = Universe(point, Z, kmax=120)
         k = np.unique(
-            [each for places in PLACES.values() for each, _ in places]
+            [wavenumber for places in PLACES.values() for wavenumber, _ in places]
             + [plain["nonlinear_pk"].axes["k"][-1]]
         )
         truths = {"linear_pk": universe.power(k), "nonlinear_pk": universe.fitted_power(k)}
@@ -57,18 +56,18 @@ def main():
                         plain[name](point, k=near_k, z=near_z)
                         / truths[name][k == near_k, near_z == Z].item()
                     )
-                found = [wide[name](point, k=at, z=z), usual]
+                predicted = [extended[name](point, k=at, z=z), usual]
                 errors.setdefault(f"{name} at k = {at:g}, z = {z}", []).append(
-                    np.divide(found, true) - 1
+                    np.divide(predicted, true) - 1
                 )
         for name in ("hubble", "comoving_distance"):
             true = universe.observables(k[1:3], np.array([1e13]))[name][-1]
             errors.setdefault(f"{name} at z = 10", []).append(
-                [wide[name](point, z=10) / true - 1, np.nan]
+                [extended[name](point, z=10) / true - 1, np.nan]
             )
     print(f"{'rms and largest error, in percent':<36}{'extension':>18}{'power law':>18}")
-    for label, found in errors.items():
-        sizes = 100 * np.abs(found).T
+    for label, rows in errors.items():
+        sizes = 100 * np.abs(rows).T
         print(
             f"{label:<36}"
             + "".join(f"{np.sqrt((s**2).mean()):>9.2g}{s.max():>9.2g}" for s in sizes)

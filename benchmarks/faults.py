@@ -5,16 +5,19 @@ python benchmarks/faults.py [--rounds 10] [--seed 1] [--keep FOLDER]
 Each round has every kind of fault once, in a random order. They overlap, as most outlast the pause.
 """
 
-import argparse
 import random
 import tempfile
 from pathlib import Path
 
-from harness import FAULTS, Programs, Trial, count, verdict
+from harness import argument_parser, verdict
+
+from tests.campaigns import count
+from tests.faults.trial import FAULTS, Trial
+from tests.programs import Programs
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pause", type=float, default=1.5)

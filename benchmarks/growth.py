@@ -2,10 +2,9 @@
 
 python benchmarks/growth.py [--tasks 10000,100000] [--hosts 1000,10000,100000]
 
-Both drive the real ledger and scheduler in one process, by a clock that is turned.
+Both drive the real ledger and scheduler in one process, by a simulated clock.
 """
 
-import argparse
 import random
 import subprocess
 import sys
@@ -16,17 +15,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from harness import ABLE, NO_AUTOMATIC_TRAINING, Crowd, verdict
+from harness import argument_parser, verdict
 
 from emuherd.protocol.messages import JoinRequest
 from emuherd_coordinator.ledger.crowd import hosts, volunteers
+from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd
 
 TIMED_TASKS = 3000
 CHURN = 0.02  # The share of hosts that vanish in each step, and of new ones that come.
 
 
 def command(*arguments):
-    """Its seconds, and its peak memory in MB."""
+    """Run an emuherd command, and return its seconds and its peak memory in MB."""
     started, peak = time.monotonic(), 0
     program = [sys.executable, "-m", "emuherd_coordinator", *map(str, arguments)]
     process = psutil.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -38,25 +38,24 @@ def command(*arguments):
 
 
 def many_tasks(path, tasks):
+    """A task's cost in ms, and the peak memory of collecting and training in MB."""
     training = f'{NO_AUTOMATIC_TRAINING}model = "polynomial"'
     crowd = Crowd(path, tiers=(tasks,), alone=True, job="ballast = 500", extra=training)
     host, ends = crowd.join(trusted=True, cores=8), []
     while assignments := crowd.assignments(host):
-        for each in assignments:
-            crowd.deliver(host, each)
+        for assignment in assignments:
+            crowd.deliver(host, assignment)
             ends.append(time.process_time())
     first, last = ends[TIMED_TASKS] - ends[0], ends[-1] - ends[-1 - TIMED_TASKS]
-    each, took = (
-        1e3 * (first + last) / 2 / TIMED_TASKS,
-        {n: command(n, path) for n in ("collect", "train")},
-    )
-    listed = "; ".join(f"{name} {s:.0f} s, {mb:.0f} MB" for name, (s, mb) in took.items())
-    print(f"{tasks} tasks: {each:.2f} ms each; {listed}.")
-    return each, max(mb for _, mb in took.values())
+    milliseconds = 1e3 * (first + last) / 2 / TIMED_TASKS
+    costs = {name: command(name, path) for name in ("collect", "train")}
+    listed = "; ".join(f"{name} {s:.0f} s, {mb:.0f} MB" for name, (s, mb) in costs.items())
+    print(f"{tasks} tasks: {milliseconds:.2f} ms each; {listed}.")
+    return milliseconds, max(mb for _, mb in costs.values())
 
 
 def many_hosts(path, count):
-    """Hour-long tasks, as simulations are. Each step, some hosts vanish with theirs."""
+    """Time the scheduler with hour-long tasks. In each step, some hosts vanish with their tasks."""
     crowd = Crowd(path, tiers=(min(3 * count, 200_000),), alone=True, job="stated_cost = 3600")
     generator, spent, online = random.Random(0), defaultdict(list), []
     request = JoinRequest(invitation=None, name=None, team=None, host_name="host")
@@ -90,23 +89,23 @@ def many_hosts(path, count):
         with timing("heartbeat", len(heard := offers[:200]) or 1):
             for host, lease in heard:
                 crowd.scheduler.hear(host, ABLE, {lease})
-    means = {what: sum(each) / len(each) for what, each in spent.items()}
-    listed = ", ".join(f"{what} {1e3 * each:.3g} ms" for what, each in means.items())
+    means = {what: sum(seconds) / len(seconds) for what, seconds in spent.items()}
+    listed = ", ".join(f"{what} {1e3 * seconds:.3g} ms" for what, seconds in means.items())
     print(f"{count} hosts: {listed}.")
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--tasks", default="10000,100000")
     parser.add_argument("--hosts", default="1000,10000,100000")
     arguments = parser.parse_args()
-    found = []
+    costs = []
     for measure, sizes in ((many_tasks, arguments.tasks), (many_hosts, arguments.hosts)):
         for size in filter(None, sizes.split(",")):
             with tempfile.TemporaryDirectory() as temporary:
-                found += filter(None, [measure(Path(temporary), int(size))])
-    if found:
-        (small, _), (large, megabytes) = found[0], found[-1]
+                costs += filter(None, [measure(Path(temporary), int(size))])
+    if costs:
+        (small, _), (large, megabytes) = costs[0], costs[-1]
         verdict(
             "A task's cost, in the largest over the smallest",
             f"{large / small:.2f}",

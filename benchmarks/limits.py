@@ -3,7 +3,6 @@
 python benchmarks/limits.py [--reconnections 60]
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -13,11 +12,15 @@ from pathlib import Path
 
 import psutil
 import urllib3
-from harness import ROOT, HandHost, Programs, Trial, count, verdict, wait_until
+from harness import ROOT, argument_parser, verdict
 
 from emuherd.protocol.messages import API
 from emuherd_coordinator.points.submission import submit_tier
 from emuherd_coordinator.storage.folder import Folder
+from tests.campaigns import count
+from tests.faults.trial import Trial
+from tests.hosts import HandHost
+from tests.programs import Programs, wait_until
 
 CAP_MB = 100  # Beyond what the server has when it is idle.
 
@@ -37,7 +40,7 @@ def requests_past_limits(trial):
         )
 
     terabyte = {"Content-Length": str(10**12)}
-    for what, ask in {
+    for what, send in {
         "A result of a terabyte": lambda: host.request("PUT", upload, b"", **terabyte).status,
         "A message of a terabyte": lambda: (
             host.request("POST", f"{API}/heartbeat", b"", **terabyte).status
@@ -54,13 +57,13 @@ def requests_past_limits(trial):
     }.items():
         started, answer = time.monotonic(), "hung up"
         with suppress(urllib3.exceptions.HTTPError):
-            answer = ask()
+            answer = send()
         print(f"{1e3 * (time.monotonic() - started):6.1f} ms  {what}: {answer}")
     assert host.request("GET", "/healthz").status == 200
 
 
 def reconnect(trial, times):
-    """Each time, the queue's connections are cut and Celery is started anew."""
+    """Measure a worker's growth. Each time, its connections are cut and Celery restarts."""
     worker, sizes = trial.started["w0"].process, []
     for _ in range(times):
         trial.drop_redis_connections()
@@ -80,7 +83,7 @@ def reconnect(trial, times):
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--reconnections", type=int, default=60)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, Programs(Path(temporary)) as programs:

@@ -7,7 +7,6 @@ on this machine too. The first 120 s, in which they connect and do a lease, are 
 cores change speed, so a fixed loop is timed beside each page.
 """
 
-import argparse
 import asyncio
 import ssl
 import tempfile
@@ -19,13 +18,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 import urllib3
-from harness import ABLE, NO_AUTOMATIC_TRAINING, Crowd, Programs, free_port, verdict
-from swarm import Host, Tally
+from harness import argument_parser, verdict
+from swarm import SimulatedHost, Tally
 
 from emuherd.protocol.messages import JoinRequest
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.server.broker import queue_name
 from emuherd_coordinator.server.identity import read_identity
+from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd
+from tests.programs import Programs, free_port
 
 WARM_UP = 120
 LOOP = "sum(i * i for i in range(100_000))"
@@ -45,7 +46,11 @@ def admit(crowd, count):
 
 
 def watch(server, seconds):
-    """Pages' and the loop's times; the server's cores, and its memory with Redis and checks."""
+    """Read the dashboard while the hosts work.
+
+    Return the pages' times, the fixed loop's times, the server's memory in MB with Redis and the
+    spot checks, and the number of cores that it used.
+    """
     pool, times, loops, memory = urllib3.PoolManager(cert_reqs="CERT_NONE"), [], [], 0
     cookie = pool.request("GET", server.login_link, redirect=False).headers["Set-Cookie"]
     time.sleep(WARM_UP)
@@ -60,35 +65,35 @@ def watch(server, seconds):
         times.append(time.monotonic() - started)
         with suppress(psutil.Error):
             family = [server.process, *server.process.children(recursive=True)]
-            memory = max(memory, sum(each.memory_info().rss for each in family))
+            memory = max(memory, sum(process.memory_info().rss for process in family))
         loops.append(timeit.timeit(LOOP, timer=time.thread_time, number=1))
         time.sleep(2.5)  # As an open page refreshes.
     return times, loops, memory / 1e6, server.process.cpu_percent() / 100
 
 
-async def swarm(server, hosts, seconds_a_task, seconds):
-    running = [asyncio.create_task(each.run(seconds_a_task)) for each in hosts]
-    found = await asyncio.to_thread(watch, server, seconds)
-    for each in running:
-        assert not each.done(), each.exception()
-    return found
+async def swarm(server, hosts, task_seconds, seconds):
+    running = [asyncio.create_task(host.run(task_seconds)) for host in hosts]
+    measured = await asyncio.to_thread(watch, server, seconds)
+    for task in running:
+        assert not task.done(), task.exception()
+    return measured
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--hosts", type=int, default=1000)
     parser.add_argument("--offered", type=float, default=230, help="Results a second.")
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()
     urllib3.disable_warnings()
-    each_task = arguments.hosts / arguments.offered
+    task_seconds = arguments.hosts / arguments.offered
     with (
         tempfile.TemporaryDirectory() as temporary,
         Programs(arguments.keep or Path(temporary)) as programs,
     ):
         tasks = int(arguments.offered * (WARM_UP + arguments.seconds + 300))
-        job = f"stated_cost = {each_task}\nballast = 11_500"
+        job = f"stated_cost = {task_seconds}\nballast = 11_500"
         crowd = Crowd(
             programs.folder / "campaign",
             tiers=(tasks,),
@@ -107,22 +112,22 @@ def main():
         )
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         hosts = [
-            Host(
+            SimulatedHost(
                 {
-                    "token": each.token,
-                    "password": each.queue_password,
-                    "queue": queue_name(prefix, volunteers.digest(each.queue_password)),
+                    "token": admission.token,
+                    "password": admission.queue_password,
+                    "queue": queue_name(prefix, volunteers.digest(admission.queue_password)),
                 },
                 ABLE.model_dump(),
                 ports,
                 context,
                 tally,
             )
-            for each in admitted
+            for admission in admitted
         ]
         started = time.monotonic() + WARM_UP
         pages, loops, megabytes, cores = asyncio.run(
-            swarm(server, hosts, each_task, arguments.seconds)
+            swarm(server, hosts, task_seconds, arguments.seconds)
         )
     taken = [took for at, took in tally.uploads if started < at < started + arguments.seconds]
     print(

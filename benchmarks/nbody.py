@@ -6,7 +6,6 @@
 `--paper` adds one run of 512^3 on 1024^3, which needs 8 GB. Run it on an idle machine.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -16,13 +15,14 @@ from pathlib import Path
 
 import ducc0
 import numpy as np
-from harness import FIDUCIAL, verdict
+from harness import argument_parser, verdict
 
 import emuherd
 from emuherd.jobs.simulations.pm import PmJob
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Simulation
+from tests.reference import FIDUCIAL
 
 LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]
 K, Z, PK = LINEAR.axes["k"], LINEAR.axes["z"], LINEAR(FIDUCIAL, z=0)
@@ -30,7 +30,7 @@ BOX, ROUNDS = 650.0, 5
 
 
 def step_seconds(particles, threads):
-    """Over a run as a campaign makes it, with 16 spectra."""
+    """The mean time of a step, over a run with 16 spectra, as a campaign makes it."""
     job = PmJob(particles=particles, mesh=2 * particles, box=BOX)
     with Threads(threads) as pool:
         simulation = Simulation(FIDUCIAL, job, Z, pool)
@@ -61,7 +61,7 @@ def pysco_step(python):
 
 
 def in_fresh_process(particles, box, threads):
-    """A user's whole program: Python, the imports, the linear emulator and `simulate`."""
+    """The peak memory in bytes of a user's whole program, with its imports and its emulator."""
     program = f"""
 import pathlib, emuherd
 from emuherd_worker.nbody import simulate
@@ -82,7 +82,7 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--pysco", required=True, help="A Python that has PySCo.")
     parser.add_argument("--paper", action="store_true")
     options = parser.parse_args()
@@ -91,14 +91,19 @@ def main():
     rounds = [(bare_ffts(), *(step_seconds(128, n) for n in (1, 2))) for _ in range(ROUNDS)]
     ffts, one, two = np.median(rounds, axis=0)
     peer = pysco_step(options.pysco)
-    print(f"128^3 on 256^3, seconds a step: ours {one:.3f}, on two cores {two:.3f}, ", end="")
+    print(f"128^3 on 256^3, seconds a step: emuherd {one:.3f}, on two cores {two:.3f}, ", end="")
     print(f"the two FFTs {ffts:.3f}, PySCo {peer['step']:.3f} over {peer['steps']} steps")
     print("Two cores over one, round by round:", *(f"{a / b:.2f}" for _, a, b in rounds))
     verdict("Times faster than PySCo", f"{peer['step'] / one:.1f}", 5, peer["step"] >= 5 * one)
     verdict("A step over the two FFTs", f"{one / ffts:.2f}", 2, one <= 2 * ffts)
     verdict("Two cores over one", f"{one / two:.2f}", 1.7, one >= 1.7 * two)
-    each = in_fresh_process(256, BOX, 1) / 256**3
-    verdict("Bytes a particle at 256^3, the whole process", f"{each:.1f}", 70, each <= 70)
+    per_particle = in_fresh_process(256, BOX, 1) / 256**3
+    verdict(
+        "Bytes a particle at 256^3, the whole process",
+        f"{per_particle:.1f}",
+        70,
+        per_particle <= 70,
+    )
     if options.paper:
         peak = in_fresh_process(512, 1300, 2) / 1e9
         verdict("The paper's run", f"{peak:.2f} GB", "9 GB", peak < 9)

@@ -7,7 +7,6 @@
 FOLDER is from `nbody_campaign.py`. The table is CosmicEmu's, with columns model, z, k and p_total.
 """
 
-import argparse
 import os
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import FIDUCIAL, TEMPLATE, Chain, KnownSpectrum, Universe, cosmic_emu, verdict
+from harness import argument_parser, verdict
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
@@ -23,6 +22,9 @@ from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.physics.background import with_neutrinos
 from emuherd_coordinator.results.replicas import disagreement
 from emuherd_worker.nbody import simulate
+from tests.peers import cosmic_emu
+from tests.reference import FIDUCIAL, Universe
+from tests.simulations import TEMPLATE, Chain, KnownSpectrum
 
 MODELS = TEMPLATE["holdout"]
 #: The corners of the box where k = 0.25/Mpc is the most and the least nonlinear.
@@ -35,18 +37,20 @@ LINEAR = emuherd.load("mira-titan-linear")
 
 
 def boost(chain):
+    """The shells' k, the mean ratio of nonlinear to linear power, and the runs."""
     runs = chain.simulate_all(threads=2)
     return runs[0]["pm_k"], np.mean([r["pm_pk_cb"] / r["pm_linear_pk"] for r in runs], axis=0), runs
 
 
 def linear(_):
+    """At a hundredth of sigma8, the runs must follow linear theory."""
     for name in ("E005", "E009"):
         point = MODELS[name] | {"sigma8": MODELS[name]["sigma8"] / 100}
         chain = Chain(point, realisations=2)
         (k, z), (shells, ratio, runs) = chain.axes, boost(chain)
         raw = 100 * np.abs(ratio[shells < 0.1] - 1).max()
-        found = chain.analyse(runs)["nonlinear_pk"] / Universe(point, z).power(k)
-        whole = 100 * np.abs(found[k < 0.1] - 1).max()
+        ratios = chain.analyse(runs)["nonlinear_pk"] / Universe(point, z).power(k)
+        whole = 100 * np.abs(ratios[k < 0.1] - 1).max()
         verdict(
             f"{name}, k < 0.1, 16 outputs: the runs' own growth", f"{raw:.2f}%", "0.3%", raw < 0.3
         )
@@ -77,12 +81,13 @@ def convergence(_):
 
 
 def smoothing(_):
+    """The smoother's bias, on a known spectrum with the noise of four pairs."""
     k, noise = np.linspace(0.01, 0.25, 121), np.random.default_rng(0).standard_normal
     for name, point in {"fiducial": FIDUCIAL, **CORNERS}.items():
         known = KnownSpectrum(Universe(point, [0, 1, 2]))
         for z in range(3):
-            found = np.array([known.smoothed(k, z, 4, noise)[0] for _ in range(1000)])
-            bias, scatter = 100 * np.abs(found.mean(axis=0) - 1).max(), 100 * found.std(axis=0)
+            ratios = np.array([known.smoothed(k, z, 4, noise)[0] for _ in range(1000)])
+            bias, scatter = 100 * np.abs(ratios.mean(axis=0) - 1).max(), 100 * ratios.std(axis=0)
             label = f"{name}, z = {z}, scatter {np.sqrt(np.mean(scatter**2)):.2f}%: largest bias"
             verdict(label, f"{bias:.2f}%", "0.3%", bias < 0.3)
 
@@ -92,23 +97,24 @@ def one_run(realisation=0, **changes):
 
 
 def replicas(_):
-    ours, outputs = one_run(), Chain(FIDUCIAL).pm.outputs
+    """Rounding must pass the comparison of replicas, and a wrong run must not."""
+    first, outputs = one_run(), Chain(FIDUCIAL).pm.outputs
     os.environ["NUMBA_CPU_NAME"] = "generic"  # No fused multiply-add, nor wide vectors.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         others = {"An older processor": pool.submit(one_run).result()}
     del os.environ["NUMBA_CPU_NAME"]
     others |= {"Another seed": one_run(2), "sigma8 0.1% higher": one_run(amplitude=1.002)}
     for name, other in others.items():
-        change = np.abs(other["pm_pk_cb"] / ours["pm_pk_cb"] - 1)
-        sizes = f"{change[ours['pm_k'] < 0.5].max():.1e}, {change.max():.1e}"
-        agrees = not disagreement(ours, ours | {"pm_pk_cb": other["pm_pk_cb"]}, outputs)
+        change = np.abs(other["pm_pk_cb"] / first["pm_pk_cb"] - 1)
+        sizes = f"{change[first['pm_k'] < 0.5].max():.1e}, {change.max():.1e}"
+        agrees = not disagreement(first, first | {"pm_pk_cb": other["pm_pk_cb"]}, outputs)
         honest = name == "An older processor"
         wanted = "agrees" if honest else "caught"
         verdict(f"{name}: change to k = 0.5, and at all k", sizes, wanted, agrees == honest)
 
 
 def total_boost(point, k, z, *, weighted=False):
-    """From one small pair. `weighted` starts it from the spectrum times (1 - f_nu)^2."""
+    """Nonlinear over linear power, from one pair. `weighted` starts from (1 - f_nu)^2 P(k)."""
     cold, total = LINEAR["linear_pk_cb"], LINEAR["linear_pk"]
     start = cold(point, z=0) * (1 - weighted * point["omega_nu"] / point["omega_m"]) ** 2
     size = {"particles": 96, "mesh": 192, "box": 384 * CELL, "steps": 24, "seed": 1, "threads": 2}
@@ -116,8 +122,8 @@ def total_boost(point, k, z, *, weighted=False):
         simulate(point, cold.axes["k"], start, **size, redshifts=z, flipped=flipped).spectra
         for flipped in (False, True)
     ]
-    ratio = np.mean([each.power / each.linear for each in runs], axis=0)
-    ratio = np.transpose([np.interp(k, runs[0].k, each) for each in ratio.T])
+    ratio = np.mean([spectra.power / spectra.linear for spectra in runs], axis=0)
+    ratio = np.transpose([np.interp(k, runs[0].k, column) for column in ratio.T])
     cold, total = cold(point, k=k, z=z), total(point, k=k, z=z)
     return with_neutrinos(point, ratio * cold, cold, total) / total
 
@@ -132,13 +138,13 @@ def neutrinos(_):
 
     def euclid(point, mnu):
         shared = {"Omb": point["omega_b"] / h**2, "Omm": point["omega_m"] / h**2, "h": h, "w": -1}
-        own = {"As": float(LINEAR["As"](point)), "ns": point["ns"], "mnu": mnu, "wa": 0}
-        return euclidemu2.PyEuclidEmulator().get_boost(shared | own, [0], k / h)[1][0]
+        rest = {"As": float(LINEAR["As"](point)), "ns": point["ns"], "mnu": mnu, "wa": 0}
+        return euclidemu2.PyEuclidEmulator().get_boost(shared | rest, [0], k / h)[1][0]
 
     base = total_boost(massless, k, [0])
     for name, ratio in {
         "EuclidEmulator2": euclid(massive, 0.15) / euclid(massless, 0),
-        "Ours": total_boost(massive, k, [0]) / base,
+        "emuherd": total_boost(massive, k, [0]) / base,
         "Started from the weighted spectrum": total_boost(massive, k, [0], weighted=True) / base,
     }.items():
         print(f"{name}: {100 * (ratio.mean() - 1):+.2f}% from k = 0.15 to 0.25")
@@ -163,15 +169,19 @@ def score(name, ratios):
     verdict(name, f"{rms:.2f}%, {worst:.2f}%", "1.25%, 4%", rms <= 1.25 and worst <= 4)
 
 
-if __name__ == "__main__":
+def main():
     parts = {
-        each.__name__: each
-        for each in (linear, convergence, smoothing, replicas, neutrinos, reference)
+        part.__name__: part
+        for part in (linear, convergence, smoothing, replicas, neutrinos, reference)
     }
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--campaign", type=Path)
     parser.add_argument("--table", type=Path)
     options = parser.parse_args()
     for part in options.parts:
         parts[part](options)
+
+
+if __name__ == "__main__":
+    main()

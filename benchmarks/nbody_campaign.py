@@ -2,22 +2,26 @@
 
     python benchmarks/nbody_campaign.py FOLDER
 
-It takes about 45 minutes, and goes on where it stopped. `nbody_accuracy.py` then measures FOLDER.
+It takes about 45 minutes, and goes on where it stopped. nbody_accuracy.py can then measure FOLDER.
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from harness import Programs, all_done, query, wait_until
+from harness import argument_parser
 
 from emuherd_worker.volunteer.home import Home
+from tests.campaigns import all_done, query
+from tests.programs import Programs, wait_until
 
 MEMORY_MB = {"small": 900, "large": 8000}
 
 
-def main(folder):
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder.resolve()
     with tempfile.TemporaryDirectory() as scratch, Programs(Path(scratch)) as programs:
         if not folder.exists():
             programs.emuherd("init", folder, "--template", "mira-titan-pm")
@@ -32,6 +36,7 @@ def main(folder):
         wait_until(lambda: all_done(folder), 6 * 3600, pause=5)
         print(f"All tasks done after {(time.monotonic() - started) / 60:.0f} minutes.")
         print(programs.emuherd("train", folder, timeout=900).stdout)
+        print(programs.emuherd("status", folder).stdout)
     for row in query(
         folder,
         "SELECT name, job, count(*), avg(seconds) FROM attempts JOIN hosts ON hosts.id = host_id "
@@ -55,4 +60,4 @@ def kill_and_resume(programs, folder, home):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main()

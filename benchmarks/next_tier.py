@@ -5,17 +5,19 @@ python benchmarks/next_tier.py WORK_FOLDER [--seeds 2,3] [--holdout 100]
 Each seed is another lattice, with its own random hold-out, which takes no part in choosing points.
 """
 
-import argparse
 import shutil
 from pathlib import Path
 
-from harness import Programs, edit
+from harness import argument_parser
 
 import emuherd
 from emuherd_coordinator.insight.forecast import models_needed
+from tests.campaigns import edit
+from tests.programs import Programs
 
 NAMES = ("linear_pk", "mass_function", "fsigma8")
-ADDED = (29, 46)  # By tiers 2 and 3.
+#: The points that the template's tiers 2 and 3 add.
+ADDED = (29, 46)
 
 
 def figures(folder):
@@ -23,6 +25,7 @@ def figures(folder):
 
 
 def grow(programs, folder, *options):
+    """Submit and compute a tier, and return the new emulator's errors."""
     programs.emuherd("submit", folder, *options)
     programs.emuherd("run", folder, timeout=3600)
     programs.emuherd("train", folder, "--adopt", timeout=600)
@@ -30,7 +33,7 @@ def grow(programs, folder, *options):
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", default="2,3")
     parser.add_argument("--holdout", type=int, default=100)
@@ -49,12 +52,16 @@ def main():
             models += added
             even, chosen = grow(programs, lattice), grow(programs, adaptive, "--adaptive", added)
             for name in NAMES:
-                was, one, other = (each[name]["holdout"] for each in (first, even, chosen))
-                excess, exponent = was["p99"] / one["p99"], first[name]["outlook"]["exponent"]
+                before, regular, adapted = (
+                    errors[name]["holdout"] for errors in (first, even, chosen)
+                )
+                excess = before["p99"] / regular["p99"]
+                exponent = first[name]["outlook"]["exponent"]
                 print(
-                    f"  {name:<14} 36: {was['rms']:.3f} {was['max']:.2f}   {models:>3}: lattice "
-                    f"{one['rms']:.3f} {one['max']:.2f}, adaptive {other['rms']:.3f} "
-                    f"{other['max']:.2f}   its p99 took {models - 36} more; forecast "
+                    f"  {name:<14} 36: {before['rms']:.3f} {before['max']:.2f}   {models:>3}: "
+                    f"lattice {regular['rms']:.3f} {regular['max']:.2f}, "
+                    f"adaptive {adapted['rms']:.3f} {adapted['max']:.2f}   "
+                    f"its p99 took {models - 36} more; forecast "
                     f"{models_needed(36, exponent, excess)} from an exponent of {exponent:.2f}",
                     flush=True,
                 )

@@ -9,32 +9,36 @@ keeps its runs in FOLDER. Those emulators lie low with massive neutrinos, so onl
 them is used here; `nonlinear_peers.py` scores others.
 """
 
-import argparse
 from pathlib import Path
 
-import MiraTitanHMFemulator
 import numpy as np
-from harness import FIDUCIAL, Graph, Universe, cosmic_emu, verdict
+from harness import argument_parser, verdict
 from scipy.interpolate import RectBivariateSpline
 
 import emuherd
 from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.baselines.matter.structure import simulated_mass_function
+from tests.peers import cosmic_emu
+from tests.reference import FIDUCIAL, Universe
+from tests.simulations import Graph
 
 Z = np.array([0, 1.006])
 #: Up to each k, the largest rms and single difference, in percent.
 TARGETS = {1: (1.5, 4), 5: (2.5, 8)}
 EDGES = np.geomspace(5e12, 5e14, 11)
 SPHERES = np.geomspace(2e13, 5e14, 15)
-#: The fiducial model's own budget.
-MORE = {"large_box": 2, "medium_box": 4, "small_box": 2}
+#: How many runs the fiducial model gets in each box.
+REALISATIONS = {"large_box": 2, "medium_box": 4, "small_box": 2}
 
 
 def mira_titan_spheres(point, mass):
+    """dn/dlnM of M200c at z = 0, from Mira-Titan's emulator, without h in its units."""
+    import MiraTitanHMFemulator  # It is no dependency of emuherd, and --help should work without.
+
     names = {"omega_m": "Ommh2", "omega_b": "Ombh2", "omega_nu": "Omnuh2", "ns": "n_s", "h": "h"}
     names |= {"sigma8": "sigma_8", "w0": "w_0", "wa": "w_a"}
-    theirs, h = {names[key]: value for key, value in point.items()}, point["h"]
-    return MiraTitanHMFemulator.Emulator().predict(theirs, 0.0, mass * h, False)[0][0] * h**3
+    renamed, h = {names[key]: value for key, value in point.items()}, point["h"]
+    return MiraTitanHMFemulator.Emulator().predict(renamed, 0.0, mass * h, False)[0][0] * h**3
 
 
 def in_bins(function, edges):
@@ -67,7 +71,7 @@ def score_groups(name, found, errors):
     worst = np.argmax(np.abs(misses) / allowed)
     figure, met = f"{misses[worst]:+.1f}%", (np.abs(misses) <= allowed).all()
     verdict(f"{name} against Bhattacharya, worst bin", figure, f"{allowed[worst]:.1f}%", met)
-    print("   ", " ".join(f"{each:+.1f}" for each in misses))
+    print("   ", " ".join(f"{miss:+.1f}" for miss in misses))
 
 
 def score_spheres(name, ratios):
@@ -75,7 +79,7 @@ def score_spheres(name, ratios):
     verdict(f"{name} against MiraTitanHMFemulator", f"{rms:.1f}% rms", "10%", rms <= 10)
 
 
-def others(point, k):
+def cheap_models(point, k):
     return {
         "The baseline": np.exp(nonlinear_power(k, Z, total=True)(point)[0]),
         "HMcode": Universe(point, Z).fitted_power(k),
@@ -84,15 +88,15 @@ def others(point, k):
 
 def fiducial(options):
     options.keep.mkdir(parents=True, exist_ok=True)
-    changes = {name: {"realisations": count} for name, count in MORE.items()}
+    changes = {name: {"realisations": count} for name, count in REALISATIONS.items()}
     changes |= {name: {"mass": [5e12, 5e14]} for name in ("halos", "fine_halos")}
     graph = Graph(FIDUCIAL, options.keep, **changes)
     k, truth = cosmic_emu(options.table, Z, 5)
     known_k, known_z = (a.values for a in graph.jobs["spectra"].outputs["nonlinear_pk"].axes)
     power = np.log(graph["fine_spectra"]["nonlinear_pk"])
     found = np.exp(RectBivariateSpline(np.log(known_k), known_z, power)(np.log(k), Z))
-    for name, each in ({"The simulations": found} | others(FIDUCIAL, k)).items():
-        score_spectra(name, k, each / truth)
+    for name, power in ({"The simulations": found} | cheap_models(FIDUCIAL, k)).items():
+        score_spectra(name, k, power / truth)
 
     counted = graph["fine_halos"]
     score_groups("Counted groups", counted["fof_binned"][:, 0], counted["fof_binned_error"][:, 0])
@@ -113,9 +117,9 @@ def emulator(options):
     score_groups("Emulated groups", found, 0)
 
 
-if __name__ == "__main__":
-    parts = {each.__name__: each for each in (fiducial, emulator)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def main():
+    parts = {part.__name__: part for part in (fiducial, emulator)}
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--table", type=Path, required=True)
     parser.add_argument("--keep", type=Path, default=Path("fiducial-runs"))
@@ -123,3 +127,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for part in options.parts:
         parts[part](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
+import harness  # noqa: F401
 import toy_jobs
 
 from emuherd.jobs import results
@@ -17,38 +18,42 @@ from emuherd.protocol.uploads import Upload, pack
 from emuherd.protocol.work import Outcome
 
 #: Hosts arrive over the length of a lease, as a crowd isn't in step.
-ARRIVAL = 60
+ARRIVAL_SECONDS = 60
 
 
 @dataclass
 class Tally:
+    """What all the hosts have delivered, and how many of their requests failed."""
+
     #: When each result was taken, and how long its upload took.
     uploads: list[tuple[float, float]] = field(default_factory=list)
     errors: int = 0
 
 
-class Host:
+class SimulatedHost:
+    """A volunteer's host that sleeps in place of computing, and uploads the toy job's results."""
+
     def __init__(self, credentials, abilities, ports, context: ssl.SSLContext, tally):
         self._credentials, self._abilities, self._ports = credentials, abilities, ports
         self._context, self._tally = context, tally
         self._idle, self._held, self._leases = [], set(), asyncio.Queue()
-        self._uploads, self._gather = asyncio.Queue(), False
+        self._uploads, self._bundling = asyncio.Queue(), False
 
-    async def run(self, seconds_a_task):
-        await asyncio.sleep(random.uniform(0, ARRIVAL))
+    async def run(self, task_seconds):
+        await asyncio.sleep(random.uniform(0, ARRIVAL_SECONDS))
         await asyncio.gather(
-            self._beat(), self._listen(), self._work(seconds_a_task), self._carry()
+            self._send_heartbeats(), self._claim_leases(), self._work(task_seconds), self._upload()
         )
 
-    async def _beat(self):
+    async def _send_heartbeats(self):
         while True:
             beat = {"abilities": self._abilities, "held": list(self._held)}
             reply = await self._request("POST", "/heartbeat", json.dumps(beat).encode())
             reply = json.loads(reply or "{}")
-            self._gather = reply.get("gather", self._gather)
+            self._bundling = reply.get("gather", self._bundling)
             await asyncio.sleep(reply.get("pause", HEARTBEAT_SECONDS))
 
-    async def _listen(self):
+    async def _claim_leases(self):
         reader, writer = await asyncio.open_connection(
             "localhost", self._ports[1], ssl=self._context
         )
@@ -68,32 +73,34 @@ class Host:
         outcome = Outcome(seconds=seconds, elapsed=seconds)
         while lease := await self._leases.get():
             bundle = []
-            for each in lease["assignments"]:
+            for assignment in lease["assignments"]:
                 await asyncio.sleep(seconds * random.uniform(0.5, 1.5))
-                job = toy_jobs.Toy(**each["job"]["settings"])
-                payload = results.encode(toy_jobs.run_toy(job, each["parameters"], {}))
-                bundle.append((Upload.of(lease["id"], each["attempt"], outcome, payload), payload))
-                if not self._gather or each is lease["assignments"][-1]:
-                    self._uploads.put_nowait((bundle, each is lease["assignments"][-1]))
+                job = toy_jobs.Toy(**assignment["job"]["settings"])
+                payload = results.encode(toy_jobs.run_toy(job, assignment["parameters"], {}))
+                bundle.append(
+                    (Upload.of(lease["id"], assignment["attempt"], outcome, payload), payload)
+                )
+                if not self._bundling or assignment is lease["assignments"][-1]:
+                    self._uploads.put_nowait((bundle, assignment is lease["assignments"][-1]))
                     bundle = []
 
-    async def _carry(self):
+    async def _upload(self):
         while True:
             bundle, last = await self._uploads.get()
-            (parcel, body), started = bundle[0], time.monotonic()
+            (upload, body), started = bundle[0], time.monotonic()
             if len(bundle) > 1:
-                path, body = "bundle", b"".join(pack(*each) for each in bundle)
+                path, body = "bundle", b"".join(pack(*item) for item in bundle)
             else:
-                query = parcel.outcome.model_dump(exclude={"failure"}) | {"sha256": parcel.digest}
-                path = f"attempts/{parcel.attempt}/result?{urlencode(query)}"
-            reply = await self._request("PUT", f"/leases/{parcel.lease}/{path}", body) or b""
+                query = upload.outcome.model_dump(exclude={"failure"}) | {"sha256": upload.digest}
+                path = f"attempts/{upload.attempt}/result?{urlencode(query)}"
+            reply = await self._request("PUT", f"/leases/{upload.lease}/{path}", body) or b""
             now = time.monotonic()
             self._tally.uploads += [(now, now - started)] * reply.count(b"taken")
             if last:
-                self._held.remove(parcel.lease)
+                self._held.remove(upload.lease)
 
     async def _request(self, method, path, body=b""):
-        """On a kept connection if there is one, and again on a new one if the server closed it."""
+        """Send a request on an idle connection, or on a new one if the server has closed that."""
         head = (
             f"{method} {API}{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
         )

@@ -7,7 +7,6 @@ peak, both without the imports. A quarter of the rows is read too, to show that 
 proportion. `import` and `calibrate` refuse so many rows, and are timed until they do.
 """
 
-import argparse
 import multiprocessing
 import resource
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import verdict
+from harness import argument_parser, verdict
 
 import emuherd
 from emuherd.errors import InputError
@@ -25,15 +24,16 @@ from emuherd_coordinator.starting.importing import Import, import_results
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.measurements.measurement import read_measurement
 from emuherd_coordinator.tables.points import read_points
+from tests.campaigns import unwatched
 
 EMULATOR = emuherd.load("mira-titan-linear")
-LONGEST = 20  # Seconds.
+TARGET_SECONDS = 20
 
 
 def import_all(folder):
-    asked = Import(folder / "points.csv", folder / "outputs.csv", None, (), {}, {}, False, None)
+    request = Import(folder / "points.csv", folder / "outputs.csv", None, (), {}, {}, False, None)
     with suppress(InputError):
-        import_results(folder / "campaign", asked, None, print)
+        import_results(folder / "campaign", request, unwatched, print)
 
 
 def calibrate_all(folder):
@@ -69,25 +69,27 @@ def measure(name, folder):
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory) / 1e3
 
 
-def alone(function, *arguments):
+def in_own_process(function, *arguments):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.apply(function, arguments)
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
     most = parser.parse_args().rows
     for rows in (most // 4, most):
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            alone(write, folder, rows)
+            in_own_process(write, folder, rows)
             print(f"{rows:,} rows, {(folder / 'points.csv').stat().st_size / 1e6:.0f} MB")
-            found = {name: alone(measure, name, folder) for name in READERS}
-        for name, (seconds, megabytes) in found.items():
+            costs = {name: in_own_process(measure, name, folder) for name in READERS}
+        for name, (seconds, megabytes) in costs.items():
             print(f"  {name:<36} {seconds:6.1f} s {megabytes:6.0f} MB")
-    slowest = max(seconds for seconds, _ in found.values())
-    verdict("The slowest reader", f"{slowest:.1f} s", f"{LONGEST} s", slowest < LONGEST)
+    slowest = max(seconds for seconds, _ in costs.values())
+    verdict(
+        "The slowest reader", f"{slowest:.1f} s", f"{TARGET_SECONDS} s", slowest < TARGET_SECONDS
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ python benchmarks/treepm.py convergence boxes  # 10 CPU minutes
 python benchmarks/treepm.py twins --campaign FOLDER  # A tier of mira-titan-nonlinear
 """
 
-import argparse
 import cProfile
 import os
 import pstats
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import FIDUCIAL, Graph, force_errors, job, scipy_groups, verdict
+from harness import argument_parser, verdict
 
 import emuherd
 from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
@@ -27,6 +26,9 @@ from emuherd_worker.halos import friends_of_friends
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.treepm.simulation import TreePm
+from tests.ewald import force_errors
+from tests.reference import FIDUCIAL, scipy_groups
+from tests.simulations import Graph, job
 
 LINEAR = emuherd.load("mira-titan-linear")["linear_pk_cb"]
 SPECTRUM = LINEAR.axes["k"], LINEAR(FIDUCIAL, z=0)
@@ -45,20 +47,23 @@ def history(threads):
         started = time.perf_counter()
         for step, _ in enumerate(run.evolve(state)):
             seconds.append(time.perf_counter() - started)
-            kept |= {step: state.position.copy()} if step in (10, 25, 60) else {}
+            if step in (10, 25, 60):
+                kept[step] = state.position.copy()
             started = time.perf_counter()
     return np.array(seconds), kept
 
 
 def force(_):
+    """The force's error against Ewald's sum."""
     random = np.random.default_rng(0).random((3, 64**3), np.float32) * 128
-    sets = {f"after step {step}": each for step, each in history(1)[1].items()}
+    sets = {f"after step {step}": positions for step, positions in history(1)[1].items()}
     for name, position in ({"at random": random} | sets).items():
         rms = 100 * np.sqrt(np.mean(force_errors(position, 128, 0.16, 300) ** 2))
         verdict(f"Rms force error against Ewald, particles {name}", f"{rms:.2f}%", "1%", rms < 1)
 
 
 def steps(_):
+    """The time of a step as structure grows, and where it is spent."""
     treepm.simulate(FIDUCIAL, *SPECTRUM, particles=16, box=20, seed=1)  # To compile.
     one, two = history(1)[0], history(2)[0]
     for step in (2, 10, 20, 30, 40, 50, 58):
@@ -70,6 +75,7 @@ def steps(_):
 
 
 def friends(_):
+    """The friends-of-friends finder's speed, beside SciPy's k-d tree."""
     size = {"particles": 128, "seed": 1, "threads": 2}
     for name, box, run in (
         (
@@ -83,16 +89,18 @@ def friends(_):
             lambda: treepm.simulate(FIDUCIAL, *SPECTRUM, **size, box=325, steps=32, bend=0.1),
         ),
     ):
-        position, times, counts = run().position, {"ours": [], "SciPy": []}, {}
+        position, times, counts = run().position, {"emuherd": [], "SciPy": []}, {}
         for _ in range(3):
-            for who, find in {"ours": friends_of_friends, "SciPy": scipy_groups}.items():
+            for who, find in {"emuherd": friends_of_friends, "SciPy": scipy_groups}.items():
                 started = time.process_time()
                 groups = find(position, box, 0.2 * (box / 128 if who == "SciPy" else 1))
                 times[who].append(time.process_time() - started)
                 counts[who] = len(np.unique(groups))
-        ours, theirs = (min(each) for each in times.values())
-        label = f"128^3 from a {name} run: {ours:.2f} s, and SciPy {theirs:.2f} s"
-        verdict(label, f"{theirs / ours:.1f} times", "5 times", theirs > 5 * ours)
+        seconds, scipy_seconds = (min(timings) for timings in times.values())
+        label = f"128^3 from a {name} run: {seconds:.2f} s, and SciPy {scipy_seconds:.2f} s"
+        verdict(
+            label, f"{scipy_seconds / seconds:.1f} times", "5 times", scipy_seconds > 5 * seconds
+        )
         print("    groups:", counts)
 
 
@@ -103,45 +111,49 @@ def near_k(k):
 
 
 def convergence(_):
+    """How finer steps or a smaller softening change the power and the halos' masses."""
+
     def run(**changes):
-        found = treepm.simulate(
+        result = treepm.simulate(
             FIDUCIAL, *SPECTRUM, **FINEST | changes, seed=3, redshifts=Z, threads=2
         )
-        today = found.halos[found.halos["redshift"] == 0]
-        return near_k(found.spectra.k) @ np.log(found.spectra.power), [
+        today = result.halos[result.halos["redshift"] == 0]
+        return near_k(result.spectra.k) @ np.log(result.spectra.power), [
             np.sort(today[n])[::-1][:100] for n in ("fof_mass", "so_mass")
         ]
 
     power, masses = run()
     for changes in ({"steps": 120}, {"bend": 0.0125}, {"softening": 0.04, "bend": 0.025}):
-        other, own = run(**changes)
-        shifts = 100 * np.log(np.divide(own, masses)).mean(axis=1)
+        other, other_masses = run(**changes)
+        shifts = 100 * np.log(np.divide(other_masses, masses)).mean(axis=1)
         print(changes, "moves the 100 largest halos' two masses by", shifts.round(1), "%")
         show(other - power)
 
 
 def show(changes):
     for z, row in zip(Z, 100 * np.transpose(changes), strict=True):
-        print(f"    z = {z:g}, k = {K.tolist()}:", " ".join(f"{each:+.1f}%" for each in row))
+        print(f"    z = {z:g}, k = {K.tolist()}:", " ".join(f"{change:+.1f}%" for change in row))
 
 
 def boxes(options):
     """The medium box's resolution in smaller boxes: its power, and its ratio to its twin."""
     options.keep.mkdir(parents=True, exist_ok=True)
-    graph, found = Graph(FIDUCIAL, options.keep), []
+    graph, by_box = Graph(FIDUCIAL, options.keep), []
     for share, count in ((1, 4), (2, 8), (4, 32)):
         size = {"particles": 128 // share, "box": 162.5 / share}
         twin = {"twin": {"particles": 64 // share, "steps": 32}}
         box = job("treepm", graph.jobs["camb"], **graph.jobs["medium_box"].settings | size | twin)
-        runs = [graph.result(box, each, threads=2) for each in range(count)]
+        runs = [graph.result(box, realisation, threads=2) for realisation in range(count)]
         power, coarse = (np.array([r[f"{n}_pk_cb"] for r in runs]) for n in ("treepm", "twin"))
         weights = near_k(runs[0]["treepm_k"])
         scaled = power * runs[0]["treepm_k"][:, None] ** 1.5  # So that its slope matters little.
-        found.append([weights @ np.log(each)[..., [0, 3, 5]] for each in (scaled, power / coarse)])
-        for name, own, first in zip(("power", "ratio"), found[-1], found[0], strict=True):
+        by_box.append(
+            [weights @ np.log(spectra)[..., [0, 3, 5]] for spectra in (scaled, power / coarse)]
+        )
+        for name, runs_of_box, first in zip(("power", "ratio"), by_box[-1], by_box[0], strict=True):
             print(f"{box.spec.box:g} Mpc against 162.5, {count} runs: the {name}; and its error")
-            show(own.mean(axis=0) - first.mean(axis=0))
-            show(own.std(axis=0, ddof=1) / np.sqrt(count))
+            show(runs_of_box.mean(axis=0) - first.mean(axis=0))
+            show(runs_of_box.std(axis=0, ddof=1) / np.sqrt(count))
 
 
 def one_run(amplitude=1.0):
@@ -152,17 +164,18 @@ def one_run(amplitude=1.0):
 
 
 def replicas(_):
-    ours, outputs = one_run()
+    """Rounding must pass the comparison of replicas, and a wrong run must not."""
+    first, outputs = one_run()
     os.environ["NUMBA_CPU_NAME"] = "generic"  # No fused multiply-add, nor wide vectors.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         others = {"An older processor": pool.submit(one_run).result()[0]}
     del os.environ["NUMBA_CPU_NAME"]
     others["sigma8 0.5% higher"] = one_run(1.01)[0]
     for name, other in others.items():
-        change = np.abs(other["treepm_pk_cb"] / ours["treepm_pk_cb"] - 1)
-        sizes = f"{change[ours['treepm_k'] < 0.25].max():.1e}, {change.max():.1e}"
+        change = np.abs(other["treepm_pk_cb"] / first["treepm_pk_cb"] - 1)
+        sizes = f"{change[first['treepm_k'] < 0.25].max():.1e}, {change.max():.1e}"
         agrees = not disagreement(
-            ours, other | {"treepm_linear_pk": ours["treepm_linear_pk"]}, outputs
+            first, other | {"treepm_linear_pk": first["treepm_linear_pk"]}, outputs
         )
         honest = name == "An older processor"
         wanted = "agrees" if honest else "caught"
@@ -173,7 +186,11 @@ def twins(options):
     """Each box against its twin, over all the campaign's points."""
     with h5py.File(options.campaign / "results.h5") as file:
         for name in ("medium_box", "small_box"):
-            runs = {key: each[:, 0] for key, each in file[f"jobs/{name}"].items() if each.ndim > 2}
+            runs = {
+                key: dataset[:, 0]
+                for key, dataset in file[f"jobs/{name}"].items()
+                if dataset.ndim > 2
+            }
             done = np.isfinite(runs["treepm_k"][:, 0])
             k, ratios = runs["treepm_k"][done][0], np.log(runs["treepm_pk_cb"] / runs["twin_pk_cb"])
             ratios = near_k(k) @ ratios[done][..., [0, 3, 5]]
@@ -198,14 +215,18 @@ def mass_excess(kind, sizes, fine, coarse):
     print(f"    {kind} masses by the twin's particles, {listed}; or {height:+.2f} / sqrt(N) in all")
 
 
-if __name__ == "__main__":
+def main():
     parts = {
-        each.__name__: each for each in (force, steps, friends, convergence, boxes, replicas, twins)
+        part.__name__: part for part in (force, steps, friends, convergence, boxes, replicas, twins)
     }
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--campaign", type=Path)
     parser.add_argument("--keep", type=Path, default=Path("fiducial-runs"))
     options = parser.parse_args()
     for part in options.parts:
         parts[part](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -20,24 +20,26 @@ import emuherd
 from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process.model import GaussianProcessModel
 from emuherd.models.model import Model
-from emuherd.models.polynomial.model import Level
-from emuherd_coordinator.storage.folder import template_text
+from emuherd.models.polynomial.model import Layer, PolynomialModel
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.training.provenance import known_limits
 
 
-def widened_level(level: Level) -> Level:
-    inputs = level.frame[0] + level.frame[1] * level.points
-    left_out = [1 / (1 - each.diagonal()) for each in level.leverages(inputs)]
-    return replace(level, widening=Widening.around(inputs, np.mean(left_out, axis=0)))
+def widened_layer(layer: Layer) -> Layer:
+    inputs = layer.frame[0] + layer.frame[1] * layer.points
+    left_out = [1 / (1 - covariance.diagonal()) for covariance in layer.error_covariances(inputs)]
+    return replace(layer, widening=Widening.around(inputs, np.mean(left_out, axis=0)))
 
 
 def widened(model: Model) -> Model:
+    """The same model, with a std that grows away from its training points."""
     if isinstance(model, GaussianProcessModel):
         variances = model.process.leave_one_out()[1].sum(axis=1)
         inputs = model.centre + model.process.inputs
         return replace(model, widening=Widening.around(inputs, variances))
-    peak = (widened_level(model.peak[0]), model.peak[1]) if model.peak else None
-    return replace(model, box=widened_level(model.box), peak=peak)
+    assert isinstance(model, PolynomialModel)
+    peak = (widened_layer(model.peak[0]), model.peak[1]) if model.peak else None
+    return replace(model, box=widened_layer(model.box), peak=peak)
 
 
 def main() -> None:
@@ -46,23 +48,25 @@ def main() -> None:
     parser.add_argument("emulator")
     parser.add_argument("output")
     options = parser.parse_args()
-    own, stated = emuherd.load(options.emulator), tomllib.loads(template_text(options.name))
-    provenance = {**own.provenance, "limits": known_limits(stated["known_limits"])}
+    trained, template = emuherd.load(options.emulator), tomllib.loads(template_text(options.name))
+    provenance = {**trained.provenance, "limits": known_limits(template["known_limits"])}
     parts = {
-        name: [replace(part, model=widened(part.model)) for part in each.parts]
-        for name, each in own.items()
+        name: [replace(part, model=widened(part.model)) for part in predictor.parts]
+        for name, predictor in trained.items()
     }
     if options.name == "mira-titan-nonlinear":
         linear = emuherd.load("mira-titan-linear")
-        shared, record = [name for name in own if name in linear], linear.provenance
+        shared, record = [name for name in trained if name in linear], linear.provenance
         parts |= {name: list(linear[name].parts) for name in shared}
         provenance["validation"] |= {name: record["validation"][name] for name in shared}
         provenance["from_mira_titan_linear"] = {
             "observables": shared,
             **{key: record[key] for key in ("models", "results_sha256", "versions")},
         }
-    predictors = [emuherd.Predictor(own[n].observable, own.space, parts[n]) for n in own]
-    emuherd.Emulator(own.space, predictors, provenance).save(options.output)
+    predictors = [
+        emuherd.Predictor(trained[n].observable, trained.space, parts[n]) for n in trained
+    ]
+    emuherd.Emulator(trained.space, predictors, provenance).save(options.output)
 
 
 if __name__ == "__main__":

@@ -25,34 +25,36 @@ EDGE_WIDTH = 0.4
 
 
 def computed(folder: Path, compute: Callable[[Point], Arrays], points: Sequence[Point]) -> Arrays:
-    """Each of the outputs, with a row for each point."""
+    """The outputs of `compute`, with a row for each point. Runs in `folder` are reused."""
     results = []
     for number, point in enumerate(points, 1):
-        path = kept_at(folder, compute, point)
+        path = run_file(folder, compute, point)
         if not path.exists():
             print(f"CAMB run {number} of {len(points)}", file=sys.stderr, flush=True)
-            keep(path, compute(point))
+            save_run(path, compute(point))
         with np.load(path) as stored:
             results.append(dict(stored))
-    return {name: np.array([each[name] for each in results]) for name in results[0]}
+    return {name: np.array([result[name] for result in results]) for name in results[0]}
 
 
-def kept_at(folder: Path, compute: Callable[[Point], Arrays], point: Point) -> Path:
+def run_file(folder: Path, compute: Callable[[Point], Arrays], point: Point) -> Path:
+    """The file that keeps one run."""
     return folder / f"camb-{camb.__version__}" / compute.__name__ / f"{short_digest(point)}.npz"
 
 
-def keep(path: Path, result: Arrays) -> None:
+def save_run(path: Path, result: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **result)
 
 
 def mira_titan_box() -> ParameterSpace:
+    """Mira-Titan's ranges, with no constraints."""
     return ParameterSpace(varied=emuherd.load("mira-titan-linear").space.varied)
 
 
 def mira_titan_points(count: int, seed: int) -> list[Point]:
-    """A longer list begins with a shorter one of the same seed."""
+    """Random points of the box. A longer list begins with a shorter one of the same seed."""
     box = mira_titan_box()
     coordinates = np.random.default_rng(seed).random((count, len(box.varied)))
     near = np.diff(np.floor(NEAR_EDGE * np.arange(count + 1) + 0.5)) > 0
@@ -68,9 +70,9 @@ def linear(point: Point) -> Arrays:
 
 
 def pico_points(count: int, seed: int) -> list[Point]:
-    """Where CAMB finds a model in Pico's box, without tensors, which don't change the lensing."""
+    """Random models of Pico's box, without tensors, which don't change the lensing."""
     box = emuherd.load("pico").space
-    varied = {name: each for name, each in box.varied.items() if name != "r"}
+    varied = {name: bounds for name, bounds in box.varied.items() if name != "r"}
     fixed, constraints = box.fixed | {"r": 0.0}, dict(CMB_JOB.requirements())
     return ParameterSpace(varied=varied, fixed=fixed, constraints=constraints).sample(count, seed)
 

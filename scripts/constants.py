@@ -16,35 +16,36 @@ def fit_constants(
     positive: Collection[str] = (),
     **options: Any,
 ) -> list[Any]:
-    """`residuals` takes dataclasses like those in `start`. Constants in `positive` stay above 0.
+    """Fit the dataclasses in `start`, which `residuals` takes as its arguments, and return them.
 
-    `options` go to SciPy's `least_squares`.
+    The constants that are named in `positive` stay above 0. `options` go to `least_squares`.
     """
-    given = {name: value for each in start for name, value in asdict(each).items()}
+    given = {name: value for group in start for name, value in asdict(group).items()}
 
     def unpacked(values: Array) -> list[Any]:
         named = dict(zip(given, values.tolist(), strict=True))
-        return [replace(each, **{name: named[name] for name in asdict(each)}) for each in start]
+        return [replace(group, **{name: named[name] for name in asdict(group)}) for group in start]
 
-    found = least_squares(
+    fit = least_squares(
         lambda values: residuals(*unpacked(values)).ravel(),
         list(given.values()),
         bounds=([0 if name in positive else -np.inf for name in given], np.inf),
         **{"x_scale": "jac", "ftol": 1e-4} | options,
     )
-    if not found.success:
-        raise SystemExit(f"The fit didn't converge: {found.message} Give it more runs.")
-    return unpacked(found.x)
+    if not fit.success:
+        raise SystemExit(f"The fit didn't converge: {fit.message} Give it more runs.")
+    return unpacked(fit.x)
 
 
 def print_constants(title: str, start: Any, fitted: Any, shipped: Any) -> None:
+    """Print a row for each constant, with its starting, fitted and shipped value."""
     print_row(f"\n{title}", ["start", "fitted", "shipped"], "")
     for name in asdict(start):
-        print_row(name, [getattr(each, name) for each in (start, fitted, shipped)])
+        print_row(name, [getattr(group, name) for group in (start, fitted, shipped)])
 
 
 def print_row(label: str, values: Iterable[Any], form: str = ".4g") -> None:
-    print(label.ljust(44 + label.count("\n")), *(f"{each:>10{form}}" for each in values))
+    print(label.ljust(44 + label.count("\n")), *(f"{value:>10{form}}" for value in values))
 
 
 def rms(values: Array) -> float:

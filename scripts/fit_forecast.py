@@ -6,7 +6,8 @@ It trains emulators of test functions and of CAMB's outputs at each size, and fi
 which their errors really fell against the one that the smaller training measured. Half of the
 curves are fitted, and the other half only test. CAMB's runs are those of fit_linear_baseline.py,
 so give both one folder. No saved emulator rests on these constants; after a change to how emulators
-are fitted, run this again and bring insight/forecast.py and docs/accuracy.md up to date.
+are fitted, run this again and bring insight/forecast.py and docs/validation/fitted-constants.md up
+to date.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from constants import fit_constants, print_constants, print_row
-from learning_curves import Step, camb_results, cheap_results, steps
+from learning_curves import Enlargement, camb_results, cheap_results, enlargements
 
 from emuherd.arrays import Array
 from emuherd_coordinator.insight.forecast import BEND, EXPONENT_RANGE, STALLED, Bend
@@ -23,26 +24,26 @@ from emuherd_coordinator.insight.forecast import BEND, EXPONENT_RANGE, STALLED, 
 #: The exponent stays as it was measured.
 START = Bend(factor=1, power=1, most=2)
 #: The share of cases that the forecast's range is to hold.
-HELD = 0.8
+COVERAGE = 0.8
 #: An error that hardly fell, or rose, counts as this exponent.
-LEAST = 0.05
+LEAST_EXPONENT = 0.05
 
 
-def misses(cases: Sequence[Step], bend: Bend) -> Array:
+def misses(cases: Sequence[Enlargement], bend: Bend) -> Array:
     """ln of the actual exponent over the forecast one."""
-    return np.log([max(each.actual, LEAST) / bend.ahead(each.exponent) for each in cases])
+    return np.log([max(case.actual, LEAST_EXPONENT) / bend.ahead(case.exponent) for case in cases])
 
 
-def fit_bend(cases: Sequence[Step]) -> Bend:
-    """The loss is nearly the absolute miss, as a few curves drop or stall without warning."""
+def fit_bend(cases: Sequence[Enlargement]) -> Bend:
+    """Fit with a loss near the absolute miss, as a few curves drop or stall without warning."""
     options = {"loss": "soft_l1", "f_scale": 0.2, "x_scale": 1}
-    return fit_constants(lambda bend: misses(cases, bend), [START], ("factor", "most"), **options)[
-        0
-    ]
+    [bend] = fit_constants(lambda b: misses(cases, b), [START], ("factor", "most"), **options)
+    return bend
 
 
-def range_of(cases: Sequence[Step], bend: Bend) -> float:
-    return float(np.exp(np.quantile(np.abs(misses(cases, bend)), HELD)))
+def range_of(cases: Sequence[Enlargement], bend: Bend) -> float:
+    """The factor on the forecast exponent that holds the share COVERAGE of the cases."""
+    return float(np.exp(np.quantile(np.abs(misses(cases, bend)), COVERAGE)))
 
 
 def main() -> None:
@@ -60,17 +61,18 @@ def main() -> None:
         *cheap_results(options.functions, points, options.seed),
     ]
 
-    fitted: list[Step] = []
-    tested: list[Step] = []
+    fitted: list[Enlargement] = []
+    tested: list[Enlargement] = []
     print_row("Learning curves", ["from", "to", "measured", "actual", "use"], "")
     for number, results in enumerate(everything):
         # Two by two, so that an output and its ratio to its baseline are on the same side.
         use, cases = ("test", tested) if number // 2 % 2 else ("fit", fitted)
-        for each in steps(results, options.sizes):
-            stalled = each.exponent < STALLED  # There is no forecast then.
-            figures = [each.before, each.after, f"{each.exponent:.2f}", f"{each.actual:.2f}"]
-            print_row(each.name, [*figures, "stalled" if stalled else use], "")
-            cases += [] if stalled else [each]
+        for case in enlargements(results, options.sizes):
+            stalled = case.exponent < STALLED  # There is no forecast then.
+            figures = [case.before, case.after, f"{case.exponent:.2f}", f"{case.actual:.2f}"]
+            print_row(case.name, [*figures, "stalled" if stalled else use], "")
+            if not stalled:
+                cases.append(case)
 
     bend = fit_bend(fitted)
     bends, ranges = (
@@ -81,7 +83,7 @@ def main() -> None:
     print_row("range", ranges)
     for label, cases in (("fitted", fitted), ("test", tested)):
         print_row(f"\nIn the {len(cases)} {label} cases", ["start", "fitted", "shipped"], "")
-        sizes = np.exp(np.abs([misses(cases, each) for each in bends]))
+        sizes = np.exp(np.abs([misses(cases, candidate) for candidate in bends]))
         print_row("The exponent's median miss, as a factor", np.median(sizes, axis=1), ".2f")
         print_row("% within the range", 100 * (ranges >= sizes.T).mean(axis=0), ".0f")
 

@@ -5,8 +5,8 @@
 This is least squares on CAMB's ln `pp`, less its mean over the models, which an emulator learns at
 once. The shipped constants are round numbers that cross-validation of whole emulators picked, on
 training points of `pico`. That takes a campaign and a training for each trial, and isn't repeated
-here, so this fit doesn't land on them; docs/fitted-constants.md compares the two. It changes
-nothing, as saved emulators rest on the shipped constants.
+here, so this fit doesn't land on them; docs/validation/fitted-constants.md compares the two. It
+changes nothing, as saved emulators rest on the shipped constants.
 """
 
 import argparse
@@ -31,18 +31,25 @@ PARAMETERS = ("theta_MC_100", "logA", "ns", "w")
 
 
 class Models:
+    """CAMB's lensing spectra at some points, to compare with the baseline's."""
+
     def __init__(self, folder: Path, points: Sequence[Point]) -> None:
         self._points = points
-        self._potentials = [Potential(expansion(each)) for each in points]
+        self._potentials = [Potential(expansion(point)) for point in points]
         self._truth = np.log(computed(folder, lensing, points)["pp"][:, ELL.astype(int) - 2])
         self._inputs = np.array(
-            [[1, *inputs_alone()(each)[1], *(each[name] for name in PARAMETERS)] for each in points]
+            [
+                [1, *inputs_alone()(point)[1], *(point[name] for name in PARAMETERS)]
+                for point in points
+            ]
         )
 
     def residuals(self, boost: BoostConstants) -> Array:
         """CAMB's ln `pp` less the baseline's, as (model, ell)."""
         pairs = zip(self._points, self._potentials, strict=True)
-        return self._truth - [each.lensing(ELL, p["logA"], p["ns"], boost) for p, each in pairs]
+        return self._truth - [
+            potential.lensing(ELL, p["logA"], p["ns"], boost) for p, potential in pairs
+        ]
 
     def left_out(self, boost: BoostConstants) -> Array:
         """Each model's error, in a linear fit of the residuals to all the others."""
@@ -70,10 +77,12 @@ def main() -> None:
     print_row("\nRms errors of pp, in percent", ["start", "fitted", "shipped"], "")
     for label, errors in (
         ("Fitted models", training.scatter),
-        ("Test models", lambda each: testing.scatter(each, about=training)),
+        ("Test models", lambda constants: testing.scatter(constants, about=training)),
         ("Left out of a linear fit in the inputs", training.left_out),
     ):
-        print_row(label, [100 * rms(errors(each)) for each in (START, boost, BOOST)], ".3g")
+        print_row(
+            label, [100 * rms(errors(constants)) for constants in (START, boost, BOOST)], ".3g"
+        )
 
 
 if __name__ == "__main__":

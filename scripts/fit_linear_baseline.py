@@ -5,8 +5,8 @@
 This is least squares on ln P at random models, less its mean over them at each k and z, which an
 emulator learns at once. The shipped constants came from such a fit to another 170 models, which
 weren't kept. So this repeats the fit on a fresh draw, and lands near them and not on them;
-docs/fitted-constants.md says how near. It changes nothing: saved emulators rest on the shipped
-constants, and better ones would need a new baseline's name.
+docs/validation/fitted-constants.md says how near. It changes nothing: saved emulators rest on the
+shipped constants, and better ones would need a new baseline's name.
 """
 
 import argparse
@@ -69,7 +69,7 @@ THINNED = np.s_[::2], np.s_[::5]
 
 def power_errors(points: Sequence[Point], results: Arrays) -> Callable[..., Array]:
     """The baseline's ln P less CAMB's, of all matter and of cold matter and baryons, by model."""
-    axes = next(each.axes for each in LINEAR_JOB.outputs({}) if each.name == "linear_pk")
+    axes = next(output.axes for output in LINEAR_JOB.outputs({}) if output.name == "linear_pk")
     k, z = (axis.values[kept] for axis, kept in zip(axes, THINNED, strict=True))
     truth = np.log(np.stack([results[n][:, *THINNED] for n in ("linear_pk", "linear_pk_cb")], 1))
 
@@ -82,7 +82,7 @@ def power_errors(points: Sequence[Point], results: Arrays) -> Callable[..., Arra
 
 
 def drag_errors(points: Sequence[Point], results: Arrays) -> Callable[..., Array]:
-    return lambda drag: np.log([drag_redshift(each, drag) for each in points] / results["zdrag"])
+    return lambda drag: np.log([drag_redshift(point, drag) for point in points] / results["zdrag"])
 
 
 def main() -> None:
@@ -94,8 +94,8 @@ def main() -> None:
     options = parser.parse_args()
     points = mira_titan_points(options.runs + options.tests, options.seed)
     training, testing = (
-        (each, computed(options.folder, linear, each))
-        for each in (points[: options.runs], points[options.runs :])
+        (subset, computed(options.folder, linear, subset))
+        for subset in (points[: options.runs], points[options.runs :])
     )
     power, tested_power = power_errors(*training), power_errors(*testing)
 
@@ -114,14 +114,16 @@ def main() -> None:
 
     print_row("\nErrors, in percent", ["start", "fitted", "shipped"], "")
     spectra = [(SHAPE_START, GROWTH_START), (shape, growth), (SHAPE, GROWTH)]
-    for label, found in {
-        "z_drag, test models": [drag_errors(*testing)(each) for each in (DRAG_START, drag, DRAG)],
-        "P(k), fitted models": [scatter(*each) for each in spectra],
-        "P(k), test models": [tested_scatter(*each) for each in spectra],
-        "P(k) with its mean, test models": [tested_power(*each) for each in spectra],
+    for label, errors in {
+        "z_drag, test models": [
+            drag_errors(*testing)(constants) for constants in (DRAG_START, drag, DRAG)
+        ],
+        "P(k), fitted models": [scatter(*constants) for constants in spectra],
+        "P(k), test models": [tested_scatter(*constants) for constants in spectra],
+        "P(k) with its mean, test models": [tested_power(*constants) for constants in spectra],
     }.items():
-        print_row(f"{label}: rms", [100 * rms(each) for each in found], ".3g")
-        print_row(f"{label}: largest", [100 * abs(each).max() for each in found], ".3g")
+        print_row(f"{label}: rms", [100 * rms(error) for error in errors], ".3g")
+        print_row(f"{label}: largest", [100 * abs(error).max() for error in errors], ".3g")
 
 
 if __name__ == "__main__":

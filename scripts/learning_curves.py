@@ -23,27 +23,29 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "continuous": lambda x: np.exp(-np.abs(x).sum(axis=-1) / 2),
 }
 CAMB_OUTPUTS = ("linear_pk", "fsigma8", "As", "rdrag", "hubble", "comoving_distance")
-#: Of each point's result. More would cost time, and hardly change a curve.
+#: The values kept of each point's result. More would cost time, and hardly change a curve.
 VALUES = 4
 
 
 @dataclass(frozen=True)
 class Results:
+    """The values of one function at random points."""
+
     name: str
     coordinates: Array  # (points, parameters), from 0 to 1.
     values: Array  # (points, values), all positive.
 
 
 @dataclass(frozen=True)
-class Step:
-    """From one size of training set to a larger one."""
+class Enlargement:
+    """How the error fell from one size of training set to a larger one."""
 
     name: str
     before: int
     after: int
-    #: As a training on `before` points measures it, from its own half.
+    #: The exponent that a training on `before` points measures, by fitting half of them.
     exponent: float
-    #: With which the rms error at other points then fell, on the way to `after` points.
+    #: The exponent with which the rms error at other points then fell, up to `after` points.
     actual: float
 
 
@@ -60,20 +62,20 @@ def cheap_results(count: int, points: int, seed: int) -> Iterator[Results]:
         coordinates = random.random((points, dimensions))
         values = function((coordinates[:, None] - random.random(weights.shape)) * weights)
         values *= np.exp(noise * random.normal(size=values.shape))
-        yield Results(f"{name}, {dimensions}-D" + ", noisy" * bool(noise), coordinates, values)
+        yield Results(f"{name}, {dimensions}-D" + (", noisy" if noise else ""), coordinates, values)
 
 
 def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[Results]:
     """The first `count` of CAMB's outputs, each as it is and over its baseline."""
     box, models = mira_titan_box(), mira_titan_points(points, seed)
-    coordinates = np.array([box.to_unit(each) for each in models])
-    outputs = {each.name: each for each in LINEAR_JOB.outputs({})}
+    coordinates = np.array([box.to_unit(point) for point in models])
+    outputs = {output.name: output for output in LINEAR_JOB.outputs({})}
     results = computed(folder, linear, models)
     for name in CAMB_OUTPUTS[:count]:
         guess = BASELINES[outputs[name].training.baseline].on_grid(
             *(axis.values for axis in outputs[name].axes)
         )
-        guesses = np.reshape([guess(each)[0] for each in models], (points, -1))
+        guesses = np.reshape([guess(point)[0] for point in models], (points, -1))
         # Evenly spread, without the first, which is a distance of zero.
         kept = np.unique(np.linspace(0, guesses.shape[1] - 1, VALUES + 1)[1:].astype(int))
         values, guesses = results[name].reshape(points, -1)[:, kept], guesses[:, kept]
@@ -82,8 +84,8 @@ def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[R
         yield Results(f"{name} over its baseline", coordinates, values / model)
 
 
-def steps(results: Results, sizes: Sequence[int]) -> list[Step]:
-    """The points beyond the largest size test every training."""
+def enlargements(results: Results, sizes: Sequence[int]) -> list[Enlargement]:
+    """Train at each size, and test every training at the points beyond the largest size."""
     names = [f"x{place}" for place in range(results.coordinates.shape[1])]
     truth = results.values[max(sizes) :]
     tested = [dict(zip(names, row, strict=True)) for row in results.coordinates[max(sizes) :]]
@@ -94,9 +96,9 @@ def steps(results: Results, sizes: Sequence[int]) -> list[Step]:
             emulator = emuherd.fit(parameters, results.values[:size], holdout=0)
         exponents[size] = emulator.provenance["validation"]["output"]["outlook"]["exponent"]
         # Unchecked, as a small training's region may end short of these points.
-        predicted = [emulator["output"].value_at(each, {}) for each in tested]
+        predicted = [emulator["output"].value_at(point, {}) for point in tested]
         errors[size] = rms(np.reshape(predicted, truth.shape) / truth - 1)
     return [
-        Step(results.name, n, m, exponents[n], np.log(errors[n] / errors[m]) / np.log(m / n))
+        Enlargement(results.name, n, m, exponents[n], np.log(errors[n] / errors[m]) / np.log(m / n))
         for n, m in combinations(sorted(sizes), 2)
     ]

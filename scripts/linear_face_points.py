@@ -8,6 +8,7 @@ energy is a large share of the early universe, and the spectrum changes fastest 
 a corner.
 """
 
+import argparse
 import csv
 import sys
 import tomllib
@@ -17,7 +18,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.designs.sobol import sobol_tiers
 from emuherd_coordinator.campaign.campaign import resolve_campaign
-from emuherd_coordinator.storage.folder import template_text
+from emuherd_coordinator.campaign.templates import template_text
 
 #: Each tier's size, and the stretches of the design coordinates that it is confined to.
 TIERS = {
@@ -33,6 +34,7 @@ def towards_faces(count: int, dimensions: int, seed: int) -> Array:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     space = resolve_campaign(tomllib.loads(template_text("mira-titan"))).space
     table = csv.DictWriter(sys.stdout, ["tier", *space.names], lineterminator="\n")
     table.writeheader()

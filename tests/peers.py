@@ -16,7 +16,10 @@ SPECTRUM_PEERS = ("euclidemu2", "csst_2024", "aemulus_nu", "gokunemu", "dark_emu
 
 @dataclass(frozen=True)
 class PeerTable:
-    """Columns have the shape (model, node, z), and are NaN outside that emulator's range."""
+    """Several emulators' predictions at the same models.
+
+    Columns have the shape (model, node, z), and are NaN outside that emulator's range.
+    """
 
     models: np.ndarray
     points: dict[str, np.ndarray]
@@ -41,12 +44,12 @@ class PeerTable:
         """Each model's sum of masses, in eV."""
         return self.points["omega_nu"] / DENSITY_PER_EV
 
-    def ask(self, predict):
+    def evaluate(self, predict):
         """A predictor's values, `std` or Jacobian at the table's models and nodes."""
         return predict(self.points, **{self.axis: self.nodes, "z": self.z})
 
     def median(self, names=SPECTRUM_PEERS):
-        """NaN where fewer than two of these columns answer."""
+        """The median of these columns, which is NaN where fewer than two have a value."""
         values = np.ma.masked_invalid([self.columns[name] for name in names])
         return np.where(values.count(axis=0) >= 2, np.ma.median(values, axis=0), np.nan)
 
@@ -64,8 +67,8 @@ def cosmic_emu(path, z, kmax):
     """k from 0.01/Mpc and P(k, z) at the fiducial model, which has massless neutrinos."""
     table = _rows(path)
     table = table[(table["model"] == "M000") & (table["k"] >= 0.01) & (table["k"] <= kmax)]
-    rows = [table[np.isclose(table["z"], each)] for each in z]
-    return rows[0]["k"], np.transpose([each["p_total"] for each in rows])
+    rows = [table[np.isclose(table["z"], redshift)] for redshift in z]
+    return rows[0]["k"], np.transpose([at_z["p_total"] for at_z in rows])
 
 
 def _rows(path):
@@ -84,14 +87,14 @@ def start_exponent(table, emulator, power, reference):
     trend with f_nu counts. The error is a jackknife's, over the models.
     """
     slopes = [
-        table.ask(emulator[name].jacobian)["sigma8"] / table.ask(emulator[name])
+        table.evaluate(emulator[name].jacobian)["sigma8"] / table.evaluate(emulator[name])
         for name in ("nonlinear_pk", "linear_pk")
     ]
     cold_share = 1 - table.points["omega_nu"] / table.points["omega_m"]
     shift = (table.points["sigma8"] * np.log(cold_share))[:, None, None] * np.subtract(*slopes)
     x, y = (
-        table.within(each, 0.25, z=table.z[table.z <= 1]).reshape(len(table.models), -1)
-        for each in (shift, np.log(power / reference))
+        table.within(values, 0.25, z=table.z[table.z <= 1]).reshape(len(table.models), -1)
+        for values in (shift, np.log(power / reference))
     )
     y = np.ma.masked_invalid(y)
     x = np.ma.masked_array(x, y.mask)

@@ -19,6 +19,8 @@ MASSIVE = {
 
 
 class Universe:
+    """One CAMB run in Mira-Titan's parameters, rescaled to its sigma8."""
+
     def __init__(self, point, z, **more):
         """`z` rises from 0. `more` goes to CAMB."""
         self.point, self.z = point, np.asarray(z, dtype=float)
@@ -49,7 +51,7 @@ class Universe:
         return self.scale * np.exp(CubicSpline(np.log(grid), np.log(power.T))(np.log(k)))
 
     def fitted_power(self, k, version="mead2020"):
-        """Nonlinear, of all matter, from one of CAMB's fitting formulae."""
+        """The nonlinear power of all matter, from one of CAMB's fitting formulae."""
         fit = {"As": 2.1e-9 * self.scale, "halofit_version": version, "NonLinear": "NonLinear_pk"}
         grid, _, power = Universe(
             self.point, self.z, **self.more | fit
@@ -132,8 +134,32 @@ def cmb_spectra(results, lmax=3000):
 
 
 def cosmic_std(spectra, name):
-    """For one model's spectra, or rows of them."""
+    """The cosmic standard deviation of each multipole, for one model's spectra or rows of them."""
     modes = 2 * np.arange(2, spectra[name].shape[-1] + 2) + 1
     if name == "te":
         return np.sqrt((spectra["tt"] * spectra["ee"] + spectra["te"] ** 2) / modes)
     return spectra[name] * np.sqrt(2 / modes)
+
+
+def cosmic_variance_chi2(emulated, true, used=ELL >= 2):
+    """The chi^2 of the error in TT, TE and EE, for a full sky with no noise, at the `used` ell.
+
+    Each multipole adds (2 ell + 1) / 2 times the trace of (C^-1 dC)^2, for the 2 x 2 matrix C.
+    """
+
+    def matrices(spectra):
+        tt, te, ee = (spectra[name][used] for name in ("tt", "te", "ee"))
+        return np.moveaxis([[tt, te], [te, ee]], -1, 0)
+
+    relative = np.linalg.solve(matrices(true), matrices(emulated) - matrices(true))
+    return np.einsum("l,lij,lji->", ELL[used] + 0.5, relative, relative)
+
+
+def power_spectrum_chi2(k, relative_error, volume, k_max):
+    """The chi^2 of an error in P(k), for a Gaussian field with no shot noise in `volume` Mpc^3.
+
+    A shell has V k^2 dk / (2 pi^2) modes, and the relative variance of its power is 2 over that.
+    """
+    fine = np.linspace(k[0], k_max, 4001)
+    squared = np.interp(np.log(fine), np.log(k), relative_error**2)
+    return volume / (4 * np.pi**2) * simpson(fine**2 * squared, x=fine)

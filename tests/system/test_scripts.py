@@ -1,4 +1,4 @@
-"""Each script that fits constants, run small.
+"""Every benchmark and script starts, and each script that fits constants works at a small size.
 
 To be quick, ready-made emulators fill the work folder with the models to fit. CAMB itself computes
 the model that tests them.
@@ -6,6 +6,7 @@ the model that tests them.
 
 import importlib
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,7 +16,19 @@ import pytest
 import emuherd
 from emuherd.baselines.matter.background import drag_redshift
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+ROOT = Path(__file__).parents[2]
+SCRIPTS = ROOT / "scripts"
+#: Imports each file of a folder, and calls `main` with --help where there is one.
+ASK_FOR_HELP = """
+import contextlib, importlib, pathlib, sys
+sys.path.insert(0, sys.argv[1])
+for path in sorted(pathlib.Path(sys.argv[1]).glob("*.py")):
+    module = importlib.import_module(path.stem)
+    if hasattr(module, "main"):
+        sys.argv = [path.name, "--help"]
+        with contextlib.suppress(SystemExit):
+            module.main()
+"""
 SEED = 7
 
 
@@ -34,9 +47,21 @@ def run(camb_runs, monkeypatch, capsys, tmp_path):
         )
         importlib.import_module(script).main()
         rows = re.findall(r"(?m)^(\S.*?)  +((?:[-+.\de]+ +){2}[-+.\de]+)$", capsys.readouterr().out)
-        return {label: [float(each) for each in values.split()] for label, values in rows}
+        return {label: [float(value) for value in values.split()] for label, values in rows}
 
     return run
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "scripts"])
+def test_every_file_imports_and_every_command_gives_help(folder, tmp_path):
+    """In a process of its own, as the benchmarks change the environment when they are imported."""
+    program = [sys.executable, "-c", ASK_FOR_HELP, ROOT / folder]
+    finished = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert finished.returncode == 0, finished.stderr
+    sources = {path.name: path.read_text() for path in (ROOT / folder).glob("*.py")}
+    commands = {name for name, source in sources.items() if "__main__" in source}
+    assert set(re.findall(r"usage: (\S+)", finished.stdout)) == commands != set()
+    assert not list(tmp_path.iterdir())
 
 
 def fill_with_linear(camb_runs, folder, count):
@@ -44,39 +69,44 @@ def fill_with_linear(camb_runs, folder, count):
     for point in camb_runs.mira_titan_points(count, SEED):
         result = {name: predictor(point) for name, predictor in emulator.items()}
         result["zdrag"] = np.asarray(drag_redshift(point))
-        camb_runs.keep(camb_runs.kept_at(folder, camb_runs.linear, point), result)
+        camb_runs.save_run(camb_runs.run_file(folder, camb_runs.linear, point), result)
 
 
 def test_the_linear_baselines_constants_come_back_from_a_neutral_start(camb_runs, run, tmp_path):
     fill_with_linear(camb_runs, tmp_path, 12)
-    found = run("fit_linear_baseline", "--runs 12 --tests 1")
-    start, fitted, shipped = found["P(k), fitted models: rms"]
+    table = run("fit_linear_baseline", "--runs 12 --tests 1")
+    start, fitted, shipped = table["P(k), fitted models: rms"]
     assert fitted < shipped < start / 3
-    assert found["P(k), test models: rms"][1] < 2
-    assert found["z_drag, test models: largest"][1] < 0.05
+    assert table["P(k), test models: rms"][1] < 2
+    assert table["z_drag, test models: largest"][1] < 0.05
     for name in ("redshift", "baryons", "silk", "wiggle_frequency", "wiggle_cold"):
-        assert found[name][1] == pytest.approx(found[name][2], rel=0.1)
+        assert table[name][1] == pytest.approx(table[name][2], rel=0.1)
 
 
 def test_a_fitted_lensing_boost_follows_camb_better_than_linear_theory(camb_runs, run, tmp_path):
     pp = emuherd.load("pico")["pp"]
     for point in camb_runs.pico_points(31, SEED)[:30]:
-        camb_runs.keep(camb_runs.kept_at(tmp_path, camb_runs.lensing, point), {"pp": pp(point)})
-    found = run("fit_lensing_boost", "--runs 30 --tests 1")
-    start, fitted, shipped = found["Fitted models"]
+        camb_runs.save_run(
+            camb_runs.run_file(tmp_path, camb_runs.lensing, point), {"pp": pp(point)}
+        )
+    table = run("fit_lensing_boost", "--runs 30 --tests 1")
+    start, fitted, shipped = table["Fitted models"]
     assert fitted <= shipped < start
-    assert found["Test models"][1] < 10
+    assert table["Test models"][1] < 10
 
 
 def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_runs, run, tmp_path):
     fill_with_linear(camb_runs, tmp_path, 68)
-    found = run("fit_forecast", "--functions 6 --outputs 1 --sizes 16 32 48 --holdout 20")
-    start, fitted, _ = found["range"]
+    table = run("fit_forecast", "--functions 6 --outputs 1 --sizes 16 32 48 --holdout 20")
+    start, fitted, _ = table["range"]
     assert 1 < fitted < start
-    assert 0 < found["factor"][1] < 3
+    assert 0 < table["factor"][1] < 3
 
 
-def test_the_face_tiers_are_those_of_the_ready_made_file_and_hold_no_corner(camb_runs, capsys):
+def test_the_face_tiers_are_those_of_the_ready_made_file_and_hold_no_corner(
+    camb_runs, capsys, monkeypatch
+):
+    monkeypatch.setattr(sys, "argv", ["linear_face_points"])
     importlib.import_module("linear_face_points").main()
     rows = np.genfromtxt(capsys.readouterr().out.splitlines(), delimiter=",", names=True)
     emulator = emuherd.load("mira-titan-linear")

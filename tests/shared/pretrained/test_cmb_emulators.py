@@ -5,7 +5,15 @@ import pytest
 
 import emuherd
 from emuherd.prediction.loading import READY_MADE
-from tests.reference import ELL, PICO_BOX, PLANCK, cmb_results, cmb_spectra, cosmic_std
+from tests.reference import (
+    ELL,
+    PICO_BOX,
+    PLANCK,
+    cmb_results,
+    cmb_spectra,
+    cosmic_std,
+    cosmic_variance_chi2,
+)
 
 NEAR_PEAK = PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95}
 FAR = PLANCK | {"omch2": 0.15, "theta_MC_100": 1.06, "tau": 0.17, "omk": 0.01, "r": 0.8, "w": -0.8}
@@ -13,13 +21,30 @@ EMULATORS = {name: emuherd.load(name) for name in ("planck", "pico")}
 CASES = [("planck", PLANCK), ("pico", NEAR_PEAK), ("pico", FAR)]
 
 
-@pytest.mark.parametrize(("point", "mean"), [(NEAR_PEAK, 0.01), (FAR, 0.03)])
-def test_pico_is_camb_with_its_own_settings(point, mean):
+def test_an_ideal_survey_cannot_tell_planck_from_boosted_camb():
+    """Default CAMB would fail this: its own chi^2 against boosted CAMB is about 0.5."""
+    emulator = EMULATORS["planck"]
+    truth = cmb_results(PLANCK, emulator.provenance["camb_settings"])
+    spectra = cmb_spectra(truth)
+    emulated = {name: emulator[name](PLANCK) for name in spectra}
+    assert cosmic_variance_chi2(emulated, spectra) < 0.01
+    for name in spectra:
+        errors = np.abs(emulated[name] - spectra[name])
+        assert (errors / cosmic_std(spectra, name)).mean() < 0.001, name
+        assert (errors < 2 * emulator[name].std(PLANCK)).mean() > 0.9, name
+    assert emulator["H0"](PLANCK) == pytest.approx(truth.Params.H0, rel=1e-4)
+    assert emulator["rdrag"](PLANCK) == pytest.approx(truth.get_derived_params()["rdrag"], rel=1e-5)
+
+
+@pytest.mark.parametrize(("point", "mean", "chi2"), [(NEAR_PEAK, 0.01, 0.05), (FAR, 0.03, 10)])
+def test_pico_is_camb_with_its_own_settings(point, mean, chi2):
     emulator = EMULATORS["pico"]
     truth = cmb_results(point, emulator.provenance["camb_settings"])
     spectra = cmb_spectra(truth)
+    emulated = {name: emulator[name](point) for name in spectra}
+    assert cosmic_variance_chi2(emulated, spectra, ELL >= 30) < chi2
     for name in spectra:
-        errors = np.abs(emulator[name](point) - spectra[name])
+        errors = np.abs(emulated[name] - spectra[name])
         assert (errors / cosmic_std(spectra, name))[28:].mean() < mean, name
         assert (errors < 3 * emulator[name].std(point)).mean() > 0.8, name
     z = np.array([0.05, 0.51, 2.33])
@@ -32,13 +57,32 @@ def test_pico_is_camb_with_its_own_settings(point, mean):
 
 
 def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
-    assert any("own error is larger than std" in each for each in EMULATORS["pico"].limits)
+    assert any("own error is larger than std" in limit for limit in EMULATORS["pico"].limits)
 
 
-def test_they_have_the_stated_parameters_and_accuracy_and_are_small():
+@pytest.mark.parametrize("spectrum", ["tt", "te", "ee", "bb"])
+@pytest.mark.parametrize(
+    ("name", "points", "mean", "p99"),
+    [
+        ("planck", "near_peak", 0.05, 0.25),
+        ("planck", "holdout", 0.06, 0.4),
+        ("planck", "corrected", 0.07, 0.5),
+        ("pico", "near_peak", 0.25, 1.7),
+        ("pico", "holdout", 1.5, 20),
+    ],
+)
+def test_the_recorded_errors_are_within_the_stated_accuracy(name, points, spectrum, mean, p99):
+    """In percent of the cosmic standard deviation, as docs/validation/cmb.md gives them."""
+    errors = EMULATORS[name].provenance["validation"][spectrum][points]
+    assert errors["models"] >= 20
+    assert 0 < errors["mean"] < mean
+    assert errors["p99"] < p99
+
+
+def test_they_have_the_stated_parameters_and_are_small():
     planck, pico = EMULATORS.values()
     assert list(planck.space.varied) == list(PLANCK)
-    assert {name: each.range for name, each in pico.space.varied.items()} == PICO_BOX
+    assert {name: bounds.range for name, bounds in pico.space.varied.items()} == PICO_BOX
     assert planck.provenance["camb_settings"]["AccuracyBoost"] == 2
     assert planck["tt"].axes["ell"].tolist() == ELL.tolist()
     assert all(path.stat().st_size < 6e6 for path in READY_MADE.glob("*.h5"))

@@ -25,7 +25,7 @@ def counts(data):
 
 def test_its_spectrum_is_nearer_the_peers_than_hmcode_and_cosmicemu_are(spectra):
     median = spectra.median()
-    ours = np.log(spectra.ask(EMULATOR["nonlinear_pk"]) / median)
+    ours = np.log(spectra.evaluate(EMULATOR["nonlinear_pk"]) / median)
     early = rms(spectra.within(ours, z=[0, 0.5, 1]))
     assert early < 0.011
     for name in ("hmcode2020", "cosmicemu"):
@@ -37,13 +37,13 @@ def test_its_spectrum_is_nearer_the_peers_than_hmcode_and_cosmicemu_are(spectra)
 
 def test_up_to_z_1_its_std_holds_the_peers_on_nonlinear_scales(spectra):
     pk = EMULATOR["nonlinear_pk"]
-    pulls = (spectra.ask(pk) - spectra.median()) / spectra.ask(pk.std)
+    pulls = (spectra.evaluate(pk) - spectra.median()) / spectra.evaluate(pk.std)
     assert (np.abs(spectra.within(pulls, 0.1, z=[0, 0.5, 1])) < 2).mean() > 0.95
 
 
 def test_it_responds_to_neutrinos_as_the_peers_do_and_cosmicemu_as_a_weighted_start(spectra):
     for power, expected in (
-        (spectra.ask(EMULATOR["nonlinear_pk"]), 0),
+        (spectra.evaluate(EMULATOR["nonlinear_pk"]), 0),
         (spectra.columns["cosmicemu"], 1),
     ):
         exponent, error = start_exponent(spectra, EMULATOR, power, spectra.median())
@@ -52,7 +52,7 @@ def test_it_responds_to_neutrinos_as_the_peers_do_and_cosmicemu_as_a_weighted_st
 
 
 def test_its_counts_are_near_the_peers(counts):
-    off = np.log(counts.ask(EMULATOR["so_mass_function"]) / counts.columns["csst_m200c"])
+    off = np.log(counts.evaluate(EMULATOR["so_mass_function"]) / counts.columns["csst_m200c"])
     assert rms(counts.within(off, 1e13, 2e14)) < 0.04
     assert rms(counts.within(off, z=0)) < 0.05
     assert rms(off) < 0.1
