@@ -1,1 +1,1 @@
-"""Likelihoods and chains, through Cobaya. They run only on the owner's side."""
+"""Likelihoods and chains, through Cobaya. They run only on the owner's machine."""

@@ -19,14 +19,15 @@ from emuherd.errors import InputError
 from emuherd_coordinator.storage.relocation import text_after_move
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
-_UNHEARD = logging.Logger("unheard", logging.CRITICAL)
 
 
 @contextmanager
-def speaking_plainly(*, quiet: bool = False) -> Iterator[None]:
-    """Cobaya writes its progress to standard output, and takes over logging for good.
+def calling_cobaya(*, quiet: bool = False) -> Iterator[None]:
+    """Run a block that calls Cobaya, and turn its errors into ours.
 
-    `quiet` is for GetDist, and its remarks on smoothing.
+    Cobaya writes its progress to standard output, so that goes to standard error here. It also
+    takes over logging for good, so that is put back afterwards. `quiet` hides GetDist's warnings
+    about smoothing.
     """
     root, hook = logging.getLogger(), sys.excepthook
     handlers, level = list(root.handlers), root.level
@@ -53,8 +54,9 @@ def speaking_plainly(*, quiet: bool = False) -> Iterator[None]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Read a Cobaya input file, with its paths corrected if its campaign has moved."""
     try:
-        with speaking_plainly():
+        with calling_cobaya():
             info = yaml_load_file(str(path), text_after_move(path))
     except (InputSyntaxError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid YAML in UTF-8: {_one_line(error)}") from None
@@ -64,15 +66,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def open_model(info: Mapping[str, Any]) -> Model:
-    with speaking_plainly():
+    """Build Cobaya's model from its input, with its theories' logging silenced."""
+    with calling_cobaya():
         model = get_model({**info, "debug": logging.CRITICAL, "stop_at_error": True})
-    for each in model.theory.values():
-        each.log = _UNHEARD
+    for theory in model.theory.values():
+        theory.log = logging.Logger("silent", logging.CRITICAL)
     return model
 
 
 def emulator_theory(model: Model) -> EmulatorTheory | None:
-    return next((each for each in model.theory.values() if isinstance(each, EmulatorTheory)), None)
+    """The emulator among a model's theories, if it has one."""
+    return next((t for t in model.theory.values() if isinstance(t, EmulatorTheory)), None)
 
 
 def _one_line(error: Exception) -> str:

@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,66 +15,73 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError, OutsideError
 from emuherd.parameters import Point
 from emuherd.physics.names import unknown_parameter
-from emuherd_coordinator.inference.bridge import speaking_plainly
+from emuherd_coordinator.inference.bridge import calling_cobaya
 from emuherd_coordinator.inference.chains import BURN_IN
 from emuherd_coordinator.inference.projection import Projection
-from emuherd_coordinator.tables.measurements.bins import Windows
-from emuherd_coordinator.tables.measurements.headings import has_h
-from emuherd_coordinator.tables.measurements.measurement import Measurement, OtherBins
+from emuherd_coordinator.tables.measurements.binning import AlternativeBins
+from emuherd_coordinator.tables.measurements.measurement import Measurement
+from emuherd_coordinator.tables.measurements.windows import Windows
+from emuherd_coordinator.tables.units import in_h_units
 
 # isort: split
 import cobaya
 from getdist import MCSamples
 
-_STARTS, _TRIED = 4, 200
-#: The emulator's covariance is averaged over this many points of the posterior.
-_AVERAGED = 16
-_MOST_SAMPLES = 100_000
-#: A residual this large keeps the search for the best fit inside the trained region.
-_OUTSIDE = 1e6
-#: An end cuts a posterior if its last twentieth holds this much of what a flat one would put there.
-_CUT = 0.3
-#: How a measurement is read matters if it moves a parameter by this many standard deviations.
-_MATTERS = 0.2
-#: With more chi^2 than this for each value, the measurement is of something else.
-_NO_FIT = 25
+_RANDOM_POINTS, _FIT_STARTS = 200, 4
+_COVARIANCE_POINTS = 16  # The emulator's covariance is averaged over this many points.
+_MAX_SAMPLES = 100_000
+_RESIDUAL_OUTSIDE = 1e6  # It keeps the search for the best fit inside the trained region.
+_MAX_DENSITY_AT_END = 0.3
+_MAX_SHIFT = 0.2  # In standard deviations.
+_MAX_REDUCED_CHI2 = 25  # Beyond it, the measurement is of something else.
 
 
 @dataclass(frozen=True)
 class Priors:
-    """A parameter that is in none of them is uniform over the trained region."""
+    """Priors by parameter. One that has none is uniform over the trained region.
+
+    `uniform` has each one's ends, and `normal` each one's mean and standard deviation.
+    """
 
     fixed: Mapping[str, float] = field(default_factory=dict)
     uniform: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    #: Each one's mean and standard deviation.
     normal: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The posterior from one measurement, and how far to trust it.
+
+    Attributes
+    ----------
+    p_value
+        How often the right model would fit worse than `chi2`, the least in the chain. Parameters
+        that the measurement leaves free take nothing from its degrees of freedom.
+    widening
+        For each parameter, how many times wider the emulator's error makes it, near the best fit.
+    cut
+        The parameters that their range bounds, and not the measurement: a twentieth at one end of
+        the range holds over 30% of what a flat posterior would put there.
+    """
+
     samples: MCSamples
     names: list[str]
     best: Point
     chi2: float
-    #: How often a right model would fit worse.
     p_value: float
-    #: For each parameter, how many times wider the emulator's error makes it, near the best fit.
     widening: dict[str, float]
     r_minus_1: float
     converged: bool
-    #: The parameters whose range, and not the measurement, bounds them on some side.
     cut: list[str]
 
     def interval(self, name: str, level: float = 0.6827) -> Array:
-        """With equal tails."""
-        tails = [(1 - level) / 2, (1 + level) / 2]
-        return np.quantile(
-            self.samples[name], tails, weights=self.samples.weights, method="inverted_cdf"
-        )
+        """A parameter's credible interval, with equal tails."""
+        tails, weights = [(1 - level) / 2, (1 + level) / 2], self.samples.weights
+        return np.quantile(self.samples[name], tails, weights=weights, method="inverted_cdf")
 
 
 class _Posterior:
-    """Over the unit cube of the free parameters' ranges."""
+    """A Gaussian likelihood and the priors. `x` is in the unit cube of the free parameters."""
 
     def __init__(self, predictor: Predictor, measurement: Measurement, priors: Priors) -> None:
         self._predictor, self._measurement, self._priors = predictor, measurement, priors
@@ -81,28 +89,31 @@ class _Posterior:
         self.low, high = np.array(list(self.ranges.values())).T
         self.width = high - self.low
         self._projection = Projection(predictor, measurement)
-        self.add_emulator_error([])
+        self.set_emulator_error([])
 
-    def through(self, windows: Windows) -> "_Posterior":
-        """With the same errors, if the values were averages through those windows."""
+    def with_windows(self, windows: Windows) -> "_Posterior":
+        """The posterior with the same errors, if the values were averages through those windows."""
         other = copy.copy(self)
         other._projection = Projection(self._predictor, replace(self._measurement, windows=windows))
         return other
 
-    def point(self, place: Array) -> Point:
-        free = zip(self.ranges, (self.low + self.width * place).tolist(), strict=True)
+    def point(self, x: Array) -> Point:
+        free = zip(self.ranges, (self.low + self.width * x).tolist(), strict=True)
         return {**self._priors.fixed, **dict(free)}
 
-    def add_emulator_error(self, places: list[Array]) -> None:
-        """Its mean over these places. It varies slowly, and each change costs a factorisation."""
-        points = [self.point(place) for place in places]
+    def set_emulator_error(self, positions: list[Array]) -> None:
+        """Use the measurement's covariance plus the emulator's, averaged over these positions.
+
+        It is held fixed, as it varies slowly and each change costs a factorisation.
+        """
+        points = [self.point(x) for x in positions]
         covariance = self._measurement.covariance + self._projection.covariance(points)
         sizes = np.sqrt(covariance.diagonal())
-        root = np.linalg.cholesky(covariance / np.outer(sizes, sizes))
-        self._whitener = scipy.linalg.solve_triangular(root, np.diag(1 / sizes), lower=True)
+        cholesky = np.linalg.cholesky(covariance / np.outer(sizes, sizes))
+        self._whitener = scipy.linalg.solve_triangular(cholesky, np.diag(1 / sizes), lower=True)
 
     def misfits(self, point: Point) -> Array | None:
-        """In standard deviations. None outside the trained region."""
+        """Prediction less measurement, whitened. None outside the trained region."""
         try:
             predicted = self._projection.values(point)
         except OutsideError:
@@ -110,38 +121,36 @@ class _Posterior:
         return self._whitener @ (predicted - self._measurement.values)
 
     def prior(self, name: str) -> dict[str, Any]:
-        """In Cobaya's terms."""
+        """A parameter's prior, as Cobaya takes it."""
         ends = dict(zip(("min", "max"), self.ranges[name], strict=True))
         mean, std = self._priors.normal.get(name, (0, 0))
         return ends | ({"dist": "truncnorm", "loc": mean, "scale": std} if std else {})
 
-    def pulls(self, point: Point) -> list[float]:
-        return [(point[name] - mean) / std for name, (mean, std) in self._priors.normal.items()]
+    def residuals(self, x: Array) -> Array:
+        """What the best fit minimises: the misfits, and the pulls of the Gaussian priors.
 
-    def residuals(self, place: Array) -> Array:
-        """With the priors', and a pull to the centre as weak as a flat prior, to end ridges."""
-        misfits = self.misfits(point := self.point(place))
-        misfits = np.full(len(self._whitener), _OUTSIDE) if misfits is None else misfits
-        return np.concatenate([misfits, self.pulls(point), np.sqrt(12) * (place - 0.5)])
+        A last pull to the centre, as weak as a flat prior, gives a degenerate fit one minimum.
+        """
+        misfits = self.misfits(point := self.point(x))
+        misfits = np.full(len(self._whitener), _RESIDUAL_OUTSIDE) if misfits is None else misfits
+        pulls = [(point[name] - mean) / std for name, (mean, std) in self._priors.normal.items()]
+        return np.concatenate([misfits, pulls, np.sqrt(12) * (x - 0.5)])
 
-    def chi2(self, place: Array) -> float:
-        return float((self.residuals(place)[: len(self._whitener)] ** 2).sum())
+    def chi2(self, x: Array) -> float:
+        return float((self.residuals(x)[: len(self._whitener)] ** 2).sum())
 
-    def inside(self, place: Array) -> bool:
-        return (
-            bool(((place > 0) & (place < 1)).all()) and self.misfits(self.point(place)) is not None
-        )
+    def inside(self, x: Array) -> bool:
+        return bool(((x > 0) & (x < 1)).all()) and self.misfits(self.point(x)) is not None
 
     def best_fit(self, starts: list[Array]) -> tuple[Array, Array]:
-        """Its place, and the covariance of a Gaussian there."""
+        """The position of the best fit from any of these starts, and the covariance there."""
         fits = (
-            scipy.optimize.least_squares(self.residuals, each, bounds=(0, 1), max_nfev=100)
-            for each in starts
+            scipy.optimize.least_squares(self.residuals, start, bounds=(0, 1), max_nfev=100)
+            for start in starts
         )
-        best = min(fits, key=lambda each: each.cost)
-        return np.clip(best.x, 1e-9, 1 - 1e-9), np.linalg.pinv(
-            best.jac.T @ best.jac, hermitian=True
-        )
+        best = min(fits, key=lambda fit: fit.cost)
+        covariance = np.linalg.pinv(best.jac.T @ best.jac, hermitian=True)
+        return np.clip(best.x, 1e-9, 1 - 1e-9), covariance
 
 
 def calibrate(
@@ -152,49 +161,52 @@ def calibrate(
     *,
     emulator_error: bool = True,
 ) -> Calibration:
+    """Find the best fit, check that the measurement was read rightly, and sample the posterior.
+
+    The emulator's covariance is first averaged over random points, to find the best fit, and then
+    over points near that. Without `emulator_error` it is left out, to show what it is worth.
+    """
     posterior, generator = _Posterior(predictor, measurement, priors), np.random.default_rng(seed)
-    tried = list(filter(posterior.inside, generator.random((_TRIED, len(posterior.ranges)))))
-    if not tried:  # Asking again gives the reason.
+    starts = list(
+        filter(posterior.inside, generator.random((_RANDOM_POINTS, len(posterior.ranges))))
+    )
+    if not starts:  # The predictor's own error, if it has one, gives the reason.
         predictor(posterior.point(np.full(len(posterior.ranges), 0.5)))
         raise InputError("These priors leave almost none of the trained region; widen them.")
-    posterior.add_emulator_error(tried[:_AVERAGED] * emulator_error)
-    tried.sort(key=lambda place: np.linalg.norm(posterior.residuals(place)))
-    best, spread = posterior.best_fit(tried[:_STARTS])
-    draws = generator.multivariate_normal(best, spread, 20 * _AVERAGED)
-    near = [best, *filter(posterior.inside, draws)][:_AVERAGED]
-    posterior.add_emulator_error([])
-    exact = posterior.best_fit([best])[1]
-    posterior.add_emulator_error(near * emulator_error)
-    best, spread = posterior.best_fit([best])
-    if measurement.other_bins:
-        _rule_out(measurement.other_bins, posterior, best, spread)
-    if (chi2 := posterior.chi2(best)) > _NO_FIT * len(measurement.values):
+    posterior.set_emulator_error(starts[:_COVARIANCE_POINTS] if emulator_error else [])
+    starts.sort(key=lambda x: np.linalg.norm(posterior.residuals(x)))
+    best, covariance = posterior.best_fit(starts[:_FIT_STARTS])
+    draws = generator.multivariate_normal(best, covariance, 20 * _COVARIANCE_POINTS)
+    near = [best, *filter(posterior.inside, draws)][:_COVARIANCE_POINTS]
+    posterior.set_emulator_error([])
+    without_error = posterior.best_fit([best])[1]
+    posterior.set_emulator_error(near if emulator_error else [])
+    best, covariance = posterior.best_fit([best])
+    if measurement.alternatives:
+        _rule_out(measurement.alternatives, posterior, best, covariance)
+    if (chi2 := posterior.chi2(best)) > _MAX_REDUCED_CHI2 * len(measurement.values):
         raise InputError(
             f"No model fits this measurement, as the least chi^2 is {chi2:.3g}; {advice(predictor)}"
         )
 
-    sampler, names = _sample(posterior, best, spread, seed), list(posterior.ranges)
-    with speaking_plainly(quiet=True):
+    sampler, names = _sample(posterior, best, covariance, seed), list(posterior.ranges)
+    with calling_cobaya(quiet=True):
         samples = sampler.samples(skip_samples=BURN_IN, to_getdist=True)
     chi2 = float(samples["chi2"].min())
-    places = (np.column_stack([samples[name] for name in names]) - posterior.low) / posterior.width
-    ends = np.maximum(
-        *(np.average(each, 0, samples.weights) for each in (places < 0.05, places > 0.95))
-    )
-    # Parameters that the measurement leaves free take nothing from its degrees of freedom.
-    freedom = len(measurement.values) - np.maximum(1 - 12 * spread.diagonal(), 0).sum()
+    x = (np.column_stack([samples[name] for name in names]) - posterior.low) / posterior.width
+    at_ends = np.average([x < 0.05, x > 0.95], axis=1, weights=samples.weights).max(axis=0)
+    widening = np.sqrt(covariance.diagonal() / without_error.diagonal())
+    freedom = len(measurement.values) - np.maximum(1 - 12 * covariance.diagonal(), 0).sum()
     return Calibration(
         samples=samples,
         names=names,
         best={name: float(samples[name][samples.loglikes.argmin()]) for name in names},
         chi2=chi2,
         p_value=float(scipy.stats.chi2.sf(chi2, max(freedom, 1))),
-        widening=dict(
-            zip(names, np.sqrt(spread.diagonal() / exact.diagonal()).tolist(), strict=True)
-        ),
+        widening=dict(zip(names, widening.tolist(), strict=True)),
         r_minus_1=sampler.Rminus1_last,
         converged=sampler.converged,
-        cut=[name for name, share in zip(names, ends, strict=True) if share > _CUT * 0.05],
+        cut=[*compress(names, at_ends > _MAX_DENSITY_AT_END * 0.05)],
     )
 
 
@@ -203,33 +215,37 @@ def advice(predictor: Predictor) -> str:
     observable, cause = predictor.observable, ""
     if "C / 2 pi" in observable.description:
         cause = "that it holds D_ell and not C_ell, "
-    elif has_h(" | ".join([observable.unit, *(a.unit for a in observable.axes)])) is not None:
+    elif in_h_units(observable.unit, *(axis.unit for axis in observable.axes)) is not None:
         cause = "whether it needs --h-units, "
     return (
         f"check {cause}its units ({observable.label}), its axes, its errors and the fixed values."
     )
 
 
-def _rule_out(bins: OtherBins, posterior: _Posterior, best: Array, spread: Array) -> None:
-    """Ask, if those bins would move the best fit and the fit doesn't tell against them."""
+def _rule_out(bins: AlternativeBins, posterior: _Posterior, best: Array, covariance: Array) -> None:
+    """Ask the user, if those bins would move the best fit and chi^2 doesn't tell against them.
+
+    Values that scatter less than their errors, as a mock's do, tell two readings apart by a smaller
+    difference in chi^2. So the threshold shrinks with chi^2 per degree of freedom.
+    """
     for windows in bins.windows:
-        other = posterior.through(windows)
+        other = posterior.with_windows(windows)
         moved = other.best_fit([best])[0]
-        shifts = np.abs(moved - best) / np.sqrt(spread.diagonal())
-        own, rival = posterior.chi2(best), other.chi2(moved)
-        # Values with less scatter than their errors, as a mock's, tell readings apart by less.
-        count = windows.weights.shape[0]
+        shifts = np.abs(moved - best) / np.sqrt(covariance.diagonal())
+        chi2, other_chi2 = posterior.chi2(best), other.chi2(moved)
+        count, least = windows.weights.shape[0], min(chi2, other_chi2)
         freedom = count - len(best)
-        scatter = min(min(own, rival) / freedom, 1) if freedom > 3 else 1
-        possible = own - rival > bins.threshold * max(scatter, 1e-9)
-        if shifts.max() > _MATTERS and possible and min(own, rival) <= _NO_FIT * count:
+        scatter = min(least / freedom, 1) if freedom > 3 else 1
+        possible = chi2 - other_chi2 > bins.threshold * max(scatter, 1e-9)
+        if shifts.max() > _MAX_SHIFT and possible and least <= _MAX_REDUCED_CHI2 * count:
             name = list(posterior.ranges)[shifts.argmax()]
             raise InputError(
                 f"The answer for {name} depends, by {shifts.max():.1f} sigma, {bins.question}"
             )
 
 
-def _sample(posterior: _Posterior, best: Array, spread: Array, seed: int) -> Any:
+def _sample(posterior: _Posterior, best: Array, covariance: Array, seed: int) -> Any:
+    """Run Cobaya's Metropolis sampler from the best fit, and return it."""
     names, start = list(posterior.ranges), posterior.point(best)
 
     def loglike(**values: float) -> float:
@@ -241,11 +257,11 @@ def _sample(posterior: _Posterior, best: Array, spread: Array, seed: int) -> Any
         "params": {name: {"prior": posterior.prior(name), "ref": start[name]} for name in names},
         "sampler": {
             "mcmc": {
-                "covmat": spread * np.outer(posterior.width, posterior.width),
+                "covmat": covariance * np.outer(posterior.width, posterior.width),
                 "covmat_params": names,
                 "Rminus1_stop": 0.01,
                 "learn_proposal_Rminus1_max": 30,
-                "max_samples": _MOST_SAMPLES,
+                "max_samples": _MAX_SAMPLES,
                 "max_tries": 10**5,
                 "measure_speeds": False,
                 "seed": seed,
@@ -254,11 +270,12 @@ def _sample(posterior: _Posterior, best: Array, spread: Array, seed: int) -> Any
         "debug": logging.ERROR,
         "stop_at_error": True,
     }
-    with speaking_plainly():
+    with calling_cobaya():
         return cobaya.run(info)[1]
 
 
 def _ranges(predictor: Predictor, priors: Priors) -> dict[str, tuple[float, float]]:
+    """Each free parameter's range: its uniform prior, or else what was trained."""
     space, ranges = predictor.space, {}
     for name in (*priors.fixed, *priors.uniform, *priors.normal):
         if name not in (space.names if name in priors.fixed else space.varied):

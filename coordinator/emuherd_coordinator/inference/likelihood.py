@@ -14,10 +14,14 @@ from emuherd_coordinator.storage.folder import Folder
 
 
 class CampaignLikelihood:
+    """The log-likelihood under campaign.toml's [likelihood], with its Gaussian priors added.
+
+    Without an `emulator`, only `computed` can be called. `trimmed` is as for `Replay`.
+    """
+
     def __init__(
         self, folder: Folder, emulator: Emulator | None = None, trimmed: Iterable[Observable] = ()
     ) -> None:
-        """Without an emulator, it can only judge results."""
         campaign = folder.campaign
         if campaign.settings.likelihood is None:
             raise InputError("campaign.toml has no [likelihood]; the template 'planck' shows one.")
@@ -35,38 +39,38 @@ class CampaignLikelihood:
         self._model = open_model(info)
         self._theory = self._model.theory[THEORY]
         sampled = self._model.parameterization.sampled_params_info()
-        self.nuisance = self._fixed({n: sampled[n] for n in sampled if n not in self._varied})
+        self.nuisance = self._fix_nuisance(
+            {n: sampled[n] for n in sampled if n not in self._varied}
+        )
 
     def emulated(self, point: Point) -> float:
-        """Minus infinity outside the emulator's region."""
+        """The log-likelihood from the emulator, which is minus infinity outside its region."""
         self._theory.emulator = self._emulator
-        return self._at(point)
+        return self._loglike(point)
 
     def computed(self, point: Point, arrays: Arrays) -> float:
+        """The log-likelihood from a point's computed `arrays`, by their observables' names."""
         self._theory.emulator, self._replay.arrays = self._replay, arrays
-        return self._at(point)
+        return self._loglike(point)
 
     def record(self) -> dict[str, Any]:
-        """What it is, without this machine's folders."""
+        """The likelihood's settings for an emulator's provenance, without this machine's paths."""
         use = {
-            n: {k: v for k, v in each.items() if k != "path"}
-            for n, each in self.settings.use.items()
+            name: {key: value for key, value in options.items() if key != "path"}
+            for name, options in self.settings.use.items()
         }
-        return {
-            "use": use,
-            **self.settings.model_dump(include={"priors"}),
-            "nuisance": self.nuisance,
-        }
+        priors = self.settings.model_dump(include={"priors"})
+        return {"use": use, **priors, "nuisance": self.nuisance}
 
-    def _at(self, point: Point) -> float:
+    def _loglike(self, point: Point) -> float:
         values = {name: point[name] for name in self._varied} | self.nuisance
         priors = self.settings.priors.items()
-        penalty = sum(((point[name] - each.mean) / each.std) ** 2 / 2 for name, each in priors)
+        penalty = sum(((point[name] - prior.mean) / prior.std) ** 2 / 2 for name, prior in priors)
         return float(self._model.loglike(values, return_derived=False, cached=False)) - penalty
 
-    def _fixed(self, sampled: Mapping[str, Mapping[str, Any]]) -> Point:
-        """Each at the campaign's value, or else at the centre that its likelihood suggests."""
-        for name in self.settings.nuisance.keys() - sampled.keys():
+    def _fix_nuisance(self, sampled: Mapping[str, Mapping[str, Any]]) -> Point:
+        """Each nuisance parameter at the campaign's value, or else at its likelihood's centre."""
+        if name := min(self.settings.nuisance.keys() - sampled.keys(), default=None):
             way_out = suggest(name, sampled) if sampled else "remove it."
             raise InputError(f"No likelihood has the nuisance parameter '{name}'; {way_out}")
         values = {}

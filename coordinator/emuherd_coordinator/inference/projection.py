@@ -10,33 +10,36 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.parameters import Point
 from emuherd.prediction.predictor import MOST_CORRELATED
-from emuherd_coordinator.tables.measurements.bins import Windows
 from emuherd_coordinator.tables.measurements.measurement import Measurement
+from emuherd_coordinator.tables.measurements.windows import Windows
 
-#: The emulator's error is smooth, so windows take its covariance from this many of their nodes.
-_MOST_NODES, _FEWEST_NODES = 800, 30
+_MAX_NODES, _MIN_NODES = 800, 30
 
 
 class Projection:
-    """Each measured value is a weighted sum of predictions, on the grid of the distinct places."""
+    """The linear map W from predictions, on the grid of a measurement's coordinates, to it."""
 
     def __init__(self, predictor: Predictor, measurement: Measurement) -> None:
         self._predictor, self._measurement = predictor, measurement
         self._axes, self._matrix = self._on_grid(measurement.windows)
 
     def values(self, point: Point) -> Array:
+        """The values that would be measured at this point."""
         return self._matrix @ self._predictor(point, **self._axes).ravel()
 
     def covariance(self, points: list[Point]) -> Array:
-        """Of the emulator's error in those values, W C W^T, as its mean over the points."""
+        """Covariance of the emulation error in those values, W C W^T, averaged over the points.
+
+        The error is smooth, so windows take it from a subset of their nodes.
+        """
         windows, axes, matrix = self._measurement.windows, self._axes, self._matrix
         if windows:
-            others = math.prod(len(at) for name, at in axes.items() if name != windows.axis)
-            most = min(_MOST_NODES, MOST_CORRELATED // others)
-            if most < _FEWEST_NODES:
+            others = math.prod(len(nodes) for name, nodes in axes.items() if name != windows.axis)
+            most = min(_MAX_NODES, MOST_CORRELATED // others)
+            if most < _MIN_NODES:
                 raise InputError(
                     f"Beside its bins, the measurement has {others:,} distinct places, and "
-                    f"{MOST_CORRELATED // _FEWEST_NODES} is the most; give fewer."
+                    f"{MOST_CORRELATED // _MIN_NODES} is the most; give fewer."
                 )
             axes, matrix = self._on_grid(_thinned(windows, most))
         total = np.zeros((matrix.shape[0],) * 2)
@@ -48,14 +51,14 @@ class Projection:
         self, windows: Windows | None
     ) -> tuple[dict[str, Array], "scipy.sparse.csr_array"]:
         """The grid's axes, and the matrix that takes its flattened values to the measured ones."""
-        count = len(self._measurement.values)
+        count, coordinates = len(self._measurement.values), self._measurement.coordinates
         weights = scipy.sparse.coo_array(windows.weights if windows else np.ones((count, 1)))
         axes, cells = {}, np.zeros(weights.nnz, dtype=int)
         for name in (axis.name for axis in self._predictor.observable.axes):
             if windows and name == windows.axis:
                 axes[name], index = windows.nodes, weights.col
             else:
-                axes[name], index = np.unique(self._measurement.places[name], return_inverse=True)
+                axes[name], index = np.unique(coordinates[name], return_inverse=True)
                 index = index[weights.row]
             cells = cells * len(axes[name]) + index
         shape = count, math.prod(map(len, axes.values()))
@@ -63,14 +66,14 @@ class Projection:
 
 
 def _thinned(windows: Windows, most: int) -> Windows:
-    """The same windows on at most that many nodes, with straight lines between those."""
+    """The same windows on at most that many nodes, with linear interpolation between those.
+
+    The nodes are denser at the start, where a spectrum changes most from one to the next.
+    """
     if len(windows.nodes) <= most:
         return windows
-    # Closer together at the start, where a spectrum changes by a larger share from node to node.
-    kept = np.unique(
-        (np.linspace(0, 1, most) ** 1.5 * (len(windows.nodes) - 1)).round().astype(int)
-    )
-    nodes = windows.nodes[kept]
+    indices = np.linspace(0, 1, most) ** 1.5 * (len(windows.nodes) - 1)
+    nodes = windows.nodes[np.unique(indices.round().astype(int))]
     knots = np.concatenate([nodes[:1], nodes, nodes[-1:]])
-    lines = scipy.interpolate.BSpline.design_matrix(windows.nodes, knots, 1)
-    return Windows(windows.axis, nodes, windows.weights @ lines)
+    interpolation = scipy.interpolate.BSpline.design_matrix(windows.nodes, knots, 1)
+    return Windows(windows.axis, nodes, windows.weights @ interpolation)

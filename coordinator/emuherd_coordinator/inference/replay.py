@@ -1,8 +1,8 @@
-"""Computed results in an emulator's guise, for a likelihood to see as it sees predictions."""
+"""Computed results with an emulator's interface, so that a likelihood can be run on them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from emuherd_coordinator.campaign.campaign import Campaign
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _ReplayedPredictor:
+    """Interpolates one computed array along its axes, as a predictor does its prediction."""
+
     observable: Observable
     grid: Grid
     replay: "Replay"
@@ -26,28 +28,23 @@ class _Reader:
         return self.grid.read(values, axes)
 
 
-class Replay(Mapping[str, _Reader]):
-    """Answers from `arrays`, whatever the point. Set them before each evaluation."""
+class Replay(dict[str, _ReplayedPredictor]):
+    """A stand-in for an emulator that answers from `arrays`, whatever the point.
+
+    Set `arrays` to a point's results before each evaluation. `trimmed` has any observables whose
+    arrays cover only a stretch of their job's axes.
+    """
 
     def __init__(self, campaign: Campaign, trimmed: Iterable[Observable] = ()) -> None:
-        """`trimmed` has any observables whose arrays cover only a stretch of their job's axes."""
         self.space = campaign.space
         self.provenance: dict[str, Any] = {}
         self.limits: list[str] = []
         self.arrays: Arrays = {}
-        observables = [*(each.observable for each in campaign.targets.values()), *trimmed]
-        self._readers = {each.name: _Reader(each, Grid(each.axes), self) for each in observables}
+        for observable in [*(target.observable for target in campaign.targets.values()), *trimmed]:
+            self[observable.name] = _ReplayedPredictor(observable, Grid(observable.axes), self)
 
-    def __getitem__(self, name: str) -> _Reader:
-        if name not in self._readers:
-            raise UnknownObservableError(
-                f"A likelihood or a derived parameter needs '{name}'; add it under "
-                "[observables] in campaign.toml."
-            )
-        return self._readers[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._readers)
-
-    def __len__(self) -> int:
-        return len(self._readers)
+    def __missing__(self, name: str) -> NoReturn:
+        raise UnknownObservableError(
+            f"A likelihood or a derived parameter needs '{name}'; add it under [observables] in "
+            "campaign.toml."
+        )

@@ -5,12 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from emuherd.errors import InputError
-from emuherd_coordinator.inference.bridge import (
-    emulator_theory,
-    open_model,
-    read_yaml,
-    speaking_plainly,
-)
+from emuherd_coordinator.inference import bridge
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle
 from emuherd_coordinator.storage.relocation import rewrite_after_move
@@ -19,33 +14,42 @@ from emuherd_coordinator.storage.relocation import rewrite_after_move
 import cobaya
 import getdist
 
-ANALYSES = Path(__file__).parent / "analyses"
 _LOW_ELL = "emuherd.cobaya.PlanckLowEll"
-_SAMPLES_REPEATED = 20
+_SAMPLES_CHECKED = 20
 
 
 @dataclass(frozen=True)
-class Posterior:
+class SamplingResult:
+    """A finished chain, its files, and what to tell the user about it.
+
+    Attributes
+    ----------
+    names
+        The parameters that vary: the sampled ones, then the derived ones.
+    r_minus_1
+        Gelman and Rubin's statistic. It is infinite before its first measurement.
+    cuts
+        Sentences on the edges of the emulator's region that cut off the posterior.
+    """
+
     chain: Chain
     prefix: Path
     plot: Path
-    #: The sampled parameters, then the derived ones.
     names: list[str]
-    #: Gelman and Rubin's; infinite before its first measurement.
     r_minus_1: float
     converged: bool
-    #: Sentences on the edges of the emulator's region that cut it.
     cuts: list[str]
 
 
 def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> dict[str, Any]:
-    ready = {each.stem: each for each in ANALYSES.glob("*.yaml")}
+    """Cobaya's input from a file or a ready-made analysis, with any data folders filled in."""
+    ready = {file.stem: file for file in Path(__file__).with_name("analyses").glob("*.yaml")}
     path = Path(source) if Path(source).is_file() else ready.get(source)
     if path is None:
         raise InputError(
             f"There is no file {source}; give a YAML, or {' or '.join(sorted(ready))}."
         )
-    info = read_yaml(path)
+    info = bridge.read_yaml(path)
     if list(info.get("sampler") or ()) != ["mcmc"]:
         raise InputError(f"The sampler in {source} is not 'mcmc'; give others to cobaya-run.")
     if packages:
@@ -58,29 +62,29 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
     return info
 
 
-def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> Posterior:
-    """A chain that is there already goes on from where it stopped, unless `force` replaces it."""
+def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> SamplingResult:
+    """Run a chain and plot it. One that is there already is resumed, unless `force` is given."""
     table = Path(f"{prefix}.1.txt")
     resume = not force and table.is_file() and table.stat().st_size > 0
     if resume:
         _check_unchanged(read_chain(prefix))
         rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
-    with speaking_plainly():
+    with bridge.calling_cobaya():
         _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
         drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
-    with speaking_plainly(quiet=True):
+    with bridge.calling_cobaya(quiet=True):
         settings = {"ignore_rows": BURN_IN}
         samples = getdist.loadMCSamples(str(prefix.resolve()), no_cache=True, settings=settings)
     plot = draw_triangle(samples, drawn, prefix)
-    cuts = chain.cuts(open_model(chain.info))
-    return Posterior(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
+    cuts = chain.cuts(bridge.open_model(chain.info))
+    return SamplingResult(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
 
 
 def _check_unchanged(chain: Chain) -> None:
-    """Cobaya compares only the YAMLs, and a campaign's emulator changes under the same name."""
-    model = open_model(chain.info)
-    if emulator_theory(model):
-        for row in chain.fair_rows(_SAMPLES_REPEATED):
+    """Refuse to resume a chain whose emulator has changed, which Cobaya can't see in the YAML."""
+    model = bridge.open_model(chain.info)
+    if bridge.emulator_theory(model):
+        for row in chain.fair_rows(_SAMPLES_CHECKED):
             chain.repeat(model, row)

@@ -15,24 +15,23 @@ from cobaya.yaml import yaml_dump
 
 
 def analysis_text(source: CobayaInput, campaign: Campaign, folder: Path) -> str:
-    """Raises now whatever the theory would raise once all the CAMB runs were done."""
+    """The text of analysis.yaml. It is checked now, so that no CAMB runs are spent in vain."""
     _check(source, campaign)
-    others = {name: each for name, each in source.info["theory"].items() if name != "camb"}
-    theory = {THEORY: {"emulator": str(folder), "extra_args": source.kept_arguments}}
-    analysis = {key: each for key, each in source.info.items() if key not in ("resume", "force")}
+    others = {name: block for name, block in source.info["theory"].items() if name != "camb"}
+    theory = {THEORY: {"emulator": str(folder), "extra_args": source.extra_args}}
+    analysis = {key: block for key, block in source.info.items() if key not in ("resume", "force")}
     output = folder / CHAINS / Path(source.draft.source).stem  # Never over the chains from CAMB.
     return yaml_dump(analysis | {"theory": theory | others, "output": str(output)})
 
 
 def _check(source: CobayaInput, campaign: Campaign) -> None:
+    """Raise whatever the emulator's theory would raise about these parameters and arguments."""
     space, claimed = campaign.space, claimed_names(campaign.space)
-    passed = {n: each for n, each in source.given.items() if n in claimed and not each.get("drop")}
-    values = {name: each.get("value") for name, each in passed.items()}
-    if any(
-        isinstance(each, str) and CMB_ALIASES.get(name, (name,))[0] in space.fixed
-        for name, each in values.items()
-    ):
+    passed = {n: spec for n, spec in source.inputs.items() if n in claimed and not spec.get("drop")}
+    values = {name: spec.get("value") for name, spec in passed.items()}
+    formulas = [name for name, value in values.items() if isinstance(value, str)]
+    if any(CMB_ALIASES.get(name, (name,))[0] in space.fixed for name in formulas):
         return  # A formula of fixed values is only known once Cobaya has run it.
-    constants = {name: each for name, each in values.items() if isinstance(each, int | float)}
-    settings: Any = campaign.steps["camb"].job.spec.provenance(space.fixed)["camb_settings"]
-    Inputs(space, settings, passed, constants, source.kept_arguments)
+    constants = {name: value for name, value in values.items() if isinstance(value, int | float)}
+    settings: Any = campaign.jobs["camb"].job.spec.provenance(space.fixed)["camb_settings"]
+    Inputs(space, settings, passed, constants, source.extra_args)

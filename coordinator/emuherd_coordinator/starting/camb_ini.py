@@ -9,11 +9,11 @@ import numpy as np
 from emuherd.errors import InputError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
 from emuherd.physics.constants import DENSITY_PER_EV, STANDARD_NNU
-from emuherd_coordinator.starting.draft import Draft
-from emuherd_coordinator.starting.ranges import around, rounded
+from emuherd_coordinator.starting.draft import RENAMED_SETTINGS, CampaignDraft
+from emuherd_coordinator.starting.ranges import range_around, rounded
 from emuherd_coordinator.tables.text import read_lines
 
-#: The file's keys, in lower case, for parameters.
+#: The campaign's name for each parameter, by the file's key in lower case.
 _PARAMETERS = {
     "hubble": "H0",
     "ombh2": "ombh2",
@@ -35,25 +35,21 @@ _PARAMETERS = {
     "hmcode_a_baryon": "HMCode_A_baryon",
     "hmcode_eta_baryon": "HMCode_eta_baryon",
 }
-_SETTINGS = {
-    "accuracy_boost": "AccuracyBoost",
-    "l_accuracy_boost": "lAccuracyBoost",
-    "l_sample_boost": "lSampleBoost",
-    "pivot_scalar": "pivot_scalar",
-    "pivot_tensor": "pivot_tensor",
-}
+#: The name in CAMB's Python for each numerical setting, by the file's key.
+_SETTINGS = {key: name for name, key in RENAMED_SETTINGS.items()}
+_SETTINGS |= {"pivot_scalar": "pivot_scalar", "pivot_tensor": "pivot_tensor"}
 _HALOFIT = {2: "bird", 4: "takahashi", 5: "mead2016", 8: "mead2015", 9: "mead2020"}
 _HALOFIT[10] = "mead2020_feedback"
 _VARIED = ("ombh2", "omch2", "H0", "tau", "zrei", "logA", "ns")
-#: These say where results go, or belong to what isn't computed.
-_IDLE = re.compile(
+#: These keys say where results go, or belong to what isn't computed.
+_IRRELEVANT = re.compile(
     r".*output.*|transfer_(file|matterpower|redshift|num|interp|21cm).*|feedback_level|.*threads"
     r"|.*bispectrum.*|(counts|line|limber)_.*|derived_parameters|initial_power_num|use_mk"
 )
-#: What the job does anyway.
-_AS_THE_JOB = dict(
-    each.split("=")
-    for each in """
+#: What the job does anyway, so that a file which asks for it needs no note.
+_JOB_DEFAULTS = dict(
+    pair.split("=")
+    for pair in """
     get_vector_cls=f cobe_normalize=f do21cm=f accurate_bb=f do_lensing=t want_cmb=t
     want_cmb_lensing=t accurate_polarization=t accurate_reionization=t do_late_rad_truncation=t
     do_tensor_neutrinos=t transfer_high_precision=t transfer_k_per_logint=0
@@ -67,147 +63,147 @@ _AS_THE_JOB = dict(
     """.split()  # noqa: SIM905
 )
 #: What CAMB takes for a key that a file leaves out, where its Python interface takes another.
-_UNSTATED = {"helium_fraction": "0.24", "do_nonlinear": "0", "dark_energy_model": "fluid"}
+_INI_DEFAULTS = {"helium_fraction": "0.24", "do_nonlinear": "0", "dark_energy_model": "fluid"}
 _RECOMBINATION = re.compile(r"recfast_.*|[azw]gauss\d")
-_DEEPEST = 8
 
 
-class _Keys:
-    """A file's values. Each is taken once, so that those left over can be named."""
+class _IniValues:
+    """An .ini file's values. Each is removed as it is read, so the `unread` can be reported."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         # An empty value hides another file's, and then counts as left out.
-        self.left = _UNSTATED | {key: text for key, text in _read(path, _DEEPEST).items() if text}
+        self.unread = _INI_DEFAULTS | {key: text for key, text in _read(path).items() if text}
 
     def numbers(self, key: str) -> list[float]:
-        text = self.left.pop(key, "")
+        text = self.unread.pop(key, "")
         try:
-            found = [float(each) for each in text.lower().replace("d", "e").split()]
+            numbers = [float(word) for word in text.lower().replace("d", "e").split()]
         except ValueError:
-            found = [math.nan]
-        if not all(map(math.isfinite, found)):
+            numbers = [math.nan]
+        if not all(map(math.isfinite, numbers)):
             raise InputError(f"{self._path}: {key} is '{text[:40]}', which is not a number.")
-        return found
+        return numbers
 
     def number(self, key: str) -> float | None:
         return next(iter(self.numbers(key)), None)
 
     def flag(self, key: str, *, default: bool) -> bool:
-        text = self.left.pop(key, "").lower().lstrip(".")
+        text = self.unread.pop(key, "").lower().lstrip(".")
         return text.startswith(("t", "1")) if text else default
 
 
-def read_ini(path: Path) -> Draft:
-    keys, draft = _Keys(path), Draft(path.name)
-    found: dict[str, float | None] = {}
+def read_ini(path: Path) -> CampaignDraft:
+    """A campaign in which LCDM's parameters vary around the file's model, and others are fixed."""
+    ini, draft = _IniValues(path), CampaignDraft(path.name)
+    parameters: dict[str, float | None] = {}
     for key, name in _PARAMETERS.items():
-        if (value := keys.number(key)) not in (None, (CAMB_DEFAULTS | {"nt": 0}).get(name)):
-            found[name] = value
-    if "H0" not in found:
+        if (value := ini.number(key)) not in (None, (CAMB_DEFAULTS | {"nt": 0}).get(name)):
+            parameters[name] = value
+    if "H0" not in parameters:
         raise InputError(f"{path} has no 'hubble', so it is no CAMB .ini file; add that line.")
-    if not keys.flag("use_physical", default=True):
+    if not ini.flag("use_physical", default=True):
         raise InputError(f"{path} has use_physical = F; give ombh2, omch2, omnuh2 and omk.")
-    if keys.number("initial_condition") not in (None, 1) or not keys.flag(
-        "reionization", default=True
-    ):
+    adiabatic = ini.number("initial_condition") in (None, 1)
+    if not adiabatic or not ini.flag("reionization", default=True):
         raise InputError(
             f"The job computes adiabatic models with reionisation, and {path} asks for another; "
             "change initial_condition or reionization."
         )
-    found |= _neutrinos(
-        keys, draft, (found.get("TCMB") or CAMB_DEFAULTS["TCMB"]) / CAMB_DEFAULTS["TCMB"]
-    ) | _primordial(keys)
-    depth, redshift = keys.number("re_optical_depth"), keys.number("re_redshift")
-    by_depth = keys.flag("re_use_optical_depth", default=depth is not None)
-    found["tau" if by_depth else "zrei"] = depth if by_depth else redshift
-    for name, value in found.items():
+    t_cmb_ratio = (parameters.get("TCMB") or CAMB_DEFAULTS["TCMB"]) / CAMB_DEFAULTS["TCMB"]
+    parameters |= _neutrinos(ini, draft, t_cmb_ratio) | _primordial(ini)
+    tau, zrei = ini.number("re_optical_depth"), ini.number("re_redshift")
+    use_tau = ini.flag("re_use_optical_depth", default=tau is not None)
+    parameters |= {"tau": tau} if use_tau else {"zrei": zrei}
+    for name, value in parameters.items():
         if value is not None:
-            draft.parameters[name] = around(name, value) if name in _VARIED else rounded(value)
+            draft.parameters[name] = (
+                range_around(name, value) if name in _VARIED else rounded(value)
+            )
     varied = ", ".join(name for name in draft.parameters if name in _VARIED)
-    draft.remarks.append(f"The file has no ranges, so {varied} vary around its values.")
-    _settings(keys, draft)
-    draft.complete()
+    draft.notes.append(f"The file has no ranges, so {varied} vary around its values.")
+    _take_settings(ini, draft)
+    draft.fill_defaults()
     left = [
         f"{key} = {value}"
-        for key, value in keys.left.items()
-        if not (_IDLE.fullmatch(key) or _RECOMBINATION.fullmatch(key))
-        and _AS_THE_JOB.get(key) != value.lower().removesuffix(".0")
+        for key, value in ini.unread.items()
+        if not (_IRRELEVANT.fullmatch(key) or _RECOMBINATION.fullmatch(key))
+        and _JOB_DEFAULTS.get(key) != value.lower().removesuffix(".0")
     ]
-    left += ["the constants of RECFAST"] * any(map(_RECOMBINATION.fullmatch, keys.left))
+    left += ["the constants of RECFAST"] if any(map(_RECOMBINATION.fullmatch, ini.unread)) else []
     if left:
-        draft.remarks.append(f"Left behind, for the job's defaults: {'; '.join(left)}.")
+        draft.notes.append(f"Left behind, for the job's defaults: {'; '.join(left)}.")
     return draft
 
 
-def _neutrinos(keys: _Keys, draft: Draft, warmth: float) -> dict[str, float | None]:
-    massless, massive = keys.number("massless_neutrinos"), keys.numbers("massive_neutrinos")
-    weights = keys.numbers("nu_mass_degeneracies")
-    shared = keys.flag("share_delta_neff", default=True) or not weights
-    nnu = None if massless is None else massless + sum(massive if shared else weights)
-    keys.number("nu_mass_eigenstates")
-    if len(massive) > 1 or not draft.carry("num_massive_neutrinos", int(sum(massive)) or 1):
-        draft.carry("num_massive_neutrinos", min(int(sum(massive)), 3))
-        draft.remarks.append(
-            "Left behind: the neutrinos' mass eigenstates. Their masses are equal."
-        )
-    density = keys.number("omnuh2")
-    return {
-        "mnu": None if density is None else float(f"{density / DENSITY_PER_EV / warmth**3:.5g}"),
-        "nnu": None if nnu is None or math.isclose(nnu, STANDARD_NNU) else nnu,
-    }
+def _neutrinos(
+    ini: _IniValues, draft: CampaignDraft, t_cmb_ratio: float
+) -> dict[str, float | None]:
+    """The neutrinos' total mass and N_eff. The job has one mass for all the massive ones."""
+    massless, massive = ini.number("massless_neutrinos"), ini.numbers("massive_neutrinos")
+    degeneracies = ini.numbers("nu_mass_degeneracies")
+    shared = ini.flag("share_delta_neff", default=True) or not degeneracies
+    nnu = None if massless is None else massless + sum(massive if shared else degeneracies)
+    ini.number("nu_mass_eigenstates")  # Read only so that it isn't reported.
+    if len(massive) > 1 or not draft.take_setting("num_massive_neutrinos", int(sum(massive)) or 1):
+        draft.take_setting("num_massive_neutrinos", min(int(sum(massive)), 3))
+        draft.notes.append("Left behind: the neutrinos' mass eigenstates. Their masses are equal.")
+    density = ini.number("omnuh2")
+    mnu = None if density is None else rounded(density / DENSITY_PER_EV / t_cmb_ratio**3, 5)
+    return {"mnu": mnu, "nnu": None if nnu is None or math.isclose(nnu, STANDARD_NNU) else nnu}
 
 
-def _primordial(keys: _Keys) -> dict[str, float | None]:
-    amplitude, ratio = keys.number("scalar_amp"), keys.number("initial_ratio")
+def _primordial(ini: _IniValues) -> dict[str, float | None]:
+    """The scalar amplitude as logA, and r, which is zero unless the file computes tensors."""
+    amplitude, ratio = ini.number("scalar_amp"), ini.number("initial_ratio")
     if amplitude is not None and not 0 < amplitude < 1e-6:
         raise InputError(f"scalar_amp = {amplitude:g} is no primordial amplitude; give As itself.")
-    if not keys.flag("get_tensor_cls", default=False):
+    if not ini.flag("get_tensor_cls", default=False):
         ratio = 0.0
-        keys.left = {key: value for key, value in keys.left.items() if "tensor" not in key}
+        ini.unread = {key: value for key, value in ini.unread.items() if "tensor" not in key}
     return {"logA": amplitude and math.log(1e10 * amplitude), "r": ratio}
 
 
-def _settings(keys: _Keys, draft: Draft) -> None:
-    draft.spectra = keys.flag("get_scalar_cls", default=True)
-    if keys.flag("get_transfer", default=False):
+def _take_settings(ini: _IniValues, draft: CampaignDraft) -> None:
+    """Take what to compute, and how accurately. A setting that the job refuses stays unread."""
+    draft.spectra = ini.flag("get_scalar_cls", default=True)
+    if ini.flag("get_transfer", default=False):
         h = np.mean(draft.parameters["H0"]) / 100
-        kmax = (keys.number("transfer_kmax") or 2) * float(h)  # It is in h/Mpc.
-        draft.settings |= {"matter": True, "k": [0.001, float(f"{min(max(kmax, 0.1), 20):.2g}")]}
-        asked = [key for key in keys.left if key.startswith("transfer_redshift")]
-        highest = max((keys.number(key) or 0 for key in asked), default=0)
-        draft.settings |= {"z": [0.0, min(highest, 10.0)]} if highest > 5 else {}
-        if kmax > 20 or highest > 10:
-            draft.remarks.append("Left behind: the spectrum beyond k = 20/Mpc and z = 10.")
-    typed = dict(keys.left)
-    values: dict[str, tuple[str, object]] = {
-        key: (name, keys.number(key)) for key, name in _SETTINGS.items()
-    }
-    lmax, version = keys.number("l_max_scalar"), keys.number("halofit_version")
-    values |= {
+        kmax = (ini.number("transfer_kmax") or 2) * float(h)  # It is in h/Mpc.
+        draft.settings |= {"matter": True, "k": [0.001, rounded(min(max(kmax, 0.1), 20), 2)]}
+        redshifts = [key for key in ini.unread if key.startswith("transfer_redshift")]
+        zmax = max((ini.number(key) or 0 for key in redshifts), default=0)
+        draft.settings |= {"z": [0.0, min(zmax, 10.0)]} if zmax > 5 else {}
+        if kmax > 20 or zmax > 10:
+            draft.notes.append("Left behind: the spectrum beyond k = 20/Mpc and z = 10.")
+    original = dict(ini.unread)
+    numbers = {key: (name, ini.number(key)) for key, name in _SETTINGS.items()}
+    lmax, version = ini.number("l_max_scalar"), ini.number("halofit_version")
+    others = {
         "l_max_scalar": ("lmax", lmax and int(lmax)),
         "halofit_version": ("halofit_version", version and _HALOFIT.get(int(version), "")),
-        "dark_energy_model": ("dark_energy_model", keys.left.pop("dark_energy_model", "").lower()),
+        "dark_energy_model": ("dark_energy_model", ini.unread.pop("dark_energy_model").lower()),
     }
-    for key, (name, value) in values.items():
-        if key in typed and not draft.carry(name, value):
-            keys.left[key] = typed[key]
+    for key, (name, value) in [*numbers.items(), *others.items()]:
+        if key in original and not draft.take_setting(name, value):
+            ini.unread[key] = original[key]
 
 
-def _read(path: Path, depth: int) -> dict[str, str]:
-    """A file's own values come first, then those that it includes, and its defaults last."""
+def _read(path: Path, depth: int = 8) -> dict[str, str]:
+    """A file's values by key. Its own override its INCLUDE files', and those its DEFAULT files'."""
     if not depth:
         raise InputError(f"{path} includes itself, or too long a chain of files.")
-    own: dict[str, str] = {}
+    values: dict[str, str] = {}
     others: dict[str, dict[str, str]] = {"include": {}, "default": {}}
     for line in read_lines(path):
         if (line := line.partition("#")[0].strip()).upper() == "END":
             break
-        if found := re.fullmatch(r"(?i)(default|include)\((.+)\)", line):
-            how = found[1].lower()
-            others[how] = _read(path.parent / found[2].strip(), depth - 1) | others[how]
-        elif (parts := line.partition("="))[1]:
-            key = parts[0].strip().lower().removesuffix("(1)")
-            if own.setdefault(key, value := parts[2].strip()) != value:
+        key, equals, value = (part.strip() for part in line.partition("="))
+        if match := re.fullmatch(r"(?i)(default|include)\((.+)\)", line):
+            kind = match[1].lower()
+            others[kind] = _read(path.parent / match[2].strip(), depth - 1) | others[kind]
+        elif equals:
+            key = key.lower().removesuffix("(1)")
+            if values.setdefault(key, value) != value:
                 raise InputError(f"{path} gives {key} twice; keep one.")
-    return others["default"] | others["include"] | own
+    return others["default"] | others["include"] | values

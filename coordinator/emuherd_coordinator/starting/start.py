@@ -13,7 +13,10 @@ from emuherd_coordinator.storage.relocation import ANALYSIS_FILE
 
 
 def start_from(folder: Path, source: Path) -> list[str]:
-    """Returns sentences on whatever was changed or left behind. The file repeats them."""
+    """Make a campaign from a Cobaya YAML or a CAMB .ini file.
+
+    Returns notes on whatever was changed or left behind, which campaign.toml repeats.
+    """
     cobaya = analysis = None
     if source.suffix.lower() == ".ini":
         draft = read_ini(source)
@@ -24,12 +27,12 @@ def start_from(folder: Path, source: Path) -> list[str]:
         draft = (cobaya := read_cobaya(source)).draft
     else:
         raise InputError(f"{source} must end in .yaml for Cobaya's input, or .ini for CAMB's.")
-    if not any(isinstance(each, tuple) for each in draft.parameters.values()):
+    if not any(isinstance(value, tuple) for value in draft.parameters.values()):
         raise InputError(f"{source} varies none of CAMB's parameters; give one a prior.")
     if cobaya and (folder / ANALYSIS_FILE).exists():
         raise InputError(f"{folder} already has an {ANALYSIS_FILE}; choose another folder.")
     try:
-        tables = tomllib.loads(text := draft.text())
+        tables = tomllib.loads(text := draft.to_toml())
         with under():  # An odd range is refused at submission, when there is a file to mend.
             campaign = resolve_campaign(tables | {"unusual": list(tables["parameters"])})
         analysis = analysis_text(cobaya, campaign, folder.resolve()) if cobaya else None
@@ -37,6 +40,6 @@ def start_from(folder: Path, source: Path) -> list[str]:
         raise InputError(f"{source} makes no campaign: {error}") from None
     create_folder(folder, text)
     if analysis is None:
-        return draft.remarks
+        return draft.notes
     write_whole(folder / ANALYSIS_FILE, analysis.encode())
-    return [*draft.remarks, f"Once trained, 'emuherd sample {folder / ANALYSIS_FILE}' uses it."]
+    return [*draft.notes, f"Once trained, 'emuherd sample {folder / ANALYSIS_FILE}' uses it."]

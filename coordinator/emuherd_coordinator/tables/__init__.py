@@ -1,4 +1,9 @@
-"""Tables as people save them. `read_table` serves every command, whatever the table holds."""
+"""Read tables as people save them.
+
+`read_table` serves every command. `points`, `results` and `measurements` say what the columns
+mean. Where a table could be read in two ways, they raise an error that asks the user, and never
+guess.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -8,7 +13,7 @@ from emuherd_coordinator.tables.table import Table
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> Table:
-    """`expected` has names that its header may hold, which helps to tell that from a title."""
+    """Read a text or binary table. `expected` column names help to tell its header from a title."""
     if binary.is_binary(path):
         return binary.as_table(path, binary.read_arrays(path))
     return text.read_text(path, expected)

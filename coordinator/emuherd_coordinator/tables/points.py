@@ -1,4 +1,4 @@
-"""A table of points: a column for each parameter, and optionally each point's name and tier."""
+"""Read a table of points: a column for each parameter, and optionally for names and tiers."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -14,94 +14,92 @@ from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.table import Table, as_numbers
 
 TIER = "tier"
-_LONGEST_NAME = 80
+_MAX_NAME_LENGTH = 80
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """A point that the user gave, with its name and its tier if they gave those too."""
+
     point: Point
     name: str | None
     tier: int | None
 
 
 @dataclass(frozen=True)
-class Points:
+class PointsTable:
+    """A table of points by its columns, not yet checked against a box. A tier of 0 is none."""
+
     parameters: dict[str, Array]
     labels: Labels
-    #: Zero where a row has none.
     tiers: list[int]
 
-    def take(self, rows: Sequence[int]) -> "Points":
+    def take(self, rows: Sequence[int]) -> "PointsTable":
+        """Those rows, in that order."""
         names = [self.labels.names[row] for row in rows if self.labels.names]
         parameters = {name: values[rows] for name, values in self.parameters.items()}
-        return Points(parameters, Labels(names), [self.tiers[row] for row in rows])
+        return PointsTable(parameters, Labels(names), [self.tiers[row] for row in rows])
 
     def row(self, index: int, point: Point) -> Row:
+        """A checked point, with the name and the tier of the row that it came from."""
         name = self.labels.names[index] if self.labels.names else None
         return Row(point, name or None, self.tiers[index] or None)
 
 
 def read_points(path: Path, space: ParameterSpace, *, ignore_seeds: bool = False) -> list[Row]:
-    """Every row, checked against the space; or an error that names the line and the cause."""
+    """Read every row and check it against the space. An error names the line and the cause."""
     table = read_table(path, (*space.names, *NAME_COLUMNS, TIER))
-    points = points_in(table, space.names)
+    points = as_points(table, space.names)
     columns = {
         name: values
         for name, values in points.parameters.items()
         if name in space.names or not (ignore_seeds and is_seed(name, values))
     }
-    rows: list[Row] = []
-    index = None
+    rows, index = [], None
     try:
         space.check_names(columns)
         for index, values in enumerate(np.column_stack(list(columns.values()))):
             point = space.check(dict(zip(columns, values.tolist(), strict=True)))
             rows.append(points.row(index, point))
     except InputError as error:
-        raise InputError(f"{table.place(index)}: {error}") from None
+        raise table.error(index, str(error)) from None
     return rows
 
 
-def points_in(table: Table, known: Collection[str] = ()) -> Points:
-    """Every column but the labels and the tier is a parameter, whether it is `known` or not."""
+def as_points(table: Table, known: Collection[str] = ()) -> PointsTable:
+    """Take every column but the labels and the tier as a parameter, whether `known` or not."""
     if not table.names or np.isfinite(as_numbers(table.names)).any():
         raise InputError(
             f"{table.path} has no header line with a name for each of its {table.width} columns; "
             f"put one above the rows, naming {', '.join(known) or 'the parameters'}."
         )
-    table = replace(table, names=_spelled_as_known(table.names, known))
+    table = replace(table, names=_match_case(table.names, known))
     columns = table.by_name()
-    labels = find_labels(columns, known)
-    for row, name in enumerate(labels.names):
-        if len(name) > _LONGEST_NAME or not name.isprintable():
-            raise InputError(
-                f"{table.place(row)}: a model's name must be at most {_LONGEST_NAME} printable "
-                "characters."
-            )
+    labels = find_labels(columns, exclude=known)
+    table.refuse_rows(
+        np.array([len(name) > _MAX_NAME_LENGTH or not name.isprintable() for name in labels.names]),
+        f"a model's name must be at most {_MAX_NAME_LENGTH} printable characters.",
+    )
     if labels.names and labels.names[-1].casefold().rstrip("s:") in ("total", "sum", "average"):
-        raise InputError(f"{table.place(len(table) - 1)}: it sums up the others; remove it.")
-    places = [at for at, name in enumerate(table.names) if name not in (*labels.columns, TIER)]
-    names = [table.names[at] for at in places]
-    parameters = dict(zip(names, table.numbers(places).T, strict=True))
-    return Points(parameters, labels, _tiers(table, columns.get(TIER)))
+        raise table.error(len(table) - 1, "it sums up the others; remove it.")
+    indices = {name: i for i, name in enumerate(columns) if name not in (*labels.columns, TIER)}
+    parameters = dict(zip(indices, table.numbers([*indices.values()]).T, strict=True))
+    tiers = _read_tiers(table, columns[TIER]) if TIER in columns else [0] * len(table)
+    return PointsTable(parameters, labels, tiers)
 
 
-def _spelled_as_known(names: Collection[str], known: Collection[str]) -> list[str]:
-    """Case is ignored, except that Omega_m, written just so, is another quantity than omega_m."""
-    folded = {name.casefold(): name for name in (*NAME_COLUMNS, TIER, *known)}
+def _match_case(names: Collection[str], known: Collection[str]) -> list[str]:
+    """The names in the letter case of the known ones. Omega_m stays, as it is not omega_m."""
+    spellings = {name.casefold(): name for name in (*NAME_COLUMNS, TIER, *known)}
     return [
-        name if name in known or name.startswith("Omega") else folded.get(name.casefold(), name)
+        name if name in known or name.startswith("Omega") else spellings.get(name.casefold(), name)
         for name in names
     ]
 
 
-def _tiers(table: Table, cells: Array | None) -> list[int]:
-    if cells is None:
-        return [0] * len(table)
+def _read_tiers(table: Table, cells: Array) -> list[int]:
     tiers, blank = as_numbers(cells), cells.astype(object) == ""
-    for row in np.flatnonzero(~blank & ~np.isin(tiers, np.arange(1, 1001))):
-        raise InputError(
-            f"{table.place(int(row))}: tier is {cells[row]}, but tiers are whole numbers from 1 "
-            "to 1000."
-        )
+    if (bad := ~blank & ~np.isin(tiers, np.arange(1, 1001))).any():
+        problem = f"tier is {cells[bad][0]}, but tiers are whole numbers from 1 to 1000."
+        raise table.error(bad.argmax(), problem)
     return np.where(blank, 0, tiers).astype(int).tolist()

@@ -79,7 +79,10 @@ def read(tmp_path, content, covariance=None, **held):
 )
 def test_a_measurement_as_people_save_it(tmp_path, content, options):
     found = read(tmp_path, content, **options)
-    assert {n: at.tolist() for n, at in found.places.items()} == {"k": [0.1, 0.2], "z": [0.5, 0.5]}
+    assert {n: at.tolist() for n, at in found.coordinates.items()} == {
+        "k": [0.1, 0.2],
+        "z": [0.5, 0.5],
+    }
     assert (found.values.tolist(), found.covariance.tolist()) == (
         [4000.5, 1500],
         [[1600, 0], [0, 900]],

@@ -34,7 +34,7 @@ def test_cobayas_own_input_is_carried_over_and_each_change_is_named(tmp_path):
     assert ranges.keys() == {"ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "nnu"}
     assert (ranges["ns"], ranges["nnu"], ranges["logA"]) == ((0.9, 1.1), (1.744, 4.344), (2.9, 3.2))
     assert campaign.space.fixed == {"mnu": 0.06, "nrun": 0.01, "omk": 0, "r": 0, "w": -1}
-    job = campaign.steps["camb"].job.spec
+    job = campaign.jobs["camb"].job.spec
     assert (job.accuracy_boost, job.lens_potential_accuracy) == (1.5, 1)
     for named in ("Do21cm = True", "nnu is trained from 1.744", "A_planck", "z_eq"):
         assert named in remarks
@@ -50,7 +50,7 @@ def test_a_formula_gives_its_range_and_is_never_run(tmp_path):
     ranges = campaign.space.extents()
     assert (ranges["ombh2"], ranges["mnu"]) == ((0.021, 0.023), (0, 0.25))
     assert ranges["logA"] == pytest.approx((1.3 * np.log(10), 1.4 * np.log(10)))
-    assert campaign.steps["camb"].job.spec.num_massive_neutrinos == 3
+    assert campaign.jobs["camb"].job.spec.num_massive_neutrinos == 3
     info["params"]["ombh2"] = f"lambda ob: open('{tmp_path}/ran', 'w')"
     with pytest.raises(InputError, match="ombh2 is not plain arithmetic"):
         start(tmp_path, info)
@@ -67,7 +67,7 @@ def test_an_ini_file_gives_the_model_that_camb_reads_from_it(tmp_path):
     campaign, remarks = start(tmp_path, own, "mine.INI")
     assert "re_helium_redshift = 3.6" in remarks
     assert "evolve_baryon_cs" not in remarks
-    job = campaign.steps["camb"].job
+    job = campaign.jobs["camb"].job
     [centre] = campaign.space.points(np.full((1, 6), 0.5))
     spec = job.spec.model_copy(update={"lens_potential_accuracy": 1})
     found = results.decode(results.encode(run(spec, centre | {"tau": 0.06}, {})), job.outputs)
@@ -132,7 +132,7 @@ def test_ini_files_override_each_other_as_in_camb(tmp_path):
     own = "DEFAULT(defaults.ini)\nINCLUDE(included.ini)\nhubble = 70\nhelium_fraction ="
     campaign, remarks = start(tmp_path, own, "mine.ini")
     assert campaign.space.fixed.items() >= {"omk": 0.02, "w": -0.8, "YHe": 0.24}.items()
-    assert campaign.steps["camb"].job.spec.dark_energy == "fluid"
+    assert campaign.jobs["camb"].job.spec.dark_energy == "fluid"
     assert "do_nonlinear = 0" in remarks
 
 

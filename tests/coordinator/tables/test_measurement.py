@@ -69,7 +69,7 @@ def read(tmp_path, header, *columns, predictor=PK, matrix=None, **binning):
 def test_errors_are_read_as_their_header_says(tmp_path, header, errors):
     found = read(tmp_path, header, K, POWER, *errors)
     np.testing.assert_allclose(found.covariance, np.diag(STD**2))
-    assert (found.values.tolist(), found.places["k"].tolist()) == (POWER.tolist(), K.tolist())
+    assert (found.values.tolist(), found.coordinates["k"].tolist()) == (POWER.tolist(), K.tolist())
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_errors_that_differ_on_the_two_sides_are_asked_about(tmp_path):
 
 def test_in_h_units_kh_is_the_wavenumber(tmp_path):
     found = read(tmp_path, "kh Pk dPk", K, POWER, STD, predictor=MATTER.in_h_units()["linear_pk"])
-    assert found.places["k"].tolist() == K.tolist()
+    assert found.coordinates["k"].tolist() == K.tolist()
 
 
 @pytest.mark.parametrize("matrix", [CORRELATION, np.linalg.inv(COVARIANCE)])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import emuherd
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.dataset import make_dataset
-from emuherd.fitting.datasets.failures import failure_marks
+from emuherd.fitting.datasets.failures import failure_markers
 
 TABLE = pd.DataFrame(np.random.default_rng(3).uniform(1, 2, (40, 2)), columns=["a", "b"])
 Y = TABLE.a**2 + TABLE.b
@@ -156,7 +156,7 @@ def test_smooth_results_have_no_marks_however_they_are_rounded(seed, count, digi
     random = np.random.default_rng(seed)
     smooth = random.random((count, 3)) @ random.normal(size=(3, 20))
     values = np.hstack([smooth, 1e3 * np.exp(smooth), 1e14 * np.exp(smooth)])
-    assert not failure_marks(np.char.mod(f"%.{digits}g", values).astype(float)).any()
+    assert not failure_markers(np.char.mod(f"%.{digits}g", values).astype(float)).any()
 
 
 def test_too_many_points_are_refused_and_none_is_dropped():

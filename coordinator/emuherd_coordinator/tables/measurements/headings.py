@@ -1,4 +1,4 @@
-"""What a column's name says of its numbers. Where it could mean two things, the reader asks."""
+"""What a column's heading says of its numbers: an axis, a bin's edge, or some kind of error."""
 
 import re
 import unicodedata
@@ -7,26 +7,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal
 
-LOGARITHM = re.compile(r"(?i)(?<![a-z])(log(?!like|post)|ln|lg|dex\b)")
-#: Other names for an axis, and for any measured value.
-_SYMBOLS = {"ell": ("l", "multipole"), "z": ("redshift",), "mass": ("m",), "k": ("wavenumber",)}
-VALUES = ("value", "data", "measurement")
-VALUE_SYMBOLS = (*VALUES, "p", "pk", "dl", "dell")
-
-_UNIT = re.compile(r"\s*(\[.*|\s\(.*|\sin\s.*|\([^()]*(pc|sun|odot|%|K\b).*)$")
+VALUE_WORDS = ("value", "data", "measurement")
+VALUE_SYMBOLS = (*VALUE_WORDS, "p", "pk", "dl", "dell")
+_ALIASES = {"ell": ("l", "multipole"), "z": ("redshift",), "mass": ("m",), "k": ("wavenumber",)}
+_UNIT_SUFFIX = re.compile(r"\s*(\[.*|\s\(.*|\sin\s.*|\([^()]*(pc|sun|odot|%|K\b).*)$")
 _ARGUMENTS = re.compile(r"(?<=\w)\((k|z|l|ell|m|k, ?z)\)", re.IGNORECASE)
-_LENGTH_OR_MASS = r"((?i:mpc|m_?\W{0,2}(sun|odot))|M_?☉)"
-#: As h/Mpc, h^-3 Mpc^3, (Mpc/h)^3, Mpc^3 h^-3 or kh.
-_WITH_H = re.compile(
-    rf"(?<![A-Za-z])(h[-\d^{{}}$*/(\\ \N{{MINUS SIGN}}]{{0,9}}|H/){_LENGTH_OR_MASS}"
-    rf"|{_LENGTH_OR_MASS}[-\d^{{}}$*\\ ]{{0,6}}(/ ?[hH]|h)(?![A-Za-z]| ?[=:])"
-    r"|(?i:(?<![a-z])k[_/]?h(?![a-z]))"
-)
-_H_IN_WORDS = re.compile(
-    r"(?i)\b(no |not |without )?(in |any )?(little[- ]h\b(?! ?(=|is))|h[- ](units|scaled))"
-)
-#: Signs that change a name's meaning become words, before all others are dropped.
-_SIGNS = {
+_SIGNS_AS_WORDS = {
     r"(\^|\*\*)\(?-2\)?": "invsq",
     r"(\^|\*\*)2|squared": "sq",
     r"^1/": "inv",
@@ -40,93 +26,91 @@ _SIGNS = {
     "\N{GREEK SMALL LETTER DELTA}": "delta",
 }
 
-Edge = Literal["min", "max", "centre"]
-_EDGES: dict[Edge, str] = {
+BinPosition = Literal["min", "max", "centre"]
+_POSITION_WORDS: dict[BinPosition, str] = {
     "min": "min lo low lower left start from",
     "max": "max hi high upper up right end to",
     "centre": "eff effective mean avg av mid cen cent center centre",
 }
 _UNITS_OF_K = "h overh mpc mpc1 overmpc 1overmpc hmpc hmpc1 hovermpc"
 
-#: A name of errors is one of these, with any of `_QUALIFIERS` around it.
 _STDS = "std|stddev|stdev|sd|sigma|sig|(std|standard)?err(ors?)?|unc(ertainty)?|standarddeviation"
-_VARIANCES = "var|variance|cov"
 _SIDES = "minus|lower|low|lo|down|neg|plus|upper|up|high|hi|pos"
 _QUALIFIERS = f"tot|total|stat|abs|of|on|in|bar|diag|1sigma|onesigma|{_SIDES}"
-#: A name that holds one of these is of errors, if of no kind that can be read.
-_ERROR_WORD = re.compile("std|sig(?!n)|err|unc|var|cov|weight|prec|sys|^stat|^(sd|w|wt)$")
+_ANY_ERROR = re.compile("std|sig(?!n)|err|unc|var|cov|weight|prec|sys|^stat|^(sd|w|wt)$")
 
 
 @dataclass(frozen=True)
 class Heading:
-    typed: str
-    #: In lower case, with only letters and digits, and without its unit or arguments.
+    """A column's heading, split into a name that can be compared and a unit.
+
+    Attributes
+    ----------
+    text
+        The heading as the user typed it.
+    name
+        Its letters and digits in lower case, without its unit or its arguments. Signs that change
+        its meaning become words, so '1/sigma(k)^2' is 'invsigmasq'.
+    """
+
+    text: str
     name: str
     unit: str
 
     @classmethod
-    def parse(cls, typed: str) -> "Heading":
-        text = re.sub(r"[$\\{}]", "", unicodedata.normalize("NFKC", typed.replace("²", "^2")))
-        text = _ARGUMENTS.sub("", text.replace(" (k)", "(k)"))
-        unit = found[0].strip() if (found := _UNIT.search(text)) else ""
-        name = text.removesuffix(unit).strip().casefold()
-        for sign, word in _SIGNS.items():
+    def parse(cls, text: str) -> "Heading":
+        plain = re.sub(r"[$\\{}]", "", unicodedata.normalize("NFKC", text.replace("²", "^2")))
+        plain = _ARGUMENTS.sub("", plain.replace(" (k)", "(k)"))
+        unit = match[0].strip() if (match := _UNIT_SUFFIX.search(plain)) else ""
+        name = plain.removesuffix(unit).strip().casefold()
+        for sign, word in _SIGNS_AS_WORDS.items():
             name = re.sub(sign, word, name)
-        return cls(typed, squashed(name), unit)
+        return cls(text, alphanumeric(name), unit)
 
-    def is_error(self, values: Collection[str]) -> bool:
-        """Of any kind, if the values' column has one of those names."""
-        return bool(_ERROR_WORD.search(self.name)) or self.error_power(values) is not None
+    def is_error(self, value_names: Collection[str]) -> bool:
+        """Whether the column holds errors of any kind, even of one that can't be read."""
+        return bool(_ANY_ERROR.search(self.name)) or self.error_power(value_names) is not None
 
-    def error_power(self, values: Collection[str]) -> int | None:
-        """The power of the std that it holds: 1, 2 for a variance, or -2. None if it is unclear."""
-        value = "|".join(f"{each}k?" for each in values if each)
+    def error_power(self, value_names: Collection[str]) -> int | None:
+        """The power of the std that the column holds: 1, 2 or -2. None if that is unclear.
+
+        The name must be a word for a std or a variance, or the values' name after d, e, s or delta,
+        as dP. It may be inverted or squared. Around it may stand only the values' name and harmless
+        qualifiers, so 'P_err_total' is read, and 'rel_err' or 'sigma_lnP' is not.
+        """
+        value = "|".join(f"{name}k?" for name in value_names if name)
         extra = f"({value}|{_QUALIFIERS}){{0,4}}"
-        kind = f"((1|one)?({_STDS})|(d|e|s|delta)({value})|(?P<variance>{_VARIANCES}))"
+        kind = f"((1|one)?({_STDS})|(d|e|s|delta)({value})|(?P<variance>var|variance|cov))"
         pattern = f"{extra}(?P<inverse>i|inv|inverse)?{kind}{extra}(?P<power>sq|invsq)?{extra}"
-        if not (found := re.fullmatch(pattern, self.name[:60])):
+        if not (match := re.fullmatch(pattern, self.name[:60])):
             return None
-        power = {None: 1, "sq": 2, "invsq": -2}[found["power"]] * (2 if found["variance"] else 1)
-        power = -power if found["inverse"] else power
+        power = {None: 1, "sq": 2, "invsq": -2}[match["power"]] * (2 if match["variance"] else 1)
+        power = -power if match["inverse"] else power
         return power if power in (1, 2, -2) else None
 
     @property
     def side(self) -> str:
-        """For one of two errors, the word that says which."""
-        found = re.search(f"^({_SIDES})|({_SIDES})$", self.name)
-        return found[0] if found else ""
+        """For the lower or the upper of two errors, the word that says which; otherwise empty."""
+        return match[0] if (match := re.search(f"^({_SIDES})|({_SIDES})$", self.name)) else ""
 
 
-def edge_names(axis: str, *, first: bool) -> dict[str, Edge]:
-    """The names of places on an axis, and of its bins' edges. 'bin_min' is the first axis's."""
-    symbols = [squashed(axis), *_SYMBOLS.get(axis, ())]
-    symbols += [each + axis for each in symbols if len(each) > 4]  # As 'wavenumber k'.
+def axis_headings(axis: str, *, is_first: bool) -> dict[str, BinPosition]:
+    """Every name that a column for this axis may have, with the position in a bin that it gives.
+
+    A name that mentions no axis, as 'bin_min', belongs to the observable's first.
+    """
+    symbols = [alphanumeric(axis), *_ALIASES.get(axis, ())]
+    symbols += [word + axis for word in symbols if len(word) > 4]  # As 'wavenumber k'.
     units = ["", *_UNITS_OF_K.split()] if axis == "k" else [""]
     stems = [*map("".join, product(["", "bin"], symbols, units, ["", "bin", "b", "c"]))]
-    names: dict[str, Edge] = dict.fromkeys(stems, "centre")
-    for edge, words in _EDGES.items():
-        for stem, word, end in product(stems + ["bin"] * first, words.split(), [*units, "edge"]):
-            names[stem + word + end] = names[word + stem + end] = edge
+    names: dict[str, BinPosition] = dict.fromkeys(stems, "centre")
+    stems += ["bin"] if is_first else []
+    for position, words in _POSITION_WORDS.items():
+        for stem, word, end in product(stems, words.split(), [*units, "edge"]):
+            names[stem + word + end] = names[word + stem + end] = position
     return names
 
 
-def squashed(text: str) -> str:
+def alphanumeric(text: str) -> str:
+    """A text's letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", text.casefold())
-
-
-def has_h(text: str) -> bool | None:
-    """Whether the lengths or masses that a text mentions are in h units. None if it has none."""
-    text = re.sub(r"(?i)km\W*s\W*1?\W*mpc", "", unicodedata.normalize("NFKC", text))  # H0's unit.
-    if said := _H_IN_WORDS.search(text):
-        return not said[1]
-    if _WITH_H.search(text):
-        return True
-    return False if re.search(_LENGTH_OR_MASS, text) else None
-
-
-def unit_words(unit: str) -> set[str]:
-    """What two spellings of one unit share. It leaves out powers and h, but not a factor."""
-    unit = unicodedata.normalize("NFKC", unit).replace("Mpc", " Mpc ").casefold()
-    unit = re.sub(r"(\N{GREEK SMALL LETTER MU}|mu|micro)\W*k", "uk", unit)
-    unit = re.sub(r"m_?\W*(sun|sol|odot)|m_?[☉⊙]", " msun ", unit)
-    return set(re.findall(r"[a-z%]+|10", unit)) - {"h", "cmb", "rm", "in", "units", "of"}

@@ -1,1 +1,1 @@
-"""Check a user's own results, and put them in the form that a fit takes."""
+"""Turn a user's own results into the points and observables that a fit takes."""

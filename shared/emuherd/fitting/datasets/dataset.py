@@ -1,4 +1,4 @@
-"""Results from elsewhere, checked and described as a campaign's own would be."""
+"""Check a user's own results, and describe them as a campaign's results would be."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -8,29 +8,38 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from emuherd.arrays import Array, Arrays, Mask
-from emuherd.errors import InputError, first_problem, listed, suggest
-from emuherd.fitting.datasets.failures import failure_marks, unexplained_marks
+from emuherd.arrays import Array, Arrays
+from emuherd.errors import InputError, first_problem, suggest
+from emuherd.fitting.datasets.description import infer_observable, infer_space
+from emuherd.fitting.datasets.failures import check_for_failed_runs
 from emuherd.fitting.datasets.labels import counts_rows, is_seed
-from emuherd.fitting.datasets.pandas_rows import paired_columns
+from emuherd.fitting.datasets.pandas_rows import aligned_columns
 from emuherd.fitting.recipe import Method
-from emuherd.models.model import FEWEST_POINTS
-from emuherd.observables import Axis, Observable
-from emuherd.parameters import ParameterSpace, Point, Range
+from emuherd.observables import Observable
+from emuherd.parameters import ParameterSpace, Point
 
-MOST_VALUES = 20_000  # Of one point.
+_MAX_VALUES = 20_000  # Of one point.
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A user's results, ready to be fitted.
+
+    Attributes
+    ----------
+    values
+        Each observable's values by its name, with a row for each of `points`.
+    rows
+        For each point, its row in the outputs that the user gave.
+    notes
+        Sentences on what was renamed, averaged or left out.
+    """
+
     space: ParameterSpace
     points: Sequence[Point]
     observables: Sequence[Observable]
-    #: By each observable's name, with a row for each point.
     values: Arrays
-    #: Which of the given rows these are.
     rows: Sequence[int]
-    #: Sentences on what was changed.
     notes: Sequence[str]
 
 
@@ -46,250 +55,151 @@ def make_dataset(
     space: ParameterSpace | None = None,
     place: Callable[[int], str] = lambda row: str(row + 1),
 ) -> Dataset:
-    """Without a space, it is the box around the points, or the `ranges` that are given.
+    """Pair, check and describe a user's results, for `emuherd.fit` and `emuherd import`.
 
-    `real_values` are never taken for the marks of failed runs. `place` gives the number in messages
-    of a row of the outputs.
+    The arguments are those of `emuherd.fit`, with two more. `space` is that of a campaign that the
+    points are added to. `place` names a row of the outputs in messages.
     """
-    parameters, outputs, given_rows, notes = paired_columns(parameters, outputs)
+    parameters, outputs, moved_rows, notes = aligned_columns(parameters, outputs)
 
     def source(row: int) -> str:
-        return place(given_rows[row] if given_rows else row)
+        return place(moved_rows[row] if moved_rows else row)
 
-    columns, arrays, nodes = (_named(each, notes, source) for each in (parameters, outputs, axes))
+    columns, arrays, axes = (_as_floats(x, notes, source) for x in (parameters, outputs, axes))
     _check_lengths(columns, arrays)
-    with_seeds, columns = columns, _without_seeds(columns, space.names if space else (), notes)
+    with_seeds, columns = columns, _drop_seeds(columns, space.names if space else (), notes)
     units = {plain_name(name): unit for name, unit in units.items()}
     ranges = {plain_name(name): ends for name, ends in ranges.items()}
-    for name in units.keys() - arrays.keys() - nodes.keys():
+    if name := min(units.keys() - {*arrays, *axes}, default=None):
         raise InputError(
-            f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *nodes])}"
+            f"'{name}' has a unit, and is no output or axis; {suggest(name, [*arrays, *axes])}"
         )
-    rows = _distinct(with_seeds, arrays, notes, source)
-    _refuse_failed_runs(columns, arrays, real_values, notes, source)
-    arrays = {name: _linear(array, log10) for name, array in arrays.items()}
-    rows, arrays = _averaged(columns, arrays, rows, notes)
-    observables, values, unused = [], {}, set(nodes)
+    rows = _distinct_rows(with_seeds, arrays, notes, source)
+    notes += check_for_failed_runs(columns, arrays, real_values, source)
+    arrays = {name: _undo_log10(array, log10) for name, array in arrays.items()}
+    rows, values = _average_realisations(columns, arrays, rows, notes)
+    observables = []
     try:
-        space = space or _space({name: each[rows] for name, each in columns.items()}, ranges)
-        for name, array in arrays.items():
-            observable, values[name] = _described(name, array, nodes, units)
+        space = space or infer_space({name: x[rows] for name, x in columns.items()}, ranges)
+        for name, array in values.items():
+            observable, values[name] = infer_observable(name, array, axes, units)
             observables.append(observable)
-            unused -= {axis.name for axis in observable.axes}
     except ValidationError as error:
         raise InputError(f"These results can't be emulated: {first_problem(error)}") from None
-    for name in (each for each in unused if nodes[each].size > 1):
-        raise InputError(
-            f"No output has {nodes[name].size} values along the axis {name}; check it."
-        )
-    if (size := sum(each[0].size for each in values.values())) > MOST_VALUES:
-        raise InputError(f"Each point has {size:,} values, over {MOST_VALUES:,}; thin the axes.")
+    used_axes = {axis.name for observable in observables for axis in observable.axes}
+    for name, nodes in axes.items():
+        if name not in used_axes and nodes.size > 1:
+            raise InputError(f"No output has {nodes.size} values along the axis {name}; check it.")
+    if (size := sum(array[0].size for array in values.values())) > _MAX_VALUES:
+        raise InputError(f"Each point has {size:,} values, over {_MAX_VALUES:,}; thin the axes.")
     for observable in observables:
         Method().check_points(len(rows), observable)
-    points = [space.check({name: each[row] for name, each in columns.items()}) for row in rows]
-    rows = [given_rows[row] for row in rows] if given_rows else rows
+    points = [space.check({name: x[row] for name, x in columns.items()}) for row in rows]
+    rows = [moved_rows[row] for row in rows] if moved_rows else rows
     return Dataset(space, points, observables, values, rows, notes)
 
 
 def plain_name(name: Any) -> str:
-    """Safe as a keyword and a file name, as ln10_10_A_s for ln10^{10}A_s."""
+    """A name that is safe as a keyword and a file name, as ln10_10_A_s for ln10^{10}A_s."""
     plain = re.sub(r"[^A-Za-z0-9]+", "_", str(name)).strip("_")[:60]
     return plain if plain[:1].isalpha() else f"x_{plain}".rstrip("_")
 
 
-def _named(
-    given: Mapping[str, Any], notes: list[str], place: Callable[[int], str]
-) -> dict[str, Array]:
+def _as_floats(given: Mapping[str, Any], notes: list[str], place: Callable[[int], str]) -> Arrays:
+    """The same arrays under plain names, checked to hold only finite real numbers."""
     if not hasattr(given, "keys"):
         raise InputError("Give the axes as a mapping from their names to arrays.")
-    found = {}
+    arrays = {}
     for name in given.keys():  # noqa: SIM118
-        if (plain := plain_name(name)) in found:
+        if (plain := plain_name(name)) in arrays:
             raise InputError(f"Two names both become {plain}; rename one.")
         if plain != name:
             notes.append(f"'{name}' is called {plain} here.")
         try:
-            found[plain] = np.asarray(given[name]).astype(float, casting="same_kind")
-            if np.ma.isMaskedArray(given[name]):
-                found[plain][np.ma.getmaskarray(given[name])] = np.nan
+            arrays[plain] = np.asarray(given[name]).astype(float, casting="same_kind")
         except (TypeError, ValueError):
             raise InputError(f"{name} is not an array of real numbers.") from None
-        if len(bad := np.argwhere(~np.isfinite(np.atleast_1d(found[plain])))):
-            raise InputError(
-                f"{name} is masked or not finite in row {place(bad[0, 0])}; leave that point out."
-            )
-    return found
+        if np.ma.isMaskedArray(given[name]):
+            arrays[plain][np.ma.getmaskarray(given[name])] = np.nan
+        if len(missing := np.argwhere(~np.isfinite(np.atleast_1d(arrays[plain])))):
+            row = place(missing[0, 0])
+            raise InputError(f"{name} is masked or not finite in row {row}; leave that point out.")
+    return arrays
 
 
-def _check_lengths(columns: Arrays, arrays: Arrays) -> None:
-    if not columns or not arrays:
+def _check_lengths(parameters: Arrays, outputs: Arrays) -> None:
+    if not parameters or not outputs:
         raise InputError("Give at least one parameter and one output.")
-    first = next(iter(columns.values()))
-    for name, column in columns.items():
-        if column.ndim != 1 or column.shape != first.shape:
+    count = next(iter(parameters.values())).size
+    for name, column in parameters.items():
+        if column.shape != (count,):
             raise InputError(
                 f"{name} has the shape {column.shape}; give each parameter one value a point."
             )
-    for name, array in arrays.items():
-        if array.shape[:1] != first.shape or not array.size:
-            turned = "; it seems to have a column for each, so transpose it"
-            raise InputError(
-                f"{name} has {len(np.atleast_1d(array))} rows, and there are {len(first)} points"
-                + (
-                    turned
-                    if {len(first), len(first) + 1} & {*array.shape[1:]}
-                    else "; give it one for each"
-                )
-                + "."
-            )
+    for name, array in outputs.items():
+        if array.shape[:1] != (count,) or not array.size:
+            rows, advice = len(np.atleast_1d(array)), "give it one for each"
+            if {count, count + 1} & {*array.shape[1:]}:  # One more column may hold the axis.
+                advice = "it seems to have a column for each, so transpose it"
+            raise InputError(f"{name} has {rows} rows, and there are {count} points; {advice}.")
 
 
-def _without_seeds(columns: Arrays, known: Sequence[str], notes: list[str]) -> dict[str, Array]:
-    """An emulator would take a seed or a row number for a parameter, and fit noise to it."""
-    new = {name: column for name, column in columns.items() if name not in known}
-    seeds = [name for name, column in new.items() if is_seed(name, column) and len(columns) > 1]
+def _drop_seeds(parameters: Arrays, known: Sequence[str], notes: list[str]) -> Arrays:
+    """Leave out columns of seeds, and refuse one of row numbers: an emulator would fit noise.
+
+    `known` parameters are neither. Nor is the only column that varies, which may be a grid.
+    """
+    new = [name for name in parameters if name not in known]
+    seeds = [name for name in new if is_seed(name, parameters[name]) and len(parameters) > 1]
     notes += [f"{name} is a random seed, not a parameter, and is left out." for name in seeds]
-    kept = {name: column for name, column in columns.items() if name not in seeds}
-    if sum(np.ptp(column) > 0 for column in kept.values()) > 1:
-        for name in (each for each in new if each in kept and counts_rows(kept[each])):
-            raise InputError(f"{name} only counts the rows; call it 'model', or remove it.")
+    kept = {name: column for name, column in parameters.items() if name not in seeds}
+    counters = [name for name in new if name in kept and counts_rows(kept[name])]
+    if counters and sum(np.ptp(column) > 0 for column in kept.values()) > 1:
+        raise InputError(f"{counters[0]} only counts the rows; call it 'model', or remove it.")
     return kept
 
 
-def _refuse_failed_runs(
-    columns: Arrays,
-    arrays: Arrays,
-    real_values: Sequence[float],
-    notes: list[str],
-    place: Callable[[int], str],
-) -> None:
-    def rows(cells: Mask) -> str:
-        return listed([*map(place, np.flatnonzero(cells.any(axis=1)).tolist())])
-
-    def refuse(name: str, flat: Array, marks: Mask) -> None:
-        for value in real_values:
-            marks = marks & ~np.isclose(flat, value, rtol=1e-5, atol=0)
-        if marks.any():
-            value, first = flat[marks][0], flat[marks.any(axis=1)][0]
-            what = f"{value:g}" if first.any() or len(first) == 1 else "all zero"
-            raise InputError(
-                f"{name} is {what} in row {rows(marks)}, as if that run had failed; leave such "
-                f"points out or, if they are real, give --real-value {value:g} (in Python, "
-                f"real_values=[{value:g}])."
-            )
-
-    if np.ndim(real_values) != 1 or np.asarray(real_values).dtype.kind not in "fiu":
-        raise InputError("real_values is a list of numbers, as [0].")
-    for name, column in columns.items():
-        refuse(name, column[:, None], failure_marks(column[:, None], nines_only=True))
-    points = np.column_stack(list(columns.values()))
-    for name, array in arrays.items():
-        flat = array.reshape(len(array), -1)
-        marks, zeros = unexplained_marks(points, flat)
-        refuse(name, flat, marks)
-        if zeros.any() and 0 not in real_values:
-            notes.append(
-                f"{name} is 0 only beyond a threshold, in row {rows(zeros)}, and is taken as real."
-            )
-
-
-def _distinct(
-    columns: Arrays, arrays: Arrays, notes: list[str], place: Callable[[int], str]
+def _distinct_rows(
+    parameters: Arrays, outputs: Arrays, notes: list[str], place: Callable[[int], str]
 ) -> list[int]:
-    table = np.column_stack(list(columns.values()))
-    _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    for array in arrays.values():
-        differ = (array != array[firsts[places]]).reshape(len(array), -1).any(axis=1)
-        for row in np.flatnonzero(differ).tolist():
+    """The rows that repeat no earlier one. A repeat must have the same outputs."""
+    table = np.column_stack(list(parameters.values()))
+    _, first_rows, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    original = first_rows[groups]
+    for array in outputs.values():
+        if differing := np.argwhere(array != array[original])[:1, 0].tolist():
             raise InputError(
-                f"Rows {place(firsts[places[row]])} and {place(row)} have the same parameters and "
-                "other outputs; keep one or, to have them averaged, add a parameter column seed."
+                f"Rows {place(original[differing[0]])} and {place(differing[0])} have the same "
+                "parameters and other outputs; keep one or, to have them averaged, add a parameter "
+                "column seed."
             )
-    if repeats := len(table) - len(firsts):
+    if repeats := len(table) - len(first_rows):
         notes.append(f"{repeats} rows repeat others, and are left out.")
-    return sorted(firsts.tolist())
+    return sorted(first_rows.tolist())
 
 
-def _averaged(
-    columns: Arrays, arrays: Arrays, rows: list[int], notes: list[str]
+def _average_realisations(
+    parameters: Arrays, outputs: Arrays, rows: list[int], notes: list[str]
 ) -> tuple[list[int], dict[str, Array]]:
-    """Of those rows, the first of each point, and the mean of its realisations."""
-    table = np.column_stack(list(columns.values()))[rows]
-    _, firsts, points = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    if len(firsts) < len(rows):
+    """Each point's first row among `rows`, and its outputs averaged over its seeds."""
+    table = np.column_stack(list(parameters.values()))[rows]
+    _, first_rows, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    if len(first_rows) < len(rows):
         notes.append(
             f"Rows that differ only in their seed are averaged, so {len(rows):,} rows give "
-            f"{len(firsts):,} points."
+            f"{len(first_rows):,} points."
         )
-    order, counts, means = firsts.argsort(), np.bincount(points), {}
-    for name, array in arrays.items():
-        sums = np.zeros((len(firsts), *array.shape[1:]))
-        np.add.at(sums, points, array[rows])
-        means[name] = (sums.T / counts).T[order]
-    return [rows[each] for each in firsts[order]], means
+    means = {}
+    for name, array in outputs.items():
+        sums = np.zeros((len(first_rows), *array.shape[1:]))
+        np.add.at(sums, groups, array[rows])
+        means[name] = (sums.T / np.bincount(groups)).T[first_rows.argsort()]
+    return [rows[row] for row in sorted(first_rows)], means
 
 
-def _space(columns: Arrays, ranges: Mapping[str, Any]) -> ParameterSpace:
-    for name in ranges.keys() - columns.keys():
-        raise InputError(f"'{name}' has a range, and is no parameter; {suggest(name, columns)}")
-    for name in (each for each in ranges if not np.ptp(columns[each])):
-        raise InputError(f"{name} has a range, and only one value in the points; leave that out.")
-    varied = {
-        name: Range(range=np.asarray(ranges.get(name, (each.min(), each.max()))).tolist())
-        for name, each in columns.items()
-        if np.ptp(each)
-    }
-    if len(next(iter(columns.values()))) < max(FEWEST_POINTS, len(varied) + 2) or not varied:
-        needed = max(FEWEST_POINTS, len(varied) + 2)
-        raise InputError(f"Training needs {needed} or more different points; give more rows.")
-    fixed = {name: float(each[0]) for name, each in columns.items() if name not in varied}
-    return ParameterSpace(varied=varied, fixed=fixed)
-
-
-def _linear(values: Array, log10: bool) -> Array:
+def _undo_log10(values: Array, log10: bool) -> Array:
     if not isinstance(log10, bool):
         raise InputError("log10 is True or False, for all outputs; else give 10**values yourself.")
     if log10 and np.abs(values).max() > 300:
         raise InputError("Some outputs are beyond 300, so they are no logarithms; leave out log10.")
     return 10**values if log10 else values
-
-
-def _described(
-    name: str, values: Array, nodes: Arrays, units: Mapping[str, str]
-) -> tuple[Observable, Array]:
-    """Each dimension takes the next axis of its length. Values come back with rising axes."""
-    values = values.reshape(len(values), *(length for length in values.shape[1:] if length > 1))
-    axes, left = [], iter(nodes.items())
-    for place, length in enumerate(values.shape[1:], 1):
-        label, at = next(
-            ((n, a) for n, a in left if a.shape == (length,)), (None, np.arange(length))
-        )
-        if label is None and nodes:
-            lengths = ", ".join(f"{n} {a.size}" for n, a in nodes.items())
-            raise InputError(
-                f"Each point's {name} has the shape {values.shape[1:]}, and the axes have the "
-                f"lengths {lengths}; give one for each dimension, in order."
-            )
-        label = label or ("index" if place == 1 else f"index{place}")
-        values, at = values.take(np.argsort(at), axis=place), np.sort(at)
-        axes.append(
-            Axis(name=label, unit=units.get(label, ""), scale=_scale(label, at), nodes=at.tolist())
-        )
-    positive = bool((values > 0).all())
-    observable = Observable(
-        name=name,
-        description=name,
-        unit=units.get(name, ""),
-        axes=axes,
-        positive=positive,
-        measure="relative" if positive else "typical",
-    )
-    return observable, values
-
-
-def _scale(name: str, nodes: Array) -> Any:
-    """The one in which the nodes are most even."""
-    positions = {"linear": nodes}
-    positions |= {"log": np.log(nodes)} if nodes[0] > 0 else {}
-    positions |= {"log1p": np.log1p(nodes)} if name == "z" and nodes[0] > -1 else {}
-    return min(positions, key=lambda s: np.diff(positions[s]).max() / (np.ptp(positions[s]) or 1))
