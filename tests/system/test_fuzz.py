@@ -23,8 +23,9 @@ from emuherd.protocol.join_link import Address, JoinLink
 from emuherd.protocol.messages import Heartbeat, QueueAddress
 from emuherd.protocol.uploads import DamagedUploadError, Upload, pack, unpack
 from emuherd.protocol.work import Assignment, Limits, Outcome
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.server.heartbeats import Pulse, answer_heartbeat
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from emuherd_worker.execution.machine import abilities
 from emuherd_worker.volunteer.allowance import Allowance
 from emuherd_worker.volunteer.preferences import Preferences
@@ -119,7 +120,7 @@ def assignments(tmp_path_factory):
             Assignment(job=job, inputs=["0" * 64] * len(job.sources), **usual).model_dump(
                 mode="json"
             )
-            for job in (step.job for step in campaign.steps.values())
+            for job in (entry.job for entry in campaign.jobs.values())
         ]
     return found
 
@@ -144,7 +145,7 @@ def test_an_assignment(assignments, data):
 
 @MANY
 @given(DATA)
-def test_an_upload(data):
+def test_a_result(data):
     outputs = {each.name: each for each in toy_jobs.Toy().outputs({})}
     payload = safetensors.numpy.save({"curve": np.ones(21), "offset": np.asarray(1.0)})
     end = 8 + int.from_bytes(payload[:8], "little")
@@ -156,11 +157,11 @@ def test_an_upload(data):
 
 @MANY
 @given(DATA, st.integers(0, 300), st.binary(max_size=8))
-def test_a_parcel(data, place, junk):
-    parcel = Upload.of("a" * 32, 1, Outcome(seconds=1, elapsed=1), b"result")
-    whole = pack(parcel, b"result")
+def test_an_upload(data, place, junk):
+    upload = Upload.of("a" * 32, 1, Outcome(seconds=1, elapsed=1), b"result")
+    whole = pack(upload, b"result")
     for content in (
-        frames.packed(json.dumps(mutated(parcel.model_dump(), data)).encode(), b"result"),
+        frames.packed(json.dumps(mutated(upload.model_dump(), data)).encode(), b"result"),
         whole[:place] + junk + whole[place + len(junk) :],
     ):
         with suppress(DamagedUploadError):

@@ -32,7 +32,7 @@ _REPLACEMENTS = {"sigma8": "logA", "omnuh2": "mnu", "omnuh2_active": "mnu"}
 _Parameters = Mapping[str, Mapping[str, Any]]
 
 
-class _Support(NamedTuple):
+class _Extent(NamedTuple):
     """The least and the greatest value of one of the YAML's parameters, and its reference value."""
 
     low: float
@@ -118,7 +118,7 @@ def _take_parameters(draft: CampaignDraft, inputs: _Parameters) -> None:
     for name in sorted(passed, key=lambda name: name not in CMB_ALIASES):
         if (alias := _job_parameter(name)) and alias[0] not in draft.parameters:
             try:
-                _take_range(draft, *alias, _support(name, inputs))
+                _take_range(draft, *alias, _extent(name, inputs))
             except (FormulaError, RecursionError):
                 raise InputError(
                     f"{draft.source}: {name} is not plain arithmetic on the other parameters, so "
@@ -134,7 +134,7 @@ def _take_parameters(draft: CampaignDraft, inputs: _Parameters) -> None:
         draft.notes.append(f"Not CAMB's, and left to the likelihoods: {', '.join(others)}.")
 
 
-def _support(name: str, inputs: _Parameters) -> _Support:
+def _extent(name: str, inputs: _Parameters) -> _Extent:
     """The values that a parameter takes under its prior, as a constant, or as a formula.
 
     A prior with no ends is followed out to six standard deviations. A formula's extremes are found
@@ -151,29 +151,29 @@ def _support(name: str, inputs: _Parameters) -> _Support:
             raise InputError(f"The prior or ref of {name} can't be read: {error}") from None
         ends = zip(prior.support(), prior.ppf([_SIX_SIGMA_TAIL, 1 - _SIX_SIGMA_TAIL]), strict=True)
         low, high = (float(end) if math.isfinite(end) else rounded(tail, 6) for end, tail in ends)
-        return _Support(low, high, centre)
+        return _Extent(low, high, centre)
     if isinstance(value := info["value"], int | float):
-        return _Support(value, value, value)
+        return _Extent(value, value, value)
     formula = Formula.parse(str(value))
     if len(formula.arguments) > _MAX_ARGUMENTS:
         raise FormulaError
-    supports = [_support(argument, inputs) for argument in formula.arguments]
-    steps = int(_GRID_POINTS ** (1 / max(len(supports), 2))) | 1
-    grid = product(*({*np.linspace(s.low, s.high, steps).tolist()} for s in supports))
+    extents = [_extent(argument, inputs) for argument in formula.arguments]
+    steps = int(_GRID_POINTS ** (1 / max(len(extents), 2))) | 1
+    grid = product(*({*np.linspace(s.low, s.high, steps).tolist()} for s in extents))
     values = [*map(formula, grid)]
-    centres = [support.centre for support in supports if support.centre is not None]
-    centre = formula(centres) if len(centres) == len(supports) else None
-    return _Support(min(values), max(values), centre)
+    centres = [extent.centre for extent in extents if extent.centre is not None]
+    centre = formula(centres) if len(centres) == len(extents) else None
+    return _Extent(min(values), max(values), centre)
 
 
 def _take_range(
-    draft: CampaignDraft, name: str, convert: Callable[[float], float], support: _Support
+    draft: CampaignDraft, name: str, convert: Callable[[float], float], extent: _Extent
 ) -> None:
-    prior = rounded(convert(support.low)), rounded(convert(support.high))
+    prior = rounded(convert(extent.low)), rounded(convert(extent.high))
     if prior[0] == prior[1]:
         draft.parameters[name] = prior[0]
         return
-    centre = None if support.centre is None else convert(support.centre)
+    centre = None if extent.centre is None else convert(extent.centre)
     draft.parameters[name] = box = narrowed(name, prior, centre)
     if box != prior:
         draft.notes.append(

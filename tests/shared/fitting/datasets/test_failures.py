@@ -1,4 +1,4 @@
-"""What `emuherd.fit` makes of pandas' indexes, of seeds and of the marks of failed runs."""
+"""Telling the markers of failed runs from real values."""
 
 import numpy as np
 import pandas as pd
@@ -14,50 +14,10 @@ from emuherd.fitting.datasets.failures import failure_markers
 TABLE = pd.DataFrame(np.random.default_rng(3).uniform(1, 2, (40, 2)), columns=["a", "b"])
 Y = TABLE.a**2 + TABLE.b
 CURVES = 3000 * np.outer(Y, [1, 0.6, 0.2]) ** 1.5
-SHUFFLED = TABLE.sample(frac=1, random_state=1)
 
 
 def dataset(parameters, outputs, log10=False, **options):
     return make_dataset(parameters, outputs, {}, ranges={}, units={}, log10=log10, **options)
-
-
-def test_fit_pairs_by_index_and_leaves_out_names_and_seeds():
-    parameters = SHUFFLED.drop(5).assign(
-        seed=range(39), Name=lambda t: "run_" + t.index.astype(str)
-    )
-    with pytest.warns(UserWarning, match="row number 5|row number 9|random seed|labels the rows"):
-        emulator = emuherd.fit(parameters, Y.drop(9))
-    assert emulator["output"]({"a": 1.5, "b": 1.5}) == pytest.approx(3.75, rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("parameters", "outputs"),
-    [
-        (SHUFFLED, {"y": Y}),
-        (TABLE, Y.sort_values().to_frame("y")),
-        (SHUFFLED, {"y": Y[SHUFFLED.index].to_numpy()}),
-        (TABLE.set_axis([f"r{n}" for n in range(40)]), {"y": Y.add_prefix("r")[::-1]}),
-        (TABLE.assign(model=range(40)), {"model": np.arange(40)[::-1], "y": Y.to_numpy()[::-1]}),
-    ],
-)
-def test_each_point_keeps_its_own_output(parameters, outputs):
-    data = dataset(parameters, outputs)
-    assert len(data.points) == 40
-    np.testing.assert_allclose(data.values["y"], [p["a"] ** 2 + p["b"] for p in data.points])
-
-
-@pytest.mark.parametrize(
-    ("parameters", "outputs", "message"),
-    [
-        (SHUFFLED, {"y": Y[SHUFFLED.index].reset_index(drop=True)}, "different row numbers"),
-        ({"a": TABLE.a, "b": SHUFFLED.b}, {"y": Y}, "different indexes"),
-        (SHUFFLED, {"y": Y, "curves": CURVES}, "could follow either"),
-        (TABLE.assign(b=TABLE.b.mask(TABLE.index == 2, -99)), {"y": Y}, "b is -99 in row 3"),
-    ],
-)
-def test_what_is_unclear_is_refused(parameters, outputs, message):
-    with pytest.raises(InputError, match=message):
-        dataset(parameters, outputs)
 
 
 @pytest.mark.parametrize("mark", [-999, -99.99, -1, 0, 1e30, -1e30, 9.969209968386869e36])
@@ -77,23 +37,6 @@ def test_a_run_that_is_padded_with_zeros_is_named_among_values_that_span_decades
     for spectra in (values, np.pad(values, [(0, 0), (2, 0)])):
         with pytest.raises(InputError, match="is 0 in row 10, as if"):
             dataset(TABLE, {"y": spectra})
-
-
-@pytest.mark.parametrize("log10", [False, True])
-def test_realisations_are_averaged_and_a_repeated_one_counts_once(log10):
-    table = pd.concat([TABLE.assign(seed=seed) for seed in (7, 8, 8)], ignore_index=True)
-    values = np.vstack([0.9 * CURVES, 1.1 * CURVES, 1.1 * CURVES])
-    data = dataset(table, {"y": np.log10(values) if log10 else values}, log10)
-    np.testing.assert_allclose(data.values["y"], CURVES)
-    assert (data.points, "80 rows give 40" in data.notes[-1]) == (TABLE.to_dict("records"), True)
-    with pytest.raises(InputError, match="same parameters and other outputs"):
-        dataset(table.assign(seed=7), {"y": values})
-
-
-def test_outputs_in_another_order_are_said_not_to_follow_the_parameters():
-    with pytest.warns(UserWarning, match="mixed doesn't follow the parameters"):
-        emulator = emuherd.fit(TABLE, {"right": CURVES, "mixed": CURVES[SHUFFLED.index]})
-    assert not any("right" in note for note in emulator.provenance["notes"])
 
 
 def test_an_effect_that_is_switched_off_is_no_failure():
@@ -157,9 +100,3 @@ def test_smooth_results_have_no_marks_however_they_are_rounded(seed, count, digi
     smooth = random.random((count, 3)) @ random.normal(size=(3, 20))
     values = np.hstack([smooth, 1e3 * np.exp(smooth), 1e14 * np.exp(smooth)])
     assert not failure_markers(np.char.mod(f"%.{digits}g", values).astype(float)).any()
-
-
-def test_too_many_points_are_refused_and_none_is_dropped():
-    a = np.linspace(0, 1, 200_000)
-    with pytest.raises(InputError, match="200,000 training points"):
-        emuherd.fit({"a": a}, a)

@@ -1,3 +1,5 @@
+"""Text tables as people save them, and the messages for those that are wrong."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
