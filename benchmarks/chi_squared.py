@@ -20,7 +20,7 @@ from fresh_runs import AXES, CMB_CORNERS, cmb_campaigns, holdout_samples, matter
 from harness import argument_parser
 
 import emuherd
-from emuherd_coordinator.training.samples import gather
+from emuherd_coordinator.training.samples import read_training_set
 from tests.peers import SPECTRUM_PEERS, PeerTable
 from tests.reference import ELL, cosmic_variance_chi2, power_spectrum_chi2
 
@@ -73,8 +73,8 @@ def near_peak_runs(name, campaign):
     """Default CAMB near the peak; for `planck`, times the learned ratio to boosted CAMB."""
     if name == "pico":
         return spectra_by_point(holdout_samples(campaign, job="camb", near_peak=True))
-    materials = gather(*open_results(campaign)).materials
-    samples = {name: materials[name].samples for name in SPECTRA}
+    fit_inputs = read_training_set(*open_results(campaign)).fit_inputs
+    samples = {name: fit_inputs[name].samples for name in SPECTRA}
     return spectra_by_point({n: s.take(s.holdout & s.near_peak) for n, s in samples.items()})
 
 

@@ -19,7 +19,7 @@ from emuherd_coordinator.inference.likelihood import CampaignLikelihood
 from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.pruning import prune
-from emuherd_coordinator.training.samples import gather
+from emuherd_coordinator.training.samples import read_training_set
 from tests.programs import Programs
 from tests.reference import ELL
 
@@ -56,12 +56,12 @@ def plain_polynomial_errors(space, training, test):
     return min(errors_by_order, key=np.mean)
 
 
-def spectra_table(emulator, materials, near, panels):
+def spectra_table(emulator, fit_inputs, near, panels):
     print(f"\n{'Near the peak' if near else 'Over the box'}, in % of the cosmic std")
     print(f"{'':<22}{'mean':>9}{'99%':>9}{'ell<30 mean':>13}{'99%':>9}{'ells with 99% < 5':>20}")
     found = {}
     for name, panel in zip(SPECTRA, panels, strict=True):
-        samples = materials[name].samples.take(materials[name].samples.near_peak == near)
+        samples = fit_inputs[name].samples.take(fit_inputs[name].samples.near_peak == near)
         training, test = samples.take(~samples.holdout), samples.take(samples.holdout)
         found[name] = emulator_errors(emulator, test)
         peer = plain_polynomial_errors(emulator.space, training, test)
@@ -108,18 +108,18 @@ def likelihood_figures(folder, emulator, samples):
     return found
 
 
-def planck_targets(emulator, materials, box, loglike):
+def planck_targets(emulator, fit_inputs, box, loglike):
     for name, errors in box.items():
         at_most(f"{name}: mean", errors[:, HIGH_ELL].mean(), 0.1)
         at_most(f"{name}: 99% under", np.quantile(errors[:, HIGH_ELL], 0.99), 1)
-        correction = materials[name].correction
+        correction = fit_inputs[name].correction
         emulated = emulator_errors(emulator, correction.costly).mean()
         default = percent_errors(correction.cheap_values, correction.costly).mean()
         what = f"{name}: {emulated:.2g} from boosted runs; default CAMB, {default:.2g}"
         verdict(what, f"{default / emulated:.1f} times", "3 times", default >= 3 * emulated)
     at_most("ee below ell = 30: 99% under", np.quantile(box["ee"][:, ~HIGH_ELL], 0.99), 10)
     for name in (*BACKGROUND, "pp"):
-        largest = emulator_errors(emulator, materials[name].correction.costly).max()
+        largest = emulator_errors(emulator, fit_inputs[name].correction.costly).max()
         at_most(
             f"{name}: largest against boosted runs, in %", largest, 0.1 if name == "pp" else 0.003
         )
@@ -149,14 +149,14 @@ def main():
     Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=900)
     seconds = time.perf_counter() - started
     folder, emulator = Folder(options.campaign), emuherd.load(options.campaign)
-    training_set = gather(folder, take_snapshot(folder))
+    training_set = read_training_set(folder, take_snapshot(folder))
     prune(folder, training_set)
-    materials = training_set.materials
+    fit_inputs = training_set.fit_inputs
     print("Trained on", emulator.provenance["design"]["points_by_origin"])
 
     figure = Figure(figsize=(13, 5.5), layout="constrained")
     panels = figure.subplots(2, 4, sharex=True, sharey=True)
-    box, peak = (spectra_table(emulator, materials, bool(n), panels[n]) for n in (0, 1))
+    box, peak = (spectra_table(emulator, fit_inputs, bool(n), panels[n]) for n in (0, 1))
     panels[0, 0].legend(fontsize=8, frameon=False)
     figure.supxlabel("ell")
     figure.supylabel("error, in % of the cosmic standard deviation", size=10)
@@ -166,14 +166,14 @@ def main():
     for name in SPECTRA:
         tiers = emulator.provenance["validation"][name]["by_tier"]
         print(name, *(f"{t['models']}: {t['mean']:.2g}, {t['p99']:.2g};" for t in tiers))
-    loglike = likelihood_figures(folder, emulator, materials["loglike"].samples)
+    loglike = likelihood_figures(folder, emulator, fit_inputs["loglike"].samples)
 
     print()
-    if materials["tt"].correction:
-        planck_targets(emulator, materials, box, loglike)
+    if fit_inputs["tt"].correction:
+        planck_targets(emulator, fit_inputs, box, loglike)
     else:
         pico_targets(box, peak)
-    transfer = materials["transfer"].samples
+    transfer = fit_inputs["transfer"].samples
     errors = emulator_errors(emulator, transfer.take(transfer.holdout & transfer.near_peak))
     at_most("transfer near the peak: mean, in %", errors.mean(), 0.02)
     at_most("transfer near the peak: 99% under", np.quantile(errors, 0.99), 0.25)

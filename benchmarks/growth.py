@@ -88,7 +88,7 @@ def many_hosts(path, count):
             crowd.scheduler.offer_leases()
         with timing("heartbeat", len(heard := offers[:200]) or 1):
             for host, lease in heard:
-                crowd.scheduler.hear(host, ABLE, {lease})
+                crowd.scheduler.record_heartbeat(host, ABLE, {lease})
     means = {what: sum(seconds) / len(seconds) for what, seconds in spent.items()}
     listed = ", ".join(f"{what} {1e3 * seconds:.3g} ms" for what, seconds in means.items())
     print(f"{count} hosts: {listed}.")

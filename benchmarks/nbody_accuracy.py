@@ -20,7 +20,7 @@ from scipy.interpolate import RectBivariateSpline
 import emuherd
 from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.physics.background import with_neutrinos
-from emuherd_coordinator.results.replicas import disagreement
+from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker.nbody import simulate
 from tests.peers import cosmic_emu
 from tests.reference import FIDUCIAL, Universe

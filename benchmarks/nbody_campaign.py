@@ -50,7 +50,7 @@ def kill_and_resume(programs, folder, home):
     usual = preferences.read_text()
     preferences.write_text(f"{usual}checkpoint_seconds = 7\n")  # These runs are short.
     worker = programs.work(home)
-    (lease,) = wait_until(Home(home).shelf.leases, 1800)
+    (lease,) = wait_until(Home(home).saved_simulations.leases, 1800)
     programs.kill(worker)
     preferences.write_text(usual)
     programs.work(home).says("Resuming")

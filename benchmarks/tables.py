@@ -20,7 +20,7 @@ from harness import argument_parser, verdict
 
 import emuherd
 from emuherd.errors import InputError
-from emuherd_coordinator.starting.importing import Import, import_results
+from emuherd_coordinator.starting.importing import ImportOptions, import_results
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.measurements.measurement import read_measurement
 from emuherd_coordinator.tables.points import read_points
@@ -31,7 +31,9 @@ TARGET_SECONDS = 20
 
 
 def import_all(folder):
-    request = Import(folder / "points.csv", folder / "outputs.csv", None, (), {}, {}, False, None)
+    request = ImportOptions(
+        folder / "points.csv", folder / "outputs.csv", None, (), {}, {}, False, None
+    )
     with suppress(InputError):
         import_results(folder / "campaign", request, unwatched, print)
 

@@ -19,8 +19,8 @@ import numpy as np
 from harness import argument_parser, verdict
 
 import emuherd
-from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
-from emuherd_coordinator.results.replicas import disagreement
+from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
+from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import friends_of_friends
 from emuherd_worker.nbody.compilation import Threads
@@ -42,7 +42,7 @@ def history(threads):
     """Each step's seconds, and the particles at a few of them."""
     seconds, kept = [], {}
     with Threads(threads) as pool:
-        run = TreePm(FIDUCIAL, HighResolution(**FINEST), Z[:1], pool, HaloFinding())
+        run = TreePm(FIDUCIAL, TreePmResolution(**FINEST), Z[:1], pool, HaloFinding())
         state = run.begin(*SPECTRUM, Phases(3))
         started = time.perf_counter()
         for step, _ in enumerate(run.evolve(state)):

@@ -9,7 +9,7 @@ import numpy as np
 
 import emuherd
 from emuherd.arrays import Arrays
-from emuherd.files import replacing
+from emuherd.files import atomic_writer
 from emuherd.jobs.boltzmann.cmb import CmbJob
 from emuherd.jobs.boltzmann.matter import CambJob
 from emuherd.parameters import ParameterSpace, Point
@@ -44,7 +44,7 @@ def run_file(folder: Path, compute: Callable[[Point], Arrays], point: Point) -> 
 
 def save_run(path: Path, result: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    with atomic_writer(path) as file:
         np.savez(file, allow_pickle=False, **result)
 
 

@@ -19,29 +19,34 @@ from constants import fit_constants, print_constants, print_row
 from learning_curves import Enlargement, camb_results, cheap_results, enlargements
 
 from emuherd.arrays import Array
-from emuherd_coordinator.insight.forecast import BEND, EXPONENT_RANGE, STALLED, Bend
+from emuherd_coordinator.insight.forecast import (
+    EXPONENT_RANGE,
+    EXPONENT_TREND,
+    STALLED,
+    ExponentTrend,
+)
 
 #: The exponent stays as it was measured.
-START = Bend(factor=1, power=1, most=2)
+START = ExponentTrend(factor=1, power=1, most=2)
 #: The share of cases that the forecast's range is to hold.
 COVERAGE = 0.8
 #: An error that hardly fell, or rose, counts as this exponent.
 LEAST_EXPONENT = 0.05
 
 
-def misses(cases: Sequence[Enlargement], bend: Bend) -> Array:
+def misses(cases: Sequence[Enlargement], bend: ExponentTrend) -> Array:
     """ln of the actual exponent over the forecast one."""
     return np.log([max(case.actual, LEAST_EXPONENT) / bend.ahead(case.exponent) for case in cases])
 
 
-def fit_bend(cases: Sequence[Enlargement]) -> Bend:
+def fit_bend(cases: Sequence[Enlargement]) -> ExponentTrend:
     """Fit with a loss near the absolute miss, as a few curves drop or stall without warning."""
     options = {"loss": "soft_l1", "f_scale": 0.2, "x_scale": 1}
     [bend] = fit_constants(lambda b: misses(cases, b), [START], ("factor", "most"), **options)
     return bend
 
 
-def range_of(cases: Sequence[Enlargement], bend: Bend) -> float:
+def range_of(cases: Sequence[Enlargement], bend: ExponentTrend) -> float:
     """The factor on the forecast exponent that holds the share COVERAGE of the cases."""
     return float(np.exp(np.quantile(np.abs(misses(cases, bend)), COVERAGE)))
 
@@ -76,7 +81,7 @@ def main() -> None:
 
     bend = fit_bend(fitted)
     bends, ranges = (
-        (START, bend, BEND),
+        (START, bend, EXPONENT_TREND),
         (range_of(fitted, START), range_of(fitted, bend), EXPONENT_RANGE),
     )
     print_constants("The forecast", *bends)

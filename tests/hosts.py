@@ -9,7 +9,7 @@ from emuherd.protocol.join_link import JoinLink
 from emuherd.protocol.messages import API, Heartbeat
 from emuherd.protocol.work import Lease
 from emuherd_worker.volunteer import joining
-from emuherd_worker.volunteer.client import trusting
+from emuherd_worker.volunteer.client import tls_context
 from emuherd_worker.volunteer.home import Home
 from tests.campaigns import ABLE, query
 from tests.programs import wait_until
@@ -25,7 +25,7 @@ class HandHost:
         self.client = joining.member_client(self.membership)
         self.queue = self.beat(cores=0).queue
         self._pool = urllib3.PoolManager(
-            ssl_context=trusting(self.membership.certificate), retries=False
+            ssl_context=tls_context(self.membership.certificate), retries=False
         )
 
     def beat(self, held=(), **abilities):

@@ -8,7 +8,7 @@ from importlib import import_module
 import numpy as np
 
 from emuherd.jobs.job import Job
-from emuherd_coordinator.campaign.job_graph import resolve_steps
+from emuherd_coordinator.campaign.job_graph import resolve_jobs
 from emuherd_coordinator.campaign.templates import template_text
 from emuherd_worker.jobs import Input, SimulationContext, camb, inputs_of, nonlinear, pm
 from emuherd_worker.jobs.checkpoint import Checkpoint
@@ -57,7 +57,7 @@ class Graph:
 
     def __init__(self, point, folder=None, **changes):
         tables = {name: table | changes.get(name, {}) for name, table in TEMPLATE["jobs"].items()}
-        self.jobs = {name: step.job for name, step in resolve_steps(tables, ()).items()}
+        self.jobs = {name: step.job for name, step in resolve_jobs(tables, ()).items()}
         self._point, self._folder, self._done = point, folder, {}
 
     def __getitem__(self, name):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from emuherd.jobs.kind import find_kind, own_kinds
+from emuherd.jobs.kind import builtin_kinds, find_kind
 from emuherd_coordinator.ledger import jobs
 
 RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0")
@@ -34,7 +34,7 @@ def later_release():
 
     jobs._parse.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
-        for name in (*own_kinds(), "toy", "toy_total", "toy_walk", "toy_mean"):
+        for name in (*builtin_kinds(), "toy", "toy_total", "toy_walk", "toy_mean"):
             kind = find_kind(name)
             patch.setattr(kind, "revision", 99)
             for method in ("model_validate", "outputs", "cost", "memory", "provenance"):

@@ -10,7 +10,7 @@ from emuherd.prediction.predictor import Predictor
 if TYPE_CHECKING:
     from emuherd.fitting.from_arrays import fit
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "AxisError",
     "EmuherdError",

@@ -11,7 +11,7 @@ _TEMPORARY_SUFFIX = ".part"
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+def atomic_writer(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Open a temporary file that durably replaces `path` if the block ends without an error."""
     temporary = path.with_name(f".{uuid.uuid4().hex}{_TEMPORARY_SUFFIX}")
     try:
@@ -30,9 +30,9 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             os.close(folder)
 
 
-def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Replace the file at `path` atomically and durably."""
-    with replacing(path, mode) as file:
+    with atomic_writer(path, mode) as file:
         file.write(content)
 
 

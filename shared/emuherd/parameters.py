@@ -20,7 +20,7 @@ Point = dict[str, float]
 
 #: A point typed on the box's edge may land this far outside it, as a fraction of the range.
 _EDGE = 1e-9
-_MOST_DIMENSIONS = 14  # Beyond it, a box has too many corners to try.
+_MAX_DIMENSIONS = 14  # Beyond it, a box has too many corners to try.
 
 
 class Range(Record):
@@ -146,7 +146,7 @@ class ParameterSpace(Record):
     def binding_constraints(self) -> dict[str, str]:
         """The constraints that cut the box somewhere. The others would only slow predictions."""
         dimensions = len(self.varied)
-        if dimensions > _MOST_DIMENSIONS:
+        if dimensions > _MAX_DIMENSIONS:
             return dict(self.constraints)
         inside = np.random.default_rng(0).random((2000, dimensions))
         box = self.from_unit(np.vstack([list(product([0, 1], repeat=dimensions)), inside]))

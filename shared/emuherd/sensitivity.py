@@ -23,7 +23,7 @@ from emuherd.prediction.predictor import Predictor
 LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _DEGREE = 8  # Of the polynomial that stands for a main effect.
 _REPEATS = 4  # Independent samples, whose scatter gives the error.
-_MOST_DRAWS = 200
+_MAX_DRAWS = 200
 _BLOCK = 128  # Points whose predictions are held at once.
 #: These cost no prediction, and only tell how the parameters are spread over the region.
 _REGION_POINTS = 2**14
@@ -168,7 +168,7 @@ def _inside(space: ParameterSpace, size: int, generator: np.random.Generator) ->
     """Pairs of points: each row holds one in the region, and then one anywhere in the box."""
     count = len(space.varied)
     sequence, pairs = qmc.Sobol(2 * count, rng=generator), np.zeros((0, 2 * count))
-    for _ in range(_MOST_DRAWS):
+    for _ in range(_MAX_DRAWS):
         block = sequence.random(size)
         pairs = np.concatenate([pairs, block[space.allows(block[:, :count])]])
         if len(pairs) >= size:
@@ -192,7 +192,7 @@ def _sums(
     for index in range(len(space.varied)):
         moved = places.copy()
         moved[:, index] = others[:, index]
-        for _ in range(_MOST_DRAWS):
+        for _ in range(_MAX_DRAWS):
             if not (outside := ~space.allows(moved)).any():
                 break
             moved[outside, index] = generator.random(outside.sum())

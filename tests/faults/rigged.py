@@ -85,8 +85,10 @@ def _rig_worker(controls):
     from emuherd_worker.volunteer.consumer import Consumer
 
     def deafen(consumer, *_):
-        hear = consumer._on_lease
-        consumer._on_lease = lambda lease: None if (controls / "deaf").exists() else hear(lease)
+        record_heartbeat = consumer._on_lease
+        consumer._on_lease = lambda lease: (
+            None if (controls / "deaf").exists() else record_heartbeat(lease)
+        )
         threading.Thread(target=restart_when_told, args=[consumer], daemon=True).start()
 
     def restart_when_told(consumer):

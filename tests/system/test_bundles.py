@@ -3,7 +3,7 @@
 import pytest
 
 from emuherd.protocol.messages import API
-from emuherd.protocol.uploads import MOST_BUNDLE_BYTES, Upload, pack
+from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, Upload, pack
 from emuherd.protocol.work import Outcome
 from emuherd_worker.volunteer import uploader
 from emuherd_worker.volunteer.client import UnreachableError
@@ -49,9 +49,9 @@ def attempts(host, state):
     )
 
 
-def filled(folder, parcels):
+def filled(folder, uploads):
     outbox = Outbox(folder)
-    for each in parcels:
+    for each in uploads:
         outbox.put(*each)
     return outbox
 
@@ -82,7 +82,7 @@ def test_a_bundle_that_ends_badly_leaves_no_file_without_its_result(host):
     ] == [422] * 6
     assert attempts(host, "delivered") == 6
     assert len(list(host.folder.glob("results/*"))) == count(host.folder, "results")
-    too_long = {"Content-Length": str(MOST_BUNDLE_BYTES + 1)}
+    too_long = {"Content-Length": str(MAX_BUNDLE_BYTES + 1)}
     assert host.request("PUT", f"{API}/leases/{lease.id}/bundle", b"", **too_long).status == 413
 
 
@@ -102,9 +102,9 @@ def test_an_outbox_goes_in_bundles_that_fit(host, tmp_path, monkeypatch):
 
 
 def test_one_bad_result_costs_its_bundle_nothing(host, tmp_path):
-    parcels = finished(lease := host.lease())[:8]
-    parcels[1] = finished(lease, bias=float("nan"))[1]
-    uploader.deliver_all(outbox := filled(tmp_path, parcels), host.client)
+    uploads = finished(lease := host.lease())[:8]
+    uploads[1] = finished(lease, bias=float("nan"))[1]
+    uploader.deliver_all(outbox := filled(tmp_path, uploads), host.client)
     assert (len(outbox), attempts(host, "delivered")) == (0, 7)
 
 
@@ -120,13 +120,13 @@ def test_results_wait_for_the_rest_of_their_lease_but_not_for_ever(host, tmp_pat
 
 @pytest.mark.parametrize("mishap", ["hung up on", "cut between parcels"])
 def test_a_bundle_that_doesnt_get_through_goes_one_by_one(host, tmp_path, monkeypatch, mishap):
-    parcels, through = finished(host.lease())[:3], host.client._send
+    uploads, through = finished(host.lease())[:3], host.client._send
 
     def on_the_way(method, path, body):
         if path.endswith("bundle") and mishap == "hung up on":
             raise UnreachableError
-        return through(method, path, body[: len(pack(*parcels[0]))])
+        return through(method, path, body[: len(pack(*uploads[0]))])
 
     monkeypatch.setattr(host.client, "_send", on_the_way)
-    uploader.deliver_all(outbox := filled(tmp_path, parcels), host.client)
+    uploader.deliver_all(outbox := filled(tmp_path, uploads), host.client)
     assert (len(outbox), attempts(host, "delivered")) == (0, 3)

@@ -127,7 +127,7 @@ def test_work_goes_on_through_the_death_of_redis_the_server_and_the_worker(progr
     orphan, before = redis_of(server), (folder / "server/server.json").read_text()
     programs.kill(server)
     wait_until(lambda: len(Home(home).outbox) >= 2)
-    waiting = [upload.attempt for upload, _ in Home(home).outbox.parcels()]
+    waiting = [upload.attempt for upload, _ in Home(home).outbox.uploads()]
     jobs = worker.process.children()
     programs.kill(worker)
     wait_until(lambda: not any(map(is_alive, jobs)))

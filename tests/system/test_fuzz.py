@@ -16,7 +16,7 @@ from pydantic import ValidationError
 import emuherd
 from emuherd.errors import InputError
 from emuherd.jobs import results
-from emuherd.jobs.kind import own_kinds
+from emuherd.jobs.kind import builtin_kinds
 from emuherd.prediction import emulator_file
 from emuherd.protocol import frames
 from emuherd.protocol.join_link import Address, JoinLink
@@ -24,7 +24,7 @@ from emuherd.protocol.messages import Heartbeat, QueueAddress
 from emuherd.protocol.uploads import DamagedUploadError, Upload, pack, unpack
 from emuherd.protocol.work import Assignment, Limits, Outcome
 from emuherd_coordinator.campaign.templates import template_text
-from emuherd_coordinator.server.heartbeats import Pulse, answer_heartbeat
+from emuherd_coordinator.server.heartbeats import HeartbeatCounter, answer_heartbeat
 from emuherd_coordinator.storage.folder import Folder, create_folder
 from emuherd_worker.execution.machine import abilities
 from emuherd_worker.volunteer.allowance import Allowance
@@ -100,11 +100,11 @@ def test_a_heartbeat(crowd, data):
     except ValidationError:
         return
     crowd.now += 7
-    crowd.scheduler.hear(host, beat.abilities, beat.held, beat.progress)
+    crowd.scheduler.record_heartbeat(host, beat.abilities, beat.held, beat.progress)
     crowd.scheduler.offer_leases()
     with crowd.folder.ledger.reading() as db:
         queue = QueueAddress(host=None, port=1, encrypted=True)
-        answer_heartbeat(db, host, beat, queue, Pulse(), crowd.now)
+        answer_heartbeat(db, host, beat, queue, HeartbeatCounter(), crowd.now)
     assert broken_rules(crowd.path) == []
 
 
@@ -128,7 +128,7 @@ def assignments(tmp_path_factory):
 @MANY
 @given(DATA)
 def test_an_assignment(assignments, data):
-    allowance = Allowance(Preferences(), abilities(1, 4000, 1000, own_kinds()), None)
+    allowance = Allowance(Preferences(), abilities(1, 4000, 1000, builtin_kinds()), None)
     given = data.draw(st.sampled_from(assignments))
     given = (
         given | {"job": mutated(given["job"], data)}

@@ -12,7 +12,7 @@ import redis
 import urllib3
 
 from emuherd.protocol.messages import API
-from emuherd_worker.volunteer.client import CutOffError, RefusedError, trusting
+from emuherd_worker.volunteer.client import CutOffError, RefusedError, tls_context
 from tests.campaigns import NO_AUTOMATIC_TRAINING, count, query, toy_campaign, toy_payload
 from tests.hosts import HandHost
 from tests.programs import Programs, free_port, wait_until
@@ -122,7 +122,9 @@ def test_bad_and_repeated_uploads_harm_nothing(hosts):
 def begin(host, head):
     """A request whose body never comes."""
     plain = socket.create_connection(("localhost", host.membership.address.port), timeout=10)
-    sender = trusting(host.membership.certificate).wrap_socket(plain, server_hostname="localhost")
+    sender = tls_context(host.membership.certificate).wrap_socket(
+        plain, server_hostname="localhost"
+    )
     sender.sendall(head.encode())
     return sender
 

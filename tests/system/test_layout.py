@@ -10,13 +10,13 @@ MODULES = [
     for root in ("shared", "worker", "coordinator")
     for path in (ROOT / root).rglob("*.py")
 ]
-MOST_LOOSE_MODULES = 12
+MAX_LOOSE_MODULES = 12
 
 
 def test_no_package_has_many_loose_modules():
     counts = Counter(str(path.parent) for path in MODULES if not path.name.startswith("__"))
     [(fullest, count)] = counts.most_common(1)
-    assert count <= MOST_LOOSE_MODULES, fullest
+    assert count <= MAX_LOOSE_MODULES, fullest
 
 
 def test_no_two_classes_share_a_name():

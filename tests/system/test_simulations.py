@@ -38,7 +38,7 @@ def test_a_killed_simulation_resumes_and_its_campaign_trains(programs):
     programs.work(small).says("gets no 'pm' tasks, as it offers 405 MB")
 
     worker = programs.work(large)
-    (lease,) = wait_until(Home(large).shelf.leases, 120, pause=0.005)
+    (lease,) = wait_until(Home(large).saved_simulations.leases, 120, pause=0.005)
     programs.kill(worker)
     programs.work(large).says("Resuming a pm job")
     wait_until(lambda: all_done(folder) and (folder / "emulator.h5").exists(), 300, pause=0.5)
@@ -75,7 +75,7 @@ def serve_walks(programs, pause):
     home = programs.join(programs.invite(folder, "--trusted"), "own")
     (home / "preferences.toml").write_text(f"{ALLOW_TOYS}checkpoint_seconds = 0\n")
     worker = programs.work(home)
-    wait_until(Home(home).shelf.leases)
+    wait_until(Home(home).saved_simulations.leases)
     return folder, home, worker
 
 

@@ -10,7 +10,7 @@ from emuherd.jobs.results import decode
 from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.results.replicas import disagreement
+from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_worker.execution.child_messages import SimulationResources
 from emuherd_worker.execution.runner import Runner
@@ -54,9 +54,9 @@ def test_an_old_worker_is_told_to_upgrade_and_keeps_its_results_until_then(progr
 
 def saved_simulation(kind, place):
     home = Home(unpack(ARCHIVE, kind, place))
-    ((lease, assignment, inputs),) = home.shelf.unfinished()
+    ((lease, assignment, inputs),) = home.saved_simulations.unfinished()
     assignment = vet(assignment, AllowanceReader(home, 1).read())
-    return assignment, inputs, home.shelf.put(lease, assignment, inputs)
+    return assignment, inputs, home.saved_simulations.put(lease, assignment, inputs)
 
 
 @pytest.mark.parametrize("kind", ["pm", "treepm"])

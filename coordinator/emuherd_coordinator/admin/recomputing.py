@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Mapping
 
 from emuherd.errors import InputError, counted, suggest
-from emuherd.files import replacing
+from emuherd.files import atomic_writer
 from emuherd.jobs.job import Job
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
@@ -29,7 +29,7 @@ def queue_recomputation(
             write_table(folder, progress)
             copy = folder.path / SUPERSEDED / f"results-{number:04d}.h5"
             copy.parent.mkdir(exist_ok=True)
-            with folder.results_table.open("rb") as table, replacing(copy) as draft:
+            with folder.results_table.open("rb") as table, atomic_writer(copy) as draft:
                 shutil.copyfileobj(table, draft)
             kept = f" The results so far are in {copy}."
         with folder.ledger.writing() as db:

@@ -13,14 +13,14 @@ from emuherd.designs.cube import check_sizes
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Recipe
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import own_kinds
+from emuherd.jobs.kind import builtin_kinds
 from emuherd.observables import OWN_UNITS, UNITS
 from emuherd.parameters import ParameterSpace, Point, Range
 from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
-from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_steps
-from emuherd_coordinator.campaign.settings import CampaignSettings, Design, under
+from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_jobs
+from emuherd_coordinator.campaign.settings import CampaignSettings, Design, errors_under
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
 
 
@@ -50,10 +50,6 @@ class Campaign:
     loglike: Recipe | None
 
     @property
-    def steps(self) -> Mapping[str, CampaignJob]:  # OLD NAME
-        return self.jobs
-
-    @property
     def labels(self) -> dict[str, str]:
         """Each parameter's name, with its meaning where a job gives one."""
         meanings = {k: v for e in self.jobs.values() for k, v in e.job.spec.meanings.items()}
@@ -67,7 +63,7 @@ class Campaign:
     @property
     def units(self) -> str:
         """What its emulators say of their units."""
-        builtin = all(entry.job.kind in own_kinds() for entry in self.jobs.values())
+        builtin = all(entry.job.kind in builtin_kinds() for entry in self.jobs.values())
         return UNITS if builtin and not self.imported else OWN_UNITS
 
     @property
@@ -109,7 +105,7 @@ def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
     """Read and check a campaign file. `pinned` is as for `resolve_campaign`."""
     tables = read_toml(path)
     try:
-        with under():
+        with errors_under():
             return resolve_campaign(tables, pinned)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -118,12 +114,12 @@ def read_campaign(path: Path, pinned: Mapping[str, Job] = {}) -> Campaign:
 def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) -> Campaign:
     """Check a campaign file's tables. `pinned` has the submitted jobs, as the ledger holds them."""
     settings = CampaignSettings.model_validate(tables)
-    jobs = resolve_steps(settings.jobs, settings.parameters, pinned)
+    jobs = resolve_jobs(settings.jobs, settings.parameters, pinned)
     space = _parameter_space(settings, jobs)
     if not pinned and runs_camb(jobs):  # Later, only the submission of more points is refused.
         lookalikes.check_box(space, settings.unusual)
     _check_physics(space, jobs)
-    with under("design"):
+    with errors_under("design"):
         _check_design(settings.design, space)
     drawn = space.sample(settings.design.holdout, settings.design.seed)
     holdout = {f"H-{index:03d}": point for index, point in enumerate(drawn, 1)}
@@ -131,11 +127,11 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     added = {name for entry in jobs.values() for name in entry.job.spec.also} & space.varied.keys()
     middles = {name: sum(space.varied[name].range) / 2 for name in added}
     for name, values in settings.holdout.items():
-        with under("holdout", name):
+        with errors_under("holdout", name):
             holdout[name] = space.check(middles | values)
     targets, loglike, model = {}, None, settings.training.model
     for name, choice in settings.observables.items():
-        with under("observables", name):
+        with errors_under("observables", name):
             if name != LOGLIKE.name:
                 targets[name] = resolve_target(name, choice, jobs, space, model)
             elif settings.likelihood and len(settings.observables) > 1:
@@ -165,7 +161,7 @@ def _parameter_space(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]
             if rival := next((other for other in taken if optional.get(other) == name), None):
                 raise InputError(f"{name} and {rival} set the same thing; keep one.")
             raise InputError(unknown_parameter(name, taken | optional))
-        with under("parameters", name):
+        with errors_under("parameters", name):
             if isinstance(given, dict):
                 varied[name] = Range.model_validate(given)
             elif isinstance(given, list) and len(given) == 2:

@@ -51,7 +51,7 @@ class StoredOutput(Observable):
         return (CountsOutput if self.counts else Output)(**fields)
 
 
-class Description(Record):
+class JobDescription(Record):
     """What a job's kind said about it, as the ledger stores that.
 
     A later release must read every key that an earlier one wrote.

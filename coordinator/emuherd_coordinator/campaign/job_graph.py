@@ -6,13 +6,13 @@ from math import inf
 from typing import Any
 
 from emuherd.errors import InputError, suggest
-from emuherd.jobs.job import MOST_INPUT_MB, Job
+from emuherd.jobs.job import MAX_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
 from emuherd.protocol.work import Limits
 from emuherd.schema import Record
 from emuherd_coordinator.campaign.description import StoredOutput
 from emuherd_coordinator.campaign.outdated import OutdatedJob
-from emuherd_coordinator.campaign.settings import JobControls, PointQuota, under
+from emuherd_coordinator.campaign.settings import JobControls, PointQuota, errors_under
 
 
 class CampaignJob(Record):
@@ -38,7 +38,7 @@ class CampaignJob(Record):
     corrects: str | None = None
 
 
-def resolve_steps(
+def resolve_jobs(
     tables: Mapping[str, Mapping[str, Any]],
     parameters: Collection[str],
     pinned: Mapping[str, Job] = {},
@@ -49,7 +49,7 @@ def resolve_steps(
     """
     controls = {}
     for name, table in tables.items():
-        with under("jobs", name):
+        with errors_under("jobs", name):
             keys = {key: value for key, value in table.items() if key in JobControls.model_fields}
             controls[name] = JobControls.model_validate(keys)
             if need := min(set(controls[name].needs) - tables.keys(), default=""):
@@ -60,7 +60,7 @@ def resolve_steps(
         raise InputError(f"jobs need each other in a ring: {', '.join(error.args[1])}.") from None
     jobs: dict[str, CampaignJob] = {}
     for name in order:
-        with under("jobs", name):
+        with errors_under("jobs", name):
             needs = tuple(jobs[need].job for need in controls[name].needs)
             if isinstance(job := pinned.get(name), OutdatedJob):
                 _check_outdated(job, name, tables[name], needs)
@@ -72,7 +72,7 @@ def resolve_steps(
         raise InputError("every job is at only some points; remove 'only' from the cheapest.")
     for name, entry in jobs.items():
         if entry.corrects:
-            with under("jobs", name):
+            with errors_under("jobs", name):
                 _check_correction(entry.job, entry.corrects, jobs)
     return jobs
 
@@ -118,9 +118,9 @@ def _resolve_job(
     )
     if not job.outputs:
         raise InputError("the job gives nothing.")
-    if job.input_megabytes > MOST_INPUT_MB:
+    if job.input_megabytes > MAX_INPUT_MB:
         raise InputError(
-            f"its inputs may reach {job.input_megabytes:.0f} MB, and a host takes {MOST_INPUT_MB}; "
+            f"its inputs may reach {job.input_megabytes:.0f} MB, and a host takes {MAX_INPUT_MB}; "
             "give the jobs that it needs fewer realisations."
         )
     return job

@@ -34,7 +34,7 @@ _DENSITIES = {
 }
 
 
-class _Scale(NamedTuple):
+class _RangeBounds(NamedTuple):
     """Bounds on the top of a parameter's range, unless that is zero, and words to refuse it."""
 
     least: float
@@ -45,20 +45,22 @@ class _Scale(NamedTuple):
 
 _ANGLE = "100 times the angle, about 1.04"
 _SCALES = {
-    "h": _Scale(0, 5, "H0 / 100, about 0.7", "H0"),
-    "H0": _Scale(5, math.inf, "in km/s/Mpc, about 70", "h"),
-    "theta_MC_100": _Scale(0.1, math.inf, _ANGLE, "the angle itself"),
-    "thetastar_100": _Scale(0.1, math.inf, _ANGLE, "the angle itself"),
-    "logA": _Scale(
+    "h": _RangeBounds(0, 5, "H0 / 100, about 0.7", "H0"),
+    "H0": _RangeBounds(5, math.inf, "in km/s/Mpc, about 70", "h"),
+    "theta_MC_100": _RangeBounds(0.1, math.inf, _ANGLE, "the angle itself"),
+    "thetastar_100": _RangeBounds(0.1, math.inf, _ANGLE, "the angle itself"),
+    "logA": _RangeBounds(
         2.55, 10, "ln(1e10 As), about 3.04", "As, a multiple of it or another logarithm"
     ),
-    "sigma8": _Scale(0.01, 2.5, "the rms contrast, about 0.8", "As or ln(1e10 As)"),
-    "omega_nu": _Scale(0, 0.04, "Omega_nu h^2, the masses' sum over 93.14 eV", "a mass in eV"),
-    "mnu": _Scale(0.015, math.inf, "the masses' sum in eV, 93.14 Omega_nu h^2", "a density"),
-    "tau": _Scale(0, 2, "the optical depth, about 0.055", "a redshift"),
-    "zrei": _Scale(1, math.inf, "a redshift, about 7.7", "the optical depth"),
-    "YHe": _Scale(0, 2, "a fraction, about 0.245", "a percentage"),
-    "TCMB": _Scale(0, 100, "in K, about 2.7255", "microkelvin"),
+    "sigma8": _RangeBounds(0.01, 2.5, "the rms contrast, about 0.8", "As or ln(1e10 As)"),
+    "omega_nu": _RangeBounds(
+        0, 0.04, "Omega_nu h^2, the masses' sum over 93.14 eV", "a mass in eV"
+    ),
+    "mnu": _RangeBounds(0.015, math.inf, "the masses' sum in eV, 93.14 Omega_nu h^2", "a density"),
+    "tau": _RangeBounds(0, 2, "the optical depth, about 0.055", "a redshift"),
+    "zrei": _RangeBounds(1, math.inf, "a redshift, about 7.7", "the optical depth"),
+    "YHe": _RangeBounds(0, 2, "a fraction, about 0.245", "a percentage"),
+    "TCMB": _RangeBounds(0, 100, "in K, about 2.7255", "microkelvin"),
 }
 
 

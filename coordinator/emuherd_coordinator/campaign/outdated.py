@@ -10,7 +10,7 @@ from emuherd.errors import InputError
 from emuherd.jobs.job import Job
 from emuherd.jobs.kind import JobKind, find_kind, installed_kinds
 from emuherd.jobs.outputs import Output
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 
 _RECOMPUTE = "'emuherd recompute' computes it anew, and keeps the old results"
 #: Machines round an axis's nodes differently, by less than this fraction.
@@ -20,7 +20,7 @@ _AXIS_RTOL = 2e-5
 class DescribedKind(JobKind):
     """A stand-in for a kind that isn't installed, which answers from the stored description."""
 
-    description: Description
+    description: JobDescription
 
     @property
     def takes(self) -> tuple[str, ...]:
@@ -55,7 +55,7 @@ class OutdatedJob(Job):
     `why` is a sentence with the cause and the way out.
     """
 
-    description: Description = Field(exclude=True)
+    description: JobDescription = Field(exclude=True)
     why: str = Field(exclude=True)
 
     @cached_property
@@ -77,7 +77,7 @@ class OutdatedJob(Job):
 
 
 def why_outdated(
-    name: str, job: Job, needs: Mapping[str, Job], description: Description | None
+    name: str, job: Job, needs: Mapping[str, Job], description: JobDescription | None
 ) -> str | None:
     """Return a sentence on why the installed kind can't add to a job's results, or else None."""
     if (cause := _cause(job, needs, description)) is None:
@@ -89,7 +89,7 @@ def why_outdated(
     return f"The job '{name}' can get no more results, as {cause}; {way_out}."
 
 
-def _cause(job: Job, needs: Mapping[str, Job], description: Description | None) -> str | None:
+def _cause(job: Job, needs: Mapping[str, Job], description: JobDescription | None) -> str | None:
     for name, need in needs.items():
         if isinstance(need, OutdatedJob) and need.kind not in installed_kinds():
             return f"it needs '{name}', whose kind '{need.kind}' isn't installed"
@@ -113,7 +113,7 @@ def _cause(job: Job, needs: Mapping[str, Job], description: Description | None) 
     return None
 
 
-def _same_grids(outputs: Mapping[str, Output], description: Description) -> bool:
+def _same_grids(outputs: Mapping[str, Output], description: JobDescription) -> bool:
     """Return whether the outputs have the names, units and axes that were stored."""
     if outputs.keys() != {stored.name for stored in description.outputs}:
         return False

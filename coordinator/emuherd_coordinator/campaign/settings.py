@@ -155,7 +155,7 @@ class CampaignSettings(Record):
 
 
 @contextmanager
-def under(*keys: str) -> Iterator[None]:
+def errors_under(*keys: str) -> Iterator[None]:
     """Turn a problem inside the block into an `InputError` that names these keys of the file."""
     try:
         yield

@@ -10,10 +10,11 @@ import typer
 import emuherd
 from emuherd.console import say, show
 from emuherd.errors import InputError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
-from emuherd_coordinator.tables.measurements.measurement import Binning, read_measurement
+from emuherd_coordinator.tables.measurements.binning import Binning
+from emuherd_coordinator.tables.measurements.measurement import read_measurement
 
 app = typer.Typer()
 
@@ -45,7 +46,7 @@ def sensitivity(
         raise InputError(f"The plot's name, {plot}, must end in .png, .pdf or .svg.")
     indices = measure(predictor, samples=samples, seed=seed, **values.held_axes(at, z=z, k=k))
     plot.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(plot, draw_sensitivity(predictor.observable, indices, plot.suffix[1:].lower()))
+    write_atomically(plot, draw_sensitivity(predictor.observable, indices, plot.suffix[1:].lower()))
     held = "".join(f", at {name} = {value:g}" for name, value in indices.held.items())
     say(f"Effects are in {predictor.observable.label}{held}. Plot: {plot}")
     csv.writer(sys.stdout, lineterminator="\n").writerows(sensitivity_rows(indices))
@@ -119,7 +120,7 @@ def calibrate(
     show(f"Chain: {prefix}")
     show(f"Plot: {plot}")
     if fit.p_value < _POOR_FIT:
-        advice = calibration.advice(predictor)
+        advice = calibration.poor_fit_advice(predictor)
         say(f"No model fits this measurement, so the posterior means little; {advice}")
     if fit.cut:
         say(f"The posterior is cut off by the range of {', '.join(fit.cut)}.")

@@ -22,7 +22,7 @@ from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.scheduling.local import core_count
 from emuherd_coordinator.starting import planning
-from emuherd_coordinator.starting.importing import Import, import_results
+from emuherd_coordinator.starting.importing import ImportOptions, import_results
 from emuherd_coordinator.starting.start import start_from
 from emuherd_coordinator.storage.folder import Folder, create_folder
 from emuherd_coordinator.training.train import up_to_date
@@ -77,7 +77,7 @@ def import_(
     """Make a campaign of results from elsewhere, or add to one; then train and validate."""
     box = {n: values.numbers(n, text, "..", 2) for n, text in values.pairs(ranges).items()}
     units, real = values.pairs(unit), real_value or ()
-    options = Import(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
+    options = ImportOptions(parameters, outputs, name, axis or (), box, units, log10, holdout, real)
     with progress_bars() as progress:
         folder = import_results(directory, options, progress, say)
         version = up_to_date(folder) or running.train_emulator(folder, progress)

@@ -6,11 +6,11 @@ from itertools import product
 from emuherd import Predictor
 from emuherd.arrays import Array
 from emuherd_coordinator.insight.spreadsheet import as_text
-from emuherd_coordinator.tables.points import Row
+from emuherd_coordinator.tables.points import InputPoint
 
 
 def prediction_rows(
-    predictor: Predictor, rows: Sequence[Row], axes: Mapping[str, Array], *, numbered: bool
+    predictor: Predictor, rows: Sequence[InputPoint], axes: Mapping[str, Array], *, numbered: bool
 ) -> Iterator[list[object]]:
     """Yield the header, then the rows. With `numbered`, each starts with its point's label."""
     grid = {axis.name: axes.get(axis.name, axis.values) for axis in predictor.observable.axes}

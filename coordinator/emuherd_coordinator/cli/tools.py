@@ -22,7 +22,7 @@ from emuherd.observables import UNITS
 from emuherd_coordinator.cli import values
 from emuherd_coordinator.cli.prediction_table import prediction_rows
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
-from emuherd_coordinator.tables.points import Row, read_points
+from emuherd_coordinator.tables.points import InputPoint, read_points
 
 app = typer.Typer()
 
@@ -100,16 +100,16 @@ def predict(
     csv.writer(sys.stdout, lineterminator="\n").writerows(table)
 
 
-def _row(predictor: emuherd.Predictor, texts: list[str] | None) -> Row:
+def _row(predictor: emuherd.Predictor, texts: list[str] | None) -> InputPoint:
     given = values.pairs(texts)
     if name := next((axis.name for axis in predictor.observable.axes if axis.name in given), None):
         option = f"--{name} " if name in ("k", "z", "ell", "mass") else f"--at {name}="
         raise InputError(f"{name} is an axis; give it as {option}{given[name]}.")
     point = {name: values.numbers(name, text, count=1)[0] for name, text in given.items()}
-    return Row(predictor.space.check(point), None, None)
+    return InputPoint(predictor.space.check(point), None, None)
 
 
-def _check_points(predictor: emuherd.Predictor, rows: Sequence[Row], axes: Arrays) -> None:
+def _check_points(predictor: emuherd.Predictor, rows: Sequence[InputPoint], axes: Arrays) -> None:
     for number, row in enumerate(rows, 1):
         try:
             predictor(row.point, **axes)

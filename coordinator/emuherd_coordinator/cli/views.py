@@ -24,7 +24,7 @@ T = TypeVar("T")
 #: Each column's heading, and the function that gives its cell for an item.
 Columns = dict[str, Callable[[T], object]]
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 def show_status(status: Status, folder: Folder) -> None:
@@ -51,7 +51,7 @@ def show_status(status: Status, folder: Folder) -> None:
         show(f"Hosts online: {status.hosts_online}.")
     if status.seconds_left:
         show(f"About {duration_text(status.seconds_left)} left.")
-    for run in status.simulations[:_MOST_LISTED]:
+    for run in status.simulations[:_MAX_LISTED]:
         which = f"{run.point} '{run.job}' {run.realisation}"
         paused = ", which is paused" if run.suspended else ""
         show(f"{which} is {run.fraction_done:.0%} done, on host {run.host}{paused}.")
@@ -66,13 +66,13 @@ def show_status(status: Status, folder: Folder) -> None:
 
 def show_setbacks(status: Status, write: Callable[[str], None]) -> None:
     """Write a line for each of the first tasks that failed or that physics forbids."""
-    for task in status.setbacks[:_MOST_LISTED]:
+    for task in status.setbacks[:_MAX_LISTED]:
         at = " ".join(f"{name}={value:.6g}" for name, value in task.parameters.items())
         tries = f" after {counted(task.attempts, 'attempt')}" if task.attempts else ""
         verb = "failed" if task.state == TaskState.FAILED else "was not run"
         which = f"'{task.job}'" + (f" {task.realisation}" if task.realisation else "")
         write(f"{task.point} {which} {verb}{tries}: {task.reason.rstrip('.')}. [{at}]")
-    if (more := status.tasks.failed + status.tasks.forbidden - _MOST_LISTED) > 0:
+    if (more := status.tasks.failed + status.tasks.forbidden - _MAX_LISTED) > 0:
         write(f"And {more} more tasks failed or were not run.")
 
 

@@ -11,15 +11,15 @@ from emuherd.cobaya import EmulatedLikelihood
 from emuherd.errors import InputError, ParameterError
 from emuherd.jobs.results import decode
 from emuherd.parameters import Point
-from emuherd_coordinator.inference.bridge import THEORY, emulator_theory, open_model
 from emuherd_coordinator.inference.chains import Chain
+from emuherd_coordinator.inference.cobaya_calls import THEORY, emulator_theory, open_model
 from emuherd_coordinator.inference.replay import Replay
 from emuherd_coordinator.ledger import tasks
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
 
-_FEWEST_SAMPLES = 5
+_MIN_SAMPLES = 5
 _RESAMPLES = 1000
 
 
@@ -83,8 +83,8 @@ class Verification:
         self._names = [*parameters.sampled_params(), *parameters.derived_params()]
         self._queued: list[int] = []
         self._samples, self._points, self._emulated = [], [], []
-        for row in chain.fair_rows(count):
-            sample, posterior = chain.repeat(self._model, row)
+        for row in chain.weighted_rows(count):
+            sample, posterior = chain.reevaluate(self._model, row)
             self._samples.append(sample)
             self._emulated.append([posterior.logpost, *sample, *posterior.derived])
             self._points.append(self._in_campaign(theory.current_state["point"]))
@@ -136,7 +136,7 @@ class Verification:
                 posterior = self._model.logposterior(sample, cached=False)
                 emulated.append(before)
                 true.append([posterior.logpost, *sample, *posterior.derived])
-        if len(true) < _FEWEST_SAMPLES:
+        if len(true) < _MIN_SAMPLES:
             raise InputError(f"Only {len(true)} true runs succeeded; 'emuherd status' says why.")
         return self._compare(np.array(emulated), np.array(true))
 

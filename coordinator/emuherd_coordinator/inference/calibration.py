@@ -15,8 +15,8 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError, OutsideError
 from emuherd.parameters import Point
 from emuherd.physics.names import unknown_parameter
-from emuherd_coordinator.inference.bridge import calling_cobaya
 from emuherd_coordinator.inference.chains import BURN_IN
+from emuherd_coordinator.inference.cobaya_calls import calling_cobaya
 from emuherd_coordinator.inference.projection import Projection
 from emuherd_coordinator.tables.measurements.binning import AlternativeBins
 from emuherd_coordinator.tables.measurements.measurement import Measurement
@@ -80,7 +80,7 @@ class Calibration:
         return np.quantile(self.samples[name], tails, weights=weights, method="inverted_cdf")
 
 
-class _Posterior:
+class _LogPosterior:
     """A Gaussian likelihood and the priors. `x` is in the unit cube of the free parameters."""
 
     def __init__(self, predictor: Predictor, measurement: Measurement, priors: Priors) -> None:
@@ -91,7 +91,7 @@ class _Posterior:
         self._projection = Projection(predictor, measurement)
         self.set_emulator_error([])
 
-    def with_windows(self, windows: Windows) -> "_Posterior":
+    def with_windows(self, windows: Windows) -> "_LogPosterior":
         """The posterior with the same errors, if the values were averages through those windows."""
         other = copy.copy(self)
         other._projection = Projection(self._predictor, replace(self._measurement, windows=windows))
@@ -166,7 +166,10 @@ def calibrate(
     The emulator's covariance is first averaged over random points, to find the best fit, and then
     over points near that. Without `emulator_error` it is left out, to show what it is worth.
     """
-    posterior, generator = _Posterior(predictor, measurement, priors), np.random.default_rng(seed)
+    posterior, generator = (
+        _LogPosterior(predictor, measurement, priors),
+        np.random.default_rng(seed),
+    )
     starts = list(
         filter(posterior.inside, generator.random((_RANDOM_POINTS, len(posterior.ranges))))
     )
@@ -186,7 +189,8 @@ def calibrate(
         _rule_out(measurement.alternatives, posterior, best, covariance)
     if (chi2 := posterior.chi2(best)) > _MAX_REDUCED_CHI2 * len(measurement.values):
         raise InputError(
-            f"No model fits this measurement, as the least chi^2 is {chi2:.3g}; {advice(predictor)}"
+            f"No model fits this measurement, as the least chi^2 is {chi2:.3g}; "
+            f"{poor_fit_advice(predictor)}"
         )
 
     sampler, names = _sample(posterior, best, covariance, seed), list(posterior.ranges)
@@ -210,7 +214,7 @@ def calibrate(
     )
 
 
-def advice(predictor: Predictor) -> str:
+def poor_fit_advice(predictor: Predictor) -> str:
     """The end of a sentence, with the likely causes of a poor fit."""
     observable, cause = predictor.observable, ""
     if "C / 2 pi" in observable.description:
@@ -222,7 +226,9 @@ def advice(predictor: Predictor) -> str:
     )
 
 
-def _rule_out(bins: AlternativeBins, posterior: _Posterior, best: Array, covariance: Array) -> None:
+def _rule_out(
+    bins: AlternativeBins, posterior: _LogPosterior, best: Array, covariance: Array
+) -> None:
     """Ask the user, if those bins would move the best fit and chi^2 doesn't tell against them.
 
     Values that scatter less than their errors, as a mock's do, tell two readings apart by a smaller
@@ -244,7 +250,7 @@ def _rule_out(bins: AlternativeBins, posterior: _Posterior, best: Array, covaria
             )
 
 
-def _sample(posterior: _Posterior, best: Array, covariance: Array, seed: int) -> Any:
+def _sample(posterior: _LogPosterior, best: Array, covariance: Array, seed: int) -> Any:
     """Run Cobaya's Metropolis sampler from the best fit, and return it."""
     names, start = list(posterior.ranges), posterior.point(best)
 

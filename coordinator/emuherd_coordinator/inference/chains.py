@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array, Arrays
-from emuherd.cobaya.edges import Edges
+from emuherd.cobaya.edges import EdgeCounter
 from emuherd.errors import InputError
-from emuherd_coordinator.inference.bridge import emulator_theory, read_yaml
+from emuherd_coordinator.inference.cobaya_calls import emulator_theory, read_yaml
 
 # isort: split
 from cobaya.model import LogPosterior, Model
@@ -43,7 +43,7 @@ class Chain:
         moments = {name: self.moments(name) for name in names if not name.startswith("chi2")}
         return [name for name, (mean, std) in moments.items() if std > 1e-12 * abs(mean)]
 
-    def repeat(self, model: Model, row: int) -> tuple[list[float], LogPosterior]:
+    def reevaluate(self, model: Model, row: int) -> tuple[list[float], LogPosterior]:
         """A row's sampled values, and the model's log-posterior there, which must match the row."""
         sample = [self.columns[name][row] for name in model.parameterization.sampled_params()]
         result = model.logposterior(sample, cached=False)
@@ -62,14 +62,14 @@ class Chain:
         """
         if (theory := emulator_theory(model)) is None:
             return []
-        rows = self.fair_rows(_TRIAL_STEPS)
+        rows = self.weighted_rows(_TRIAL_STEPS)
         x = np.array([self.columns[name][rows] for name in model.parameterization.sampled_params()])
-        theory.edges = Edges()
+        theory.edges = EdgeCounter()
         for trial in (x + np.roll(x, 1, axis=1) - np.roll(x, 2, axis=1)).T:
             model.logposterior(trial, return_derived=False, cached=False)
-        return list(theory.edges.cutting().values())
+        return list(theory.edges.edge_warnings().values())
 
-    def fair_rows(self, count: int) -> Array:
+    def weighted_rows(self, count: int) -> Array:
         """Rows drawn in proportion to their weights, and spread evenly along the chain.
 
         They follow a golden-ratio sequence, so a larger count begins with the same rows.

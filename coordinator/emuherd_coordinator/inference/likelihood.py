@@ -8,7 +8,7 @@ from emuherd.arrays import Arrays
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 from emuherd.parameters import Point
-from emuherd_coordinator.inference.bridge import THEORY, open_model
+from emuherd_coordinator.inference.cobaya_calls import THEORY, open_model
 from emuherd_coordinator.inference.replay import Replay
 from emuherd_coordinator.storage.folder import Folder
 

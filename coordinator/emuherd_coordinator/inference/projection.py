@@ -9,7 +9,7 @@ from emuherd import Predictor
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.parameters import Point
-from emuherd.prediction.predictor import MOST_CORRELATED
+from emuherd.prediction.predictor import MAX_CORRELATED
 from emuherd_coordinator.tables.measurements.measurement import Measurement
 from emuherd_coordinator.tables.measurements.windows import Windows
 
@@ -35,11 +35,11 @@ class Projection:
         windows, axes, matrix = self._measurement.windows, self._axes, self._matrix
         if windows:
             others = math.prod(len(nodes) for name, nodes in axes.items() if name != windows.axis)
-            most = min(_MAX_NODES, MOST_CORRELATED // others)
+            most = min(_MAX_NODES, MAX_CORRELATED // others)
             if most < _MIN_NODES:
                 raise InputError(
                     f"Beside its bins, the measurement has {others:,} distinct places, and "
-                    f"{MOST_CORRELATED // _MIN_NODES} is the most; give fewer."
+                    f"{MAX_CORRELATED // _MIN_NODES} is the most; give fewer."
                 )
             axes, matrix = self._on_grid(_thinned(windows, most))
         total = np.zeros((matrix.shape[0],) * 2)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from emuherd.errors import InputError
-from emuherd_coordinator.inference import bridge
+from emuherd_coordinator.inference import cobaya_calls
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle
 from emuherd_coordinator.storage.relocation import rewrite_after_move
@@ -49,7 +49,7 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
         raise InputError(
             f"There is no file {source}; give a YAML, or {' or '.join(sorted(ready))}."
         )
-    info = bridge.read_yaml(path)
+    info = cobaya_calls.read_yaml(path)
     if list(info.get("sampler") or ()) != ["mcmc"]:
         raise InputError(f"The sampler in {source} is not 'mcmc'; give others to cobaya-run.")
     if packages:
@@ -69,22 +69,22 @@ def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> SamplingResult
     if resume:
         _check_unchanged(read_chain(prefix))
         rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
-    with bridge.calling_cobaya():
+    with cobaya_calls.calling_cobaya():
         _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
         drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
-    with bridge.calling_cobaya(quiet=True):
+    with cobaya_calls.calling_cobaya(quiet=True):
         settings = {"ignore_rows": BURN_IN}
         samples = getdist.loadMCSamples(str(prefix.resolve()), no_cache=True, settings=settings)
     plot = draw_triangle(samples, drawn, prefix)
-    cuts = chain.cuts(bridge.open_model(chain.info))
+    cuts = chain.cuts(cobaya_calls.open_model(chain.info))
     return SamplingResult(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
 
 
 def _check_unchanged(chain: Chain) -> None:
     """Refuse to resume a chain whose emulator has changed, which Cobaya can't see in the YAML."""
-    model = bridge.open_model(chain.info)
-    if bridge.emulator_theory(model):
-        for row in chain.fair_rows(_SAMPLES_CHECKED):
-            chain.repeat(model, row)
+    model = cobaya_calls.open_model(chain.info)
+    if cobaya_calls.emulator_theory(model):
+        for row in chain.weighted_rows(_SAMPLES_CHECKED):
+            chain.reevaluate(model, row)

@@ -14,7 +14,7 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd_coordinator.progress import Progress
 
-DEPTH = 25.0  # How far below the peak points are wanted, in log-likelihood: Pico's choice.
+PEAK_DEPTH = 25.0  # How far below the peak points are wanted, in log-likelihood: Pico's choice.
 _MAX_COOLING, _SETTLING, _BETWEEN_DRAWS, _POLISHING = 200, 10, 5, 10  # Sweeps for each dimension.
 _MAX_DRAWS = 20  # Times the draws that would do if every walker were near enough to the peak.
 
@@ -60,19 +60,19 @@ def walker_count(dimensions: int) -> int:
 def points_near_peak(
     loglike: Callable[[Array], float], start: Array, count: int, seed: int, progress: Progress
 ) -> Array:
-    """The peak, then points of the unit cube within `DEPTH` of it: `count` in all.
+    """The peak, then points of the unit cube within `PEAK_DEPTH` of it: `count` in all.
 
     The walkers cool to the temperature at which nine in ten points of a Gaussian lie within
-    `DEPTH`. Each sweep is somewhat colder than their spread in log-likelihood shows them to be.
+    `PEAK_DEPTH`. Each sweep is a little colder than their spread in log-likelihood shows them to be.
     Points are then drawn at that temperature, and a last, cold stage polishes the peak.
     """
     dimensions = start.shape[1]
-    target_temperature = 2 * DEPTH / scipy.stats.chi2.ppf(0.9, dimensions)
+    target_temperature = 2 * PEAK_DEPTH / scipy.stats.chi2.ppf(0.9, dimensions)
     walkers, settled = _Walkers(loglike, start, seed), 0
     for _ in range(_MAX_COOLING * dimensions):
         spread = np.median(walkers.peak - walkers.loglikes[np.isfinite(walkers.loglikes)])
         temperature = max(target_temperature, 0.6 * (2 * spread / dimensions))
-        walkers.restart_stuck(3 * DEPTH * temperature / target_temperature)
+        walkers.restart_stuck(3 * PEAK_DEPTH * temperature / target_temperature)
         walkers.sweep(temperature)
         settled += temperature == target_temperature
         progress("Cooling", settled, _SETTLING * dimensions)
@@ -85,11 +85,11 @@ def points_near_peak(
             walkers.sweep(target_temperature)
         drawn |= zip(map(tuple, walkers.x.tolist()), walkers.loglikes.tolist(), strict=True)
         # With room for the peak to rise as it is polished.
-        usable = sum(value > walkers.peak - DEPTH + 2 for value in drawn.values())
+        usable = sum(value > walkers.peak - PEAK_DEPTH + 2 for value in drawn.values())
         progress("Sampling", min(usable, count), count)
         if usable >= count:
             break
     for temperature in np.geomspace(1, 0.02, _POLISHING * dimensions):
         walkers.sweep(temperature)
-    near = [x for x, value in drawn.items() if value > walkers.peak - DEPTH]
+    near = [x for x, value in drawn.items() if value > walkers.peak - PEAK_DEPTH]
     return np.array([walkers.best, *near][:count])

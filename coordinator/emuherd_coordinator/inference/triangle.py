@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from emuherd_coordinator.inference.bridge import calling_cobaya
+from emuherd_coordinator.inference.cobaya_calls import calling_cobaya
 
 # isort: split
 from getdist import MCSamples, plots

@@ -27,7 +27,7 @@ _TIMED = 200
 
 
 @dataclass(frozen=True)
-class Bend:
+class ExponentTrend:
     """How a learning curve's exponent changes: a steep curve flattens, and a shallow one steepens.
 
     scripts/fit_forecast.py fits these.
@@ -47,7 +47,7 @@ class Bend:
         return min(self.factor * exponent**self.power, self.most * exponent)
 
 
-BEND = Bend()
+EXPONENT_TREND = ExponentTrend()
 #: The exponent to come lies within this factor of the likely one in four cases of five.
 EXPONENT_RANGE = 2.34
 
@@ -126,7 +126,10 @@ def models_needed(models: int, exponent: float, excess: float) -> tuple[int, int
     The error is taken to fall as a power of their number.
     """
     least, likely, most = (
-        math.ceil(models * math.expm1(min(math.log(excess) / (share * BEND.ahead(exponent)), 30)))
+        math.ceil(
+            models
+            * math.expm1(min(math.log(excess) / (share * EXPONENT_TREND.ahead(exponent)), 30))
+        )
         for share in (EXPONENT_RANGE, 1, 1 / EXPONENT_RANGE)
     )
     return least, likely, most
@@ -159,7 +162,7 @@ def _next_tier(db: Db, campaign: Campaign, errors: Summary, error: float, unit: 
         return ""
     sizes = [0, *campaign.settings.design.tiers]
     added = sizes[tier] - sizes[tier - 1]
-    then = error * (1 + added / have) ** -BEND.ahead(errors.outlook.exponent)
+    then = error * (1 + added / have) ** -EXPONENT_TREND.ahead(errors.outlook.exponent)
     return f" Tier {tier} adds {added}, and would give about {then:.2g}{unit}."
 
 

@@ -5,13 +5,13 @@ from functools import cached_property, lru_cache
 from importlib.metadata import version
 
 from emuherd.jobs import results
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob, why_outdated
 from emuherd_coordinator.ledger.database import Db
 
 #: For another package's job in an early ledger, once neither its kind nor results.h5 is there.
-_UNDESCRIBED = Description(outputs=(), takes=(), cost=1, megabytes=1)
+_UNDESCRIBED = JobDescription(outputs=(), takes=(), cost=1, megabytes=1)
 
 
 class PinnedJob(CampaignJob):
@@ -60,7 +60,7 @@ def _parse(rows: tuple[tuple[str, str, str | None], ...]) -> dict[str, PinnedJob
     jobs: dict[str, PinnedJob] = {}
     for name, definition, stored in rows:
         pinned = PinnedJob.model_validate_json(definition)
-        description = Description.model_validate_json(stored) if stored else None
+        description = JobDescription.model_validate_json(stored) if stored else None
         needs = {need: jobs[need].job for need in pinned.needs}
         if why := why_outdated(name, pinned.job, needs, description):
             outdated = OutdatedJob(
@@ -87,7 +87,7 @@ def pin_job(db: Db, name: str, job: CampaignJob, fixed: Mapping[str, float]) -> 
         [name, pinned.model_dump_json()],
     )
     if not pinned.outdated:
-        describe_job(db, name, Description.of(pinned.job, fixed))
+        describe_job(db, name, JobDescription.of(pinned.job, fixed))
 
 
 def as_pinned(job: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
@@ -97,7 +97,7 @@ def as_pinned(job: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
     return PinnedJob(**dict(job), packages={p: version(p) for p in job.job.spec.packages})
 
 
-def describe_job(db: Db, name: str, description: Description) -> None:
+def describe_job(db: Db, name: str, description: JobDescription) -> None:
     """Store a job's description."""
     query = "UPDATE jobs SET description = ? WHERE name = ?"
     db.execute(query, [description.model_dump_json(), name])

@@ -1,4 +1,4 @@
-"""The states that rows of the ledger can be in. docs/architecture.md draws them."""
+"""The states of the ledger's rows. docs/explanation/architecture.md lists their changes."""
 
 from enum import StrEnum, auto
 

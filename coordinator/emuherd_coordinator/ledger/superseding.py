@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.ledger import jobs, results
 from emuherd_coordinator.ledger.database import Db
@@ -25,7 +25,7 @@ def supersede(
         _retire_results(db, name, now)
         query = "UPDATE jobs SET definition = ? WHERE name = ?"
         db.execute(query, [jobs.as_pinned(campaign_job).model_dump_json(), name])
-        jobs.describe_job(db, name, Description.of(campaign_job.job, fixed))
+        jobs.describe_job(db, name, JobDescription.of(campaign_job.job, fixed))
         restarted += _restart_tasks(db, name, campaign_job, now)
     settle(db, restarted, now)
     return len(restarted)

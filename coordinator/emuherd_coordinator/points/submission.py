@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from emuherd.errors import InputError
-from emuherd.fitting.datasets.holdout import held_out
+from emuherd.fitting.datasets.holdout import choose_holdout
 from emuherd.parameters import Point
 from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
@@ -16,7 +16,7 @@ from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
 from emuherd_coordinator.ledger.states import Role
 from emuherd_coordinator.points.duplicates import check_clashes, first_duplicates, short_digest
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.tables.points import Row, read_points
+from emuherd_coordinator.tables.points import InputPoint, read_points
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def submit_adaptive(folder: Folder, chosen: Sequence[Point], now: float) -> Subm
 
 
 def submit_imported(
-    folder: Folder, rows: Sequence[Row], holdout: int | None, now: float
+    folder: Folder, rows: Sequence[InputPoint], holdout: int | None, now: float
 ) -> dict[int, int]:
     """Queue the points of imported results. Returns the row for each task without a result."""
     with folder.ledger.writing() as db:
@@ -154,7 +154,7 @@ def submit_imported(
         )
         new = {index: row for index, row in enumerate(rows, len(known)) if first[index] == index}
         tier = max([tier, *(1 + (row.tier or 0) for row in new.values())])
-        tested = held_out([row.point for row in new.values()], holdout)
+        tested = choose_holdout([row.point for row in new.values()], holdout)
         wanted = {
             index: DesignPoint(
                 row.name or f"P-{short_digest(row.point)}",

@@ -17,11 +17,11 @@ from emuherd_coordinator.ledger.database import Clock, Db, Ledger
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
-from emuherd_coordinator.results.replicas import dispute_at
+from emuherd_coordinator.results.replica_comparison import dispute_at
 from emuherd_coordinator.storage.store import DamagedResultError, Store
 
 #: A host draws no more checks while this many of its own wait, to bound trusted hosts' load.
-_MOST_WAITING_CHECKS = 3
+_MAX_WAITING_CHECKS = 3
 #: A shorter job's time is mostly overhead, and says little about its host.
 _SHORTEST_TIMED = 0.5
 
@@ -184,7 +184,7 @@ class Intake:
 
         drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)
         if not (host.trusted or job.outdated) and (
-            (drawn and tasks.checks_waiting(db, attempt.job, host.id) < _MOST_WAITING_CHECKS)
+            (drawn and tasks.checks_waiting(db, attempt.job, host.id) < _MAX_WAITING_CHECKS)
             or confirmations.is_cheap_to_check_first(db, attempt.task_id, job.cost)
         ):
             tasks.order_spot_checks(db, [attempt.task_id], now)

@@ -1,4 +1,4 @@
-"""`results.h5`: the accepted results as one table that plain h5py reads. See docs/formats.md."""
+"""`results.h5`: the accepted results as one table for h5py. See docs/reference/formats.md."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.files import replacing
+from emuherd.files import atomic_writer
 from emuherd.jobs.outputs import TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.campaign.campaign import Campaign
@@ -35,7 +35,7 @@ def write_table(
     while True:
         snapshot = take_snapshot(folder, left_out)
         try:
-            with replacing(folder.results_table) as draft, h5py.File(draft, "w") as file:
+            with atomic_writer(folder.results_table) as draft, h5py.File(draft, "w") as file:
                 _write_points(file, folder.campaign, snapshot)
                 _write_results(file, folder, snapshot, progress)
         except DamagedResultError:

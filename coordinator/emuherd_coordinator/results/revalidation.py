@@ -11,7 +11,7 @@ from emuherd_coordinator.ledger import facts, results
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
-from emuherd_coordinator.results.replicas import dispute_at
+from emuherd_coordinator.results.replica_comparison import dispute_at
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import DamagedResultError
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from emuherd.protocol.work import MOST_IN_A_LEASE, Abilities
+from emuherd.protocol.work import MAX_LEASE_TASKS, Abilities
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.tasks import ReadyTask
 
@@ -56,7 +56,7 @@ def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, Pi
 
 def slots(jobs: Iterable[PinnedJob], abilities: Abilities) -> int:
     """How many of the largest of these jobs a host can run at once."""
-    counts = (abilities.at_once(job.megabytes, job.disk_megabytes) for job in jobs)
+    counts = (abilities.max_concurrent(job.megabytes, job.disk_megabytes) for job in jobs)
     return min(counts, default=abilities.cores)
 
 
@@ -79,7 +79,7 @@ def fill_lease(
     total = 0.0
     for candidate in candidates:
         longer = total + jobs[candidate.job].cost / speed + _OVERHEAD
-        if len(chosen) >= min(most, MOST_IN_A_LEASE) or (chosen and longer > seconds):
+        if len(chosen) >= min(most, MAX_LEASE_TASKS) or (chosen and longer > seconds):
             break
         chosen.append(candidate.id)
         total = longer

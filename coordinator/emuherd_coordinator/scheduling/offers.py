@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from emuherd.protocol.work import MOST_IN_A_LEASE, Abilities
+from emuherd.protocol.work import MAX_LEASE_TASKS, Abilities
 from emuherd_coordinator.ledger import leases, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.crowd.hosts import Host
@@ -69,7 +69,7 @@ class OfferRound:
         ]
 
     def _tasks_in_a_lease(self, job: str, seconds: float) -> int:
-        return min(MOST_IN_A_LEASE, math.ceil(seconds / self._jobs[job].cost))
+        return min(MAX_LEASE_TASKS, math.ceil(seconds / self._jobs[job].cost))
 
     def _supply(
         self, host: Host, abilities: Abilities, depth: int, seconds: float
@@ -83,7 +83,7 @@ class OfferRound:
             left = self._left if host.trusted else self._left - self._trusted_only
             open_to_it = [(name, wants) for name, wants in left if name in jobs]
             candidates = heapq.merge(*(self._candidates(host, *pair) for pair in open_to_it))
-            most = MOST_IN_A_LEASE if host.trusted else host.quota_left - self._given[host.id]
+            most = MAX_LEASE_TASKS if host.trusted else host.quota_left - self._given[host.id]
             batch = matching.fill_lease(candidates, jobs, host.speed, seconds, most)
             if not batch.tasks:
                 return
@@ -93,7 +93,7 @@ class OfferRound:
             self._given[host.id] += len(batch.tasks)
 
     def _candidates(self, host: Host, job: str, wants: Wants) -> list[tasks.ReadyTask]:
-        ready = list(tasks.candidates(self._db, host, [job], [wants], MOST_IN_A_LEASE))
+        ready = list(tasks.candidates(self._db, host, [job], [wants], MAX_LEASE_TASKS))
         if not ready and not tasks.count_wanting(self._db, job, wants, 1):
             self._left.discard((job, wants))
         return ready

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from emuherd.protocol.work import MOST_IN_A_LEASE, Abilities, Lease
+from emuherd.protocol.work import MAX_LEASE_TASKS, Abilities, Lease
 from emuherd_coordinator.ledger import attempts, facts, leases, tasks
 from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST, SILENCE
@@ -39,9 +39,9 @@ class Scheduler:
             if host is None or (only is None and facts.PAUSED.get(db)):
                 return None
             jobs = matching.fitting(pinned_jobs(db), abilities)
-            ready = tasks.candidates(db, host, jobs, wants, MOST_IN_A_LEASE, only)
+            ready = tasks.candidates(db, host, jobs, wants, MAX_LEASE_TASKS, only)
             batch = matching.fill_lease(
-                ready, jobs, host.speed, _LOCAL_LEASE_SECONDS, MOST_IN_A_LEASE
+                ready, jobs, host.speed, _LOCAL_LEASE_SECONDS, MAX_LEASE_TASKS
             )
             if not batch.tasks:
                 return None
@@ -57,7 +57,7 @@ class Scheduler:
         with self._ledger.writing() as db:
             return leases.claim_lease(db, lease_id, host_id, self._clock())
 
-    def hear(
+    def record_heartbeat(
         self,
         host_id: int,
         abilities: Abilities,

@@ -16,7 +16,7 @@ from cryptography.x509 import verification
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from emuherd.errors import InputError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.join_link import fingerprint
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*")
@@ -64,7 +64,9 @@ def generated_certificate(folder: Path, host: str) -> Certificate:
             serialization.PrivateFormat.PKCS8,
             serialization.NoEncryption(),
         )
-        write_whole(path, certificate.public_bytes(serialization.Encoding.PEM) + private, 0o600)
+        write_atomically(
+            path, certificate.public_bytes(serialization.Encoding.PEM) + private, 0o600
+        )
     return owners_certificate(path, path, host)
 
 

@@ -13,7 +13,7 @@ from emuherd_coordinator.scheduling import matching
 #: A lease this long unclaimed means that messages are lost: each is sent again far sooner.
 _UNCLAIMED_SECONDS = 12.0
 #: Each heartbeat is a write to the ledger. A worker sends six, and twenty while it is retrying.
-_MOST_A_MINUTE = 120
+_MAX_A_MINUTE = 120
 #: Heartbeats from all hosts together. A larger crowd is asked to wait longer between them.
 _WELCOME_A_SECOND = 40
 #: Beyond this many hosts, a request for each result would be most of the server's work.
@@ -22,7 +22,7 @@ _LARGE_CROWD = 100
 _LONGEST_PAUSE = hosts.SILENCE / 3 - 1
 
 
-class Pulse:
+class HeartbeatCounter:
     """Counts each host's heartbeats by the minute."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class Pulse:
                 self._minute, self._hosts_before = minute, len(self._beats)
                 self._beats.clear()
             self._beats[host_id] += 1
-            return self._beats[host_id] <= _MOST_A_MINUTE
+            return self._beats[host_id] <= _MAX_A_MINUTE
 
     def hosts(self) -> int:
         """About how many hosts are sending heartbeats."""
@@ -50,7 +50,7 @@ class Pulse:
 
 
 def answer_heartbeat(
-    db: Db, host_id: int, beat: Heartbeat, queue: QueueAddress, pulse: Pulse, now: float
+    db: Db, host_id: int, beat: Heartbeat, queue: QueueAddress, pulse: HeartbeatCounter, now: float
 ) -> HeartbeatReply:
     """Build the reply: cancelled attempts, and why the host may be getting no work."""
     host = hosts.find_host(db, host_id, now)

@@ -21,16 +21,16 @@ _log = logging.getLogger(__name__)
 _THREADS = 128
 #: The longest silence within a request, and between two on one connection.
 _STALLED_SECONDS, _IDLE_SECONDS = 20, 120
-_MOST_OPEN_FILES = 8192
+_MAX_OPEN_FILES = 8192
 #: So many bytes of a refused request are still read, so that its sender is sure to hear why.
-_MOST_UNREAD = 256_000
+_MAX_UNREAD = 256_000
 
 
 class _Request(HTTPRequest):
     def send_headers(self) -> None:
         """Close the connection on a refusal, or Cheroot would read the whole body to keep it."""
         impatient = int(self.status[:3]) in (408, 429)
-        if impatient or getattr(self.rfile, "remaining", 0) > _MOST_UNREAD:
+        if impatient or getattr(self.rfile, "remaining", 0) > _MAX_UNREAD:
             self.close_connection = True
         super().send_headers()
 
@@ -69,7 +69,7 @@ def _room_for_connections() -> int:
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+    wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     return wanted // 2
 

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from emuherd.errors import EmuherdError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.join_link import Address
 from emuherd.schema import Record
 from emuherd_coordinator.storage.folder import server_folder
@@ -48,4 +48,6 @@ def read_identity(campaign: Path) -> Identity:
 
 def save_identity(campaign: Path, identity: Identity) -> None:
     """Write the identity to a file that only its owner can read."""
-    write_whole(server_folder(campaign) / _FILE, identity.model_dump_json(indent=2).encode(), 0o600)
+    write_atomically(
+        server_folder(campaign) / _FILE, identity.model_dump_json(indent=2).encode(), 0o600
+    )

@@ -19,7 +19,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.join_link import is_loopback
 from emuherd.protocol.messages import QueueAddress
 from emuherd_coordinator.server.certificates import Certificate
@@ -124,7 +124,9 @@ class PrivateRedis:
             return
         if self._process:
             _log.warning("Redis ended with status %d, and starts again.", self._process.returncode)
-        write_whole(self._folder / "redis.conf", "\n".join([*self._settings, ""]).encode(), 0o600)
+        write_atomically(
+            self._folder / "redis.conf", "\n".join([*self._settings, ""]).encode(), 0o600
+        )
         with (self._folder / "redis.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [self._program, str(self._folder / "redis.conf")],
@@ -137,7 +139,7 @@ class PrivateRedis:
         self._started, self._starts = time.monotonic(), self._starts + 1
         with suppress(psutil.Error):
             note = [self._process.pid, psutil.Process(self._process.pid).create_time()]
-            write_whole(self._folder / "redis.pid", json.dumps(note).encode())
+            write_atomically(self._folder / "redis.pid", json.dumps(note).encode())
 
     def check_started(self) -> None:
         """Raise an error if Redis has failed to start several times. Once may be bad luck."""

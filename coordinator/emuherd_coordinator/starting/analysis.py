@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from emuherd.cobaya.inputs import Inputs, claimed_names
+from emuherd.cobaya.inputs import ParameterMapping, claimed_names
 from emuherd.cobaya.names import CMB_ALIASES
 from emuherd_coordinator.campaign.campaign import Campaign
-from emuherd_coordinator.inference.bridge import THEORY
+from emuherd_coordinator.inference.cobaya_calls import THEORY
 from emuherd_coordinator.starting.cobaya_yaml import CobayaInput
 from emuherd_coordinator.storage.relocation import CHAINS
 
@@ -34,4 +34,4 @@ def _check(source: CobayaInput, campaign: Campaign) -> None:
         return  # A formula of fixed values is only known once Cobaya has run it.
     constants = {name: value for name, value in values.items() if isinstance(value, int | float)}
     settings: Any = campaign.jobs["camb"].job.spec.provenance(space.fixed)["camb_settings"]
-    Inputs(space, settings, passed, constants, source.extra_args)
+    ParameterMapping(space, settings, passed, constants, source.extra_args)

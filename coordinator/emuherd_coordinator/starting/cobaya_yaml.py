@@ -14,7 +14,7 @@ from emuherd.cobaya.names import CMB_ALIASES, RENAMED
 from emuherd.errors import InputError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
 from emuherd.jobs.boltzmann.cmb import HIGHEST_LMAX, CmbJob
-from emuherd_coordinator.inference.bridge import calling_cobaya, read_yaml
+from emuherd_coordinator.inference.cobaya_calls import calling_cobaya, read_yaml
 from emuherd_coordinator.starting.draft import CampaignDraft
 from emuherd_coordinator.starting.formulas import Formula, FormulaError
 from emuherd_coordinator.starting.ranges import narrowed, rounded

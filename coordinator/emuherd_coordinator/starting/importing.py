@@ -13,8 +13,8 @@ from emuherd.fitting.datasets.dataset import Dataset, make_dataset, plain_name
 from emuherd.fitting.datasets.holdout import check_holdout
 from emuherd.jobs import results
 from emuherd.jobs.imported import ImportedJob
-from emuherd.models.model import FEWEST_POINTS
-from emuherd.protocol.work import MOST_IN_A_LEASE, Outcome
+from emuherd.models.model import MIN_POINTS
+from emuherd.protocol.work import MAX_LEASE_TASKS, Outcome
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger import attempts
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
@@ -27,14 +27,14 @@ from emuherd_coordinator.results.snapshot import take_snapshot, withdraw_damaged
 from emuherd_coordinator.scheduling.local import LocalHost
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, Folder, create_folder
-from emuherd_coordinator.tables.results import Results, read_results
+from emuherd_coordinator.tables.results import PairedResults, read_results
 
 _JOB = "imported"
 _ROUNDING = 1e-4  # Of the same result, saved twice.
 
 
 @dataclass(frozen=True)
-class Import:
+class ImportOptions:
     """The arguments and options of `emuherd import`."""
 
     parameters: Path
@@ -49,7 +49,7 @@ class Import:
 
 
 def import_results(
-    path: Path, options: Import, progress: Progress, tell: Callable[[object], None]
+    path: Path, options: ImportOptions, progress: Progress, tell: Callable[[object], None]
 ) -> Folder:
     """Import into a new campaign, or into one that an import made. A bad table leaves no trace."""
     folder = Folder(path) if (path / CAMPAIGN_FILE).exists() else None
@@ -80,7 +80,7 @@ def import_results(
         withdraw_damaged(folder)
         _check_agreement(folder, data, tables)
     else:
-        check_holdout(options.holdout, len(data.points) - FEWEST_POINTS)
+        check_holdout(options.holdout, len(data.points) - MIN_POINTS)
         create_folder(path, _campaign_text(data, options))
         folder = Folder(path)
     given = list(map(tables.points.row, data.rows, data.points))
@@ -91,7 +91,7 @@ def import_results(
     return folder
 
 
-def _campaign_text(data: Dataset, options: Import) -> str:
+def _campaign_text(data: Dataset, options: ImportOptions) -> str:
     job = ImportedJob(of=data.space.names, gives=tuple(data.observables), log10=options.log10)
     ranges = {name: list(p.range) for name, p in data.space.varied.items()}
     return tomlkit.dumps(
@@ -118,7 +118,7 @@ def _understood(data: Dataset) -> str:
     return f"Read {len(data.points)} points in {parameters}, with {'; '.join(outputs)}."
 
 
-def _check_options(campaign: Campaign, options: Import) -> None:
+def _check_options(campaign: Campaign, options: ImportOptions) -> None:
     """Refuse options that differ from the first import's. Units and ranges may be left out."""
     job = campaign.jobs[_JOB].job
     if job.settings["log10"] != options.log10:
@@ -157,7 +157,7 @@ def _check_alike(folder: Folder, data: Dataset) -> None:
             )
 
 
-def _check_agreement(folder: Folder, data: Dataset, tables: Results) -> None:
+def _check_agreement(folder: Folder, data: Dataset, tables: PairedResults) -> None:
     snapshot, outputs = take_snapshot(folder), folder.campaign.jobs[_JOB].job.outputs
     known = [point.values for point in snapshot.points]
     firsts = first_duplicates([*known, *data.points], data.space)
@@ -176,8 +176,8 @@ def _deliver(folder: Folder, data: Dataset, rows: Mapping[int, int], progress: P
     scheduler, intake = Scheduler(folder.ledger), Intake(folder.ledger, folder.store)
     scheduler.take_back(LOCAL_HOST)  # Of an import that was stopped.
     abilities, ids = LocalHost(folder, 1).abilities(), list(rows)
-    for start in range(0, len(ids), MOST_IN_A_LEASE):
-        batch = ids[start : start + MOST_IN_A_LEASE]
+    for start in range(0, len(ids), MAX_LEASE_TASKS):
+        batch = ids[start : start + MAX_LEASE_TASKS]
         while lease := scheduler.lease_here(abilities, tuple(Wants), batch):
             for assignment in lease.assignments:
                 with folder.ledger.reading() as db:

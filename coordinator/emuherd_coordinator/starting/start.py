@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 
 from emuherd.errors import InputError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd_coordinator.campaign.campaign import resolve_campaign
-from emuherd_coordinator.campaign.settings import under
+from emuherd_coordinator.campaign.settings import errors_under
 from emuherd_coordinator.starting.camb_ini import read_ini
 from emuherd_coordinator.storage.folder import create_folder
 from emuherd_coordinator.storage.relocation import ANALYSIS_FILE
@@ -33,7 +33,7 @@ def start_from(folder: Path, source: Path) -> list[str]:
         raise InputError(f"{folder} already has an {ANALYSIS_FILE}; choose another folder.")
     try:
         tables = tomllib.loads(text := draft.to_toml())
-        with under():  # An odd range is refused at submission, when there is a file to mend.
+        with errors_under():  # An odd range is refused at submission, when there is a file to mend.
             campaign = resolve_campaign(tables | {"unusual": list(tables["parameters"])})
         analysis = analysis_text(cobaya, campaign, folder.resolve()) if cobaya else None
     except InputError as error:
@@ -41,5 +41,5 @@ def start_from(folder: Path, source: Path) -> list[str]:
     create_folder(folder, text)
     if analysis is None:
         return draft.notes
-    write_whole(folder / ANALYSIS_FILE, analysis.encode())
+    write_atomically(folder / ANALYSIS_FILE, analysis.encode())
     return [*draft.notes, f"Once trained, 'emuherd sample {folder / ANALYSIS_FILE}' uses it."]

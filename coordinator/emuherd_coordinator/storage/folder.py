@@ -11,13 +11,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.files import remove_unfinished, write_whole
+from emuherd.files import remove_unfinished, write_atomically
 from emuherd.jobs.job import Job
 from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
-from emuherd_coordinator.campaign.settings import under
-from emuherd_coordinator.campaign.templates import template_text as template_text
+from emuherd_coordinator.campaign.settings import errors_under
 from emuherd_coordinator.ledger import emulators, facts, jobs, points, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger, LedgerError
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
@@ -40,7 +39,7 @@ def create_folder(path: Path, campaign: str) -> None:
     if (path / CAMPAIGN_FILE).exists() or (path / LEDGER_FILE).exists():
         raise InputError(f"{path} already holds a campaign; choose another folder.")
     path.mkdir(parents=True, exist_ok=True)
-    write_whole(path / CAMPAIGN_FILE, campaign.encode())
+    write_atomically(path / CAMPAIGN_FILE, campaign.encode())
 
 
 def server_folder(campaign: Path) -> Path:
@@ -147,7 +146,7 @@ class Folder:
     def _load_accepted_campaign(self) -> None:
         with self.ledger.reading() as db:
             tables, pinned = facts.ACCEPTED_FILE.get(db), _pinned(db)
-        with suppress(InputError), under():
+        with suppress(InputError), errors_under():
             self.accepted = resolve_campaign(tables, pinned) if tables else None
 
     def versions(self) -> list[emulators.Version]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from emuherd.errors import EmulatorFileError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.prediction.loading import EMULATOR_FILE, WITHDRAWN_SUFFIX, read_emulator
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.database import Ledger
@@ -58,7 +58,7 @@ class EmulatorFiles:
             current = emulators.current_version(emulators.all_versions(db))
         if current and (content := self.read_intact(current)):
             if not self.current.exists() or self.current.read_bytes() != content:
-                write_whole(self.current, content)
+                write_atomically(self.current, content)
             self.current.with_suffix(WITHDRAWN_SUFFIX).unlink(missing_ok=True)
         elif marked:  # emulator.h5 can't be replaced, and may hold a marked version.
             _mark(self.current, marked)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 
 ANALYSIS_FILE = "analysis.yaml"
 CHAINS = "chains"
@@ -40,7 +40,7 @@ def text_after_move(file: Path) -> str | None:
 def rewrite_after_move(file: Path) -> None:
     """Put the folder's present path into this YAML file, if it has an earlier one."""
     if text := text_after_move(file):
-        write_whole(file, text.encode())
+        write_atomically(file, text.encode())
 
 
 def follow_move(folder: Path) -> None:

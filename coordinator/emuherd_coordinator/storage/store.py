@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 
 
 class DamagedResultError(Exception):
@@ -28,7 +28,7 @@ class Store:
         digest = hashlib.sha256(payload).hexdigest()
         if not self.is_intact(digest):
             self._folder.mkdir(exist_ok=True)
-            write_whole(self.path(digest), payload)
+            write_atomically(self.path(digest), payload)
         return digest
 
     def get(self, digest: str) -> bytes:

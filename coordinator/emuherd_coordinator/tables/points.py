@@ -18,7 +18,7 @@ _MAX_NAME_LENGTH = 80
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class InputPoint:
     """A point that the user gave, with its name and its tier if they gave those too."""
 
     point: Point
@@ -40,13 +40,15 @@ class PointsTable:
         parameters = {name: values[rows] for name, values in self.parameters.items()}
         return PointsTable(parameters, Labels(names), [self.tiers[row] for row in rows])
 
-    def row(self, index: int, point: Point) -> Row:
+    def row(self, index: int, point: Point) -> InputPoint:
         """A checked point, with the name and the tier of the row that it came from."""
         name = self.labels.names[index] if self.labels.names else None
-        return Row(point, name or None, self.tiers[index] or None)
+        return InputPoint(point, name or None, self.tiers[index] or None)
 
 
-def read_points(path: Path, space: ParameterSpace, *, ignore_seeds: bool = False) -> list[Row]:
+def read_points(
+    path: Path, space: ParameterSpace, *, ignore_seeds: bool = False
+) -> list[InputPoint]:
     """Read every row and check it against the space. An error names the line and the cause."""
     table = read_table(path, (*space.names, *NAME_COLUMNS, TIER))
     points = as_points(table, space.names)

@@ -19,7 +19,7 @@ from emuherd_coordinator.tables.units import LOGARITHM, in_h_units
 
 
 @dataclass(frozen=True)
-class Results:
+class PairedResults:
     """A user's points and their outputs, with their rows paired.
 
     Attributes
@@ -47,7 +47,7 @@ def read_results(
     *,
     log10: bool = False,
     units: Mapping[str, str] | None = None,
-) -> Results:
+) -> PairedResults:
     """Read both tables, and pair their rows.
 
     `name` and `axes` are the user's names for a lone output and its axes, if they gave any. An
@@ -83,7 +83,7 @@ def read_results(
         return f"{row + 1} (line {table.lines[row]} of {outputs})" if in_text else str(row + 1)
 
     arrays = {name or ("output" if key in ("", FEATURES) else key): paired[key] for key in keys}
-    return Results(points, arrays, table.axes, place, notes)
+    return PairedResults(points, arrays, table.axes, place, notes)
 
 
 def _parameter_table(path: Path, axes: NamedAxes) -> Table:

@@ -7,7 +7,7 @@ import numpy as np
 
 from emuherd.fitting.recipe import Samples
 from emuherd_coordinator.campaign.targets import LOGLIKE
-from emuherd_coordinator.inference.tempering import DEPTH
+from emuherd_coordinator.inference.tempering import PEAK_DEPTH
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import FitInput, TrainingSet
 
@@ -24,23 +24,23 @@ def prune(folder: Folder, training_set: TrainingSet) -> None:
         return
     peak = float(loglikes.values[~loglikes.holdout].max(initial=-np.inf))
     training_set.likelihood["peak"] = peak
-    is_near = loglikes.values >= peak - DEPTH
+    is_near = loglikes.values >= peak - PEAK_DEPTH
     kept = set(loglikes.take(is_near).names)
-    for name, material in training_set.materials.items():
+    for name, material in training_set.fit_inputs.items():
         samples = material.samples
         near = np.array([point in kept for point in samples.names], dtype=bool)
         wanted = near | ~(samples.near_peak & samples.holdout)
-        training_set.materials[name] = replace(
+        training_set.fit_inputs[name] = replace(
             material, samples=replace(samples, near_peak=near).take(wanted)
         )
     if not is_near.all():
         training_set.notes.append(
             f"Of {len(is_near)} points drawn near the likelihood's peak, {(~is_near).sum()} lie "
-            f"more than {DEPTH:g} below it, and are pruned from that level."
+            f"more than {PEAK_DEPTH:g} below it, and are pruned from that level."
         )
     if folder.campaign.loglike:
         near_peak = loglikes.take(is_near)
-        training_set.materials[LOGLIKE.name] = FitInput(near_peak, folder.campaign.loglike)
+        training_set.fit_inputs[LOGLIKE.name] = FitInput(near_peak, folder.campaign.loglike)
 
 
 def _loglike_samples(folder: Folder, data: TrainingSet) -> Samples | None:
@@ -50,9 +50,9 @@ def _loglike_samples(folder: Folder, data: TrainingSet) -> Samples | None:
     """
     rows: Mapping[str, Mapping[str, int]] = {
         name: {point: row for row, point in enumerate(material.samples.names)}
-        for name, material in data.materials.items()
+        for name, material in data.fit_inputs.items()
     }
-    first = next(iter(data.materials.values())).samples
+    first = next(iter(data.fit_inputs.values())).samples
     whole = np.array([all(n in rows[name] for name in rows) for n in first.names], dtype=bool)
     near = first.take(first.near_peak & whole)
     if near.holdout.all():
@@ -60,12 +60,12 @@ def _loglike_samples(folder: Folder, data: TrainingSet) -> Samples | None:
     from emuherd_coordinator.inference.likelihood import CampaignLikelihood  # Cobaya is an extra.
 
     likelihood = CampaignLikelihood(
-        folder, trimmed=[m.samples.observable for m in data.materials.values()]
+        folder, trimmed=[m.samples.observable for m in data.fit_inputs.values()]
     )
     values = np.array(
         [
             likelihood.computed(
-                point, {n: m.samples.values[rows[n][name]] for n, m in data.materials.items()}
+                point, {n: m.samples.values[rows[n][name]] for n, m in data.fit_inputs.items()}
             )
             for name, point in zip(near.names, near.points, strict=True)
         ]

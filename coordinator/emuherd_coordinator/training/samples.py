@@ -37,12 +37,12 @@ class TrainingSet:
         The likelihood's entry in the provenance, once there are results near the likelihood's peak.
     """
 
-    materials: dict[str, FitInput] = field(default_factory=dict)
+    fit_inputs: dict[str, FitInput] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     likelihood: dict[str, Any] | None = None
 
 
-def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
+def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     """Read every observable's samples from the snapshot's results.h5, and apply corrections."""
     campaign, training_set, uncorrected = folder.campaign, TrainingSet(), set()
     needed = campaign.pairs_needed
@@ -66,7 +66,7 @@ def gather(folder: Folder, snapshot: Snapshot) -> TrainingSet:
         if fine:
             correction = correct(samples, fine.on(best.trusted_axes), campaign.space, recipe)
             samples = correction.samples
-        training_set.materials[name] = FitInput(samples, recipe, correction)
+        training_set.fit_inputs[name] = FitInput(samples, recipe, correction)
     for job in sorted(uncorrected):
         training_set.notes.append(f"Not corrected to '{job}': that needs {needed} paired results.")
     return training_set

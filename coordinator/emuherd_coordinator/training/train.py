@@ -12,7 +12,7 @@ from emuherd import __version__
 from emuherd.errors import InputError, counted, listed
 from emuherd.fitting.assembly import assemble
 from emuherd.fitting.fit import Fit, fit_observable, unlearned
-from emuherd.models.model import FEWEST_POINTS
+from emuherd.models.model import MIN_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.targets import LOGLIKE
 from emuherd_coordinator.ledger import emulators, points
@@ -25,10 +25,10 @@ from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.checks.screening import Screening
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.pruning import prune
-from emuherd_coordinator.training.samples import TrainingSet, gather
+from emuherd_coordinator.training.samples import TrainingSet, read_training_set
 
 _ROUGH_LOGLIKE = 0.25  # Pico's standard.
-_MOST_THREADS = 4  # More only wait for the interpreter, and hold memory.
+_MAX_THREADS = 4  # More only wait for the interpreter, and hold memory.
 
 
 class _Trained(NamedTuple):
@@ -98,14 +98,14 @@ def _fit_all(
 ) -> _Trained:
     snapshot, space = write_table(folder, progress, left_out), folder.campaign.trained_space
     # A thread for each observable, as BLAS's own threads only slow matrices this small.
-    pool = ThreadPoolExecutor(min(cores, _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(cores, _MAX_THREADS))
     with threadpool_limits(1):
-        training_set = gather(folder, snapshot)
+        training_set = read_training_set(folder, snapshot)
         prune(folder, training_set)
         started = {
             name: pool.submit(fit_observable, given.samples, space, given.recipe, given.correction)
-            for name, given in training_set.materials.items()
-            if (~given.samples.holdout).sum() >= FEWEST_POINTS
+            for name, given in training_set.fit_inputs.items()
+            if (~given.samples.holdout).sum() >= MIN_POINTS
         }
         fits: dict[str, Fit] = {}
         try:
@@ -116,7 +116,7 @@ def _fit_all(
             pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C mustn't wait for a fit.
     if not fits:
         raise TooFewResultsError(
-            f"Training needs results at {FEWEST_POINTS} or more training points; "
+            f"Training needs results at {MIN_POINTS} or more training points; "
             "submit a tier and run it, or see 'emuherd status' for what failed."
         )
     progress("Training", len(fits), len(fits))
@@ -137,9 +137,9 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
     result_ids, sources = set(), {}
     for name, target in campaign.targets.items():
         if name not in fits:
-            notes.append(f"{name} is left out: it has fewer than {FEWEST_POINTS} results.")
+            notes.append(f"{name} is left out: it has fewer than {MIN_POINTS} results.")
             continue
-        sources[name] = target.best_job if training_set.materials[name].correction else target.job
+        sources[name] = target.best_job if training_set.fit_inputs[name].correction else target.job
         used = set(fits[name].samples.names)
         for job in {target.job, sources[name]}:
             results = snapshot.by_name(job)

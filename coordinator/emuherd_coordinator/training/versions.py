@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from emuherd import Emulator
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.fitting.fit import Fit
 from emuherd.prediction.loading import EMULATOR_FILE, load
 from emuherd_coordinator.ledger import emulators, superseding
@@ -54,7 +54,7 @@ def add_version(
 
     place = folder.version_folder(number)
     place.mkdir(parents=True, exist_ok=True)
-    write_whole(place / EMULATOR_FILE, content)
+    write_atomically(place / EMULATOR_FILE, content)
     write_report(
         place / REPORT_FILE, emulator, version, [fit.validation for fit in candidate.fits], progress
     )

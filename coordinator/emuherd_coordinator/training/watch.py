@@ -8,7 +8,7 @@ from filelock import Timeout
 from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.schema import Record
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.storage.folder import Folder
@@ -29,7 +29,7 @@ class TrainingState(Record):
 def save_training_state(folder: Folder, state: TrainingState) -> None:
     """Write the state to the file that other processes read."""
     with suppress(OSError):  # On a full disk, the training itself will say so.
-        write_whole(folder.path / _FILE, state.model_dump_json().encode())
+        write_atomically(folder.path / _FILE, state.model_dump_json().encode())
 
 
 def training_state(folder: Folder) -> TrainingState | None:

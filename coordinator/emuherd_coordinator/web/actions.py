@@ -8,7 +8,7 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.models.model import FEWEST_POINTS
+from emuherd.models.model import MIN_POINTS
 from emuherd_coordinator.admin import access, steering
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.web.site import ID, site
@@ -21,8 +21,8 @@ def train() -> ResponseReturnValue:
     done: Counter[str] = Counter()
     for row in site().status().tiers:
         done[row.job] += row.tasks.done if row.tier > 0 else 0
-    if max(done.values(), default=0) < FEWEST_POINTS:
-        raise InputError(f"Training needs results at {FEWEST_POINTS} or more training points.")
+    if max(done.values(), default=0) < MIN_POINTS:
+        raise InputError(f"Training needs results at {MIN_POINTS} or more training points.")
     started = site().trainer.start(adopt="adopt" in request.args)
     return _go_back("Training has started." if started else "A training is under way already.")
 

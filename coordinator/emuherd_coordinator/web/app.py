@@ -19,7 +19,7 @@ from emuherd_coordinator.web.pages import design, emulators, explorer, hosts, ov
 from emuherd_coordinator.web.site import Site
 
 #: For every request but a result, which has its job's own limit.
-_MOST_BYTES = 256_000
+_MAX_BYTES = 256_000
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -54,7 +54,7 @@ def create_app(site: Site) -> Flask:
         SESSION_COOKIE_SECURE=encrypted,
         SESSION_REFRESH_EACH_REQUEST=False,
         WTF_CSRF_TIME_LIMIT=None,
-        MAX_CONTENT_LENGTH=_MOST_BYTES,
+        MAX_CONTENT_LENGTH=_MAX_BYTES,
         # A web page can point its own name at 127.0.0.1, and must get nothing by that.
         TRUSTED_HOSTS=None if encrypted else ["127.0.0.1", "localhost"],
     )

@@ -12,7 +12,7 @@ from emuherd_coordinator.ledger.database import Ledger
 from emuherd_coordinator.results.intake import Intake
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.server.dispatcher import Dispatcher
-from emuherd_coordinator.server.heartbeats import Pulse
+from emuherd_coordinator.server.heartbeats import HeartbeatCounter
 from emuherd_coordinator.server.identity import Identity
 from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder
@@ -31,7 +31,7 @@ class Crowd:
     dispatcher: Dispatcher
     queue: QueueAddress
     open_link: JoinLink | None
-    pulse: Pulse = field(default_factory=Pulse)
+    pulse: HeartbeatCounter = field(default_factory=HeartbeatCounter)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from emuherd import __version__
 from emuherd.errors import first_problem
 from emuherd.jobs.results import BadResultError
 from emuherd.protocol.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
-from emuherd.protocol.uploads import MOST_BUNDLE_BYTES, DamagedUploadError, Upload, unpack
+from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, DamagedUploadError, Upload, unpack
 from emuherd.protocol.work import Outcome, Versions
 from emuherd.schema import Record
 from emuherd_coordinator.ledger import leases
@@ -42,8 +42,8 @@ blueprint = Blueprint("worker", __name__, url_prefix=API)
 _ANY_API = re.compile(r"/api/v\d+/worker/")
 _ATTEMPT = f"/leases/<lease>/attempts/<{ID}:attempt>"
 #: A worker sends a result and a heartbeat at once, and may have given up on one more of each.
-_MOST_SENDING = 6
-_MOST_DISCARDED = 10**9  # Bytes, of a result that nobody asked for.
+_MAX_SENDING = 6
+_MAX_DISCARDED = 10**9  # Bytes, of a result that nobody asked for.
 _sending: Counter[int | None] = Counter()
 _sending_lock = threading.Lock()
 _REFUSALS = {
@@ -90,8 +90,8 @@ def _authenticate() -> None:
 def _receiving() -> Iterator[None]:
     """Limit a host's uploads at once, or slow ones could hold all of the server's threads."""
     with _sending_lock:
-        if g.host and _sending[g.host] >= _MOST_SENDING:
-            abort(429, f"A host may send {_MOST_SENDING} requests at once.")
+        if g.host and _sending[g.host] >= _MAX_SENDING:
+            abort(429, f"A host may send {_MAX_SENDING} requests at once.")
         _sending[g.host] += 1
     try:
         yield
@@ -146,7 +146,7 @@ def heartbeat() -> Response:
     if not crowd.pulse.allows(g.host, time.monotonic()):
         abort(429, "Too many heartbeats.")
     beat = _message(Heartbeat)
-    crowd.scheduler.hear(g.host, beat.abilities, beat.held, beat.progress)
+    crowd.scheduler.record_heartbeat(g.host, beat.abilities, beat.held, beat.progress)
     crowd.dispatcher.wake.set()
     with crowd.ledger.reading() as db:
         reply = answer_heartbeat(db, g.host, beat, crowd.queue, crowd.pulse, time.time())
@@ -197,12 +197,12 @@ def report_failure(lease: str, attempt: int) -> dict[str, str]:
 
 @blueprint.put("/leases/<lease>/bundle")
 def deliver_bundle(lease: str) -> Response:
-    request.max_content_length = MOST_BUNDLE_BYTES
+    request.max_content_length = MAX_BUNDLE_BYTES
     stream = io.BufferedReader(cast(io.RawIOBase, request.stream))
 
     def uploads() -> Iterator[tuple[Upload, bytes]]:
         while stream.peek(1):
-            yield unpack(stream, MOST_BUNDLE_BYTES)
+            yield unpack(stream, MAX_BUNDLE_BYTES)
 
     with _receiving():
         try:
@@ -219,7 +219,7 @@ def _leased_job(lease: str, attempt_id: int) -> PinnedJob:
         return _crowd().intake.leased_job(g.host, lease, attempt_id)
     except UnknownAttemptError:
         # As after a restore. A worker that is cut short never hears this, and would try for ever.
-        request.max_content_length = _MOST_DISCARDED
+        request.max_content_length = _MAX_DISCARDED
         with _receiving():
             while request.stream.read(2**16):
                 pass

@@ -8,7 +8,7 @@ _CUTTING_SHARE = 0.01
 _WINDOW = 2000
 
 
-class Edges:
+class EdgeCounter:
     """A count of a chain's evaluations, and of its rejections at each edge of the region."""
 
     def __init__(self) -> None:
@@ -27,11 +27,11 @@ class Edges:
         if self.evaluations % _WINDOW:
             return []
         self._last_window, self._window = self._window, Counter()
-        new = self.cutting().keys() - self._warned if self.evaluations > _WINDOW else set()
+        new = self.edge_warnings().keys() - self._warned if self.evaluations > _WINDOW else set()
         self._warned |= new
-        return [self.cutting()[edge] for edge in sorted(new)]
+        return [self.edge_warnings()[edge] for edge in sorted(new)]
 
-    def cutting(self) -> dict[str, str]:
+    def edge_warnings(self) -> dict[str, str]:
         """Return a warning for each edge that 1% or more of the latest points went past."""
         latest = self._last_window + self._window
         count = min(self.evaluations, _WINDOW + self.evaluations % _WINDOW)

@@ -35,7 +35,7 @@ def _aliases(space: ParameterSpace) -> Aliases:
     return {name: alias for name, alias in known.items() if name not in space.names}
 
 
-class Inputs:
+class ParameterMapping:
     """The mapping from a YAML's parameters to an emulator's.
 
     Parameters

@@ -13,8 +13,8 @@ from cobaya.theory import Provider, Theory
 import emuherd
 from emuherd.arrays import Array
 from emuherd.cobaya import matter
-from emuherd.cobaya.edges import Edges
-from emuherd.cobaya.inputs import Inputs, claimed_names
+from emuherd.cobaya.edges import EdgeCounter
+from emuherd.cobaya.inputs import ParameterMapping, claimed_names
 from emuherd.cobaya.names import RENAMED
 from emuherd.errors import EmuherdError, InputError, OutsideError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
@@ -96,7 +96,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             self.emulator = self.emulator.extended() if self.extend else self.emulator
         for limit in self.emulator.limits:
             self.log.info("%s", limit)
-        self.edges = Edges()
+        self.edges = EdgeCounter()
         self._spectra: set[str] = set()
         self._ell = np.zeros(0)
         self._required: set[str] = set()
@@ -124,7 +124,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         super().initialize_with_provider(provider)
         constants = provider.model.parameterization.constant_params()
         with self._logging_errors():
-            self._inputs = Inputs(
+            self._inputs = ParameterMapping(
                 self.emulator.space,
                 self.emulator.provenance.get("camb_settings", {}),
                 self.input_params,
@@ -205,7 +205,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         """Log how many points were rejected, and warn of any edge that cuts the posterior."""
         if self.edges.rejections:
             self.log.info(self.edges.summary())
-        for sentence in self.edges.cutting().values():
+        for sentence in self.edges.edge_warnings().values():
             self.log.warning(sentence)
 
     def get_param(self, p: str) -> float:

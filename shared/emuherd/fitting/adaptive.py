@@ -15,9 +15,9 @@ from emuherd.errors import InputError
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.prediction.predictor import Predictor
 
-MOST_POINTS = 500
+MAX_POINTS = 500
 _CANDIDATES = 1500
-_MOST_COMPONENTS = 8
+_MAX_COMPONENTS = 8
 
 
 def least_sure_points(
@@ -27,9 +27,9 @@ def least_sure_points(
 
     The `pending` points count as computed already.
     """
-    if count + len(pending) > MOST_POINTS:
+    if count + len(pending) > MAX_POINTS:
         raise InputError(
-            f"At most {MOST_POINTS} points can be placed at once, with the {len(pending)} that "
+            f"At most {MAX_POINTS} points can be placed at once, with the {len(pending)} that "
             "the emulator hasn't seen yet; ask for fewer, or train first."
         )
     candidates = space.points(sobol_tiers([_CANDIDATES], len(space.varied), seed, space.allows)[0])
@@ -45,7 +45,7 @@ def least_sure_points(
     sizes = np.abs(trained.model.mean) + trained.model.std(inputs[0])
     plain = predictor.observable.positive or predictor.observable.measure == "absolute"
     weights = np.ones(1) if plain else 1 / np.where(sizes > 0, sizes, np.inf)
-    covariances, noises = trained.model.covariances(inputs, weights, _MOST_COMPONENTS)
+    covariances, noises = trained.model.covariances(inputs, weights, _MAX_COMPONENTS)
     if not noises.any():
         raise InputError(
             f"{predictor.observable.name} is exact everywhere; name another observable."

@@ -12,7 +12,7 @@ from emuherd.fitting.part_fit import PartFit
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors, Validation
 from emuherd.models.ellipsoid import Ellipsoid
-from emuherd.models.model import FEWEST_POINTS, Model
+from emuherd.models.model import MIN_POINTS, Model
 from emuherd.observables import scaled_errors
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.parts import TrainedPart
@@ -20,7 +20,7 @@ from emuherd.prediction.predictor import Predictor
 
 #: A local fit answers this far beyond its furthest point, as fresh points scatter further.
 _DOMAIN_MARGIN = 1.3
-_MOST_TESTED = 200  # Of the points that half a training set leaves over.
+_MAX_TESTED = 200  # Of the points that half a training set leaves over.
 #: Left-out errors above this share of the values' scatter show that a fit has learned nothing.
 _UNLEARNED = 0.75
 _CONTRADICTS = 4  # In stds.
@@ -40,7 +40,7 @@ def fit_observable(
 ) -> Fit:
     """Fit each part of an observable, and measure the errors of their sum.
 
-    The samples need FEWEST_POINTS rows that aren't held out. BLAS's threads only slow it down.
+    The samples need MIN_POINTS rows that aren't held out. BLAS's threads only slow it down.
     """
     observable = samples.observable
     training = samples.take(~samples.holdout)
@@ -63,7 +63,7 @@ def fit_observable(
         # Tiers near the peak do next to nothing for the box, and count with its last one.
         for tier in np.setdiff1d(training.tiers, training.tiers[training.near_peak])[:-1].tolist():
             rows = (training.tiers <= tier) & ~training.near_peak
-            if rows.sum() >= FEWEST_POINTS:
+            if rows.sum() >= MIN_POINTS:
                 early = predictor([part_fit.model_of(rows) for part_fit in part_fits])
                 by_tier[tier] = (int(rows.sum()), errors_at(early, box, with_stds=False))
         by_tier[int(training.tiers.max())] = (len(training.tiers), holdout)
@@ -71,10 +71,10 @@ def fit_observable(
     validation = Validation(observable, left_out, holdout, by_tier, near_peak)
     if not recipe.local:
         half, halved = _half_of(training), None
-        if half.sum() >= FEWEST_POINTS:
+        if half.sum() >= MIN_POINTS:
             rough = predictor([part_fit.model_of(half) for part_fit in part_fits])
             others = ~half & ~training.near_peak
-            others &= others.cumsum() <= _MOST_TESTED
+            others &= others.cumsum() <= _MAX_TESTED
             from_half = errors_at(rough, training.take(others), with_stds=False)
             halved = from_half.errors, left_out.errors[others]
         gains = outlook(predictor(models), training, [left_out, holdout], halved)

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from emuherd.fitting.assembly import assemble
 from emuherd.fitting.datasets.dataset import make_dataset
-from emuherd.fitting.datasets.holdout import check_holdout, held_out
+from emuherd.fitting.datasets.holdout import check_holdout, choose_holdout
 from emuherd.fitting.fit import fit_observable, unlearned
 from emuherd.fitting.recipe import Method, Recipe, Samples
 from emuherd.models import check_model_name
-from emuherd.models.model import FEWEST_POINTS
+from emuherd.models.model import MIN_POINTS
 from emuherd.observables import OWN_UNITS, error_scales
 from emuherd.prediction.emulator import Emulator
 from emuherd.prediction.parts import Part
@@ -93,8 +93,8 @@ def fit(
     )
     if model is not None:
         check_model_name(str(model))
-    check_holdout(holdout, len(data.points) - FEWEST_POINTS)
-    method, tested = Method(model=model), held_out(data.points, holdout)
+    check_holdout(holdout, len(data.points) - MIN_POINTS)
+    method, tested = Method(model=model), choose_holdout(data.points, holdout)
     names = [f"row {row + 1}" for row in data.rows]
     with threadpool_limits(1):
         fits = [

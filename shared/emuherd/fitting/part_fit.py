@@ -14,7 +14,7 @@ from emuherd.fitting.recipe import Method, Samples
 from emuherd.interpolation import MidpointErrors
 from emuherd.models import MODELS
 from emuherd.models.error_bars import MEDIAN_TO_STD
-from emuherd.models.model import FEWEST_POINTS, Model, Problem, Regression
+from emuherd.models.model import MIN_POINTS, Model, Problem, Regression
 from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.repeated_values import BetweenLevels, groups_of, levels_of
 from emuherd.observables import Observable
@@ -24,13 +24,13 @@ from emuherd.prediction.parts import Part
 #: An rms error that nobody would notice, in each measure.
 NEGLIGIBLE_ERROR = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
-_MOST_NOISE = 4.0
+_MAX_NOISE = 4.0
 #: With errors below this share of NEGLIGIBLE_ERROR, a heavier kind of model has nothing to gain.
 _NOTHING_TO_GAIN = 0.1
 _SPIKE = 5.0  # Times the usual error.
 
 
-class _Trial(NamedTuple):
+class _Candidate(NamedTuple):
     regression: Regression[Model]
     levels: tuple[BetweenLevels, ...]
 
@@ -67,12 +67,12 @@ class PartFit:
             self._remove_spikes(int(part.observable.axes[0].values.searchsorted(part.spiky_from)))
 
     @cached_property
-    def _best(self) -> _Trial:
+    def _best(self) -> _Candidate:
         """The kind of model, among those allowed, that best predicts left-out points and levels."""
         trials = []
         for kind in self._method.candidates(*self.inputs.shape):
             regression = MODELS[kind].fit(self._problem)
-            trials.append(_Trial(regression, tuple(self._between_levels(regression))))
+            trials.append(_Candidate(regression, tuple(self._between_levels(regression))))
             if self._mean_error(trials[-1]) < _NOTHING_TO_GAIN * self._problem.negligible_error:
                 break
         return min(trials, key=self._mean_error)
@@ -99,14 +99,14 @@ class PartFit:
             inner = levels[:0] if place in self._tied else levels[1:-1]
             for first in range(min(len(inner), 3)):
                 out = np.isin(along.round(9), inner[first::3])
-                if (~out).sum() >= FEWEST_POINTS:
+                if (~out).sum() >= MIN_POINTS:
                     rough = MODELS[regression.model.kind].quick_fit(self._problem.take(~out))
                     errors = [rough.predict(x) for x in self.inputs[out]] - self._residuals[out]
                     excesses.append((errors**2 - regression.errors[out] ** 2).mean(axis=0))
             if excesses:
                 yield BetweenLevels(place, levels, np.sqrt(np.max(excesses, axis=0, initial=0)) / 2)
 
-    def _mean_error(self, trial: _Trial) -> float:
+    def _mean_error(self, trial: _Candidate) -> float:
         """The mean of each point's rms error. In a mean of squares, one far point would decide."""
         squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
         return float(np.sqrt((squares / self._problem.error_scales**2).mean(axis=1)).mean())
@@ -142,7 +142,7 @@ class PartFit:
             return None
         noise = np.clip(self._samples.noise, -0.5, 0.5)
         sizes = np.sqrt((noise**2).sum(axis=tuple(range(1, noise.ndim)), keepdims=True))
-        most = _MOST_NOISE * np.median(sizes)
+        most = _MAX_NOISE * np.median(sizes)
         noise *= np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
         draws = [each for each in np.moveaxis(noise, -1, 0) if each.any()]
         moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]

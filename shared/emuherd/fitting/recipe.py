@@ -17,9 +17,9 @@ from emuherd.parameters import Point
 from emuherd.prediction.parts import Part
 from emuherd.schema import Name, Number, Record
 
-_MOST_CELLS = 12
+_MAX_CELLS = 12
 #: A training holds about ten copies of an observable's values at all points.
-_MOST_VALUES = 200_000_000
+_MAX_VALUES = 200_000_000
 
 
 class Method(Record):
@@ -29,7 +29,7 @@ class Method(Record):
     model: ModelName | None = None
     order: Annotated[int, Field(strict=True, ge=1, le=HIGHEST_ORDER)] = HIGHEST_ORDER
     cuts: dict[Name, tuple[Number, ...]] = {}
-    clusters: Annotated[int, Field(strict=True, ge=1, le=_MOST_CELLS)] = 1
+    clusters: Annotated[int, Field(strict=True, ge=1, le=_MAX_CELLS)] = 1
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -40,8 +40,8 @@ class Method(Record):
                 raise ValueError(f'order, cuts and clusters go with model = "{takers[0]}"')
         if self.cuts and self.clusters > 1:
             raise ValueError("give cuts or clusters, not both")
-        if np.prod([len(values) + 1 for values in self.cuts.values()]) > _MOST_CELLS:
-            raise ValueError(f"the cuts make more than {_MOST_CELLS} cells")
+        if np.prod([len(values) + 1 for values in self.cuts.values()]) > _MAX_CELLS:
+            raise ValueError(f"the cuts make more than {_MAX_CELLS} cells")
         if any((np.diff(values) <= 0).any() for values in self.cuts.values()):
             raise ValueError("list each parameter's cuts in rising order")
         return self
@@ -60,7 +60,7 @@ class Method(Record):
     def most_points(self, observable: Observable) -> int:
         """The most training points that a fit of this observable takes."""
         most = MODELS[self.model or _largest_kind()].most_points
-        return min(most, _MOST_VALUES // math.prod(observable.shape))
+        return min(most, _MAX_VALUES // math.prod(observable.shape))
 
     def check_points(self, points: int, observable: Observable) -> None:
         """Raise InputError if there are too many: a fit never leaves training points unused."""

@@ -14,7 +14,7 @@ from emuherd.jobs.results import size_limit
 from emuherd.schema import Name, Record
 
 #: The limit on a task's inputs, which the worker's own process holds, outside any job's limits.
-MOST_INPUT_MB = 64
+MAX_INPUT_MB = 64
 
 _parse_constraint = cache(Constraint.parse)
 

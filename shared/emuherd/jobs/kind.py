@@ -12,7 +12,7 @@ from emuherd.arrays import Arrays, Values
 from emuherd.errors import InputError, suggest
 from emuherd.jobs.outputs import JobSettings, Output
 
-MOST_REALISATIONS = 64
+MAX_REALISATIONS = 64
 _KINDS_GROUP = "emuherd.job_kinds"
 
 
@@ -290,7 +290,7 @@ class SimulationKind(JobKind):
     4
     """
 
-    realisations: Annotated[int, Field(strict=True, ge=1, le=MOST_REALISATIONS)] = 8
+    realisations: Annotated[int, Field(strict=True, ge=1, le=MAX_REALISATIONS)] = 8
 
 
 def installed_kinds() -> list[str]:
@@ -299,7 +299,7 @@ def installed_kinds() -> list[str]:
 
 
 @cache
-def own_kinds() -> list[str]:
+def builtin_kinds() -> list[str]:
     """Return the names of the kinds that come with emuherd. Volunteers run others by choice."""
     return sorted(distribution("emuherd").entry_points.select(group=_KINDS_GROUP).names)
 
@@ -318,7 +318,7 @@ def find_function(kind: str) -> Callable[..., Arrays]:
 
 def _load_entry_point(group: str, name: str) -> Any:
     # No other package can take the place of one of emuherd's own kinds.
-    entries = distribution("emuherd").entry_points if name in own_kinds() else entry_points()
+    entries = distribution("emuherd").entry_points if name in builtin_kinds() else entry_points()
     matches = {entry.value: entry for entry in entries.select(group=group, name=name)}
     if not matches:
         raise InputError(f"No job kind '{name}' is installed; {suggest(name, installed_kinds())}")

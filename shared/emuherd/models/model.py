@@ -9,7 +9,7 @@ import numpy as np
 from emuherd.arrays import Array, Arrays, Mask
 
 #: No kind of model is fitted to fewer points.
-FEWEST_POINTS = 5
+MIN_POINTS = 5
 
 
 class Model(Protocol):
@@ -167,7 +167,18 @@ class Problem:
         return cls(inputs, values, scales, negligible_error, rows, near_peak=rows < 0)
 
     def take(self, rows: Mask) -> Self:
-        """With only these rows, as independent points that are spread over the box."""
+        """The problem at some of its points, as independent ones that are spread over the box.
+
+        Parameters
+        ----------
+        rows : numpy.ndarray of bool
+            Which points to keep, of shape ``(points,)``.
+
+        Returns
+        -------
+        Problem
+            With the same scales and options.
+        """
         own = np.arange(rows.sum())
         return replace(
             self, inputs=self.inputs[rows], values=self.values[rows], groups=own, near_peak=own < 0

@@ -11,13 +11,13 @@ import numpy as np
 
 from emuherd.arrays import Array, within
 
-_MOST_LEVELS = 30
+_MAX_LEVELS = 30
 
 
 def levels_of(coordinates: Array) -> Array:
     """A parameter's distinct values, if they are few and repeat. Otherwise none."""
     distinct, counts = np.unique(coordinates.round(9), return_counts=True)
-    return distinct if len(distinct) <= _MOST_LEVELS and _repeat(counts) else distinct[:0]
+    return distinct if len(distinct) <= _MAX_LEVELS and _repeat(counts) else distinct[:0]
 
 
 def _repeat(counts: Array) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from emuherd.errors import InputError, UnknownObservableError, suggest
-from emuherd.files import replacing
+from emuherd.files import atomic_writer
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction import emulator_file
 from emuherd.prediction.extension import extended
@@ -147,7 +147,7 @@ class Emulator(Mapping[str, Predictor]):
         True
         """
 
-        with replacing(Path(path)) as file:
+        with atomic_writer(Path(path)) as file:
             file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:

@@ -1,4 +1,4 @@
-"""Emulator files: HDF5 that holds numbers and JSON text, and no code. See docs/formats.md."""
+"""Emulator files: HDF5 with numbers and JSON text, and no code. See docs/reference/formats.md."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
 FORMAT_VERSION = 4
-_MOST_BYTES = 2**30
+_MAX_BYTES = 2**30
 _PACKED = {"compression": "gzip", "shuffle": True}
 _TYPES = (np.float64, np.float32, np.uint8)
 
@@ -131,7 +131,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         for each in datasets.values():
             if each.external or each.is_virtual or each.dtype not in _TYPES:
                 raise ValueError("a dataset is not plain numbers")
-        if sum(each.nbytes for each in datasets.values()) > _MOST_BYTES:
+        if sum(each.nbytes for each in datasets.values()) > _MAX_BYTES:
             raise EmulatorFileError(f"'{path}' holds over 1 GiB, more than any emulator.")
         arrays = {name: each[...] for name, each in datasets.items()}
         if _checksum(arrays).encode() != file.attrs["sha256"]:

@@ -18,7 +18,7 @@ from emuherd.prediction.parts import TrainedPart
 
 #: f(x + ih) = f(x) + i h f'(x) to rounding, with no difference taken.
 _COMPLEX_STEP = 1e-30
-MOST_CORRELATED = 6000
+MAX_CORRELATED = 6000
 _SCALARS = {float, np.float64}
 
 
@@ -178,9 +178,9 @@ class Predictor:
 
         def covariance(point: Point) -> Array:
             std = self.std_at(point, axes).ravel()
-            if len(std) > MOST_CORRELATED:
+            if len(std) > MAX_CORRELATED:
                 raise AxisError(
-                    f"A covariance is for at most {MOST_CORRELATED} values, and these axes give "
+                    f"A covariance is for at most {MAX_CORRELATED} values, and these axes give "
                     f"{len(std)}; ask for fewer."
                 )
             return np.outer(std, std) * self.correlation_at(point, axes)

@@ -10,7 +10,7 @@ from emuherd.protocol import frames
 from emuherd.protocol.work import Digest, LeaseId, Outcome
 from emuherd.schema import Record
 
-MOST_BUNDLE_BYTES = 2_000_000
+MAX_BUNDLE_BYTES = 2_000_000
 #: Parsing JSON can take fifty times its size. The longest failure's reason fits.
 _MAX_HEADER_BYTES = 16_000
 

@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import MOST_REALISATIONS
+from emuherd.jobs.kind import MAX_REALISATIONS
 from emuherd.schema import Name, Record
 
 MAX_REASON_LENGTH = 1000
-MOST_IN_A_LEASE = 50
+MAX_LEASE_TASKS = 50
 
 #: The SHA-256 of a result's bytes, which is also its name.
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
@@ -43,7 +43,7 @@ class Abilities(Record):
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
     packages: Versions
 
-    def at_once(self, megabytes: int, disk_megabytes: int) -> int:
+    def max_concurrent(self, megabytes: int, disk_megabytes: int) -> int:
         """Count the jobs with these needs that the host can run at the same time."""
         on_disk = self.disk_megabytes // disk_megabytes if disk_megabytes else self.cores
         return min(self.cores, self.megabytes // megabytes, on_disk)
@@ -56,7 +56,7 @@ class Abilities(Record):
         """
         if not job.is_simulation:
             return 1
-        slots = max(1, self.at_once(job.spec.memory(), job.spec.disk()))
+        slots = max(1, self.max_concurrent(job.spec.memory(), job.spec.disk()))
         return max(1, (self.cores + slots - 1 - slot % slots) // slots)
 
 
@@ -81,7 +81,7 @@ class Assignment(Record):
     attempt: Annotated[int, Field(gt=0, lt=2**63)]
     job: Job
     parameters: Annotated[dict[Name, float], Field(max_length=128)]
-    inputs: Annotated[tuple[Digest, ...], Field(max_length=32 * MOST_REALISATIONS)]
+    inputs: Annotated[tuple[Digest, ...], Field(max_length=32 * MAX_REALISATIONS)]
     limits: Limits
     realisation: Annotated[int, Field(ge=0)] = 0
 
@@ -99,7 +99,7 @@ class Lease(Record):
     """The assignments that one host has been given together."""
 
     id: LeaseId
-    assignments: Annotated[tuple[Assignment, ...], Field(max_length=MOST_IN_A_LEASE)]
+    assignments: Annotated[tuple[Assignment, ...], Field(max_length=MAX_LEASE_TASKS)]
 
 
 class Outcome(Record):

@@ -152,7 +152,7 @@ def test_other_outputs_under_the_same_revision_make_a_job_outdated(tmp_path, cha
     Crowd(tmp_path)
     longer = toy_jobs.X.model_copy(update={"nodes": tuple(2 * toy_jobs.X.values)})
     change(toy_jobs, X=longer)
-    job = Folder(tmp_path).campaign.steps["toy"].job
+    job = Folder(tmp_path).campaign.jobs["toy"].job
     assert "gives other outputs" in job.why
     assert job.outputs["curve"].axes[0].nodes[-1] == 2
 

@@ -1,8 +1,9 @@
 import pytest
 
 from emuherd.errors import InputError
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.points import submission
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from tests.campaigns import count, edit
 
 

@@ -12,8 +12,9 @@ from emuherd.errors import InputError
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.campaign import resolve_campaign
 from emuherd_coordinator.campaign.lookalikes import check_box
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.points.submission import submit_table, submit_tier
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from tests.campaigns import count, edit
 
 

@@ -220,7 +220,7 @@ def test_verify_finds_the_shift_that_a_biased_emulator_made(chains, tmp_path, pr
     prefix, count = chains[0] / "chains" / "biased", 600
     printed = programs.emuherd("verify", toy_campaign(tmp_path), prefix, "--points", count).stdout
     chain = read_chain(prefix)
-    samples = {name: chain.columns[name][chain.fair_rows(count)] for name in ("a", "b", "gain")}
+    samples = {name: chain.columns[name][chain.weighted_rows(count)] for name in ("a", "b", "gain")}
     weights = np.exp(
         toy_loglike(**samples, roughness=0) - toy_loglike(**samples, roughness=ROUGHNESS)
     )

@@ -17,8 +17,8 @@ from emuherd.errors import EmuherdError, InputError
 from emuherd.jobs.kind import find_kind
 from emuherd_coordinator import running
 from emuherd_coordinator.admin.backup import back_up
-from emuherd_coordinator.campaign.description import Description
-from emuherd_coordinator.campaign.job_graph import resolve_steps
+from emuherd_coordinator.campaign.description import JobDescription
+from emuherd_coordinator.campaign.job_graph import resolve_jobs
 from emuherd_coordinator.insight.roster import host_rows
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.ledger.migrations import first_revisions
@@ -79,7 +79,7 @@ def test_a_campaign_opens_whole(tmp_path, release, name, later):
         status = campaign_status(folder, time.time())
         assert status.tasks.done == len(before["results"])
         assert status.emulator.version == 1
-        assert len(status.outdated) == later * len(folder.campaign.steps)
+        assert len(status.outdated) == later * len(folder.campaign.jobs)
         with folder.ledger.reading() as db:
             assert [row.name for row in host_rows(db, time.time())][1:] in ([], ["laptop"])
         assert back_up(folder, tmp_path / "copy") == []
@@ -182,7 +182,7 @@ def test_a_workers_home_opens_and_its_waiting_result_is_taken(tmp_path, release,
     membership = home.membership()
     assert (membership.title, bool(home.state().doing)) == ("linear", True)
     assert "camb" in AllowanceReader(home, None).read().abilities.kinds
-    parcel, payload = next(home.outbox.parcels())
+    parcel, payload = next(home.outbox.uploads())
     with later_release() if later else nullcontext():
         folder = Folder(path)
         receipts = Intake(folder.ledger, folder.store).deliver_bundle(
@@ -195,10 +195,10 @@ def test_a_workers_home_opens_and_its_waiting_result_is_taken(tmp_path, release,
 def assert_first_revisions_agree(tables, parameters, fixed):
     """Once a kind's revision is raised this has nothing to compare it with, and the archives do."""
     try:
-        steps = resolve_steps(tables, parameters)
+        steps = resolve_jobs(tables, parameters)
     except (InputError, ValidationError):
         assume(False)
-    described = {name: Description.of(step.job, fixed) for name, step in steps.items()}
+    described = {name: JobDescription.of(step.job, fixed) for name, step in steps.items()}
     for name, step in steps.items():
         if {find_kind(kind).revision for kind in step.job.kinds} == {1}:
             frozen = first_revisions.describe(step.job, [described[n] for n in step.needs], fixed)

@@ -6,9 +6,10 @@ import tomlkit
 import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator.admin import steering
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.points.submission import Submitted, submit_table, submit_tier
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from tests.campaigns import Crowd, count, edit, query, toy_campaign
 
 

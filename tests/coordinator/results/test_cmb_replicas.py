@@ -6,7 +6,7 @@ import pytest
 from emuherd.jobs import results
 from emuherd.jobs.job import Job
 from emuherd.jobs.results import BadResultError
-from emuherd_coordinator.results.replicas import Dispute, dispute_at
+from emuherd_coordinator.results.replica_comparison import Dispute, dispute_at
 from emuherd_worker.jobs.cmb import run
 from tests.campaigns import Crowd, Luck, all_done
 from tests.coordinator.training.checks.test_lone_results import lone_results, with_a_record

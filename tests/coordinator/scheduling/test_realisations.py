@@ -7,6 +7,7 @@ import pytest
 from emuherd.errors import InputError
 from emuherd.jobs import results
 from emuherd.protocol.work import Outcome
+from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.results import withdraw
 from emuherd_coordinator.ledger.settlement import settle
@@ -14,7 +15,7 @@ from emuherd_coordinator.points.submission import submit_holdout
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.scheduling import matching
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from emuherd_coordinator.training.checks.suspects import Sources
 from tests.campaigns import ABLE, NO_CHECKS, WALKS, Crowd, Luck, edit, query
 
@@ -61,8 +62,8 @@ def test_progress_is_shown_and_only_a_tasks_own_host_can_report_it(tmp_path):
     host, other = crowd.join(kinds=KINDS), crowd.join()
     leases = crowd.claim(host)
     attempt = leases[0].assignments[1].attempt
-    crowd.scheduler.hear(host, ABLE, {each.id for each in leases}, {attempt: 0.4})
-    crowd.scheduler.hear(other, ABLE, (), {attempt: 0.9})
+    crowd.scheduler.record_heartbeat(host, ABLE, {each.id for each in leases}, {attempt: 0.4})
+    crowd.scheduler.record_heartbeat(other, ABLE, (), {attempt: 0.9})
     (shown,) = crowd.status().simulations
     assert (shown.job, shown.realisation, shown.host, shown.fraction_done) == ("walk", 2, host, 0.4)
 
@@ -75,7 +76,9 @@ def test_a_stopped_host_keeps_only_a_long_simulation_that_it_has_begun(tmp_path)
     with crowd.folder.ledger.writing() as db:
         db.execute("UPDATE leases SET seconds = 300, deadline = deadline + 3000")
     stopped = ABLE.model_copy(update={"cores": 0, "stopping": True})
-    crowd.scheduler.hear(host, stopped, {begun.id, spare.id}, {begun.assignments[0].attempt: 0.5})
+    crowd.scheduler.record_heartbeat(
+        host, stopped, {begun.id, spare.id}, {begun.assignments[0].attempt: 0.5}
+    )
     crowd.wait(100)
     assert query(tmp_path, "SELECT id FROM leases WHERE state != 'closed'") == [(begun.id,)]
     assert crowd.count("hosts", "mishaps") == 0

@@ -105,7 +105,7 @@ def test_a_lease_that_a_restarted_host_no_longer_holds_is_taken_back(crowd):
     host = crowd.join()
     kept, _ = crowd.claim(host)
     crowd.now += 10
-    crowd.scheduler.hear(host, ABLE, {kept.id})
+    crowd.scheduler.record_heartbeat(host, ABLE, {kept.id})
     assert crowd.count("attempts", "state = 'open'") == len(kept.assignments)
 
 
@@ -147,7 +147,7 @@ def test_the_daily_quota(crowd):
 
 def test_only_its_own_host_claims_a_lease_or_answers_it_and_once(crowd):
     owner, thief = crowd.join(), crowd.join()
-    crowd.scheduler.hear(owner, ABLE, ())
+    crowd.scheduler.record_heartbeat(owner, ABLE, ())
     (_, lease), _ = crowd.scheduler.offer_leases()
     assert crowd.scheduler.claim(thief, lease) is None
     claimed = crowd.scheduler.claim(owner, lease)
@@ -187,7 +187,7 @@ def test_a_host_that_keeps_dropping_its_leases_is_rested(crowd):
     for _ in range(2):
         assert crowd.claim(dropper)
         crowd.now += 10
-        crowd.scheduler.hear(dropper, ABLE, ())
+        crowd.scheduler.record_heartbeat(dropper, ABLE, ())
     assert crowd.claim(dropper) == []
 
 

@@ -5,7 +5,7 @@ import toy_jobs
 
 import emuherd
 from emuherd.errors import InputError
-from emuherd_coordinator.starting.importing import Import, import_results
+from emuherd_coordinator.starting.importing import ImportOptions, import_results
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.tables.results import read_results
 from tests.campaigns import all_done, count, toy_campaign, unwatched
@@ -24,7 +24,7 @@ def read(outputs, name, axes, parameters="model,a\nP,1\nQ,2\nR,3"):
 def bring(tmp_path, rows=slice(None), scale=1, **options):
     np.savez(tmp_path / "all.npz", a=A[rows], b=B[rows], x=X, curve=scale * CURVES[rows])
     usual = {"name": None, "axes": (), "ranges": {"a": (0, 1), "b": (0, 1)}, "units": {}}
-    asked = Import(
+    asked = ImportOptions(
         *[tmp_path / "all.npz"] * 2, **usual | {"log10": False, "holdout": None} | options
     )
     return import_results(tmp_path / "campaign", asked, unwatched, print).path

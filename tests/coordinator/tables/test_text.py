@@ -8,12 +8,15 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from emuherd.errors import InputError
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.tables import read_table
-from emuherd_coordinator.tables.points import Row, read_points
+from emuherd_coordinator.tables.points import InputPoint, read_points
 
 SPACE = ParameterSpace(varied={"omega_m": {"range": (0.1, 0.2)}, "w0": {"range": (-2, 0)}})
 CLEAN = "model,tier,omega_m,w0\nA,1,0.125,-1\nB,2,0.15,-0.75\n"
 NAMES, BODY = ["model", "tier", "omega_m", "w0"], CLEAN.partition("\n")[2]
-ROWS = [Row({"omega_m": 0.125, "w0": -1}, "A", 1), Row({"omega_m": 0.15, "w0": -0.75}, "B", 2)]
+ROWS = [
+    InputPoint({"omega_m": 0.125, "w0": -1}, "A", 1),
+    InputPoint({"omega_m": 0.15, "w0": -0.75}, "B", 2),
+]
 
 
 def read(tmp_path, content):
@@ -77,7 +80,7 @@ def test_what_is_wrong_is_named_with_its_line(tmp_path, content, message):
 def test_names_and_numbers_come_back_in_any_usual_encoding(tmp_path, encoding, name):
     minus = "-" if encoding == "cp1252" else "\N{MINUS SIGN}"
     rows = read(tmp_path, CLEAN.replace("A", name).replace("-", minus).encode(encoding))
-    assert rows == [Row(ROWS[0].point, name, 1), ROWS[1]]
+    assert rows == [InputPoint(ROWS[0].point, name, 1), ROWS[1]]
 
 
 @given(st.binary(max_size=30), st.integers(0, len(CLEAN)))

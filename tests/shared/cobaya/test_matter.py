@@ -6,7 +6,7 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 
 import emuherd
-from emuherd.cobaya.inputs import Inputs
+from emuherd.cobaya.inputs import ParameterMapping
 from emuherd.parameters import ParameterSpace, Range
 from tests.reference import MASSIVE
 
@@ -83,6 +83,6 @@ def test_a_neutrino_mass_is_not_turned_into_a_density_at_another_temperature():
     emulator = emuherd.load("mira-titan-linear")
     space = ParameterSpace(varied={**emulator.space.varied, "TCMB": Range(range=(2.5, 3))})
     with pytest.raises(emuherd.ParameterError, match="give omnuh2_active"):
-        Inputs(space, {}, CAMBS, CAMBS, {})
+        ParameterMapping(space, {}, CAMBS, CAMBS, {})
     given = MASSIVE | {"TCMB": 2.9}
-    assert Inputs(space, {}, given, given, {}, emulator).point(given) == given
+    assert ParameterMapping(space, {}, given, given, {}, emulator).point(given) == given

@@ -6,8 +6,8 @@ from cobaya.model import get_model
 from scipy.stats import lognorm
 
 import emuherd
-from emuherd.cobaya.edges import Edges
-from emuherd.cobaya.inputs import Inputs
+from emuherd.cobaya.edges import EdgeCounter
+from emuherd.cobaya.inputs import ParameterMapping
 from emuherd.parameters import ParameterSpace
 from tests.reference import PLANCK
 
@@ -134,8 +134,8 @@ def test_a_fixed_value_that_is_left_out_must_be_cambs_default():
     space = emuherd.load("planck").space
     heavy = ParameterSpace(varied=space.varied, fixed=space.fixed | {"mnu": 0.12})
     with pytest.raises(emuherd.ParameterError, match=r"add 'mnu: 0\.12'"):
-        Inputs(heavy, {}, list(PLANCK), {}, {})
-    assert Inputs(heavy, {}, list(PLANCK), {}, {"mnu": 0.12}).point(PLANCK) == PLANCK
+        ParameterMapping(heavy, {}, list(PLANCK), {}, {})
+    assert ParameterMapping(heavy, {}, list(PLANCK), {}, {"mnu": 0.12}).point(PLANCK) == PLANCK
 
 
 def test_spectra_in_firas_units_leave_out_the_points_own_temperature():
@@ -211,11 +211,11 @@ def test_a_point_outside_is_rejected_and_counted(caplog):
 @pytest.mark.parametrize(("sigmas", "cut"), [(2, True), (3, True), (7, False)])
 def test_an_edge_is_reported_only_if_it_cuts_the_posterior(sigmas, cut):
     """A Metropolis chain on a unit Gaussian, which begins right at the edge."""
-    random, edges, x, warnings = np.random.default_rng(0), Edges(), sigmas - 0.01, []
+    random, edges, x, warnings = np.random.default_rng(0), EdgeCounter(), sigmas - 0.01, []
     for _ in range(20_000):
         step = x + 1.5 * random.normal()
         warnings += edges.count("the highest x" if step > sigmas else None)
         if step <= sigmas and random.exponential() > (step**2 - x**2) / 2:
             x = step
     assert len(warnings) == cut
-    assert bool(edges.cutting()) == cut
+    assert bool(edges.edge_warnings()) == cut

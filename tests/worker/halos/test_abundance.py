@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import cumulative_trapezoid
 
 from emuherd.baselines.matter.structure import mass_function, simulated_mass_function
-from emuherd.jobs.simulations.halos import TERMS
+from emuherd.jobs.simulations.halos import FIT_TERMS
 from emuherd_worker.halos.abundance import HaloCounts, binned, smooth
 from tests.reference import FIDUCIAL
 
@@ -40,7 +40,7 @@ def universes():
 def test_the_smooth_function_is_unbiased_and_its_errors_cover_its_scatter(universes):
     found, noise = zip(*(smooth(each, reference, MASS, Z[:4]) for each in universes), strict=True)
     ratios, stated = found / truth(MASS, Z[:4]), np.linalg.norm(noise, axis=-1).mean(axis=0)
-    assert noise[0].shape[-1] == TERMS
+    assert noise[0].shape[-1] == FIT_TERMS
     np.testing.assert_allclose(ratios.mean(axis=0), 1, atol=0.015)
     # Real outputs share their halos, and these don't.
     np.testing.assert_allclose(stated / ratios.std(axis=0), np.sqrt(2), rtol=0.2)

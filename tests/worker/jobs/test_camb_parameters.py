@@ -9,7 +9,8 @@ from emuherd.baselines.cmb.expansion import expansion
 from emuherd.errors import InputError
 from emuherd.jobs.boltzmann.cmb import CmbJob
 from emuherd.jobs.boltzmann.matter import CambJob
-from emuherd_coordinator.storage.folder import Folder, create_folder, template_text
+from emuherd_coordinator.campaign.templates import template_text
+from emuherd_coordinator.storage.folder import Folder, create_folder
 from emuherd_worker.jobs import camb as camb_job
 from emuherd_worker.jobs import cmb as cmb_job
 from tests.reference import MASSIVE, PLANCK, Universe
@@ -35,7 +36,7 @@ def test_every_number_that_camb_takes_is_a_parameter():
 
 @pytest.mark.parametrize("template", ["mira-titan", "planck"])
 def test_one_line_varies_one_and_its_default_leaves_the_provenance(tmp_path, template):
-    job = campaign(tmp_path, template, "nnu = [2.5, 3.5]\nYHe = 0.25").steps["camb"].job.spec
+    job = campaign(tmp_path, template, "nnu = [2.5, 3.5]\nYHe = 0.25").jobs["camb"].job.spec
     assert {"nnu", "YHe"} < set(job.takes)
     settings = job.provenance({"YHe": 0.25})["camb_settings"]
     assert (settings["YHe"], "nnu" in settings) == (0.25, False)

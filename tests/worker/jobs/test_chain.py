@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from emuherd_coordinator.results.replicas import disagreement
+from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker.jobs.checkpoint import Checkpoint, checkpoint_file
 from tests.reference import MASSIVE, Universe
 from tests.simulations import Chain

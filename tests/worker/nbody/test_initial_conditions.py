@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emuherd.jobs.simulations.pm import Resolution
+from emuherd.jobs.simulations.pm import PmResolution
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.growth import growth
 from emuherd_worker.nbody.initial_conditions.lpt import displacements
@@ -21,7 +21,7 @@ def power(k):
 
 def field(particles, phases, threads=1, mesh=48):
     with Threads(threads) as pool:
-        resolution = Resolution(particles=particles, mesh=mesh, box=BOX)
+        resolution = PmResolution(particles=particles, mesh=mesh, box=BOX)
         return draw_field(K, power(K), resolution, phases, pool)
 
 

@@ -22,7 +22,7 @@ def test_a_damaged_file_is_dropped_and_the_rest_kept(tmp_path, fraction, cut):
     content = path.read_bytes()
     place = int(fraction * len(content))
     path.write_bytes(content[:place] + (b"" if cut else b"\xff" + content[place + 1 :]))
-    assert [(upload.attempt, payload) for upload, payload in outbox.parcels()] == [(2, b"second")]
+    assert [(upload.attempt, payload) for upload, payload in outbox.uploads()] == [(2, b"second")]
     assert (len(outbox), outbox.leases()) == (1, {LEASE})
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from emuherd.arrays import Array, Values
 from emuherd.errors import InputError
-from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Record
@@ -87,7 +87,7 @@ def find_halos(
     cosmo: Values,
     box: float,
     z: float = 0,
-    softening: float = HighResolution().softening,
+    softening: float = TreePmResolution().softening,
     threads: int = 1,
     **definitions: float | str,
 ) -> Array:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, within
-from emuherd.files import remove_unfinished, replacing
+from emuherd.files import atomic_writer, remove_unfinished
 
 #: A large state on a slow disk is saved less often, so that saving takes this much of the time.
 _MAX_TIME_FRACTION = 0.05
@@ -98,7 +98,7 @@ class Checkpoint:
         """
         if self._file and (started := time.monotonic()) >= self._due:
             arrays = {f"state/{name}": array for name, array in state.items()}
-            with suppress(OSError), replacing(self._file) as file:
+            with suppress(OSError), atomic_writer(self._file) as file:
                 np.savez(file, allow_pickle=False, work=self._work, spent=self.spent(), **arrays)
             now = time.monotonic()
             gap = min((now - started) / _MAX_TIME_FRACTION, _MAX_GAP_SECONDS)

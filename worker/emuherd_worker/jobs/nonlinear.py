@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emuherd.arrays import Array, Arrays, Values
-from emuherd.jobs.simulations.boxes import Box, boxes_among
+from emuherd.jobs.simulations.boxes import NestedBox, boxes_among
 from emuherd.jobs.simulations.nonlinear import NonlinearJob
 from emuherd.jobs.simulations.pm import pm_converged_to
 from emuherd.physics.background import with_neutrinos
@@ -47,7 +47,7 @@ def run(job: NonlinearJob, point: Values, inputs: Inputs) -> Arrays:
 
 
 def _box_spectrum(
-    box: Box, previous: Box | None, inputs: Inputs, z: float, linear: LinearSpectrum
+    box: NestedBox, previous: NestedBox | None, inputs: Inputs, z: float, linear: LinearSpectrum
 ) -> BoxSpectrum:
     """Return a box's power over its twin's, or over its linear field's if it is the first box."""
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Values
-from emuherd.jobs.simulations.pm import Resolution
+from emuherd.jobs.simulations.pm import PmResolution
 from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.initial_conditions.particles import Phases
@@ -96,7 +96,7 @@ def simulate(
     1.0
     """
     with as_input_error("The simulation can't be run"):
-        resolution = Resolution(particles=particles, mesh=mesh, box=box, steps=steps)
+        resolution = PmResolution(particles=particles, mesh=mesh, box=box, steps=steps)
         arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
         checked = SimulationArguments.model_validate(arguments | {"seed": seed, "threads": threads})
     with Threads(checked.threads) as pool:

@@ -9,11 +9,11 @@ from pydantic import Field, ValidationError, model_validator
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError, first_problem
-from emuherd.jobs.simulations.pm import Resolution
-from emuherd.jobs.simulations.treepm import HighResolution
+from emuherd.jobs.simulations.pm import PmResolution
+from emuherd.jobs.simulations.treepm import TreePmResolution
 from emuherd.schema import Record
 
-AnyResolution = Resolution | HighResolution
+AnyResolution = PmResolution | TreePmResolution
 
 
 class Cosmology(Record):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from emuherd.arrays import Array
-from emuherd.jobs.simulations.nonlinear import BEYOND, NOISE_DRAWS, PERTURBATIVE
+from emuherd.jobs.simulations.nonlinear import KMAX_MARGIN, NOISE_DRAWS, PERTURBATIVE_KMAX
 from emuherd_worker.spectra.convolution import shell_samples, smoother
 from emuherd_worker.spectra.linear import LinearSpectrum
 
@@ -39,12 +39,12 @@ def join(
     k: Array, z: float, linear: LinearSpectrum, measured: MeasuredBoosts
 ) -> tuple[Array, Array]:
     """Return the smooth spectrum at `k`, and samples of its fractional error as (k, samples)."""
-    k_match = PERTURBATIVE[0] * (PERTURBATIVE[1] / PERTURBATIVE[0]) ** min(z / 2, 1)
+    k_match = PERTURBATIVE_KMAX[0] * (PERTURBATIVE_KMAX[1] / PERTURBATIVE_KMAX[0]) ** min(z / 2, 1)
     k_theory = np.linspace(0.05, 1, 20) * k_match
     # The missing two-loop term is of the order of the square of the one-loop term.
     theory_errors = 1e-4 + 0.15 * (k_theory**2 * linear.sigma2) ** 2
 
-    used = (measured.k > k_match) & (measured.k < BEYOND * k[-1])
+    used = (measured.k > k_match) & (measured.k < KMAX_MARGIN * k[-1])
     shells, boosts = measured.k[used], measured.boosts[:, used]
     errors = sampling_errors(shells, measured.modes[used], linear.sigma2) / np.sqrt(len(boosts))
 

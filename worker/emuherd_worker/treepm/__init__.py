@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Array, Values
-from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd_worker.halos.catalogue import as_table
 from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
 from emuherd_worker.nbody.compilation import Threads
@@ -38,7 +38,7 @@ class TreePmResult(SimulationResult):
     halos: Array
 
 
-class _Settings(HighResolution, HaloFinding):
+class _Settings(TreePmResolution, HaloFinding):
     """The settings of the run and of its halo finder, checked together."""
 
 

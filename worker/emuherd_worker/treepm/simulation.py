@@ -8,7 +8,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.jobs.simulations.catalogue import COLUMNS
-from emuherd.jobs.simulations.treepm import HaloFinding, HighResolution
+from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd.physics.background import cold_fraction
 from emuherd_worker.halos.catalogue import find_groups
 from emuherd_worker.nbody.compilation import Threads
@@ -50,16 +50,16 @@ class TreePm(NBodyRun):
     """
 
     a_start, step_offset = 0.02, 0.4
-    _resolution: HighResolution
+    _resolution: TreePmResolution
 
     def __init__(
         self,
         cosmo: Values,
-        resolution: HighResolution,
+        resolution: TreePmResolution,
         z: Array,
         threads: Threads,
         finding: HaloFinding,
-        measured_as: HighResolution | None = None,
+        measured_as: TreePmResolution | None = None,
     ) -> None:
         super().__init__(cosmo, resolution, z, threads)
         self._finding, self._measured_as = finding, measured_as or resolution

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from emuherd.errors import InputError
-from emuherd.jobs.kind import own_kinds
+from emuherd.jobs.kind import builtin_kinds
 from emuherd.protocol.work import Abilities
 from emuherd_worker.execution import machine
 from emuherd_worker.volunteer.home import Home
@@ -56,13 +56,15 @@ class AllowanceReader:
             unplugged=machine.is_unplugged(),
             other_load=self._other_load.percent() if preferences.other_load_percent < 100 else 0,
         )
-        free = machine.free_disk_megabytes(self._home.path) + int(self._home.shelf.megabytes())
+        free = machine.free_disk_megabytes(self._home.path) + int(
+            self._home.saved_simulations.megabytes()
+        )
         disk = min(preferences.disk_mb - int(self._home.outbox.megabytes()), free - _SPARE_DISK_MB)
         abilities = machine.abilities(
             self._cores or preferences.cores or machine.core_count(),
             preferences.memory_mb or machine.memory_megabytes() // 2,
             max(0, disk),
-            own_kinds() if preferences.kinds is None else preferences.kinds,
+            builtin_kinds() if preferences.kinds is None else preferences.kinds,
         )
         time_limit = {"longest_job_hours": preferences.longest_job_hours}
         return Allowance(preferences, abilities.model_copy(update=time_limit), idle_reason)

@@ -46,7 +46,7 @@ class CutOffError(EmuherdError):
     """The coordinator no longer accepts this host's token."""
 
 
-def trusting(certificate: str | None) -> ssl.SSLContext:
+def tls_context(certificate: str | None) -> ssl.SSLContext:
     """Make a TLS context that trusts only this PEM certificate, or else the public authorities.
 
     The host name is checked in both cases.
@@ -68,7 +68,7 @@ class Client:
             maxsize=8,
             retries=False,
             timeout=urllib3.Timeout(connect=10, read=30),
-            ssl_context=trusting(certificate) if address.encrypted else None,
+            ssl_context=tls_context(certificate) if address.encrypted else None,
         )
 
     def join(self, request: JoinRequest) -> Welcome:

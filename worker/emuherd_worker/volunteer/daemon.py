@@ -141,7 +141,11 @@ class _Worker:
 
     def _heartbeat(self, abilities: Abilities) -> Heartbeat:
         # In this order, a lease whose last job ends in between is still seen.
-        held = [*self._executor.leases(), *self._home.shelf.leases(), *self._home.outbox.leases()]
+        held = [
+            *self._executor.leases(),
+            *self._home.saved_simulations.leases(),
+            *self._home.outbox.leases(),
+        ]
         packages = abilities.packages | self._executor.imported_versions
         return Heartbeat(
             abilities=abilities.model_copy(update={"packages": packages}),

@@ -54,7 +54,7 @@ class Executor:
         self, client: Client, home: Home, allowance: Allowance, on_finished: Callable[[], None]
     ) -> None:
         self._client = client
-        self._outbox, self._saved = home.outbox, home.shelf
+        self._outbox, self._saved = home.outbox, home.saved_simulations
         self._allowance = allowance
         self._on_finished = on_finished
         self._changed = threading.Condition()

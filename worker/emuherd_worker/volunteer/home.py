@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.join_link import Address
 from emuherd.protocol.messages import Credentials
 from emuherd.schema import Record
@@ -54,7 +54,7 @@ class Home:
         self.path = path
         self.preferences = path / "preferences.toml"
         self.outbox = Outbox(path / "outbox")
-        self.shelf = SavedSimulations(path / "shelf")
+        self.saved_simulations = SavedSimulations(path / "shelf")
         self._membership = path / "membership.json"
         self._state = path / "state.json"
         self._paused = path / "paused"
@@ -79,7 +79,7 @@ class Home:
             ) from None
 
     def save_membership(self, membership: Membership) -> None:
-        write_whole(self._membership, membership.model_dump_json(indent=2).encode(), 0o600)
+        write_atomically(self._membership, membership.model_dump_json(indent=2).encode(), 0o600)
 
     def key_for(self, address: Address) -> str:
         """Return the secret by which an open campaign recognises this home.
@@ -88,7 +88,7 @@ class Home:
         gets.
         """
         if not self._key.exists():
-            write_whole(self._key, secrets.token_hex().encode(), 0o600)
+            write_atomically(self._key, secrets.token_hex().encode(), 0o600)
         return sha256(self._key.read_bytes() + str(address).encode()).hexdigest()
 
     def end_membership(self) -> None:
@@ -96,7 +96,7 @@ class Home:
         for path in (self._membership, self._state, self._paused):
             path.unlink(missing_ok=True)
         self.outbox.clear()
-        self.shelf.clear()
+        self.saved_simulations.clear()
 
     def is_paused(self) -> bool:
         return self._paused.exists()
@@ -114,7 +114,7 @@ class Home:
             return None
 
     def save_state(self, state: WorkerState) -> None:
-        write_whole(self._state, state.model_dump_json().encode())
+        write_atomically(self._state, state.model_dump_json().encode())
 
     def lock(self) -> FileLock:
         """Return the lock that the one worker running from this home holds."""

@@ -6,7 +6,7 @@ import ssl
 from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError, InputError, first_problem
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.join_link import JoinLink, fingerprint
 from emuherd.protocol.messages import JoinRequest, Welcome
 from emuherd_worker.volunteer.client import Client, CutOffError, UnreachableError
@@ -34,7 +34,7 @@ def join(
         raise InputError(f"{home.path} is a file; --home takes a folder.")
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not home.preferences.exists():
-        write_whole(home.preferences, TEMPLATE.read_bytes())
+        write_atomically(home.preferences, TEMPLATE.read_bytes())
     if not link.invitation:
         request = request.model_copy(update={"key": home.key_for(link.address)})
     certificate = _pinned_certificate(link) if link.fingerprint and link.address.encrypted else None

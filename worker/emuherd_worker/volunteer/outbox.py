@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol.uploads import DamagedUploadError, Upload, pack, unpack
 
 _log = logging.getLogger(__name__)
@@ -20,9 +20,9 @@ class Outbox:
     def put(self, upload: Upload, payload: bytes) -> None:
         """Save an upload durably."""
         self.folder.mkdir(exist_ok=True)
-        write_whole(self._path(upload), pack(upload, payload))
+        write_atomically(self._path(upload), pack(upload, payload))
 
-    def parcels(self, skipping: Container[str] = ()) -> Iterator[tuple[Upload, bytes]]:
+    def uploads(self, skipping: Container[str] = ()) -> Iterator[tuple[Upload, bytes]]:
         """Yield each upload with its result's bytes, except those of the leases in `skipping`.
 
         A damaged file is dropped, and the coordinator has its task done again.

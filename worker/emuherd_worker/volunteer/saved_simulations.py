@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.protocol import frames
 from emuherd.protocol.work import Assignment
 from emuherd_worker.jobs.checkpoint import checkpoint_file
@@ -28,7 +28,7 @@ class SavedSimulations:
         folder = self._folder_for(lease, assignment.attempt)
         folder.mkdir(parents=True, exist_ok=True)
         content = frames.packed(assignment.model_dump_json().encode(), *inputs)
-        write_whole(folder / _TASK_FILE, content)
+        write_atomically(folder / _TASK_FILE, content)
         return folder
 
     def unfinished(self) -> Iterator[tuple[str, Assignment, list[bytes]]]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 
-from emuherd.protocol.uploads import MOST_BUNDLE_BYTES, Upload, pack
+from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, Upload, pack
 from emuherd_worker.volunteer.client import (
     Client,
     CutOffError,
@@ -31,7 +31,7 @@ def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -
     An upload that makes the coordinator fail is kept for later, and holds up no other.
     """
     fault = None
-    for bundle in _bundles(outbox.parcels(skipping)):
+    for bundle in _bundles(outbox.uploads(skipping)):
         delivered = _try_as_bundle(bundle, client)
         for upload, payload in bundle:
             try:
@@ -50,12 +50,12 @@ def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -
 def _bundles(uploads: Iterable[tuple[Upload, bytes]]) -> Iterator[_Bundle]:
     """Group uploads into bundles of one lease each. One that is too large to share comes alone."""
     bundle: _Bundle = []
-    room = MOST_BUNDLE_BYTES
+    room = MAX_BUNDLE_BYTES
     for upload, payload in uploads:
         size = len(pack(upload, b"")) + len(payload)
         if bundle and (size > room or upload.lease != bundle[0][0].lease):
             yield bundle
-            bundle, room = [], MOST_BUNDLE_BYTES
+            bundle, room = [], MAX_BUNDLE_BYTES
         bundle.append((upload, payload))
         room -= size
     if bundle:

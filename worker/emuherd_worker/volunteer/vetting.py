@@ -3,8 +3,8 @@
 from pydantic import ValidationError
 
 from emuherd.errors import InputError, first_problem
-from emuherd.jobs.job import MOST_INPUT_MB
-from emuherd.jobs.kind import own_kinds
+from emuherd.jobs.job import MAX_INPUT_MB
+from emuherd.jobs.kind import builtin_kinds
 from emuherd.protocol.work import Assignment, Limits
 from emuherd_worker.volunteer.allowance import Allowance
 
@@ -16,7 +16,7 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
     """
     job, abilities = assignment.job, allowance.abilities
     # Reading a job imports the kinds that it needs, so other packages' kinds must be allowed too.
-    if forbidden := ({job.kind} | (job.kinds - set(own_kinds()))) - abilities.kinds.keys():
+    if forbidden := ({job.kind} | (job.kinds - set(builtin_kinds()))) - abilities.kinds.keys():
         raise InputError(f"this host doesn't run jobs of the kind '{min(forbidden)}'")
     try:
         spec, *_ = job.spec, job.outputs, job.sources  # Each validates settings on first use.
@@ -24,8 +24,8 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
         raise InputError(f"this host refuses its settings: {first_problem(error)}") from None
     if set(spec.takes) - assignment.parameters.keys() or len(assignment.inputs) != len(job.sources):
         raise InputError("it came without all its parameters and inputs")
-    if job.input_megabytes > MOST_INPUT_MB:
-        raise InputError(f"its inputs are over {MOST_INPUT_MB} MB")
+    if job.input_megabytes > MAX_INPUT_MB:
+        raise InputError(f"its inputs are over {MAX_INPUT_MB} MB")
     if spec.memory() > abilities.megabytes:
         raise InputError(f"it needs {spec.memory()} MB, and this host gives {abilities.megabytes}")
     if spec.disk() > abilities.disk_megabytes:

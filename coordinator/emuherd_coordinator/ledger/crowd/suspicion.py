@@ -5,7 +5,7 @@ from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 
 #: Of the associates' results, this many are computed again on a trusted host.
-_CHECKS_EACH, _MOST_CHECKS = 3, 20
+_CHECKS_EACH, _MAX_CHECKS = 3, 20
 
 _LIVE = "standing IN ('pending', 'accepted')"
 
@@ -37,7 +37,7 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
     checks: list[int] = []
     for associate in dict.fromkeys(closest_first):
-        if len(checks) < _MOST_CHECKS:
+        if len(checks) < _MAX_CHECKS:
             checks += _check_latest(db, associate)
     return tasks + checks
 

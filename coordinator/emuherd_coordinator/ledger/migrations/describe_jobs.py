@@ -11,7 +11,7 @@ from emuherd.errors import InputError
 from emuherd.observables import Axis
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.loading import read_emulator
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.ledger import facts, jobs
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob
@@ -34,9 +34,9 @@ def describe_early_jobs(db: Db, results_table: Path, emulator: Path) -> None:
         known = jobs.pinned_jobs(db)
         pinned, description = known[name], None
         if not pinned.outdated:
-            description = Description.of(pinned.job, space.fixed)
+            description = JobDescription.of(pinned.job, space.fixed)
         elif set(pinned.needs).isdisjoint(jobs.undescribed_jobs(db)):
-            inputs = [Description.of(known[need].job, space.fixed) for need in pinned.needs]
+            inputs = [JobDescription.of(known[need].job, space.fixed) for need in pinned.needs]
             description = first_revisions.describe(pinned.job, inputs, space.fixed)
         if description := description or _from_files(name, pinned, space, results_table, emulator):
             jobs.describe_job(db, name, description)
@@ -44,7 +44,7 @@ def describe_early_jobs(db: Db, results_table: Path, emulator: Path) -> None:
 
 def _from_files(
     name: str, pinned: PinnedJob, space: ParameterSpace, results_table: Path, emulator: Path
-) -> Description | None:
+) -> JobDescription | None:
     """Describe a job from results.h5, which has its outputs and axes, and from the emulator."""
     if not h5py.is_hdf5(results_table):
         return None
@@ -60,7 +60,7 @@ def _from_files(
         ]
         runs = file[f"sha256/{name}"].shape[1:]
         provenance = {k: json.loads(v) for k, v in group.attrs.items() if k not in _IDENTITY}
-    return Description(
+    return JobDescription(
         outputs=outputs,
         takes=space.names,
         constraints=constraints,

@@ -9,7 +9,7 @@ from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import TaskState
 
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 #: The rate of work is taken from this many of the latest tasks.
 _RECENT_TASKS = 500
 #: A longer gap between two finished tasks, and twenty times their cost, is a stop and not work.
@@ -145,7 +145,7 @@ def running_simulations(db: Db) -> tuple[RunningSimulation, ...]:
         "FROM attempts INDEXED BY attempts_open JOIN hosts ON hosts.id = host_id "
         "JOIN tasks ON tasks.id = task_id JOIN points ON points.id = point_id "
         "WHERE attempts.state = 'open' AND progress NOT NULL LIMIT ?",
-        [_MOST_LISTED],
+        [_MAX_LISTED],
     )
     return tuple(RunningSimulation(**row) for row in rows)
 
@@ -157,7 +157,7 @@ def setbacks(db: Db) -> tuple[Setback, ...]:
         "SELECT point_id, name AS point, job, realisation, state, failures AS attempts, reason, "
         "parameters FROM tasks JOIN points ON points.id = point_id "
         "WHERE state IN ('failed', 'forbidden') ORDER BY state, NOT failures, tasks.tier LIMIT ?",
-        [_MOST_LISTED],
+        [_MAX_LISTED],
     ):
         run = row["realisation"] + 1 if jobs[row["job"]].job.is_simulation else None
         fields = dict(row, realisation=run, parameters=json.loads(row["parameters"]))

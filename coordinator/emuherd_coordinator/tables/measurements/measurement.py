@@ -11,10 +11,9 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.failures import failure_markers
 from emuherd.observables import Observable
-from emuherd.prediction.predictor import MOST_CORRELATED
+from emuherd.prediction.predictor import MAX_CORRELATED
 from emuherd_coordinator.tables import read_table
-from emuherd_coordinator.tables.measurements.binning import AlternativeBins, choose_windows
-from emuherd_coordinator.tables.measurements.binning import Binning as Binning
+from emuherd_coordinator.tables.measurements.binning import AlternativeBins, Binning, choose_windows
 from emuherd_coordinator.tables.measurements.columns import expected_names, read_columns
 from emuherd_coordinator.tables.measurements.covariance import read_covariance
 from emuherd_coordinator.tables.measurements.windows import Windows
@@ -104,9 +103,9 @@ def _covariance(table: Table, values: Array, std: Array | None, matrix: Path | N
 
 def _check_size(table: Table, grid_size: int) -> None:
     """Refuse more rows, or a larger grid, than the emulator gives its error's covariance for."""
-    if max(grid_size, len(table)) > MOST_CORRELATED:
+    if max(grid_size, len(table)) > MAX_CORRELATED:
         grid = f", on a grid of {grid_size:,} distinct places" if grid_size > 1 else ""
         raise InputError(
-            f"{table.path} has {len(table):,} rows{grid}, and {MOST_CORRELATED:,} is the most; bin "
+            f"{table.path} has {len(table):,} rows{grid}, and {MAX_CORRELATED:,} is the most; bin "
             "it more coarsely."
         )

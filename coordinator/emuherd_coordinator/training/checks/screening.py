@@ -14,7 +14,7 @@ from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.checks.suspects import Suspects, find_suspects
 
 #: Each round can catch a forger, whose results then hid the next one's.
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 _UNCONFIRMABLE = "where one volunteer's result can't be confirmed before 'emuherd recompute'"
 
 
@@ -46,9 +46,9 @@ class Screening:
         if not suspects.tasks:
             return None
         self._rounds += 1
-        if self._rounds > _MOST_ROUNDS:
+        if self._rounds > _MAX_ROUNDS:
             raise EmuherdError(
-                f"Volunteers' results still need checks after {_MOST_ROUNDS} rounds of them, "
+                f"Volunteers' results still need checks after {_MAX_ROUNDS} rounds of them, "
                 "so no emulator was made; train again once 'emuherd status' shows none waiting."
             )
         outdated = {r.task for r in snapshot.all_results if snapshot.jobs[r.job].outdated}

@@ -10,7 +10,7 @@ from emuherd.arrays import Array
 from emuherd.jobs.results import decode
 from emuherd_coordinator.ledger.jobs import jobs_behind
 from emuherd_coordinator.ledger.views.accepted import Accepted
-from emuherd_coordinator.results.replicas import largest_difference
+from emuherd_coordinator.results.replica_comparison import largest_difference
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.store import DamagedResultError, Store
 

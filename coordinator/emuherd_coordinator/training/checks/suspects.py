@@ -16,7 +16,7 @@ from emuherd_coordinator.ledger import facts, results
 from emuherd_coordinator.ledger.crowd import confirmations
 from emuherd_coordinator.ledger.jobs import jobs_behind
 from emuherd_coordinator.ledger.views.accepted import Accepted
-from emuherd_coordinator.results.replicas import summary
+from emuherd_coordinator.results.replica_comparison import summary
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.checks.ambiguity import Ambiguity
@@ -25,8 +25,8 @@ from emuherd_coordinator.training.checks.influence import Influence
 #: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
 _TIMES_TYPICAL = 4.0
 #: Of the outliers, a trusted host computes so many again.
-_MOST_AN_OBSERVABLE = 5
-_MOST_REALISATIONS = 2
+_MAX_AN_OBSERVABLE = 5
+_MAX_REALISATIONS = 2
 
 
 @dataclass
@@ -127,7 +127,7 @@ class Sources:
             tolerance = self._jobs[job].job.outputs[target.output].tolerance
             points = far_from_expected(groups, tolerance)
             by_point = (self.unverified(job, point) for point in points)
-            tasks = tasks.union(*islice(filter(None, by_point), _MOST_AN_OBSERVABLE))
+            tasks = tasks.union(*islice(filter(None, by_point), _MAX_AN_OBSERVABLE))
         return tasks
 
     def _behind(self, job: str, point: str) -> Iterator[tuple[str, Sequence[Accepted]]]:
@@ -143,12 +143,12 @@ class Sources:
         tasks: set[int] = set()
         for name, accepted in self._behind(job, point):
             runs = [r for r in accepted if not (r.verified or self._jobs[name].outdated)]
-            if len(runs) > _MOST_REALISATIONS:
+            if len(runs) > _MAX_REALISATIONS:
                 curves = {r: self._curves(name, r) for r in accepted}
                 usual = np.median(list(curves.values()), axis=0)
                 odd = {r: np.abs(scaled_errors(curves[r] - usual, usual)).mean() for r in runs}
                 runs.sort(key=odd.__getitem__, reverse=True)
-            tasks |= {r.task for r in runs[:_MOST_REALISATIONS]}
+            tasks |= {r.task for r in runs[:_MAX_REALISATIONS]}
         return tasks
 
     def _curves(self, job: str, result: Accepted) -> Array:

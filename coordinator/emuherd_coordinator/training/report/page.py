@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emuherd import Emulator
-from emuherd.files import write_whole
+from emuherd.files import write_atomically
 from emuherd.fitting.validation import Validation
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress
@@ -23,7 +23,7 @@ def write_report(
 ) -> None:
     """Write the report's page, and beside it a picture named for each observable."""
     for done, validation in enumerate(validations, 1):
-        write_whole(
+        write_atomically(
             path.with_name(f"{validation.observable.name}.png"), draw_validation(validation)
         )
         progress("Drawing", done, len(validations))
@@ -32,4 +32,4 @@ def write_report(
     page = environment.get_template("report.html").render(
         emulator=emulator, version=version, tables=figure_tables(version.summary)
     )
-    write_whole(path, page.encode())
+    write_atomically(path, page.encode())

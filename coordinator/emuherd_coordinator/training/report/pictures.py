@@ -13,7 +13,7 @@ from emuherd.observables import MEASURES, Observable
 from emuherd.physics.axes import LOW_ELL
 
 _INK, _BAND, _ACCENT = "#1f5fa8", "#c9d3df", "#c2571a"
-_MOST_CURVES = 150
+_MAX_CURVES = 150
 
 
 def draw_validation(validation: Validation) -> bytes:
@@ -55,7 +55,7 @@ def _draw_errors(panel: Axes, observable: Observable, errors: Errors, title: str
     percent = percent.reshape(len(errors), len(axis.nodes), -1)
     worst = np.take_along_axis(percent, np.abs(percent).argmax(axis=2)[..., None], 2)[..., 0]
     band = np.sqrt((bars.reshape(percent.shape).max(axis=2) ** 2).mean(axis=0))
-    shown = np.argsort(-np.abs(worst).max(axis=1))[:_MOST_CURVES]
+    shown = np.argsort(-np.abs(worst).max(axis=1))[:_MAX_CURVES]
     panel.fill_between(axis.values, -band, band, color=_BAND, linewidth=0, label="typical 2 std")
     panel.plot(axis.values, worst[shown].T, color=_INK, linewidth=0.6, alpha=0.6)
     name = errors.names[shown[0]].replace("$", r"\$")  # A name is text, not mathematics.

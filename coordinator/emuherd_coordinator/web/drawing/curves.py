@@ -8,7 +8,7 @@ from emuherd.arrays import Array
 from emuherd.observables import Observable
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
 
-_MOST_SLICES = 3
+_MAX_SLICES = 3
 #: A positive quantity that spans more than this ratio gets a logarithmic scale.
 _WIDE = 30
 
@@ -28,7 +28,7 @@ def frame(observable: Observable, values: Array, label: str | None = None) -> Ch
 def draw_slices(observable: Observable, values: Array) -> Chart:
     """Draw a line along the first axis for each of a few places on the other axes."""
     columns = values.reshape(len(values), -1)
-    shown = np.unique(np.linspace(0, columns.shape[1] - 1, _MOST_SLICES).astype(int))
+    shown = np.unique(np.linspace(0, columns.shape[1] - 1, _MAX_SLICES).astype(int))
     chart = frame(observable, columns[:, shown])
     for index, column in enumerate(shown):
         chart.line(

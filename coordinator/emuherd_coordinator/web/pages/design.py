@@ -22,7 +22,7 @@ from emuherd_coordinator.web.site import ID, site
 
 blueprint = Blueprint("design", __name__)
 
-_MOST_DOTS = 1500
+_MAX_DOTS = 1500
 _ROWS_A_PAGE = 40
 
 
@@ -35,7 +35,7 @@ def page() -> str:
         abort(404, "This campaign has no such parameter or colouring.")
     after = min(max(request.args.get("after", 0, type=int), 0), 2**62)
     with site().folder.ledger.reading() as db:
-        total, sample = browsing.sample_points(db, _MOST_DOTS)
+        total, sample = browsing.sample_points(db, _MAX_DOTS)
         listed = browsing.points_after(db, after, _ROWS_A_PAGE + 1)
         troubles = setbacks(db)
     return render_template(

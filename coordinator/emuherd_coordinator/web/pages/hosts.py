@@ -17,7 +17,7 @@ from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.views import browsing
-from emuherd_coordinator.results.replicas import summary
+from emuherd_coordinator.results.replica_comparison import summary
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.drawing.curves import draw_replicas
 from emuherd_coordinator.web.formats import FILTERS

@@ -18,7 +18,7 @@ from emuherd_coordinator.web.versions import load_version, requested_predictor, 
 blueprint = Blueprint("sensitivity", __name__)
 
 _SAMPLES = 1024
-_MOST_CHOICES = 12  # So many of a held axis's nodes are offered.
+_MAX_CHOICES = 12  # So many of a held axis's nodes are offered.
 
 
 @blueprint.get("/sensitivity")
@@ -60,7 +60,7 @@ def table() -> Response:
 def _choices(observable: Observable) -> dict[str, dict[str, float]]:
     return {
         axis.name: {
-            f"{node:.4g}": node for node in axis.nodes[:: ceil(len(axis.nodes) / _MOST_CHOICES)]
+            f"{node:.4g}": node for node in axis.nodes[:: ceil(len(axis.nodes) / _MAX_CHOICES)]
         }
         for axis in observable.axes[1:]
     }

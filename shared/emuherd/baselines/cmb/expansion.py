@@ -35,7 +35,7 @@ _ANGLES = ("H0", "thetastar_100")
 _FURTHER = frozenset((*_ANGLES, "nnu", "wa", "TCMB", "meffsterile"))
 #: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
 _OPACITY = 0.0691 * 0.816
-_MOST_STEPS = 12
+_MAX_STEPS = 12
 
 
 def unit_gauss(count: int) -> tuple[Array, Array]:
@@ -99,7 +99,7 @@ class Expansion:
         It starts from below, as an open model's angle falls again at large h.
         """
         h, (theta, slope) = LOWEST_H, self._angle_at_lowest_h
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             step = np.minimum(np.log(self.theta / theta) / slope, 1.0)
             h = _as_python(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
             if (abs(step) < 1e-7).all():

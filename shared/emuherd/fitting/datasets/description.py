@@ -7,7 +7,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError, suggest
-from emuherd.models.model import FEWEST_POINTS
+from emuherd.models.model import MIN_POINTS
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import ParameterSpace, Range
 
@@ -28,7 +28,7 @@ def infer_space(parameters: Arrays, ranges: Mapping[str, Any]) -> ParameterSpace
         for name, values in parameters.items()
         if np.ptp(values)
     }
-    needed = max(FEWEST_POINTS, len(varied) + 2)
+    needed = max(MIN_POINTS, len(varied) + 2)
     if not varied or len(next(iter(parameters.values()))) < needed:
         raise InputError(f"Training needs {needed} or more different points; give more rows.")
     fixed = {name: float(values[0]) for name, values in parameters.items() if name not in varied}

@@ -19,7 +19,7 @@ def check_holdout(count: int | None, most: int) -> None:
         raise InputError(f"The hold-out is a number of points, from 0 to {most}.")
 
 
-def held_out(points: Sequence[Point], count: int | None) -> Mask:
+def choose_holdout(points: Sequence[Point], count: int | None) -> Mask:
     """Which points to hold out: `count` of them or, by default, a tenth up to a limit.
 
     The choice is random, and the same for any order of rows and columns. Points at the ends of a

@@ -14,27 +14,27 @@ from emuherd.jobs.simulations.treepm import TreePmJob
 _MIN_HARMONIC = 4
 
 
-class Box(NamedTuple):
+class NestedBox(NamedTuple):
     """A `treepm` job that feeds an analysis, and the suffix of its outputs among the inputs."""
 
     suffix: str
     job: TreePmJob
 
 
-def boxes_among(inputs: Mapping[str, Output], name: str) -> list[Box]:
+def boxes_among(inputs: Mapping[str, Output], name: str) -> list[NestedBox]:
     """Return the boxes that give the gathered output `name`, with the coarsest first."""
     gathered = {key: output for key, output in inputs.items() if key.startswith(f"{name}/")}
     if len({output.axes[1] for output in gathered.values()}) > 1:
         raise InputError("Its high-resolution jobs have different redshifts.")
     boxes = [
-        Box(key.removeprefix(name), output.source)
+        NestedBox(key.removeprefix(name), output.source)
         for key, output in gathered.items()
         if isinstance(output.source, TreePmJob)
     ]
     return sorted(boxes, key=lambda box: -box.job.spacing)
 
 
-def converged_to(pm: PmJob, boxes: list[Box]) -> float:
+def converged_to(pm: PmJob, boxes: list[NestedBox]) -> float:
     """Return the k up to which the boxes converge, once each is checked against the one before."""
     first = boxes[0].job
     subject = f"The treepm job of {first.box:g} Mpc is its coarsest, and repeats the pm job's runs"

@@ -13,14 +13,14 @@ from emuherd.errors import InputError
 from emuherd.jobs import axes
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import Output, TrainingHints, noise_output
-from emuherd.jobs.simulations.boxes import Box, boxes_among
+from emuherd.jobs.simulations.boxes import NestedBox, boxes_among
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmJob
 from emuherd.observables import Axis
 from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.schema import Interval, Number
 
 #: The number of terms in the smooth fit to a mass function. Each gives a draw of its noise.
-TERMS = 7
+FIT_TERMS = 7
 
 #: Ranges are set before any point is known, so for the densest of Mira-Titan's universes.
 _DENSEST_MODEL = {"omega_m": 0.155, "omega_nu": 0.0}
@@ -86,7 +86,7 @@ class HalosJob(JobKind):
                 abundance(name=smooth, description=description, axes=(mass, z), training=hints),
                 binned(name=f"{name}_binned", description=f"Counted dn/dlnM ({definition})"),
                 binned(name=f"{name}_binned_error", description=f"Poisson error of {name}_binned"),
-                noise_output(noise, (mass, z), TERMS, _TOLERANCE),
+                noise_output(noise, (mass, z), FIT_TERMS, _TOLERANCE),
             ]
         return outputs
 
@@ -111,7 +111,7 @@ class HalosJob(JobKind):
         return 400
 
 
-def _shared_halo_finding(boxes: list[Box]) -> HaloFinding:
+def _shared_halo_finding(boxes: list[NestedBox]) -> HaloFinding:
     if not boxes:
         raise InputError("It counts the halos of 'treepm' jobs; list one or more in 'needs'.")
     for key in ("linking_length", "overdensity", "reference"):
@@ -122,7 +122,7 @@ def _shared_halo_finding(boxes: list[Box]) -> HaloFinding:
     return boxes[0].job
 
 
-def _trusted_masses(boxes: list[Box], z: float) -> tuple[float, float]:
+def _trusted_masses(boxes: list[NestedBox], z: float) -> tuple[float, float]:
     """Return the range of masses that the boxes resolve and hold enough of, up to redshift z."""
     jobs = sorted((box.job for box in boxes), key=_min_mass)
     # The mass of peaks of one height falls steeply with the growth, and rises slowly with volume.

@@ -16,9 +16,9 @@ from emuherd.jobs.simulations.treepm import HIGHEST_K
 from emuherd.schema import Number
 
 #: Perturbation theory serves up to these k, in 1/Mpc, at z = 0 and from z = 2 on.
-PERTURBATIVE = (0.04, 0.14)
+PERTURBATIVE_KMAX = (0.04, 0.14)
 #: The fit uses shells up to this times its last k, so that data lie on both sides of its end.
-BEYOND = 1.4
+KMAX_MARGIN = 1.4
 #: The number of draws of the particle-mesh runs' noise, and of the noise that nested boxes add.
 NOISE_DRAWS, BOX_DRAWS = 8, 2
 
@@ -48,10 +48,10 @@ class NonlinearJob(JobKind):
                 f"A box of under {SMALLEST_BOX} Mpc lacks the long waves that a spectrum needs; "
                 "enlarge the simulations' box."
             )
-        converged = k_limit = min(max(pm_kmax, PERTURBATIVE[0]), linear_k.nodes[-1])
+        converged = k_limit = min(max(pm_kmax, PERTURBATIVE_KMAX[0]), linear_k.nodes[-1])
         nested = boxes.boxes_among(inputs, "treepm_pk_cb")
         if nested and isinstance(simulated.source, PmJob):
-            k_limit = min(HIGHEST_K / BEYOND, linear_k.nodes[-1])
+            k_limit = min(HIGHEST_K / KMAX_MARGIN, linear_k.nodes[-1])
             converged = min(max(boxes.converged_to(simulated.source, nested), converged), k_limit)
         if self.kmax and self.kmax > k_limit:
             raise InputError(
@@ -78,7 +78,7 @@ class NonlinearJob(JobKind):
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
         kmax = self.outputs(inputs)[0].trusted_axes[0].nodes[-1]
-        if kmax > PERTURBATIVE[0]:
+        if kmax > PERTURBATIVE_KMAX[0]:
             return f"its spectra end at k = {kmax:.3g} /Mpc"
         return (
             f"its spectra end at k = {kmax:g} /Mpc, so they are perturbation theory and the "

@@ -21,7 +21,7 @@ SMALLEST_BOX = 480
 _LARGE_SCALE_RTOL, _SMALL_SCALE_RTOL = 1e-3, 1e-2
 
 
-class Resolution(ParticleLoad):
+class PmResolution(ParticleLoad):
     """The size of a particle-mesh run, whose `mesh` counts the cells along one side."""
 
     particles: Annotated[int, Field(ge=8)] = 192
@@ -46,7 +46,7 @@ class Resolution(ParticleLoad):
         return min(self.mesh // 4, super().shells)
 
 
-class PmJob(Resolution, NBodyKind):
+class PmJob(PmResolution, NBodyKind):
     """The kind `pm`."""
 
     revision = 1

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import first_problem
 from emuherd.jobs import axes
-from emuherd.jobs.kind import MOST_REALISATIONS
+from emuherd.jobs.kind import MAX_REALISATIONS
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.replica_rules import ReplicaRules
 from emuherd.jobs.simulations.catalogue import COLUMNS, CatalogueLimits, column_tolerances
@@ -22,7 +22,7 @@ from emuherd.schema import Number, Record
 #: Spectra are measured up to this k, in 1/Mpc.
 HIGHEST_K = 10.0
 #: Counts are complete from this many particles.
-FEWEST_COUNTED = 100
+MIN_COUNTED = 100
 
 _FOLD = 3  # Each folding of the box reaches this many times further in k.
 _DEFAULT_STEPS, _DEFAULT_SOFTENING, _DEFAULT_BEND = 60, 0.08, 0.05
@@ -43,7 +43,7 @@ _TYPICAL_MODEL = {"omega_m": 0.14, "omega_nu": 0.0}
 _DELTA_C = 1.686  # The linear contrast at which a sphere collapses.
 
 
-class HighResolution(ParticleLoad):
+class TreePmResolution(ParticleLoad):
     """The size and accuracy of a TreePM run.
 
     Attributes
@@ -128,7 +128,7 @@ class HaloFinding(Record):
     linking_length: Annotated[Number, Field(ge=0.1, le=0.3)] = 0.2
     overdensity: Annotated[Number, Field(ge=100, le=2500)] = 200.0
     reference: Literal["critical", "mean"] = "critical"
-    fewest: Annotated[int, Field(ge=20)] = FEWEST_COUNTED
+    fewest: Annotated[int, Field(ge=20)] = MIN_COUNTED
 
     @model_validator(mode="after")
     def _check_overdensity(self) -> Self:
@@ -145,13 +145,13 @@ class HaloFinding(Record):
         return self.overdensity / (cold_fraction if self.reference == "critical" else 1)
 
 
-class TreePmJob(HighResolution, HaloFinding, NBodyKind):
+class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
     """The kind `treepm`. Its `twin` says what differs in a coarser run with the same phases."""
 
     revision = 1
 
-    realisations: Annotated[int, Field(strict=True, ge=1, le=MOST_REALISATIONS)] = 1
-    fewest: Annotated[int, Field(ge=20, le=FEWEST_COUNTED)] = FEWEST_COUNTED
+    realisations: Annotated[int, Field(strict=True, ge=1, le=MAX_REALISATIONS)] = 1
+    fewest: Annotated[int, Field(ge=20, le=MIN_COUNTED)] = MIN_COUNTED
     twin: dict[Literal["particles", "steps", "softening", "bend"], int | Number] = {}
 
     @model_validator(mode="after")
@@ -166,10 +166,10 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         return self
 
     @property
-    def twin_resolution(self) -> HighResolution | None:
+    def twin_resolution(self) -> TreePmResolution | None:
         """The resolution of the twin, if there is one."""
-        resolution = self.model_dump(include=set(HighResolution.model_fields))
-        return HighResolution.model_validate(resolution | self.twin) if self.twin else None
+        resolution = self.model_dump(include=set(TreePmResolution.model_fields))
+        return TreePmResolution.model_validate(resolution | self.twin) if self.twin else None
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         z = inputs["wide_pk_cb"].axes[1]
@@ -179,10 +179,10 @@ class TreePmJob(HighResolution, HaloFinding, NBodyKind):
         self.check_input(inputs["wide_pk_cb"])
         multiples = [self.fold_factors[index] * (shell + 1) for index, shell in self.kept_shells]
         k, shells = self.k_axis(multiples), self.k_axis(range(1, self.shells + 1))
-        thresholds = FEWEST_COUNTED * 10 ** np.arange(0, math.log10(self.particles**3 / 100), 0.05)
+        thresholds = MIN_COUNTED * 10 ** np.arange(0, math.log10(self.particles**3 / 100), 0.05)
         sizes = Axis(name="particles", unit="", scale="log", nodes=np.rint(thresholds).tolist())
 
-        def spectrum(name: str, description: str, run: HighResolution) -> Output:
+        def spectrum(name: str, description: str, run: TreePmResolution) -> Output:
             # Chaos moves particles anywhere within their halo, so each replica has new shot noise.
             x, shells = k.values * run.spacing, np.array(self.kept_shells)[:, 1] + 1
             chaos = x**2 / (x**2 + _CHAOTIC_K_SPACING**2) / (np.sqrt(np.pi) * shells)

@@ -6,13 +6,13 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.models.error_bars import Widening, calibrate, folds
-from emuherd.models.gaussian_process.kernel_search import MOST_SEARCHED, search_kernels
-from emuherd.models.gaussian_process.model import MOST_TRAINING_POINTS, GaussianProcessModel
+from emuherd.models.gaussian_process.kernel_search import MAX_SEARCHED, search_kernels
+from emuherd.models.gaussian_process.model import MAX_TRAINING_POINTS, GaussianProcessModel
 from emuherd.models.gaussian_process.process import GaussianProcess
 from emuherd.models.model import ModelKind, Problem, Regression
 from emuherd.models.repeated_values import members
 
-_MOST_COMPONENTS = 20
+_MAX_COMPONENTS = 20
 _NEGLIGIBLE = 1e-6  # A component this much smaller than the first is left out.
 #: No value counts as quieter than this share of the typical noise.
 _LEAST_NOISE = 0.3
@@ -29,7 +29,7 @@ def fit_processes(problem: Problem) -> Regression[GaussianProcessModel]:
     whole = fit_components(inputs, values, noise)
     trials = [
         (left_out, fit_components(inputs, values, noise, unseen=left_out))
-        for left_out in folds(groups, MOST_SEARCHED)
+        for left_out in folds(groups, MAX_SEARCHED)
     ]
     errors, variances, truncation = (np.empty_like(values) for _ in range(3))
     totals = np.empty(len(inputs))
@@ -70,7 +70,7 @@ def fit_components(
     centre, mean = inputs[seen].mean(axis=0), values[seen].mean(axis=0)
     units = _units(noise)
     _, sizes, basis = np.linalg.svd((values[seen] - mean) / units, full_matrices=False)
-    count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    count = np.clip((sizes > _NEGLIGIBLE * sizes[0]).sum(), 1, _MAX_COMPONENTS)
     basis = basis[:count] * (np.ptp(values, axis=0) > 0)  # A constant stays exactly constant.
     weights = (values - mean) / units @ basis.T
     variances = np.zeros(count) if noise is None else ((noise / units @ basis.T) ** 2).sum(axis=0)
@@ -92,5 +92,5 @@ def _units(noise: Array | None) -> Array:
 
 
 GAUSSIAN_PROCESS = ModelKind(
-    fit_processes, _quick_fit, GaussianProcessModel.from_arrays, MOST_TRAINING_POINTS
+    fit_processes, _quick_fit, GaussianProcessModel.from_arrays, MAX_TRAINING_POINTS
 )

@@ -25,12 +25,12 @@ _ENOUGH_UNCHANGED = 3
 #: How far a nugget may fall below the measured noise, in its logarithm.
 _NOISE_WIDTH = 0.2
 #: More points than this settle the kernels no better, and cost their cube.
-MOST_SEARCHED = 250
+MAX_SEARCHED = 250
 
 
 def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
     """The best kernel for each output, with a nugget of at least its noise variance in `noises`."""
-    chosen = np.random.default_rng(0).permutation(len(inputs))[:MOST_SEARCHED]
+    chosen = np.random.default_rng(0).permutation(len(inputs))[:MAX_SEARCHED]
     inputs, outputs = inputs[chosen], outputs[chosen]
     mean, width = np.array([*[_INVERSE_SQUARED_LENGTH] * inputs.shape[1], _LINEAR, _NUGGET]).T
     likelihood = _Likelihood(inputs)

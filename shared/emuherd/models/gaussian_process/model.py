@@ -9,7 +9,7 @@ from emuherd.arrays import Array, Arrays
 from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process.process import JITTER, GaussianProcess
 
-MOST_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
+MAX_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
 _OWN_ARRAYS = ("centre", "mean", "basis", "scales", "floor")
 _PROCESS_ARRAYS = ("inputs", "kernels", "amplitudes", "weights")
 
@@ -81,7 +81,7 @@ class GaussianProcessModel:
         }
         if any(arrays[name].shape != shape for name, shape in shapes.items()):
             raise ValueError("the arrays' shapes disagree")
-        if points > MOST_TRAINING_POINTS:
+        if points > MAX_TRAINING_POINTS:
             raise ValueError("it has too many points")
         if any((arrays[name] < 0).any() for name in ("scales", "floor", "kernels", "amplitudes")):
             raise ValueError("a variance is negative")

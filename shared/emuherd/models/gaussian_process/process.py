@@ -16,7 +16,7 @@ from emuherd.arrays import Array
 JITTER = 1e-10
 #: The variance takes memory as the square of its points, so past this many it goes by a sample.
 #: That overstates it by a factor, which cross-validation takes out. The mean uses every point.
-_MOST_FOR_VARIANCE = 2000
+_MAX_FOR_VARIANCE = 2000
 
 
 def matern(squared_distances: Array) -> Array:
@@ -123,7 +123,7 @@ class GaussianProcess:
 
     @cached_property
     def _stride(self) -> int:
-        return math.ceil(len(self.inputs) / _MOST_FOR_VARIANCE)
+        return math.ceil(len(self.inputs) / _MAX_FOR_VARIANCE)
 
     def _correlations(self, x: Array) -> Array:
         offsets = self._columns - x[:, None]

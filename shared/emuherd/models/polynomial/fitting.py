@@ -13,14 +13,14 @@ from emuherd.models.polynomial.model import UNUSED, Layer, PolynomialModel
 from emuherd.models.polynomial.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial.ridge import Solution, solve_ridge
 from emuherd.models.polynomial.term_search import (
-    MOST_SEARCHED,
+    MAX_SEARCHED,
     SPARE_POINTS,
     ChosenTerms,
     choose_terms,
 )
 from emuherd.models.repeated_values import members
 
-_MOST_COMPONENTS = 48
+_MAX_COMPONENTS = 48
 #: Components are dropped while that adds less than this to the squared left-out error.
 _AFFORDABLE = 0.03
 #: Terms and components are added until errors are this fraction of what is good enough.
@@ -46,10 +46,10 @@ def fit_polynomials(
     error_scales = np.split(problem.error_scales, problem.bands)
     emphasis = np.where(near, _PEAK_WEIGHT, 1)[:, None]
     bases, weights = [], []
-    for block, yardstick in zip(blocks, error_scales, strict=True):
-        basis = (_components(block * emphasis) * yardstick).astype(np.float32).astype(float)
+    for block, scales in zip(blocks, error_scales, strict=True):
+        basis = (_components(block * emphasis) * scales).astype(np.float32).astype(float)
         bases.append(basis)
-        weights.append(block @ np.linalg.pinv(basis / yardstick))
+        weights.append(block @ np.linalg.pinv(basis / scales))
 
     box = _LayerFit(inputs[~near], [each[~near] for each in weights], problem, groups[~near])
     layers = [(box, ~near)]
@@ -109,8 +109,8 @@ class _LayerFit:
         self._points = self._framed(inputs)
         self._walls = self._partition(problem)
         self._weights, self._problem, self._groups = weights, problem, groups
-        everything = np.ones(len(inputs), dtype=bool)
-        found = [self._solve(band, everything) for band in range(len(weights))]
+        all_rows = np.ones(len(inputs), dtype=bool)
+        found = [self._solve(band, all_rows) for band in range(len(weights))]
         self._choices = [choice for choice, _ in found]
         self._coefficients = [solution.coefficients for _, solution in found]
         #: For each band, the left-out errors of its weights. They flatter the choice of terms.
@@ -124,7 +124,7 @@ class _LayerFit:
         The folds may hit on better terms than all points did. Then the fit's own errors stand.
         """
         errors = [each.copy() for each in self.errors]
-        for out in folds(self._groups, MOST_SEARCHED):
+        for out in folds(self._groups, MAX_SEARCHED):
             for band, own in enumerate(errors):
                 own[out] = self._solve(band, ~out)[1].errors[out]
         pairs = zip(errors, self.errors, strict=True)
@@ -192,7 +192,7 @@ def _components_needed(block: Array, weights: Array, errors: Array, problem: Pro
 def _components(rows: Array) -> Array:
     """The leading principal components of the rows."""
     sizes, basis = np.linalg.svd(rows, full_matrices=False)[1:]
-    count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MOST_COMPONENTS)
+    count = np.clip((sizes > 1e-9 * sizes[0]).sum(), 1, _MAX_COMPONENTS)
     return basis[:count] * (np.ptp(rows, axis=0) > 0)  # A constant stays exactly constant.
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.models.polynomial.legendre import Terms
 
-_MOST_TERMS = 900
+_MAX_TERMS = 900
 _TERMS_A_POINT = 2.5
 #: More points than this settle the factors no better, and cost their cube.
-MOST_SEARCHED = 600
+MAX_SEARCHED = 600
 #: With fewer points than inputs and these, there is no search, and the polynomial is linear.
 SPARE_POINTS = 4
 _STEPS = 3
@@ -57,8 +57,8 @@ def _search(
     """The best terms of any order up to `order`, and their squared left-out error."""
     from scipy.linalg import qr  # Predicting needs no SciPy.
 
-    chosen = np.random.default_rng(0).permutation(len(x))[:MOST_SEARCHED]
-    most = min(_MOST_TERMS, int(_TERMS_A_POINT * len(x)))
+    chosen = np.random.default_rng(0).permutation(len(x))[:MAX_SEARCHED]
+    most = min(_MAX_TERMS, int(_TERMS_A_POINT * len(x)))
     x, outputs = x[chosen], outputs[chosen]
     inputs = x.shape[1]
     linear = np.eye(inputs + 1, k=-1, dtype=np.uint8)
@@ -69,7 +69,7 @@ def _search(
     likelihood = _MarginalLikelihood(complement, outputs)
     free = np.append(0, np.full(inputs, _LEAST_RIDGE))
     best, least = ChosenTerms(linear, free), likelihood.left_out_error(np.eye(complement.shape[1]))
-    prior = _Prior(inputs, len(walls))
+    prior = _TermPrior(inputs, len(walls))
     degrees, factors = linear, prior.mean
     for reached in range(2, order + 2):  # The last round only sorts the same terms again.
         if least <= enough:
@@ -111,7 +111,7 @@ def _grown(degrees: Array, linear: Array, cells: int, order: int) -> Array:
     )
 
 
-class _Prior:
+class _TermPrior:
     """The logarithm of a term's variance over the noise's is its features times the factors."""
 
     def __init__(self, inputs: int, cells: int) -> None:
@@ -166,7 +166,7 @@ class _MarginalLikelihood:
         return float(np.linalg.norm(errors, axis=1).mean() ** 2)
 
     def improve(
-        self, columns: Array, features: Array, factors: Array, prior: _Prior, steps: int
+        self, columns: Array, features: Array, factors: Array, prior: _TermPrior, steps: int
     ) -> Array:
         """Better factors, by Fisher's scoring, with each step halved until it gains."""
         size = len(columns)

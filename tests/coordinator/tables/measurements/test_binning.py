@@ -7,7 +7,8 @@ import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator.inference.calibration import Priors, calibrate
 from emuherd_coordinator.inference.projection import Projection
-from emuherd_coordinator.tables.measurements.measurement import Binning, read_measurement
+from emuherd_coordinator.tables.measurements.binning import Binning
+from emuherd_coordinator.tables.measurements.measurement import read_measurement
 from tests.reference import MASSIVE
 
 MATTER, CMB = emuherd.load("mira-titan-linear"), emuherd.load("planck")

@@ -5,7 +5,8 @@ import pytest
 
 import emuherd
 from emuherd.errors import InputError
-from emuherd_coordinator.tables.measurements.measurement import Binning, read_measurement
+from emuherd_coordinator.tables.measurements.binning import Binning
+from emuherd_coordinator.tables.measurements.measurement import read_measurement
 
 MATTER, CMB = emuherd.load("mira-titan-linear"), emuherd.load("planck")
 PK, TT = MATTER["linear_pk"], CMB["tt"]

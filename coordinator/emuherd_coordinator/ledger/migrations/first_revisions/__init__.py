@@ -7,11 +7,11 @@ kinds, which may change. Later revisions need nothing here, as the ledger descri
 from collections.abc import Callable, Mapping, Sequence
 
 from emuherd.jobs.job import Job
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.ledger.migrations.first_revisions import cmb, matter, simulations
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import StoredJob
 
-_KINDS: dict[str, Callable[[StoredJob], Description]] = {
+_KINDS: dict[str, Callable[[StoredJob], JobDescription]] = {
     "camb": matter.camb,
     "mass_function": matter.mass_function,
     "cmb": cmb.cmb,
@@ -19,7 +19,7 @@ _KINDS: dict[str, Callable[[StoredJob], Description]] = {
     "treepm": simulations.treepm,
     "nonlinear": simulations.nonlinear,
     "halos": simulations.halos,
-    "imported": lambda job: Description(
+    "imported": lambda job: JobDescription(
         outputs=[observable | {"tolerance": 0} for observable in job.settings["gives"]],
         takes=job.settings["of"],
         cost=1e-3,
@@ -29,8 +29,8 @@ _KINDS: dict[str, Callable[[StoredJob], Description]] = {
 
 
 def describe(
-    job: Job, inputs: Sequence[Description], fixed: Mapping[str, float]
-) -> Description | None:
+    job: Job, inputs: Sequence[JobDescription], fixed: Mapping[str, float]
+) -> JobDescription | None:
     """Describe a job from the descriptions of those that it needs, or return None if unknown."""
     if job.revision != 1 or job.kind not in _KINDS:
         return None

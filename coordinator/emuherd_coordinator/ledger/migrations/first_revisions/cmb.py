@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from emuherd.observables import Axis
-from emuherd_coordinator.campaign.description import Description, StoredOutput
+from emuherd_coordinator.campaign.description import JobDescription, StoredOutput
 from emuherd_coordinator.ledger.migrations.first_revisions.matter import DISTANCES, optional_limits
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
     StoredJob,
@@ -45,7 +45,7 @@ zeq||Redshift of equal matter and radiation
 keq|1/Mpc|Wavenumber that enters the horizon at equality"""
 
 
-def cmb(job: StoredJob) -> Description:
+def cmb(job: StoredJob) -> JobDescription:
     """Describe a `cmb` job."""
     settings, also = job.settings, job.settings.get("also", ())
     lmax, usual_reach = settings["lmax"], round((1 + 1 / 15) * settings["lmax"])
@@ -58,7 +58,7 @@ def cmb(job: StoredJob) -> Description:
     boosts = boost * settings["l_accuracy_boost"] ** 0.6 * sampling**0.7
     if "zrei" in also:
         outputs = [stored.model_copy(update={"baseline": "none"}) for stored in outputs]
-    return Description(
+    return JobDescription(
         outputs=outputs,
         takes=takes,
         also=also,

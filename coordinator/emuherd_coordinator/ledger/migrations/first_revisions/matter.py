@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from emuherd_coordinator.campaign.description import Description
+from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
     StoredJob,
     k_axis,
@@ -36,7 +36,7 @@ def optional_limits(also: Iterable[str]) -> dict[str, str]:
     return {key: text for key, text in _OPTIONAL_LIMITS.items() if key.split("_", 1)[1] in also}
 
 
-def camb(job: StoredJob) -> Description:
+def camb(job: StoredJob) -> JobDescription:
     """Describe a `camb` job."""
     given, also = job.settings, job.settings.get("also", ())
     k, z, wide = k_axis(*given["k"]), z_axis(*given["z"]), k_axis(2e-4, given["kmax"])
@@ -67,7 +67,7 @@ def camb(job: StoredJob) -> Description:
     if "cs2" in also:
         constraints |= {"fluid_today": "w0 >= -1", "fluid_early": "w0 + wa >= -1"}
     baselines = {"wide_pk_cb": "linear_pk_cb/1", "fsigma8": "fsigma8/2"}
-    return Description(
+    return JobDescription(
         outputs=[
             out.model_copy(update={"baseline": baselines.get(out.name, f"{out.name}/1")})
             for out in outputs
@@ -105,9 +105,11 @@ def _camb_settings(job: StoredJob) -> dict[str, Any]:
     return keywords
 
 
-def mass_function(job: StoredJob) -> Description:
+def mass_function(job: StoredJob) -> JobDescription:
     """Describe a `mass_function` job."""
     about = "Halo abundance dn/dlnM (friends-of-friends, b = 0.2), from a fit"
     axes = mass_axis(*job.settings["mass"]), job.input_axes("wide_pk_cb")[1]
     abundance = output("mass_function", about, "1/Mpc^3", axes, 1e-6, baseline="mass_function/1")
-    return Description(outputs=[abundance], takes=("omega_m", "omega_nu"), cost=0.01, megabytes=300)
+    return JobDescription(
+        outputs=[abundance], takes=("omega_m", "omega_nu"), cost=0.01, megabytes=300
+    )

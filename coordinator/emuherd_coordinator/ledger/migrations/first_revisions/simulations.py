@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.observables import Axis
-from emuherd_coordinator.campaign.description import Description, StoredOutput
+from emuherd_coordinator.campaign.description import JobDescription, StoredOutput
 from emuherd_coordinator.ledger.migrations.first_revisions.matter import PARAMETERS
 from emuherd_coordinator.ledger.migrations.first_revisions.stored import (
     StoredJob,
@@ -28,7 +28,7 @@ _CATALOGUE = (
 )
 
 
-def pm(job: StoredJob) -> Description:
+def pm(job: StoredJob) -> JobDescription:
     """Describe a `pm` job."""
     run, z = job.settings, job.input_axes("wide_pk_cb")[1]
     particles, mesh = run["particles"], run["mesh"]
@@ -47,7 +47,7 @@ def pm(job: StoredJob) -> Description:
     return _simulation(run, outputs, 0.2 + (run["steps"] + 2) * step, megabytes, 0)
 
 
-def treepm(job: StoredJob) -> Description:
+def treepm(job: StoredJob) -> JobDescription:
     """Describe a `treepm` job."""
     run, ends = job.settings, job.input_axes("wide_pk_cb")[1].nodes
     z, total = z_axis(ends[0], ends[-1], 0.225, 3), run["particles"] ** 3
@@ -93,7 +93,7 @@ def treepm(job: StoredJob) -> Description:
     return _simulation(run, outputs, cost, megabytes, math.ceil(64 * total / run["fewest"] / 1e6))
 
 
-def nonlinear(job: StoredJob) -> Description:
+def nonlinear(job: StoredJob) -> JobDescription:
     """Describe a `nonlinear` job."""
     (linear, z), [mesh], boxes = job.input_axes("linear_pk"), job.needed("pm"), job.needed("treepm")
     fineness = min(1, 1300 / 1024 * min(mesh["mesh"], 2 * mesh["particles"]) / mesh["box"])
@@ -111,10 +111,10 @@ def nonlinear(job: StoredJob) -> Description:
         )
     ]
     outputs.append(_noise("nonlinear_noise", axes, 10 if boxes else 8))
-    return Description(outputs=outputs, takes=("omega_m", "omega_nu"), cost=0.3, megabytes=300)
+    return JobDescription(outputs=outputs, takes=("omega_m", "omega_nu"), cost=0.3, megabytes=300)
 
 
-def halos(job: StoredJob) -> Description:
+def halos(job: StoredJob) -> JobDescription:
     """Describe a `halos` job."""
     boxes, counted = job.needed("treepm"), job.input_axes("fof_counts")[1]
     z = z_axis(counted.nodes[0], min(job.settings["highest_z"], counted.nodes[-1]))
@@ -136,13 +136,13 @@ def halos(job: StoredJob) -> Description:
             output(f"{binned}_error", error, "1/Mpc^3", bins, 1e-5, positive=False),
             _noise(hints["noise"], axes, 7),
         ]
-    return Description(outputs=outputs, takes=PARAMETERS, cost=0.2, megabytes=400)
+    return JobDescription(outputs=outputs, takes=PARAMETERS, cost=0.2, megabytes=400)
 
 
 def _simulation(
     run: _Run, outputs: list[StoredOutput], cost: float, megabytes: int, halo_megabytes: int
-) -> Description:
-    return Description(
+) -> JobDescription:
+    return JobDescription(
         outputs=outputs,
         takes=PARAMETERS,
         realisations=run["realisations"],

@@ -9,7 +9,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.jobs.job import Job
 from emuherd.observables import Axis
-from emuherd_coordinator.campaign.description import Description, StoredOutput
+from emuherd_coordinator.campaign.description import JobDescription, StoredOutput
 
 
 class StoredJob(NamedTuple):
@@ -17,7 +17,7 @@ class StoredJob(NamedTuple):
 
     settings: Mapping[str, Any]
     needs: Sequence[Job]
-    inputs: Sequence[Description]
+    inputs: Sequence[JobDescription]
     fixed: Mapping[str, float]
 
     def input_axes(self, name: str) -> tuple[Axis, ...]:

@@ -21,7 +21,7 @@ _ALIKE = 0.15
 _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
 #: The most that matching rows' median difference may be, signed and unsigned, in tolerances.
 _BIAS, _SCATTER = 0.05, 0.25
-_MOST_LOOKED_UP = 2000
+_MAX_LOOKED_UP = 2000
 
 #: Fractional differences, and what each may be.
 _Test = tuple[Array, Array]
@@ -149,7 +149,7 @@ def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test
         ColumnTolerance(absolute=_ALIKE * spread, relative=_ALIKE) for spread in spreads
     ]
     seed = np.array([rows.sum(), others.sum()]).view(np.uint64)
-    tried = np.random.default_rng(seed).permutation(rows)[:_MOST_LOOKED_UP]
+    tried = np.random.default_rng(seed).permutation(rows)[:_MAX_LOOKED_UP]
     offsets = _offsets_to_nearest(tried, others, tolerances)
     largest = np.argsort(-np.abs(tried), axis=0)[: 1 + len(tried) // 10].T
     groups = [(offsets, _UNMATCHED), *((offsets[at], _UNMATCHED_OF_LARGEST) for at in largest)]
