@@ -63,7 +63,7 @@ def points_near_peak(
     """The peak, then points of the unit cube within `PEAK_DEPTH` of it: `count` in all.
 
     The walkers cool to the temperature at which nine in ten points of a Gaussian lie within
-    `PEAK_DEPTH`. Each sweep is a little colder than their spread in log-likelihood shows them to be.
+    `PEAK_DEPTH`. Each sweep is a little colder than their spread in log-likelihood says they are.
     Points are then drawn at that temperature, and a last, cold stage polishes the peak.
     """
     dimensions = start.shape[1]
