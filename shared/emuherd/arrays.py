@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-#: Real, except while a derivative is taken by a complex step.
+#: In a prediction's formulas it may also be JAX's, or carry its derivatives.
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 Arrays = Mapping[str, Array]

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from emuherd.arrays import Array
+from emuherd.numerics.formulas import namespace
 from emuherd.schema import Name, Record
 
 Measure = Literal["relative", "cosmic", "absolute", "typical"]
@@ -82,7 +83,8 @@ class Axis(Record):
         """The values in the axis's scale."""
         if self.scale == "linear":
             return values
-        return np.log(values) if self.scale == "log" else np.log1p(values)
+        xp = namespace(values)
+        return xp.log(values) if self.scale == "log" else xp.log1p(values)
 
 
 class Observable(Record):

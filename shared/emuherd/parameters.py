@@ -1,7 +1,7 @@
 """Parameter spaces: a box, fixed values and constraints, and the map to the unit cube."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Self
@@ -12,6 +12,8 @@ from pydantic import Field, model_validator
 from emuherd.arrays import Array, Mask, Values
 from emuherd.constraints import Constraint, quantity
 from emuherd.errors import OutsideError, ParameterError
+from emuherd.numerics.formulas import constant, join, namespace
+from emuherd.numerics.points import Points, as_points
 from emuherd.physics.coordinates import COORDINATES, Coordinate, CoordinateName
 from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Name, Number, Record
@@ -21,6 +23,7 @@ Point = dict[str, float]
 #: A point typed on the box's edge may land this far outside it, as a fraction of the range.
 _EDGE = 1e-9
 _MAX_DIMENSIONS = 14  # Beyond it, a box has too many corners to try.
+_MAX_DISTANCES = 2**20  # From points to a support's points, in memory at once.
 
 
 class Range(Record):
@@ -46,11 +49,14 @@ class Support(Record):
     def _points(self) -> Array:
         return np.array(self.points)
 
-    def holds(self, varied: Sequence[str], coordinates: Array) -> Mask:
-        """Whether each row of design coordinates, for all `varied` parameters, lies in it."""
-        coordinates = coordinates[:, [varied.index(name) for name in self.parameters]]
-        nearest = [((self._points - each) ** 2).sum(axis=1).min() for each in coordinates]
-        return np.array(nearest) <= self.radius**2
+    def holds(self, varied: Sequence[str], coordinates: Array) -> Any:
+        """Whether design coordinates, of all `varied` parameters along the last axis, lie in it."""
+        places = coordinates[..., np.array([varied.index(name) for name in self.parameters])]
+        if places.ndim > 1 and len(places) > (rows := max(_MAX_DISTANCES // self._points.size, 1)):
+            blocks = np.split(coordinates, range(rows, len(places), rows))
+            return np.concatenate([self.holds(varied, block) for block in blocks])
+        offsets = places[..., None, :] - self._points
+        return (offsets * offsets).sum(axis=-1).min(axis=-1) <= self.radius**2
 
     def __eq__(self, other: object) -> bool:
         """Compare the fields alone, and not the cached array."""
@@ -163,6 +169,10 @@ class ParameterSpace(Record):
             for name, to, low, width in self._axes
         ]
 
+    def coordinates(self, points: Points) -> Array:
+        """The design coordinates as one array, of shape (*batch, varied parameters)."""
+        return join(*self.to_unit(points), batch=points.batch)
+
     def from_unit(self, coordinates: Array) -> dict[str, Array]:
         """Every parameter's values at the rows of an (n, dimensions) array."""
         values = {name: np.full(len(coordinates), value) for name, value in self.fixed.items()}
@@ -175,13 +185,8 @@ class ParameterSpace(Record):
 
     def allows(self, coordinates: Array) -> Mask:
         """Whether each row of design coordinates meets the constraints and lies in no hole."""
-        values = self.from_unit(coordinates)
-        allowed = np.ones(len(coordinates), dtype=bool)
-        for constraint in self._constraints.values():
-            allowed &= constraint.holds(values)
-        for support in self.supports:
-            allowed[allowed] = support.holds(self.names, coordinates[allowed])
-        return allowed
+        allowed = self.meets_constraints(as_points(self.from_unit(coordinates)))
+        return np.ones(len(coordinates), dtype=bool) & np.ravel(allowed)
 
     def draw(self, count: int, propose: Callable[[], Array]) -> Array:
         """The first `count` allowed rows from calls of `propose`, or as many as 200 calls give."""
@@ -215,7 +220,11 @@ class ParameterSpace(Record):
 
     def check(self, values: Values) -> Point:
         """One point with its fixed values filled in, or an error that names what is wrong."""
-        point = self._plainly_inside(values) or self._in_box(values)
+        return dict(self.checked(values))
+
+    def checked(self, values: Values) -> Points:
+        """As `check`, but as formulas take it, and with the work of the constraints to share."""
+        point = self._plainly_inside(values) or Points(self._in_box(values))
         for label, constraint in self._constraints.items():
             if not constraint.holds(point):
                 given = ", ".join(f"{n} = {quantity(n, point):.10g}" for n in constraint.weights)
@@ -223,7 +232,7 @@ class ParameterSpace(Record):
                     f"{given} breaks the constraint '{label}': {constraint.text}.", constraint.text
                 )
         for support in self.supports:
-            if not support.holds(self.names, np.array([self.to_unit(point)])).all():
+            if not support.holds(self.names, point.once(self.coordinates)):
                 given = ", ".join(f"{name} = {point[name]:.6g}" for name in support.parameters)
                 raise OutsideError(
                     f"{given} lies in a hole between the training points; train on points there.",
@@ -231,17 +240,60 @@ class ParameterSpace(Record):
                 )
         return point
 
-    def _plainly_inside(self, values: Values) -> Point | None:
-        """A fast path for samplers: the point, if it is just the varied floats, in range."""
-        if len(values) != len(self._axes):
-            return None
-        point = dict(self.fixed)
-        for name, mapping, low, width in self._axes:
-            value = values.get(name)
-            if mapping or not isinstance(value, float) or not low < value < low + width:
+    def clipped(self, values: Values, batch: tuple[int, ...] = ()) -> tuple[Points, Any]:
+        """The points moved into the box, with their fixed values, and whether each was in it.
+
+        The values are scalars, in the sense of `emuherd.numerics.formulas`.
+        """
+        xp, point, inside = namespace(*values.values()), dict(self.fixed), True
+        for name in self.fixed.keys() & values.keys():
+            inside = inside & (abs(values[name] - point[name]) <= _EDGE * abs(point[name]))
+        for name, low, high, _ in self._limits(point):
+            point[name], value = values[name], constant(values[name])
+            if isinstance(value, float) and isinstance(low, float) and low <= value <= high:
+                continue
+            shift = xp.minimum(xp.maximum(value, low), high) - value
+            inside = inside & (abs(shift) <= _EDGE * (high - low))
+            point[name] = values[name] + shift  # A point on a face keeps its derivatives.
+        return Points(point, xp, batch), inside
+
+    def meets_constraints(self, points: Points) -> Any:
+        """Whether points in the box meet the constraints and lie in no hole."""
+        allowed: Any = True
+        for constraint in self._constraints.values():
+            allowed = allowed & constraint.holds(points)
+        for support in self.supports:
+            near = support.holds(self.names, points.once(self.coordinates))
+            allowed = allowed & (near[:, None] if near.ndim else near)
+        return allowed
+
+    def _limits(self, point: Values) -> Iterator[tuple[str, Any, Any, str]]:
+        """Each parameter's limits, and words for what they depend on.
+
+        Those of a coordinate come last, as they follow from its partner's value in `point`.
+        """
+        for name, each in self.varied.items():
+            if not each.coordinate:
+                yield name, *each.range, ""
+        for name, each in self.varied.items():
+            if mapping := each.mapping:
+                partner = constant(point[mapping.partner])
+                most, least = (mapping.to_sum(end) - partner for end in each.range)
+                yield name, least, most, f" at this {mapping.partner}"
+
+    def _plainly_inside(self, values: Values) -> Points | None:
+        """A fast path for samplers: the point, if it is just the varied numbers, all in range."""
+        try:
+            unit = self.to_unit(values)
+            if len(values) != len(unit) or not 0 <= min(unit) <= max(unit) <= 1:
                 return None
-            point[name] = float(value)
-        return point
+        except (KeyError, TypeError, ValueError):
+            return None
+        point = Points(self.fixed)
+        for name in self.varied:
+            point[name] = float(values[name])
+        point.shared[self.coordinates] = np.array(unit, dtype=float)
+        return None if math.isnan(sum(unit)) else point
 
     def _in_box(self, values: Values) -> Point:
         """The point, or an error that names the first parameter which is wrong."""
@@ -255,14 +307,8 @@ class ParameterSpace(Record):
                     f"{name} = {point[name]:.10g} differs from its fixed value {value:.10g}; "
                     "give that, or none."
                 )
-        # A coordinate's limits depend on its partner, so a bad partner is named first.
-        for name, each in self.varied.items():
-            if not each.coordinate:
-                point[name] = _within(name, point[name], *each.range)
-        for name, each in self.varied.items():
-            if mapping := each.mapping:
-                most, least = (mapping.to_sum(end) - point[mapping.partner] for end in each.range)
-                point[name] = _within(name, point[name], least, most, f" at this {mapping.partner}")
+        for name, low, high, where in self._limits(point):
+            point[name] = _within(name, point[name], low, high, where)
         return point
 
 

@@ -11,6 +11,7 @@ from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Method, Recipe
 from emuherd.jobs.outputs import Output, TableOutput
 from emuherd.models import ModelName
+from emuherd.numerics.points import as_points
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.parts import Part
@@ -122,7 +123,9 @@ def _stretches_too_far(
         return False
     box = np.random.default_rng(0).random((500, len(space.varied)))
     with np.errstate(all="ignore"):
-        factor = np.max(baseline.stretch.factor(space.from_unit(box[space.allows(box)])), initial=0)
+        factor = np.max(
+            baseline.stretch.factor(as_points(space.from_unit(box[space.allows(box)]))), initial=0
+        )
     first_part = outputs[output.training.parts[0][0]]
     return bool(factor > 1.001 * (first_part.axes[0].nodes[-1] / output.axes[0].nodes[-1]))
 

@@ -20,8 +20,7 @@ NONE = "none"
 
 
 def _no_guess(*axes: Array) -> Guess:
-    zeros, no_features = np.zeros([len(nodes) for nodes in axes]), np.zeros(0)
-    return lambda _: (zeros, no_features)
+    return lambda _: (0.0, np.zeros(0))
 
 
 BASELINES = {NONE: Baseline(_no_guess, (), None, None), **matter.BASELINES, **cmb.BASELINES}

@@ -4,23 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from emuherd.arrays import Array, Values
+import numpy as np
 
-#: From a point: the model on the observable's grid, and extra inputs for the regression, which
-#: are scaled to vary by about 1.
-Guess = Callable[[Values], tuple[Array, Array]]
+from emuherd.arrays import Array
+from emuherd.numerics.points import Points
+
+#: From points: the model on the observable's grid, and extra inputs for the regression, which
+#: are scaled to vary by about 1. It is a formula, in the sense of `emuherd.numerics.formulas`.
+Guess = Callable[[Points], tuple[Any, Array]]
 
 
 @dataclass(frozen=True)
 class Stretch:
     """Moves the nodes of an observable's first axis, so that all points' features line up."""
 
-    factor: Callable[[Values], Any]
+    factor: Callable[[Points], Any]
     #: Nodes up to this one never move.
     start: float
 
     def moved(self, nodes: Array, factor: Any) -> Array:
-        return nodes + (factor - 1) * (nodes - self.start).clip(min=0)
+        return nodes + (factor - 1) * np.maximum(nodes - self.start, 0)
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,9 @@ class Baseline:
     Attributes
     ----------
     on_grid : callable
-        From the nodes of each axis to a function of a point, which returns the guess on that grid
-        and the extra inputs. For a positive observable the guess is a logarithm.
+        From the nodes of each axis to a function of `Points`, which returns the guess on that grid
+        and the extra inputs. For a positive observable the guess is a logarithm. Of several axes,
+        the last may be given in part, which must not change the guess at any node.
     parameters : tuple of str
         The parameters that it needs.
     axes : tuple of str or None

@@ -8,3 +8,5 @@ DENSITY_PER_EV = 0.0107483  # Omega h^2 of massive neutrinos.
 MASSLESS_NEUTRINOS = PHOTONS * STANDARD_NNU * 7 / 8 * (4 / 11) ** (4 / 3)
 #: Joins the relativistic and cold limits of the neutrinos' density (Komatsu et al. 2011, eq. 26).
 NEUTRINO_JOIN = 1.83
+#: Added to a neutrino density before that power, whose second derivative at zero is infinite.
+LEAST_DENSITY = 1e-30

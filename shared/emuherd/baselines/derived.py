@@ -8,6 +8,7 @@ from typing import Any
 
 from emuherd.arrays import Values
 from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, Expansion, expansion, with_angle
+from emuherd.numerics.points import as_points
 
 _QUANTITIES: dict[str, Callable[[Expansion], Any]] = {
     "H0": lambda universe: 100 * universe.h,
@@ -21,8 +22,9 @@ _NEEDED = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
 
 
 def derived_quantity(name: str, values: Values) -> Any:
-    """The value of a derived quantity, at one point or at arrays of them."""
-    return _QUANTITIES[name](expansion(values))
+    """The value of a derived quantity, as a scalar for `Points`, and else flat like the values."""
+    quantity = _QUANTITIES[name](expansion(points := as_points(values)))
+    return quantity if points is values or not getattr(quantity, "ndim", 0) else quantity[:, 0]
 
 
 def missing_parameters(name: str, parameters: Collection[str]) -> set[str]:

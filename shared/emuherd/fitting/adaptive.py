@@ -12,6 +12,8 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.errors import InputError
+from emuherd.fitting.part_fit import guesses_and_inputs
+from emuherd.numerics.points import as_batch
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.prediction.predictor import Predictor
 
@@ -37,12 +39,12 @@ def least_sure_points(
     rounded = [
         {n: float(f"{v:.6g}") if n in space.varied else v for n, v in p.items()} for p in candidates
     ]
-    places = np.array([space.to_unit(each) for each in rounded])
+    places = np.column_stack(space.to_unit(as_batch(rounded)))
     inside = ((places >= 0) & (places <= 1)).all(axis=1) & space.allows(places)
     candidates = list(compress(rounded, inside))
     trained = predictor.parts[0]
-    inputs = np.array([trained.part.inputs(point)[1] for point in [*candidates, *pending]])
-    sizes = np.abs(trained.model.mean) + trained.model.std(inputs[0])
+    inputs = guesses_and_inputs(trained.part, [*candidates, *pending])[1]
+    sizes = np.abs(trained.model.predict(inputs[:100]).mean(axis=0)) + trained.model.std(inputs[0])
     plain = predictor.observable.positive or predictor.observable.measure == "absolute"
     weights = np.ones(1) if plain else 1 / np.where(sizes > 0, sizes, np.inf)
     covariances, noises = trained.model.covariances(inputs, weights, _MAX_COMPONENTS)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Mask
-from emuherd.fitting.part_fit import problem_for
+from emuherd.fitting.part_fit import predict_rows, problem_for
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors
 from emuherd.models.polynomial.fitting import fit_polynomials
+from emuherd.numerics.points import as_batch
 from emuherd.observables import Observable, scaled_errors
 from emuherd.parameters import ParameterSpace
 
@@ -48,7 +49,7 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
     rows = {name: row for row, name in enumerate(coarse.names)}
     fine = fine.take(np.array([name in rows for name in fine.names], dtype=bool))
     coarse_rows = np.array([rows[name] for name in fine.names])
-    inputs = np.array([space.to_unit(point) for point in coarse.points])
+    inputs = np.column_stack(space.to_unit(as_batch(coarse.points)))
     paired = coarse_rows[~fine.holdout]
 
     def corrected(
@@ -68,13 +69,13 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
             fit = fit_polynomials(
                 problem_for(observable, coarse.observable, inputs[paired], fractions, scales)
             )
-            learned, errors = [fit.model.predict(x) for x in inputs], fit.errors
+            learned, errors = predict_rows(fit.model, inputs), fit.errors
             std = np.median(fit.stds, axis=0)  # The emulator's own widening carries it outwards.
         else:
             smooth = np.log(flat) if observable.positive else flat
             learned, errors = _by_cheap_values(smooth, ~coarse.holdout, paired, fractions)
             std = np.sqrt((errors**2).mean(axis=0))
-        change, ratio_std = sizes * np.array(learned), sizes * std
+        change, ratio_std = sizes * learned, sizes * std
         left_out_errors = scaled_errors(errors, error_scales[paired])
         return cheap + change.reshape(cheap.shape), ratio_std.reshape(cheap.shape), left_out_errors
 
@@ -93,7 +94,7 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
 
 def _by_cheap_values(
     cheap: Array, training: Mask, paired: Array, fractions: Array
-) -> tuple[list[Array], Array]:
+) -> tuple[Array, Array]:
     """The fractional corrections at every point and their left-out errors, for noisy results.
 
     A search for terms among a few noisy pairs finds some that fit the noise. So the corrections are
@@ -105,4 +106,4 @@ def _by_cheap_values(
     terms = np.column_stack([np.ones(len(cheap)), weighted @ basis.T])
     solver = np.linalg.pinv(terms[paired])
     learned, leverage = terms @ solver @ fractions, np.diagonal(terms[paired] @ solver)
-    return list(learned), (learned[paired] - fractions) / (1 - leverage)[:, None]
+    return learned, (learned[paired] - fractions) / (1 - leverage)[:, None]

@@ -13,6 +13,7 @@ from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors, Validation
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.model import MIN_POINTS, Model
+from emuherd.numerics.points import as_batch
 from emuherd.observables import scaled_errors
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.parts import TrainedPart
@@ -135,10 +136,10 @@ def _half_of(training: Samples) -> Mask:
 
 def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True) -> Errors:
     """The errors of a predictor at the samples' points."""
-    shape = samples.values.shape
-    predicted = np.reshape([predictor(point) for point in samples.points], shape)
-    stds = [predictor.std(point) for point in samples.points] if with_stds else np.nan * predicted
-    return _errors(samples, predicted, np.reshape(stds, shape))
+    if not samples.points:
+        return _errors(samples, samples.values, samples.values)
+    predicted = predictor(batch := as_batch(samples.points))
+    return _errors(samples, predicted, predictor.std(batch) if with_stds else np.nan * predicted)
 
 
 def _errors(samples: Samples, predicted: Array, stds: Array) -> Errors:
@@ -150,8 +151,7 @@ def _left_out(training: Samples, part_fits: Sequence[PartFit]) -> Errors:
     """The errors of the sum of the parts, with each point left out in turn."""
     totals, variances = np.zeros_like(training.values), np.zeros_like(training.values)
     for part_fit in part_fits:
-        for row in range(len(totals)):
-            addend, std = part_fit.left_out(row)
-            totals[row] += addend
-            variances[row] += std**2
+        for rows, addends, stds in part_fit.left_out():
+            totals[rows] += addends.reshape(totals[rows].shape)
+            variances[rows] += stds.reshape(totals[rows].shape) ** 2
     return _errors(training, totals, np.sqrt(variances))

@@ -7,6 +7,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.fitting.recipe import Samples
 from emuherd.fitting.validation import Errors, Outlook
+from emuherd.numerics.points import as_batch
 from emuherd.observables import scaled_errors
 from emuherd.prediction.predictor import Predictor
 
@@ -39,14 +40,10 @@ def outlook(
             exponent = float(np.log2(half[usable] / whole[usable]).mean())
     space, observable = predictor.space, predictor.observable
     points = space.sample(_SCANNED, seed=0)
-    typical = np.median(training.error_scales, axis=0)
-    stds = [
-        scaled_errors(
-            predictor.std(p), np.abs(predictor(p)) if observable.measure == "relative" else typical
-        )
-        for p in points
-    ]
-    sizes, places = point_sizes(np.array(stds)), np.array([space.to_unit(p) for p in points])
+    batch, scales = as_batch(points), np.median(training.error_scales, axis=0)
+    scales = np.abs(predictor(batch)) if observable.measure == "relative" else scales
+    sizes = point_sizes(scaled_errors(predictor.std(batch), scales))
+    places = np.column_stack(space.to_unit(batch))
     worst = np.argsort(-sizes)[: max(1, int(_WORST * len(points)))]
     shifts = places[worst].mean(axis=0) - places.mean(axis=0)
     sides = {}

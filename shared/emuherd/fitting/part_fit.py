@@ -1,6 +1,6 @@
 """Fit one part of an observable: take out its baseline, and regress what is left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,9 @@ from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.models.model import MIN_POINTS, Model, Problem, Regression
 from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.repeated_values import BetweenLevels, groups_of, levels_of
+from emuherd.numerics.points import CHUNK, as_batch, in_chunks
 from emuherd.observables import Observable
+from emuherd.parameters import Point
 from emuherd.physics.axes import axis_physics
 from emuherd.prediction.parts import Part
 
@@ -40,9 +42,9 @@ class PartFit:
 
     def __init__(self, samples: Samples, part: Part, method: Method) -> None:
         self.part, self._samples, self._method = part, samples, method
-        self._values = samples.values_of(part)
+        self._values = samples.values_of(part).reshape(len(samples.points), -1)
         self.guesses, self.inputs = _guesses(part, samples)
-        self._units = np.array([part.space.to_unit(point) for point in samples.points])
+        self._units = np.column_stack(part.space.to_unit(as_batch(samples.points)))
         groups, self._tied = groups_of(self._units)
         self._residuals = self._residuals_of(self._values)
         noise, cuts = self._pooled_noise(), {}
@@ -101,7 +103,7 @@ class PartFit:
                 out = np.isin(along.round(9), inner[first::3])
                 if (~out).sum() >= MIN_POINTS:
                     rough = MODELS[regression.model.kind].quick_fit(self._problem.take(~out))
-                    errors = [rough.predict(x) for x in self.inputs[out]] - self._residuals[out]
+                    errors = predict_rows(rough, self.inputs[out]) - self._residuals[out]
                     excesses.append((errors**2 - regression.errors[out] ** 2).mean(axis=0))
             if excesses:
                 yield BetweenLevels(place, levels, np.sqrt(np.max(excesses, axis=0, initial=0)) / 2)
@@ -111,16 +113,17 @@ class PartFit:
         squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
         return float(np.sqrt((squares / self._problem.error_scales**2).mean(axis=1)).mean())
 
-    def left_out(self, row: int) -> tuple[Array, Array]:
-        """The row's addend to the whole as the other rows predict it, and its std."""
-        point, guess, regression = self._samples.points[row], self.guesses[row], self.regression
-        smooth = self.part.smooth(guess, self._residuals[row] + regression.errors[row])
-        std = self.part.gain(guess) * regression.stds[row].reshape(guess.shape)
-        return self.part.addend(point, smooth), self.part.addend_std(point, smooth, std)
+    def left_out(self) -> Iterator[tuple[slice, Array, Array]]:
+        """For a few rows at a time: their addends as the other rows predict them, and the std."""
+        for rows, points in in_chunks(self._samples.points):
+            guess = self.guesses[rows]
+            smooth = self.part.smooth(guess, self._residuals[rows] + self.regression.errors[rows])
+            std = self.part.gain(guess) * self.regression.stds[rows]
+            yield rows, self.part.addend(points, smooth), self.part.addend_std(points, smooth, std)
 
     def between_nodes(self) -> Array | None:
         """The std that interpolating adds along each axis. For H(z), it outweighs the fit's."""
-        observable, values = self.part.observable, self._values[:200]
+        observable, values = self.part.observable, self._samples.values_of(self.part)[:200]
         if all(axis_physics(axis.name).discrete for axis in observable.axes):
             return None
         smooth, stds = np.log(values) if observable.positive else values, []
@@ -131,7 +134,8 @@ class PartFit:
 
     def variance_of(self, ratio_std: Array) -> Array:
         """The variance of the residuals, if each of the part's values has this std."""
-        return ((self._residuals_of(self._values + ratio_std) - self._residuals) ** 2).mean(axis=0)
+        moved = self._residuals_of(self._values + ratio_std.reshape(self._values.shape))
+        return ((moved - self._residuals) ** 2).mean(axis=0)
 
     def _pooled_noise(self) -> Array | None:
         """Rows whose products add up to the covariance of a typical point's residuals.
@@ -144,13 +148,15 @@ class PartFit:
         sizes = np.sqrt((noise**2).sum(axis=tuple(range(1, noise.ndim)), keepdims=True))
         most = _MAX_NOISE * np.median(sizes)
         noise *= np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
-        draws = [each for each in np.moveaxis(noise, -1, 0) if each.any()]
+        draws = [draw.reshape(len(draw), -1) for draw in np.moveaxis(noise, -1, 0) if draw.any()]
         moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]
         return np.concatenate(moved) / np.sqrt(len(self._values)) if moved else None
 
     def _residuals_of(self, values: Array) -> Array:
-        rows = zip(self._samples.points, self.guesses, values, strict=True)
-        return np.array([self.part.residual(*row) for row in rows])
+        residuals = np.empty_like(values)
+        for rows, points in in_chunks(self._samples.points):
+            residuals[rows] = self.part.residual(points, self.guesses[rows], values[rows])
+        return residuals
 
     def _error_scales(self) -> Array:
         """The change in each residual that moves the whole by its own error scale, typically."""
@@ -159,7 +165,9 @@ class PartFit:
             gain = self._values[row] if part.observable.positive else part.gain(self.guesses[row])
             gain = gain * self._samples.points[row][part.weight] if part.weight else gain
             with np.errstate(divide="ignore", invalid="ignore"):
-                sizes.append(part.at_own_nodes(self._samples.error_scales[row]) / np.abs(gain))
+                sizes.append(
+                    part.at_own_nodes(self._samples.error_scales[row].ravel()) / np.abs(gain)
+                )
         return np.median(sizes, axis=0).ravel()
 
     def _remove_spikes(self, first: int) -> None:
@@ -192,17 +200,29 @@ def problem_for(
     return replace(plain, error_scales=np.where(usable, error_scales, 1), bands=bands)
 
 
-def _guesses(part: Part, samples: Samples) -> tuple[list[Array], Array]:
-    """The baseline's guess and the model's inputs at each point."""
+def predict_rows(model: Model, inputs: Array) -> Array:
+    """A model's values at any number of inputs, in bounded memory."""
+    starts = range(0, len(inputs), CHUNK)
+    return np.concatenate([model.predict(inputs[start : start + CHUNK]) for start in starts])
+
+
+def guesses_and_inputs(part: Part, points: Sequence[Point]) -> tuple[Array, Array]:
+    """The baseline's guess and the model's inputs, with a row for each point."""
     guesses, inputs = [], []
-    for name, point in zip(samples.names, samples.points, strict=True):
-        with np.errstate(all="ignore"):
-            guess, features = part.inputs(point)
-        if np.iscomplexobj(guess) or not np.isfinite(np.append(guess, features)).all():
-            raise InputError(
-                f"The baseline '{part.baseline_name}' breaks down at {name}; set baseline = "
-                f'"{NONE}" for {samples.observable.name}.'
-            )
-        guesses.append(guess)
+    for _, chunk in in_chunks(points):
+        guess, features = part.inputs(chunk)
+        guesses.append(guess + np.zeros((len(features), 1)))
         inputs.append(features)
-    return guesses, np.array(inputs)
+    return np.concatenate(guesses), np.concatenate(inputs)
+
+
+def _guesses(part: Part, samples: Samples) -> tuple[Array, Array]:
+    with np.errstate(all="ignore"):
+        guesses, inputs = guesses_and_inputs(part, samples.points)
+    if not (finite := np.isfinite(guesses).all(axis=1) & np.isfinite(inputs).all(axis=1)).all():
+        name = samples.names[int(finite.argmin())]
+        raise InputError(
+            f"The baseline '{part.baseline_name}' breaks down at {name}; "
+            f'set baseline = "{NONE}" for {samples.observable.name}.'
+        )
+    return guesses, inputs

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from emuherd.arrays import Array, Mask
+from emuherd.numerics.formulas import namespace
 
 _FOLDS = 5
 _TWO_SIGMA = 0.9545
@@ -64,11 +65,10 @@ class Widening:
     def __call__(self, x: Array, variance: Array) -> Array:
         """The factor at one point or at each row, given the model's own variance there."""
         squared_distance = (x - self.centre) ** 2 @ self.metric
-        excess = np.maximum(variance, self.typical_variance) / self.typical_variance
-        past_rim = np.maximum(squared_distance / self.rim, 1) ** (
-            4 / max(int(np.count_nonzero(self.metric)), 1)
-        )
-        return np.maximum(squared_distance, 1) * past_rim * excess**0.25
+        xp, dimensions = namespace(x), max(int(np.count_nonzero(self.metric)), 1)
+        excess = xp.maximum(variance / self.typical_variance, 1)
+        past_rim = xp.maximum(squared_distance / self.rim, 1) ** (4 / dimensions)
+        return xp.maximum(squared_distance, 1) * past_rim * excess**0.25
 
     def arrays(self) -> dict[str, Array]:
         return {f"widening/{name}": each for name, each in vars(self).items()}

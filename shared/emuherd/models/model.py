@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Mask
+from emuherd.numerics.formulas import take
 
 #: No kind of model is fitted to fewer points.
 MIN_POINTS = 5
@@ -16,14 +17,12 @@ class Model(Protocol):
     """A fitted regression from a point's inputs to an observable's flattened residuals.
 
     The inputs are the point's design coordinates, each from 0 to 1, and any that its baseline adds.
+    `predict`, `std` and `error_shapes` are formulas: they take one point or a batch, as NumPy's or
+    JAX's arrays, from whose namespace they take their functions, and they change nothing in place.
     """
 
     #: The name of its kind in ``MODELS``, in campaign files and in emulator files.
     kind: ClassVar[str]
-
-    @property
-    def mean(self) -> Array:
-        """The mean of its training values, of shape (values,)."""
 
     def predict(self, x: Array) -> Array:
         """Predict the residuals.
@@ -31,13 +30,28 @@ class Model(Protocol):
         Parameters
         ----------
         x : numpy.ndarray
-            One point's inputs, of shape ``(inputs,)``. They are complex for a derivative.
+            The inputs, of shape ``(..., inputs)``.
 
         Returns
         -------
         numpy.ndarray
-            A new array, of shape ``(values,)``.
+            A new array, of shape ``(..., values)``.
         """
+
+    def restricted(self, columns: Array) -> Callable[[Array], Array]:
+        """A formula like `predict` for only some values. A model may give a quicker one than this.
+
+        Parameters
+        ----------
+        columns : numpy.ndarray of int
+            The rising indices of the values that are wanted.
+
+        Returns
+        -------
+        callable
+            From inputs of shape ``(..., inputs)`` to values of shape ``(..., columns)``.
+        """
+        return lambda x: take(self.predict(x), columns)
 
     def std(self, x: Array) -> Array:
         """Standard deviation of the error of `predict`. Two of it must hold about 95% of errors.
@@ -45,12 +59,12 @@ class Model(Protocol):
         Parameters
         ----------
         x : numpy.ndarray
-            One point's inputs, of shape ``(inputs,)``.
+            The inputs, of shape ``(..., inputs)``.
 
         Returns
         -------
         numpy.ndarray
-            A new array, of shape ``(values,)``.
+            A new array, of shape ``(..., values)``.
         """
 
     def error_shapes(self, x: Array) -> Array:

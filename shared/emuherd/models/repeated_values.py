@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array, within
+from emuherd.numerics.formulas import namespace, take
 
 _MAX_LEVELS = 30
 
@@ -60,11 +61,11 @@ class BetweenLevels:
     #: (values,): the std of the model's error midway between two levels.
     midway: Array
 
-    def std(self, coordinates: Array) -> Array:
-        """The std at some design coordinates. Beyond the last level, it goes on growing."""
-        at, count = coordinates[self.place], len(self.levels)
-        above = min(max(int(self.levels.searchsorted(at)), 1), count - 1)
-        step = (at - self.levels[above - 1]) / (self.levels[above] - self.levels[above - 1])
+    def std(self, at: Array) -> Array:
+        """The std at a design coordinate. Beyond the last level, it goes on growing."""
+        above = 1 + namespace(at).searchsorted(self.levels[1:-1], at)
+        low, high = take(self.levels, above - 1), take(self.levels, above)
+        step = (at - low) / (high - low)
         return abs(4 * step * (1 - step)) * self.midway
 
     def arrays(self) -> dict[str, Array]:

@@ -6,13 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from emuherd.arrays import Values
 from emuherd.errors import InputError, UnknownObservableError, suggest
 from emuherd.files import atomic_writer
 from emuherd.parameters import ParameterSpace
-from emuherd.prediction import emulator_file
+from emuherd.prediction import emulator_file, evaluation
 from emuherd.prediction.extension import extended
 from emuherd.prediction.h_units import in_h_units
 from emuherd.prediction.notebook import emulator_html
+from emuherd.prediction.parameter_reader import ParameterReader
 from emuherd.prediction.predictor import Predictor
 
 
@@ -44,6 +46,15 @@ class Emulator(Mapping[str, Predictor]):
         self.space = space
         self.provenance = provenance
         self._predictors = {predictor.observable.name: predictor for predictor in predictors}
+        # Plain copies, as a reader and its own predictors would hold each other.
+        derived = {
+            name: Predictor(own.observable, space, own.parts).value_at
+            for name, own in self._predictors.items()
+            if name in ("As", "H0") and not own.observable.axes
+        }
+        self._reader = ParameterReader(space, derived)
+        for predictor in self._predictors.values():
+            predictor.reader = self._reader
 
     def __getitem__(self, name: str) -> Predictor:
         if name not in self._predictors:
@@ -67,6 +78,34 @@ class Emulator(Mapping[str, Predictor]):
     def withdrawn(self) -> bool:
         """Whether its campaign has withdrawn a result that it was trained on."""
         return bool(self.provenance.get("withdrawn"))
+
+    def contains(self, parameters: Values, /) -> Any:
+        """Whether points lie in the trained region, and so may be asked for.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+
+        Returns
+        -------
+        bool or numpy.ndarray of bool
+            For a batch, of shape ``(n,)``. A point with a value that isn't finite is outside.
+            For JAX's values it is JAX's array.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown or missing.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> cosmo = dict(ombh2=0.02237, omch2=0.12, theta_MC_100=1.04092, tau=0.0544, logA=3.044)
+        >>> emuherd.load("planck").contains(cosmo | {"ns": [0.9, 0.96, 0.99]})
+        array([False,  True,  True])
+        """
+        return evaluation.contains(self._reader, parameters)
 
     def in_h_units(self) -> "Emulator":
         """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's own h.

@@ -15,6 +15,7 @@ from emuherd.errors import EmulatorFileError, InputError
 from emuherd.models import MODELS, check_model_name
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.repeated_values import BetweenLevels
+from emuherd.numerics.points import Points
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.parts import Part, TrainedPart
@@ -151,18 +152,19 @@ def _build(arrays: dict[str, Array]) -> Contents:
             for name, each in within(arrays, entry.prefix).items()
         }
         model = MODELS[check_model_name(entry.model)].read(part_arrays)
-        if model.mean.shape != (math.prod(entry.observable.shape),):
-            raise ValueError("a model doesn't fit its observable's axes")
         whole = entry.part_of or entry.observable
         part = Part(whole, entry.observable, space, entry.baseline, entry.weight)
         with np.errstate(all="ignore"):
-            model.predict(part.inputs(centre)[1])  # Raises unless it takes just these inputs.
+            # This raises unless the model takes just these inputs.
+            values = model.predict(part.inputs(Points(centre))[1])
+        if values.shape != (math.prod(entry.observable.shape),):
+            raise ValueError("a model doesn't fit its observable's axes")
         domain, between = (
             Ellipsoid(part_arrays["domain"]) if "domain" in part_arrays else None,
             part_arrays.get("between"),
         )
         between = None if between is None else between.reshape(len(whole.axes), *whole.shape)
-        levels = BetweenLevels.all_from_arrays(part_arrays, len(space.varied), len(model.mean))
+        levels = BetweenLevels.all_from_arrays(part_arrays, len(space.varied), len(values))
         sums[whole].append(TrainedPart(part, model, domain, between, levels))
     predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
     return Contents(description.space, predictors, description.provenance)

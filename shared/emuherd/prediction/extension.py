@@ -12,8 +12,10 @@ from emuherd.arrays import Array, Values
 from emuherd.baselines import find_baseline
 from emuherd.baselines.baseline import Baseline
 from emuherd.errors import AxisError, InputError
+from emuherd.numerics.formulas import take
+from emuherd.numerics.points import Points
 from emuherd.observables import Axis, Observable
-from emuherd.parameters import Point
+from emuherd.prediction.grid import Window
 from emuherd.prediction.predictor import Predictor
 
 #: How far each axis goes, and its step in the axis's own scale.
@@ -81,23 +83,28 @@ class _Extended(Predictor):
         self._inner = tuple(
             slice(s, s + n) for s, n in zip(starts, plain.observable.shape, strict=True)
         )
-        self._margins = [
-            (s.start, n - s.stop) for s, n in zip(self._inner, wider.shape, strict=True)
+        # Each node of the wider grid takes the residual at the nearest node of the stored one.
+        self._nearest = [
+            np.clip(np.arange(count) - inner.start, 0, inner.stop - inner.start - 1)
+            for inner, count in zip(self._inner, wider.shape, strict=True)
         ]
+        self._window_step = 0
 
-    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
-        return _extended, (self._plain,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _extended, (self._plain,), {"reader": self.reader}
 
-    def on_grid(self, point: Values) -> Array:
-        guess = self._guess(point)[0]
-        residual = self._plain.on_grid(point) - guess[self._inner]
-        return guess + np.pad(residual, self._margins, mode="edge")
+    def on_grid(self, points: Points, window: Window | None = None) -> Array:
+        guess = self._guess(points)[0]
+        residual = self._plain.on_grid(points) - guess[..., *self._inner]
+        for axis, nearest in enumerate(self._nearest, -len(self._nearest)):
+            residual = take(residual, nearest, axis)
+        return guess + residual
 
-    def std_at(self, point: Point, axes: Values) -> Array:
+    def std_at(self, point: Points, axes: Values) -> Array:
         try:
             return self._plain.std_at(point, self.axes | dict(axes))
         except AxisError as error:
             raise AxisError(f"{str(error)[:-1]}, and an extension has no error bar.") from None
 
-    def correlation_at(self, point: Point, axes: Values) -> Array:
+    def correlation_at(self, point: Points, axes: Values) -> Array:
         return self._plain.correlation_at(point, axes)

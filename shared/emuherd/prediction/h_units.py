@@ -9,8 +9,11 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.errors import AxisError, InputError
+from emuherd.numerics.formulas import constant, namespace, scalar
+from emuherd.numerics.points import Points
 from emuherd.observables import Observable
-from emuherd.parameters import ParameterSpace, Point
+from emuherd.parameters import ParameterSpace
+from emuherd.prediction.grid import MovingValues, as_axis_values
 from emuherd.prediction.predictor import Predictor
 
 #: Each unit's counterpart with h, and the power of h that converts a number to it.
@@ -65,7 +68,7 @@ class _InHUnits(Predictor):
             **original.model_dump() | {"unit": _h_unit(original.unit)[0], "axes": axes}
         )
         super().__init__(observable, plain.space, plain.parts)
-        self._plain, self._source = plain, source
+        self._plain, self._source, self._power = plain, source, _h_unit(plain.unit)[1]
         self._powers = {
             each.name: _h_unit(each.unit)[1] for each in original.axes if _h_unit(each.unit)[1]
         }
@@ -75,40 +78,50 @@ class _InHUnits(Predictor):
         """The stored grid, without the axes whose nodes move with h."""
         return {name: nodes for name, nodes in self._plain.axes.items() if name not in self._powers}
 
-    def __reduce__(self) -> tuple[type[Predictor], tuple[Any, ...]]:
-        return _InHUnits, (self._plain, self._source)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _InHUnits, (self._plain, self._source), {"reader": self.reader}
 
     def __repr__(self) -> str:
         return f"<{self.observable.label}, from {self._plain!r}>"
 
-    def value_at(self, point: Values, axes: Values) -> Array:
+    def value_at(self, point: Points, axes: Values) -> Array:
         return self._converted(self._plain.value_at, point, axes)
 
-    def std_at(self, point: Point, axes: Values) -> Array:
+    def std_at(self, point: Points, axes: Values) -> Array:
         return self._converted(self._plain.std_at, point, axes)
 
-    def correlation_at(self, point: Point, axes: Values) -> Array:
+    def correlation_at(self, point: Points, axes: Values) -> Array:
         return self._plain.correlation_at(point, self._plain_axes(self._hubble(point), axes))
 
-    def _hubble(self, point: Values) -> Any:
+    def _hubble(self, point: Points) -> Any:
         if isinstance(self._source, Predictor):
-            return self._source.value_at(point, {}) / 100
+            return scalar(self._source.value_at(point, {})) / 100
         return point["h"] if self._source == "h" else point["H0"] / 100
 
-    def _converted(self, predict: Callable[..., Array], point: Values, axes: Values) -> Array:
+    def _converted(self, predict: Callable[..., Array], point: Points, axes: Values) -> Array:
         h = self._hubble(point)
         plain_axes = self._plain_axes(h, axes)
         try:
-            return predict(point, plain_axes) * h ** _h_unit(self._plain.unit)[1]
+            values = predict(point, plain_axes)
         except AxisError as error:
-            raise AxisError(f"Without h, at h = {h.real:.4g}: {error}") from None
+            where = (
+                f", at h = {float(constant(h)):.4g}" if point.xp is np and not point.batch else ""
+            )
+            raise AxisError(f"Without h{where}: {error}") from None
+        factor = h**self._power
+        if getattr(factor, "ndim", 0):  # A batch's column.
+            factor = factor.reshape(-1, *(1,) * (values.ndim - 1))
+        return values * factor
 
     def _plain_axes(self, h: Any, axes: Values) -> dict[str, Any]:
-        """The axis values without h. A Jacobian's complex step in h carries over to them."""
-        for name in self._powers:
-            if axes.get(name) is None:
+        """The axis values without h, which move with it."""
+        moved = dict(axes)
+        for name, power in self._powers.items():
+            if (values := axes.get(name)) is None:
                 raise AxisError(f"In h units the stored grid moves with h; give values of {name}.")
-        return {**axes} | {n: np.asarray(axes[n], float) / h**p for n, p in self._powers.items()}
+            values = as_axis_values(name, values) if namespace(values) is np else values
+            moved[name] = MovingValues(values.reshape(-1) / h**power, values.shape)
+        return moved
 
 
 def _h_unit(unit: str) -> tuple[str, int]:

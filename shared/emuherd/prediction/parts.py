@@ -1,12 +1,14 @@
 """An observable is a sum of parts, mostly just one. Each is a baseline and a model of the rest."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from emuherd.arrays import Array, Values
+from emuherd.arrays import Array
 from emuherd.baselines import NONE, find_baseline
 from emuherd.baselines.baseline import Baseline, Guess
 from emuherd.errors import OutsideError
@@ -14,8 +16,14 @@ from emuherd.interpolation import Interpolator
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.model import Model
 from emuherd.models.repeated_values import BetweenLevels
+from emuherd.numerics.formulas import constant, join, namespace, root_of, take
+from emuherd.numerics.points import Points
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace
+from emuherd.prediction.grid import Window
+
+#: A part keeps what it needs for this many windows of its last axis.
+_MAX_WINDOWS = 64
 
 
 @dataclass(frozen=True)
@@ -60,52 +68,61 @@ class Part:
         """The parameters that are the model's first inputs."""
         return [name for name in self.space.varied if name not in self.baseline.hides]
 
-    def inputs(self, point: Values) -> tuple[Array, Array]:
-        """The baseline's guess, and the model's inputs."""
-        guess, features = self._guess(point)
-        unit = self.space.to_unit(point)
-        unit = [unit[place] for place in self._places] if self.baseline.hides else unit
-        return guess, np.concatenate([unit, features]) if len(features) else np.array(unit)
+    def inputs(self, points: Points, window: Window | None = None) -> tuple[Any, Array]:
+        """The baseline's flattened guess, in a window of the last axis; and the model's inputs."""
+        axes = len(self.observable.axes)
+        guess, features = self._guess_in(window if axes > 1 else None)(points)
+        shape = getattr(guess, "shape", ())
+        if len(shape) >= axes > 1:
+            guess = guess.reshape(*shape[:-axes], -1)
+        elif window and axes == 1 and shape and shape[-1] > 1:
+            guess = guess[..., slice(*window)]
+        unit = points.once(self.space.coordinates)
+        unit = take(unit, self._places) if self.baseline.hides else unit
+        return guess, join(unit, features) if features.shape[-1] else unit
 
-    def residual(self, point: Values, guess: Array, values: Array) -> Array:
-        """What the model fits, from the part's computed values."""
+    def residual(self, points: Points, guess: Any, values: Array) -> Array:
+        """What the model fits, from the part's flattened values."""
         smooth = np.log(values) if self.observable.positive else values
         if stretch := self.baseline.stretch:
-            at = stretch.moved(self._nodes, 1 / stretch.factor(point))
+            at = stretch.moved(self._nodes, 1 / stretch.factor(points))
             smooth = self._interpolator.evaluate(smooth, np.minimum(at, self._nodes[-1]))
-        return np.ravel(smooth * np.exp(-guess) if self._has_envelope else smooth - guess)
+        return smooth * np.exp(-guess) if self._has_envelope else smooth - guess
 
-    def smooth(self, guess: Array, residual: Array) -> Array:
-        """The smooth values, from the model's prediction."""
-        residual = residual.reshape(guess.shape)
+    def smooth(self, guess: Any, residual: Array) -> Array:
+        """The flattened smooth values, from the model's prediction."""
         if self.baseline_name == NONE:
             return residual
-        return residual * np.exp(guess) if self._has_envelope else residual + guess
+        return residual * self.gain(guess) if self._has_envelope else residual + guess
 
-    def gain(self, guess: Array) -> Any:
+    def gain(self, guess: Any) -> Any:
         """How much the smooth values move with the residual."""
-        return np.exp(guess) if self._has_envelope else 1.0
+        return namespace(guess).exp(guess) if self._has_envelope else 1.0
 
-    def addend(self, point: Values, smooth: Array) -> Array:
-        """Its share of the whole, on that grid. Past the end of a shorter axis it is zero."""
+    def addend(self, points: Points, smooth: Array, window: Window | None = None) -> Array:
+        """Its share of the whole, flattened. Past the end of a shorter axis it is zero."""
+        xp = points.xp
         if self.is_whole:
-            return np.exp(smooth) if self.observable.positive else smooth
-        at = self._covered_nodes
+            return xp.exp(smooth) if self.observable.positive else smooth
+        start, stop = window or (0, self.whole.shape[0])
+        at = self._covered_nodes[start:stop]
         if stretch := self.baseline.stretch:
-            at = np.minimum(stretch.moved(at, stretch.factor(point)), self._nodes[-1])
+            at = xp.minimum(stretch.moved(at, stretch.factor(points)), self._nodes[-1])
         values = self._interpolator.evaluate(smooth, at)
         if self.observable.positive:
-            values = np.exp(values)
+            values = xp.exp(values)
         elif self.whole.positive:  # A rough fit of a power may dip below zero.
-            values = values * (values.real > 0)
-        values = values * point[self.weight] if self.weight else values
-        return np.concatenate([values, np.zeros(self.whole.shape[0] - len(values))])
+            values = xp.maximum(values, 0.0)
+        if self.weight:
+            values *= points[self.weight]
+        beyond = stop - start - at.shape[-1]
+        return join(values, np.zeros(beyond)) if beyond else values
 
-    def addend_std(self, point: Values, smooth: Array, std: Array) -> Array:
+    def addend_std(self, points: Points, smooth: Array, std: Array) -> Array:
         """The std of the addend, from that of the smooth values."""
         if self.is_whole and not self.observable.positive:
             return std
-        return np.abs(self.addend(point, smooth + std) - self.addend(point, smooth))
+        return abs(self.addend(points, smooth + std) - self.addend(points, smooth))
 
     def at_own_nodes(self, sizes: Array) -> Array:
         """Slowly varying sizes on the whole observable's grid, interpolated to the part's."""
@@ -114,16 +131,23 @@ class Part:
         return np.interp(self._nodes, self.whole.axes[0].nodes, sizes)
 
     @cached_property
-    def _guess(self) -> Guess:
-        return self.baseline.on_grid(*(axis.values for axis in self.observable.axes))
+    def _guess_in(self) -> Callable[[Window | None], Guess]:
+        @lru_cache(_MAX_WINDOWS)
+        def guess_in(window: Window | None) -> Guess:
+            nodes = [axis.values for axis in self.observable.axes]
+            if window:
+                nodes[-1] = nodes[-1][slice(*window)]
+            return self.baseline.on_grid(*nodes)
+
+        return guess_in
 
     @cached_property
     def _has_envelope(self) -> bool:
         return self.baseline.envelope and not self.observable.positive
 
     @cached_property
-    def _places(self) -> list[int]:
-        return [self.space.names.index(name) for name in self.parameters]
+    def _places(self) -> Array:
+        return np.array([self.space.names.index(name) for name in self.parameters], dtype=int)
 
     @cached_property
     def _nodes(self) -> Array:
@@ -159,29 +183,58 @@ class TrainedPart:
     interpolation_std: Array | None = None
     levels: tuple[BetweenLevels, ...] = ()
 
-    def smooth(self, point: Values) -> Array:
-        guess, inputs = self._inputs(point)
-        return self.part.smooth(guess, self.model.predict(inputs))
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the fields alone, as the cached closures can't be."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def std(self, point: Values) -> Array:
+    def smooth(self, points: Points, window: Window | None = None) -> Array:
+        """The flattened smooth values, in a window of the last axis."""
+        guess, inputs = self._inputs(points, window)
+        return self.part.smooth(guess, self._predict_in(window)(inputs))
+
+    def std(self, points: Points) -> Array:
         """The std of the smooth values."""
-        guess, inputs = self._inputs(point)
+        guess, inputs = self._inputs(points)
         std = self.model.std(inputs)
-        for each in self.levels:
-            std = np.hypot(std, each.std(np.array(self.part.space.to_unit(point))))
-        return self.part.gain(guess) * std.reshape(guess.shape)
+        for between in self.levels:
+            at = points.once(self.part.space.coordinates)[..., between.place, None]
+            std = root_of(std**2 + between.std(at) ** 2)
+        return self.part.gain(guess) * std
 
-    def error_shapes(self, point: Values) -> Array:
-        """Independent errors of the smooth values, one a row, that make up some or all of `std`."""
-        guess, inputs = self._inputs(point)
-        return self.part.gain(guess) * self.model.error_shapes(inputs).reshape(-1, *guess.shape)
+    def error_shapes(self, points: Points) -> Array:
+        """Independent errors of one point's smooth values, one a row, that are part of `std`."""
+        guess, inputs = self._inputs(points)
+        return self.part.gain(guess) * self.model.error_shapes(inputs)
 
-    def _inputs(self, point: Values) -> tuple[Array, Array]:
-        guess, inputs = self.part.inputs(point)
-        if self.domain and self.domain.squared_radius(inputs.real) > 1:
+    def in_domain(self, points: Points) -> Any:
+        """Whether it was fitted at the points, if it was fitted only near the likelihood's peak."""
+        if not self.domain:
+            return True
+        inside = self.domain.squared_radius(self.part.inputs(points)[1]) <= 1
+        return inside[:, None] if points.batch else inside
+
+    def _inputs(self, points: Points, window: Window | None = None) -> tuple[Any, Array]:
+        guess, inputs = self.part.inputs(points, window)
+        if not self.domain:
+            return guess, inputs
+        inside = self.domain.squared_radius(constant(inputs)) <= 1
+        if points.xp is not np:
+            return guess, inputs * points.xp.where(inside, 1, np.nan)
+        if np.count_nonzero(~inside):
             raise OutsideError(
                 f"{self.part.observable.name} is fitted only near the likelihood's peak, and this "
                 "point lies further out; work it out from the spectra.",
                 "the region near the likelihood's peak",
             )
         return guess, inputs
+
+    @cached_property
+    def _predict_in(self) -> Callable[[Window | None], Callable[[Array], Array]]:
+        @lru_cache(_MAX_WINDOWS)
+        def predict_in(window: Window | None) -> Callable[[Array], Array]:
+            if not window:
+                return self.model.predict
+            indices = np.arange(math.prod(shape := self.part.observable.shape)).reshape(shape)
+            return self.model.restricted(indices[..., slice(*window)].ravel())
+
+        return predict_in

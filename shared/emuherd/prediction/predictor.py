@@ -1,25 +1,32 @@
 """Predictions of one observable: values, error bars and derivatives."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+import math
+import operator
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.errors import AxisError, ParameterError
+from emuherd.errors import AxisError
 from emuherd.interpolation import MidpointErrors
+from emuherd.numerics.formulas import root_of
+from emuherd.numerics.points import Points
 from emuherd.observables import Observable
-from emuherd.parameters import ParameterSpace, Point
+from emuherd.parameters import ParameterSpace
+from emuherd.prediction import evaluation
 from emuherd.prediction.correlation import correlation
-from emuherd.prediction.grid import Grid
+from emuherd.prediction.grid import Grid, Selection, Window, as_asked, interpolate
 from emuherd.prediction.notebook import predictor_html
+from emuherd.prediction.parameter_reader import ParameterReader
 from emuherd.prediction.parts import TrainedPart
 
-#: f(x + ih) = f(x) + i h f'(x) to rounding, with no difference taken.
-_COMPLEX_STEP = 1e-30
 MAX_CORRELATED = 6000
-_SCALARS = {float, np.float64}
+#: A smaller grid is worked out whole, however little of it is asked for.
+_LEAST_WINDOWED = 200
+#: Windows of a long axis end at one of so many places, so that few need to be prepared.
+_WINDOW_ENDS = 48
 
 
 class Predictor:
@@ -55,8 +62,10 @@ class Predictor:
         #: A lone part on the observable's own grid is interpolated as it was fitted.
         self._whole = parts[0] if len(parts) == 1 and parts[0].part.is_whole else None
         self._grid = Grid(observable.axes)
-        # A likelihood asks for many redshifts, and for `std`, at one point.
-        self._last: tuple[Values, Array] = {}, np.zeros(0)
+        #: An `Emulator` gives all its predictors one.
+        self.reader = ParameterReader(space, {})
+        self._window_step = -(-observable.shape[-1] // _WINDOW_ENDS) if observable.axes else 0
+        self._window_step *= math.prod(observable.shape) >= _LEAST_WINDOWED
 
     @property
     def axes(self) -> dict[str, Array]:
@@ -103,7 +112,7 @@ class Predictor:
         >>> pk(cosmo | {"h": [0.6, 0.7]}, k=[0.01, 0.1, 1.0], z=0.5).shape
         (2, 3)
         """
-        return self._at_points(parameters, lambda point: self.value_at(point, axes))
+        return evaluation.evaluate(self.reader, self.value_at, parameters, axes)
 
     def std(self, parameters: Values, /, **axes: Any) -> Array:
         """Standard deviation of the emulation error.
@@ -140,7 +149,7 @@ class Predictor:
         >>> bool(pk.std(cosmo, k=0.1, z=0) < 0.001 * pk(cosmo, k=0.1, z=0))
         True
         """
-        return self._at_points(parameters, lambda point: self.std_at(point, axes))
+        return evaluation.evaluate(self.reader, self.std_at, parameters, axes)
 
     def covariance(self, parameters: Values, /, **axes: Any) -> Array:
         """Covariance of the emulation error, between the values of one prediction.
@@ -175,17 +184,7 @@ class Predictor:
         >>> pk.covariance(cosmo, k=[0.01, 0.1, 1.0], z=[0, 1]).shape
         (6, 6)
         """
-
-        def covariance(point: Point) -> Array:
-            std = self.std_at(point, axes).ravel()
-            if len(std) > MAX_CORRELATED:
-                raise AxisError(
-                    f"A covariance is for at most {MAX_CORRELATED} values, and these axes give "
-                    f"{len(std)}; ask for fewer."
-                )
-            return np.outer(std, std) * self.correlation_at(point, axes)
-
-        return self._at_points(parameters, covariance)
+        return evaluation.evaluate(self.reader, self.covariance_at, parameters, axes, chunk=1)
 
     def jacobian(self, parameters: Values, /, **axes: Any) -> dict[str, Array]:
         """Derivative of the prediction by each varied parameter, with the others held fixed.
@@ -222,14 +221,41 @@ class Predictor:
         >>> print(f"{slope * cosmo['sigma8'] / pk(cosmo, k=0.1, z=0):.2f}")
         2.00
         """
-        return {
-            name: self._at_points(parameters, partial(self.derivative_at, axes=axes, name=name))
-            for name in self.space.varied
-        }
+        return evaluation.differentiate(self.reader, self.value_at, parameters, axes)
 
-    def __reduce__(self) -> tuple[type["Predictor"], tuple[Any, ...]]:
+    def contains(self, parameters: Values, /) -> Any:
+        """Whether points may be asked of this predictor.
+
+        It is `Emulator.contains`, but for ``loglike``, which answers only near its peak.
+
+        Parameters
+        ----------
+        parameters : mapping of str to float or array_like
+            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+
+        Returns
+        -------
+        bool or numpy.ndarray of bool
+            For a batch, of shape ``(n,)``.
+
+        Raises
+        ------
+        ParameterError
+            If a parameter is unknown or missing.
+
+        Examples
+        --------
+        >>> import emuherd
+        >>> planck = emuherd.load("planck")
+        >>> cosmo = dict(ombh2=0.02237, omch2=0.12, theta_MC_100=1.04092, logA=3.044, ns=0.9649)
+        >>> planck["loglike"].contains(cosmo | {"tau": [0.054, 0.12]})
+        array([ True, False])
+        """
+        return evaluation.contains(self.reader, parameters, [p.in_domain for p in self.parts])
+
+    def __reduce__(self) -> tuple[Any, ...]:
         """Pickle without the caches, so that a sampler can send it to a pool of processes."""
-        return Predictor, (self.observable, self.space, self.parts)
+        return Predictor, (self.observable, self.space, self.parts), {"reader": self.reader}
 
     def __repr__(self) -> str:
         ranges = (f"{a.label} {a.nodes[0]:g} to {a.nodes[-1]:g}" for a in self.observable.axes)
@@ -238,94 +264,115 @@ class Predictor:
     def _repr_html_(self) -> str:
         return predictor_html(self.space, self.observable)
 
-    # These take a point that has been checked. A view in other units overrides them.
+    # The rest are formulas, at points that have been checked. Views override some of them.
 
-    def on_grid(self, point: Values) -> Array:
-        """The values on the stored grid, as logarithms if the observable is positive."""
-        if self._whole:
-            return self._whole.smooth(point)
-        total = sum(each.part.addend(point, each.smooth(point)) for each in self.parts)
-        return np.log(total) if self.observable.positive else np.asarray(total)
+    def on_grid(self, points: Points, window: Window | None = None) -> Array:
+        """The values in a window of the grid's last axis; logarithms if they are positive."""
+        if not self._whole:
+            total = self._sum_of_parts(points, window)
+            return points.xp.log(total) if self.observable.positive else total
+        return self._unflattened(self._whole.smooth(points, window))
 
-    def value_at(self, point: Values, axes: Values) -> Array:
-        on_grid = self._latest_on_grid(point)
-        values = self._grid.read(on_grid, axes) if axes else on_grid
-        return np.exp(values) if self.observable.positive else values.copy()
+    def value_at(self, points: Points, axes: Values) -> Array:
+        if not (axes or self.observable.axes):
+            values = self.on_grid(points)
+            return points.xp.exp(values) if self.observable.positive else values
+        selections = self._grid.select(axes)
+        at_nodes = len(selections) == 1 and selections[0].weights is None
+        if at_nodes and not self._whole:  # A sum needs no logarithm, if nothing is interpolated.
+            return as_asked(self._sum_of_parts(points, selections[0].window), selections)
+        window, values = self._shared_grid(points, self._window_for(selections))
+        if not (at_nodes and window == selections[0].window):
+            values = interpolate(values, selections, window[0] if window else 0)
+        values = as_asked(values, selections)
+        if self.observable.positive:
+            return points.xp.exp(values)
+        return values if points.batch else +values  # Never the shared array itself.
 
-    def std_at(self, point: Point, axes: Values) -> Array:
-        std = self._smooth_std(point, axes)
-        return std * self.value_at(point, axes) if self.observable.positive else std
+    def std_at(self, points: Points, axes: Values) -> Array:
+        selections = self._grid.select(axes)
+        std = as_asked(self._smooth_std(points, selections), selections)
+        return std * self.value_at(points, axes) if self.observable.positive else std
 
-    def correlation_at(self, point: Point, axes: Values) -> Array:
-        total = self._smooth_std(point, axes).ravel() ** 2
-        shapes = (
-            self._whole.error_shapes(point)
-            if self._whole
-            else np.zeros((0, *self.observable.shape))
-        )
-        modes = self._grid.read(shapes, axes).reshape(len(shapes), len(total))
-        places = [
-            (axis, axis.values if axes.get(axis.name) is None else np.asarray(axes[axis.name]))
-            for axis in self.observable.axes
-        ]
-        return correlation(modes, np.maximum(total - (modes**2).sum(axis=0), 0), places)
+    def covariance_at(self, point: Points, axes: Values) -> Array:
+        std = self.std_at(point, axes).reshape(-1)
+        if len(std) > MAX_CORRELATED:
+            raise AxisError(
+                f"A covariance is for at most {MAX_CORRELATED} values, and these axes give "
+                f"{len(std)}; ask for fewer."
+            )
+        return std[:, None] * std * self.correlation_at(point, axes)
 
-    def derivative_at(self, point: Point, axes: Values, name: str) -> Array:
-        stepped = {**point, name: point[name] + 1j * _COMPLEX_STEP}
-        return self.value_at(stepped, axes).imag / _COMPLEX_STEP
+    def correlation_at(self, point: Points, axes: Values) -> Array:
+        selections = self._grid.select(axes)
+        total = self._smooth_std(point, selections).reshape(-1) ** 2
+        modes = np.zeros((0, len(total)))
+        if self._whole and len(shapes := self._whole.error_shapes(point)):
+            modes = interpolate(self._unflattened(shapes), selections).reshape(len(shapes), -1)
+        rest = point.xp.maximum(total - (modes**2).sum(axis=0), 0)
+        places = zip(self.observable.axes, (selection.at for selection in selections), strict=True)
+        return correlation(modes, rest, list(places))
 
-    def _latest_on_grid(self, point: Values) -> Array:
-        last_point, on_grid = self._last
-        if point != last_point:
-            self._last = _, on_grid = point, self.on_grid(point)
-        return on_grid
+    def _window_for(self, selections: Sequence[Selection]) -> Window | None:
+        if not (step := self._window_step):
+            return None
+        (start, stop), count = selections[-1].window, self.observable.shape[-1]
+        if selections[-1].weights is None and stop - start > step:
+            step = 1  # A long run of nodes, such as a likelihood's multipoles, is asked for again.
+        window = start // step * step, min(-(-stop // step) * step, count)
+        return None if window == (0, count) else window
 
-    def _smooth_std(self, point: Point, axes: Values) -> Array:
-        std: Array = np.abs(self._grid.read(self._std_on_grid(point), axes))
-        if axes and self._whole and self._whole.interpolation_std is not None:
-            smooth, shares = self._latest_on_grid(point), self._grid.off_nodes(axes)
-            for place, (typical, share) in enumerate(
-                zip(self._whole.interpolation_std, shares, strict=True)
-            ):
-                if share.any():  # This point's curve may bend more than the training points' did.
-                    errors = np.maximum(typical, self._midpoint_errors[place](smooth, place))
-                    std = np.hypot(std, share * self._grid.read(errors, axes))
-        return std
+    def _shared_grid(self, points: Points, window: Window | None) -> tuple[Window | None, Array]:
+        """A likelihood asks for many redshifts at one point. The second gets the whole grid."""
+        if points.batch:
+            return window, self.on_grid(points, window)
+        known = points.shared.get(self)
+        if known is None or known[0] not in (window, None):
+            window = None if known else window
+            known = points.shared[self] = window, self.on_grid(points, window)
+        return known
+
+    def _unflattened(self, values: Array) -> Array:
+        shape = self.observable.shape
+        if len(shape) == 1:
+            return values
+        return values.reshape((*values.shape[:-1], *shape[:-1], -1)) if shape else values[..., 0]
+
+    def _sum_of_parts(self, points: Points, window: Window | None) -> Array:
+        first, *others = self.parts
+        total = first.part.addend(points, first.smooth(points), window)
+        for other in others:
+            if not (other.part.weight and _absent(points[other.part.weight])):
+                total += other.part.addend(points, other.smooth(points), window)
+        return total
+
+    def _smooth_std(self, points: Points, selections: Sequence[Selection]) -> Array:
+        std = abs(interpolate(self._std_on_grid(points), selections))
+        typical = self._whole.interpolation_std if self._whole else None
+        if typical is None or all(selection.weights is None for selection in selections):
+            return std
+        smooth, variance = self._shared_grid(points, None)[1], std**2
+        for place, share in enumerate(self._grid.off_nodes(selections)):
+            if selections[place].weights is not None:
+                # This point's curve may bend more than the training points' did.
+                own = self._midpoint_errors[place](smooth, place - len(selections))
+                errors = points.xp.maximum(typical[place], own)
+                variance += (share * interpolate(errors, selections)) ** 2
+        return root_of(variance)
 
     @cached_property
     def _midpoint_errors(self) -> list[MidpointErrors]:
         return [MidpointErrors(axis.position(axis.values)) for axis in self.observable.axes]
 
-    def _std_on_grid(self, point: Point) -> Array:
+    def _std_on_grid(self, points: Points) -> Array:
         """The std of what `on_grid` gives."""
-        if self._whole and self.observable.positive:
-            return self._whole.std(point)
-        stds = (p.part.addend_std(point, p.smooth(point), p.std(point)) for p in self.parts)
-        std = np.sqrt(sum(each**2 for each in stds))
-        return std / self.value_at(point, {}) if self.observable.positive else std
+        if self._whole:
+            return self._unflattened(self._whole.std(points))
+        stds = (p.part.addend_std(points, p.smooth(points), p.std(points)) for p in self.parts)
+        std = root_of(reduce(operator.add, (each**2 for each in stds)))
+        return std / self._sum_of_parts(points, None) if self.observable.positive else std
 
-    def _at_points(self, parameters: Values, predict: Callable[[Point], Array]) -> Array:
-        if not hasattr(parameters, "keys"):  # A pandas row or table will do too.
-            raise ParameterError(
-                f"Give the parameters as a mapping from {', '.join(self.space.varied)} to numbers, "
-                "or to arrays for a batch."
-            )
-        if isinstance(parameters, dict) and _SCALARS.issuperset(map(type, parameters.values())):
-            return predict(self.space.check(parameters))
-        parameters = dict(parameters)
-        arrays = {name: value for name, value in parameters.items() if np.ndim(value)}
-        if not arrays:
-            return predict(self.space.check(parameters))
-        self.space.check_names(parameters)
-        shapes = {np.shape(value) for value in arrays.values()}
-        shape = shapes.pop()
-        if shapes or len(shape) != 1 or not shape[0]:
-            found = ", ".join(f"{name} {np.shape(value)}" for name, value in arrays.items())
-            raise ParameterError(f"A batch needs flat, filled arrays of one length; got {found}.")
-        points = []
-        for index, row in enumerate(zip(*arrays.values(), strict=True)):
-            try:
-                points.append(self.space.check(parameters | dict(zip(arrays, row, strict=True))))
-            except ParameterError as error:
-                raise ParameterError(f"At index {index} of the batch, {error}") from None
-        return np.array([predict(point) for point in points])
+
+def _absent(weight: Any) -> bool:
+    """Whether a part's weight is a plain zero, with no derivative to carry."""
+    return isinstance(weight, float) and not weight

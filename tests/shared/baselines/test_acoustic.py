@@ -40,7 +40,9 @@ def test_the_region_is_where_camb_finds_a_model():
     assert 0.4 < allowed.mean() < 0.7
     ours = [100 * expansion(point).h for point in BOX.points(unit[allowed])]
     np.testing.assert_allclose(ours, [each for each in found if each], rtol=1e-3)
-    np.testing.assert_allclose(100 * expansion(BOX.from_unit(unit[allowed])).h, ours, rtol=1e-9)
+    np.testing.assert_allclose(
+        100 * expansion(BOX.from_unit(unit[allowed])).h[:, 0], ours, rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("point", "label"), [(TOO_CLOSED, "too_closed"), (TOO_OPAQUE, "z_50")])

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 import emuherd
 from emuherd.baselines import BASELINES, NONE, find_baseline
 from emuherd.baselines.derived import derived_quantity
-from emuherd.baselines.matter.growth import GrowthSolver
+from emuherd.baselines.matter.growth import GrowthAtRedshifts
 from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.baselines.matter.structure import linear_power
 from emuherd.errors import InputError
+from emuherd.numerics.points import Points
 from emuherd.observables import Axis, Observable
 from tests.reference import FIDUCIAL, MASSIVE, PLANCK, Universe
 
@@ -43,7 +44,8 @@ DERIVED = (
 
 
 def guess(name, point, *axes):
-    return BASELINES[name].on_grid(*axes)(point)
+    model, features = BASELINES[name].on_grid(*axes)(Points(point))
+    return np.broadcast_to(model, [len(nodes) for nodes in axes]), features
 
 
 @pytest.mark.parametrize("name", sorted((BASELINES.keys() | PINNED.keys()) - {NONE, "derived"}))
@@ -56,7 +58,7 @@ def test_the_numbers_under_a_name_never_change(name):
     for point, expected in zip(points, pinned["numbers"], strict=True):
         found = [*guess(name, point, *axes)]
         if stretch := baseline.stretch:
-            found.append(stretch.moved(axes[0], stretch.factor(point)))
+            found.append(stretch.moved(axes[0], stretch.factor(Points(point))))
         np.testing.assert_allclose(np.concatenate(found, axis=None), expected, 1e-9, 1e-10)
 
 
@@ -83,14 +85,14 @@ def test_the_model_of_lensing_is_near_cambs():
 def test_growth_on_small_scales_is_cambs(point):
     z = np.array([0, 0.5, 2.0])
     power = Universe(point, z).power(np.array([15.0]), "delta_nonu")[0]
-    growth = GrowthSolver(z).growth(point).log_cold[:, -1]
+    growth = GrowthAtRedshifts(z).log_growth(Points(point), total=False)[:, -1]
     np.testing.assert_allclose(2 * (growth - growth[0]), np.log(power / power[0]), atol=3e-4)
 
 
 @given(st.floats(0.005, 1.2), st.floats(0.55, 0.85), st.floats(0.85, 1.05))
 def test_the_nonlinear_baseline_is_near_the_linear_one_on_large_scales(sigma8, h, ns):
     point, k, z = (
-        MASSIVE | {"sigma8": sigma8, "h": h, "ns": ns},
+        Points(MASSIVE | {"sigma8": sigma8, "h": h, "ns": ns}),
         np.array([0.005, 0.25]),
         np.arange(5.0),
     )

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import emuherd
+from emuherd.numerics.points import Points
 from tests.reference import FIDUCIAL
 
 VIEWS = {
@@ -29,7 +30,7 @@ def viewed(name, view):
 def difference(predictor, point, axes, name, step):
     """One-sided, of second order. A corner may have no neighbours inside, so nothing is checked."""
     f0, f1, f2 = (
-        predictor.value_at(point | {name: point[name] + n * step}, axes) for n in range(3)
+        predictor.value_at(Points(point | {name: point[name] + n * step}), axes) for n in range(3)
     )
     return (4 * f1 - 3 * f0 - f2) / (2 * step)
 

@@ -1,12 +1,12 @@
 """The expansion of a curved wCDM universe that is given by its acoustic angle, as CMB fits are.
 
-Plain NumPy, for one point or arrays of them, real or complex. It follows CAMB's `cosmomc_theta` to
-three parts in 10^5, so it tells in microseconds where CAMB will find a model.
+It follows CAMB's `cosmomc_theta` to three parts in 10^5, so it tells in microseconds where CAMB
+will find a model.
 """
 
 import math
-from collections.abc import Callable, Collection
-from functools import cached_property, lru_cache
+from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,14 @@ from emuherd.arrays import Array, Values
 from emuherd.baselines.constants import (
     DENSITY_PER_EV,
     HUBBLE_DISTANCE,
+    LEAST_DENSITY,
     MASSLESS_NEUTRINOS,
     NEUTRINO_JOIN,
     PHOTONS,
     STANDARD_NNU,
 )
+from emuherd.numerics.formulas import find_root, powers, rows, scalar, split
+from emuherd.numerics.points import Points, as_points
 
 PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
 #: The range of H0 / (100 km/s/Mpc) that is searched for the angle: Pico's prior.
@@ -31,8 +34,6 @@ HIGHEST_ZREI = 50  # CAMB looks no further.
 
 #: Either may stand in for theta_MC_100, which thetastar_100 is within 0.1% of.
 _ANGLES = ("H0", "thetastar_100")
-#: Those of CAMB's further parameters that bear on the expansion.
-_FURTHER = frozenset((*_ANGLES, "nnu", "wa", "TCMB", "meffsterile"))
 #: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
 _OPACITY = 0.0691 * 0.816
 _MAX_STEPS = 12
@@ -50,9 +51,7 @@ _ROOT_SLOPE, _ROOT_START = np.append(_T0, 1 - _T1), np.append(0 * _T0, _T1)
 _EARLY, _LATE = np.append(_W0, 0 * _W1), np.append(0 * _W0, _W1)
 _IONISED = _T1 + (1 - _T1) / np.sqrt(1 + HIGHEST_ZREI)
 _IONISED_WEIGHTS = 2 * _W1 * (1 - 1 / np.sqrt(1 + HIGHEST_ZREI)) / _IONISED**3
-_ORDERS = np.arange(11)
 _SINH_SERIES = np.array([1 / math.factorial(2 * n + 1) for n in range(11)])
-_outer = np.multiply.outer
 
 
 class Expansion:
@@ -61,35 +60,36 @@ class Expansion:
     Densities are Omega(a) h(a)^2 a^4, which is constant for radiation. Lengths are in Mpc.
     """
 
-    def __init__(
-        self, ombh2: Any, omch2: Any, theta: Any, omk: Any, w: Any, mnu: Any, **further: Any
-    ) -> None:
-        self.ombh2, self.omk, self.w, self._wa = ombh2, omk, w, further.get("wa")
-        t_cmb_ratio = further.get("TCMB", 2.7255) / 2.7255
+    def __init__(self, points: Points) -> None:
+        self.xp = xp = points.xp
+        self.ombh2 = ombh2 = points["ombh2"]
+        self.omk, self.w, self._wa = points["omk"], points["w"], points.get("wa")
+        t_cmb_ratio = points.get("TCMB", 2.7255) / 2.7255
+        species = points.get("nnu", STANDARD_NNU) / STANDARD_NNU - 1 / 3
         #: Photons and the massless neutrinos; and the massive one while it is relativistic.
-        self._massless = t_cmb_ratio**4 * (
-            PHOTONS + MASSLESS_NEUTRINOS * (further.get("nnu", STANDARD_NNU) / STANDARD_NNU - 1 / 3)
-        )
+        self._massless = t_cmb_ratio**4 * (PHOTONS + MASSLESS_NEUTRINOS * species)
         self._relativistic = t_cmb_ratio**4 * MASSLESS_NEUTRINOS / 3
-        self.cold = ombh2 + omch2
-        self.neutrino = DENSITY_PER_EV * t_cmb_ratio**3 * (mnu + further.get("meffsterile", 0))
+        self.cold = ombh2 + points["omch2"]
+        mass = points["mnu"] + points.get("meffsterile", 0)
+        self.neutrino = DENSITY_PER_EV * t_cmb_ratio**3 * mass + LEAST_DENSITY
         self.matter = self.cold + self.neutrino
         # Hu and Sugiyama 1996, eq. E-1.
         slope = 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763)
         power = 0.560 / (1 + 21.1 * ombh2**1.81)
         self.zstar = 1048 * (1 + 0.00124 * ombh2**-0.738) * (1 + slope * self.matter**power)
-        self._root = (1 + self.zstar) ** -0.5
-        roots = _outer(self._root, _ROOT_SLOPE) + _ROOT_START
+        self._density_today = self.cold + self._radiation_and_neutrino(self.neutrino)
+        root = (1 + self.zstar) ** -0.5
+        roots = root * _ROOT_SLOPE + _ROOT_START
         a = roots * roots
         self._base, self._per_h2 = self._densities(a)
-        early = 2 * _column(self._root) * roots * _EARLY
-        sound = early / np.sqrt(3 + _column(9e4 * ombh2) * a)
-        late = 2 * _column(1 - self._root) * roots * _LATE
+        early = 2 * root * roots * _EARLY
+        sound = early / xp.sqrt(3 + 9e4 * ombh2 * a)
+        late = 2 * (1 - root) * roots * _LATE
         #: Weights for the sound horizon, the distance to it, and the conformal time until it.
-        self._quadratures = np.stack([sound, late, early], axis=-2)
-        self.theta = further.get("thetastar_100", theta)
-        if "H0" in further:
-            self.__dict__["h"] = further["H0"] / 100
+        self._quadratures = rows(sound, late, early)
+        self.theta: Any = points.get("thetastar_100", points.get("theta_MC_100"))
+        if "H0" in points:
+            self.__dict__["h"] = points["H0"] / 100
             self.theta = self._angle(self.h)[0]
 
     @cached_property
@@ -98,14 +98,17 @@ class Expansion:
 
         It starts from below, as an open model's angle falls again at large h.
         """
-        h, (theta, slope) = LOWEST_H, self._angle_at_lowest_h
-        for _ in range(_MAX_STEPS):
-            step = np.minimum(np.log(self.theta / theta) / slope, 1.0)
-            h = _as_python(np.minimum(h * np.exp(step), 1.01 * HIGHEST_H))
-            if (abs(step) < 1e-7).all():
-                break
-            theta, slope = self._angle(h)
-        return h
+        xp = self.xp
+
+        def newton(h: Any) -> tuple[Any, Any]:
+            theta, slope = self._angle_at_lowest_h if h is LOWEST_H else self._angle(h)
+            step = xp.minimum(xp.log(self.theta / theta) / slope, 1.0)
+            h = xp.minimum(h * xp.exp(step), 1.01 * HIGHEST_H)
+            return float(h) if isinstance(h, float) else h, step
+
+        return find_root(
+            newton, lambda h: self._angle(h)[0] - self.theta, LOWEST_H, 1e-7, _MAX_STEPS
+        )
 
     @cached_property
     def dark_energy(self) -> Any:
@@ -120,17 +123,18 @@ class Expansion:
     @cached_property
     def tau_max(self) -> Any:
         """The optical depth if reionisation came as early as CAMB allows."""
-        return _OPACITY * self.ombh2 * (self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
+        return _OPACITY * self.ombh2 * scalar(self.density(_IONISED**2) ** -0.5 @ _IONISED_WEIGHTS)
 
     def density(self, a: Array) -> Array:
         """The total density at these scale factors."""
         base, per_h2 = self._densities(a)
-        return base + _column(self.h**2) * per_h2
+        return base + self.h**2 * per_h2
 
     def transverse(self, distance: Any) -> Any:
-        """The transverse comoving distance at a radial one."""
+        """The transverse comoving distance at each of an array of radial ones."""
         square = self.omk * (self.h * distance / HUBBLE_DISTANCE) ** 2
-        return distance * (np.power.outer(square, _ORDERS) @ _SINH_SERIES)
+        series = _SINH_SERIES @ powers(square.reshape(-1), len(_SINH_SERIES))
+        return distance * series.reshape(square.shape)
 
     def radiation(self, a: Array) -> Array:
         """What `density` has beyond matter, curvature and dark energy."""
@@ -143,41 +147,31 @@ class Expansion:
     def horizon_angle_at(self, h: float) -> Any:
         """How far round a closed universe light has come, in radians; 0 if it isn't closed."""
         _, since, before = self._integrals(self._inverse_rate(h))
-        return h * (before + since) * np.sqrt(np.maximum(-self.omk, 0))
+        return h * (before + since) * self.xp.sqrt(self.xp.maximum(-self.omk, 0))
 
     @cached_property
     def _angle_at_lowest_h(self) -> tuple[Any, Any]:
         return self._angle(LOWEST_H)
 
-    def _integrals(self, values: Array) -> Any:
-        integrals = (self._quadratures @ values[..., None])[..., 0]
-        return integrals.tolist() if integrals.ndim == 1 else integrals.T
-
-    @cached_property
-    def _density_today(self) -> Any:
-        return self.cold + self._radiation_and_neutrino(self.neutrino)
+    def _integrals(self, values: Array) -> list[Any]:
+        return split((self._quadratures @ values[..., None])[..., 0])
 
     def _densities(self, a: Array) -> tuple[Array, Array]:
         """Two arrays, of which the first plus h^2 times the second is the total density."""
-        dark = a ** _column(1 - 3 * self.w)
+        dark = a ** (1 - 3 * self.w)
         if self._wa is not None:
-            dark = dark * np.exp(3 * _column(self._wa) * (a - 1 - np.log(a)))
-        base = _column(self.cold) * a + self._radiation_and_neutrino(
-            _column(self.neutrino) * a, _column
-        )
-        curvature = _column(self.omk)
-        return base - _column(self._density_today) * dark, dark + curvature * (a * a - dark)
+            dark = dark * self.xp.exp(3 * self._wa * (a - 1 - self.xp.log(a)))
+        base = self.cold * a + self._radiation_and_neutrino(self.neutrino * a)
+        return base - self._density_today * dark, dark + self.omk * (a * a - dark)
 
-    def _radiation_and_neutrino(
-        self, cold_neutrino: Any, shaped: Callable[[Any], Any] = lambda each: each
-    ) -> Any:
+    def _radiation_and_neutrino(self, cold_neutrino: Any) -> Any:
         """Radiation, with a neutrino that would have this density if it were cold."""
-        joined = shaped(self._relativistic) ** NEUTRINO_JOIN + cold_neutrino**NEUTRINO_JOIN
-        return shaped(self._massless) + joined ** (1 / NEUTRINO_JOIN)
+        joined = self._relativistic**NEUTRINO_JOIN + cold_neutrino**NEUTRINO_JOIN
+        return self._massless + joined ** (1 / NEUTRINO_JOIN)
 
     def _inverse_rate(self, h: Any) -> Array:
         """1 / sqrt(density), clipped at 1e-12 so that a bouncing model gives a huge integral."""
-        return np.maximum(self._base + _column(h * h) * self._per_h2, 1e-12) ** -0.5
+        return 1 / self.xp.sqrt(self.xp.maximum(self._base + h * h * self._per_h2, 1e-12))
 
     def _angle(self, h: Any) -> tuple[Any, Any]:
         """100 theta, and its logarithmic slope in h."""
@@ -193,31 +187,14 @@ class Expansion:
         return theta, horizon_slope + 1 - (1 + distance_slope) * cosh / sinh_ratio
 
 
-def expansion(point: Values) -> Expansion:
-    """A point's background, cached so that its constraints and baselines share one."""
-    given = (point["ombh2"], point["omch2"], point.get("theta_MC_100"))
-    given_late = (point["omk"], point["w"], point["mnu"])
-    make = Expansion if isinstance(given[0], np.ndarray) else _cached_expansion
-    if _FURTHER.isdisjoint(point):
-        return make(*given, *given_late)
-    return make(*given, *given_late, **{name: point[name] for name in point if name in _FURTHER})
+def expansion(values: Values) -> Expansion:
+    """The background at some points, which their constraints and baselines share."""
+    return as_points(values).once(Expansion)
 
 
 def with_angle(names: Collection[str]) -> set[str]:
     """These names, and theta_MC_100 if one of them stands in for it."""
     return {*names, *("theta_MC_100" for name in _ANGLES if name in names)}
-
-
-_cached_expansion = lru_cache(maxsize=4, typed=True)(Expansion)
-
-
-def _as_python(value: Any) -> Any:
-    """A lone value as a Python number, which computes several times faster than NumPy's."""
-    return value if value.ndim else value.item()
-
-
-def _column(value: Any) -> Any:
-    return value[..., None] if isinstance(value, np.ndarray) else value
 
 
 def _sinh_over(square: Any) -> tuple[Any, Any]:

@@ -5,68 +5,54 @@ the strength of lensing. Given those as inputs, a polynomial of low order does w
 the parameters themselves.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from emuherd.arrays import Array, Values
+from emuherd.arrays import Array
 from emuherd.baselines.baseline import Guess
-from emuherd.baselines.cmb.expansion import (
-    HIGHEST_ZREI,
-    STRETCHED_ANGLES,
-    Expansion,
-    expansion,
-    unit_gauss,
-)
+from emuherd.baselines.cmb.expansion import HIGHEST_ZREI, STRETCHED_ANGLES, expansion, unit_gauss
 from emuherd.baselines.cmb.potential import at_redshifts, potential, shape
 from emuherd.baselines.constants import HUBBLE_DISTANCE
 from emuherd.interpolation import Interpolator
+from emuherd.numerics.formulas import join, split
+from emuherd.numerics.points import Points
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
-_LENSING_ELLS = np.array(
-    [60.0, 1000.0]
-)  # The multipoles that smooth the peaks, and that add power.
+_LENSING_ELLS = np.array([60.0, 1000.0])  # Lenses that smooth the peaks, and that add power.
 _LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
 
 
-def acoustic_stretch(point: Values) -> Any:
-    """The factor on ell that lines peaks up: 1 to 1.06 over Pico's range, as the job allows for."""
-    if "theta_MC_100" in point:
-        return point["theta_MC_100"] / 1.02
-    return expansion(point).theta / (STRETCHED_ANGLES[0] if "H0" in point else 1.02)
+def acoustic_stretch(points: Points) -> Any:
+    """The factor on ell that lines peaks up: 1 to 1.06 over Pico's range."""
+    if "theta_MC_100" in points:
+        return points["theta_MC_100"] / 1.02
+    return expansion(points).theta / (STRETCHED_ANGLES[0] if "H0" in points else 1.02)
 
 
 def scalars(ell: Array) -> Guess:
     """The envelope of a scalar spectrum: As exp(-2 tau), with the tilt."""
     scale = np.log(ell / _PIVOT_ELL)
-
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        power, slope = _lensing_features(universe, point["logA"], point["ns"])
-        # Peaks blur with the rms deflection, and not with its logarithm.
-        features = np.append(_features(universe), [1e3 * np.exp(power / 2), slope])
-        return _log_amplitude(point) + (point["ns"] - 1) * scale, features
-
-    return guess
+    return lambda points: (
+        _log_amplitude(points) + (points["ns"] - 1) * scale,
+        points.once(_spectrum_features),
+    )
 
 
 def tensors(ell: Array) -> Guess:
     """The envelope of a tensor spectrum: As exp(-2 tau)."""
-    return lambda point: (_log_amplitude(point) + 0 * ell, _features(expansion(point)))
+    return lambda points: (_log_amplitude(points), points.once(_features))
 
 
 def lensing(ell: Array) -> Guess:
     """The lensing potential's spectrum."""
     nodes = np.geomspace(ell[0], ell[-1], _LENSING_NODES)
-    to_nodes = Interpolator(np.log(nodes)).matrix(np.log(ell))
-
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe, primordial = expansion(point), (point["logA"], point["ns"])
-        model = to_nodes @ potential(universe).lensing(nodes, *primordial)
-        return model, np.append(_features(universe), _lensing_features(universe, *primordial))
-
-    return guess
+    to_ell = Interpolator(np.log(nodes)).matrix(np.log(ell)).T
+    return lambda points: (
+        potential(points).lensing(nodes) @ to_ell,
+        join(points.once(_features), *points.once(_lensing_features)),
+    )
 
 
 def lensed_b_modes(ell: Array) -> Guess:
@@ -76,81 +62,69 @@ def lensed_b_modes(ell: Array) -> Guess:
     """
     lensing_guess = lensing(np.hypot(ell, 500))
 
-    def guess(point: Values) -> tuple[Array, Array]:
-        model, features = lensing_guess(point)
-        return model + _log_amplitude(point), features
+    def guess(points: Points) -> tuple[Array, Array]:
+        model, features = lensing_guess(points)
+        return model + _log_amplitude(points), features
 
     return guess
 
 
 def transfer(k: Array) -> Guess:
     """The matter transfer function, without its wiggles."""
-
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        return _log_transfer(universe, k), _features(universe)
-
-    return guess
+    return _with_features(lambda points: _log_transfer(points, k))
 
 
 def matter_power(k: Array, z: Array) -> Guess:
     """The linear matter spectrum, without its wiggles."""
-    to_nodes = at_redshifts(z)
+    to_z = 2 * at_redshifts(z).T
 
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        today = point["logA"] + point["ns"] * np.log(k / 0.05) + 2 * _log_transfer(universe, k)
-        return today[:, None] + 2 * to_nodes @ potential(universe).log_growth, _features(universe)
+    def model(points: Points) -> Array:
+        today = points["logA"] + points["ns"] * np.log(k / 0.05) + 2 * _log_transfer(points, k)
+        return today[..., None] + (potential(points).log_growth @ to_z)[..., None, :]
 
-    return guess
+    return _with_features(model)
 
 
 def sigma8() -> Guess:
-    return lambda point: (np.asarray(_log_sigma8(point)), _features(expansion(point)))
+    """sigma8, up to a constant factor."""
+    return _with_features(_log_sigma8)
 
 
 def fsigma8(z: Array) -> Guess:
-    to_nodes = at_redshifts(z)
-
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        return _log_sigma8(point) + to_nodes @ potential(universe).log_velocity, _features(universe)
-
-    return guess
+    """The growth rate times sigma8, up to a constant factor."""
+    to_z = at_redshifts(z).T
+    return _with_features(
+        lambda points: _log_sigma8(points) + potential(points).log_velocity @ to_z
+    )
 
 
 def reionisation() -> Guess:
     """The redshift of a sudden reionisation in a matter-dominated universe."""
 
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        share = point["tau"] / universe.tau_max
+    def guess(points: Points) -> tuple[Any, Array]:
+        share = points["tau"] / expansion(points).tau_max
         redshift = (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
-        return np.asarray(redshift), np.append(_features(universe), np.log1p(redshift))
+        return redshift, join(points.once(_features), points.xp.log1p(redshift))
 
     return guess
 
 
 def inputs_alone(*axes: Array) -> Guess:
     """No model, but only the extra inputs."""
-    zeros = np.zeros([len(each) for each in axes])
-    return lambda point: (zeros, _features(expansion(point)))
+    return _with_features(lambda _: 0.0)
 
 
 def likelihood() -> Guess:
     """No model, but a spectrum's inputs and amplitude, in which ln L's ridges are straighter."""
-    spectrum = scalars(np.ones(1))
-    return lambda point: (np.zeros(()), np.append(spectrum(point)[1], _log_amplitude(point)))
+    return lambda points: (0.0, join(points.once(_spectrum_features), _log_amplitude(points)))
 
 
 def hubble(z: Array) -> Guess:
+    """The expansion rate."""
     a = 1 / (1 + z)
-
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        return np.log(1e4 * universe.density(a) / a**4) / 2, _features(universe)
-
-    return guess
+    return _with_features(
+        lambda points: points.xp.log(1e4 / a**4 * expansion(points).density(a)) / 2
+    )
 
 
 def distance(z: Array, power: int) -> Guess:
@@ -160,58 +134,65 @@ def distance(z: Array, power: int) -> Guess:
     a = np.exp(-span * nodes)
     steps = HUBBLE_DISTANCE * span * weights * a
 
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        radial = (steps * universe.density(a) ** -0.5).sum(axis=1)
-        model = universe.transverse(radial) * (1 + z) ** power if power else radial
-        return model, _features(universe)
+    def model(points: Points) -> Array:
+        density = expansion(points).density(a.ravel())
+        radial = (steps / points.xp.sqrt(density).reshape(*density.shape[:-1], *a.shape)).sum(
+            axis=-1
+        )
+        return expansion(points).transverse(radial) * (1 + z) ** power if power else radial
 
-    return guess
+    return _with_features(model)
 
 
 def today(name: str) -> Guess:
     """H0, Omega_m or Omega_de."""
 
-    def guess(point: Values) -> tuple[Array, Array]:
-        universe = expansion(point)
-        values = {
-            "H0": np.log(100 * universe.h),
-            "omegam": np.log(universe.matter / universe.h**2),
-            "omega_de": universe.dark_energy / universe.h**2,
-        }
-        return np.asarray(values[name]), _features(universe)
+    def model(points: Points) -> Any:
+        universe = expansion(points)
+        if name == "omega_de":
+            return universe.dark_energy / universe.h**2
+        return points.xp.log(100 * universe.h if name == "H0" else universe.matter / universe.h**2)
 
-    return guess
+    return _with_features(model)
 
 
-def _log_amplitude(point: Values) -> Any:
+def _with_features(model: Callable[[Points], Any]) -> Guess:
+    return lambda points: (model(points), points.once(_features))
+
+
+def _log_amplitude(points: Points) -> Any:
     """ln of As exp(-2 tau), less a constant."""
-    return point["logA"] - 3 - 2 * point["tau"]
+    return points["logA"] - 3 - 2 * points["tau"]
 
 
-def _log_sigma8(point: Values) -> Any:
+def _log_sigma8(points: Points) -> Any:
     """ln sigma8 up to a constant, from a single wavenumber near the one that counts most."""
-    universe = expansion(point)
-    k = np.array([0.2]) * universe.h
-    primordial = point["logA"] + (point["ns"] - 1) * np.log(k / 0.05)
-    return (primordial / 2 + np.log(k * k) + _log_transfer(universe, k))[0]
+    xp, k = points.xp, 0.2 * expansion(points).h
+    primordial = points["logA"] + (points["ns"] - 1) * xp.log(k / 0.05)
+    return primordial / 2 + xp.log(k * k) + _log_transfer(points, k)
 
 
-def _log_transfer(universe: Expansion, k: Array) -> Array:
-    return np.log(shape(universe, k) / universe.matter) + potential(universe).log_decay
+def _log_transfer(points: Points, k: Array) -> Array:
+    universe = expansion(points)
+    return points.xp.log(shape(universe, k) / universe.matter) + potential(points).log_decay
 
 
-@lru_cache(maxsize=4)
-def _features(universe: Expansion) -> Array:
+def _features(points: Points) -> Array:
     """Extra inputs: ln of the densities, curvature, the potential's decay, early dark energy."""
+    log, universe = points.xp.log, expansion(points)
     curvature = universe.omk * (universe.h * universe.chi_star / HUBBLE_DISTANCE) ** 2
-    early = universe.dark_energy / universe.matter * 30 ** (3 * universe.w)
-    densities = np.log([universe.ombh2, universe.matter])
-    return np.array([*densities, curvature, potential(universe).log_decay, early])
+    early = universe.dark_energy / universe.matter * 30.0 ** (3 * universe.w)
+    decay = potential(points).log_decay
+    return join(log(universe.ombh2), log(universe.matter), curvature, decay, early)
 
 
-@lru_cache(maxsize=4, typed=True)
-def _lensing_features(universe: Expansion, log_amplitude: Any, tilt: Any) -> tuple[Any, Any]:
+def _lensing_features(points: Points) -> tuple[Any, Any]:
     """ln of the lensing power at ell = 60, and of that at ell = 1000 over it."""
-    large, small = potential(universe).lensing(_LENSING_ELLS, log_amplitude, tilt)
+    large, small = split(potential(points).lensing(_LENSING_ELLS))
     return large, small - large
+
+
+def _spectrum_features(points: Points) -> Array:
+    """The extra inputs with the rms deflection, by which peaks are smoothed, and its slope."""
+    power, slope = points.once(_lensing_features)
+    return join(points.once(_features), 1e3 * points.xp.exp(power / 2), slope)

@@ -1,15 +1,16 @@
 """A rough model of the late gravitational potential, and of the lensing that it causes."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from emuherd.arrays import Array
-from emuherd.baselines.cmb.expansion import Expansion, unit_gauss
+from emuherd.baselines.cmb.expansion import Expansion, expansion, unit_gauss
 from emuherd.baselines.constants import HUBBLE_DISTANCE
+from emuherd.numerics.formulas import join, scalar, take
+from emuherd.numerics.points import Points
 
 _COUNT = 16
 _FIRST_ROOT = 0.08  # Of the scale factor. Little lensing comes from before z = 150.
@@ -21,6 +22,7 @@ _SERIES = np.linalg.inv(legendre.legvander(2 * _NODES - 1, _COUNT - 1))
 _CUMULATIVE = legendre.legvander(2 * _NODES - 1, _COUNT) @ legendre.legint(
     _SERIES, lbnd=-1, scl=(1 - _FIRST_ROOT) / 2
 )
+_REMAINING = (_STEPS - _CUMULATIVE).T
 
 
 @dataclass(frozen=True)
@@ -46,59 +48,67 @@ def at_redshifts(z: Array) -> Array:
 
 def shape(universe: Expansion, k: Array) -> Array:
     """The transfer function without its wiggles (Eisenstein and Hu 1998, eqs. 26 to 31)."""
-    matter, share = universe.cold, universe.ombh2 / universe.cold
-    horizon = 44.5 * np.log(9.83 / matter) / np.sqrt(1 + 10 * universe.ombh2**0.75)
-    alpha_gamma = 1 - share * (0.328 * np.log(431 * matter) - 0.38 * np.log(22.3 * matter) * share)
+    xp, matter, share = universe.xp, universe.cold, universe.ombh2 / universe.cold
+    horizon = 44.5 * xp.log(9.83 / matter) / (1 + 10 * universe.ombh2**0.75) ** 0.5
+    alpha_gamma = 1 - share * (0.328 * xp.log(431 * matter) - 0.38 * xp.log(22.3 * matter) * share)
     square = (0.43 * horizon * k) ** 2
     q = 1.019 / matter * k / (alpha_gamma + (1 - alpha_gamma) / (1 + square * square))
-    logarithm = np.log(2 * np.e + 1.8 * q)
+    logarithm = xp.log(2 * np.e + 1.8 * q)
     return logarithm / (logarithm + (14.2 + 731 / (1 + 62.5 * q)) * q * q)
 
 
 class Potential:
     """The decay of the potential since matter dominated, and the lensing kernel."""
 
-    def __init__(self, universe: Expansion) -> None:
-        self._universe = universe
-        density = universe.density(_A)
+    def __init__(self, points: Points) -> None:
+        self._points, self._universe = points, (universe := expansion(points))
+        self._density = universe.density(_A)
         # The growth rate is about Omega_m^gamma (Linder 2005). Radiation has no part in the decay.
-        share = universe.matter * _A / (density - universe.radiation(_A))
-        index = 0.55 + 0.035 * (1 + universe.w) * universe.dark_energy / (
-            universe.dark_energy + 0.5
-        )
-        decay_rate = 2 * (share**index - 1) / _ROOTS
+        share = universe.matter * _A / (self._density - universe.radiation(_A))
+        dark_share = universe.dark_energy / (universe.dark_energy + 0.5)
+        self._growth_rate = share ** (0.55 + 0.035 * (1 + universe.w) * dark_share)
+        decay_rate = 2 * (self._growth_rate - 1) / _ROOTS
         #: The logarithm of what is left of the potential today.
-        self.log_decay = _STEPS @ decay_rate
-        self._decay = np.exp(_CUMULATIVE @ decay_rate)
-        #: ln of the growth rate times the growth since today, at the nodes of `at_redshifts`.
-        self.log_velocity = np.log(share**index * self._decay * _A) - self.log_decay
-        distance_rate = 2 * HUBBLE_DISTANCE * _ROOTS / np.sqrt(density)
-        radial = _STEPS @ distance_rate - _CUMULATIVE @ distance_rate
-        self._distances, to_source = universe.transverse(
-            np.array([radial, universe.chi_star - radial])
-        )
-        self._kernel = (
-            _STEPS
-            * distance_rate
-            * (to_source / universe.transverse(universe.chi_star)) ** 2
-            / self._distances
-        )
+        self.log_decay = scalar(decay_rate @ _STEPS)
+        self._decay = points.xp.exp(decay_rate @ _CUMULATIVE.T)
 
     @property
     def log_growth(self) -> Array:
         """ln of the growth over today's, at the nodes of `at_redshifts`."""
-        return np.log(self._decay * _A) - self.log_decay
+        return self._points.xp.log(self._decay * _A) - self.log_decay
 
-    def lensing(
-        self, ell: Array, log_amplitude: Any, tilt: Any, c: BoostConstants = BOOST
-    ) -> Array:
+    @property
+    def log_velocity(self) -> Array:
+        """ln of the growth rate times that."""
+        return self._points.xp.log(self._growth_rate) + self.log_growth
+
+    def lensing(self, ell: Array, c: BoostConstants = BOOST) -> Array:
         """ln of [L (L + 1)]^2 C / 2 pi by Limber's rule, with a crude boost on small scales."""
-        k = (ell[:, None] + 0.5) / self._distances
-        power = 0.36e-10 * np.exp(log_amplitude) * (k / 0.05) ** (tilt - 1)
-        power = power * (shape(self._universe, k) * self._decay) ** 2
-        poisson = 2 / 3 * c.scale * (k * HUBBLE_DISTANCE) ** 2 * _A / self._universe.matter
-        boost = (1 + (power * poisson**2) ** c.inner) ** c.outer
-        return np.log(4 * np.pi * ell * ((power * boost) @ self._kernel))
+        points, (distances, kernel) = self._points, self._lensing_kernel
+        # Multipoles and nodes share one axis, so that scalars broadcast against both.
+        xp, node = points.xp, np.arange(len(ell) * _COUNT) % _COUNT
+        k = (ell + 0.5).repeat(_COUNT) / take(distances, node)
+        power = 0.36e-10 * xp.exp(points["logA"]) * (k / 0.05) ** (points["ns"] - 1)
+        power = power * (shape(self._universe, k) * take(self._decay, node)) ** 2
+        poisson = 2 / 3 * c.scale * HUBBLE_DISTANCE**2 / self._universe.matter * k * k * _A[node]
+        boosted = power * (1 + (power * poisson**2) ** c.inner) ** c.outer
+        rows = boosted.reshape(*boosted.shape[:-1], len(ell), _COUNT)
+        return xp.log(4 * np.pi * ell * (rows @ kernel[..., None])[..., 0])
+
+    @cached_property
+    def _lensing_kernel(self) -> tuple[Array, Array]:
+        """The transverse distance to each node, and its weight in Limber's integral."""
+        universe = self._universe
+        distance_rate = 2 * HUBBLE_DISTANCE * _ROOTS / universe.xp.sqrt(self._density)
+        radial = distance_rate @ _REMAINING
+        transverse = universe.transverse(
+            join(radial, universe.chi_star - radial, universe.chi_star)
+        )
+        distances, to_source = transverse[..., :_COUNT], transverse[..., _COUNT:-1]
+        efficiency = to_source / transverse[..., -1:]
+        return distances, _STEPS * distance_rate * efficiency**2 / distances
 
 
-potential = lru_cache(maxsize=4)(Potential)
+def potential(points: Points) -> Potential:
+    """The potential at some points, which their baselines share."""
+    return points.once(Potential)

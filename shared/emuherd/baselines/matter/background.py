@@ -1,6 +1,5 @@
 """The expansion of a flat universe with massive neutrinos and w0-wa dark energy.
 
-Plain NumPy that also takes complex parameters, so that derivatives come from a complex step.
 Densities are physical and comoving: Omega(a) h(a)^2 a^3, which is constant for cold matter.
 """
 
@@ -10,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.baselines.constants import MASSLESS_NEUTRINOS, NEUTRINO_JOIN, PHOTONS
+from emuherd.baselines.constants import LEAST_DENSITY, MASSLESS_NEUTRINOS, NEUTRINO_JOIN, PHOTONS
+from emuherd.numerics.formulas import join, over_two_axes, sine
+from emuherd.numerics.points import Points
 
 PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
 
@@ -24,44 +25,48 @@ class Epochs:
         self.massless = MASSLESS_NEUTRINOS / a
         self.massless_joined = self.massless**NEUTRINO_JOIN
         #: Times (w0, wa), the logarithm of dark energy's density over today's.
-        self.exponents = np.stack([-3 * np.log(a), 3 * (a - 1 - np.log(a))], axis=-1)
+        self.exponents = np.stack([-3 * np.log(a), 3 * (a - 1 - np.log(a))])
 
 
 class Densities:
     """Each component's density at some epochs."""
 
-    def __init__(self, point: Values, epochs: Epochs) -> None:
+    def __init__(self, point: Points, epochs: Epochs) -> None:
         self.cold = point["omega_m"] - point["omega_nu"]
-        mass_joined = point["omega_nu"] ** NEUTRINO_JOIN
+        mass_joined = (point["omega_nu"] + LEAST_DENSITY) ** NEUTRINO_JOIN
         joined = epochs.massless_joined + mass_joined
         self.neutrinos: Array = joined ** (1 / NEUTRINO_JOIN)
         #: 3 p / rho of the neutrinos: 1 while relativistic, 0 once cold.
         self.relativistic: Array = epochs.massless_joined / joined
         neutrinos_today = (MASSLESS_NEUTRINOS**NEUTRINO_JOIN + mass_joined) ** (1 / NEUTRINO_JOIN)
         today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
-        self.dark_energy: Array = today * np.exp(epochs.exponents @ (point["w0"], point["wa"]))
+        evolution = join(point["w0"], point["wa"]) @ epochs.exponents
+        self.dark_energy: Array = today * point.xp.exp(evolution)
         self.clustering: Array = self.neutrinos + epochs.photons + self.cold
         self.total: Array = self.clustering + self.dark_energy
 
 
-def hubble_rate(point: Values, epochs: Epochs) -> Array:
+def hubble_rate(point: Points, epochs: Epochs) -> Array:
     """H in km/s/Mpc."""
-    return 100 * np.sqrt(Densities(point, epochs).total / epochs.a**3)
+    return 100 * point.xp.sqrt(Densities(point, epochs).total / epochs.a**3)
 
 
-def with_neutrinos(point: Values, cold: Array, linear_cold: Array, linear_total: Array) -> Array:
-    """The power of all matter, from that of cold matter and baryons, with linear neutrinos.
+def with_neutrinos(
+    point: Points, log_cold: Array, log_linear_cold: Array, log_linear_total: Array
+) -> Array:
+    """ln of the power of all matter, from that of cold matter and baryons, with linear neutrinos.
 
     Heitmann et al. (2016), equation 13, with each amplitude weighted by its share of the mass. The
     neutrinos' is what the two linear amplitudes differ by.
     """
-    share = 1 - point["omega_nu"] / point["omega_m"]
-    return (share * (np.sqrt(cold) - np.sqrt(linear_cold)) + np.sqrt(linear_total)) ** 2
+    xp, share = point.xp, over_two_axes(1 - point["omega_nu"] / point["omega_m"])
+    excess = xp.exp(log_cold / 2) - xp.exp(log_linear_cold / 2)
+    return 2 * xp.log(share * excess + xp.exp(log_linear_total / 2))
 
 
 def top_hat(x: Array) -> Array:
     """The Fourier transform of a sphere, at x = k R."""
-    return (np.sin(x) / x - np.cos(x)) / (x * x) * 3.0
+    return (sine(x) / x - sine(x + np.pi / 2)) / (x * x) * 3.0
 
 
 @dataclass(frozen=True)

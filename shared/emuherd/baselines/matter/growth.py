@@ -6,14 +6,19 @@ step from a closed-form guess solves that for every k at once, by Chebyshev coll
 The forms of S follow the physics; scripts/fit_linear_baseline.py fits their constants.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from emuherd.arrays import Array, Values
+from emuherd.arrays import Array
 from emuherd.baselines.constants import HUBBLE_DISTANCE, MASSLESS_NEUTRINOS, PHOTONS
 from emuherd.baselines.matter.background import Densities, Epochs
+from emuherd.numerics.formulas import over_two_axes, rows
+from emuherd.numerics.points import Points
 
 #: In 1/Mpc. Growth varies slowly with scale, so these few are interpolated.
 WAVENUMBERS = np.geomspace(2e-4, 15, 24)
@@ -49,93 +54,101 @@ class GrowthConstants:
 GROWTH = GrowthConstants()
 
 
-@dataclass(frozen=True)
-class ScaleDependentGrowth:
-    """The growth in one universe. Each array has the shape (redshifts, WAVENUMBERS)."""
+# Chebyshev's nodes in a^(1/4), and the matrix from values there to their series.
+_FIRST_ROOT = _FIRST_A**0.25
+_COSINES = -np.cos(np.pi * np.arange(_NODES) / (_NODES - 1))
+_ROOTS = _FIRST_ROOT + (1 - _FIRST_ROOT) * (_COSINES + 1) / 2
+_LOG_A_SLOPE = 2 * (1 - _FIRST_ROOT) / _ROOTS
+_SERIES = np.linalg.inv(chebyshev.chebvander(_COSINES, _NODES - 1))
+_DERIVATIVE = (
+    chebyshev.chebvander(_COSINES, _NODES - 2) @ chebyshev.chebder(_SERIES) / _LOG_A_SLOPE[:, None]
+)
+_EPOCHS = Epochs(_ROOTS**4)
+#: x^2 times the density, for x = k / aH.
+_HORIZON = np.outer(_EPOCHS.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2)
+# The guess is exact at the first node, so that row of the linear system makes the step zero.
+_INNER = np.append(0.0, np.ones(_NODES - 1))
+_INNER_IDENTITY = np.diag(_INNER)
+_OPERATOR = np.outer(_INNER, _INNER) * _DERIVATIVE + np.diag(1 - _INNER)
+
+
+class GrowthSolution(NamedTuple):
+    """At the solver's nodes and WAVENUMBERS."""
 
     rate: Array  # f of cold matter and baryons.
-    log_cold: Array  # Their ln D, up to a constant.
-    log_total: Array  # The same with neutrinos.
+    neutrino_contrast: Array  # Over that of cold matter and baryons.
 
 
-class GrowthSolver:
-    """Solves for the growth at fixed redshifts."""
+@lru_cache(maxsize=4)
+def growth_solver(c: GrowthConstants = GROWTH) -> Callable[[Points], GrowthSolution]:
+    """The formula that solves for the growth. Every baseline gets the same, and shares its work."""
+    # What no cosmology changes is worked out here, as a prediction's time goes on NumPy calls.
+    dark_weights = np.array(
+        [
+            [c.square_w, c.square_dark_energy, c.square_radiation],
+            [0, c.quartic_dark_energy, c.quartic_radiation],
+        ]
+    )
+    dark_offsets = np.array([[c.square], [c.quartic]])
+    streaming = c.streaming * _HORIZON**0.5
+    coldness, remaining = c.coldness / _EPOCHS.massless**2, 1 - _EPOCHS.a
 
-    def __init__(self, z: Array, constants: GrowthConstants = GROWTH) -> None:
-        self._constants = c = constants
-        self._knees = np.array([c.cooling_knee, c.square_knee, c.quartic_knee])[:, None, None]
-        self._dark_energy = np.array(
-            [
-                [c.square, c.square_w, c.square_dark_energy, c.square_radiation],
-                [c.quartic, 0, c.quartic_dark_energy, c.quartic_radiation],
-            ]
-        )
-
-        first = _FIRST_A**0.25
-        nodes = -np.cos(np.pi * np.arange(_NODES) / (_NODES - 1))
-        root = first + (1 - first) * (nodes + 1) / 2
-        stretch = 2 * (1 - first) / root  # dlna / d(node)
-        series = np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
-        outputs = 2 * ((1 + z) ** -0.25 - first) / (1 - first) - 1
-
-        slopes = chebyshev.chebvander(nodes, _NODES - 2) @ chebyshev.chebder(series)
-        integrals = chebyshev.chebvander(outputs, _NODES) @ chebyshev.chebint(series, lbnd=-1)
-        self._derivative = slopes / stretch[:, None]
-        self._integral = integrals * stretch
-        self._value = chebyshev.chebvander(outputs, _NODES - 1) @ series
-        # The guess is exact at the first node, so the step is zero there.
-        self._inner_derivative = self._derivative[1:, 1:].copy()
-        self._inner_identity = np.eye(_NODES - 1)
-
-        # What no cosmology changes is worked out here, as a prediction's time goes on NumPy calls.
-        self._epochs = epochs = Epochs(root**4)
-        self._ones, self._remaining = np.ones(_NODES), 1 - epochs.a
-        self._coldness = c.coldness / epochs.massless**2
-        horizon = np.outer(epochs.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2)  # x^2 times the density.
-        self._horizon = np.array([horizon, horizon, horizon**2])
-        self._streaming = c.streaming * np.sqrt(horizon)
-
-    def growth(self, point: Values) -> ScaleDependentGrowth:
-        rates, neutrino_contrast = self._solve(point)
-        fraction = point["omega_nu"] / point["omega_m"]
-        cold = point["omega_m"] - point["omega_nu"]
-        start = np.log(1 / cold + 1.5 * _FIRST_A / (PHOTONS + MASSLESS_NEUTRINOS))
-        log_cold = self._integral @ rates + start
-        weight = (1 - fraction) + fraction * (self._value @ neutrino_contrast)
-        return ScaleDependentGrowth(self._value @ rates, log_cold, log_cold + np.log(weight))
-
-    def _solve(self, point: Values) -> tuple[Array, Array]:
-        """f, and the neutrinos' contrast over the cold matter's, at the nodes and WAVENUMBERS."""
-        epochs, c = self._epochs, self._constants
-        density = Densities(point, epochs)
+    def solve(point: Points) -> GrowthSolution:
+        xp, density = point.xp, Densities(point, _EPOCHS)
         inverse = 1.0 / density.total
         cold, dark = density.cold * inverse, density.dark_energy * inverse
         pressure = density.neutrinos * density.relativistic
-        radiation = (epochs.photons + pressure) * inverse
-        w = point["w0"] + point["wa"] * self._remaining
+        radiation = (_EPOCHS.photons + pressure) * inverse
+        w = point["w0"] + point["wa"] * remaining
         rest, dark_pressure = 1.0 - radiation, w * dark
         friction = 0.5 * rest - 1.5 * dark_pressure
         guess = 3.0 * rest / (2.0 + rest) * (cold / rest) ** 0.57  # Meszaros times Omega^gamma.
         damping = guess + friction
-        unsolved = cold - (self._derivative @ guess + guess * damping) / 1.5
+        unsolved = cold - (guess @ _DERIVATIVE.T + guess * damping) / 1.5
 
         # Neutrinos cluster above their free-streaming scale (Ali-Haimoud and Bird 2013).
-        slowness = (3.0 + point["omega_nu"] ** 2 * self._coldness) * density.clustering
-        neutrino_contrast = 1.0 / np.square(1.0 + self._streaming / np.sqrt(slowness)[:, None])
+        slowness = (3.0 + point["omega_nu"] ** 2 * coldness) * density.clustering
+        neutrino_contrast = 1.0 / (1.0 + streaming * (1 / xp.sqrt(slowness))[..., None]) ** 2
         cooled = (
             (density.neutrinos - pressure) * (1.0 + c.pressure * density.relativistic) * inverse
         )
+        cooling = c.cooling * (pressure - _EPOCHS.massless) * inverse
+        clustering = dark_weights @ rows(w, dark, radiation) + dark_offsets
+        clustering *= (dark + dark_pressure)[..., None, :]
+        pull = unsolved[..., None] + cooled[..., None] * neutrino_contrast
+        x_squared = _HORIZON * inverse[..., None]
+        pull += cooling[..., None] / (c.cooling_knee + x_squared)
+        pull += clustering[..., 0, :, None] / (c.square_knee + x_squared)
+        pull += clustering[..., 1, :, None] / (c.quartic_knee + x_squared * x_squared)
 
-        cooling = c.cooling * (pressure - epochs.massless) * inverse
-        clustering = (
-            self._dark_energy @ np.array([self._ones, w, dark, radiation]) * (dark + dark_pressure)
-        )
-        strengths = np.concatenate([cooling[None], clustering])[..., None]
-        x_powers = self._horizon * np.array([inverse, inverse, inverse * inverse])[..., None]
-        pull = np.add.reduce(strengths / (self._knees + x_powers))
-        pull += unsolved[:, None] + cooled[:, None] * neutrino_contrast
+        operator = _OPERATOR + _INNER_IDENTITY * (guess + damping)[..., None, :]
+        step = xp.linalg.solve(operator, pull * (1.5 * _INNER)[:, None])
+        return GrowthSolution(guess[..., None] + step, neutrino_contrast)
 
-        operator = self._inner_derivative + self._inner_identity * (guess + damping)[1:]
-        pull[0] = 0.0
-        pull[1:] = np.linalg.solve(operator, pull[1:])
-        return guess[:, None] + 1.5 * pull, neutrino_contrast
+    return solve
+
+
+class GrowthAtRedshifts:
+    """Reads the solution at fixed redshifts. Each result is of shape (redshifts, WAVENUMBERS)."""
+
+    def __init__(self, z: Array, constants: GrowthConstants = GROWTH) -> None:
+        self._solver = growth_solver(constants)
+        places = 2 * ((1 + z) ** -0.25 - _FIRST_ROOT) / (1 - _FIRST_ROOT) - 1
+        integrals = chebyshev.chebvander(places, _NODES) @ chebyshev.chebint(_SERIES, lbnd=-1)
+        self._integral = integrals * _LOG_A_SLOPE
+        self._value = chebyshev.chebvander(places, _NODES - 1) @ _SERIES
+
+    def rate(self, point: Points) -> Array:
+        """f of cold matter and baryons."""
+        return self._value @ point.once(self._solver).rate
+
+    def log_growth(self, point: Points, *, total: bool) -> Array:
+        """ln D up to a constant, of all matter if `total`, and else of cold matter and baryons."""
+        solution, cold = point.once(self._solver), point["omega_m"] - point["omega_nu"]
+        start = over_two_axes(1 / cold + 1.5 * _FIRST_A / (PHOTONS + MASSLESS_NEUTRINOS))
+        if total:
+            fraction = over_two_axes(point["omega_nu"] / point["omega_m"])
+            start = start * (1 - fraction) + start * fraction * (
+                self._value @ solution.neutrino_contrast
+            )
+        return self._integral @ solution.rate + point.xp.log(start)

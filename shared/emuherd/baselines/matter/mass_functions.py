@@ -9,7 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.baselines.constants import CRITICAL_DENSITY
-from emuherd.baselines.matter.background import top_hat
+from emuherd.numerics.formulas import namespace, sine
 
 COLLAPSE_THRESHOLD = 1.686
 
@@ -18,13 +18,14 @@ def bhattacharya(variance: Array, z: Array) -> Array:
     """Friends-of-friends, b = 0.2: equations 16 and 17 of Heitmann et al. (2016)."""
     amplitude, a, p, q = 0.333 / (1 + z) ** 0.11, 0.788 / (1 + z) ** 0.01, 0.807, 1.795
     peak = a * COLLAPSE_THRESHOLD**2 / variance
-    log_f: Array = np.log(amplitude * np.sqrt(2 / np.pi) * (1 + peak**-p) * peak ** (q / 2))
-    return log_f - peak / 2
+    f = amplitude * np.sqrt(2 / np.pi) * (1 + peak**-p) * peak ** (q / 2)
+    return namespace(f).log(f) - peak / 2
 
 
 def watson(variance: Array) -> Array:
     """Friends-of-friends, b = 0.2 (Watson et al. 2013, equation 12)."""
-    return np.log(0.282 * (1 + (1.406**2 / variance) ** (2.163 / 2))) - 1.210 / variance
+    f = 0.282 * (1 + (1.406**2 / variance) ** (2.163 / 2))
+    return namespace(f).log(f) - 1.210 / variance
 
 
 def despali(variance: Array, cold: Array, contrast: Array) -> Array:
@@ -32,16 +33,11 @@ def despali(variance: Array, cold: Array, contrast: Array) -> Array:
 
     Despali et al. (2016), equations 7 and 12, with Bryan and Norman's virial density.
     """
-    x = np.log10(contrast * cold / (18 * np.pi**2 + 82 * (cold - 1) - 39 * (cold - 1) ** 2))
+    xp = namespace(variance)
+    x = xp.log10(contrast * cold / (18 * np.pi**2 + 82 * (cold - 1) - 39 * (cold - 1) ** 2))
     a, p = 0.7665 + x * (0.2263 + 0.4332 * x), 0.2488 + x * (0.2554 - 0.1151 * x)
     peak = a * COLLAPSE_THRESHOLD**2 / variance
-    return np.log((0.3292 - 0.1362 * x) * (1 + peak**-p) * np.sqrt(2 / np.pi * peak)) - peak / 2
-
-
-def log_mass_function(mass: Array, z: Array, k: Array, power: Array, omega_cb: Any) -> Array:
-    """ln of Bhattacharya's dn/dlnM in 1/Mpc^3, with shape (mass, z)."""
-    variance, log_scale = variances(mass, k, power, omega_cb)
-    return bhattacharya(variance, z) + log_scale
+    return xp.log((0.3292 - 0.1362 * x) * (1 + peak**-p) * xp.sqrt(2 / np.pi * peak)) - peak / 2
 
 
 def variances(mass: Array, k: Array, power: Array, omega_cb: Any) -> tuple[Array, Array]:
@@ -49,13 +45,14 @@ def variances(mass: Array, k: Array, power: Array, omega_cb: Any) -> tuple[Array
 
     `mass` is in solar masses, `k` in 1/Mpc, and `power`, of shape (k, z), in Mpc^3.
     """
-    density = CRITICAL_DENSITY * omega_cb
-    x = np.outer((3 * mass / (4 * np.pi * density)) ** (1 / 3), k)
-    window = top_hat(x)
+    xp, density = namespace(power), CRITICAL_DENSITY * omega_cb
+    x = ((3 * mass / (4 * np.pi * density)) ** (1 / 3))[..., None] * k
+    sinc = sine(x) / x
+    window = 3 * (sinc - sine(x + np.pi / 2)) / (x * x)
     steps = np.diff(np.log(k))
     trapezoid = (np.append(steps, 0) + np.append(0, steps)) / 2
     weighted = (trapezoid * k**3 / (2 * np.pi**2))[:, None] * power
     variance = window**2 @ weighted
     # x dW/dx = 3 (sin x / x - W), and R is the cube root of M.
-    slope = (window * (window - np.sin(x) / x)) @ weighted / variance
-    return variance, np.log(density / mass[:, None] * slope)
+    slope = (window * (window - sinc)) @ weighted / variance
+    return variance, xp.log((density / mass)[..., None] * slope)

@@ -1,13 +1,16 @@
 """Principal components of an observable, with a Gaussian process for each one's weight."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from emuherd.arrays import Array, Arrays
+from emuherd.models.components import Components
 from emuherd.models.error_bars import Widening
 from emuherd.models.gaussian_process.process import JITTER, GaussianProcess
+from emuherd.numerics.formulas import root_of
 
 MAX_TRAINING_POINTS = 5000  # An exact Gaussian process costs the cube of this.
 _OWN_ARRAYS = ("centre", "mean", "basis", "scales", "floor")
@@ -29,25 +32,27 @@ class GaussianProcessModel:
     widening: Widening
 
     def predict(self, x: Array) -> Array:
-        values = self.process.mean(x - self.centre) @ self.basis
-        values += self.mean
-        return values
+        return self.process.mean(x - self.centre).dot(self.basis) + self.mean
+
+    def restricted(self, columns: Array) -> Callable[[Array], Array]:
+        components = Components(self.mean, [self.basis], columns)
+        return lambda x: components(self.process.mean(x - self.centre))
 
     def std(self, x: Array) -> Array:
         variances = self.process.variance(x - self.centre)
-        std = np.sqrt(self.scales * (variances @ self.basis**2) + self.floor)
-        return std * self.widening(x, variances.sum())
+        std = root_of(self.scales * (variances @ self.basis**2) + self.floor)
+        return std * self.widening(x, variances.sum(axis=-1))[..., None]
 
     def error_shapes(self, x: Array) -> Array:
         variances = self.process.variance(x - self.centre)
-        shapes = np.sqrt(np.outer(variances, self.scales)) * self.basis
+        shapes = root_of(variances[:, None] * self.scales) * self.basis
         return shapes * self.widening(x, variances.sum())
 
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
         """The covariances of the components that add most to the weighted error."""
         places, process = inputs - self.centre, self.process
         sizes = (self.scales * (self.basis * weights) ** 2).mean(axis=1)
-        typical = sizes * np.mean([process.variance(each) for each in places[:50]], axis=0)
+        typical = sizes * process.variance(places[:50]).mean(axis=0)
         chosen = np.argsort(-typical)[:most]
         noises = (sizes * process.amplitudes * (process.kernels[:, -1] + JITTER))[chosen]
         return [sizes[each] * process.covariance_among(places, each) for each in chosen], noises

@@ -11,22 +11,30 @@ from functools import cached_property
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.numerics.formulas import namespace
 
 #: Keeps the covariance positive definite when the nugget and the distances are tiny.
 JITTER = 1e-10
+#: Keeps derivatives finite at a training point, where the distance is the root of zero.
+_LEAST_SQUARE = 1e-20
 #: The variance takes memory as the square of its points, so past this many it goes by a sample.
 #: That overstates it by a factor, which cross-validation takes out. The mean uses every point.
 _MAX_FOR_VARIANCE = 2000
 
 
 def matern(squared_distances: Array) -> Array:
-    """(1 + r + r^2 / 3) exp(-r), for r^2 = 5 d^2. In place, as every prediction passes here."""
-    r = np.sqrt(5.0 * squared_distances)
+    """(1 + r + r^2 / 3) exp(-r), for r^2 = 5 d^2."""
+    xp = namespace(squared_distances)
+    r = xp.sqrt(5.0 * squared_distances)
     correlation = 5 / 3 * squared_distances
     correlation += r
     correlation += 1.0
-    correlation *= np.exp(np.negative(r, out=r), out=r)
-    return correlation
+    correlation *= xp.exp(-r)
+    if xp is np:
+        return correlation
+    # Near zero, second derivatives of that are lost to rounding. Those of its series are not.
+    series = 1 - 5 / 6 * squared_distances + 25 / 24 * squared_distances**2
+    return xp.where(squared_distances < 1e-8, series, correlation)
 
 
 def covariance(inputs: Array, kernel: Array) -> Array:
@@ -76,16 +84,18 @@ class GaussianProcess:
 
     def mean(self, x: Array) -> Array:
         offsets, slopes = self._linear
-        local = np.vecdot(self.weights, self._correlations(x))
-        return local + slopes @ x + offsets
+        local = (self._correlations(x)[..., None, :] @ self.weights[..., None])[..., 0, 0]
+        return local + x.dot(slopes.T) + offsets
 
     def variance(self, x: Array) -> Array:
         linear, nugget = self.kernels[:, -2], self.kernels[:, -1]
-        shared = self._correlations(x) + np.outer(linear, 1 + self.inputs @ x)
-        shared = shared[:, :: self._stride]
-        explained = ((self._whiteners @ shared[..., None]) ** 2).sum(axis=(1, 2))
-        left: Array = np.maximum(1 + linear * (1 + x @ x) - explained, 0) + nugget
-        return self.amplitudes * left
+        shared = self._correlations(x) + linear[:, None] * (1 + x @ self._columns)[..., None, :]
+        shared = shared[..., :: self._stride]
+        # With the batch inside, each output's matrix is read once for all points.
+        whitened = shared.reshape(-1, *shared.shape[-2:]).swapaxes(0, 1) @ self._whiteners.mT
+        explained = (whitened * whitened).sum(axis=-1).T.reshape(shared.shape[:-1])
+        prior = 1 + linear * (1 + (x * x).sum(axis=-1, keepdims=True))
+        return self.amplitudes * (namespace(x).maximum(prior - explained, 0) + nugget)
 
     def covariance_among(self, places: Array, output: int) -> Array:
         """The covariance of one output's errors among some places, without its nugget."""
@@ -126,8 +136,8 @@ class GaussianProcess:
         return math.ceil(len(self.inputs) / _MAX_FOR_VARIANCE)
 
     def _correlations(self, x: Array) -> Array:
-        offsets = self._columns - x[:, None]
-        return matern(self._inverse_squared_lengths @ (offsets * offsets))
+        offsets = self._columns - x[..., None]
+        return matern(self._inverse_squared_lengths @ (offsets * offsets + _LEAST_SQUARE))
 
     @cached_property
     def _columns(self) -> Array:

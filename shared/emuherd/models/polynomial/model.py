@@ -4,7 +4,7 @@ One layer of polynomials covers the box. A second may correct it near the likeli
 fades out around there. Each band of the observable's axis has components and terms of its own.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -12,17 +12,18 @@ from typing import ClassVar, Self
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, within
+from emuherd.models.components import Components
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import Widening
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
 from emuherd.models.polynomial.partition import memberships_at, smooth_step
 from emuherd.models.polynomial.ridge import triangular_factor
+from emuherd.numerics.formulas import join, known_zero, root_of, scalar, take
 
 #: The near-peak layer is whole out to its furthest point, and gone at this squared radius.
 FADED = 2.0
 #: Marks a term that a band does without.
 UNUSED = -1.0
-_ZEROS_A_CALL = 5000
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,20 @@ class Layer:
 
     def weights(self, x: Array) -> Array:
         """The weights of the components at some inputs."""
-        centre, size, terms, everywhere, cells = self._by_cell
-        x = (x - centre) / size
-        row = terms(x)
-        weights = row.dot(everywhere)
-        if cells:
-            first = weights[: cells[0].shape[1]]
-            for share, columns in zip(memberships_at(self.terms.walls, x), cells, strict=True):
-                if share:
-                    first += row.dot(columns) if share == 1 else share * row.dot(columns)
-        return weights
+        centre, half_width, terms, coefficients, cells, collect = self._by_cell
+        x = (x - centre) / half_width
+        columns = terms(x).dot(coefficients)
+        if collect is None:
+            return columns
+        return (columns * memberships_at(self.terms.walls, x).dot(cells)).dot(collect)
 
     def std(self, x: Array, widths: Sequence[int], floor: Array) -> Array:
         """The std from the noise, from the uncertainty of the coefficients, and from the floor."""
         row = self.terms((x - self.frame[0]) / self.frame[1])
-        factors = 1 + np.array(
-            [((row[used] @ root) ** 2).sum() for used, root in self._covariance_roots]
-        )
-        variance = self.noise**2 * np.repeat(factors, widths) + floor
-        return np.sqrt(variance) * self.widening(x, factors.mean())
+        roots = (take(row, used) @ root for used, root in self._covariance_roots)
+        factors = 1 + join(*((root * root).sum(axis=-1, keepdims=True) for root in roots))
+        variance = self.noise**2 * factors.repeat(np.array(widths), axis=-1) + floor
+        return root_of(variance) * self.widening(x, factors.mean(axis=-1))[..., None]
 
     def error_covariances(self, inputs: Array) -> list[Array]:
         """For each band, the covariance of its errors among these inputs, over its noise's."""
@@ -65,23 +61,32 @@ class Layer:
         return [(each := rows[:, used] @ root) @ each.T for used, root in self._covariance_roots]
 
     @cached_property
-    def _by_cell(self) -> tuple[Array, Array, Terms, Array, list[Array]]:
-        """The coefficients by cell, for speed: cells share most terms, and few reach any point."""
+    def _by_cell(self) -> tuple[Array, Array, Terms, Array, Array, Array | None]:
+        """The coefficients, arranged for speed: cells share most terms, and few bands have any.
+
+        After the frame come the distinct terms, with a column of coefficients for each component,
+        and for each again in every cell where it differs. Then come the matrices from cells to
+        their columns, and from columns to their components, which is None if there are no cells.
+        """
         degrees, cell = self.terms.degrees.copy(), self.terms.degrees[:, -1]
         degrees[:, -1] = 0
         degrees, places = np.unique(degrees, axis=0, return_inverse=True)
         table = np.zeros((1 + len(self.terms.walls), len(degrees), self.coefficients.shape[1]))
         table[cell, places] = self.coefficients
-        width = np.flatnonzero(table[1:].any(axis=(0, 1))).max(initial=-1) + 1
-        cells = [each[:, :width].copy() for each in table[1:]] if width else []
-        return self.frame[0], self.frame[1], Terms(degrees, self.terms.walls), table[0], cells
+        used: Array = np.asarray(table.any(axis=1))
+        used[0] = True
+        cell, component = np.nonzero(used)
+        cells = (cell == np.arange(1, len(table))[:, None]) | (cell == 0)
+        collect = np.eye(table.shape[2])[component] if cell.any() else None
+        terms, coefficients = Terms(degrees, self.terms.walls), table[cell, :, component].T.copy()
+        return self.frame[0], self.frame[1], terms, coefficients, cells.astype(float), collect
 
     @cached_property
     def _covariance_roots(self) -> list[tuple[Array, Array]]:
         """A square root of each band's covariance of coefficients. They are large, so made late."""
         roots = []
         for ridges in self.ridges:
-            used = ridges != UNUSED
+            used = np.flatnonzero(ridges != UNUSED)
             terms = Terms(self.terms.degrees[used], self.terms.walls)
             factor = triangular_factor(terms, self.points, self.points[:, :0], ridges[used])
             roots.append((used, np.linalg.inv(factor)))
@@ -132,17 +137,16 @@ class PolynomialModel:
     peak: tuple[Layer, Ellipsoid] | None = None
 
     def predict(self, x: Array) -> Array:
-        weights = self.box.weights(x)
-        if self.peak and (share := self._share(self.peak[1], x)):
-            weights += share * self.peak[0].weights(x)
-        values = np.concatenate([weights[columns].dot(basis) for columns, basis in self._bands])
-        values += self.mean
-        return values
+        return self._components(self._weights(x))
+
+    def restricted(self, columns: Array) -> Callable[[Array], Array]:
+        components = Components(self.mean, self.bases, columns)
+        return lambda x: components(self._weights(x))
 
     def std(self, x: Array) -> Array:
         widths = [basis.shape[1] for basis in self.bases]
         std = self.box.std(x, widths, self.floor)
-        if self.peak and (share := self._share(self.peak[1], x)):
+        if self.peak and not known_zero(share := _share(self.peak[1], x)):
             std += share * (self.peak[0].std(x, widths, self.floor) - std)
         return std
 
@@ -160,24 +164,15 @@ class PolynomialModel:
     def with_added_variance(self, variance: Array) -> Self:
         return replace(self, floor=self.floor + variance)
 
-    @staticmethod
-    def _share(region: Ellipsoid, x: Array) -> complex:
-        """How much of the near-peak layer counts at these inputs, from 0 to 1."""
-        return smooth_step((FADED - region.squared_radius(x).item()) / (FADED - 1))
+    def _weights(self, x: Array) -> Array:
+        weights = self.box.weights(x)
+        if self.peak and not known_zero(share := _share(self.peak[1], x)):
+            weights += share * self.peak[0].weights(x)
+        return weights
 
     @cached_property
-    def _bands(self) -> list[tuple[slice, Array]]:
-        """The bases, with narrow bands joined into one block, as a call costs more than zeros."""
-        blocks = [self.bases[0]]
-        for basis in self.bases[1:]:
-            (rows, width), (more, wider) = blocks[-1].shape, basis.shape
-            if rows * wider + more * width < _ZEROS_A_CALL:
-                above, below = np.zeros((rows, wider)), np.zeros((more, width))
-                blocks[-1] = np.block([[blocks[-1], above], [below, basis]])
-            else:
-                blocks.append(basis)
-        ends = np.cumsum([len(block) for block in blocks]).tolist()
-        return [(slice(end - len(b), end), b) for end, b in zip(ends, blocks, strict=True)]
+    def _components(self) -> Components:
+        return Components(self.mean, self.bases)
 
     def arrays(self) -> dict[str, Array]:
         """Its arrays. The bases were rounded to float32 before the fit, so they lose nothing."""
@@ -199,3 +194,8 @@ class PolynomialModel:
         if not arrays["mean"].shape == arrays["floor"].shape == box.noise.shape:
             raise ValueError("the arrays' shapes disagree")
         return cls(arrays["mean"], bases, arrays["floor"], box, peak)
+
+
+def _share(region: Ellipsoid, x: Array) -> Array:
+    """How much of the near-peak layer counts at these inputs, from 0 to 1."""
+    return scalar(smooth_step((FADED - region.squared_radius(x)) / (FADED - 1)))

@@ -1,31 +1,33 @@
 """Cells of the input space, by hyperplanes or by k-means, that fade smoothly into each other."""
 
-import math
+import itertools
 from collections.abc import Mapping, Sequence
-from itertools import product
 
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.numerics.formulas import namespace, product
+
+_STEP_POWERS, _STEP_WEIGHTS = np.array([3.0, 4.0, 5.0]), np.array([10.0, -15.0, 6.0])
 
 
-def smooth_step(x: complex) -> complex:
+def smooth_step(x: Array) -> Array:
     """0 below 0 and 1 above 1, with two continuous derivatives."""
-    if x.real <= 0:
-        return 0.0
-    return 1.0 if x.real >= 1 else x * x * x * (10 + x * (6 * x - 15))
+    xp = namespace(x)
+    x = xp.minimum(xp.maximum(x, 0.0), 1.0)
+    return (x[..., None] ** _STEP_POWERS) @ _STEP_WEIGHTS
 
 
-def memberships_at(walls: Array, x: Array) -> list[complex]:
-    """Each cell's share of the point `x`. The shares add up to 1.
+def memberships_at(walls: Array, x: Array) -> Array:
+    """Each cell's share of the points `x`, along the last axis. The shares add up to 1.
 
     `walls` is (cells, walls, inputs + 1): a wall's offset and slopes, which give 1 or more well
     inside its cell and 0 or less well outside.
     """
-    sides = (walls[..., 1:].dot(x) + walls[..., 0]).tolist()
-    inside = [math.prod(map(smooth_step, cell)) for cell in sides]
-    total = sum(inside)
-    return [each / total for each in inside]
+    flat = walls.reshape(-1, walls.shape[-1]).T
+    sides = smooth_step(x.dot(flat[1:]) + flat[0])
+    inside = product(sides.reshape(x.shape[:-1] + walls.shape[:2]), -1)
+    return inside / inside.dot(np.ones((len(walls), 1)))
 
 
 def no_walls(inputs: int) -> Array:
@@ -43,7 +45,7 @@ def hyperplane_walls(cuts: Mapping[int, Sequence[float]], inputs: int) -> Array:
         rising[:, 0] = [1, *(0.5 - rising[1:-1, 1 + column] * places), 0]
         falling = np.eye(1, inputs + 1) - rising
         strips.append(np.stack([rising[:-1], falling[1:]], axis=1))
-    return np.array([np.concatenate(cell) for cell in product(*strips)])
+    return np.array([np.concatenate(cell) for cell in itertools.product(*strips)])
 
 
 def cluster_walls(x: Array, count: int) -> Array:

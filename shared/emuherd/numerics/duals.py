@@ -1,0 +1,178 @@
+"""Exact derivatives of a formula under NumPy, by carrying them forward beside each value.
+
+A complex step does the same with less code, but complex logarithms and exponentials cost ten times
+the real ones. This supports just the operations that emuherd's formulas use.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array
+
+_Partial = Callable[..., Any]
+#: Each function's operator, and its derivative by each operand, from the operands and the result.
+#: A derivative of 1 is None, as it needs no product.
+_BINARY: dict[Any, tuple[str, _Partial | None, _Partial | None]] = {
+    np.add: ("add", None, None),
+    np.subtract: ("sub", None, lambda x, y, _: -1.0),
+    np.multiply: ("mul", lambda x, y, _: y, lambda x, y, _: x),
+    np.divide: ("truediv", lambda x, y, _: 1 / y, lambda x, y, out: -out / y),
+    np.power: ("pow", lambda x, y, _: y * x ** (y - 1), lambda x, y, out: out * np.log(x)),
+    np.minimum: ("", lambda x, y, _: x <= y, lambda x, y, _: x > y),
+    np.maximum: ("", lambda x, y, _: x >= y, lambda x, y, _: x < y),
+}
+_UNARY: dict[Any, _Partial] = {
+    np.exp: lambda x, out: out,
+    np.log: lambda x, _: 1 / x,
+    np.log1p: lambda x, _: 1 / (1 + x),
+    np.log10: lambda x, _: 1 / (np.log(10) * x),
+    np.sqrt: lambda x, out: 0.5 / out,
+    np.sin: lambda x, _: np.cos(x),
+    np.tanh: lambda x, out: 1 - out * out,
+}
+
+
+class Dual:
+    """An array with its derivatives, `slopes`, by several parameters along an extra first axis."""
+
+    __slots__ = ("slopes", "value")
+
+    def __init__(self, value: Any, slopes: Array) -> None:
+        self.value = value
+        if slopes.shape[1:] != value.shape:
+            slopes = slopes + np.zeros(value.shape)
+        self.slopes = slopes
+
+    shape = property(lambda self: self.value.shape)
+    ndim = property(lambda self: self.value.ndim)
+    size = property(lambda self: self.value.size)
+    T = property(lambda self: self.swapaxes(0, -1))
+
+    def __getitem__(self, index: Any) -> "Dual":
+        index = index if isinstance(index, tuple) else (index,)
+        return Dual(self.value[index], self.slopes[:, *index])
+
+    def reshape(self, *shape: Any) -> "Dual":
+        value = self.value.reshape(*shape)
+        return Dual(value, self.slopes.reshape(len(self.slopes), *value.shape))
+
+    def swapaxes(self, one: int, other: int) -> "Dual":
+        return self._linear(lambda array: array.swapaxes(self._back(one), self._back(other)))
+
+    def take(self, indices: Any, axis: int, out: None, mode: Any) -> "Dual":
+        return self._linear(lambda array: array.take(indices, self._back(axis), mode=mode))
+
+    def sum(self, axis: int, keepdims: bool = False) -> "Dual":
+        return self._linear(lambda array: array.sum(self._back(axis), keepdims=keepdims))
+
+    def prod(self, axis: int) -> "Dual":
+        before = (slice(None),) * (axis % self.ndim)
+        return reduce(operator.mul, (self[*before, at] for at in range(self.shape[axis])))
+
+    def __neg__(self) -> "Dual":
+        return self._linear(operator.neg)
+
+    def __pos__(self) -> "Dual":
+        return self
+
+    def __abs__(self) -> "Dual":
+        return Dual(abs(self.value), self.slopes * np.sign(self.value))
+
+    def __matmul__(self, other: Any) -> "Dual":
+        return _matrix_product(self, other)
+
+    dot = __matmul__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Dual":
+        if ufunc in _UNARY:
+            out = ufunc(self.value)
+            return Dual(out, self.slopes * _UNARY[ufunc](self.value, out))
+        return _OPERATIONS[ufunc](*operands)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
+        if function is np.concatenate:
+            values = [x.value if type(x) is Dual else x for x in args[0]]
+            slopes = [
+                x.slopes if type(x) is Dual else np.zeros((len(self.slopes), *x.shape))
+                for x in args[0]
+            ]
+            axis = keywords.get("axis", 0)
+            return Dual(function(values, axis), function(slopes, axis + (axis >= 0)))
+        if function is np.broadcast_to:
+            return Dual(function(self.value, args[1]), self._aligned(len(args[1])))
+        if function is np.take_along_axis:
+            return Dual(function(self.value, args[1], -1), function(self.slopes, args[1][None], -1))
+        if function is np.einsum:  # Of a constant and this, whose subscripts begin with '...'.
+            return self._linear(lambda array: function(*args[:2], array))
+        if function is np.linalg.solve:
+            matrix, right = (x.value if type(x) is Dual else x for x in args)
+            solution = (inverse := np.linalg.inv(matrix)) @ right
+            return Dual(solution, inverse @ (args[1] - args[0] @ solution).slopes)
+        return NotImplemented
+
+    def _linear(self, function: Callable[[Any], Any]) -> "Dual":
+        return Dual(function(self.value), function(self.slopes))
+
+    def _back(self, axis: int) -> int:
+        """The axis counted from the end, where it is the same for the values and their slopes."""
+        return axis - self.ndim if axis >= 0 else axis
+
+    def _aligned(self, ndim: int) -> Array:
+        """The slopes, ready to broadcast against values with so many axes."""
+        missing = ndim - self.value.ndim
+        return self.slopes[:, *(None,) * missing] if missing else self.slopes
+
+
+def _matrix_product(left: Any, right: Any) -> Dual:
+    x, y = (each.value if type(each) is Dual else each for each in (left, right))
+    out = x @ y
+    if type(right) is not Dual and y.ndim <= 2:
+        return Dual(out, left.slopes @ y)
+    left = left[None] if left.ndim == 1 else left
+    right = right[:, None] if right.ndim == 1 else right
+    ndim = max(left.ndim, right.ndim)
+    if type(right) is not Dual:
+        slopes = left._aligned(ndim) @ right
+    elif type(left) is not Dual:
+        slopes = left @ right._aligned(ndim)
+    else:
+        slopes = left._aligned(ndim) @ right.value + left.value @ right._aligned(ndim)
+    return Dual(out, slopes.reshape(-1, *out.shape))
+
+
+def _operation(function: Any, by_x: _Partial | None, by_y: _Partial | None) -> Callable[..., Dual]:
+    def apply(left: Any, right: Any) -> Dual:
+        x = left.value if type(left) is Dual else left
+        y = right.value if type(right) is Dual else right
+        out, slopes = function(x, y), None
+        if x is not left:
+            slopes = left._aligned(out.ndim)
+            slopes = slopes * by_x(x, y, out) if by_x else slopes
+        if y is not right:
+            term = right._aligned(out.ndim)
+            term = term * by_y(x, y, out) if by_y else term
+            slopes = term if slopes is None else slopes + term
+        return Dual(out, slopes)  # type: ignore[arg-type]
+
+    return apply
+
+
+_OPERATIONS: dict[Any, Callable[..., Dual]] = {np.matmul: _matrix_product}
+for _ufunc, (_name, _by_x, _by_y) in _BINARY.items():
+    # On single numbers an operator is ten times as quick as its ufunc.
+    _OPERATIONS[_ufunc] = _apply = _operation(getattr(operator, _name, _ufunc), _by_x, _by_y)
+    if _name:
+        setattr(Dual, f"__{_name}__", _apply)
+        setattr(Dual, f"__r{_name}__", lambda self, other, apply=_apply: apply(other, self))
+
+
+def seeded(values: Sequence[Any]) -> list[Dual]:
+    """The values as independent variables: each has a slope of 1 by itself, and 0 by the others."""
+    arrays, identity = [np.asarray(value, dtype=float)[()] for value in values], np.eye(len(values))
+    return [
+        Dual(x, row.reshape(-1, *(1,) * x.ndim)) for x, row in zip(arrays, identity, strict=True)
+    ]

@@ -1,0 +1,185 @@
+"""Apply a formula to what a caller gave: one point, a batch, or JAX's values."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from emuherd.arrays import Array, Values
+from emuherd.errors import ParameterError
+from emuherd.numerics.duals import seeded
+from emuherd.numerics.formulas import namespace
+from emuherd.numerics.points import CHUNK, Points
+from emuherd.prediction.parameter_reader import Formula, ParameterReader
+
+#: The work at a batch of up to so many points is kept, for the next observable to share.
+_MAX_KEPT = 512
+_NUMBERS = frozenset((float, int, np.float64))
+
+
+def evaluate(
+    reader: ParameterReader, formula: Formula, parameters: Values, axes: Values, chunk: int = CHUNK
+) -> Array:
+    """The formula's result, with a leading axis for a batch. `chunk` 1 gives it single points."""
+    plain = type(parameters) is dict and _NUMBERS.issuperset(map(type, parameters.values()))
+    if plain and namespace(*axes.values()) is np:
+        return formula(reader.point(parameters), axes)  # type: ignore[arg-type]
+    given, count = _as_numbers(reader, parameters)
+    if namespace(*given.values(), *axes.values()) is not np:
+        return _traced(reader, formula, given, count, axes, by=())
+    if count is None:
+        return formula(reader.point(given), axes)
+    if chunk == 1 and count:
+        singles = (formula(_checked_row(reader, given, row), axes)[None] for row in range(count))
+        return _gathered(singles, count)
+    if not count:
+        centre = reader.space.points(np.full((1, len(reader.space.varied)), 0.5))[0]
+        return np.empty((0, *formula(Points(centre), axes).shape))
+    chunks: Iterable[Points] = _checked_chunks(reader, given, count)
+    if count <= _MAX_KEPT:
+        key = [(name, np.asarray(value).tobytes()) for name, value in given.items()], count
+        if (latest := reader.latest)[0] != key:
+            latest = reader.latest = key, list(chunks)
+        chunks = latest[1]
+    return _gathered((formula(points, axes) for points in chunks), count)
+
+
+def differentiate(
+    reader: ParameterReader, formula: Formula, parameters: Values, axes: Values
+) -> dict[str, Array]:
+    """The derivative by each given name that sets a varied parameter, in the space's order."""
+    given, count = _as_numbers(reader, parameters)
+    names = dict(zip(reader.trained_names(given), given, strict=True))
+    by = tuple(names[trained] for trained in reader.space.varied)
+    if namespace(*given.values(), *axes.values()) is not np:
+        derivatives = _traced(reader, formula, given, count, axes, by)
+        return {name: derivatives[name] for name in by}
+
+    def slopes(values: Values, batch: tuple[int, ...]) -> Array:
+        variables = dict(zip(by, seeded([values[name] for name in by]), strict=True))
+        result: Any = formula(reader.points({**values, **variables}, batch)[0], axes)
+        return result.slopes
+
+    if count is None:
+        reader.point(given)
+        return dict(zip(by, slopes(given, ()).copy(), strict=True))
+    if not count:
+        return dict.fromkeys(by, evaluate(reader, formula, given, axes))
+    for _ in _checked_chunks(reader, given, count):
+        pass
+    chunks = (slopes(*each).swapaxes(0, 1) for each in _chunks(given, count, CHUNK // 4))
+    return dict(zip(by, _gathered(chunks, count).swapaxes(0, 1), strict=True))
+
+
+def contains(
+    reader: ParameterReader, parameters: Values, also: Iterable[Callable[[Points], Any]] = ()
+) -> Any:
+    """Whether each point is in the trained region, and passes the further tests in `also`."""
+
+    def inside(values: Values, batch: tuple[int, ...] = ()) -> Any:
+        points, allowed = reader.points(values, batch)
+        for test in (reader.space.meets_constraints, *also):
+            allowed = allowed & test(points)
+        return allowed
+
+    given, count = _as_numbers(reader, parameters)
+    if namespace(*given.values()) is not np:
+        from emuherd.prediction.tracing import at_each_point
+
+        return at_each_point(inside, given)
+    with np.errstate(all="ignore"):
+        if count is None:  # NumPy's numbers give NaN where Python's would raise.
+            return bool(inside({name: np.float64(value) for name, value in given.items()}))
+        masks = (
+            np.broadcast_to(inside(v, b), (*b, 1))[:, 0] for v, b in _chunks(given, count, CHUNK)
+        )
+        return np.concatenate([np.zeros(0, bool), *masks])
+
+
+def _traced(
+    reader: ParameterReader,
+    formula: Formula,
+    given: Values,
+    count: int | None,
+    axes: Values,
+    by: tuple[str, ...],
+) -> Any:
+    from emuherd.prediction import tracing  # Only those who use JAX import it.
+
+    if not tracing.any_traced(given.values()):  # Then a bad point can be named.
+        known = {name: np.asarray(value) for name, value in given.items()}
+        evaluate(reader, lambda points, _: np.zeros(points.batch), known, {})
+    return tracing.evaluate(reader, formula, given, axes, by)
+
+
+def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, Any], int | None]:
+    """Each value as a float, a flat array or JAX's own; and the number of points in a batch."""
+    if not hasattr(parameters, "keys"):  # A pandas row or table will do too.
+        raise ParameterError(
+            f"Give the parameters as a mapping from {', '.join(reader.space.varied)} to numbers, "
+            "or to arrays for a batch."
+        )
+    reader.trained_names(names := list(parameters.keys()))
+    given = {name: _as_number(name, parameters[name]) for name in names}
+    shapes = {name: value.shape for name, value in given.items() if getattr(value, "ndim", 0)}
+    if not shapes:
+        return given, None
+    shape, *others = set(shapes.values())
+    if others or len(shape) != 1:
+        found = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ParameterError(f"A batch needs flat arrays of one length; got {found}.")
+    return given, shape[0]
+
+
+def _as_number(name: str, value: Any) -> Any:
+    if namespace(value) is not np:
+        return value
+    try:
+        array = np.asanyarray(value)
+        array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
+    except (TypeError, ValueError):
+        raise ParameterError(f"{name} = {value!r:.60} is not a finite number.") from None
+    array = array.filled(np.nan) if hasattr(array, "filled") else array
+    return np.asarray(array) if array.ndim else float(array)
+
+
+def _chunks(given: Values, count: int, size: int) -> Iterator[tuple[Values, tuple[int]]]:
+    """The values of a few points at a time, as scalars, with the shape of that batch."""
+    for start in range(0, count, size):
+        rows = slice(start, start + size)
+        columns = {
+            n: v[rows, None] if isinstance(v, np.ndarray) else np.float64(v)
+            for n, v in given.items()
+        }
+        yield columns, (min(size, count - start),)
+
+
+def _checked_chunks(reader: ParameterReader, given: Values, count: int) -> Iterator[Points]:
+    for number, (values, batch) in enumerate(_chunks(given, count, CHUNK)):
+        with np.errstate(all="ignore"):
+            points, in_box = reader.points(values, batch)
+            inside = in_box & reader.space.meets_constraints(points)
+        for row in np.flatnonzero(np.logical_not(inside)).tolist():
+            _checked_row(reader, given, number * CHUNK + row)  # It says what is wrong.
+        yield points
+
+
+def _checked_row(reader: ParameterReader, given: Values, row: int) -> Points:
+    try:
+        return reader.point({n: v.item(row) if np.ndim(v) else v for n, v in given.items()})
+    except ParameterError as error:
+        raise ParameterError(
+            f"At index {row} of the batch, {error} 'contains' tells which points may be asked."
+        ) from None
+
+
+def _gathered(chunks: Iterator[Array], count: int) -> Array:
+    """The chunks end to end, with no more than one in memory beside the whole."""
+    first = next(chunks)
+    if len(first) == count and first.flags.writeable:
+        return first
+    whole = np.empty((count, *first.shape[1:]))
+    whole[: (done := len(first))] = first
+    for chunk in chunks:
+        whole[done : (done := done + len(chunk))] = chunk
+    return whole

@@ -1,0 +1,104 @@
+"""Read a caller's parameters as an emulator's points, under its own names or under CAMB's."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from emuherd.arrays import Array, Values
+from emuherd.baselines.derived import derived_quantity, missing_parameters
+from emuherd.errors import ParameterError
+from emuherd.numerics.formulas import namespace, scalar
+from emuherd.numerics.points import Points
+from emuherd.parameters import ParameterSpace
+from emuherd.physics.aliases import aliases_for, takes_matter_parameters
+
+#: Predicts at points that have been checked, and at some values of the axes.
+Formula = Callable[[Points, Values], Array]
+#: Each cuts the error in the acoustic angle ten thousandfold, from three parts in 10^5.
+_ANGLE_STEPS = 2
+
+
+class ParameterReader:
+    """All predictors of an emulator have the same, and so share their work at the latest point."""
+
+    def __init__(self, space: ParameterSpace, derived: Mapping[str, Formula]) -> None:
+        """`derived` has the formulas of the observables As and H0, if the emulator has them."""
+        self.space, self._derived, self._names = space, derived, set(space.names)
+        #: Names whose values, with the other parameters, set one of the emulator's.
+        self.stand_ins: dict[str, str] = {}
+        if takes_matter_parameters(space.names):
+            self.stand_ins = {"omch2": "omega_m"} | ({"logA": "sigma8"} if "As" in derived else {})
+        elif "H0" in derived and "theta_MC_100" in space.varied and "H0" not in space.names:
+            self.stand_ins = {} if missing_parameters("H0", space.names) else {"H0": "theta_MC_100"}
+        self._aliases = {
+            name: alias
+            for name, alias in aliases_for(space.names).items()
+            if alias[0] in self._names or alias[0] in self.stand_ins
+        }
+        if "TCMB" in space.names:  # It changes the density that a neutrino mass gives.
+            self._aliases.pop("mnu", None)
+        #: The latest parameters that were given, and whatever was made of them.
+        self.latest: tuple[object, Any] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ParameterReader, (self.space, self._derived)
+
+    def trained_names(self, names: Collection[str]) -> list[str]:
+        """The parameter that each name sets. Raises ParameterError unless each is set once."""
+        plain = [self._aliases[name][0] if name in self._aliases else name for name in names]
+        trained = [self.stand_ins.get(name, name) for name in plain]
+        if len(set(trained)) < len(trained):
+            twice = max(trained, key=trained.count)
+            rivals = [name for name, own in zip(names, trained, strict=True) if own == twice]
+            raise ParameterError(f"{' and '.join(rivals)} both set {twice}; give only one.")
+        self.space.check_names(trained)
+        return trained
+
+    def point(self, given: dict[str, Any]) -> Points:
+        """One point from numbers. Raises ParameterError unless it is in the trained region."""
+        latest, point = self.latest
+        if given != latest and given != point:
+            point = self.space.checked(self._in_own_terms(given, ()))
+            self.latest = dict(given), point
+        return point
+
+    def points(self, given: Values, batch: tuple[int, ...] = ()) -> tuple[Points, Any]:
+        """Points from scalars, moved into the box, and whether each was in it."""
+        return self.space.clipped(self._in_own_terms(given, batch), batch)
+
+    def _in_own_terms(self, given: Values, batch: tuple[int, ...]) -> Values:
+        if self._names.issuperset(given):
+            return given
+        self.trained_names(given)
+        values: dict[str, Any] = dict(self.space.fixed)
+        for name, value in given.items():
+            own, convert = self._aliases.get(name, (name, None))
+            values[own] = convert(value) if convert else value
+        if "omch2" in self.stand_ins.keys() & values.keys():
+            values["omega_m"] = values.pop("omch2") + values["omega_b"] + values["omega_nu"]
+        if "logA" in self.stand_ins.keys() & values.keys():
+            values["sigma8"] = self._sigma8(values.pop("logA"), values, batch)
+        if "H0" in self.stand_ins.keys() & values.keys():
+            values["theta_MC_100"] = self._acoustic_angle(values.pop("H0"), values, batch)
+        return values
+
+    def _sigma8(self, log_amplitude: Any, values: Values, batch: tuple[int, ...]) -> Any:
+        """In linear theory As goes as sigma8 squared, so one prediction of As is enough."""
+        varied = self.space.varied.get("sigma8")
+        trial = sum(varied.range) / 2 if varied else self.space.fixed["sigma8"]
+        points = self.space.clipped({**values, "sigma8": trial}, batch)[0]
+        amplitude = 1e-10 * namespace(log_amplitude).exp(log_amplitude)
+        return trial * (amplitude / scalar(self._derived["As"](points, {}))) ** 0.5
+
+    def _acoustic_angle(self, hubble: Any, values: Values, batch: tuple[int, ...]) -> Any:
+        """The angle at which the emulator's own H0 has this value."""
+        xp = namespace(hubble, *values.values())
+
+        def rough_angle(hubble: Any) -> Any:
+            return derived_quantity("theta_MC_100", Points({**values, "H0": hubble}, xp, batch))
+
+        angle = wanted = rough_angle(hubble)
+        for _ in range(_ANGLE_STEPS):
+            points = self.space.clipped({**values, "theta_MC_100": angle}, batch)[0]
+            reached = rough_angle(scalar(self._derived["H0"](points, {})))
+            angle = points["theta_MC_100"] + wanted - reached
+        return angle

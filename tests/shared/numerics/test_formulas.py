@@ -1,0 +1,33 @@
+import jax
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emuherd.numerics.duals import seeded
+from emuherd.numerics.formulas import join, powers, rows, sine
+
+
+def test_jaxs_sine_is_exact_to_rounding():
+    x = np.append(np.linspace(-700, 700, 100_001), np.geomspace(1e-8, 1, 50))
+    with jax.enable_x64(True):
+        assert (np.abs(jax.jit(sine)(x) - np.sin(x)) <= 5e-16 * np.abs(x)).all()
+
+
+def mixture(a, b):
+    """Every operation that derivatives are carried through, for one point or a batch."""
+    x = np.array([0.3, 0.7, 1.1])
+    row = np.exp(a * x) / (b + x) ** a - np.log1p(b) * np.sqrt(x + a) + 2.0**b - abs(-a)
+    row = np.maximum(row, np.tanh(b) - 9) + np.minimum(np.log10(a), 9) + np.sin(np.log(a) * x)
+    matrix = rows(row, 1 / (2 + row * row), x - b) + 20 * np.eye(3)
+    solved = np.linalg.solve(matrix, matrix.swapaxes(-1, -2) @ matrix @ np.diag(x))
+    return join(solved.prod(axis=-1), powers(row, 3).sum(axis=0), a).dot(np.arange(7.0))
+
+
+@given(st.floats(0.2, 1.5), st.floats(0.2, 1.5), st.booleans())
+def test_carried_derivatives_are_the_differences(a, b, batch):
+    a, b = (np.array([[a], [b]]), np.array([[b], [1.0]])) if batch else (a, b)
+    by_a = (mixture(a + 1e-6, b) - mixture(a - 1e-6, b)) / 2e-6
+    by_b = (mixture(a, b + 1e-6) - mixture(a, b - 1e-6)) / 2e-6
+    carried = mixture(*seeded([a, b]))
+    np.testing.assert_allclose(carried.value, mixture(a, b), rtol=1e-12)
+    np.testing.assert_allclose(carried.slopes, [by_a, by_b], rtol=1e-5, atol=1e-5)
