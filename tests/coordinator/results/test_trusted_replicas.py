@@ -72,9 +72,10 @@ def worst_total(crowd):
     return np.abs(errors).max()
 
 
-@pytest.mark.parametrize("bias", [0, 5e-9, 3e-7])
-def test_work_on_a_replaced_input_stays_if_the_difference_cannot_matter(tmp_path, bias):
-    crowd, pair = checked_after_the_work(tmp_path, bias)
+@pytest.mark.parametrize(("bias", "cost"), [(0, 1), (5e-9, 1), (3e-7, 0.05)])
+def test_work_on_a_replaced_input_stays_if_the_difference_cannot_matter(tmp_path, bias, cost):
+    """The sum costs 0.1, so in the last case it is the costlier job."""
+    crowd, pair = checked_after_the_work(tmp_path, bias, job=f"stated_cost = {cost}")
     crowd.train(lambda: crowd.finish(*pair))
     # The sum's tolerance is 1e-9, so its later replicas agree only if they read the same input.
     order_checks(crowd, "sum")
