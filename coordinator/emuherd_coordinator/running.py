@@ -61,6 +61,7 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
         if not _compute(folder, cores, progress, tell):
             # Any that are left are of tasks that volunteers finished, or that were cancelled.
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
+            folder.updated_emulator()
             return version
 
 

@@ -35,7 +35,8 @@ def revoke(folder: Folder, number: int, now: float, *, ban_hosts: bool) -> str:
     active = sum(host.state == HostState.ACTIVE for host in joined)
     fate, many = ("banned", len(joined)) if ban_hosts else ("still working", active)
     rest = f"{counted(many, 'host')} {fate}"
-    return f"Invitation {number} admits no more hosts" + (f"; {rest}." if joined else ".")
+    ending = f"; {rest}." if joined else "."
+    return f"Invitation {number} admits no more hosts{ending}{_unwritten_files(folder)}"
 
 
 def ban(folder: Folder, which: str, now: float) -> str:
@@ -53,6 +54,7 @@ def ban(folder: Folder, which: str, now: float) -> str:
     return (
         f"Banned host {host.id} ({host.name}) and revoked its invitation. Withdrew "
         f"{counted(withdrawn, 'result')}: its unconfirmed ones, and all built on them.{marked}"
+        f"{_unwritten_files(folder)}"
     )
 
 
@@ -84,6 +86,13 @@ def _ban(db: Db, host: Host, now: float) -> None:
     trust.set_state(db, host.id, HostState.BANNED)
     leases.take_back(db, [lease.id for lease in leases.open_leases(db, host.id)], now)
     settle(db, suspicion.doubt_host(db, host.id), now)
+
+
+def _unwritten_files(folder: Folder) -> str:
+    """A sentence to add to a reply, as the dashboard's user doesn't see the log."""
+    if not folder.emulator_files.failure:
+        return ""
+    return " The emulator files couldn't be updated, so don't use them until they are."
 
 
 def _find(db: Db, which: str, now: float) -> Host:

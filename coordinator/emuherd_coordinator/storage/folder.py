@@ -1,6 +1,5 @@
 """A campaign's folder: its files, its locks, and keeping the ledger in step with its file."""
 
-import logging
 import os
 import sys
 import time
@@ -18,12 +17,10 @@ from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resol
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import errors_under
 from emuherd_coordinator.ledger import emulators, facts, jobs, points, tasks
-from emuherd_coordinator.ledger.database import Db, Ledger, LedgerError
+from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
 from emuherd_coordinator.storage.publishing import EmulatorFiles
 from emuherd_coordinator.storage.store import Store
-
-_log = logging.getLogger(__name__)
 
 CAMPAIGN_FILE = "campaign.toml"
 LEDGER_FILE = "ledger.sqlite"
@@ -137,10 +134,7 @@ class Folder:
             ledger.refuse_writes()
             return ledger
         ledger.after_write = self.emulator_files.follow
-        try:
-            self.emulator_files.follow(ledger)
-        except (OSError, LedgerError) as error:  # On a full disk, `status` must still work.
-            _log.warning("%s may be out of date: %s", self.emulator, error)
+        self.emulator_files.follow(ledger, looking=True)
         return ledger
 
     def _load_accepted_campaign(self) -> None:
@@ -153,6 +147,15 @@ class Folder:
         """Every trained version, oldest first."""
         with self.ledger.reading() as db:
             return emulators.all_versions(db)
+
+    def updated_emulator(self) -> Path:
+        """Make `emulator.h5` the current version, if there is one, and return its path.
+
+        Raises EmuherdError if it can't be written.
+        """
+        if not self.read_only:
+            self.emulator_files.require_current(self.ledger)
+        return self.emulator
 
     def version_folder(self, number: int) -> Path:
         """The folder of a version's emulator file and report."""

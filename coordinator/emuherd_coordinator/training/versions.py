@@ -60,6 +60,7 @@ def add_version(
     )
     with folder.ledger.writing() as db:
         emulators.add_version(db, version, candidate.result_ids)
+    folder.updated_emulator()
     return folder.versions()[-1]
 
 
