@@ -50,7 +50,9 @@ class Constraint:
 
     def missing_parameters(self, parameters: Collection[str]) -> set[str]:
         """The parameters that it needs beyond these, by name or for a derived quantity."""
-        return {each for name in self.weights for each in missing_parameters(name, parameters)}
+        return {
+            missing for name in self.weights for missing in missing_parameters(name, parameters)
+        }
 
     def holds(self, values: Values) -> Any:
         """Whether it holds: a bool for one point, and a mask for arrays of them."""

@@ -53,7 +53,7 @@ def listed(items: Sequence[object], most: int = 8) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """End a sentence about an unknown name with the nearest known one, or with all of them."""
-    names = {each.lower(): each for each in known}
+    names = {choice.lower(): choice for choice in known}
     nearest = get_close_matches(name[:64].lower(), names, n=1, cutoff=0.7)
     return (
         f"did you mean '{names[nearest[0]]}'?"

@@ -76,7 +76,7 @@ class Axis(Record):
 
     def within(self, low: float, high: float) -> "Axis":
         """The axis with only its nodes from `low` to `high`."""
-        nodes = tuple(each for each in self.nodes if low <= each <= high)
+        nodes = tuple(node for node in self.nodes if low <= node <= high)
         return Axis(name=self.name, unit=self.unit, scale=self.scale, nodes=nodes)
 
     def position(self, values: Array) -> Array:

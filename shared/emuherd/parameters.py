@@ -94,15 +94,15 @@ class ParameterSpace(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name, each in self.varied.items():
+        for name, span in self.varied.items():
             if name in self.fixed:
                 raise ValueError(f"{name} is both varied and fixed")
-            mapping = each.mapping
+            mapping = span.mapping
             if mapping and (
-                name != mapping.parameter or mapping.partner not in self.names or each.range[0] <= 0
+                name != mapping.parameter or mapping.partner not in self.names or span.range[0] <= 0
             ):
                 raise ValueError(
-                    f"the coordinate {each.coordinate} is for {mapping.parameter}, beside "
+                    f"the coordinate {span.coordinate} is for {mapping.parameter}, beside "
                     f"{mapping.partner}, with a range above 0"
                 )
         for label, constraint in self._constraints.items():
@@ -128,8 +128,8 @@ class ParameterSpace(Record):
     @cached_property
     def _axes(self) -> list[tuple[str, Coordinate | None, float, float]]:
         return [
-            (name, each.mapping, each.range[0], each.range[1] - each.range[0])
-            for name, each in self.varied.items()
+            (name, span.mapping, span.range[0], span.range[1] - span.range[0])
+            for name, span in self.varied.items()
         ]
 
     def with_constraints(self, constraints: dict[str, str]) -> "ParameterSpace":
@@ -157,9 +157,9 @@ class ParameterSpace(Record):
         inside = np.random.default_rng(0).random((2000, dimensions))
         box = self.from_unit(np.vstack([list(product([0, 1], repeat=dimensions)), inside]))
         return {
-            label: each.text
-            for label, each in self._constraints.items()
-            if not each.holds(box).all()
+            label: constraint.text
+            for label, constraint in self._constraints.items()
+            if not constraint.holds(box).all()
         }
 
     def to_unit(self, values: Values) -> list[Any]:
@@ -171,13 +171,14 @@ class ParameterSpace(Record):
 
     def coordinates(self, points: Points) -> Array:
         """The design coordinates as one array, of shape (*batch, varied parameters)."""
-        return join(*self.to_unit(points), batch=points.batch)
+        unit = join(*self.to_unit(points))
+        return unit if unit.shape[:-1] == points.batch else unit + np.zeros((*points.batch, 1))
 
     def from_unit(self, coordinates: Array) -> dict[str, Array]:
         """Every parameter's values at the rows of an (n, dimensions) array."""
         values = {name: np.full(len(coordinates), value) for name, value in self.fixed.items()}
-        for (name, each), column in zip(self.varied.items(), coordinates.T, strict=True):
-            values[name] = each.range[0] * (1 - column) + each.range[1] * column
+        for (name, span), column in zip(self.varied.items(), coordinates.T, strict=True):
+            values[name] = span.range[0] * (1 - column) + span.range[1] * column
         for name, mapping, _, _ in self._axes:
             if mapping:
                 values[name] = mapping.to_sum(values[name]) - values[mapping.partner]
@@ -272,13 +273,13 @@ class ParameterSpace(Record):
 
         Those of a coordinate come last, as they follow from its partner's value in `point`.
         """
-        for name, each in self.varied.items():
-            if not each.coordinate:
-                yield name, *each.range, ""
-        for name, each in self.varied.items():
-            if mapping := each.mapping:
+        for name, span in self.varied.items():
+            if not span.coordinate:
+                yield name, *span.range, ""
+        for name, span in self.varied.items():
+            if mapping := span.mapping:
                 partner = constant(point[mapping.partner])
-                most, least = (mapping.to_sum(end) - partner for end in each.range)
+                most, least = (mapping.to_sum(end) - partner for end in span.range)
                 yield name, least, most, f" at this {mapping.partner}"
 
     def _plainly_inside(self, values: Values) -> Points | None:

@@ -5,7 +5,7 @@ takes the next number, and the old one stays. For that reason this package has i
 physics that the simulations also use: theirs may improve.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -36,3 +36,11 @@ def find_baseline(name: str, observable: Observable, parameters: Collection[str]
     if missing := sorted(set(baseline.parameters) - with_angle(parameters)):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
     return baseline
+
+
+def names_for_tails(observable: str, parameters: Collection[str]) -> Iterator[str]:
+    """The baselines that an observable may follow past its grid, if they exist and suit it."""
+    if "omk" not in parameters:  # Mira-Titan's baselines are flat.
+        yield f"{observable}/1"
+    if observable != "nonlinear_pk":  # The CMB's are linear, and know no nonlinear tail.
+        yield f"cmb_{observable}/1"

@@ -71,14 +71,14 @@ def fit_observable(
     left_out = _left_out(training, part_fits)
     validation = Validation(observable, left_out, holdout, by_tier, near_peak)
     if not recipe.local:
-        half, halved = _half_of(training), None
+        half, half_and_whole = _half_of(training), None
         if half.sum() >= MIN_POINTS:
             rough = predictor([part_fit.model_of(half) for part_fit in part_fits])
             others = ~half & ~training.near_peak
             others &= others.cumsum() <= _MAX_TESTED
             from_half = errors_at(rough, training.take(others), with_stds=False)
-            halved = from_half.errors, left_out.errors[others]
-        gains = outlook(predictor(models), training, [left_out, holdout], halved)
+            half_and_whole = from_half.errors, left_out.errors[others]
+        gains = outlook(predictor(models), training, [left_out, holdout], half_and_whole)
         validation = replace(validation, outlook=gains)
     if correction:  # The errors above were measured against corrected values, so they lack its own.
         for index, part_fit in enumerate(part_fits):

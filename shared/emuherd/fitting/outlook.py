@@ -27,15 +27,15 @@ def outlook(
     predictor: Predictor,
     training: Samples,
     tested: Sequence[Errors],
-    halved: tuple[Array, Array] | None,
+    half_and_whole: tuple[Array, Array] | None,
 ) -> Outlook:
     """Measure how errors fall with the number of points, and scan the box for the largest std.
 
-    `halved` has the errors at the same points, from half of the training points and from all.
+    `half_and_whole` has errors at the same points, from half of the training points and all.
     """
     exponent = None
-    if halved:
-        half, whole = map(point_sizes, halved)
+    if half_and_whole:
+        half, whole = map(point_sizes, half_and_whole)
         if (usable := (half > 0) & (whole > 0)).any():
             exponent = float(np.log2(half[usable] / whole[usable]).mean())
     space, observable = predictor.space, predictor.observable
@@ -52,7 +52,7 @@ def outlook(
         if abs(shifts[index]) > _SIDE:
             high = (shifts[index] > 0) != bool(each.mapping)  # A sum falls as its coordinate rises.
             sides[each.mapping.label if each.mapping else name] = "high" if high else "low"
-    measured = np.concatenate([each.errors for each in tested if each])
+    measured = np.concatenate([errors.errors for errors in tested if errors])
     place = np.unravel_index((measured**2).mean(axis=0).argmax(), observable.shape)
     return Outlook(
         exponent=exponent,

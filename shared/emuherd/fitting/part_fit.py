@@ -12,7 +12,7 @@ from emuherd.baselines import NONE
 from emuherd.errors import InputError
 from emuherd.fitting.recipe import Method, Samples
 from emuherd.interpolation import MidpointErrors
-from emuherd.models import MODELS
+from emuherd.models import find_model
 from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.models.model import MIN_POINTS, Model, Problem, Regression
 from emuherd.models.polynomial.fitting import fit_polynomials
@@ -73,7 +73,12 @@ class PartFit:
         """The kind of model, among those allowed, that best predicts left-out points and levels."""
         trials = []
         for kind in self._method.candidates(*self.inputs.shape):
-            regression = MODELS[kind].fit(self._problem)
+            regression = find_model(kind).fit(self._problem)
+            if regression.model.kind != kind:
+                raise InputError(
+                    f"The model '{kind}' calls its kind '{regression.model.kind}', so its files "
+                    "couldn't be read; give both the same name."
+                )
             trials.append(_Candidate(regression, tuple(self._between_levels(regression))))
             if self._mean_error(trials[-1]) < _NOTHING_TO_GAIN * self._problem.negligible_error:
                 break
@@ -89,7 +94,7 @@ class PartFit:
 
     def model_of(self, rows: Mask) -> Model:
         """A quick fit of the same kind to only these rows, whose error bars mean nothing."""
-        return MODELS[self.regression.model.kind].quick_fit(self._problem.take(rows))
+        return find_model(self.regression.model.kind).quick_fit(self._problem.take(rows))
 
     def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
         """The error between the levels of each parameter that has only a few values.
@@ -102,7 +107,7 @@ class PartFit:
             for first in range(min(len(inner), 3)):
                 out = np.isin(along.round(9), inner[first::3])
                 if (~out).sum() >= MIN_POINTS:
-                    rough = MODELS[regression.model.kind].quick_fit(self._problem.take(~out))
+                    rough = find_model(regression.model.kind).quick_fit(self._problem.take(~out))
                     errors = predict_rows(rough, self.inputs[out]) - self._residuals[out]
                     excesses.append((errors**2 - regression.errors[out] ** 2).mean(axis=0))
             if excesses:
@@ -110,7 +115,7 @@ class PartFit:
 
     def _mean_error(self, trial: _Candidate) -> float:
         """The mean of each point's rms error. In a mean of squares, one far point would decide."""
-        squares = trial.regression.errors**2 + sum(each.midway**2 for each in trial.levels)
+        squares = trial.regression.errors**2 + sum(between.midway**2 for between in trial.levels)
         return float(np.sqrt((squares / self._problem.error_scales**2).mean(axis=1)).mean())
 
     def left_out(self) -> Iterator[tuple[slice, Array, Array]]:
@@ -149,7 +154,7 @@ class PartFit:
         most = _MAX_NOISE * np.median(sizes)
         noise *= np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
         draws = [draw.reshape(len(draw), -1) for draw in np.moveaxis(noise, -1, 0) if draw.any()]
-        moved = [self._residuals_of(self._values * (1 + each)) - self._residuals for each in draws]
+        moved = [self._residuals_of(self._values * (1 + draw)) - self._residuals for draw in draws]
         return np.concatenate(moved) / np.sqrt(len(self._values)) if moved else None
 
     def _residuals_of(self, values: Array) -> Array:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError
-from emuherd.models import MODELS, ModelName
+from emuherd.models import MODELS, ModelName, find_model
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER
 from emuherd.observables import Axis, Observable
 from emuherd.parameters import Point
@@ -36,7 +36,7 @@ class Method(Record):
         for option in ("order", "cuts", "clusters"):
             takers = [name for name, kind in MODELS.items() if option in kind.options]
             changed = getattr(self, option) != Method.model_fields[option].default
-            if changed and self.model not in takers:
+            if changed and not (self.model and option in find_model(self.model).options):
                 raise ValueError(f'order, cuts and clusters go with model = "{takers[0]}"')
         if self.cuts and self.clusters > 1:
             raise ValueError("give cuts or clusters, not both")
@@ -59,7 +59,7 @@ class Method(Record):
 
     def most_points(self, observable: Observable) -> int:
         """The most training points that a fit of this observable takes."""
-        most = MODELS[self.model or _largest_kind()].most_points
+        most = find_model(self.model or _largest_kind()).most_points
         return min(most, _MAX_VALUES // math.prod(observable.shape))
 
     def check_points(self, points: int, observable: Observable) -> None:

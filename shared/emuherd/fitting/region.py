@@ -36,7 +36,7 @@ def reached_region(
 ) -> tuple[ParameterSpace, list[str]]:
     """The region that every set of training points reaches, and a sentence for each cut."""
     region, notes = space.with_constraints(space.binding_constraints()), []
-    distinct = {np.array([space.to_unit(p) for p in each]).tobytes() for each in point_sets}
+    distinct = {np.array([space.to_unit(p) for p in points]).tobytes() for points in point_sets}
     for stored in sorted(distinct):
         units = np.frombuffer(stored).reshape(-1, len(space.varied))
         for cut in (_cut_ends, _cut_gaps, _cut_corners, _cut_holes):
@@ -61,7 +61,7 @@ def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
     probes, lows, highs = _probes(region, 0, 1), units.min(axis=0), units.max(axis=0)
     enough = np.clip(_MISSED_AT_AN_END / len(units), _SMALLEST_END, _LARGEST_END) * len(probes)
     constraints, notes = dict(region.constraints), []
-    for place, (name, each) in enumerate(region.varied.items()):
+    for place, (name, span) in enumerate(region.varied.items()):
         low, high, along = lows[place], highs[place], probes[:, place]
         # Even a slight gap is out of reach of points that hardly vary.
         most = min(enough, (high - low) * len(probes))
@@ -69,9 +69,9 @@ def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
         ends = np.where(empty, [low, high], [0, 1])
         if not empty.any():
             continue
-        least, greatest = each.range[0] + ends * (each.range[1] - each.range[0])
+        least, greatest = span.range[0] + ends * (span.range[1] - span.range[0])
         what = name
-        if mapping := each.mapping:
+        if mapping := span.mapping:
             what, least, greatest = mapping.label, mapping.to_sum(greatest), mapping.to_sum(least)
         constraints[_label(constraints, f"trained_least_{name}")] = f"{what} >= {least:.15g}"
         constraints[_label(constraints, f"trained_most_{name}")] = f"{what} <= {greatest:.15g}"
@@ -109,7 +109,7 @@ def _cut_gaps(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, lis
 def _cut_corners(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
     """Cut off large empty corners, by planes that touch the cloud of points."""
     probes = _probes(region, units.min(axis=0), units.max(axis=0), 3 * _PROBES)
-    values, probes = (_varied_values(region, each) for each in (units, probes))
+    values, probes = (_varied_values(region, places) for places in (units, probes))
     names, varies = np.array(list(region.varied)), np.ptp(units, axis=0) > 0
     values, probes = values[:, varies], probes[:, varies]
     names, spans = names[varies], np.ptp(values, axis=0)
@@ -158,9 +158,9 @@ def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, li
     if len(even) < _EVEN_SPREADS:
         return region, []
     # On a grid, the middle of a cell is no hole: `std` counts the error between levels.
-    steps = [np.median(np.diff(each)) for each in map(levels_of, units.T) if len(each) > 2]
+    steps = [np.median(np.diff(levels)) for levels in map(levels_of, units.T) if len(levels) > 2]
     spreads = (even[::-1][start::_EVEN_SPREADS][: len(units)] for start in range(_EVEN_SPREADS))
-    furthest = max(KDTree(each).query(probes)[0].max() for each in spreads)
+    furthest = max(KDTree(spread).query(probes)[0].max() for spread in spreads)
     radius = max(float(np.hypot(_HOLE * furthest, np.linalg.norm(steps) / 2)), _SMALLEST_RADIUS)
     share = (KDTree(units).query(probes)[0] > radius).mean()
     if share < _SMALLEST_HOLES:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.numerics.formulas import sum_along
 
 
 @dataclass(frozen=True)
@@ -27,5 +28,5 @@ class Ellipsoid:
 
     def squared_radius(self, x: Array) -> Array:
         """The squared distance from its centre, which is 1 on its surface."""
-        offsets = (x - self.rows[0]) @ self.rows[1:]
-        return (offsets * offsets).sum(axis=-1)
+        offsets = (x - self.rows[0]).dot(self.rows[1:])
+        return sum_along(offsets * offsets, -1)

@@ -64,22 +64,22 @@ class Widening:
 
     def __call__(self, x: Array, variance: Array) -> Array:
         """The factor at one point or at each row, given the model's own variance there."""
-        squared_distance = (x - self.centre) ** 2 @ self.metric
+        squared_distance = ((x - self.centre) ** 2).dot(self.metric)
         xp, dimensions = namespace(x), max(int(np.count_nonzero(self.metric)), 1)
         excess = xp.maximum(variance / self.typical_variance, 1)
         past_rim = xp.maximum(squared_distance / self.rim, 1) ** (4 / dimensions)
         return xp.maximum(squared_distance, 1) * past_rim * excess**0.25
 
     def arrays(self) -> dict[str, Array]:
-        return {f"widening/{name}": each for name, each in vars(self).items()}
+        return {f"widening/{name}": array for name, array in vars(self).items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], inputs: int) -> "Widening":
         """Read a stored widening. Files before format 4 have none."""
         if "widening/centre" not in arrays:
             return cls.none(inputs)
-        widening = cls(*(arrays[f"widening/{each.name}"] for each in fields(cls)))
-        shapes = [each.shape for each in vars(widening).values()]
+        widening = cls(*(arrays[f"widening/{field.name}"] for field in fields(cls)))
+        shapes = [array.shape for array in vars(widening).values()]
         if (
             shapes != [(inputs,), (inputs,), (), ()]
             or min(widening.rim, widening.typical_variance) <= 0
@@ -96,7 +96,7 @@ def folds(groups: Array, most_searched: int) -> list[Mask]:
     numbers = np.unique(groups, return_inverse=True)[1]
     count = numbers.max() + 1
     fold = np.random.default_rng(0).permutation(count)[numbers] % _FOLDS
-    return [fold == each for each in range(min(_FOLDS, count)) if count < 2 * most_searched]
+    return [fold == number for number in range(min(_FOLDS, count)) if count < 2 * most_searched]
 
 
 def calibrate(errors: Array, stds: Array, groups: Array) -> Array:

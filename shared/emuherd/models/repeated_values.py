@@ -36,7 +36,7 @@ def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
         _, firsts, places = np.unique(along.round(9), return_index=True, return_inverse=True)
         if len(firsts) > 2 and _repeat(np.bincount(places)):
             columns[tuple(firsts[places].tolist())].append(column)
-    firsts_of_rows, tied = max(columns.items(), key=lambda each: len(each[1]), default=((), []))
+    firsts_of_rows, tied = max(columns.items(), key=lambda item: len(item[1]), default=((), []))
     if len(tied) < 2:
         return np.arange(len(coordinates)), []
     return np.unique(firsts_of_rows, return_inverse=True)[1], tied
@@ -77,10 +77,12 @@ class BetweenLevels:
     ) -> tuple["BetweenLevels", ...]:
         groups = {place: within(arrays, f"levels/{place}/") for place in range(parameters)}
         found = tuple(cls(place, own["at"], own["midway"]) for place, own in groups.items() if own)
-        for each in found:
+        for between in found:
             rising = (
-                each.levels.ndim == 1 and len(each.levels) > 1 and np.diff(each.levels).min() > 0
+                between.levels.ndim == 1
+                and len(between.levels) > 1
+                and np.diff(between.levels).min() > 0
             )
-            if not rising or each.midway.shape != (values,):
+            if not rising or between.midway.shape != (values,):
                 raise ValueError("the errors between levels don't fit their model")
         return found

@@ -6,7 +6,6 @@ the real ones. This supports just the operations that emuherd's formulas use.
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ _UNARY: dict[Any, _Partial] = {
     np.log10: lambda x, _: 1 / (np.log(10) * x),
     np.sqrt: lambda x, out: 0.5 / out,
     np.sin: lambda x, _: np.cos(x),
+    np.tan: lambda x, out: 1 + out * out,
     np.tanh: lambda x, out: 1 - out * out,
 }
 
@@ -47,10 +47,10 @@ class Dual:
             slopes = slopes + np.zeros(value.shape)
         self.slopes = slopes
 
-    shape = property(lambda self: self.value.shape)
-    ndim = property(lambda self: self.value.ndim)
-    size = property(lambda self: self.value.size)
-    T = property(lambda self: self.swapaxes(0, -1))
+    shape = property(operator.attrgetter("value.shape"))
+    ndim = property(operator.attrgetter("value.ndim"))
+    size = property(operator.attrgetter("value.size"))
+    T = property(lambda self: self.swapaxes(0, -1) if self.ndim > 1 else self)
 
     def __getitem__(self, index: Any) -> "Dual":
         index = index if isinstance(index, tuple) else (index,)
@@ -64,14 +64,21 @@ class Dual:
         return self._linear(lambda array: array.swapaxes(self._back(one), self._back(other)))
 
     def take(self, indices: Any, axis: int, out: None, mode: Any) -> "Dual":
-        return self._linear(lambda array: array.take(indices, self._back(axis), mode=mode))
+        axis = self._back(axis)
+        return Dual(
+            self.value.take(indices, axis, None, mode), self.slopes.take(indices, axis, None, mode)
+        )
 
     def sum(self, axis: int, keepdims: bool = False) -> "Dual":
         return self._linear(lambda array: array.sum(self._back(axis), keepdims=keepdims))
 
     def prod(self, axis: int) -> "Dual":
         before = (slice(None),) * (axis % self.ndim)
-        return reduce(operator.mul, (self[*before, at] for at in range(self.shape[axis])))
+        value, slopes = self.value[*before, 0], self.slopes[:, *before, 0]
+        for place in range(1, self.shape[axis]):
+            factor = self.value[*before, place]
+            value, slopes = value * factor, slopes * factor + value * self.slopes[:, *before, place]
+        return Dual(value, slopes)
 
     def __neg__(self) -> "Dual":
         return self._linear(operator.neg)
@@ -128,7 +135,7 @@ class Dual:
 
 
 def _matrix_product(left: Any, right: Any) -> Dual:
-    x, y = (each.value if type(each) is Dual else each for each in (left, right))
+    x, y = (operand.value if type(operand) is Dual else operand for operand in (left, right))
     out = x @ y
     if type(right) is not Dual and y.ndim <= 2:
         return Dual(out, left.slopes @ y)
@@ -172,7 +179,10 @@ for _ufunc, (_name, _by_x, _by_y) in _BINARY.items():
 
 def seeded(values: Sequence[Any]) -> list[Dual]:
     """The values as independent variables: each has a slope of 1 by itself, and 0 by the others."""
-    arrays, identity = [np.asarray(value, dtype=float)[()] for value in values], np.eye(len(values))
+    if all(isinstance(value, float) for value in values):
+        return list(map(Dual, map(np.float64, values), np.eye(len(values))))
+    arrays = [np.asarray(value, dtype=float)[()] for value in values]
     return [
-        Dual(x, row.reshape(-1, *(1,) * x.ndim)) for x, row in zip(arrays, identity, strict=True)
+        Dual(x, row.reshape(-1, *(1,) * x.ndim))
+        for x, row in zip(arrays, np.eye(len(values)), strict=True)
     ]

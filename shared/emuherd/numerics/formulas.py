@@ -5,7 +5,7 @@ quantity with one value for each point is a *scalar*: a number for one point, an
 (points, 1) for a batch. Either way it broadcasts against values along a last axis.
 """
 
-import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -17,18 +17,20 @@ from emuherd.numerics.duals import Dual
 
 _NUMBERS = frozenset((float, int, np.float64))
 _NUMPY = _NUMBERS | {np.ndarray, Dual, list, type(None)}
+_PLAIN_ROWS = frozenset((tuple, np.ndarray))
 #: Up to this many values, one call of `power` is quicker than several products.
 _FEW = 40
+_FEW_TERMS = 6
 _EXPONENTS = np.arange(16.0)[:, None]
-#: Taylor's series of sin(x) / x in x^2, highest first, which is exact to rounding up to pi / 2.
-_SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11))]
 
 
 def namespace(*values: Any) -> Any:
-    """`jax.numpy` if any of the values is JAX's, and else `numpy`. It imports nothing."""
+    """JAX's functions if any of the values is JAX's, and else `numpy`."""
     for value in values:
         if type(value) not in _NUMPY and type(value).__module__.startswith("jax"):
-            return value.__array_namespace__()
+            from emuherd.numerics import jax_namespace
+
+            return jax_namespace
     return np
 
 
@@ -51,32 +53,43 @@ def split(values: Array) -> list[Any]:
     return [scalar(values[..., index]) for index in range(values.shape[-1])]
 
 
-def join(*pieces: Any, batch: tuple[int, ...] = ()) -> Array:
-    """Scalars and rows side by side along the last axis, for at least the given batch's shape."""
-    if not batch and _NUMBERS.issuperset(map(type, pieces)):
+def join(*pieces: Any) -> Array:
+    """Scalars and rows side by side along the last axis. Any that is a batch's makes all so."""
+    if _NUMBERS.issuperset(map(type, pieces)):
         return np.array(pieces, dtype=float)
-    xp, arrays = namespace(*pieces), []
+    arrays: list[Any] = []
+    xp, batch = np, ()
     for piece in pieces:
-        shape = getattr(piece, "shape", ())
-        arrays.append(
-            piece if shape else np.array([piece]) if type(piece) in _NUMBERS else piece[None]
-        )
-        batch = shape[:-1] or batch
-    if batch:
-        arrays = [x if x.ndim > 1 else xp.broadcast_to(x, (*batch, x.size)) for x in arrays]
+        if type(piece) in _NUMBERS:
+            arrays.append((piece,))
+            continue
+        xp = xp if type(piece) is np.ndarray else namespace(piece, *pieces)
+        arrays.append(piece if piece.ndim else piece[None])
+        batch = piece.shape[:-1] or batch
+    if batch or not _PLAIN_ROWS.issuperset(map(type, arrays)):
+        for place, row in enumerate(arrays):
+            row = np.array(row) if type(row) is tuple else row
+            arrays[place] = (
+                row if row.ndim > len(batch) else xp.broadcast_to(row, (*batch, row.size))
+            )
     return xp.concatenate(arrays, axis=-1)
 
 
 def rows(*pieces: Array) -> Array:
     """Rows of one length, one under another along a new second-last axis."""
+    if all(type(piece) is np.ndarray and piece.ndim == 1 for piece in pieces):
+        return np.array(pieces)
     joined = join(*pieces)
     return joined.reshape(*joined.shape[:-1], len(pieces), -1)
 
 
-def powers(x: Array, count: int) -> Array:
+def powers(x: Any, count: int) -> Any:
     """x^0 to x^(count - 1), along a new first axis."""
     if type(x) is np.ndarray and x.ndim == 1 and len(x) <= _FEW:
         return x ** _EXPONENTS[:count]
+    if isinstance(x, Dual):
+        values, orders = powers(x.value, count), _EXPONENTS[:count].reshape(-1, *(1,) * x.ndim)
+        return Dual(values, x.slopes[:, None] * (orders * values[np.arange(-1, count - 1)]))
     terms = [np.ones(x.shape), x]
     while len(terms) < count:
         terms.append(terms[-1] * x)
@@ -90,13 +103,13 @@ def take(table: Array, indices: Any, axis: int = -1) -> Array:
     return table.take(indices, axis, None, "clip")
 
 
-def sine(x: Array) -> Array:
-    """sin(x). XLA's own takes one number at a time, and ten times as long as this series."""
-    if (xp := namespace(x)) is np:
-        return np.sin(x)
-    half_turns = xp.round(constant(x) / np.pi)
-    x = (x - np.pi * half_turns) * (1 - 2 * (half_turns - 2 * xp.floor(half_turns / 2)))
-    return x * reduce(lambda total, term: total * (x * x) + term, _SINE_SERIES)
+def sin_and_cos(x: Array) -> tuple[Array, Array]:
+    """Both from one tangent, which NumPy vectorises, as it does neither of them."""
+    if (xp := namespace(x)) is not np:
+        return xp.sin(x), xp.sin(x + np.pi / 2)
+    tangent = np.tan(0.5 * x)
+    factor = 2.0 / (1.0 + tangent * tangent)
+    return factor * tangent, factor - 1.0
 
 
 def transposed(values: Array) -> Array:
@@ -115,8 +128,17 @@ def dot(matrix: Array, values: Array) -> Array:
     return matrix.dot(values) if type(values) is np.ndarray else matrix @ values
 
 
+def sum_along(terms: Array, axis: int) -> Array:
+    """The sum along an axis. NumPy's method goes through Python, and XLA's is slow for few."""
+    if type(terms) is np.ndarray:
+        return np.add.reduce(terms, axis)
+    if isinstance(terms, Dual) or terms.shape[axis] > _FEW_TERMS:
+        return terms.sum(axis)
+    return reduce(operator.add, namespace(terms).unstack(terms, axis=axis))
+
+
 def product(factors: Array, axis: int) -> Array:
-    """The product along an axis. NumPy's own method goes through Python first."""
+    """The product along an axis, without the Python in NumPy's method."""
     return np.multiply.reduce(factors, axis) if type(factors) is np.ndarray else factors.prod(axis)
 
 

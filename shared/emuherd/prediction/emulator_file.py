@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from emuherd.arrays import Array, within
 from emuherd.errors import EmulatorFileError, InputError
-from emuherd.models import MODELS, check_model_name
+from emuherd.models import find_model
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.repeated_values import BetweenLevels
 from emuherd.numerics.points import Points
@@ -63,18 +63,20 @@ def write(contents: Contents, target: Path | BinaryIO) -> None:
     """Write the contents to a path or a stream, in the latest format."""
     import h5py  # A worker imports this package too, and needs no HDF5.
 
-    parts = [each for predictor in contents.predictors for each in predictor.parts]
+    parts = [trained for predictor in contents.predictors for trained in predictor.parts]
     description = _Description(
         space=contents.space,
         observables=tuple(
             _Entry(
-                observable=each.part.observable,
-                baseline=each.part.baseline_name,
-                model=each.model.kind,
-                part_of=None if each.part.observable == each.part.whole else each.part.whole,
-                weight=each.part.weight,
+                observable=trained.part.observable,
+                baseline=trained.part.baseline_name,
+                model=trained.model.kind,
+                part_of=None
+                if trained.part.observable == trained.part.whole
+                else trained.part.whole,
+                weight=trained.part.weight,
             )
-            for each in parts
+            for trained in parts
         ),
         provenance=dict(contents.provenance),
     )
@@ -83,8 +85,10 @@ def write(contents: Contents, target: Path | BinaryIO) -> None:
         std = part.interpolation_std
         part_arrays = part.model.arrays() | ({"domain": part.domain.rows} if part.domain else {})
         part_arrays |= {} if std is None else {"between": std.astype(np.float32)}
-        part_arrays |= {key: each for level in part.levels for key, each in level.arrays().items()}
-        arrays |= {entry.prefix + key: each for key, each in part_arrays.items()}
+        part_arrays |= {
+            key: array for level in part.levels for key, array in level.arrays().items()
+        }
+        arrays |= {entry.prefix + key: array for key, array in part_arrays.items()}
     with h5py.File(target, "w") as file:
         # Fixed-length text stays out of HDF5's heap, where damage can hang the library.
         file.attrs["format"] = np.bytes_(FORMAT)
@@ -101,7 +105,9 @@ def read(path: Path) -> Contents:
     except EmulatorFileError:
         raise
     except InputError as error:
-        raise EmulatorFileError(f"'{path}' may need a newer emuherd: {error}") from None
+        raise EmulatorFileError(
+            f"'{path}' may need a newer emuherd, or another package: {error}"
+        ) from None
     except PermissionError:
         raise
     except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
@@ -128,13 +134,15 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         # Visiting follows no link into another file.
         found: dict[str, h5py.HLObject] = {}
         file.visititems(found.__setitem__)
-        datasets = {name: each for name, each in found.items() if isinstance(each, h5py.Dataset)}
-        for each in datasets.values():
-            if each.external or each.is_virtual or each.dtype not in _TYPES:
+        datasets = {
+            name: dataset for name, dataset in found.items() if isinstance(dataset, h5py.Dataset)
+        }
+        for dataset in datasets.values():
+            if dataset.external or dataset.is_virtual or dataset.dtype not in _TYPES:
                 raise ValueError("a dataset is not plain numbers")
-        if sum(each.nbytes for each in datasets.values()) > _MAX_BYTES:
+        if sum(dataset.nbytes for dataset in datasets.values()) > _MAX_BYTES:
             raise EmulatorFileError(f"'{path}' holds over 1 GiB, more than any emulator.")
-        arrays = {name: each[...] for name, each in datasets.items()}
+        arrays = {name: dataset[...] for name, dataset in datasets.items()}
         if _checksum(arrays).encode() != file.attrs["sha256"]:
             raise ValueError("the checksum differs")
     return arrays
@@ -148,10 +156,10 @@ def _build(arrays: dict[str, Array]) -> Contents:
     [centre] = space.points(np.full((1, len(space.varied)), 0.5))
     for entry in description.observables:
         part_arrays = {
-            name: each.astype(float) if each.dtype == np.float32 else each
-            for name, each in within(arrays, entry.prefix).items()
+            name: array.astype(float) if array.dtype == np.float32 else array
+            for name, array in within(arrays, entry.prefix).items()
         }
-        model = MODELS[check_model_name(entry.model)].read(part_arrays)
+        model = find_model(entry.model).read(part_arrays)
         whole = entry.part_of or entry.observable
         part = Part(whole, entry.observable, space, entry.baseline, entry.weight)
         with np.errstate(all="ignore"):

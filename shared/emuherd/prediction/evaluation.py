@@ -67,7 +67,7 @@ def differentiate(
         return dict.fromkeys(by, evaluate(reader, formula, given, axes))
     for _ in _checked_chunks(reader, given, count):
         pass
-    chunks = (slopes(*each).swapaxes(0, 1) for each in _chunks(given, count, CHUNK // 4))
+    chunks = (slopes(*chunk).swapaxes(0, 1) for chunk in _chunks(given, count, CHUNK // 4))
     return dict(zip(by, _gathered(chunks, count).swapaxes(0, 1), strict=True))
 
 
@@ -119,8 +119,8 @@ def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, 
             f"Give the parameters as a mapping from {', '.join(reader.space.varied)} to numbers, "
             "or to arrays for a batch."
         )
-    reader.trained_names(names := list(parameters.keys()))
-    given = {name: _as_number(name, parameters[name]) for name in names}
+    given = {name: _as_number(name, parameters[name]) for name in parameters.keys()}  # noqa: SIM118
+    reader.trained_names(given)
     shapes = {name: value.shape for name, value in given.items() if getattr(value, "ndim", 0)}
     if not shapes:
         return given, None
@@ -132,6 +132,8 @@ def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, 
 
 
 def _as_number(name: str, value: Any) -> Any:
+    if type(value) in _NUMBERS:
+        return float(value)
     if namespace(value) is not np:
         return value
     try:

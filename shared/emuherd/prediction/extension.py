@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.baselines import find_baseline
+from emuherd.baselines import find_baseline, names_for_tails
 from emuherd.baselines.baseline import Baseline
 from emuherd.errors import AxisError, InputError
 from emuherd.numerics.formulas import take
@@ -25,8 +25,8 @@ _SCALES = {"k": "log", "z": "log1p"}
 
 def extended(predictors: Iterable[Predictor]) -> list[Predictor]:
     """Extend each predictor, but for those with other axes or with no baseline to follow."""
-    views = [_extended(each) for each in predictors]
-    if not any(isinstance(each, _Extended) for each in views):
+    views = [_extended(predictor) for predictor in predictors]
+    if not any(isinstance(view, _Extended) for view in views):
         raise InputError("No observable here has a physical model to follow past its k and z.")
     return views
 
@@ -46,10 +46,7 @@ def _extended(plain: Predictor) -> Predictor:
     wider = Observable(
         **observable.model_dump() | {"axes": [_wider(axis) for axis in observable.axes]}
     )
-    # Mira-Titan's baselines are flat. The CMB's are linear, and say nothing of a nonlinear tail.
-    names = [f"{observable.name}/1"] * ("omk" not in plain.space.names)
-    names += [f"cmb_{observable.name}/1"] * (observable.name != "nonlinear_pk")
-    for name in names:
+    for name in names_for_tails(observable.name, plain.space.names):
         try:
             return _Extended(plain, wider, find_baseline(name, wider, plain.space.names))
         except InputError:

@@ -10,7 +10,7 @@ import numpy as np
 from emuherd.arrays import Array, Values
 from emuherd.errors import AxisError
 from emuherd.interpolation import Interpolator
-from emuherd.numerics.formulas import constant, namespace, take
+from emuherd.numerics.formulas import constant, namespace, sum_along, take
 from emuherd.observables import Axis
 
 #: A stretch of an axis's nodes: the index of its first, and that after its last.
@@ -87,10 +87,12 @@ def interpolate(values: Array, selections: Sequence[Selection], first: int = 0) 
             flat = values.reshape(-1, stop - start) if values.ndim > 2 else values
             values = flat.dot(weights).reshape(*values.shape[:-1], 1)
         elif stencils.ndim == 2:
-            values = (take(values, stencils) * weights).sum(axis=-2)
+            values = sum_along(take(values, stencils) * weights, -2)
         else:  # Each point of a batch has its own.
             shape = (values.shape[0], *(1,) * (values.ndim - 2), len(stencils), -1)
-            places, weights = (each.swapaxes(0, 1).reshape(*shape) for each in (stencils, weights))
+            places, weights = (
+                array.swapaxes(0, 1).reshape(*shape) for array in (stencils, weights)
+            )
             values = (np.take_along_axis(values[..., None, :], places, -1) * weights).sum(axis=-2)
         values = values.swapaxes(-1, -1 - behind) if behind else values
     return values

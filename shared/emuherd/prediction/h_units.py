@@ -30,7 +30,9 @@ _H_UNITS = {
 
 def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> list[Predictor]:
     """A view of each predictor in h units, but for those with no length or mass."""
-    convertible = {name for name, each in predictors.items() if _is_convertible(each.observable)}
+    convertible = {
+        name for name, predictor in predictors.items() if _is_convertible(predictor.observable)
+    }
     if not convertible:
         raise InputError(
             f"No unit here is one of {', '.join(_H_UNITS)}; it is in h units already, or needs its "
@@ -44,7 +46,7 @@ def in_h_units(space: ParameterSpace, predictors: Mapping[str, Predictor]) -> li
 
 def _is_convertible(observable: Observable) -> bool:
     """Whether it has a unit to convert. Raises InputError if only some are known."""
-    units = {each.name: each.unit for each in observable.axes if each.name not in ("z", "ell")}
+    units = {axis.name: axis.unit for axis in observable.axes if axis.name not in ("z", "ell")}
     units[observable.name] = observable.unit
     if not any(_h_unit(unit)[1] for unit in units.values()):
         return False
@@ -62,7 +64,7 @@ class _InHUnits(Predictor):
         """`source` is the parameter h or H0, or else the predictor of H0."""
         original = plain.observable
         axes = tuple(
-            each.model_copy(update={"unit": _h_unit(each.unit)[0]}) for each in original.axes
+            axis.model_copy(update={"unit": _h_unit(axis.unit)[0]}) for axis in original.axes
         )
         observable = Observable(
             **original.model_dump() | {"unit": _h_unit(original.unit)[0], "axes": axes}
@@ -70,7 +72,7 @@ class _InHUnits(Predictor):
         super().__init__(observable, plain.space, plain.parts)
         self._plain, self._source, self._power = plain, source, _h_unit(plain.unit)[1]
         self._powers = {
-            each.name: _h_unit(each.unit)[1] for each in original.axes if _h_unit(each.unit)[1]
+            axis.name: _h_unit(axis.unit)[1] for axis in original.axes if _h_unit(axis.unit)[1]
         }
 
     @property

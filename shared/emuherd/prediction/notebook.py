@@ -13,7 +13,10 @@ def emulator_html(
 ) -> str:
     """An emulator's summary: its limits, region, observables and errors."""
     validation = provenance.get("validation", {})
-    rows = [(*_described(each), _errors(validation.get(each.name))) for each in observables]
+    rows = [
+        (*_described(observable), _errors(validation.get(observable.name)))
+        for observable in observables
+    ]
     versions = ", ".join(f"{n} {v}" for n, v in provenance.get("versions", {}).items())
     facts = [
         f"{provenance['models']} training models" if "models" in provenance else "",
@@ -29,7 +32,7 @@ def emulator_html(
     ]
     return (
         f"<h4>{escape(str(provenance.get('title', 'An emulator')))}</h4>"
-        + "".join(f"<p>{escape(each)}</p>" for each in sentences if each)
+        + "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences if sentence)
         + _space(space)
         + _table(("Observable", "Unit", "Axes", "Meaning", "Errors"), rows)
     )
@@ -62,22 +65,22 @@ def _errors(summary: Mapping[str, Any] | None) -> str:
 
 def _space(space: ParameterSpace) -> str:
     rows = [
-        (name, f"{each.coordinate + ' from ' if each.coordinate else ''}{low:.6g} to {high:.6g}")
-        for name, each in space.varied.items()
-        for low, high in [each.range]
+        (name, f"{span.coordinate + ' from ' if span.coordinate else ''}{low:.6g} to {high:.6g}")
+        for name, span in space.varied.items()
+        for low, high in [span.range]
     ]
     rows += [(name, f"fixed at {value:.6g}") for name, value in space.fixed.items()]
     rows += [("within", text) for text in space.constraints.values()]
     rows += [
-        ("within", f"{each.radius:.2g} of a training point in {', '.join(each.parameters)}")
-        for each in space.supports
+        ("within", f"{support.radius:.2g} of a training point in {', '.join(support.parameters)}")
+        for support in space.supports
     ]
     return _table(("Parameter", "Range"), rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
-        inner = (f'<{tag} style="text-align: left">{escape(each)}</{tag}>' for each in cells)
+        inner = (f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells)
         return f"<tr>{''.join(inner)}</tr>"
 
     return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"

@@ -38,12 +38,15 @@ class ParameterReader:
             self._aliases.pop("mnu", None)
         #: The latest parameters that were given, and whatever was made of them.
         self.latest: tuple[object, Any] = None, None
+        self._latest_names: tuple[object, list[str]] = None, []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ParameterReader, (self.space, self._derived)
 
     def trained_names(self, names: Collection[str]) -> list[str]:
         """The parameter that each name sets. Raises ParameterError unless each is set once."""
+        if (latest := self._latest_names)[0] == (given := list(names)):
+            return latest[1]
         plain = [self._aliases[name][0] if name in self._aliases else name for name in names]
         trained = [self.stand_ins.get(name, name) for name in plain]
         if len(set(trained)) < len(trained):
@@ -51,6 +54,7 @@ class ParameterReader:
             rivals = [name for name, own in zip(names, trained, strict=True) if own == twice]
             raise ParameterError(f"{' and '.join(rivals)} both set {twice}; give only one.")
         self.space.check_names(trained)
+        self._latest_names = given, trained
         return trained
 
     def point(self, given: dict[str, Any]) -> Points:

@@ -189,6 +189,8 @@ class TrainedPart:
 
     def smooth(self, points: Points, window: Window | None = None) -> Array:
         """The flattened smooth values, in a window of the last axis."""
+        if self.part.baseline_name == NONE and not self.domain:
+            return self._predict_in(window)(points.once(self.part.space.coordinates))
         guess, inputs = self._inputs(points, window)
         return self.part.smooth(guess, self._predict_in(window)(inputs))
 

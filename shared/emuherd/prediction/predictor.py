@@ -278,13 +278,16 @@ class Predictor:
             values = self.on_grid(points)
             return points.xp.exp(values) if self.observable.positive else values
         selections = self._grid.select(axes)
-        at_nodes = len(selections) == 1 and selections[0].weights is None
-        if at_nodes and not self._whole:  # A sum needs no logarithm, if nothing is interpolated.
-            return as_asked(self._sum_of_parts(points, selections[0].window), selections)
+        last = selections[-1]
+        if len(selections) == len(last.shape) == 1 and last.weights is None:
+            # A run of nodes, such as multipoles, needs no interpolation, and a sum no logarithm.
+            if not self._whole:
+                return self._sum_of_parts(points, last.window)
+            if last.shape[0] > self._window_step > 0:
+                values = self.on_grid(points, last.window)
+                return points.xp.exp(values) if self.observable.positive else values
         window, values = self._shared_grid(points, self._window_for(selections))
-        if not (at_nodes and window == selections[0].window):
-            values = interpolate(values, selections, window[0] if window else 0)
-        values = as_asked(values, selections)
+        values = as_asked(interpolate(values, selections, window[0] if window else 0), selections)
         if self.observable.positive:
             return points.xp.exp(values)
         return values if points.batch else +values  # Never the shared array itself.
@@ -317,8 +320,6 @@ class Predictor:
         if not (step := self._window_step):
             return None
         (start, stop), count = selections[-1].window, self.observable.shape[-1]
-        if selections[-1].weights is None and stop - start > step:
-            step = 1  # A long run of nodes, such as a likelihood's multipoles, is asked for again.
         window = start // step * step, min(-(-stop // step) * step, count)
         return None if window == (0, count) else window
 
@@ -369,7 +370,7 @@ class Predictor:
         if self._whole:
             return self._unflattened(self._whole.std(points))
         stds = (p.part.addend_std(points, p.smooth(points), p.std(points)) for p in self.parts)
-        std = root_of(reduce(operator.add, (each**2 for each in stds)))
+        std = root_of(reduce(operator.add, (std**2 for std in stds)))
         return std / self._sum_of_parts(points, None) if self.observable.positive else std
 
 

@@ -10,11 +10,12 @@ from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.polynomial.legendre import Terms
 from emuherd.models.polynomial.model import PolynomialModel
 from emuherd.models.polynomial.partition import (
+    Cells,
     cluster_walls,
     hyperplane_walls,
-    memberships_at,
     no_walls,
 )
+from emuherd.numerics.duals import Dual
 
 RANDOM = np.random.default_rng(1)
 X, FRESH = RANDOM.random((200, 3)), RANDOM.random((300, 3))
@@ -98,14 +99,14 @@ def test_a_partition_helps_and_leaves_no_seam(partition):
 def test_shares_of_cells_add_up_to_one(point):
     planes = hyperplane_walls({0: [-0.7, -0.2, 0.6], 2: [0.1]}, 3)
     for walls in (planes, cluster_walls(2 * X - 1, 6)):
-        shares = memberships_at(walls, np.array(point))
+        shares = Cells(walls).memberships(np.array(point))
         assert min(shares) >= 0
         assert sum(shares) == pytest.approx(1)
 
 
 def test_a_point_deep_in_a_cell_belongs_to_it_alone():
     walls = hyperplane_walls({0: [-0.5, 0.5]}, 1)
-    found = [memberships_at(walls, np.array([x])) for x in (-0.9, 0.0, 0.5)]
+    found = [Cells(walls).memberships(np.array([x])) for x in (-0.9, 0.0, 0.5)]
     np.testing.assert_allclose(found, [[1, 0, 0], [0, 1, 0], [0, 0.5, 0.5]])
 
 
@@ -121,7 +122,7 @@ def test_the_near_peak_level_sharpens_the_peak_and_leaves_the_box_alone():
     line = np.linspace(0, 1, 4001)[:, None] * [1, 0, 0] + [0, 0.3, 0.3]
     values = np.array([both.predict(each) for each in line])
     assert np.abs(np.diff(values, 2, 0)).max() < 1e-4
-    slope = both.predict(line[1700] + [1e-30j, 0, 0]).imag / 1e-30
+    slope = both.predict(Dual(line[1700], np.eye(3))).slopes[0]
     np.testing.assert_allclose(slope, (values[1701] - values[1699]) / 5e-4, rtol=1e-3)
 
     again = PolynomialModel.from_arrays(both.arrays())

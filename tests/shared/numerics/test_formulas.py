@@ -3,21 +3,33 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emuherd.numerics import jax_namespace
 from emuherd.numerics.duals import seeded
-from emuherd.numerics.formulas import join, powers, rows, sine
+from emuherd.numerics.formulas import join, powers, rows
 
 
 def test_jaxs_sine_is_exact_to_rounding():
     x = np.append(np.linspace(-700, 700, 100_001), np.geomspace(1e-8, 1, 50))
     with jax.enable_x64(True):
-        assert (np.abs(jax.jit(sine)(x) - np.sin(x)) <= 5e-16 * np.abs(x)).all()
+        assert (np.abs(jax.jit(jax_namespace.sin)(x) - np.sin(x)) <= 5e-16 * np.abs(x)).all()
+
+
+def test_jaxs_logarithm_is_exact_to_rounding():
+    x = np.append(np.geomspace(1e-300, 1e300, 100_001), np.linspace(0.5, 2, 10_001))
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(jax.jit(jax_namespace.log)(x), np.log(x), rtol=1e-15)
+        assert np.isnan(jax_namespace.log(np.array([-1, np.nan]))).all()
 
 
 def mixture(a, b):
     """Every operation that derivatives are carried through, for one point or a batch."""
     x = np.array([0.3, 0.7, 1.1])
     row = np.exp(a * x) / (b + x) ** a - np.log1p(b) * np.sqrt(x + a) + 2.0**b - abs(-a)
-    row = np.maximum(row, np.tanh(b) - 9) + np.minimum(np.log10(a), 9) + np.sin(np.log(a) * x)
+    row = (
+        np.maximum(row, np.tanh(b) - 9)
+        + np.minimum(np.log10(a), 9)
+        + np.sin(np.tan(a / 2) * np.log(a) * x)
+    )
     matrix = rows(row, 1 / (2 + row * row), x - b) + 20 * np.eye(3)
     solved = np.linalg.solve(matrix, matrix.swapaxes(-1, -2) @ matrix @ np.diag(x))
     return join(solved.prod(axis=-1), powers(row, 3).sum(axis=0), a).dot(np.arange(7.0))

@@ -126,9 +126,9 @@ def test_observables_at_the_same_points_solve_for_their_background_once(count, m
 def test_shared_work_is_never_stale():
     """The caller may change its own values, and the results, in place."""
     te, point, batch = emulator("planck")["te"], dict(PLANCK), batch_of("planck", 2)
-    for given, step in ((point, 0.01), (batch, np.array([1e-4, 0]))):
-        before = te(given).copy()
-        te(given)[:] = 0
-        assert np.array_equal(te(given), before)
-        given["ns"] += step
-        assert np.abs(te(given) - before).max() > 1e-3
+    for values, step in ((point, 0.01), (batch, np.array([1e-4, 0]))):
+        before = te(values).copy()
+        te(values)[:] = 0
+        assert np.array_equal(te(values), before)
+        values["ns"] += step
+        assert np.abs(te(values) - before).max() > 1e-3

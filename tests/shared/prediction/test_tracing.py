@@ -7,6 +7,7 @@ import pytest
 
 import emuherd
 from emuherd.baselines import BASELINES
+from emuherd.numerics import jax_namespace
 from emuherd.numerics.points import Points
 from tests.emulators import FITTED, batch_of, between_nodes, emulator, points_of
 from tests.reference import FIDUCIAL, MASSIVE, PLANCK
@@ -87,7 +88,7 @@ def test_every_baseline_is_the_same_formula(family):
         points = Points(values, xp)
         return {name: guess(points) for name, guess in guesses.items()}
 
-    found = jax.jit(lambda values: at(values, jnp))(point)
+    found = jax.jit(lambda values: at(values, jax_namespace))(point)
     jax.tree.map(lambda a, b: assert_close(np.ravel(a), np.ravel(b), 1e-9), found, at(point, np))
 
 

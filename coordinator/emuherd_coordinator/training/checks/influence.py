@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.fitting.fit import Fit
+from emuherd.fitting.fit import Fit, errors_at
 from emuherd.fitting.part_fit import NEGLIGIBLE_ERROR
+from emuherd.fitting.validation import Errors
 from emuherd.models.error_bars import MEDIAN_TO_STD
 from emuherd.observables import scaled_errors
 
@@ -63,12 +64,17 @@ class Influence:
 
     def _influence_and_std(self, name: str) -> tuple[Array, Array]:
         """A point's influence and the emulator's std there, both in units of the error scale."""
-        samples, predictor, row = self._fit.samples, self._fit.predictor, self._rows[name]
-        point, error_scales = samples.points[row], samples.error_scales[row]
-        residual = scaled_errors(predictor(point) - samples.values[row], error_scales)
-        std = self._deflation * scaled_errors(predictor.std(point), error_scales)
-        influence = residual - self._left_out.errors[self._places[name]]
-        return influence, np.maximum(std, self.smallest_std)
+        place = self._places[name]
+        influence = self._in_sample.errors[place] - self._left_out.errors[place]
+        return influence, np.maximum(
+            self._deflation * self._in_sample.stds[place], self.smallest_std
+        )
+
+    @cached_property
+    def _in_sample(self) -> Errors:
+        """The emulator's errors at its own training points."""
+        samples = self._fit.samples
+        return errors_at(self._fit.predictor, samples.take(~samples.holdout))
 
     @cached_property
     def _deflation(self) -> Array:

@@ -61,7 +61,8 @@ class Potential:
     """The decay of the potential since matter dominated, and the lensing kernel."""
 
     def __init__(self, points: Points) -> None:
-        self._points, self._universe = points, (universe := expansion(points))
+        self._universe = universe = expansion(points)
+        self._log_amplitude, self._tilt = points["logA"], points["ns"]
         self._density = universe.density(_A)
         # The growth rate is about Omega_m^gamma (Linder 2005). Radiation has no part in the decay.
         share = universe.matter * _A / (self._density - universe.radiation(_A))
@@ -75,20 +76,20 @@ class Potential:
     @property
     def log_growth(self) -> Array:
         """ln of the growth over today's, at the nodes of `at_redshifts`."""
-        return self._points.xp.log(self._decay * _A) - self.log_decay
+        return self._universe.xp.log(self._decay * _A) - self.log_decay
 
     @property
     def log_velocity(self) -> Array:
         """ln of the growth rate times that."""
-        return self._points.xp.log(self._growth_rate) + self.log_growth
+        return self._universe.xp.log(self._growth_rate) + self.log_growth
 
     def lensing(self, ell: Array, c: BoostConstants = BOOST) -> Array:
         """ln of [L (L + 1)]^2 C / 2 pi by Limber's rule, with a crude boost on small scales."""
-        points, (distances, kernel) = self._points, self._lensing_kernel
+        distances, kernel = self._lensing_kernel
         # Multipoles and nodes share one axis, so that scalars broadcast against both.
-        xp, node = points.xp, np.arange(len(ell) * _COUNT) % _COUNT
+        xp, node = self._universe.xp, np.arange(len(ell) * _COUNT) % _COUNT
         k = (ell + 0.5).repeat(_COUNT) / take(distances, node)
-        power = 0.36e-10 * xp.exp(points["logA"]) * (k / 0.05) ** (points["ns"] - 1)
+        power = 0.36e-10 * xp.exp(self._log_amplitude) * (k / 0.05) ** (self._tilt - 1)
         power = power * (shape(self._universe, k) * take(self._decay, node)) ** 2
         poisson = 2 / 3 * c.scale * HUBBLE_DISTANCE**2 / self._universe.matter * k * k * _A[node]
         boosted = power * (1 + (power * poisson**2) ** c.inner) ** c.outer

@@ -10,7 +10,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.baselines.constants import LEAST_DENSITY, MASSLESS_NEUTRINOS, NEUTRINO_JOIN, PHOTONS
-from emuherd.numerics.formulas import join, over_two_axes, sine
+from emuherd.numerics.formulas import join, over_two_axes, sin_and_cos
 from emuherd.numerics.points import Points
 
 PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
@@ -40,7 +40,7 @@ class Densities:
         self.relativistic: Array = epochs.massless_joined / joined
         neutrinos_today = (MASSLESS_NEUTRINOS**NEUTRINO_JOIN + mass_joined) ** (1 / NEUTRINO_JOIN)
         today = point["h"] ** 2 - self.cold - PHOTONS - neutrinos_today
-        evolution = join(point["w0"], point["wa"]) @ epochs.exponents
+        evolution = join(point["w0"], point["wa"]).dot(epochs.exponents)
         self.dark_energy: Array = today * point.xp.exp(evolution)
         self.clustering: Array = self.neutrinos + epochs.photons + self.cold
         self.total: Array = self.clustering + self.dark_energy
@@ -66,7 +66,8 @@ def with_neutrinos(
 
 def top_hat(x: Array) -> Array:
     """The Fourier transform of a sphere, at x = k R."""
-    return (sine(x) / x - sine(x + np.pi / 2)) / (x * x) * 3.0
+    sin, cos = sin_and_cos(x)
+    return (sin / x - cos) / (x * x) * 3.0
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from numpy.polynomial import chebyshev
 from emuherd.arrays import Array
 from emuherd.baselines.constants import HUBBLE_DISTANCE, MASSLESS_NEUTRINOS, PHOTONS
 from emuherd.baselines.matter.background import Densities, Epochs
-from emuherd.numerics.formulas import over_two_axes, rows
+from emuherd.numerics.formulas import over_two_axes, rows, sum_along
 from emuherd.numerics.points import Points
 
 #: In 1/Mpc. Growth varies slowly with scale, so these few are interpolated.
@@ -68,7 +68,7 @@ _EPOCHS = Epochs(_ROOTS**4)
 _HORIZON = np.outer(_EPOCHS.a, (WAVENUMBERS * HUBBLE_DISTANCE) ** 2)
 # The guess is exact at the first node, so that row of the linear system makes the step zero.
 _INNER = np.append(0.0, np.ones(_NODES - 1))
-_INNER_IDENTITY = np.diag(_INNER)
+_INNER_IDENTITY, _INNER_ROWS = np.diag(_INNER), np.outer(1.5 * _INNER, np.ones(len(WAVENUMBERS)))
 _OPERATOR = np.outer(_INNER, _INNER) * _DERIVATIVE + np.diag(1 - _INNER)
 
 
@@ -90,7 +90,8 @@ def growth_solver(c: GrowthConstants = GROWTH) -> Callable[[Points], GrowthSolut
         ]
     )
     dark_offsets = np.array([[c.square], [c.quartic]])
-    streaming = c.streaming * _HORIZON**0.5
+    knees = np.array([c.cooling_knee, c.square_knee, c.quartic_knee])[:, None, None]
+    horizon, streaming = np.array([_HORIZON, _HORIZON, _HORIZON**2]), c.streaming * _HORIZON**0.5
     coldness, remaining = c.coldness / _EPOCHS.massless**2, 1 - _EPOCHS.a
 
     def solve(point: Points) -> GrowthSolution:
@@ -104,25 +105,24 @@ def growth_solver(c: GrowthConstants = GROWTH) -> Callable[[Points], GrowthSolut
         friction = 0.5 * rest - 1.5 * dark_pressure
         guess = 3.0 * rest / (2.0 + rest) * (cold / rest) ** 0.57  # Meszaros times Omega^gamma.
         damping = guess + friction
-        unsolved = cold - (guess @ _DERIVATIVE.T + guess * damping) / 1.5
+        unsolved = cold - (guess.dot(_DERIVATIVE.T) + guess * damping) / 1.5
 
         # Neutrinos cluster above their free-streaming scale (Ali-Haimoud and Bird 2013).
         slowness = (3.0 + point["omega_nu"] ** 2 * coldness) * density.clustering
-        neutrino_contrast = 1.0 / (1.0 + streaming * (1 / xp.sqrt(slowness))[..., None]) ** 2
+        neutrino_contrast = 1.0 / (1.0 + streaming * (slowness**-0.5)[..., None]) ** 2
         cooled = (
             (density.neutrinos - pressure) * (1.0 + c.pressure * density.relativistic) * inverse
         )
         cooling = c.cooling * (pressure - _EPOCHS.massless) * inverse
         clustering = dark_weights @ rows(w, dark, radiation) + dark_offsets
         clustering *= (dark + dark_pressure)[..., None, :]
-        pull = unsolved[..., None] + cooled[..., None] * neutrino_contrast
-        x_squared = _HORIZON * inverse[..., None]
-        pull += cooling[..., None] / (c.cooling_knee + x_squared)
-        pull += clustering[..., 0, :, None] / (c.square_knee + x_squared)
-        pull += clustering[..., 1, :, None] / (c.quartic_knee + x_squared * x_squared)
+        strengths = xp.concatenate([cooling[..., None, :], clustering], axis=-2)[..., None]
+        x_powers = horizon * rows(inverse, inverse, inverse * inverse)[..., None]
+        pull = sum_along(strengths / (knees + x_powers), -3)
+        pull += unsolved[..., None] + cooled[..., None] * neutrino_contrast
 
         operator = _OPERATOR + _INNER_IDENTITY * (guess + damping)[..., None, :]
-        step = xp.linalg.solve(operator, pull * (1.5 * _INNER)[:, None])
+        step = xp.linalg.solve(operator, pull * _INNER_ROWS)
         return GrowthSolution(guess[..., None] + step, neutrino_contrast)
 
     return solve

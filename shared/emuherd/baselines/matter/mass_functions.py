@@ -9,7 +9,7 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.baselines.constants import CRITICAL_DENSITY
-from emuherd.numerics.formulas import namespace, sine
+from emuherd.numerics.formulas import namespace, sin_and_cos
 
 COLLAPSE_THRESHOLD = 1.686
 
@@ -47,8 +47,9 @@ def variances(mass: Array, k: Array, power: Array, omega_cb: Any) -> tuple[Array
     """
     xp, density = namespace(power), CRITICAL_DENSITY * omega_cb
     x = ((3 * mass / (4 * np.pi * density)) ** (1 / 3))[..., None] * k
-    sinc = sine(x) / x
-    window = 3 * (sinc - sine(x + np.pi / 2)) / (x * x)
+    sin, cos = sin_and_cos(x)
+    sinc = sin / x
+    window = 3 * (sinc - cos) / (x * x)
     steps = np.diff(np.log(k))
     trapezoid = (np.append(steps, 0) + np.append(0, steps)) / 2
     weighted = (trapezoid * k**3 / (2 * np.pi**2))[:, None] * power

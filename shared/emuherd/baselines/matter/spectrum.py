@@ -23,7 +23,7 @@ from emuherd.baselines.matter.growth import (
     GrowthConstants,
 )
 from emuherd.interpolation import Interpolator
-from emuherd.numerics.formulas import join, scalar, sine, split
+from emuherd.numerics.formulas import join, scalar, split
 from emuherd.numerics.points import Points
 
 #: The dark-energy fraction at these scale factors is an input of the regression, over these sizes.
@@ -101,16 +101,16 @@ def _spectrum_formula(
         xp, density, a = point.xp, Densities(point, _EPOCHS), _EPOCHS.a
         slowness = ((3 + 2.25 / PHOTONS * point["omega_b"] * a) * a * density.total) ** -0.5
         last_step = 1 / (1 + drag_redshift(point)) - _TYPICAL_DRAG_A
-        horizon = scalar(slowness @ _UNTIL_DRAG) + last_step * scalar(slowness[..., 8])
+        horizon = scalar(slowness.dot(_UNTIL_DRAG)) + last_step * scalar(slowness[..., 8])
         horizon = HUBBLE_DISTANCE * horizon
         sigma8_k = _SIGMA8_PHASES / horizon
         early = scalar(density.dark_energy[..., 10]) / density.cold
         shape, wiggle = _log_shape(join(k, sigma8_k), point, horizon, early, c)
-        log_today = (
-            shape[..., len(k) :] + today.log_growth(point, total=True)[..., 0, :] @ to_sigma8
+        log_today = shape[..., len(k) :] + today.log_growth(point, total=True)[..., 0, :].dot(
+            to_sigma8
         )
         terms = xp.exp(log_today) * top_hat(sigma8_k * (8 / point["h"])) ** 2
-        total, coarse = split(terms @ _SIGMA8_SUMS)
+        total, coarse = split(terms.dot(_SIGMA8_SUMS))
         amplitude = xp.log(point["sigma8"] ** 2 * 2 * np.pi**2 / _STEP * horizon**3 / total)
         features = join(
             (density.dark_energy / density.total)[..., 9:] / _FEATURE_SIZE,
@@ -166,7 +166,7 @@ def _log_shape(
     )
     height = c.wiggle_height * baryons * (cold / 0.14) ** c.wiggle_cold
     wiggle = (
-        sine(c.wiggle_frequency * phase + c.wiggle_phase)
+        xp.sin(c.wiggle_frequency * phase + c.wiggle_phase)
         * xp.exp(damping)
         / (1 / height + c.wiggle_onset / height / (squared * phase))
     )

@@ -38,22 +38,24 @@ def search_kernels(inputs: Array, outputs: Array, noises: Array) -> Array:
     leading = np.clip(len(inputs) // 4, 1, _LEADING_OUTPUTS)
     # From long lengths alone, the search may take a fast wave for noise.
     starts = (mean, np.append(np.zeros(inputs.shape[1]), mean[-2:]))
-    tries = (likelihood.best(outputs[:, :leading], mean, width, start=each) for each in starts)
-    shared = min(tries, key=lambda each: each.cost).logarithms
+    tries = (likelihood.best(outputs[:, :leading], mean, width, start=start) for start in starts)
+    shared = min(tries, key=lambda optimum: optimum.cost).logarithms
     if outputs.shape[1] == 1 and not noises.any():
         return np.exp([shared])
     narrow = np.append(np.full(inputs.shape[1], _OWN_WIDTH), width[-2:])
     columns = list(zip(outputs.T[..., None], noises, strict=True))
     optima = [likelihood.best(column, shared, narrow, noise) for column, noise in columns]
     unchanged = 0
-    for worst in np.argsort([-each.cost for each in optima]):  # Cost grows with an output's errors.
+    for worst in np.argsort(
+        [-optimum.cost for optimum in optima]
+    ):  # Cost grows with an output's errors.
         column, noise = columns[worst]
         alone = likelihood.best(column, mean, width, noise)
         if alone.cost < optima[worst].cost - _DECISIVE:
             optima[worst] = alone
         elif (unchanged := unchanged + 1) == _ENOUGH_UNCHANGED:
             break
-    return np.exp([each.logarithms for each in optima])
+    return np.exp([optimum.logarithms for optimum in optima])
 
 
 class _Optimum(NamedTuple):

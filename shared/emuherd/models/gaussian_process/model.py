@@ -55,7 +55,9 @@ class GaussianProcessModel:
         typical = sizes * process.variance(places[:50]).mean(axis=0)
         chosen = np.argsort(-typical)[:most]
         noises = (sizes * process.amplitudes * (process.kernels[:, -1] + JITTER))[chosen]
-        return [sizes[each] * process.covariance_among(places, each) for each in chosen], noises
+        return [
+            sizes[component] * process.covariance_among(places, component) for component in chosen
+        ], noises
 
     def with_added_variance(self, variance: Array) -> Self:
         return replace(self, floor=self.floor + variance)

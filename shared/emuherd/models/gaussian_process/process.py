@@ -111,8 +111,8 @@ class GaussianProcess:
         The rows of each of the `groups` are left out together.
         """
         found = [
-            _left_out(self.inputs, *each, groups)
-            for each in zip(self.kernels, self.weights, strict=True)
+            _left_out(self.inputs, *output, groups)
+            for output in zip(self.kernels, self.weights, strict=True)
         ]
         errors, spreads = np.transpose(found, (1, 2, 0))
         points = len(self.inputs)
@@ -120,7 +120,7 @@ class GaussianProcess:
         if self._stride == 1 or groups:
             return errors, (self.amplitudes if groups else np.maximum(others, 0)) * spreads
         outputs, sample = range(len(self.kernels)), self.inputs[:: self._stride]
-        variances = np.column_stack([self._variance_at_inputs(each) for each in outputs])
+        variances = np.column_stack([self._variance_at_inputs(output) for output in outputs])
         sampled = [_left_out(sample, kernel, sample[:, 0], ())[1] for kernel in self.kernels]
         variances[:: self._stride] = self.amplitudes * np.transpose(sampled)
         return errors, variances

@@ -51,7 +51,7 @@ def fit_polynomials(
         bases.append(basis)
         weights.append(block @ np.linalg.pinv(basis / scales))
 
-    box = _LayerFit(inputs[~near], [each[~near] for each in weights], problem, groups[~near])
+    box = _LayerFit(inputs[~near], [band[~near] for band in weights], problem, groups[~near])
     layers = [(box, ~near)]
     if near.any():
         left = [w[near] - found for w, found in zip(weights, box.at(inputs[near]), strict=True)]
@@ -60,7 +60,9 @@ def fit_polynomials(
             ((b[near] ** 2).sum() - (w[near] ** 2).sum())
             for b, w in zip(blocks, weights, strict=True)
         )
-        before, after = (beyond + sum((e**2).sum() for e in each) for each in (left, peak.errors))
+        before, after = (
+            beyond + sum((e**2).sum() for e in errors) for errors in (left, peak.errors)
+        )
         if (
             after < _WORTHWHILE * before
             and before > problem.negligible_error**2 * values[near].size
@@ -123,12 +125,14 @@ class _LayerFit:
 
         The folds may hit on better terms than all points did. Then the fit's own errors stand.
         """
-        errors = [each.copy() for each in self.errors]
+        errors = [band_errors.copy() for band_errors in self.errors]
         for out in folds(self._groups, MAX_SEARCHED):
             for band, own in enumerate(errors):
                 own[out] = self._solve(band, ~out)[1].errors[out]
         pairs = zip(errors, self.errors, strict=True)
-        return [max(pair, key=lambda each: np.linalg.norm(each, axis=1).mean()) for pair in pairs]
+        return [
+            max(pair, key=lambda errors: np.linalg.norm(errors, axis=1).mean()) for pair in pairs
+        ]
 
     def _solve(self, band: int, seen: Mask) -> tuple[ChosenTerms, Solution]:
         """Fit one band. Only the `seen` points choose the terms, and all set their coefficients."""
@@ -153,10 +157,12 @@ class _LayerFit:
     def layer(self, counts: Sequence[int], noise: Array, widening: Widening) -> Layer:
         """The fitted layer, with one list of terms for all bands, to be worked out once."""
         degrees, places = np.unique(
-            np.concatenate([each.degrees for each in self._choices]), axis=0, return_inverse=True
+            np.concatenate([choice.degrees for choice in self._choices]),
+            axis=0,
+            return_inverse=True,
         )
         ridges, columns = np.full((len(counts), len(degrees)), UNUSED), []
-        ends = np.cumsum([len(each.degrees) for each in self._choices])
+        ends = np.cumsum([len(choice.degrees) for choice in self._choices])
         for band, own in enumerate(np.split(places, ends[:-1])):
             ridges[band, own] = self._choices[band].ridges
             columns.append(np.zeros((len(degrees), counts[band])))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from emuherd.arrays import Array
-from emuherd.models.polynomial.partition import memberships_at
+from emuherd.models.polynomial.partition import Cells
 from emuherd.numerics.formulas import dot, namespace, powers, product, take
 
 HIGHEST_ORDER = 6
@@ -37,11 +37,15 @@ class Terms:
         table = powers(x.T, _ORDERS)  # Points come last, as whole rows are quick to gather.
         table = dot(_FROM_POWERS, table.reshape(_ORDERS, -1)).reshape(-1, *x.shape[:-1])
         if self._in_cells:
-            table = namespace(x).concatenate([table, memberships_at(self.walls, x).T])
+            table = namespace(x).concatenate([table, self.cells.memberships(x).T])
         products = product(take(table, halves, 0), 0)
         if left is not None:
             products = take(products, left, axis=0) * take(products, right, axis=0)
         return products.T
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.walls)
 
     @cached_property
     def _in_cells(self) -> bool:

@@ -16,9 +16,9 @@ from emuherd.models.components import Components
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import Widening
 from emuherd.models.polynomial.legendre import HIGHEST_ORDER, Terms
-from emuherd.models.polynomial.partition import memberships_at, smooth_step
+from emuherd.models.polynomial.partition import smooth_step
 from emuherd.models.polynomial.ridge import triangular_factor
-from emuherd.numerics.formulas import join, known_zero, root_of, scalar, take
+from emuherd.numerics.formulas import join, known_zero, root_of, scalar, sum_along, take
 
 #: The near-peak layer is whole out to its furthest point, and gone at this squared radius.
 FADED = 2.0
@@ -45,15 +45,15 @@ class Layer:
         columns = terms(x).dot(coefficients)
         if collect is None:
             return columns
-        return (columns * memberships_at(self.terms.walls, x).dot(cells)).dot(collect)
+        return (columns * terms.cells.memberships(x).dot(cells)).dot(collect)
 
-    def std(self, x: Array, widths: Sequence[int], floor: Array) -> Array:
+    def std(self, x: Array, widths: Array, floor: Array) -> Array:
         """The std from the noise, from the uncertainty of the coefficients, and from the floor."""
         row = self.terms((x - self.frame[0]) / self.frame[1])
-        roots = (take(row, used) @ root for used, root in self._covariance_roots)
-        factors = 1 + join(*((root * root).sum(axis=-1, keepdims=True) for root in roots))
-        variance = self.noise**2 * factors.repeat(np.array(widths), axis=-1) + floor
-        return root_of(variance) * self.widening(x, factors.mean(axis=-1))[..., None]
+        roots = (take(row, used).dot(root) for used, root in self._covariance_roots)
+        factors = 1 + join(*(scalar(sum_along(root * root, -1)) for root in roots))
+        variance = self.noise**2 * factors.repeat(widths, axis=-1) + floor
+        return root_of(variance) * self.widening(x, sum_along(factors, -1) / len(widths))[..., None]
 
     def error_covariances(self, inputs: Array) -> list[Array]:
         """For each band, the covariance of its errors among these inputs, over its noise's."""
@@ -144,7 +144,7 @@ class PolynomialModel:
         return lambda x: components(self._weights(x))
 
     def std(self, x: Array) -> Array:
-        widths = [basis.shape[1] for basis in self.bases]
+        widths = np.array([basis.shape[1] for basis in self.bases])
         std = self.box.std(x, widths, self.floor)
         if self.peak and not known_zero(share := _share(self.peak[1], x)):
             std += share * (self.peak[0].std(x, widths, self.floor) - std)
@@ -157,9 +157,9 @@ class PolynomialModel:
     def covariances(self, inputs: Array, weights: Array, most: int) -> tuple[list[Array], Array]:
         """The covariance of each band's error."""
         ends = np.cumsum([basis.shape[1] for basis in self.bases])[:-1]
-        noises = np.array([each.sum() for each in np.split((self.box.noise * weights) ** 2, ends)])
+        noises = np.array([band.sum() for band in np.split((self.box.noise * weights) ** 2, ends)])
         pairs = zip(noises, self.box.error_covariances(inputs), strict=True)
-        return [noise * each for noise, each in pairs][:most], noises[:most]
+        return [noise * covariance for noise, covariance in pairs][:most], noises[:most]
 
     def with_added_variance(self, variance: Array) -> Self:
         return replace(self, floor=self.floor + variance)
@@ -178,9 +178,9 @@ class PolynomialModel:
         """Its arrays. The bases were rounded to float32 before the fit, so they lose nothing."""
         arrays = {"mean": self.mean, "floor": self.floor.astype(np.float32)}
         arrays |= {f"bases/{n}": basis.astype(np.float32) for n, basis in enumerate(self.bases)}
-        arrays |= {f"box/{name}": each for name, each in self.box.arrays().items()}
+        arrays |= {f"box/{name}": array for name, array in self.box.arrays().items()}
         if self.peak:
-            arrays |= {f"peak/{name}": each for name, each in self.peak[0].arrays().items()}
+            arrays |= {f"peak/{name}": array for name, array in self.peak[0].arrays().items()}
             arrays["peak/region"] = self.peak[1].rows
         return arrays
 
@@ -198,4 +198,4 @@ class PolynomialModel:
 
 def _share(region: Ellipsoid, x: Array) -> Array:
     """How much of the near-peak layer counts at these inputs, from 0 to 1."""
-    return scalar(smooth_step((FADED - region.squared_radius(x)) / (FADED - 1)))
+    return smooth_step((FADED - region.squared_radius(x)[..., None]) / (FADED - 1))

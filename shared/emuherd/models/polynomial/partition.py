@@ -2,32 +2,43 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.numerics.formulas import namespace, product
 
-_STEP_POWERS, _STEP_WEIGHTS = np.array([3.0, 4.0, 5.0]), np.array([10.0, -15.0, 6.0])
-
 
 def smooth_step(x: Array) -> Array:
     """0 below 0 and 1 above 1, with two continuous derivatives."""
+    if type(x) is np.ndarray and x.ndim == 1 and len(x) <= 16:  # Few are quicker one by one.
+        return np.array([0.0 if v <= 0 else 1.0 if v >= 1 else _quintic(v) for v in x.tolist()])
     xp = namespace(x)
-    x = xp.minimum(xp.maximum(x, 0.0), 1.0)
-    return (x[..., None] ** _STEP_POWERS) @ _STEP_WEIGHTS
+    return _quintic(xp.minimum(xp.maximum(x, 0.0), 1.0))
 
 
-def memberships_at(walls: Array, x: Array) -> Array:
-    """Each cell's share of the points `x`, along the last axis. The shares add up to 1.
+def _quintic(x: Any) -> Any:
+    return x * x * x * (10.0 + x * (6.0 * x - 15.0))
 
-    `walls` is (cells, walls, inputs + 1): a wall's offset and slopes, which give 1 or more well
-    inside its cell and 0 or less well outside.
+
+class Cells:
+    """A partition. `walls` is (cells, walls, inputs + 1): each wall's offset and slopes.
+
+    Those give 1 or more well inside the wall's cell, and 0 or less well outside.
     """
-    flat = walls.reshape(-1, walls.shape[-1]).T
-    sides = smooth_step(x.dot(flat[1:]) + flat[0])
-    inside = product(sides.reshape(x.shape[:-1] + walls.shape[:2]), -1)
-    return inside / inside.dot(np.ones((len(walls), 1)))
+
+    def __init__(self, walls: Array) -> None:
+        self._shape = walls.shape[:2]
+        flat = walls.reshape(-1, walls.shape[-1]).T
+        self._offsets, self._slopes = flat[0].copy(), flat[1:].copy()
+        self._all = np.ones((len(walls), len(walls)))
+
+    def memberships(self, x: Array) -> Array:
+        """Each cell's share of the points `x`, along the last axis. The shares add up to 1."""
+        sides = smooth_step(x.dot(self._slopes) + self._offsets)
+        inside = product(sides.reshape(x.shape[:-1] + self._shape), -1)
+        return inside / inside.dot(self._all)
 
 
 def no_walls(inputs: int) -> Array:
