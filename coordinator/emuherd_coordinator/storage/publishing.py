@@ -18,7 +18,7 @@ from emuherd_coordinator.ledger.emulators import Version
 
 _log = logging.getLogger(__name__)
 
-#: So that a lasting failure doesn't make each of a server's writes read the emulator files.
+#: The pause once a failure repeats, or each of a server's writes would read the emulator files.
 _SECONDS_BETWEEN_RETRIES = 2.0
 
 
@@ -77,9 +77,11 @@ class EmulatorFiles:
                 f"{self.current} and its versions may be out of date, or lack the mark of "
                 f"withdrawn results ({cause}); mend that, and any emuherd command updates them."
             )
-            if failure != self.failure:
+            if failure == self.failure:
+                self._retry_at = time.monotonic() + _SECONDS_BETWEEN_RETRIES
+            else:
                 _log.warning("%s", failure)
-            self.failure, self._retry_at = failure, time.monotonic() + _SECONDS_BETWEEN_RETRIES
+            self.failure = failure
 
     def require_current(self, ledger: Ledger) -> None:
         """Update the files now, for a command that reads or promises `emulator.h5`.
