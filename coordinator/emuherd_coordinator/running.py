@@ -22,7 +22,7 @@ from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import Folder, FolderBusyError
 from emuherd_coordinator.storage.relocation import follow_move
 from emuherd_coordinator.training.train import TrainingRun, up_to_date
-from emuherd_coordinator.training.watch import watched
+from emuherd_coordinator.training.watch import saving_progress
 
 #: Seconds of other work that a volunteer's core may hold when a replica is ordered.
 _WORK_AHEAD = 20.0
@@ -70,7 +70,7 @@ def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -
 
     With `adopt`, it becomes the current version even if it is clearly worse.
     """
-    with folder.training_lock(), watched(folder, progress) as progress:
+    with folder.training_lock(), saving_progress(folder, progress) as progress:
         training = TrainingRun(folder, core_count(), progress)
         for task_ids in training.checks():
             _await_checks(folder, task_ids, progress)

@@ -14,7 +14,7 @@ from emuherd_coordinator.ledger.states import Wants
 T = TypeVar("T")
 
 
-class Fact(Generic[T]):
+class StoredValue(Generic[T]):
     """One typed value in the `facts` table, with the default that holds until it is set."""
 
     def __init__(self, key: str, kind: Any, default: T) -> None:
@@ -34,18 +34,20 @@ class Fact(Generic[T]):
         db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [self._key, text])
 
 
-SPACE: Fact[ParameterSpace | None] = Fact("space", ParameterSpace, None)
-DESIGN: Fact[DesignState | None] = Fact("design", DesignState, None)
-REPLICATION = Fact("replication", Replication, Replication())
+SPACE: StoredValue[ParameterSpace | None] = StoredValue("space", ParameterSpace, None)
+DESIGN: StoredValue[DesignState | None] = StoredValue("design", DesignState, None)
+REPLICATION = StoredValue("replication", Replication, Replication())
 #: What the machine that holds the folder computes: all under `run`, only checks under `serve`.
-LOCAL_WANTS: Fact[tuple[Wants, ...]] = Fact("local_wants", tuple[Wants, ...], ())
+LOCAL_WANTS: StoredValue[tuple[Wants, ...]] = StoredValue("local_wants", tuple[Wants, ...], ())
 #: The tables of the last campaign file that was accepted, for use while an edit is refused.
-ACCEPTED_FILE: Fact[dict[str, JsonValue] | None] = Fact("file", dict[str, JsonValue], None)
-#: The edition of the checks that the stored results have passed.
-REVALIDATED = Fact("reviewed", int, 0)
+ACCEPTED_FILE: StoredValue[dict[str, JsonValue] | None] = StoredValue(
+    "file", dict[str, JsonValue], None
+)
+#: The version of the checks that the stored results have passed.
+PASSED_CHECKS_VERSION = StoredValue("reviewed", int, 0)
 #: The last attempt that was leased before results named the packages that computed them.
 #: Such a result may still wait in a volunteer's outbox.
-LAST_EARLY_ATTEMPT = Fact("last_early_attempt", int, 0)
+LAST_ATTEMPT_WITHOUT_PACKAGES = StoredValue("last_early_attempt", int, 0)
 #: The digests of the result files that the last backup found damaged or missing.
-DAMAGED: Fact[tuple[str, ...]] = Fact("damaged", tuple[str, ...], ())
-PAUSED = Fact("paused", bool, False)
+DAMAGED: StoredValue[tuple[str, ...]] = StoredValue("damaged", tuple[str, ...], ())
+PAUSED = StoredValue("paused", bool, False)

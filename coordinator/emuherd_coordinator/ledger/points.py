@@ -114,11 +114,11 @@ def _add_tasks(db: Db, point: sqlite3.Row, jobs: Mapping[str, PinnedJob]) -> lis
 def _due(jobs: Mapping[str, PinnedJob], role: Role, place: int) -> dict[str, PinnedJob]:
     """The jobs to run at the point that has this place, from 1, among those of its role."""
     # A verification uses the correcting job, so it skips a corrected one that no other needs.
-    spared = {job.corrects for job in jobs.values()} - {n for j in jobs.values() for n in j.needs}
+    skipped = {job.corrects for job in jobs.values()} - {n for j in jobs.values() for n in j.needs}
     due: dict[str, PinnedJob] = {}
     for name, job in jobs.items():
         if role == Role.VERIFICATION:
-            wanted = name not in spared
+            wanted = name not in skipped
         else:
             wanted = job.only is None or place <= job.only.of(role)
         if wanted and due.keys() >= set(job.needs):

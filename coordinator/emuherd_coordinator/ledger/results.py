@@ -84,9 +84,9 @@ def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, i
 
 
 def accept(
-    db: Db, replica: Replica, job: str, cost: float, now: float, backers: Sequence[Replica]
+    db: Db, replica: Replica, job: str, cost: float, now: float, confirming: Sequence[Replica]
 ) -> None:
-    """Accept a result, and extend its host's record if `backers` confirm it.
+    """Accept a result, and extend its host's record if other replicas are `confirming` it.
 
     Credit is the job's cost, whatever the host says that it spent, and is given once.
     """
@@ -96,12 +96,12 @@ def accept(
         [cost, now, replica.id],
     ).rowcount:
         hosts.add_credit(db, replica.host, cost, earned_at=now, now=now)
-    if backers and not replica.doubted:
+    if confirming and not replica.doubted:
         first = "UPDATE results SET confirmed = 1 WHERE id = ? AND NOT confirmed"
         if db.execute(first, [replica.id]).rowcount:
             trust.extend_streak(db, replica.host, job)
-        if any(backer.trusted for backer in backers):
-            trust.note_vouched(db, replica.host, job)
+        if any(backer.trusted for backer in confirming):
+            trust.note_trusted_confirmation(db, replica.host, job)
 
 
 def withdraw(
@@ -117,7 +117,7 @@ def withdraw(
         "WHERE version IN (SELECT version FROM emulator_results WHERE result_id = ?)",
         [result_id],
     )
-    touched = []
+    to_settle = []
     if result["standing"] != "withdrawn":
         lost = 0 if input_replaced else result["credit"]
         db.execute(
@@ -127,14 +127,14 @@ def withdraw(
         )
         if lost:
             hosts.add_credit(db, result["host_id"], -lost, earned_at=result["accepted_at"], now=now)
-        touched = [result["task_id"], *_readers(db, result_id)]
-        for reader in touched[1:]:
+        to_settle = [result["task_id"], *_readers(db, result_id)]
+        for reader in to_settle[1:]:
             reset_task(db, reader, now)
     inherited = reason if input_replaced else "its input was withdrawn"
     query = "SELECT result_id FROM result_inputs WHERE input_id = ?"
     for (derived,) in db.execute(query, [result_id]).fetchall():
-        touched += withdraw(db, derived, inherited, now, input_replaced=input_replaced)
-    return touched
+        to_settle += withdraw(db, derived, inherited, now, input_replaced=input_replaced)
+    return to_settle
 
 
 def reset_task(db: Db, task_id: int, now: float) -> None:
@@ -182,10 +182,10 @@ def kept_inputs(db: Db) -> dict[int, dict[int, str]]:
 def redo_from_inputs_in_use(db: Db, task_id: int, now: float) -> list[int]:
     """Withdraw the results of a task that read a replaced input, where the difference matters."""
     reset_task(db, task_id, now)
-    touched, reason = [task_id], "its input was replaced by a trusted host's"
+    to_settle, reason = [task_id], "its input was replaced by a trusted host's"
     for result_id in live_digests(db, task_id):
-        touched += withdraw(db, result_id, reason, now, input_replaced=True)
-    return touched
+        to_settle += withdraw(db, result_id, reason, now, input_replaced=True)
+    return to_settle
 
 
 def _readers(db: Db, result_id: int) -> list[int]:

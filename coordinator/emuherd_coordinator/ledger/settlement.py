@@ -1,7 +1,7 @@
 """Work out each task's state from its inputs, attempts and results.
 
 Whatever changes one of those calls `settle`, and nothing else writes a task's state. So there is
-one place where states follow from facts, and settling twice changes nothing.
+one place where states are decided, and settling twice changes nothing.
 """
 
 import sqlite3
@@ -37,14 +37,14 @@ def _settle_one(
     invited = any(replica.invited and not replica.doubted for replica in replicas)
     checked = task["spot_check"] or (task["invited_check"] and not invited)
     verdict = judge(replicas, disputes, policy, spot_check=bool(checked))
-    further = _apply_verdict(db, verdict, task, job.cost, now)
+    to_settle = _apply_verdict(db, verdict, task, job.cost, now)
 
     # The result in use stays while it is live, so that what was built on it stands. Only a
     # trusted host's replaces it, or a forgery within the tolerance would count as verified.
     kept = {
         replica.id: replica
         for replica in replicas
-        if replica not in (*verdict.wrong, *verdict.unfounded)
+        if replica not in (*verdict.wrong, *verdict.discredited)
     }
     in_use, best = kept.get(task["result_id"]), next(iter(verdict.valid), None)
     if in_use and best and best.trusted and not in_use.trusted:
@@ -55,43 +55,45 @@ def _settle_one(
 
     state, wants, reason = _state(db, task, verdict, job, policy)
     if state == TaskState.FAILED and not verdict.valid:
-        for unproven in kept:
-            further += results.withdraw(db, unproven, "it could not be confirmed", now)
+        for unconfirmed in kept:
+            to_settle += results.withdraw(db, unconfirmed, "it could not be confirmed", now)
         result_id = None
     if not state.unfinished:
         attempts.void_attempts(db, task_id, now)
     done_at = (task["done_at"] or now) if state == TaskState.DONE else None
-    db.execute(
+    db.execute(  # Only a running task can stay overdue, which is the column `hurried`.
         "UPDATE tasks SET state = ?, wants = ?, reason = ?, result_id = ?, done_at = ?, "
         "hurried = hurried AND ? WHERE id = ?",
         [state, wants, reason, result_id, done_at, state == TaskState.RUNNING, task_id],
     )
     if state != task["state"] or result_id != task["result_id"]:
         dependents = db.execute("SELECT task_id FROM task_inputs WHERE input_id = ?", [task_id])
-        further += [row[0] for row in dependents]
-    return further
+        to_settle += [row[0] for row in dependents]
+    return to_settle
 
 
 def _apply_verdict(
     db: Db, verdict: Verdict, task: sqlite3.Row, cost: float, now: float
 ) -> list[int]:
-    further = []
-    for replica in verdict.unfounded:
+    to_settle = []
+    for replica in verdict.discredited:
         reason = "nobody confirms it, and its host was caught or banned"
-        further += results.withdraw(db, replica.id, reason, now)
+        to_settle += results.withdraw(db, replica.id, reason, now)
     for replica in verdict.wrong:
-        further += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
+        to_settle += results.withdraw(db, replica.id, "it disagrees with the accepted result", now)
         if replica.trusted:
             continue
         if results.is_excused(db, task["id"], (verdict.valid[0].id, replica.id)):
-            further += suspicion.end_record(db, replica.host)
+            to_settle += suspicion.reset_trust(db, replica.host)
         else:
             trust.strike(db, replica.host)
-            further += suspicion.doubt_host(db, replica.host)
+            to_settle += suspicion.doubt_host(db, replica.host)
     for replica in verdict.valid:
-        backers = [r for r in verdict.valid if r.volunteer != replica.volunteer and not r.doubted]
-        results.accept(db, replica, task["job"], cost, now, backers)
-    return further
+        confirming = [
+            r for r in verdict.valid if r.volunteer != replica.volunteer and not r.doubted
+        ]
+        results.accept(db, replica, task["job"], cost, now, confirming)
+    return to_settle
 
 
 def _state(
@@ -113,11 +115,12 @@ def _state(
         return TaskState.QUEUED, None, None
 
     # Untrusted hosts alone can't fail a task: its last attempts go to a trusted host.
-    witnessed = task["trusted_failures"] >= min(job.attempts, 2) or not policy.spot_checks
-    if task["failures"] >= job.attempts and witnessed:
+    failure_confirmed = task["trusted_failures"] >= min(job.attempts, 2) or not policy.spot_checks
+    if task["failures"] >= job.attempts and failure_confirmed:
         return TaskState.FAILED, None, task["last_failure"]
-    last_chance = task["failures"] >= max(job.attempts - 1, 1) and not witnessed
-    wants = Wants.TRUSTED if last_chance else verdict.wants
+    needs_trusted = task["failures"] >= max(job.attempts - 1, 1) and not failure_confirmed
+    wants = Wants.TRUSTED if needs_trusted else verdict.wants
     running = attempts.open_count(db, task["id"])
     state = TaskState.RUNNING if running else TaskState.QUEUED
-    return state, wants if running <= task["hurried"] else None, None
+    max_hosts = 2 if task["hurried"] else 1  # That column says that the task is overdue.
+    return state, wants if running < max_hosts else None, None

@@ -183,7 +183,7 @@ def cancel_tier(db: Db, tier: int, now: float) -> int:
     return _change(db, "cancelled = 1", unfinished, now)
 
 
-def revive(db: Db, point_ids: Iterable[int], now: float) -> int:
+def uncancel(db: Db, point_ids: Iterable[int], now: float) -> int:
     """Queue the cancelled tasks at these points again, and return how many there were."""
     condition = "point_id = ? AND cancelled"
     cancelled = [task for point in point_ids for task in _ids(db, condition, point)]

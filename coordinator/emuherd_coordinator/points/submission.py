@@ -168,7 +168,7 @@ def submit_imported(
         ids = {point.name: number for number, point in points.all_points(db).items()}
         places = dict(enumerate(known)) | wanted
         numbers = [ids[places[index].name] for index in first[len(known) :]]
-        tasks.revive(db, numbers, now)
+        tasks.uncancel(db, numbers, now)
         tasks.retry_failed(db, now)
         return {task: row for row, n in enumerate(numbers) for task in tasks.unfinished_at(db, [n])}
 
@@ -182,7 +182,7 @@ def submit_verification(folder: Folder, drawn: Sequence[Point], now: float) -> l
         points.add_points(db, (DesignPoint(name, tier, "verify", wanted[name]) for name in new))
         folder.record_campaign(db, now)
         numbers = [n for n, point in points.all_points(db).items() if point.name in wanted]
-        tasks.revive(db, numbers, now)
+        tasks.uncancel(db, numbers, now)
         return numbers
 
 
@@ -251,7 +251,7 @@ def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) ->
 
     points.add_points(db, new)
     folder.record_campaign(db, now)
-    revived = tasks.revive(db, {ids[first[i]] for i in requested if first[i] < len(ids)}, now)
+    revived = tasks.uncancel(db, {ids[first[i]] for i in requested if first[i] < len(ids)}, now)
     if revived or any(point.role == Role.TRAINING for point in new):
         _check_capacity(campaign, db)
     forbidden = sum(

@@ -23,7 +23,7 @@ from emuherd_coordinator.storage.store import DamagedResultError, Store
 #: A host draws no more checks while this many of its own wait, to bound trusted hosts' load.
 _MAX_WAITING_CHECKS = 3
 #: A shorter job's time is mostly overhead, and says little about its host.
-_SHORTEST_TIMED = 0.5
+_MIN_SECONDS_TO_MEASURE_SPEED = 0.5
 
 
 class Receipt(StrEnum):
@@ -117,14 +117,15 @@ class Intake:
     ) -> _Arrival:
         if outcome.failure or not attempt.awaited:
             return _Arrival(attempt, job, outcome, "")
-        if job.packages and (outcome.packages or not self._is_early(attempt)):
+        if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job.packages)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
         return _Arrival(attempt, job, outcome, self._store.put(payload))
 
-    def _is_early(self, attempt: Attempt) -> bool:
+    def _must_name_packages(self, attempt: Attempt) -> bool:
+        """False if it was leased by a release whose results didn't name their packages."""
         with self._ledger.reading() as db:
-            return attempt.id <= facts.LAST_EARLY_ATTEMPT.get(db)
+            return attempt.id > facts.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
 
     def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
         attempt, job, outcome, _ = arrival
@@ -135,18 +136,18 @@ class Intake:
             return _receipt(attempt)
         first_in_lease = outcome.failure and not attempts.lease_has_failure(db, attempt.lease_id)
         attempts.end_attempt(db, attempt, outcome, now)
-        touched = [attempt.task_id]
+        to_settle = [attempt.task_id]
         if outcome.failure:
             first = tasks.note_failure(db, attempt.task_id, outcome.failure, trusted=host.trusted)
             if first and first_in_lease:
-                hosts.note_mishap(db, host.id, now)
+                hosts.note_failed_lease(db, host.id, now)
             if host.trusted and facts.REPLICATION.get(db).spot_checks:  # A forged input?
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
-            touched += self._record(db, arrival, host)
-            if job.cost >= _SHORTEST_TIMED:
+            to_settle += self._record(db, arrival, host)
+            if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED:
                 hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
-        settle(db, touched, now)
+        settle(db, to_settle, now)
         return Receipt.TAKEN
 
     def read(self, digest: str) -> bytes:
@@ -169,7 +170,7 @@ class Intake:
         # After a missed deadline it may hold the task twice, and one answer is all it gets.
         attempts.void_attempts(db, attempt.task_id, now, host.id)
 
-        touched = []
+        to_settle = []
         for other_id, other_digest in others.items():
             if other_digest == digest:
                 continue
@@ -177,7 +178,7 @@ class Intake:
                 other = decode(self._store.get(other_digest), job.job.outputs)
                 arrays = decode(self._store.get(digest), job.job.outputs)
             except DamagedResultError as error:
-                touched += results.withdraw_by_digest(db, error.digest, now)
+                to_settle += results.withdraw_by_digest(db, error.digest, now)
                 continue
             if dispute := dispute_at(attempt.point, other, arrays, job.job):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *dispute)
@@ -188,7 +189,7 @@ class Intake:
             or confirmations.is_cheap_to_check_first(db, attempt.task_id, job.cost)
         ):
             tasks.order_spot_checks(db, [attempt.task_id], now)
-        return touched
+        return to_settle
 
 
 def _check_packages(imported: Mapping[str, str], pinned: Mapping[str, str]) -> None:

@@ -12,16 +12,16 @@ from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.replica_rules import ColumnTolerance, ReplicaRules
 
 #: Chaos moves this many objects in or out of even the smallest count.
-_STRAYS = 3
+_STRAY_OBJECTS = 3
 #: A chaotic output may stray by so many of its own errors, in one value or over a band of them.
 _SIGMAS, _BAND = 6, 15
 #: Where a table names no column tolerances, rows match within this share of each column's spread.
-_ALIKE = 0.15
+_DEFAULT_MATCH_SHARE = 0.15
 #: The share of all rows that may have no match, and of the tenth with a column's largest values.
 _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
 #: The most that matching rows' median difference may be, signed and unsigned, in tolerances.
 _BIAS, _SCATTER = 0.05, 0.25
-_MAX_LOOKED_UP = 2000
+_MAX_ROWS_COMPARED = 2000
 
 #: Fractional differences, and what each may be.
 _Test = tuple[Array, Array]
@@ -103,7 +103,7 @@ def _tests(output: Output, one: Array, other: Array, whole: Arrays) -> list[_Tes
         sizes = output.axes[0].values
         halves = np.minimum(one, other)[np.maximum(sizes.searchsorted(sizes / 2.5) - 1, 0)]
         halves[sizes < 2.5 * sizes[0]] = np.inf
-        return [(differences, np.minimum(_STRAYS + np.sqrt(size), halves) / size)]
+        return [(differences, np.minimum(_STRAY_OBJECTS + np.sqrt(size), halves) / size)]
     if not output.replicas.chaos:
         return [(differences, _with_glitches(output, differences))]
     errors = np.reshape(output.replicas.chaos, (-1,) + (1,) * (differences.ndim - 1))
@@ -133,7 +133,7 @@ def _with_glitches(output: Output, differences: Array) -> Array:
 
 def _chance_share(rows: float) -> Array:
     """The share of so many rows that chance may add or take away."""
-    return np.asarray((_STRAYS + np.sqrt(rows)) / rows)
+    return np.asarray((_STRAY_OBJECTS + np.sqrt(rows)) / rows)
 
 
 def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test]:
@@ -146,10 +146,11 @@ def _row_tests(table: TableOutput, rows: Array, others: Array) -> Iterator[_Test
         return
     spreads = np.maximum(np.minimum(rows.std(axis=0), others.std(axis=0)), 1e-30)
     tolerances = table.column_tolerances or [
-        ColumnTolerance(absolute=_ALIKE * spread, relative=_ALIKE) for spread in spreads
+        ColumnTolerance(absolute=_DEFAULT_MATCH_SHARE * spread, relative=_DEFAULT_MATCH_SHARE)
+        for spread in spreads
     ]
     seed = np.array([rows.sum(), others.sum()]).view(np.uint64)
-    tried = np.random.default_rng(seed).permutation(rows)[:_MAX_LOOKED_UP]
+    tried = np.random.default_rng(seed).permutation(rows)[:_MAX_ROWS_COMPARED]
     offsets = _offsets_to_nearest(tried, others, tolerances)
     largest = np.argsort(-np.abs(tried), axis=0)[: 1 + len(tried) // 10].T
     groups = [(offsets, _UNMATCHED), *((offsets[at], _UNMATCHED_OF_LARGEST) for at in largest)]

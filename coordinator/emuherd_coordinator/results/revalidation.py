@@ -24,20 +24,21 @@ CHECKS_EDITION = 1
 def revalidate_results(folder: Folder) -> None:
     """Withdraw volunteers' stored results that are impossible, and compare their replicas anew."""
     with folder.ledger.reading() as db:
-        if facts.REVALIDATED.get(db) >= CHECKS_EDITION:
+        if facts.PASSED_CHECKS_VERSION.get(db) >= CHECKS_EDITION:
             return
         jobs, before = pinned_jobs(db), results.withdrawn_count(db)
         tasks = results.tasks_with_untrusted_results(db)
     for task, job, parameters in tasks:
         if not jobs[job].outdated:  # Nobody could compute it again.
-            with (
-                folder.ledger.writing_unsynced() as db
-            ):  # One each, so that a server's uploads go on.
+            # One transaction for each task, so that a server's uploads go on.
+            with folder.ledger.writing_unsynced() as db:
                 now = time.time()
-                touched = _revalidate_task(folder, db, task, jobs[job], json.loads(parameters), now)
-                settle(db, [task, *touched], now)
+                to_settle = _revalidate_task(
+                    folder, db, task, jobs[job], json.loads(parameters), now
+                )
+                settle(db, [task, *to_settle], now)
     with folder.ledger.writing() as db:
-        facts.REVALIDATED.set(db, CHECKS_EDITION)
+        facts.PASSED_CHECKS_VERSION.set(db, CHECKS_EDITION)
         withdrawn = results.withdrawn_count(db) - before
     if withdrawn:
         _log.warning("This release's checks withdrew %s.", counted(withdrawn, "stored result"))
@@ -46,15 +47,15 @@ def revalidate_results(folder: Folder) -> None:
 def _revalidate_task(
     folder: Folder, db: Db, task: int, pinned: PinnedJob, point: dict[str, float], now: float
 ) -> list[int]:
-    job, valid, touched = pinned.job, {}, []
+    job, valid, to_settle = pinned.job, {}, []
     for result, digest in results.live_digests(db, task).items():
         try:
             valid[result] = check(folder.store.get(digest), job.spec, job.outputs, point)
         except DamagedResultError:
-            touched += results.withdraw_by_digest(db, digest, now)
+            to_settle += results.withdraw_by_digest(db, digest, now)
         except BadResultError as error:
-            touched += results.withdraw(db, result, str(error), now)
+            to_settle += results.withdraw(db, result, str(error), now)
     for pair in combinations(sorted(valid), 2):
         if dispute := dispute_at(point, valid[pair[0]], valid[pair[1]], job):
             results.add_dispute(db, task, pair, *dispute)
-    return touched
+    return to_settle

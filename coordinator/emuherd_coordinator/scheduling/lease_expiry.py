@@ -26,7 +26,7 @@ def deadline_after(seconds: float) -> float:
 
 
 def expire_leases(db: Db, now: float) -> None:
-    """Take back every expired lease, and count a mishap against each host that gave no notice."""
+    """Take back every expired lease, and count it against each host that gave no notice."""
     expired, at_fault = [], set()
     for lease in leases.leases_at_risk(db, now):
         host = hosts.find_host(db, lease.host_id, now)
@@ -35,7 +35,7 @@ def expire_leases(db: Db, now: float) -> None:
             if not (host.abilities and host.abilities.stopping):
                 at_fault.add(host.id)
     for host_id in at_fault:
-        hosts.note_mishap(db, host_id, now)
+        hosts.note_failed_lease(db, host_id, now)
     leases.take_back(db, expired, now)
 
 

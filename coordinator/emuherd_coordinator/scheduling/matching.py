@@ -49,7 +49,7 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
     return None
 
 
-def fitting(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, PinnedJob]:
+def runnable_jobs(jobs: Mapping[str, PinnedJob], abilities: Abilities) -> dict[str, PinnedJob]:
     """The jobs that a host with these abilities can run."""
     return {name: job for name, job in jobs.items() if not refusal(job, abilities)}
 

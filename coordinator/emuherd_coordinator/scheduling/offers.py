@@ -17,7 +17,7 @@ from emuherd_coordinator.scheduling import lease_expiry, matching
 #: Short tasks are batched up to this many seconds, so that messages cost little beside them.
 _LEASE_SECONDS = 20.0
 #: A crowd that would finish more leases than this gets longer ones, up to a minute.
-_LEASES_A_SECOND, _LONGEST_LEASE = 15, 60.0
+_MAX_LEASES_PER_SECOND, _LONGEST_LEASE = 15, 60.0
 
 
 class OfferRound:
@@ -51,7 +51,7 @@ class OfferRound:
         self._held = {host.id: (count, seconds) for host, count, seconds in with_room}
         # Near the end, leases shrink, so that no host sits on work while another idles.
         cores = hosts.cores_on_offer(self._db, self._now)
-        longest = min(max(_LEASE_SECONDS, cores / _LEASES_A_SECOND), _LONGEST_LEASE)
+        longest = min(max(_LEASE_SECONDS, cores / _MAX_LEASES_PER_SECOND), _LONGEST_LEASE)
         backlog = sum(
             self._jobs[name].cost
             * tasks.count_wanting(
@@ -62,27 +62,27 @@ class OfferRound:
         seconds = min(longest, max(1.0, backlog / (4 * cores)))
         return [
             (host.id, lease_id)
-            for depth in (1, 2)  # Every idle core gets a lease before any gets a spare.
+            for leases_per_core in (1, 2)  # Every idle core gets a lease before any gets a spare.
             for host, _, _ in with_room
             if host.abilities and self._left
-            for lease_id in self._supply(host, host.abilities, depth, seconds)
+            for lease_id in self._supply(host, host.abilities, leases_per_core, seconds)
         ]
 
     def _tasks_in_a_lease(self, job: str, seconds: float) -> int:
         return min(MAX_LEASE_TASKS, math.ceil(seconds / self._jobs[job].cost))
 
     def _supply(
-        self, host: Host, abilities: Abilities, depth: int, seconds: float
+        self, host: Host, abilities: Abilities, leases_per_core: int, seconds: float
     ) -> Iterator[str]:
         held, held_seconds = self._held[host.id]
-        if held >= depth * abilities.cores:
+        if held >= leases_per_core * abilities.cores:
             return
-        jobs = matching.fitting(self._jobs, abilities)
+        jobs = matching.runnable_jobs(self._jobs, abilities)
         slots = matching.slots(jobs.values(), abilities)
-        while held < depth * slots:
+        while held < leases_per_core * slots:
             left = self._left if host.trusted else self._left - self._trusted_only
-            open_to_it = [(name, wants) for name, wants in left if name in jobs]
-            candidates = heapq.merge(*(self._candidates(host, *pair) for pair in open_to_it))
+            eligible = [(name, wants) for name, wants in left if name in jobs]
+            candidates = heapq.merge(*(self._candidates(host, *pair) for pair in eligible))
             most = MAX_LEASE_TASKS if host.trusted else host.quota_left - self._given[host.id]
             batch = matching.fill_lease(candidates, jobs, host.speed, seconds, most)
             if not batch.tasks:

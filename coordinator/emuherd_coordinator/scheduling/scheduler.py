@@ -38,7 +38,7 @@ class Scheduler:
             host = hosts.find_host(db, LOCAL_HOST, now)
             if host is None or (only is None and facts.PAUSED.get(db)):
                 return None
-            jobs = matching.fitting(pinned_jobs(db), abilities)
+            jobs = matching.runnable_jobs(pinned_jobs(db), abilities)
             ready = tasks.candidates(db, host, jobs, wants, MAX_LEASE_TASKS, only)
             batch = matching.fill_lease(
                 ready, jobs, host.speed, _LOCAL_LEASE_SECONDS, MAX_LEASE_TASKS
@@ -78,7 +78,7 @@ class Scheduler:
             leases.take_back(db, dropped, now)
             # Otherwise it could take the same tasks and drop them for ever.
             if dropped and abilities.cores:
-                hosts.note_mishap(db, host_id, now)
+                hosts.note_failed_lease(db, host_id, now)
 
     def record_leaving(self, host_id: int) -> None:
         """Record that a host leaves. Its credit stays, and its last results get replicas."""

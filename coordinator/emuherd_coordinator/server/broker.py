@@ -20,7 +20,7 @@ from emuherd_coordinator.server.redis_server import RedisAccess
 
 _TIMEOUT = 2.0
 #: A worker needs two or three connections.
-_MAX_CONNECTIONS_A_HOST = 16
+_MAX_CONNECTIONS_PER_HOST = 16
 
 
 class BrokerDownError(EmuherdError):
@@ -89,12 +89,12 @@ class Broker:
                 changes.execute_command("ACL", "SETUSER", user, *rules)
             changes.execute()
 
-    def drop_hoarded_connections(self) -> None:
+    def drop_excess_connections(self) -> None:
         """Disconnect each host that holds far more connections than a worker needs."""
         with self._catching_outage():
             counts = Counter(client["user"] for client in self._redis.client_list())
             for user, count in counts.items():
-                if user.startswith(self._prefix) and count > _MAX_CONNECTIONS_A_HOST:
+                if user.startswith(self._prefix) and count > _MAX_CONNECTIONS_PER_HOST:
                     self._redis.client_kill_filter(user=user)
 
     def send(self, password_digest: str, lease_id: str) -> None:

@@ -20,7 +20,7 @@ _SWEEP_SECONDS = 2.0
 #: A worker claims a lease as soon as it hears of it, so after this long the message is lost.
 _RESEND_SECONDS = 4.0
 #: Shares of a core. The rest is for uploads, and a round that waits supplies more hosts at once.
-_SHARE_FOR_OFFERS, _SHARE_FOR_A_CHORE = 0.05, 0.01
+_SHARE_FOR_OFFERS, _SHARE_PER_CHORE = 0.05, 0.01
 #: After twice this between sweeps, the scheduler takes itself to have been away.
 _LONGEST_DELAY = SILENCE / 4
 
@@ -54,7 +54,7 @@ class Dispatcher:
         try:
             self._when_due(self.reconcile, 0 if self.trouble else _RECONCILE_SECONDS)
             self._when_due(self._resend_lost, _RESEND_SECONDS / 2)
-            self._when_due(self._broker.drop_hoarded_connections, 10)
+            self._when_due(self._broker.drop_excess_connections, 10)
             started = time.thread_time()
             offers = self._scheduler.offer_leases()
             self.rest = (time.thread_time() - started) / _SHARE_FOR_OFFERS
@@ -98,5 +98,5 @@ class Dispatcher:
             started = time.thread_time()
             chore()
             cost = time.thread_time() - started
-            delay = min(max(seconds, cost / _SHARE_FOR_A_CHORE), _LONGEST_DELAY)
+            delay = min(max(seconds, cost / _SHARE_PER_CHORE), _LONGEST_DELAY)
             self._next[chore] = time.monotonic() + delay

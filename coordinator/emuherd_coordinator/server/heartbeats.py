@@ -13,10 +13,11 @@ from emuherd_coordinator.scheduling import matching
 #: A lease this long unclaimed means that messages are lost: each is sent again far sooner.
 _UNCLAIMED_SECONDS = 12.0
 #: Each heartbeat is a write to the ledger. A worker sends six, and twenty while it is retrying.
-_MAX_A_MINUTE = 120
+_MAX_PER_HOST_PER_MINUTE = 120
 #: Heartbeats from all hosts together. A larger crowd is asked to wait longer between them.
-_WELCOME_A_SECOND = 40
-#: Beyond this many hosts, a request for each result would be most of the server's work.
+_TARGET_TOTAL_PER_SECOND = 40
+#: Beyond this many hosts, a request for each result would be most of the server's work. The
+#: reply's `gather` then asks workers to upload their results in bundles.
 _LARGE_CROWD = 100
 #: Two heartbeats can be lost before a host counts as silent.
 _LONGEST_PAUSE = hosts.SILENCE / 3 - 1
@@ -38,7 +39,7 @@ class HeartbeatCounter:
                 self._minute, self._hosts_before = minute, len(self._beats)
                 self._beats.clear()
             self._beats[host_id] += 1
-            return self._beats[host_id] <= _MAX_A_MINUTE
+            return self._beats[host_id] <= _MAX_PER_HOST_PER_MINUTE
 
     def hosts(self) -> int:
         """About how many hosts are sending heartbeats."""
@@ -46,11 +47,16 @@ class HeartbeatCounter:
 
     def pause(self) -> float:
         """The seconds that a host should leave before its next heartbeat."""
-        return min(max(HEARTBEAT_SECONDS, self.hosts() / _WELCOME_A_SECOND), _LONGEST_PAUSE)
+        return min(max(HEARTBEAT_SECONDS, self.hosts() / _TARGET_TOTAL_PER_SECOND), _LONGEST_PAUSE)
 
 
 def answer_heartbeat(
-    db: Db, host_id: int, beat: Heartbeat, queue: QueueAddress, pulse: HeartbeatCounter, now: float
+    db: Db,
+    host_id: int,
+    beat: Heartbeat,
+    queue: QueueAddress,
+    counter: HeartbeatCounter,
+    now: float,
 ) -> HeartbeatReply:
     """Build the reply: cancelled attempts, and why the host may be getting no work."""
     host = hosts.find_host(db, host_id, now)
@@ -75,6 +81,6 @@ def answer_heartbeat(
         queue=queue,
         notices=tuple(notices),
         credit=host.credit,
-        pause=pulse.pause(),
-        gather=pulse.hosts() > _LARGE_CROWD,
+        pause=counter.pause(),
+        gather=counter.hosts() > _LARGE_CROWD,
     )

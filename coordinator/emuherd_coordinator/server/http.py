@@ -29,8 +29,8 @@ _MAX_UNREAD = 256_000
 class _Request(HTTPRequest):
     def send_headers(self) -> None:
         """Close the connection on a refusal, or Cheroot would read the whole body to keep it."""
-        impatient = int(self.status[:3]) in (408, 429)
-        if impatient or getattr(self.rfile, "remaining", 0) > _MAX_UNREAD:
+        slow_or_flooding = int(self.status[:3]) in (408, 429)
+        if slow_or_flooding or getattr(self.rfile, "remaining", 0) > _MAX_UNREAD:
             self.close_connection = True
         super().send_headers()
 

@@ -31,7 +31,7 @@ HOW_TO_GET_REDIS = (
     "(or 'brew install redis'), or name a Redis with --redis."
 )
 _RESTART_PAUSE = 1.0
-_TRIES_AT_FIRST = 3
+_MAX_FAILED_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,11 @@ class PrivateRedis:
 
     def check_started(self) -> None:
         """Raise an error if Redis has failed to start several times. Once may be bad luck."""
-        if self._process and self._process.poll() is not None and self._starts >= _TRIES_AT_FIRST:
+        if (
+            self._process
+            and self._process.poll() is not None
+            and self._starts >= _MAX_FAILED_STARTS
+        ):
             raise EmuherdError(f"redis-server wouldn't start: {self._last_log_line()}.")
 
     def _last_log_line(self) -> str:

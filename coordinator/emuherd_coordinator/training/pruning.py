@@ -1,4 +1,4 @@
-"""Work out the true likelihood near its peak, and keep for that level only the points near it."""
+"""Choose the points that train the near-peak layer, by their true log-likelihood."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,9 +13,10 @@ from emuherd_coordinator.training.samples import FitInput, TrainingSet
 
 
 def prune(folder: Folder, training_set: TrainingSet) -> None:
-    """Keep as near the peak only the points whose true likelihood is, and add `loglike`'s samples.
+    """Count a point as near the peak only if its true likelihood is, and add `loglike`'s samples.
 
-    A training point that was drawn near the peak, but lies further out, serves the box.
+    A training point that was drawn near the peak, but lies further out, trains only the fit over
+    the complete box.
     """
     if not folder.campaign.settings.likelihood:
         return
@@ -26,12 +27,12 @@ def prune(folder: Folder, training_set: TrainingSet) -> None:
     training_set.likelihood["peak"] = peak
     is_near = loglikes.values >= peak - PEAK_DEPTH
     kept = set(loglikes.take(is_near).names)
-    for name, material in training_set.fit_inputs.items():
-        samples = material.samples
+    for name, fit_input in training_set.fit_inputs.items():
+        samples = fit_input.samples
         near = np.array([point in kept for point in samples.names], dtype=bool)
         wanted = near | ~(samples.near_peak & samples.holdout)
         training_set.fit_inputs[name] = replace(
-            material, samples=replace(samples, near_peak=near).take(wanted)
+            fit_input, samples=replace(samples, near_peak=near).take(wanted)
         )
     if not is_near.all():
         training_set.notes.append(
@@ -49,12 +50,12 @@ def _loglike_samples(folder: Folder, data: TrainingSet) -> Samples | None:
     None if none of them is for training.
     """
     rows: Mapping[str, Mapping[str, int]] = {
-        name: {point: row for row, point in enumerate(material.samples.names)}
-        for name, material in data.fit_inputs.items()
+        name: {point: row for row, point in enumerate(fit_input.samples.names)}
+        for name, fit_input in data.fit_inputs.items()
     }
     first = next(iter(data.fit_inputs.values())).samples
-    whole = np.array([all(n in rows[name] for name in rows) for n in first.names], dtype=bool)
-    near = first.take(first.near_peak & whole)
+    complete = np.array([all(n in rows[name] for name in rows) for n in first.names], dtype=bool)
+    near = first.take(first.near_peak & complete)
     if near.holdout.all():
         return None
     from emuherd_coordinator.inference.likelihood import CampaignLikelihood  # Cobaya is an extra.

@@ -35,7 +35,7 @@ def add_version(
 ) -> Version:
     """Write a version's files, and only then record it. It needs the training lock.
 
-    Unless `adopt` is set, it is passed over if it is clearly worse than the current one.
+    Unless `adopt` is set, it doesn't become the current one if it is clearly worse than that.
     """
     from emuherd_coordinator.training.report.page import write_report  # Matplotlib is slow to load.
 
@@ -46,7 +46,7 @@ def add_version(
         adopt |= bool(current and current.superseded and not superseding.is_recomputing(db))
     worse = None
     if current and not current.marked and not adopt and folder.emulator_files.read_intact(current):
-        worse = _why_passed_over(folder, candidate, current)
+        worse = _why_not_adopt(folder, candidate, current)
     number = known[-1].number + 1 if known else 1
     emulator = candidate.emulator.with_provenance(version=number)
     digest = sha256(content := emulator.to_bytes()).hexdigest()
@@ -64,10 +64,13 @@ def add_version(
     return folder.versions()[-1]
 
 
-def _why_passed_over(folder: Folder, candidate: NewVersion, current: Version) -> str | None:
-    rival = load(folder.version_folder(current.number))
-    if lacking := rival.keys() & folder.campaign.targets.keys() - candidate.emulator.keys():
+def _why_not_adopt(folder: Folder, candidate: NewVersion, current: Version) -> str | None:
+    current_emulator = load(folder.version_folder(current.number))
+    if (
+        lacking := current_emulator.keys()
+        & folder.campaign.targets.keys() - candidate.emulator.keys()
+    ):
         return f"it lacks {min(lacking)}, which version {current.number} has"
     with folder.ledger.reading() as db:
         seen = {point.name for point in version_points(db, current.number)}
-    return why_worse(candidate.fits, current, rival, seen)
+    return why_worse(candidate.fits, current, current_emulator, seen)

@@ -14,7 +14,7 @@ from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.storage.folder import Folder
 
 _FILE = ".training.json"
-_SECONDS_BETWEEN_NOTES = 0.3
+_SECONDS_BETWEEN_SAVES = 0.3
 
 
 class TrainingState(Record):
@@ -44,15 +44,15 @@ def training_state(folder: Folder) -> TrainingState | None:
 
 
 @contextmanager
-def watched(folder: Folder, progress: Progress) -> Iterator[Progress]:
+def saving_progress(folder: Folder, progress: Progress) -> Iterator[Progress]:
     """Wrap `progress` so that it also saves the training's state. It needs the training lock."""
-    noted = 0.0
+    saved_at = 0.0
 
-    def note(stage: str, done: float, total: float, detail: str = "") -> None:
-        nonlocal noted
+    def report(stage: str, done: float, total: float, detail: str = "") -> None:
+        nonlocal saved_at
         progress(stage, done, total, detail)
-        if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
-            noted = time.monotonic()
+        if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+            saved_at = time.monotonic()
             state = TrainingState(
                 running=True, stage=f"{stage} {detail}".strip(), fraction=done / total
             )
@@ -60,7 +60,7 @@ def watched(folder: Folder, progress: Progress) -> Iterator[Progress]:
 
     save_training_state(folder, TrainingState(running=True, stage="Starting"))
     try:
-        yield note
+        yield report
     except (EmuherdError, OSError) as error:
         save_training_state(folder, TrainingState(failure=str(error)))
         raise

@@ -14,21 +14,21 @@ _WORSE_TIMES, _WORSE_BY = 2.0, 0.02
 
 
 def why_worse(
-    fits: Iterable[Fit], current: Version, incumbent: Emulator, seen: Collection[str]
+    fits: Iterable[Fit], current: Version, current_emulator: Emulator, seen: Collection[str]
 ) -> str | None:
     """Say why the new fits are clearly worse than the current version, if they are.
 
-    `seen` names the points that the current version, `incumbent`, was trained on.
+    `seen` names the points that the current version, `current_emulator`, was trained on.
     """
     for fit in fits:
         observable = fit.samples.observable
         name = observable.name
-        if name not in incumbent or incumbent[name].observable != observable:
+        if name not in current_emulator or current_emulator[name].observable != observable:
             continue
         if fit.predictor.parts[0].domain:  # Its peak may have moved, and its likelihood changed.
             continue
         # Over the whole box, even where its own file refuses to answer.
-        rival = Predictor(observable, fit.predictor.space, incumbent[name].parts)
+        current_predictor = Predictor(observable, fit.predictor.space, current_emulator[name].parts)
         samples, left_out = fit.samples, fit.validation.leave_one_out
         fresh = [point not in seen for point in left_out.names]
         if fit.validation.holdout:
@@ -37,7 +37,7 @@ def why_worse(
             new = _rms(left_out.errors[fresh] if any(fresh) else left_out.errors)
             test = ~samples.holdout & [point not in seen for point in samples.names]
         if test.any():
-            old = _rms(errors_at(rival, samples.take(test), with_stds=False).errors)
+            old = _rms(errors_at(current_predictor, samples.take(test), with_stds=False).errors)
         else:
             new = fit.validation.summary.leave_one_out.rms
             old = current.summary.validation[name].leave_one_out.rms

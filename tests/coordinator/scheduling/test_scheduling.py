@@ -217,7 +217,7 @@ def test_a_clock_that_ran_ahead_holds_nothing_up(tmp_path):
     assert crowd.assignments(silent)
     with crowd.folder.ledger.writing() as db:
         for _ in range(2):
-            hosts.note_mishap(db, failing, crowd.now)
+            hosts.note_failed_lease(db, failing, crowd.now)
     assert crowd.host(failing).resting_until > crowd.now
     crowd.now -= 10**6
     crowd.wait(120)
@@ -227,7 +227,7 @@ def test_a_clock_that_ran_ahead_holds_nothing_up(tmp_path):
 
 
 def test_a_large_crowd_gets_longer_leases(tmp_path, monkeypatch):
-    monkeypatch.setattr(offers, "_LEASES_A_SECOND", 0.05)  # A crowd is then two cores.
+    monkeypatch.setattr(offers, "_MAX_LEASES_PER_SECOND", 0.05)  # A crowd is then two cores.
     crowd = Crowd(tmp_path, tiers=(600,), holdout=False, alone=True, job="stated_cost = 4.5")
     hosts = [crowd.join(trusted=True, cores=cores) for cores in (1, 2, 5)]
     assert [len(crowd.claim(each)[0].assignments) for each in hosts] == [4, 8, 13]

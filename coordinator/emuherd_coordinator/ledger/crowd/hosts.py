@@ -153,7 +153,7 @@ def note_speed(db: Db, host_id: int, speed: float) -> None:
     db.execute("UPDATE hosts SET speed = 0.7 * speed + 0.3 * ? WHERE id = ?", [speed, host_id])
 
 
-def note_mishap(db: Db, host_id: int, now: float) -> None:
+def note_failed_lease(db: Db, host_id: int, now: float) -> None:
     """Count a failed or late lease against a host.
 
     One may be the task's fault. From the second in a row, the host rests ever longer.

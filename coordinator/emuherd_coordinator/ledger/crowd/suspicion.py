@@ -4,8 +4,8 @@ from emuherd_coordinator.ledger.crowd import trust
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 
-#: Of the associates' results, this many are computed again on a trusted host.
-_CHECKS_EACH, _MAX_CHECKS = 3, 20
+#: Spot checks of an associate's results for each job, and of all associates' together.
+_CHECKS_PER_JOB, _MAX_CHECKS = 3, 20
 
 _LIVE = "standing IN ('pending', 'accepted')"
 
@@ -30,10 +30,10 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     for partner, job, confirmations in partners:
         trust.shorten_streak(db, partner, job, int(confirmations))
 
-    query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.OF_ITS_VOLUNTEER}"
+    query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.SAME_VOLUNTEER}"
     siblings = db.execute(query, [host_id]).fetchall()
     for (sibling,) in siblings:
-        tasks += end_record(db, sibling)
+        tasks += reset_trust(db, sibling)
     closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
     checks: list[int] = []
     for associate in dict.fromkeys(closest_first):
@@ -42,7 +42,7 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     return tasks + checks
 
 
-def end_record(db: Db, host_id: int) -> list[int]:
+def reset_trust(db: Db, host_id: int) -> list[int]:
     """Clear a host's record, so that none of its results stands alone. Returns tasks to settle.
 
     The results of outdated jobs stay, as nobody could replicate them.
@@ -70,7 +70,7 @@ def _check_latest(db: Db, host_id: int) -> list[int]:
         "row_number() OVER (PARTITION BY job ORDER BY results.id DESC) AS place "
         "FROM results JOIN tasks ON tasks.id = task_id "
         f"WHERE host_id = ? AND {_LIVE} AND NOT spot_check) WHERE place <= ?",
-        [host_id, _CHECKS_EACH],
+        [host_id, _CHECKS_PER_JOB],
     ).fetchall()
     db.executemany("UPDATE tasks SET spot_check = 1 WHERE id = ?", latest)
     return [row[0] for row in latest]

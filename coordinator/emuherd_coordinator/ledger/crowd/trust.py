@@ -5,7 +5,7 @@ from emuherd_coordinator.ledger.states import HostState
 
 STRIKES_TO_BAN = 3
 #: A condition on hosts: those of the volunteer who has the host ?1.
-OF_ITS_VOLUNTEER = "volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1)"
+SAME_VOLUNTEER = "volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1)"
 
 
 def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
@@ -44,14 +44,14 @@ def shorten_streak(db: Db, host_id: int, job: str, by: int) -> None:
     db.execute(query, [by, host_id, job])
 
 
-def note_vouched(db: Db, host_id: int, job: str) -> None:
+def note_trusted_confirmation(db: Db, host_id: int, job: str) -> None:
     """Record that a trusted host has confirmed one of this host's results."""
     db.execute("UPDATE records SET vouched = 1 WHERE host_id = ? AND job = ?", [host_id, job])
 
 
 def pardon(db: Db, host_id: int) -> None:
     """Clear the strikes of a host's volunteer, and lift the host's ban."""
-    db.execute(f"UPDATE hosts SET strikes = 0 WHERE {OF_ITS_VOLUNTEER}", [host_id])
+    db.execute(f"UPDATE hosts SET strikes = 0 WHERE {SAME_VOLUNTEER}", [host_id])
     db.execute(
         "UPDATE hosts SET state = replace(state, 'banned', 'active'), mishaps = 0, "
         "resting_until = 0, quota = max(quota, 1000) WHERE id = ?",
@@ -66,7 +66,7 @@ def strike(db: Db, host_id: int) -> None:
     the third strike on, the host that was caught is banned.
     """
     clear_record(db, host_id)
-    db.execute(f"UPDATE hosts SET strikes = strikes + 1 WHERE {OF_ITS_VOLUNTEER}", [host_id])
+    db.execute(f"UPDATE hosts SET strikes = strikes + 1 WHERE {SAME_VOLUNTEER}", [host_id])
     db.execute("UPDATE hosts SET quota = max(10, quota / 2) WHERE id = ?", [host_id])
     (strikes,) = db.execute("SELECT strikes FROM hosts WHERE id = ?", [host_id]).fetchone()
     if strikes >= STRIKES_TO_BAN:

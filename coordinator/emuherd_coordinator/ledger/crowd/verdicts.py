@@ -43,15 +43,15 @@ class Verdict:
         The replicas to accept. The one that the others were measured against comes first.
     wrong
         Those that a trusted host or a quorum contradicts.
-    unfounded
-        Those from a host that was caught, with nobody else to vouch for them.
+    discredited
+        Those whose host was caught or banned, and that no other volunteer confirms.
     wants
         The attempt that is needed before any can be accepted.
     """
 
     valid: Sequence[Replica] = ()
     wrong: Sequence[Replica] = ()
-    unfounded: Sequence[Replica] = ()
+    discredited: Sequence[Replica] = ()
     wants: Wants | None = None
 
 
@@ -70,31 +70,31 @@ def judge(
     def agree(one: Replica, other: Replica) -> bool:
         return (min(one.id, other.id), max(one.id, other.id)) not in disputes
 
-    def backers(replica: Replica) -> set[int]:
+    def agreeing_volunteers(replica: Replica) -> set[int]:
         return {r.volunteer for r in replicas if not r.doubted and agree(replica, r)}
 
-    unfounded = [r for r in replicas if r.doubted and not backers(r) - {r.volunteer}]
-    live = [r for r in replicas if r not in unfounded]
+    discredited = [r for r in replicas if r.doubted and not agreeing_volunteers(r) - {r.volunteer}]
+    live = [r for r in replicas if r not in discredited]
     disputed = any(not agree(one, other) for one in live for other in live)
-    anchors = [r for r in live if r.trusted]
+    references = [r for r in live if r.trusted]
     # A majority may be one person with two names, so only a trusted host ends a dispute.
-    if not anchors and policy.spot_checks and (spot_check or disputed):
-        return Verdict(unfounded=unfounded, wants=Wants.TRUSTED)
+    if not references and policy.spot_checks and (spot_check or disputed):
+        return Verdict(discredited=discredited, wants=Wants.TRUSTED)
     quorum = max(policy.quorum, 2) if disputed else policy.quorum
-    backed = [r for r in live if not r.doubted and len(backers(r)) >= quorum]
+    with_quorum = [r for r in live if not r.doubted and len(agreeing_volunteers(r)) >= quorum]
     lone = [r for r in live if r.alone and not (r.doubted or disputed)]
-    anchors += [r for r in live if r in (*backed, *lone) and not r.struck]
-    if not anchors and backed:  # There may be nobody else to ask.
+    references += [r for r in live if r in (*with_quorum, *lone) and not r.struck]
+    if not references and with_quorum:  # There may be nobody else to ask.
         if policy.spot_checks:
-            return Verdict(unfounded=unfounded, wants=Wants.TRUSTED)
-        anchors = backed
-    if not anchors:
-        return Verdict(unfounded=unfounded, wants=Wants.REPLICA if live else Wants.FIRST)
-    others = [r for r in live if r != anchors[0]]
+            return Verdict(discredited=discredited, wants=Wants.TRUSTED)
+        references = with_quorum
+    if not references:
+        return Verdict(discredited=discredited, wants=Wants.REPLICA if live else Wants.FIRST)
+    others = [r for r in live if r != references[0]]
     return Verdict(
-        valid=[anchors[0], *(r for r in others if agree(anchors[0], r))],
-        wrong=[r for r in others if not agree(anchors[0], r)],
-        unfounded=unfounded,
+        valid=[references[0], *(r for r in others if agree(references[0], r))],
+        wrong=[r for r in others if not agree(references[0], r)],
+        discredited=discredited,
     )
 
 
@@ -104,8 +104,8 @@ def chance_to_stand_alone(streak: int, policy: Replication, *, vouched: bool) ->
     This is BOINC's rule: after a run of confirmed results, one in that many is still replicated.
     Accomplices can give each other a run, so a trusted host must have confirmed part of it.
     """
-    proven = streak >= policy.trust_after and (vouched or not policy.spot_checks)
-    return 1 - 1 / streak if proven else 0.0
+    has_record = streak >= policy.trust_after and (vouched or not policy.spot_checks)
+    return 1 - 1 / streak if has_record else 0.0
 
 
 def chance_of_spot_check(delivered: int, policy: Replication) -> float:

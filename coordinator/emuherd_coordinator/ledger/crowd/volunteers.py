@@ -8,7 +8,7 @@ from emuherd.errors import InputError
 from emuherd.protocol.messages import JoinRequest
 from emuherd_coordinator.ledger.database import Db
 
-MAX_HOSTS_A_VOLUNTEER = 2000
+MAX_HOSTS_PER_VOLUNTEER = 2000
 OWNER = 1
 
 
@@ -101,8 +101,8 @@ def admit(db: Db, request: JoinRequest, now: float, *, open_joining: bool) -> Ad
         raise NotAdmittedError("This invitation has been revoked; ask the owner for a new link.")
     if volunteer.trusted and volunteer.hosts:
         raise NotAdmittedError("A trusted link works once; make one for each host.")
-    if volunteer.hosts >= MAX_HOSTS_A_VOLUNTEER:
-        raise NotAdmittedError(f"One invitation admits {MAX_HOSTS_A_VOLUNTEER} hosts at most.")
+    if volunteer.hosts >= MAX_HOSTS_PER_VOLUNTEER:
+        raise NotAdmittedError(f"One invitation admits {MAX_HOSTS_PER_VOLUNTEER} hosts at most.")
     db.execute(
         "UPDATE volunteers SET name = coalesce(name, ?), team = coalesce(team, ?) WHERE id = ?",
         [request.name, request.team, volunteer.id],

@@ -42,18 +42,23 @@ class Ambiguity:
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
         self._in_use = {result.task: result for result in snapshot.all_results}
 
-    def too_unlike(self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]) -> set[int]:
-        """Those of the tasks from `unlike_replicas` where a trusted host must choose."""
+    def needing_spot_checks(
+        self, target: Target, fit: Fit, unlike: Mapping[int, Sequence[str]]
+    ) -> set[int]:
+        """Find the tasks in `unlike` whose replicas differ enough to move a prediction.
+
+        `unlike` has the digests of each task's replicas, from `unlike_replicas`.
+        """
         return {
             task
             for use, _, task in self._behind(target, fit, unlike)
             if self._matters(use, task, unlike[task])
         }
 
-    def made_from_replaced(
+    def needing_redo(
         self, target: Target, fit: Fit, kept: Mapping[int, Mapping[int, str]]
     ) -> set[int]:
-        """Those of the tasks from `kept_inputs` that must read the result in use instead.
+        """Find the tasks from `kept_inputs` that must be done again from the result in use.
 
         None is behind an outdated job, whose results would go with its own and never come back.
         """

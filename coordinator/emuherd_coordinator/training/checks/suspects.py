@@ -23,9 +23,9 @@ from emuherd_coordinator.training.checks.ambiguity import Ambiguity
 from emuherd_coordinator.training.checks.influence import Influence
 
 #: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
-_TIMES_TYPICAL = 4.0
-#: Of the outliers, a trusted host computes so many again.
-_MAX_AN_OBSERVABLE = 5
+_OUTLIER_FACTOR = 4.0
+#: A trusted host computes this many outliers again, and this many of a simulation's runs at each.
+_MAX_OUTLIERS_PER_OBSERVABLE = 5
 _MAX_REALISATIONS = 2
 
 
@@ -49,7 +49,7 @@ class Suspects:
 
     @property
     def tasks(self) -> set[int]:
-        """All of them."""
+        """The tasks in any of the three sets."""
         return self.to_check | self.to_confirm | self.to_redo
 
 
@@ -84,8 +84,8 @@ def find_suspects(
             suspects.to_check |= sources.outliers(target, fit)
     ambiguity = Ambiguity(folder.store, snapshot)
     for name in fits.keys() & targets.keys():
-        suspects.to_check |= ambiguity.too_unlike(targets[name], fits[name], unlike)
-        suspects.to_redo |= ambiguity.made_from_replaced(targets[name], fits[name], kept)
+        suspects.to_check |= ambiguity.needing_spot_checks(targets[name], fits[name], unlike)
+        suspects.to_redo |= ambiguity.needing_redo(targets[name], fits[name], kept)
     return suspects
 
 
@@ -107,7 +107,7 @@ class Sources:
     ) -> set[int]:
         """The lone results that are outliers, or whose forgery could move predictions by a std."""
         groups = [fit.validation.leave_one_out, fit.validation.holdout, fit.validation.near_peak]
-        far = set(far_from_expected(groups, influence.smallest_std))
+        far = set(outlier_names(groups, influence.smallest_std))
         tasks: set[int] = set()
         for point in fit.samples.names:
             lone = self.lone_at(job, point).difference(known)
@@ -125,9 +125,9 @@ class Sources:
         tasks: set[int] = set()
         for job, groups in errors.items():
             tolerance = self._jobs[job].job.outputs[target.output].tolerance
-            points = far_from_expected(groups, tolerance)
+            points = outlier_names(groups, tolerance)
             by_point = (self.unverified(job, point) for point in points)
-            tasks = tasks.union(*islice(filter(None, by_point), _MAX_AN_OBSERVABLE))
+            tasks = tasks.union(*islice(filter(None, by_point), _MAX_OUTLIERS_PER_OBSERVABLE))
         return tasks
 
     def _behind(self, job: str, point: str) -> Iterator[tuple[str, Sequence[Accepted]]]:
@@ -145,9 +145,11 @@ class Sources:
             runs = [r for r in accepted if not (r.verified or self._jobs[name].outdated)]
             if len(runs) > _MAX_REALISATIONS:
                 curves = {r: self._curves(name, r) for r in accepted}
-                usual = np.median(list(curves.values()), axis=0)
-                odd = {r: np.abs(scaled_errors(curves[r] - usual, usual)).mean() for r in runs}
-                runs.sort(key=odd.__getitem__, reverse=True)
+                median = np.median(list(curves.values()), axis=0)
+                deviations = {
+                    r: np.abs(scaled_errors(curves[r] - median, median)).mean() for r in runs
+                }
+                runs.sort(key=deviations.__getitem__, reverse=True)
             tasks |= {r.task for r in runs[:_MAX_REALISATIONS]}
         return tasks
 
@@ -157,9 +159,9 @@ class Sources:
         return np.concatenate([summary(outputs[name], arrays[name]) for name in outputs], axis=None)
 
 
-def far_from_expected(groups: Sequence[Errors], smallest: float) -> list[str]:
+def outlier_names(groups: Sequence[Errors], smallest: float) -> list[str]:
     """The outliers' names, worst first, by the standard of the first group."""
-    threshold = max(_TIMES_TYPICAL * float(np.median(_sizes(groups[0]))), smallest)
+    threshold = max(_OUTLIER_FACTOR * float(np.median(_sizes(groups[0]))), smallest)
     scored = [
         (size, name)
         for errors in groups

@@ -12,7 +12,7 @@ from emuherd.fitting.fit import fit_observable
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.training.checks.influence import Influence
-from emuherd_coordinator.training.checks.suspects import far_from_expected
+from emuherd_coordinator.training.checks.suspects import outlier_names
 from emuherd_coordinator.training.samples import read_samples
 from emuherd_coordinator.training.train import up_to_date
 from tests.campaigns import NO_CHECKS, Crowd, Luck, all_done, query, unwatched
@@ -105,7 +105,7 @@ def test_a_forgery_that_passes_moves_a_large_noisy_fit_by_under_a_std_even_at_co
     def fitted(values):
         fit = fit_observable(replace(samples, values=values), campaign.space, target.recipe)
         influence = Influence(fit)
-        far = far_from_expected([fit.validation.leave_one_out], influence.smallest_std)
+        far = outlier_names([fit.validation.leave_one_out], influence.smallest_std)
         return fit.predictor, lambda name: name not in far and influence.hidden_shift(name) <= 1
 
     honest, stands = fitted(noisy)
