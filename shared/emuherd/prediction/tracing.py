@@ -76,7 +76,7 @@ def _compiled(
 
 
 def _in_double(values: Values) -> dict[str, Any]:
-    if not jax.enable_x64.value:
+    if jax.dtypes.canonicalize_dtype(float) != np.float64:
         raise InputError(
             "JAX is in single precision, whose rounding is larger than an emulator's std; call "
             "jax.config.update('jax_enable_x64', True) at the start of your program."

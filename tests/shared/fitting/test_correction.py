@@ -9,8 +9,9 @@ from emuherd.fitting.correction import correct
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.observables import Axis, Observable
 from emuherd_coordinator.points import submission
+from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import TooFewResultsError, train_emulator
+from emuherd_coordinator.training.train import TooFewResultsError
 from tests.campaigns import Crowd, Luck, all_done, edit, query, toy_campaign, unwatched
 
 FINE = """
