@@ -51,8 +51,10 @@ def queue_near_peak(
         raise InputError("No points were asked for; raise --points or --holdout.")
     space, seed = folder.campaign.trained_space, folder.campaign.settings.design.seed + len(known)
 
-    def loglike(place: Array) -> float:
-        return likelihood.emulated(space.points(place[None])[0])
+    def loglike(places: Array) -> Array:
+        allowed, loglikes = space.allows(places), np.full(len(places), -np.inf)
+        loglikes[allowed] = likelihood.emulated(space.from_unit(places[allowed]))
+        return loglikes
 
     start = [space.to_unit(point) for point in space.sample(walker_count(len(space.varied)), seed)]
     # The peak itself is for training only, as the hold-out must be a fair sample.

@@ -1,35 +1,32 @@
 """`emuherd calibrate`: the posterior from one measurement, with the emulator's error in it."""
 
 import copy
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import scipy
 
 from emuherd import Predictor
-from emuherd.arrays import Array
-from emuherd.errors import InputError, OutsideError
+from emuherd.arrays import Array, Arrays, Mask
+from emuherd.errors import InputError
 from emuherd.parameters import Point
 from emuherd.physics.names import unknown_parameter
-from emuherd_coordinator.inference.chains import BURN_IN
-from emuherd_coordinator.inference.cobaya_calls import calling_cobaya
+from emuherd_coordinator.inference.ensemble import EnsembleChain, sample_ensemble
 from emuherd_coordinator.inference.projection import Projection
+from emuherd_coordinator.inference.triangle import quiet_getdist
 from emuherd_coordinator.tables.measurements.binning import AlternativeBins
 from emuherd_coordinator.tables.measurements.measurement import Measurement
 from emuherd_coordinator.tables.measurements.windows import Windows
 from emuherd_coordinator.tables.units import in_h_units
 
 # isort: split
-import cobaya
 from getdist import MCSamples
 
 _RANDOM_POINTS, _FIT_STARTS = 200, 4
 _COVARIANCE_POINTS = 16  # The emulator's covariance is averaged over this many points.
-_MAX_SAMPLES = 100_000
+_DIFFERENCE_STEP = 1e-6  # In the unit cube.
 _RESIDUAL_OUTSIDE = 1e6  # It keeps the search for the best fit inside the trained region.
 _MAX_DENSITY_AT_END = 0.3
 _MAX_SHIFT = 0.2  # In standard deviations.
@@ -81,7 +78,10 @@ class Calibration:
 
 
 class _LogPosterior:
-    """A Gaussian likelihood and the priors. `x` is in the unit cube of the free parameters."""
+    """A Gaussian likelihood and the priors.
+
+    A position is in the unit cube of the free parameters. `x` is a batch of them, one a row.
+    """
 
     def __init__(self, predictor: Predictor, measurement: Measurement, priors: Priors) -> None:
         self._predictor, self._measurement, self._priors = predictor, measurement, priors
@@ -89,7 +89,7 @@ class _LogPosterior:
         self.low, high = np.array(list(self.ranges.values())).T
         self.width = high - self.low
         self._projection = Projection(predictor, measurement)
-        self.set_emulator_error([])
+        self.set_emulator_error(None)
 
     def with_windows(self, windows: Windows) -> "_LogPosterior":
         """The posterior with the same errors, if the values were averages through those windows."""
@@ -97,60 +97,72 @@ class _LogPosterior:
         other._projection = Projection(self._predictor, replace(self._measurement, windows=windows))
         return other
 
-    def point(self, x: Array) -> Point:
-        free = zip(self.ranges, (self.low + self.width * x).tolist(), strict=True)
-        return {**self._priors.fixed, **dict(free)}
+    def points(self, x: Array) -> Arrays:
+        fixed = {name: np.full(len(x), value) for name, value in self._priors.fixed.items()}
+        return fixed | dict(zip(self.ranges, (self.low + self.width * x).T, strict=True))
 
-    def set_emulator_error(self, positions: list[Array]) -> None:
-        """Use the measurement's covariance plus the emulator's, averaged over these positions.
+    def inside(self, x: Array) -> Mask:
+        return ((x >= 0) & (x <= 1)).all(axis=1) & self._predictor.contains(self.points(x))
+
+    def set_emulator_error(self, x: Array | None) -> None:
+        """Use the measurement's covariance plus the emulator's, averaged over any positions.
 
         It is held fixed, as it varies slowly and each change costs a factorisation.
         """
-        points = [self.point(x) for x in positions]
-        covariance = self._measurement.covariance + self._projection.covariance(points)
+        covariance = self._measurement.covariance
+        if x is not None:
+            covariance = covariance + self._projection.covariance(self.points(x))
         sizes = np.sqrt(covariance.diagonal())
         cholesky = np.linalg.cholesky(covariance / np.outer(sizes, sizes))
         self._whitener = scipy.linalg.solve_triangular(cholesky, np.diag(1 / sizes), lower=True)
 
-    def misfits(self, point: Point) -> Array | None:
-        """Prediction less measurement, whitened. None outside the trained region."""
-        try:
-            predicted = self._projection.values(point)
-        except OutsideError:
-            return None
-        return self._whitener @ (predicted - self._measurement.values)
+    def misfits(self, x: Array) -> Array:
+        """Prediction less measurement, whitened. It is NaN outside the trained region."""
+        inside, misfits = self.inside(x), np.full((len(x), len(self._whitener)), np.nan)
+        predicted = self._projection.values(self.points(x[inside]))
+        misfits[inside] = (predicted - self._measurement.values) @ self._whitener.T
+        return misfits
 
-    def prior(self, name: str) -> dict[str, Any]:
-        """A parameter's prior, as Cobaya takes it."""
-        ends = dict(zip(("min", "max"), self.ranges[name], strict=True))
-        mean, std = self._priors.normal.get(name, (0, 0))
-        return ends | ({"dist": "truncnorm", "loc": mean, "scale": std} if std else {})
+    def pulls(self, x: Array) -> Array:
+        """The distance from the mean of each Gaussian prior, in its standard deviations."""
+        points = self.points(x)
+        pulls = [(points[name] - mean) / std for name, (mean, std) in self._priors.normal.items()]
+        return np.reshape(pulls, (len(pulls), len(x))).T
+
+    def log_density(self, x: Array) -> Array:
+        """The logarithm of the posterior, up to a constant."""
+        squares = (self.misfits(x) ** 2).sum(axis=1) + (self.pulls(x) ** 2).sum(axis=1)
+        return np.where(np.isnan(squares), -np.inf, -squares / 2)
 
     def residuals(self, x: Array) -> Array:
         """What the best fit minimises: the misfits, and the pulls of the Gaussian priors.
 
         A last pull to the centre, as weak as a flat prior, gives a degenerate fit one minimum.
         """
-        misfits = self.misfits(point := self.point(x))
-        misfits = np.full(len(self._whitener), _RESIDUAL_OUTSIDE) if misfits is None else misfits
-        pulls = [(point[name] - mean) / std for name, (mean, std) in self._priors.normal.items()]
-        return np.concatenate([misfits, pulls, np.sqrt(12) * (x - 0.5)])
+        return np.hstack([self.misfits(x), self.pulls(x), np.sqrt(12) * (x - 0.5)])
 
-    def chi2(self, x: Array) -> float:
-        return float((self.residuals(x)[: len(self._whitener)] ** 2).sum())
+    def chi2(self, position: Array) -> float:
+        return float((self.misfits(position[None]) ** 2).sum())
 
-    def inside(self, x: Array) -> bool:
-        return bool(((x > 0) & (x < 1)).all()) and self.misfits(self.point(x)) is not None
-
-    def best_fit(self, starts: list[Array]) -> tuple[Array, Array]:
+    def best_fit(self, starts: Array) -> tuple[Array, Array]:
         """The position of the best fit from any of these starts, and the covariance there."""
+
+        def residuals(position: Array) -> Array:
+            return np.nan_to_num(self.residuals(position[None])[0], nan=_RESIDUAL_OUTSIDE)
+
         fits = (
-            scipy.optimize.least_squares(self.residuals, start, bounds=(0, 1), max_nfev=100)
+            scipy.optimize.least_squares(residuals, start, self._slopes, (0, 1), max_nfev=100)
             for start in starts
         )
         best = min(fits, key=lambda fit: fit.cost)
-        covariance = np.linalg.pinv(best.jac.T @ best.jac, hermitian=True)
-        return np.clip(best.x, 1e-9, 1 - 1e-9), covariance
+        return best.x, np.linalg.pinv(best.jac.T @ best.jac, hermitian=True)
+
+    def _slopes(self, position: Array) -> Array:
+        """The residuals' Jacobian from one batch, by a step back where one forward is outside."""
+        steps = np.full(len(position), _DIFFERENCE_STEP)
+        steps[~self.inside(position + np.diag(steps))] *= -1
+        residuals = self.residuals(np.vstack([position, position + np.diag(steps)]))
+        return np.nan_to_num((residuals[1:] - residuals[0]).T / steps)
 
 
 def calibrate(
@@ -166,25 +178,23 @@ def calibrate(
     The emulator's covariance is first averaged over random points, to find the best fit, and then
     over points near that. Without `emulator_error` it is left out, to show what it is worth.
     """
-    posterior, generator = (
-        _LogPosterior(predictor, measurement, priors),
-        np.random.default_rng(seed),
-    )
-    starts = list(
-        filter(posterior.inside, generator.random((_RANDOM_POINTS, len(posterior.ranges))))
-    )
-    if not starts:  # The predictor's own error, if it has one, gives the reason.
-        predictor(posterior.point(np.full(len(posterior.ranges), 0.5)))
+    posterior = _LogPosterior(predictor, measurement, priors)
+    names, generator = list(posterior.ranges), np.random.default_rng(seed)
+    starts = generator.random((_RANDOM_POINTS, len(names)))
+    if not len(starts := starts[posterior.inside(starts)]):
+        # The predictor's own error, if it has one, gives the reason.
+        centre = posterior.points(np.full((1, len(names)), 0.5))
+        predictor({name: values.item() for name, values in centre.items()})
         raise InputError("These priors leave almost none of the trained region; widen them.")
-    posterior.set_emulator_error(starts[:_COVARIANCE_POINTS] if emulator_error else [])
-    starts.sort(key=lambda x: np.linalg.norm(posterior.residuals(x)))
-    best, covariance = posterior.best_fit(starts[:_FIT_STARTS])
+    posterior.set_emulator_error(starts[:_COVARIANCE_POINTS] if emulator_error else None)
+    order = np.linalg.norm(posterior.residuals(starts), axis=1).argsort()
+    best, covariance = posterior.best_fit(starts[order[:_FIT_STARTS]])
     draws = generator.multivariate_normal(best, covariance, 20 * _COVARIANCE_POINTS)
-    near = [best, *filter(posterior.inside, draws)][:_COVARIANCE_POINTS]
-    posterior.set_emulator_error([])
-    without_error = posterior.best_fit([best])[1]
-    posterior.set_emulator_error(near if emulator_error else [])
-    best, covariance = posterior.best_fit([best])
+    near = np.vstack([best, draws[posterior.inside(draws)]])[:_COVARIANCE_POINTS]
+    posterior.set_emulator_error(None)
+    without_error = posterior.best_fit(best[None])[1]
+    posterior.set_emulator_error(near if emulator_error else None)
+    best, covariance = posterior.best_fit(best[None])
     if measurement.alternatives:
         _rule_out(measurement.alternatives, posterior, best, covariance)
     if (chi2 := posterior.chi2(best)) > _MAX_REDUCED_CHI2 * len(measurement.values):
@@ -193,12 +203,10 @@ def calibrate(
             f"{poor_fit_advice(predictor)}"
         )
 
-    sampler, names = _sample(posterior, best, covariance, seed), list(posterior.ranges)
-    with calling_cobaya(quiet=True):
-        samples = sampler.samples(skip_samples=BURN_IN, to_getdist=True)
+    chain = sample_ensemble(posterior.log_density, best, covariance, generator)
+    samples = _as_getdist(posterior, chain)
     chi2 = float(samples["chi2"].min())
-    x = (np.column_stack([samples[name] for name in names]) - posterior.low) / posterior.width
-    at_ends = np.average([x < 0.05, x > 0.95], axis=1, weights=samples.weights).max(axis=0)
+    at_ends = np.mean([chain.x < 0.05, chain.x > 0.95], axis=1).max(axis=0)
     widening = np.sqrt(covariance.diagonal() / without_error.diagonal())
     freedom = len(measurement.values) - np.maximum(1 - 12 * covariance.diagonal(), 0).sum()
     return Calibration(
@@ -208,8 +216,8 @@ def calibrate(
         chi2=chi2,
         p_value=float(scipy.stats.chi2.sf(chi2, max(freedom, 1))),
         widening=dict(zip(names, widening.tolist(), strict=True)),
-        r_minus_1=sampler.Rminus1_last,
-        converged=sampler.converged,
+        r_minus_1=chain.r_minus_1,
+        converged=chain.converged,
         cut=[*compress(names, at_ends > _MAX_DENSITY_AT_END * 0.05)],
     )
 
@@ -236,7 +244,7 @@ def _rule_out(
     """
     for windows in bins.windows:
         other = posterior.with_windows(windows)
-        moved = other.best_fit([best])[0]
+        moved = other.best_fit(best[None])[0]
         shifts = np.abs(moved - best) / np.sqrt(covariance.diagonal())
         chi2, other_chi2 = posterior.chi2(best), other.chi2(moved)
         count, least = windows.weights.shape[0], min(chi2, other_chi2)
@@ -250,34 +258,18 @@ def _rule_out(
             )
 
 
-def _sample(posterior: _LogPosterior, best: Array, covariance: Array, seed: int) -> Any:
-    """Run Cobaya's Metropolis sampler from the best fit, and return it."""
-    names, start = list(posterior.ranges), posterior.point(best)
-
-    def loglike(**values: float) -> float:
-        misfits = posterior.misfits(start | values)
-        return -np.inf if misfits is None else -float(misfits @ misfits) / 2
-
-    info = {
-        "likelihood": {"measurement": {"external": loglike, "input_params": names}},
-        "params": {name: {"prior": posterior.prior(name), "ref": start[name]} for name in names},
-        "sampler": {
-            "mcmc": {
-                "covmat": covariance * np.outer(posterior.width, posterior.width),
-                "covmat_params": names,
-                "Rminus1_stop": 0.01,
-                "learn_proposal_Rminus1_max": 30,
-                "max_samples": _MAX_SAMPLES,
-                "max_tries": 10**5,
-                "measure_speeds": False,
-                "seed": seed,
-            }
-        },
-        "debug": logging.ERROR,
-        "stop_at_error": True,
-    }
-    with calling_cobaya():
-        return cobaya.run(info)[1]
+def _as_getdist(posterior: _LogPosterior, chain: EnsembleChain) -> MCSamples:
+    """The chain with the measurement's chi^2 as a derived parameter, which a star marks."""
+    chi2 = -2 * chain.log_densities - (posterior.pulls(chain.x) ** 2).sum(axis=1)
+    with quiet_getdist():
+        return MCSamples(
+            samples=np.column_stack([posterior.low + posterior.width * chain.x, chi2]),
+            weights=np.ones(len(chi2)),
+            loglikes=-chain.log_densities,
+            names=[*posterior.ranges, "chi2*"],
+            labels=[*(name.replace("_", r"\ ") for name in posterior.ranges), r"\chi^2"],
+            ranges=posterior.ranges,
+        )
 
 
 def _ranges(predictor: Predictor, priors: Priors) -> dict[str, tuple[float, float]]:

@@ -22,16 +22,14 @@ THEORY = "emuherd.cobaya.EmulatorTheory"
 
 
 @contextmanager
-def calling_cobaya(*, quiet: bool = False) -> Iterator[None]:
+def calling_cobaya() -> Iterator[None]:
     """Run a block that calls Cobaya, and turn its errors into ours.
 
     Cobaya writes its progress to standard output, so that goes to standard error here. It also
-    takes over logging for good, so that is put back afterwards. `quiet` hides GetDist's warnings
-    about smoothing.
+    takes over logging for good, so that is put back afterwards.
     """
     root, hook = logging.getLogger(), sys.excepthook
     handlers, level = list(root.handlers), root.level
-    root.setLevel(logging.ERROR if quiet else level)
     try:
         with redirect_stdout(sys.stderr):
             yield

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from emuherd import Emulator
-from emuherd.arrays import Arrays
+from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 from emuherd.parameters import Point
@@ -43,14 +45,23 @@ class CampaignLikelihood:
             {n: sampled[n] for n in sampled if n not in self._varied}
         )
 
-    def emulated(self, point: Point) -> float:
-        """The log-likelihood from the emulator, which is minus infinity outside its region."""
-        self._theory.emulator = self._emulator
-        return self._loglike(point)
+    def emulated(self, points: Arrays) -> Array:
+        """The log-likelihood at a batch of points, which is minus infinity outside the emulator.
+
+        Cobaya's likelihoods take one point at a time, so only the region is tested in a batch.
+        """
+        assert self._emulator is not None
+        self._serve(self._emulator)
+        inside = self._emulator.contains(points)
+        loglikes = np.full(len(inside), -np.inf)
+        for row in np.flatnonzero(inside):
+            loglikes[row] = self._loglike({name: points[name].item(row) for name in points})
+        return loglikes
 
     def computed(self, point: Point, arrays: Arrays) -> float:
         """The log-likelihood from a point's computed `arrays`, by their observables' names."""
-        self._theory.emulator, self._replay.arrays = self._replay, arrays
+        self._serve(self._replay)
+        self._replay.arrays = arrays
         return self._loglike(point)
 
     def record(self) -> dict[str, Any]:
@@ -61,6 +72,9 @@ class CampaignLikelihood:
         }
         priors = self.settings.model_dump(include={"priors"})
         return {"use": use, **priors, "nuisance": self.nuisance}
+
+    def _serve(self, source: Mapping[str, Any]) -> None:
+        self._theory.emulator, self._theory.reader = source, next(iter(source.values())).reader
 
     def _loglike(self, point: Point) -> float:
         values = {name: point[name] for name in self._varied} | self.nuisance

@@ -1,19 +1,21 @@
 """From an emulator's predictions to a measurement's values: picked from a grid, or averaged."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
 
 from emuherd import Predictor
-from emuherd.arrays import Array
+from emuherd.arrays import Array, Arrays
 from emuherd.errors import InputError
-from emuherd.parameters import Point
 from emuherd.prediction.predictor import MAX_CORRELATED
 from emuherd_coordinator.tables.measurements.measurement import Measurement
 from emuherd_coordinator.tables.measurements.windows import Windows
 
 _MAX_NODES, _MIN_NODES = 800, 30
+#: A batch of predictions holds about so many numbers, or else one point's.
+_MAX_NUMBERS = 2**21
 
 
 class Projection:
@@ -23,11 +25,14 @@ class Projection:
         self._predictor, self._measurement = predictor, measurement
         self._axes, self._matrix = self._on_grid(measurement.windows)
 
-    def values(self, point: Point) -> Array:
-        """The values that would be measured at this point."""
-        return self._matrix @ self._predictor(point, **self._axes).ravel()
+    def values(self, points: Arrays) -> Array:
+        """The values that would be measured, a row for each point of a batch."""
+        count, cells = self._matrix.shape
+        grids = (self._predictor(batch, **self._axes) for batch in _batches(points, cells))
+        rows = [(self._matrix @ grid.reshape(-1, cells).T).T for grid in grids]
+        return np.concatenate([np.zeros((0, count)), *rows])
 
-    def covariance(self, points: list[Point]) -> Array:
+    def covariance(self, points: Arrays) -> Array:
         """Covariance of the emulation error in those values, W C W^T, averaged over the points.
 
         The error is smooth, so windows take it from a subset of their nodes.
@@ -42,10 +47,11 @@ class Projection:
                     f"{MAX_CORRELATED // _MIN_NODES} is the most; give fewer."
                 )
             axes, matrix = self._on_grid(_thinned(windows, most))
-        total = np.zeros((matrix.shape[0],) * 2)
-        for point in points:
-            total += matrix @ (matrix @ self._predictor.covariance(point, **axes)).T / len(points)
-        return total
+        count, cells = len(next(iter(points.values()))), matrix.shape[1]
+        total = np.zeros((cells, cells))
+        for batch in _batches(points, cells**2):
+            total += self._predictor.covariance(batch, **axes).sum(axis=0)
+        return matrix @ (matrix @ total).T / max(count, 1)
 
     def _on_grid(
         self, windows: Windows | None
@@ -63,6 +69,13 @@ class Projection:
             cells = cells * len(axes[name]) + index
         shape = count, math.prod(map(len, axes.values()))
         return axes, scipy.sparse.csr_array((weights.data, (weights.row, cells)), shape=shape)
+
+
+def _batches(points: Arrays, numbers: int) -> Iterator[Arrays]:
+    """The points in batches that fit in memory, if each point gives that many numbers."""
+    size = max(_MAX_NUMBERS // numbers, 1)
+    for start in range(0, len(next(iter(points.values()))), size):
+        yield {name: values[start : start + size] for name, values in points.items()}
 
 
 def _thinned(windows: Windows, most: int) -> Windows:

@@ -10,6 +10,7 @@ from emuherd.arrays import Array, Arrays, Values
 from emuherd.errors import UnknownObservableError
 from emuherd.observables import Observable
 from emuherd.prediction.grid import Grid
+from emuherd.prediction.parameter_reader import ParameterReader
 from emuherd_coordinator.campaign.campaign import Campaign
 
 
@@ -19,9 +20,10 @@ class _ReplayedPredictor:
 
     observable: Observable
     grid: Grid
+    reader: ParameterReader
     replay: "Replay"
 
-    def __call__(self, point: Values, /, **axes: Any) -> Array:
+    def value_at(self, point: Values, axes: Values) -> Array:
         values = self.replay.arrays[self.observable.name]
         if self.observable.positive:
             return np.exp(self.grid.read(np.log(values), axes))
@@ -37,11 +39,13 @@ class Replay(dict[str, _ReplayedPredictor]):
 
     def __init__(self, campaign: Campaign, trimmed: Iterable[Observable] = ()) -> None:
         self.space = campaign.space
+        self.reader = ParameterReader(self.space, {})
         self.provenance: dict[str, Any] = {}
         self.limits: list[str] = []
         self.arrays: Arrays = {}
         for observable in [*(target.observable for target in campaign.targets.values()), *trimmed]:
-            self[observable.name] = _ReplayedPredictor(observable, Grid(observable.axes), self)
+            grid = Grid(observable.axes)
+            self[observable.name] = _ReplayedPredictor(observable, grid, self.reader, self)
 
     def __missing__(self, name: str) -> NoReturn:
         raise UnknownObservableError(

@@ -7,7 +7,7 @@ from typing import Any
 from emuherd.errors import InputError
 from emuherd_coordinator.inference import cobaya_calls
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
-from emuherd_coordinator.inference.triangle import draw_triangle
+from emuherd_coordinator.inference.triangle import draw_triangle, quiet_getdist
 from emuherd_coordinator.storage.relocation import rewrite_after_move
 
 # isort: split
@@ -74,7 +74,7 @@ def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> SamplingResult
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
         drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
-    with cobaya_calls.calling_cobaya(quiet=True):
+    with quiet_getdist():
         settings = {"ignore_rows": BURN_IN}
         samples = getdist.loadMCSamples(str(prefix.resolve()), no_cache=True, settings=settings)
     plot = draw_triangle(samples, drawn, prefix)

@@ -1,18 +1,39 @@
 """Draw a chain's triangle plot with GetDist."""
 
-from collections.abc import Sequence
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 
-from emuherd_coordinator.inference.cobaya_calls import calling_cobaya
+from emuherd.errors import EmuherdError
 
-# isort: split
-from getdist import MCSamples, plots
+if find_spec("getdist") is None:
+    raise EmuherdError("This needs GetDist; install it with Cobaya, by 'pip install cobaya'.")
+
+from getdist import MCSamples, chains, plots
+
+
+@contextmanager
+def quiet_getdist() -> Iterator[None]:
+    """Run a block that calls GetDist, without its progress and its warnings about smoothing."""
+    root = logging.getLogger()
+    handlers, level, details = list(root.handlers), root.level, chains.print_load_details
+    root.setLevel(logging.ERROR)
+    chains.print_load_details = False
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        root.handlers, chains.print_load_details = handlers, details
+        root.setLevel(level)
 
 
 def draw_triangle(samples: MCSamples, names: Sequence[str], prefix: Path) -> Path:
     """Draw those parameters in PREFIX.png, and return that path."""
     plot = prefix.with_name(f"{prefix.name}.png")
-    with calling_cobaya(quiet=True):
+    with quiet_getdist():
         plotter = plots.get_subplot_plotter(subplot_size=1.6 if len(names) > 1 else 3.5)
         plotter.triangle_plot(samples, list(names), filled=True)
         plotter.export(str(plot), dpi=110)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from emuherd.arrays import Values
 from emuherd.baselines.cmb.expansion import expansion
-from emuherd.cobaya import matter
-from emuherd.cobaya.names import CMB_ALIASES, MATTER_ALIASES, Aliases
 from emuherd.errors import ParameterError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
 from emuherd.parameters import ParameterSpace, Point
+from emuherd.physics.aliases import aliases_for, takes_matter_parameters
 from emuherd.physics.constants import DENSITY_PER_EV
 
 _MATTER_DEFAULTS = {"w0": -1.0, "omega_nu": DENSITY_PER_EV * CAMB_DEFAULTS["mnu"]}
@@ -24,15 +24,10 @@ _ACCURACIES = (
 _IGNORED = ("lens_output_margin", "lens_margin")
 
 
-def claimed_names(space: ParameterSpace) -> list[str]:
+def claimed_names(space: ParameterSpace, stand_ins: Collection[str] = ()) -> list[str]:
     """Return the parameters that the theory takes from Cobaya, even if only to refuse them."""
-    stand_ins = matter.STAND_INS if matter.is_matter_space(space) else ()
-    return [*space.names, *stand_ins, *_aliases(space), *CAMB_DEFAULTS, *_DERIVED_FROM, "nt"]
-
-
-def _aliases(space: ParameterSpace) -> Aliases:
-    known = MATTER_ALIASES if matter.is_matter_space(space) else CMB_ALIASES
-    return {name: alias for name, alias in known.items() if name not in space.names}
+    aliases = aliases_for(space.names)
+    return [*space.names, *stand_ins, *aliases, *CAMB_DEFAULTS, *_DERIVED_FROM, "nt"]
 
 
 class ParameterMapping:
@@ -48,8 +43,8 @@ class ParameterMapping:
         The values of those among them that the YAML fixes.
     extra_args
         The YAML's keywords for CAMB.
-    emulator
-        It turns As into sigma8, if it takes sigma8.
+    stand_ins
+        Those of the emulator's `ParameterReader`: names that set another parameter.
 
     Raises
     ------
@@ -64,12 +59,11 @@ class ParameterMapping:
         names: Collection[str],
         constants: Mapping[str, Any],
         extra_args: Mapping[str, Any],
-        emulator: Any = None,
+        stand_ins: Mapping[str, str] | None = None,
     ) -> None:
-        self._emulator = emulator
-        self._space, self._aliases = space, _aliases(space)
-        self._stand_ins = matter.STAND_INS if matter.is_matter_space(space) else {}
-        self._defaults = CAMB_DEFAULTS | (_MATTER_DEFAULTS if self._stand_ins else {})
+        self._space, self._aliases = space, aliases_for(space.names)
+        self._stand_ins, self._of_matter = stand_ins or {}, takes_matter_parameters(space.names)
+        self._defaults = CAMB_DEFAULTS | (_MATTER_DEFAULTS if self._of_matter else {})
         self._trained = {**self._defaults, **settings, **space.fixed}
         # Without tensors nt does nothing, so 0 serves. With them it must be stated.
         defaults = self._defaults | {"nt": 0}
@@ -94,24 +88,23 @@ class ParameterMapping:
             if name in given and target in given:
                 raise ParameterError(f"{target} is given, and follows from {name} too; keep one.")
         space.check_names({self._stand_ins.get(name, name) for name in given})
+        if not given.union(space.fixed) & {"theta_MC_100", "thetastar_100"}:
+            self._hubble_range = None  # CAMB searches for H0 only when it is given an angle.
 
-    def point(self, values: Mapping[str, float]) -> Point:
-        """Return the varied parameters' values, checked against the trained region."""
+    def given(self, values: Mapping[str, float]) -> Point:
+        """Return Cobaya's values as the emulator's reader takes them, with each name once."""
         point: Point = {}
         for alias, name, convert in self._sources:
-            value = convert(values[alias])
+            value = float(convert(values[alias]))
             if not math.isclose(point.setdefault(name, value), value, rel_tol=1e-9):
                 raise ParameterError(f"{name} is given under two names, which disagree; keep one.")
-        point = self._constants | point
-        if self._stand_ins:
-            point = matter.replace_stand_ins(point, self._emulator)
-        point = self._space.check(point)
-        return {name: point[name] for name in self._space.varied}
+        return self._constants | point
 
     def _add_input(self, name: str, value: Any, *, passed: bool, fixed: bool) -> None:
         """Check one input, and note where its value comes from. Cobaya gives a `passed` one."""
         target, convert = self._aliases.get(name, (name, float))
-        if target not in self._space.varied and target not in self._stand_ins:
+        stands_in = target in self._stand_ins and not (fixed and value is None)
+        if target not in self._space.varied and not stands_in:
             converted = convert(value) if fixed and target != name else value
             self._check_fixed(name, target, converted, fixed)
             return
@@ -122,12 +115,12 @@ class ParameterMapping:
         else:
             self._constants[target] = convert(value)
 
-    def in_hubble_range(self, point: Point) -> bool:
+    def in_hubble_range(self, point: Values) -> bool:
         """Return whether H0 is in `theta_H0_range`. CAMB finds no model outside that."""
-        if not self._hubble_range or not {"theta_MC_100", "thetastar_100"} & set(self._space.names):
+        if not self._hubble_range:
             return True
         low, high = self._hubble_range
-        return bool(low <= 100 * expansion(self._space.fixed | point).h <= high)
+        return bool(low <= 100 * expansion(point).h <= high)
 
     def _check_unstated(self, stated: Mapping[str, Any]) -> None:
         """Refuse to leave out a parameter whose default in CAMB differs from the training's."""
@@ -136,7 +129,7 @@ class ParameterMapping:
         # omega_nu is the emulator's name, and implies its three massive neutrinos.
         if "omega_nu" in stated or stated.get("mnu") == 0:
             unstated.discard("num_massive_neutrinos")
-        if self._stand_ins:  # Its settings repeat its fixed values under CAMB's names.
+        if self._of_matter:  # Its settings repeat its fixed values under CAMB's names.
             unstated -= self._aliases.keys()
         for name in sorted(unstated):
             if (trained := self._trained[name]) != self._defaults[name]:
@@ -160,7 +153,7 @@ class ParameterMapping:
                 "-1, and the emulator's is PPF; add 'dark_energy_model: ppf' to extra_args."
             )
         by_mass = not stated.keys() & {"omega_nu", "omnuh2_active"} and stated.get("mnu") != 0
-        if self._stand_ins and by_mass and "TCMB" in self._space.names:
+        if self._of_matter and by_mass and "TCMB" in self._space.names:
             raise ParameterError(
                 "With another TCMB, mnu is another density; give omnuh2_active in its place."
             )

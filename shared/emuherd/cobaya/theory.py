@@ -1,6 +1,5 @@
 """The theory that stands in for `camb` in a Cobaya YAML."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,12 +11,12 @@ from cobaya.theory import Provider, Theory
 
 import emuherd
 from emuherd.arrays import Array
-from emuherd.cobaya import matter
 from emuherd.cobaya.edges import EdgeCounter
 from emuherd.cobaya.inputs import ParameterMapping, claimed_names
-from emuherd.cobaya.names import RENAMED
+from emuherd.cobaya.names import RENAMED, derived_from_point
 from emuherd.errors import EmuherdError, InputError, OutsideError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.numerics.points import Points
 from emuherd.physics.constants import HUBBLE_DISTANCE
 
 #: Cobaya's names for what varies with z, and emuherd's.
@@ -37,7 +36,7 @@ _HUBBLE_UNITS = {"km/s/Mpc": 1.0, "1/Mpc": 0.01 / HUBBLE_DISTANCE}
 class EmulatorTheory(Theory):  # type: ignore[misc]
     """Cobaya theory that stands in for ``camb``, and serves an emulator's predictions.
 
-    It takes the emulator's parameters, also under CAMB's names such as ``As`` and
+    It takes the emulator's parameters, also under CAMB's names such as ``As``, ``H0`` and
     ``cosmomc_theta``. A parameter that is left out means what it does to CAMB. As far as the
     emulator has them, it gives the lensed ``Cl``, ``Pk_grid``, ``Pk_interpolator``, ``Hubble``,
     ``angular_diameter_distance``, ``comoving_radial_distance`` and ``fsigma8``, and every
@@ -96,13 +95,15 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             self.emulator = self.emulator.extended() if self.extend else self.emulator
         for limit in self.emulator.limits:
             self.log.info("%s", limit)
+        #: It checks each point. Computed results may take the emulator's place, and this stays.
+        self.reader = next(iter(self.emulator.values())).reader
         self.edges = EdgeCounter()
         self._spectra: set[str] = set()
-        self._ell = np.zeros(0)
+        self._ell = self._from_d_ell = np.zeros(0)
         self._required: set[str] = set()
         self._axis_needs: list[tuple[str, str, Any]] = []  # Observable, axis and values.
         self._pk_redshifts: dict[str, Array] = {}
-        self._point_derived = matter.DERIVED if matter.is_matter_space(self.emulator.space) else {}
+        self._point_derived = derived_from_point(self.emulator.space)
 
     def get_version(self) -> str:
         """Return emuherd's version."""
@@ -110,14 +111,13 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
 
     def get_can_support_params(self) -> list[str]:
         """Return the input parameters that the theory takes."""
-        return claimed_names(self.emulator.space)
+        return claimed_names(self.emulator.space, self.reader.stand_ins)
 
     def get_can_provide_params(self) -> list[str]:
         """Return the derived parameters that the theory can give."""
         scalars = [name for name in self.emulator if not self.emulator[name].observable.axes]
         renamed = [alias for alias, name in RENAMED.items() if name in scalars]
-        amplitude = ["As"] if "logA" in self.emulator.space.names else []
-        return [*scalars, *renamed, *self._point_derived, *amplitude]
+        return [*scalars, *renamed, *self._point_derived]
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Check the YAML's parameters and ``extra_args`` against the emulator's training."""
@@ -130,7 +130,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
                 self.input_params,
                 {name: constants[name] for name in self.input_params if name in constants},
                 self.extra_args or {},
-                self.emulator,
+                self.reader.stand_ins,
             )
 
     def must_provide(self, **requirements: Any) -> None:
@@ -144,6 +144,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
                         self._axis_needs.append((spectrum, "ell", lmax))
                         self._spectra.add(spectrum)
                         self._ell = np.arange(max(lmax + 1, len(self._ell)), dtype=float)
+                    self._from_d_ell = 2 * np.pi / (self._ell[2:] * (self._ell[2:] + 1))
                 elif name in _OF_REDSHIFT:
                     self._axis_needs.append((_OF_REDSHIFT[name], "z", wanted["z"]))
                 elif name in ("Pk_grid", "Pk_interpolator"):
@@ -162,7 +163,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
 
     def check_served_by(self, emulator: Any) -> None:
         """Raise ``InputError`` unless this emulator has all that the model asks of the theory."""
-        for name in sorted(self._required.union(self.output_params) - {"As", *self._point_derived}):
+        for name in sorted(self._required.union(self.output_params) - self._point_derived.keys()):
             emulator[RENAMED.get(name, name)]  # Its error names the nearest observable.
         for name, axis_name, values in self._axis_needs:
             axis = {axis.name: axis for axis in emulator[name].observable.axes}[axis_name]
@@ -181,14 +182,13 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         """Predict at one point, and return whether it lies in the trained region."""
         edge = None
         try:
-            point = state["point"] = self._inputs.point(values)
+            point = state["point"] = self.reader.point(self._inputs.given(values))
             if not self._inputs.in_hubble_range(point):
                 return False
             names = self._required.union(self.output_params if want_derived else ())
             state["scalars"] = {name: self._scalar(name, point) for name in names}
-            state["Cl"] = {
-                name: self.emulator[name](point, ell=self._ell[2:]) for name in self._spectra
-            }
+            ell = {"ell": self._ell[2:]}
+            state["Cl"] = {name: self.emulator[name].value_at(point, ell) for name in self._spectra}
         except OutsideError as error:
             edge = error.edge
             if not self.edges.rejections:
@@ -230,12 +230,11 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         spectra = {"ell": self._ell.astype(int)}
         factor = _CL_UNITS[str(units)]
         if units not in ("muK2", "K2"):  # Only those are at the point's TCMB, as emulators are.
-            point = self.emulator.space.fixed | self.current_state["point"]
-            factor *= (_T_FIRAS / point.get("TCMB", _T_FIRAS)) ** 2
+            factor *= (_T_FIRAS / self.current_state["point"].get("TCMB", _T_FIRAS)) ** 2
         for name, values in self.current_state["Cl"].items():
             if not ell_factor:
-                ell = self._ell[2:]
-                values = 2 * np.pi * values / (ell * (ell + 1)) ** (2 if name == "pp" else 1)
+                values = values * self._from_d_ell
+                values = values * self._from_d_ell / (2 * np.pi) if name == "pp" else values
             spectra[name] = np.zeros(len(self._ell))
             spectra[name][2:] = values if name == "pp" else factor * values
         return spectra | ({"et": spectra["te"]} if "te" in spectra else {})
@@ -371,18 +370,17 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         return self.current_state[key]
 
     def _power(self, name: str, z: Array) -> tuple[Array, Array, Array]:
-        predictor = self.emulator[name]
-        return predictor.observable.axes[0].values, z, predictor(self.current_state["point"], z=z).T
+        power = self.emulator[name].value_at(self.current_state["point"], {"z": z})
+        return self.emulator[name].observable.axes[0].values, z, power.T
 
     def _at_redshift(self, name: str, z: Any) -> Array:
-        return np.atleast_1d(self.emulator[_OF_REDSHIFT[name]](self.current_state["point"], z=z))
+        predictor = self.emulator[_OF_REDSHIFT[name]]
+        return np.atleast_1d(predictor.value_at(self.current_state["point"], {"z": z}))
 
-    def _scalar(self, name: str, point: dict[str, float]) -> float:
+    def _scalar(self, name: str, point: Points) -> float:
         if name in self._point_derived:
-            return self._point_derived[name](self.emulator.space.fixed | point)
-        if name == "As" and name not in self.emulator:
-            return 1e-10 * math.exp((self.emulator.space.fixed | point)["logA"])
-        return float(self.emulator[RENAMED.get(name, name)](point))
+            return self._point_derived[name](point)
+        return float(self.emulator[RENAMED.get(name, name)].value_at(point, {}))
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:

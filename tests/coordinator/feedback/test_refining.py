@@ -27,12 +27,12 @@ def test_a_tempered_chain_finds_a_thin_ridge_in_a_wide_box():
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(5, 5)))[0]
     widths, centre = np.geomspace(1e-4, 1e-2, 5), np.full(5, 0.3)
 
-    def loglike(place):
-        return -(((place - centre) @ turn / widths) ** 2).sum() / 2
+    def loglike(places):
+        return -(((places - centre) @ turn / widths) ** 2).sum(axis=1) / 2
 
     start = np.random.default_rng(1).random((30, 5))
     found = points_near_peak(loglike, start, 300, 1, unwatched)
-    heights = np.array([loglike(place) for place in found])
+    heights = loglike(found)
     assert len(np.unique(found, axis=0)) == 300
     assert heights[0] > -0.05
     assert -25.05 < heights.min() < -23

@@ -57,6 +57,21 @@ def test_a_measurement_that_no_model_fits_is_told_by_its_edge_and_its_chi2():
     assert (found.cut, found.p_value < 1e-5) == (["omega_m"], True)
 
 
+def test_the_posterior_ends_where_the_trained_region_does():
+    """wa's range depends on w0, so part of the box that holds them is outside."""
+    data = Measurement({}, np.array([EMULATOR["rdrag"](MASSIVE)]), np.array([[1e4]]))
+    fixed = {name: value for name, value in MASSIVE.items() if name not in ("w0", "wa")}
+    samples = calibrate(EMULATOR["rdrag"], data, Priors(fixed), seed=1).samples
+    assert EMULATOR.contains(fixed | {name: samples[name] for name in ("w0", "wa")}).all()
+    ends, random = EMULATOR.space.extents(), np.random.default_rng(0)
+    flat = {name: random.uniform(*ends[name], 20_000) for name in ("w0", "wa")}
+    inside = EMULATOR.contains(fixed | flat)
+    assert inside.mean() < 0.9
+    for name, values in flat.items():
+        assert abs(samples.mean(name) - values[inside].mean()) < 0.1 * values[inside].std()
+        assert samples.std(name) == pytest.approx(values[inside].std(), rel=0.05)
+
+
 def read(tmp_path, content, covariance=None, **held):
     (tmp_path / "data").write_text(content)
     (tmp_path / "cov").write_text(covariance or "")

@@ -85,4 +85,4 @@ def test_a_neutrino_mass_is_not_turned_into_a_density_at_another_temperature():
     with pytest.raises(emuherd.ParameterError, match="give omnuh2_active"):
         ParameterMapping(space, {}, CAMBS, CAMBS, {})
     given = MASSIVE | {"TCMB": 2.9}
-    assert ParameterMapping(space, {}, given, given, {}, emulator).point(given) == given
+    assert ParameterMapping(space, {}, given, given, {}).given(given) == given

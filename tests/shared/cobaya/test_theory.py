@@ -110,10 +110,8 @@ def test_the_low_ell_likelihood_is_log_normal(data, tmp_path):
         ({"YHe": 0.25}, "YHe is fixed here.*nucleosynthesis"),
         ({"ns": 1.1}, "ns = 1.1 is outside its range"),
         ({"tau": "gone", "clamp": "gone"}, "No value for tau"),
-        (
-            {"H0": VARIED, "theta_MC_100": "gone", "cosmomc_theta": "gone"},
-            "H0 is varied here.*from theta_MC_100",
-        ),
+        ({"H0": VARIED}, "theta_MC_100 is given, and follows from H0 too"),
+        ({"zrei": VARIED, "tau": "gone", "clamp": "gone"}, "zrei is varied here.*from tau"),
     ],
 )
 def test_a_parameter_that_would_be_ignored_is_an_error(params, message):
@@ -135,7 +133,7 @@ def test_a_fixed_value_that_is_left_out_must_be_cambs_default():
     heavy = ParameterSpace(varied=space.varied, fixed=space.fixed | {"mnu": 0.12})
     with pytest.raises(emuherd.ParameterError, match=r"add 'mnu: 0\.12'"):
         ParameterMapping(heavy, {}, list(PLANCK), {}, {})
-    assert ParameterMapping(heavy, {}, list(PLANCK), {}, {"mnu": 0.12}).point(PLANCK) == PLANCK
+    assert ParameterMapping(heavy, {}, list(PLANCK), {}, {"mnu": 0.12}).given(PLANCK) == PLANCK
 
 
 def test_spectra_in_firas_units_leave_out_the_points_own_temperature():
@@ -196,6 +194,22 @@ def test_either_name_serves_and_what_is_left_out_takes_cambs_default():
     assert get_model(stock("pico")).logposterior(PLANCK, as_dict=True)["derived"][
         "H0"
     ] == pytest.approx(found)
+
+
+@pytest.mark.parametrize("emulator", ["planck", "pico"])
+def test_h0_may_be_sampled_in_place_of_the_angle(emulator):
+    by_angle = get_model(stock(emulator))
+    by_h0 = get_model(stock(emulator, H0=[20, 100], theta_MC_100=None, cosmomc_theta="gone"))
+    for model in (by_angle, by_h0):
+        model.add_requirements({"Cl": {"tt": 2500}})
+    point = {name: value for name, value in PLANCK.items() if name != "theta_MC_100"}
+    point["H0"] = by_angle.logposterior(PLANCK, as_dict=True)["derived"]["H0"]
+    angle = by_h0.logposterior(point, as_dict=True)["derived"]["theta_MC_100"]
+    assert angle == pytest.approx(PLANCK["theta_MC_100"], rel=1e-8)
+    np.testing.assert_allclose(*(m.provider.get_Cl()["tt"] for m in (by_h0, by_angle)), rtol=1e-6)
+    for far in by_h0.prior.sample(50, random_state=1):  # Rejected or served, and never an error.
+        assert not np.isnan(by_h0.logpost(far))
+    assert by_h0.theory[THEORY].edges.rejections.total() > 30
 
 
 def test_a_point_outside_is_rejected_and_counted(caplog):

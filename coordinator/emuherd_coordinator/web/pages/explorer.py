@@ -69,14 +69,11 @@ def _prediction(
     observable = predictor.observable
     try:
         values, band = predictor(point, **axes), 2 * predictor.std(point, **axes)
-    except emuherd.ParameterError as error:
+    except emuherd.ParameterError as error:  # The page says which edge the sliders have crossed.
         return {"refusal": str(error), "scalar": None, "charts": []}
     if not observable.axes:
         return {"refusal": None, "scalar": (float(values), float(band)), "charts": []}
-    try:
-        references = [predictor(centre, **axes)]
-    except emuherd.ParameterError:
-        references = []
+    references = [predictor(centre, **axes)] if predictor.contains(centre) else []
     x = observable.axes[0].values
     chart = frame(observable, np.array([values, values + band, *references]))
     for reference in references:

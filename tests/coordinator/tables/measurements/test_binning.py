@@ -5,6 +5,7 @@ import pytest
 
 import emuherd
 from emuherd.errors import InputError
+from emuherd.numerics.points import as_batch
 from emuherd_coordinator.inference.calibration import Priors, calibrate
 from emuherd_coordinator.inference.projection import Projection
 from emuherd_coordinator.tables.measurements.binning import Binning
@@ -60,14 +61,15 @@ def test_bins_and_windows_average_the_prediction(tmp_path, header, places, binni
         np.savetxt(tmp_path / "windows", np.column_stack([ELL, TOP_HATS.T]), "%g")
         binning = {"windows": tmp_path / "windows"}
     found = read(tmp_path, f"{header} Dl std", *places, BANDS, BANDS / 100, predictor=TT, **binning)
-    np.testing.assert_allclose(Projection(TT, found).values(TRUTH), BANDS, rtol=1e-10)
+    np.testing.assert_allclose(Projection(TT, found).values(as_batch([TRUTH])), [BANDS], rtol=1e-10)
 
 
 def test_the_emulators_error_goes_through_the_same_windows(tmp_path):
     found = read(tmp_path, "lmin lmax Dl std", FIRST, LAST, BANDS, BANDS / 100, predictor=TT)
     exact = TOP_HATS @ TT.covariance(TRUTH, ell=ELL) @ TOP_HATS.T
     sizes = np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
-    assert np.abs((Projection(TT, found).covariance([TRUTH]) - exact) / sizes).max() < 0.03
+    projected = Projection(TT, found).covariance(as_batch([TRUTH] * 5))  # In two batches.
+    assert np.abs((projected - exact) / sizes).max() < 0.03
 
 
 @pytest.mark.parametrize("power", [2, 0, -1])
@@ -75,7 +77,9 @@ def test_a_bin_in_k_is_an_integral_with_its_weight(tmp_path, power):
     found = read(tmp_path, "kmin kmax P std", K, 2 * K, POWER, STD, power=power)
     fine = np.outer(K, 1 + (np.arange(2000) + 0.5) / 2000)
     exact = [np.average(PK(MASSIVE, k=k, z=0.5), weights=k**power) for k in fine]
-    np.testing.assert_allclose(Projection(PK, found).values(MASSIVE), exact, rtol=1e-4)
+    np.testing.assert_allclose(
+        Projection(PK, found).values(as_batch([MASSIVE])), [exact], rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(
