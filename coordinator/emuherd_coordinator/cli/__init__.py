@@ -1,19 +1,32 @@
 """The `emuherd` command. Each command parses, calls one function, and shows what came of it."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from emuherd import __version__
 from emuherd.console import new_program, run_program, show
-from emuherd_coordinator.cli import admin, analysis, campaign, crowd, inference, tools
+from emuherd_coordinator.cli import analysis, tools
 
-app = new_program("Turn a crowd of computers into fast cosmological emulators.")
-for commands in (campaign.app, inference.app, analysis.app, tools.app, crowd.app, admin.app):
-    app.add_typer(commands)
+#: These need no campaign, whose modules take longer to import than most predictions do.
+_WITHOUT_CAMPAIGN = ("predict", "design", "sensitivity", "calibrate", "--version")
 
 
-@app.callback(invoke_without_command=True)
+def make_app(command: str | None = None) -> typer.Typer:
+    """The program with all its commands, or with at least the one that is named."""
+    groups = [analysis.app, tools.app]
+    if command not in _WITHOUT_CAMPAIGN:
+        from emuherd_coordinator.cli import admin, campaign, crowd, inference
+
+        groups = [campaign.app, inference.app, *groups, crowd.app, admin.app]
+    app = new_program("Turn a crowd of computers into fast cosmological emulators.")
+    app.callback(invoke_without_command=True)(_options)
+    for group in groups:
+        app.add_typer(group)
+    return app
+
+
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -24,4 +37,4 @@ def _options(
 
 def main() -> None:
     """Run the `emuherd` command."""
-    run_program(app)
+    run_program(make_app(*sys.argv[1:2]))

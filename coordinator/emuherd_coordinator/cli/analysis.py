@@ -2,16 +2,17 @@
 
 import csv
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import emuherd
-from emuherd.console import say, show
+from emuherd.console import say, show, show_table
 from emuherd.errors import InputError
 from emuherd.files import write_atomically
-from emuherd_coordinator.cli import values, views
+from emuherd_coordinator.cli import values
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
 from emuherd_coordinator.tables.measurements.binning import Binning
 from emuherd_coordinator.tables.measurements.measurement import read_measurement
@@ -92,7 +93,7 @@ def calibrate(
     seed: _Seed = 1,
 ) -> None:
     """Sample the posterior from a measurement, with the emulator's own error in the likelihood."""
-    from emuherd_coordinator.inference import calibration  # Cobaya is an extra.
+    from emuherd_coordinator.inference import calibration  # GetDist is an extra.
     from emuherd_coordinator.inference.triangle import draw_triangle
 
     loaded = emuherd.load(emulator)
@@ -105,7 +106,7 @@ def calibrate(
     prefix.parent.mkdir(parents=True, exist_ok=True)
     fit.samples.saveAsText(str(prefix))
     plot = draw_triangle(fit.samples, fit.names, prefix)
-    columns: views.Columns[str] = {
+    columns: dict[str, Callable[[str], str]] = {
         "parameter": str,
         "mean": lambda name: f"{fit.samples.mean(name):.6g}",
         "std": lambda name: f"{fit.samples.std(name):.2g}",
@@ -114,7 +115,7 @@ def calibrate(
         "best": lambda name: f"{fit.best[name]:.6g}",
         "widened by the emulator": lambda name: f"{max(fit.widening[name] - 1, 0):.0%}",
     }
-    views.show_columns(fit.names, columns)
+    show_table(list(columns), [[cell(name) for cell in columns.values()] for name in fit.names])
     show(f"Least chi^2: {fit.chi2:.1f}, for {len(data.values)} values")
     show(f"R - 1: {fit.r_minus_1:.2g}")
     show(f"Chain: {prefix}")

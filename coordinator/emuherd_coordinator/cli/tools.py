@@ -2,7 +2,6 @@
 
 import csv
 import sys
-from collections.abc import Sequence
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
@@ -11,18 +10,19 @@ import numpy as np
 import typer
 
 import emuherd
-from emuherd.arrays import Arrays
 from emuherd.console import say
 from emuherd.designs.cube import smallest_distance
 from emuherd.designs.latin import latin_tiers
 from emuherd.designs.lattice import find_lattice
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.errors import InputError
+from emuherd.numerics.points import as_batch
 from emuherd.observables import UNITS
+from emuherd.parameters import Point
 from emuherd_coordinator.cli import values
-from emuherd_coordinator.cli.prediction_table import prediction_rows
+from emuherd_coordinator.cli.prediction_table import check_moving_axes, prediction_text
 from emuherd_coordinator.cli.values import At, EmulatorName, HUnits
-from emuherd_coordinator.tables.points import InputPoint, read_points
+from emuherd_coordinator.tables.points import read_batch
 
 app = typer.Typer()
 
@@ -81,14 +81,16 @@ def predict(
     predictor = loaded[observable]
     if points and parameters:
         raise InputError("Give name=value pairs or --points, not both.")
-    if points:
-        rows = read_points(points, predictor.space, ignore_seeds=True)
-    else:
-        rows = [_row(predictor, parameters)]
     axes = values.axis_values({"k": k, "z": z, "ell": ell, "mass": mass}, at)
-    predictor(rows[0].point, **axes)  # A bad axis is refused before anything is printed.
-    if h_units or any(part.domain for part in predictor.parts):
-        _check_points(predictor, rows, axes)
+    if points:
+        table = read_batch(points, predictor)
+        batch, names = table.parameters, table.labels.names
+    else:
+        batch, names = as_batch([_point(predictor, parameters)]), None
+    # Whatever is wrong is refused before anything is printed.
+    predictor({name: column[0] for name, column in batch.items()}, **axes)
+    if h_units and names is not None:
+        check_moving_axes(predictor, batch, axes, names)
     described = predictor.observable
     labels = [*(axis.label for axis in described.axes), described.label]
     without = ", without h" if loaded.provenance.get("units") == UNITS else ""
@@ -96,22 +98,12 @@ def predict(
         say(f"Units{without}: {', '.join(labels)}.")
     for limit in loaded.limits:
         say(limit)
-    table = prediction_rows(predictor, rows, axes, numbered=points is not None)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(table)
+    sys.stdout.writelines(prediction_text(predictor, batch, axes, names))
 
 
-def _row(predictor: emuherd.Predictor, texts: list[str] | None) -> InputPoint:
+def _point(predictor: emuherd.Predictor, texts: list[str] | None) -> Point:
     given = values.pairs(texts)
     if name := next((axis.name for axis in predictor.observable.axes if axis.name in given), None):
         option = f"--{name} " if name in ("k", "z", "ell", "mass") else f"--at {name}="
         raise InputError(f"{name} is an axis; give it as {option}{given[name]}.")
-    point = {name: values.numbers(name, text, count=1)[0] for name, text in given.items()}
-    return InputPoint(predictor.space.check(point), None, None)
-
-
-def _check_points(predictor: emuherd.Predictor, rows: Sequence[InputPoint], axes: Arrays) -> None:
-    for number, row in enumerate(rows, 1):
-        try:
-            predictor(row.point, **axes)
-        except InputError as error:
-            raise InputError(f"At point {row.name or number}, {error}") from None
+    return {name: values.numbers(name, text, count=1)[0] for name, text in given.items()}

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from emuherd import Predictor
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.labels import NAME_COLUMNS, Labels, find_labels, is_seed
 from emuherd.parameters import ParameterSpace, Point
+from emuherd.physics.aliases import aliases_for
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.table import Table, as_numbers
 
@@ -46,17 +48,11 @@ class PointsTable:
         return InputPoint(point, name or None, self.tiers[index] or None)
 
 
-def read_points(
-    path: Path, space: ParameterSpace, *, ignore_seeds: bool = False
-) -> list[InputPoint]:
+def read_points(path: Path, space: ParameterSpace) -> list[InputPoint]:
     """Read every row and check it against the space. An error names the line and the cause."""
     table = read_table(path, (*space.names, *NAME_COLUMNS, TIER))
     points = as_points(table, space.names)
-    columns = {
-        name: values
-        for name, values in points.parameters.items()
-        if name in space.names or not (ignore_seeds and is_seed(name, values))
-    }
+    columns = points.parameters
     rows, index = [], None
     try:
         space.check_names(columns)
@@ -68,13 +64,36 @@ def read_points(
     return rows
 
 
-def as_points(table: Table, known: Collection[str] = ()) -> PointsTable:
+def read_batch(path: Path, predictor: Predictor) -> PointsTable:
+    """Read points that the predictor contains, under any names that it takes, and without seeds.
+
+    An error names the first line that is wrong, and the cause.
+    """
+    own = predictor.space.names
+    aliases = [*aliases_for(own), *predictor.reader.stand_ins]
+    table = read_table(path, (*own, *aliases, *NAME_COLUMNS, TIER))
+    points = as_points(table, own, aliases)
+    columns = {n: v for n, v in points.parameters.items() if n in own or not is_seed(n, v)}
+    row = None
+    try:
+        for row in np.flatnonzero(~predictor.contains(columns)).tolist():
+            point = {name: values[row] for name, values in columns.items()}
+            predictor(point)  # It says what is wrong.
+    except InputError as error:
+        raise table.error(row, str(error)) from None
+    return replace(points, parameters=columns)
+
+
+def as_points(
+    table: Table, known: Collection[str] = (), aliases: Collection[str] = ()
+) -> PointsTable:
     """Take every column but the labels and the tier as a parameter, whether `known` or not."""
     if not table.names or np.isfinite(as_numbers(table.names)).any():
         raise InputError(
             f"{table.path} has no header line with a name for each of its {table.width} columns; "
             f"put one above the rows, naming {', '.join(known) or 'the parameters'}."
         )
+    known = [*aliases, *known]
     table = replace(table, names=_match_case(table.names, known))
     columns = table.by_name()
     labels = find_labels(columns, exclude=known)

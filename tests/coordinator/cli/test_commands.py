@@ -1,4 +1,5 @@
 import csv
+import subprocess
 import sys
 
 import numpy as np
@@ -38,6 +39,44 @@ def test_predict_keeps_a_models_name_text(programs, tmp_path):
         "predict", "mira-titan-linear", "rdrag", "--points", tmp_path / "t.csv"
     ).stdout
     assert [row["model"] for row in csv.DictReader(printed.splitlines())] == ["'=1+1", "2"]
+
+
+def test_predict_takes_cambs_names_as_pairs_and_in_a_table_of_several_batches(programs, tmp_path):
+    cambs = {"H0": 68, "ombh2": 0.0224, "omch2": 0.118, "As": 2.05e-9, "ns": 0.96}
+    cambs |= {"w": -1, "wa": 0, "mnu": 0.1}
+    table = {name: np.full(600, value) for name, value in cambs.items()}
+    table["H0"] = np.linspace(68, 72, 600)
+    np.savetxt(tmp_path / "t", np.transpose([*table.values()]), header=" ".join(table))
+    pk, axes = emuherd.load("mira-titan-linear")["linear_pk"], {"k": [0.1, 1], "z": [0, 0.5, 1]}
+    command = [*PREDICT, "--k", "0.1,1", "--z", "0,0.5,1"]
+    printed = programs.emuherd(*command, "--points", tmp_path / "t").stdout
+    rows = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
+    places = np.meshgrid(np.arange(1, 601), *axes.values(), indexing="ij")
+    assert np.array_equal(rows[:, :3].T, np.reshape(places, (3, -1)))
+    np.testing.assert_allclose(rows[:, 3], pk(table, **axes).ravel(), rtol=1e-12)
+    np.testing.assert_allclose(rows[:, 4], pk.std(table, **axes).ravel(), rtol=1e-3)
+    printed = programs.emuherd(*command, *(f"{n}={v}" for n, v in cambs.items())).stdout
+    first = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
+    np.testing.assert_allclose(first[:, :3], rows[:6, 1:4], rtol=1e-10)
+
+
+def test_predict_prints_nothing_if_h_takes_one_point_off_the_grid(programs, tmp_path):
+    rows = [[name, *(FIDUCIAL | {"h": h}).values()] for name, h in (("low", 0.6), ("high", 0.8))]
+    with (tmp_path / "t.csv").open("w") as file:
+        csv.writer(file).writerows([["model", *FIDUCIAL], *rows])
+    k = emuherd.load("mira-titan-linear")["linear_pk"].axes["k"][-1] / 0.7
+    done = programs.emuherd(
+        *PREDICT, "--points", tmp_path / "t.csv", "--h-units", "--k", k, fails=True
+    )
+    assert (done.stdout, done.stderr.split(",")[0]) == ("", "At point high")
+
+
+def test_predict_starts_without_the_modules_of_campaigns():
+    command = [sys.executable, "-X", "importtime", "-m", "emuherd_coordinator", *PREDICT, *PAIRS]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "emuherd.prediction" in imported
+    assert "emuherd_coordinator.ledger" not in imported
+    assert "scipy.spatial" not in imported
 
 
 def test_plan_measures_and_queues_nothing(programs, tmp_path):

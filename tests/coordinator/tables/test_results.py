@@ -6,8 +6,6 @@ import pytest
 
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.dataset import make_dataset
-from emuherd.parameters import ParameterSpace
-from emuherd_coordinator.tables.points import read_points
 from emuherd_coordinator.tables.results import read_results
 
 RANDOM = np.random.default_rng(5)
@@ -147,9 +145,3 @@ def test_what_could_be_paired_or_fitted_wrongly_is_refused(tmp_path, parameters,
 def test_a_header_that_contradicts_the_options_is_asked_about(tmp_path, stem, options, message):
     with pytest.raises(InputError, match=message):
         imported(tmp_path, PARAMETERS.to_csv(), PLAIN.replace("k=", stem), **options)
-
-
-def points(tmp_path, content, **options):
-    (tmp_path / "t").write_text(content)
-    space = ParameterSpace(varied={"a": {"range": (0, 1)}})
-    return [(row.name, row.point["a"]) for row in read_points(tmp_path / "t", space, **options)]
