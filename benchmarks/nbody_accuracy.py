@@ -19,6 +19,7 @@ from scipy.interpolate import RectBivariateSpline
 
 import emuherd
 from emuherd.baselines.matter.nonlinear import nonlinear_power
+from emuherd.numerics.points import Points
 from emuherd.physics.background import with_neutrinos
 from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker.nbody import simulate
@@ -159,7 +160,8 @@ def reference(options):
     spline = RectBivariateSpline(np.log(pk.axes["k"]), pk.axes["z"], np.log(smoothed))
     score("Smoothed", np.exp(spline(np.log(k), z)) / truth)
     score("Emulator", pk(FIDUCIAL, k=k, z=z) / truth)
-    score("Its baseline", np.exp(nonlinear_power(k, z, total=True)(FIDUCIAL)[0]) / truth)
+    baseline = nonlinear_power(k, z, total=True)(Points(FIDUCIAL))[0]
+    score("Its baseline", np.exp(baseline) / truth)
     score("HMcode", Universe(FIDUCIAL, z).fitted_power(k) / truth)
 
 

@@ -18,6 +18,7 @@ from scipy.interpolate import RectBivariateSpline
 import emuherd
 from emuherd.baselines.matter.nonlinear import nonlinear_power
 from emuherd.baselines.matter.structure import simulated_mass_function
+from emuherd.numerics.points import Points
 from tests.peers import cosmic_emu
 from tests.reference import FIDUCIAL, Universe
 from tests.simulations import Graph
@@ -50,7 +51,8 @@ def in_bins(function, edges):
 
 def baseline(point, *, spheres):
     def function(mass):
-        return np.exp(simulated_mass_function(mass, Z[:1], spheres=spheres)(point)[0][:, 0])
+        guess = simulated_mass_function(mass, Z[:1], spheres=spheres)
+        return np.exp(guess(Points(point))[0][:, 0])
 
     return function
 
@@ -81,7 +83,7 @@ def score_spheres(name, ratios):
 
 def cheap_models(point, k):
     return {
-        "The baseline": np.exp(nonlinear_power(k, Z, total=True)(point)[0]),
+        "The baseline": np.exp(nonlinear_power(k, Z, total=True)(Points(point))[0]),
         "HMcode": Universe(point, Z).fitted_power(k),
     }
 

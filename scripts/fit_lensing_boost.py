@@ -18,9 +18,9 @@ from camb_runs import computed, lensing, pico_points
 from constants import fit_constants, print_constants, print_row, rms
 
 from emuherd.arrays import Array
-from emuherd.baselines.cmb.expansion import expansion
 from emuherd.baselines.cmb.guesses import inputs_alone
 from emuherd.baselines.cmb.potential import BOOST, BoostConstants, Potential
+from emuherd.numerics.points import as_batch, as_points
 from emuherd.parameters import Point
 
 #: An outer power of 0 is linear theory.
@@ -34,22 +34,15 @@ class Models:
     """CAMB's lensing spectra at some points, to compare with the baseline's."""
 
     def __init__(self, folder: Path, points: Sequence[Point]) -> None:
-        self._points = points
-        self._potentials = [Potential(expansion(point)) for point in points]
+        batch = as_points(as_batch(points))
+        self._potential = Potential(batch)
         self._truth = np.log(computed(folder, lensing, points)["pp"][:, ELL.astype(int) - 2])
-        self._inputs = np.array(
-            [
-                [1, *inputs_alone()(point)[1], *(point[name] for name in PARAMETERS)]
-                for point in points
-            ]
-        )
+        columns = (batch[name] for name in PARAMETERS)
+        self._inputs = np.column_stack([np.ones(len(points)), inputs_alone()(batch)[1], *columns])
 
     def residuals(self, boost: BoostConstants) -> Array:
         """CAMB's ln `pp` less the baseline's, as (model, ell)."""
-        pairs = zip(self._points, self._potentials, strict=True)
-        return self._truth - [
-            potential.lensing(ELL, p["logA"], p["ns"], boost) for p, potential in pairs
-        ]
+        return self._truth - self._potential.lensing(ELL, boost)
 
     def left_out(self, boost: BoostConstants) -> Array:
         """Each model's error, in a linear fit of the residuals to all the others."""

@@ -22,6 +22,7 @@ from emuherd.arrays import Array, Arrays
 from emuherd.baselines.matter.background import DRAG, DragConstants, drag_redshift
 from emuherd.baselines.matter.growth import GROWTH, GrowthConstants
 from emuherd.baselines.matter.spectrum import SHAPE, ShapeConstants, SpectrumModel
+from emuherd.numerics.points import as_batch, as_points
 from emuherd.parameters import Point
 
 #: Eisenstein and Hu's (1998) own values where they have one, and no further effect where not.
@@ -72,11 +73,12 @@ def power_errors(points: Sequence[Point], results: Arrays) -> Callable[..., Arra
     axes = next(output.axes for output in LINEAR_JOB.outputs({}) if output.name == "linear_pk")
     k, z = (axis.values[kept] for axis, kept in zip(axes, THINNED, strict=True))
     truth = np.log(np.stack([results[n][:, *THINNED] for n in ("linear_pk", "linear_pk_cb")], 1))
+    columns = as_batch(points)
 
     def errors(shape: ShapeConstants, growth: GrowthConstants) -> Array:
-        model = SpectrumModel(k, z, shape, growth)
-        spectra = [model(point) for point in points]
-        return [[model.log_power(s, total=t) for t in (True, False)] for s in spectra] - truth
+        model, batch = SpectrumModel(k, z, shape, growth), as_points(columns)
+        powers = [model.log_power(batch, total=total) for total in (True, False)]
+        return np.stack(powers, axis=1).swapaxes(-1, -2) - truth
 
     return errors
 

@@ -13,6 +13,7 @@ from constants import rms
 import emuherd
 from emuherd.arrays import Array
 from emuherd.baselines import BASELINES
+from emuherd.numerics.points import as_batch, as_points
 
 #: Genz's (1984) test functions, of the weighted offsets from a centre. The last has kinks.
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -75,7 +76,7 @@ def camb_results(folder: Path, count: int, points: int, seed: int) -> Iterator[R
         guess = BASELINES[outputs[name].training.baseline].on_grid(
             *(axis.values for axis in outputs[name].axes)
         )
-        guesses = np.reshape([guess(point)[0] for point in models], (points, -1))
+        guesses = guess(as_points(as_batch(models)))[0].reshape(points, -1)
         # Evenly spread, without the first, which is a distance of zero.
         kept = np.unique(np.linspace(0, guesses.shape[1] - 1, VALUES + 1)[1:].astype(int))
         values, guesses = results[name].reshape(points, -1)[:, kept], guesses[:, kept]
@@ -88,7 +89,7 @@ def enlargements(results: Results, sizes: Sequence[int]) -> list[Enlargement]:
     """Train at each size, and test every training at the points beyond the largest size."""
     names = [f"x{place}" for place in range(results.coordinates.shape[1])]
     truth = results.values[max(sizes) :]
-    tested = [dict(zip(names, row, strict=True)) for row in results.coordinates[max(sizes) :]]
+    tested = dict(zip(names, results.coordinates[max(sizes) :].T, strict=True))
     errors, exponents = {}, {}
     for size in sizes:
         parameters = dict(zip(names, results.coordinates[:size].T, strict=True))
@@ -96,7 +97,7 @@ def enlargements(results: Results, sizes: Sequence[int]) -> list[Enlargement]:
             emulator = emuherd.fit(parameters, results.values[:size], holdout=0)
         exponents[size] = emulator.provenance["validation"]["output"]["outlook"]["exponent"]
         # Unchecked, as a small training's region may end short of these points.
-        predicted = [emulator["output"].value_at(point, {}) for point in tested]
+        predicted = emulator["output"].value_at(as_points(tested), {})
         errors[size] = rms(np.reshape(predicted, truth.shape) / truth - 1)
     return [
         Enlargement(results.name, n, m, exponents[n], np.log(errors[n] / errors[m]) / np.log(m / n))

@@ -6,6 +6,7 @@ from scipy.integrate import cumulative_trapezoid
 
 from emuherd.baselines.matter.structure import mass_function, simulated_mass_function
 from emuherd.jobs.simulations.halos import FIT_TERMS
+from emuherd.numerics.points import Points
 from emuherd_worker.halos.abundance import HaloCounts, binned, smooth
 from tests.reference import FIDUCIAL
 
@@ -56,9 +57,9 @@ def test_bins_join_the_boxes_that_resolve_them_with_poisson_errors(universes):
 
 
 def test_the_baselines_are_near_another_published_fit():
-    fitted = mass_function(MASS, Z[:1])(FIDUCIAL)[0]
+    fitted = mass_function(MASS, Z[:1])(Points(FIDUCIAL))[0]
     groups, spheres = (
-        np.exp(simulated_mass_function(MASS, Z[:1], spheres=each)(FIDUCIAL)[0] - fitted)
+        np.exp(simulated_mass_function(MASS, Z[:1], spheres=each)(Points(FIDUCIAL))[0] - fitted)
         for each in (False, True)
     )
     np.testing.assert_allclose(groups, 1, atol=0.1)

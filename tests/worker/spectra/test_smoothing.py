@@ -56,10 +56,8 @@ def test_the_baselines_halofit_is_cambs(universe, monkeypatch):
     monkeypatch.setattr("emuherd.baselines.matter.nonlinear._STEP", np.log(fine[1] / fine[0]))
 
     def squared(k):
-        return universe.power(k) * k[:, None] ** 3 / (2 * np.pi**2)
+        return universe.power(k).T * k**3 / (2 * np.pi**2)
 
     matter = 1 / (1 + (0.71**2 / 0.1335 - 1) / (1 + universe.z) ** 3)
-    ours = (
-        halofit(K, squared(K), squared(fine), matter, np.zeros(2)) * 2 * np.pi**2 / K[:, None] ** 3
-    )
-    np.testing.assert_allclose(ours, universe.fitted_power(K, "takahashi"), rtol=0.005)
+    ours = halofit(K, squared(K), squared(fine), matter, np.zeros(2)) * 2 * np.pi**2 / K**3
+    np.testing.assert_allclose(ours.T, universe.fitted_power(K, "takahashi"), rtol=0.005)
