@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Collection
+from contextlib import closing
 from functools import partial
 
 from emuherd.errors import EmuherdError, counted
@@ -17,7 +18,7 @@ from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.revalidation import revalidate_results
 from emuherd_coordinator.results.snapshot import withdraw_damaged
 from emuherd_coordinator.scheduling.lease_expiry import due_after
-from emuherd_coordinator.scheduling.local import LocalHost, core_count
+from emuherd_coordinator.scheduling.local import LocalHost, TrialRunner, core_count
 from emuherd_coordinator.scheduling.scheduler import Scheduler
 from emuherd_coordinator.storage.folder import Folder, FolderBusyError
 from emuherd_coordinator.storage.relocation import follow_move
@@ -70,8 +71,12 @@ def train_emulator(folder: Folder, progress: Progress, *, adopt: bool = False) -
 
     With `adopt`, it becomes the current version even if it is clearly worse.
     """
-    with folder.training_lock(), saving_progress(folder, progress) as progress:
-        training = TrainingRun(folder, core_count(), progress)
+    with (
+        folder.training_lock(),
+        saving_progress(folder, progress) as progress,
+        closing(TrialRunner()) as trials,
+    ):
+        training = TrainingRun(folder, core_count(), progress, trials.run)
         for task_ids in training.checks():
             _await_checks(folder, task_ids, progress)
         return training.add_version(adopt=adopt)

@@ -18,7 +18,7 @@ from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.ledger import attempts, facts, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
-from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.results.intake import Intake
 from emuherd_coordinator.scheduling import matching
@@ -171,6 +171,27 @@ class LocalHost:
         return None
 
 
+class TrialRunner:
+    """Runs jobs whose results enter no ledger."""
+
+    def __init__(self) -> None:
+        self._runner = Runner()
+
+    def run(self, job: PinnedJob, point: Point, inputs: Sequence[bytes]) -> bytes | None:
+        """Run a job on these inputs, and return its result's bytes, or None if it fails."""
+        run = self._runner.run(_unleased(job, point, inputs), inputs)
+        return None if run.outcome.failure else run.payload
+
+    def close(self) -> None:
+        """End the process that runs the jobs."""
+        self._runner.close()
+
+
+def _unleased(job: CampaignJob, point: Point, inputs: Sequence[bytes]) -> Assignment:
+    digests = tuple(sha256(payload).hexdigest() for payload in inputs)
+    return Assignment(attempt=1, job=job.job, parameters=point, inputs=digests, limits=job.limits)
+
+
 @dataclass(frozen=True)
 class Trial:
     """What one job took, in a run for `emuherd plan`."""
@@ -190,11 +211,7 @@ def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Itera
                 if isinstance(job.job, OutdatedJob):
                     raise EmuherdError(job.job.why)
                 inputs = [payloads[need] for need in job.needs]
-                digests = tuple(sha256(payload).hexdigest() for payload in inputs)
-                assignment = Assignment(
-                    attempt=1, job=job.job, parameters=point, inputs=digests, limits=job.limits
-                )
-                run = runner.run(assignment, inputs)
+                run = runner.run(_unleased(job, point, inputs), inputs)
                 if run.outcome.failure:
                     at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
                     raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")

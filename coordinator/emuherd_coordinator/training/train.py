@@ -23,6 +23,7 @@ from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training import versions
 from emuherd_coordinator.training.checks.screening import Screening
+from emuherd_coordinator.training.checks.spread import RunJob
 from emuherd_coordinator.training.provenance import provenance
 from emuherd_coordinator.training.pruning import prune
 from emuherd_coordinator.training.samples import TrainingSet, read_training_set
@@ -46,13 +47,14 @@ class TooFewResultsError(InputError):
 class TrainingRun:
     """One training, from the first fit to the new version. It needs the folder's training lock.
 
-    It runs no job. Where a fit needs volunteers' results checked, it orders tasks in the ledger,
-    and its caller, `running.train_emulator`, gets those computed.
+    Where a fit needs volunteers' results checked, it orders tasks in the ledger, and its caller,
+    `running.train_emulator`, gets those computed. The caller's `run_job` is only for analysing
+    each replica of a simulation, where a check would repeat that simulation.
     """
 
-    def __init__(self, folder: Folder, cores: int, progress: Progress) -> None:
+    def __init__(self, folder: Folder, cores: int, progress: Progress, run_job: RunJob) -> None:
         self._folder, self._cores, self._progress = folder, cores, progress
-        self._screening = Screening(folder)
+        self._screening = Screening(folder, run_job)
         self._fitted = self._fit()
 
     def checks(self) -> Iterator[set[int]]:

@@ -14,7 +14,7 @@ from emuherd_coordinator.ledger.jobs import jobs_behind
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.store import Store
 from emuherd_coordinator.training.checks.influence import Influence
-from emuherd_coordinator.training.checks.spread import Spreads
+from emuherd_coordinator.training.checks.spread import RunJob, Spreads
 
 
 class _Use(NamedTuple):
@@ -37,8 +37,8 @@ class _Use(NamedTuple):
 class Ambiguity:
     """Tells whether a fit depends, by over a std, on which agreeing replica was used."""
 
-    def __init__(self, store: Store, snapshot: Snapshot) -> None:
-        self._jobs, self._spreads = snapshot.jobs, Spreads(store, snapshot)
+    def __init__(self, store: Store, snapshot: Snapshot, run_job: RunJob) -> None:
+        self._jobs, self._spreads = snapshot.jobs, Spreads(store, snapshot, run_job)
         self._results = {job: snapshot.by_name(job) for job in snapshot.jobs}
         self._in_use = {result.task: result for result in snapshot.all_results}
 

@@ -11,6 +11,7 @@ from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.views.accepted import Accepted
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training.checks.spread import RunJob
 from emuherd_coordinator.training.checks.suspects import Suspects, find_suspects
 
 #: Each round can catch a forger, whose results then hid the next one's.
@@ -27,8 +28,8 @@ class Screening:
         The digests of the results that the next fit must do without, by the reason.
     """
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, run_job: RunJob) -> None:
+        self._folder, self._run_job = folder, run_job
         self._rounds = 0
         self._strikes: int | None = None
         self.left_out: dict[str, set[str]] = {_UNCONFIRMABLE: set()}
@@ -42,7 +43,8 @@ class Screening:
         with self._folder.ledger.reading() as db:
             before, self._strikes = self._strikes, hosts.strike_count(db)
         # An honest fit has outliers too, so they are sought again only after a forger is caught.
-        suspects = find_suspects(self._folder, snapshot, fits, outliers=before != self._strikes)
+        caught = before != self._strikes
+        suspects = find_suspects(self._folder, snapshot, fits, self._run_job, outliers=caught)
         if not suspects.tasks:
             return None
         self._rounds += 1

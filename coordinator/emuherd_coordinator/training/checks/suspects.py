@@ -21,6 +21,7 @@ from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.checks.ambiguity import Ambiguity
 from emuherd_coordinator.training.checks.influence import Influence
+from emuherd_coordinator.training.checks.spread import RunJob
 
 #: An outlier's error is this many times the median. Honest points in a hard corner pass it too.
 _OUTLIER_FACTOR = 4.0
@@ -54,7 +55,7 @@ class Suspects:
 
 
 def find_suspects(
-    folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], *, outliers: bool
+    folder: Folder, snapshot: Snapshot, fits: Mapping[str, Fit], run_job: RunJob, *, outliers: bool
 ) -> Suspects:
     """Find the tasks behind these fits that need a replica, a spot check, or to be done again.
 
@@ -82,7 +83,7 @@ def find_suspects(
                 suspects.to_confirm |= sources.lone_at(job, point)
         if policy.spot_checks and outliers:
             suspects.to_check |= sources.outliers(target, fit)
-    ambiguity = Ambiguity(folder.store, snapshot)
+    ambiguity = Ambiguity(folder.store, snapshot, run_job)
     for name in fits.keys() & targets.keys():
         suspects.to_check |= ambiguity.needing_spot_checks(targets[name], fits[name], unlike)
         suspects.to_redo |= ambiguity.needing_redo(targets[name], fits[name], kept)

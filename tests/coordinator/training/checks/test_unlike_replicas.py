@@ -107,7 +107,7 @@ class Simulating(Crowd):
 
     def deliver(self, host, assignment, bias=0.0):
         if assignment.job.kind == "toy_walk":
-            arrays = {"end": np.array((2 + np.sin(9 * assignment.parameters["a"])) * (1 + bias))}
+            arrays = {"end": np.array((2 + np.sin(assignment.parameters["a"])) * (1 + bias))}
         elif assignment.job.kind == "toy_mean":
             walks = assignment.job.needs[0].outputs
             ends = [decode(self.intake.read(walk), walks)["end"] for walk in assignment.inputs[:2]]
@@ -118,10 +118,12 @@ class Simulating(Crowd):
         return self.intake.deliver(host, assignment.attempt, outcome, encode(arrays))
 
 
-def test_honest_but_unlike_machines_keep_their_simulations(tmp_path):
+@pytest.mark.parametrize("bias", [1e-7, 8e-7])
+def test_honest_but_unlike_machines_keep_their_simulations(tmp_path, bias):
+    """The larger bias moves the mean by less than its smallest std, and ten times it by more."""
     crowd = Simulating(tmp_path, Luck(0.999), tiers=(20,), holdout=False, extra=WALKS)
     pair = crowd.join(), crowd.join()
-    crowd.finish(*pair, biases={pair[0]: 1e-7})
+    crowd.finish(*pair, biases={pair[0]: bias})
     before = unchecked(crowd, "walk")
     crowd.train(lambda: crowd.finish(*pair))
     assert all_done(tmp_path)
