@@ -19,6 +19,7 @@ class Model(Protocol):
     The inputs are the point's design coordinates, each from 0 to 1, and any that its baseline adds.
     `predict`, `std` and `error_shapes` are formulas: they take one point or a batch, as NumPy's or
     JAX's arrays, from whose namespace they take their functions, and they change nothing in place.
+    A subclass inherits `restricted`.
     """
 
     #: The name of its kind in ``MODELS``, in campaign files and in emulator files.

@@ -1,7 +1,7 @@
 """Exact derivatives of a formula under NumPy, by carrying them forward beside each value.
 
 A complex step does the same with less code, but complex logarithms and exponentials cost ten times
-the real ones. This supports just the operations that emuherd's formulas use.
+the real ones. It supports the common operations, and refuses the rest by name.
 """
 
 import operator
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.errors import InputError
 
 _Partial = Callable[..., Any]
 #: Each function's operator, and its derivative by each operand, from the operands and the result.
@@ -31,6 +32,11 @@ _UNARY: dict[Any, _Partial] = {
     np.log10: lambda x, _: 1 / (np.log(10) * x),
     np.sqrt: lambda x, out: 0.5 / out,
     np.sin: lambda x, _: np.cos(x),
+    np.cos: lambda x, _: -np.sin(x),
+    np.expm1: lambda x, out: out + 1,
+    np.square: lambda x, _: 2 * x,
+    np.negative: lambda x, _: -1.0,
+    np.absolute: lambda x, _: np.sign(x),
     np.tan: lambda x, out: 1 + out * out,
     np.tanh: lambda x, out: 1 - out * out,
 }
@@ -80,6 +86,9 @@ class Dual:
             value, slopes = value * factor, slopes * factor + value * self.slopes[:, *before, place]
         return Dual(value, slopes)
 
+    def mean(self, axis: int, keepdims: bool = False) -> "Dual":
+        return self._linear(lambda array: array.mean(self._back(axis), keepdims=keepdims))
+
     def __neg__(self) -> "Dual":
         return self._linear(operator.neg)
 
@@ -87,27 +96,45 @@ class Dual:
         return self
 
     def __abs__(self) -> "Dual":
-        return Dual(abs(self.value), self.slopes * np.sign(self.value))
+        return self.__array_ufunc__(np.absolute, "__call__", self)
+
+    def __lt__(self, other: Any) -> Any:
+        return self.value < _value(other)
+
+    def __gt__(self, other: Any) -> Any:
+        return self.value > _value(other)
+
+    def __le__(self, other: Any) -> Any:
+        return self.value <= _value(other)
+
+    def __ge__(self, other: Any) -> Any:
+        return self.value >= _value(other)
 
     def __matmul__(self, other: Any) -> "Dual":
         return _matrix_product(self, other)
 
     dot = __matmul__
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Dual":
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise _unsupported(f"{ufunc.__name__} in place, or along an axis")
         if ufunc in _UNARY:
             out = ufunc(self.value)
             return Dual(out, self.slopes * _UNARY[ufunc](self.value, out))
-        return _OPERATIONS[ufunc](*operands)
+        if ufunc in _OPERATIONS:
+            return _OPERATIONS[ufunc](*operands)
+        if ufunc in (np.less, np.greater, np.less_equal, np.greater_equal):
+            return ufunc(*map(_value, operands))
+        raise _unsupported(ufunc.__name__)
 
     def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
-        if function is np.concatenate:
-            values = [x.value if type(x) is Dual else x for x in args[0]]
+        if function in (np.concatenate, np.stack):
+            values = [_value(x) for x in args[0]]
             slopes = [
                 x.slopes if type(x) is Dual else np.zeros((len(self.slopes), *x.shape))
                 for x in args[0]
             ]
-            axis = keywords.get("axis", 0)
+            axis = args[1] if args[1:] else keywords.get("axis", 0)
             return Dual(function(values, axis), function(slopes, axis + (axis >= 0)))
         if function is np.broadcast_to:
             return Dual(function(self.value, args[1]), self._aligned(len(args[1])))
@@ -116,10 +143,16 @@ class Dual:
         if function is np.einsum:  # Of a constant and this, whose subscripts begin with '...'.
             return self._linear(lambda array: function(*args[:2], array))
         if function is np.linalg.solve:
-            matrix, right = (x.value if type(x) is Dual else x for x in args)
+            matrix, right = map(_value, args)
             solution = (inverse := np.linalg.inv(matrix)) @ right
             return Dual(solution, inverse @ (args[1] - args[0] @ solution).slopes)
-        return NotImplemented
+        if function is np.where:
+            value = np.where(args[0], *map(_value, args[1:]))
+            choices = (x._aligned(value.ndim) if type(x) is Dual else 0.0 for x in args[1:])
+            return Dual(value, np.where(args[0], *choices))
+        if function in (np.sum, np.mean, np.prod, np.reshape, np.swapaxes):
+            return getattr(self, function.__name__)(*args[1:], **keywords)
+        raise _unsupported(function.__name__)
 
     def _linear(self, function: Callable[[Any], Any]) -> "Dual":
         return Dual(function(self.value), function(self.slopes))
@@ -134,8 +167,18 @@ class Dual:
         return self.slopes[:, *(None,) * missing] if missing else self.slopes
 
 
+def _value(operand: Any) -> Any:
+    return operand.value if type(operand) is Dual else operand
+
+
+def _unsupported(name: str) -> InputError:
+    return InputError(
+        f"jacobian can't differentiate numpy.{name}; write the formula without it, or use JAX."
+    )
+
+
 def _matrix_product(left: Any, right: Any) -> Dual:
-    x, y = (operand.value if type(operand) is Dual else operand for operand in (left, right))
+    x, y = _value(left), _value(right)
     out = x @ y
     if type(right) is not Dual and y.ndim <= 2:
         return Dual(out, left.slopes @ y)

@@ -85,7 +85,8 @@ class Emulator(Mapping[str, Predictor]):
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
 
         Returns
         -------

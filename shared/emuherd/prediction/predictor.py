@@ -83,7 +83,8 @@ class Predictor:
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
         **axes : float or array_like
             Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
             from the result, and an axis that is left out gives the stored grid.
@@ -92,7 +93,8 @@ class Predictor:
         -------
         numpy.ndarray
             The values in `unit`. The shape is ``(n,)`` for a batch, followed by the shape of each
-            axis's values, in the order of `axes`.
+            axis's values, in the order of `axes`. For JAX's values it is JAX's array, which is
+            NaN where a traced value lies outside its range.
 
         Raises
         ------
@@ -100,6 +102,8 @@ class Predictor:
             If a parameter is unknown, missing, not finite, or outside the trained region.
         AxisError
             If an axis is unknown, or a value lies outside its range.
+        ValueError
+            If a value is JAX's, and JAX is in single precision.
 
         Examples
         --------
@@ -123,7 +127,8 @@ class Predictor:
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
         **axes : float or array_like
             Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
             from the result, and an axis that is left out gives the stored grid.
@@ -139,6 +144,8 @@ class Predictor:
             If a parameter is unknown, missing, not finite, or outside the trained region.
         AxisError
             If an axis is unknown, or a value lies outside its range.
+        ValueError
+            If a value is JAX's, and JAX is in single precision.
 
         Examples
         --------
@@ -157,7 +164,8 @@ class Predictor:
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
         **axes : float or array_like
             Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
             from the result, and an axis that is left out gives the stored grid.
@@ -192,7 +200,8 @@ class Predictor:
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
         **axes : float or array_like
             Values along each axis, in its unit, such as ``k`` in 1/Mpc. A scalar drops its axis
             from the result, and an axis that is left out gives the stored grid.
@@ -200,7 +209,8 @@ class Predictor:
         Returns
         -------
         dict of str to numpy.ndarray
-            For each parameter, an array in the shape of the prediction. It is exact to rounding.
+            For each name that was given for a varied parameter, an array in the shape of the
+            prediction. It is exact to rounding.
 
         Raises
         ------
@@ -208,6 +218,8 @@ class Predictor:
             If a parameter is unknown, missing, not finite, or outside the trained region.
         AxisError
             If an axis is unknown, or a value lies outside its range.
+        ValueError
+            If a value is JAX's, and JAX is in single precision.
 
         Examples
         --------
@@ -231,7 +243,8 @@ class Predictor:
         Parameters
         ----------
         parameters : mapping of str to float or array_like
-            A value for each varied parameter. Arrays of one length ``n`` make a batch of points.
+            A value for each varied parameter, under its own name or CAMB's. Arrays of one length
+            ``n`` make a batch of points. Any value may be JAX's.
 
         Returns
         -------

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,6 +31,10 @@ def mixture(a, b):
         + np.minimum(np.log10(a), 9)
         + np.sin(np.tan(a / 2) * np.log(a) * x)
     )
+    pair = np.stack([np.cos(row), np.square(np.abs(row))], axis=-1)
+    row = np.where(row > 1e9, 1 / x, np.expm1(np.negative(np.sum(pair, axis=-1)))) + pair.mean(
+        axis=-1
+    )
     matrix = rows(row, 1 / (2 + row * row), x - b) + 20 * np.eye(3)
     solved = np.linalg.solve(matrix, matrix.swapaxes(-1, -2) @ matrix @ np.diag(x))
     return join(solved.prod(axis=-1), powers(row, 3).sum(axis=0), a).dot(np.arange(7.0))
@@ -43,3 +48,10 @@ def test_carried_derivatives_are_the_differences(a, b, batch):
     carried = mixture(*seeded([a, b]))
     np.testing.assert_allclose(carried.value, mixture(a, b), rtol=1e-12)
     np.testing.assert_allclose(carried.slopes, [by_a, by_b], rtol=1e-5, atol=1e-5)
+
+
+def test_an_operation_that_carries_no_derivative_is_refused_by_name():
+    [x] = seeded([np.ones(3)])
+    for function in (np.arcsinh, np.cumsum):
+        with pytest.raises(ValueError, match=f"can't differentiate numpy.{function.__name__}"):
+            function(x)
