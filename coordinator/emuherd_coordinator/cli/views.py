@@ -118,28 +118,32 @@ def show_verdict(folder: Folder, version: Version) -> None:
     """Say in a few lines what a training made, how good it is, and where its report is."""
     summary = version.summary
     observables = counted(len(summary.validation), "observable")
-    show(f"Trained version {version.number}: {observables}, from {summary.models} models.")
+    show(f"Trained version {version.number}: {observables}, from {summary.models} points.")
     for line in accuracy_lines(summary):
         show(line)
     for note in summary.notes:
         say(note)
-    goals = campaign_status(folder, time.time()).goals
-    _show_goals(goal for goal in goals if not goal.met)
-    if goals and all(goal.met for goal in goals):
-        show("The current emulator meets every goal in campaign.toml.")
     if version.passed_over:
-        say(
-            f"It did not become the current emulator, as {version.passed_over}; "
-            f"'emuherd train {folder.path} --adopt' overrules that."
+        show(
+            f"Version {version.number} did not become the current emulator, as "
+            f"{version.passed_over}; 'emuherd train {folder.path} --adopt' overrules that."
         )
-    else:
+    status = campaign_status(folder, time.time())
+    if status.emulator and status.goals:
+        current = f"The current emulator, version {status.emulator.version},"
+        if missed := [goal for goal in status.goals if not goal.met]:
+            show(f"{current} misses {counted(len(missed), 'goal')} in campaign.toml:")
+            _show_goals(missed)
+        else:
+            show(f"{current} meets every goal in campaign.toml.")
+    if not version.passed_over:
         show(f"Emulator: {folder.emulator}")
     show(f"Report: {folder.version_folder(version.number) / REPORT_FILE}")
 
 
 def _show_emulator(emulator: CurrentEmulator) -> None:
     show()
-    show(f"Current emulator: version {emulator.version}, from {emulator.summary.models} models.")
+    show(f"Current emulator: version {emulator.version}, from {emulator.summary.models} points.")
     if emulator.marked:
         show("It rests on withdrawn results: don't use it, and train once they are done again.")
     if emulator.superseded:
@@ -162,5 +166,5 @@ def _show_figures(summary: TrainingSummary) -> None:
         show()
     name, first = next(iter(summary.validation.items()))
     if len(first.by_tier) > 1:
-        tiers = (f"{t.models} models: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
+        tiers = (f"{t.models} points: rms {t.rms:.2g}, max {t.max:.2g}" for t in first.by_tier)
         show(f"{name} by tier, in {MEASURES[first.measure]}: {'; '.join(tiers)}.")

@@ -5,13 +5,13 @@ from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 
 #: A smaller hold-out misses the box's hard corners, so leave-one-out errors count too.
-_FAIR_HOLDOUT = 30
+FAIR_HOLDOUT = 30
 
 
 def judged_by(summary: Summary, statistic: str) -> tuple[str, Figures]:
     """The name and the figures of the test that a goal on this statistic is judged by."""
     tests = {"hold-out": summary.holdout} if summary.holdout else {}
-    if not summary.holdout or summary.holdout.models < _FAIR_HOLDOUT:
+    if not summary.holdout or summary.holdout.models < FAIR_HOLDOUT:
         tests["leave-one-out"] = summary.leave_one_out
     return max(tests.items(), key=lambda test: getattr(test[1], statistic))
 

@@ -17,11 +17,7 @@ from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.points.submission import unsubmitted_tier
 
 Statistic = Literal["rms", "p99", "max"]
-_WORDS = {
-    "rms": "the rms error is",
-    "p99": "99% of errors are under",
-    "max": "the largest error is",
-}
+_WORDS = {"rms": "rms error", "p99": "99th-percentile error", "max": "largest error"}
 STALLED = 0.2  # Errors that fall with a smaller exponent are taken to be noise.
 _TIMED = 200
 
@@ -83,8 +79,8 @@ def forecasts(db: Db, campaign: Campaign, summary: TrainingSummary) -> Iterator[
         error, unit = getattr(figures, statistic), error_unit(errors)
         verdict = "meets" if error <= wanted else "misses"
         sentences = [
-            f"{name} {verdict} its goal of {wanted:g}{unit}: {_WORDS[statistic]} {error:.2g}{unit} "
-            f"({test}, {figures.models} models)."
+            f"{name} {verdict} its goal of {wanted:g}{unit}: its {_WORDS[statistic]} is "
+            f"{error:.2g}{unit} ({test}, {figures.models} points)."
         ]
         models = hours = None
         if error > wanted:
@@ -141,19 +137,19 @@ def _needed(
     if not errors.outlook:
         return None, "Train again for a forecast."
     if errors.outlook.exponent is None:
-        return None, "There are too few models for a forecast; add a tier."
+        return None, "There are too few points for a forecast; add a tier."
     if errors.outlook.exponent < STALLED:
         return None, (
-            "Its error hardly fell as the models doubled, so more may not get there; look to the "
+            "Its error hardly fell as the points doubled, so more may not get there; look to the "
             "results' noise, the baseline or a smaller box."
         )
     have, target = errors.leave_one_out.models, campaign.targets[name]
     most = target.recipe.method.most_points(target.observable)
     more = models_needed(have, errors.outlook.exponent, excess)
     if have + more[0] > most:
-        limit = f"the {most:,} models that a fit can use"
+        limit = f"the {most:,} points that a fit can use"
         return None, f"That would take more than {limit}; narrow the box."
-    return more, f"It needs about {more[1]:,} more models ({more[0]:,} to {more[2]:,})"
+    return more, f"It needs about {more[1]:,} more points ({more[0]:,} to {more[2]:,})"
 
 
 def _next_tier(db: Db, campaign: Campaign, errors: Summary, error: float, unit: str) -> str:

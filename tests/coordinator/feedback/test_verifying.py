@@ -213,7 +213,7 @@ def test_verify_clears_a_good_emulator_in_a_campaign_of_its_own(chains, tmp_path
     assert count(folder, "points") == count(folder, "points", "role = 'verification'") == 10
     assert "4 true runs are queued" in programs.emuherd(*command, "--points", 12).stderr
     assert "verification" in programs.emuherd("status", folder).stdout
-    assert "from 8 models" in programs.emuherd("run", folder).stdout
+    assert "from 8 points" in programs.emuherd("run", folder).stdout
 
 
 def test_verify_finds_the_shift_that_a_biased_emulator_made(chains, tmp_path, programs):

@@ -79,7 +79,7 @@ def test_watch_a_tier_finish_retrain_download_and_load(programs, page):
     )
     page.get_by_role("link", name="Overview").click()
     edit(folder, "[training]", "[accuracy]\ncurve = 1e-3\n[training]")
-    expect(page.locator("#goals")).to_contain_text(re.compile("not met.*more models.*CPU hours"))
+    expect(page.locator("#goals")).to_contain_text(re.compile("not met.*more points.*CPU hours"))
 
 
 def test_the_dashboard_follows_a_run_without_redis_and_fits_a_phone(programs, page):
