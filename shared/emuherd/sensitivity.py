@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.stats import qmc
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
+from emuherd.extras import require_extra
 from emuherd.observables import Axis
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.predictor import Predictor
@@ -126,6 +126,7 @@ def sensitivity(
     >>> result.parameters[result.first_order.argmax()]
     'omch2'
     """
+    require_extra("fit", "scipy")
     if not 256 <= samples <= 2**16:
         raise InputError(f"samples is {samples}, and must lie from 256 to {2**16}.")
     space = predictor.space
@@ -166,6 +167,8 @@ def sensitivity(
 
 def _inside(space: ParameterSpace, size: int, generator: np.random.Generator) -> Array:
     """Pairs of points: each row holds one in the region, and then one anywhere in the box."""
+    from scipy.stats import qmc  # An extra, and slow to import.
+
     count = len(space.varied)
     sequence, pairs = qmc.Sobol(2 * count, rng=generator), np.zeros((0, 2 * count))
     for _ in range(_MAX_DRAWS):

@@ -29,7 +29,7 @@ def adaptive_points(folder: Folder, count: int, observable: str | None) -> tuple
         if point.role == Role.TRAINING and point.name not in seen and number not in lost
     ]
     name = observable or furthest_from_goal(folder.campaign, current.summary)
-    predictor, campaign = emuherd.load(folder.emulator)[name], folder.campaign
+    predictor, campaign = emuherd.load(folder.updated_emulator())[name], folder.campaign
     if name not in campaign.targets:
         raise InputError(
             f"{name} is fitted only near its peak; 'emuherd refine' adds points there."

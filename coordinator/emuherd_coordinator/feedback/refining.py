@@ -39,11 +39,12 @@ def queue_near_peak(
     if untrained and not up_to_date(folder):
         tell("An earlier refinement is computed, and not trained on yet; going on with that.")
         return []
-    if folder.campaign.settings.likelihood and not folder.emulator.exists():
+    path = folder.updated_emulator()
+    if folder.campaign.settings.likelihood and not path.exists():
         raise InputError(
             f"There is no emulator to refine yet; 'emuherd run {folder.path}' makes one."
         )
-    emulator = emuherd.load(folder.emulator) if folder.emulator.exists() else None
+    emulator = emuherd.load(path) if path.exists() else None
     likelihood = CampaignLikelihood(folder, emulator)
     training = likelihood.settings.points if training is None else training
     holdout = likelihood.settings.holdout if holdout is None else holdout

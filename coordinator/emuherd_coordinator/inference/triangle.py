@@ -4,15 +4,13 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from importlib.util import find_spec
 from pathlib import Path
 
-from emuherd.errors import EmuherdError
+from emuherd.extras import require_extra
 
-if find_spec("getdist") is None:
-    raise EmuherdError("This needs GetDist; install it with Cobaya, by 'pip install cobaya'.")
+require_extra("cobaya", "getdist")
 
-from getdist import MCSamples, chains, plots
+from getdist import MCSamples, chains, plots  # noqa: E402
 
 
 @contextmanager

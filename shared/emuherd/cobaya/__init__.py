@@ -1,13 +1,10 @@
 """Emulators in Cobaya: a theory that stands in for `camb`, and two likelihoods."""
 
-from importlib.util import find_spec
+from emuherd.extras import require_extra
 
-from emuherd.errors import EmuherdError
+require_extra("cobaya", "cobaya")
 
-if find_spec("cobaya") is None:
-    raise EmuherdError("This needs Cobaya and GetDist; install them with 'pip install cobaya'.")
-
-from emuherd.cobaya.likelihoods import EmulatedLikelihood, PlanckLowEll
-from emuherd.cobaya.theory import EmulatorTheory
+from emuherd.cobaya.likelihoods import EmulatedLikelihood, PlanckLowEll  # noqa: E402
+from emuherd.cobaya.theory import EmulatorTheory  # noqa: E402
 
 __all__ = ["EmulatedLikelihood", "EmulatorTheory", "PlanckLowEll"]
