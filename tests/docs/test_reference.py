@@ -17,7 +17,8 @@ OPTIONS_ELSEWHERE = {"import": "own-results", "calibrate": "calibrate", "serve":
 
 
 @pytest.mark.parametrize(
-    ("program", "app"), [("emuherd", coordinator_cli.app), ("emuherd-worker", worker_cli.app)]
+    ("program", "app"),
+    [("emuherd", coordinator_cli.make_app()), ("emuherd-worker", worker_cli.app)],
 )
 def test_every_command_and_option_is_documented(program, app):
     rows = (DOCS / "reference/commands.md").read_text(encoding="utf-8").splitlines()
