@@ -11,11 +11,11 @@ from emuherd.errors import InputError, UnknownObservableError, suggest
 from emuherd.files import atomic_writer
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction import emulator_file, evaluation
-from emuherd.prediction.extension import extended
-from emuherd.prediction.h_units import in_h_units
 from emuherd.prediction.notebook import emulator_html
 from emuherd.prediction.parameter_reader import ParameterReader
 from emuherd.prediction.predictor import Predictor
+from emuherd.prediction.views.extension import extended
+from emuherd.prediction.views.h_units import in_h_units
 
 
 class Emulator(Mapping[str, Predictor]):

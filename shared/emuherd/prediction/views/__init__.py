@@ -1,0 +1,1 @@
+"""An emulator in other units, or on longer axes."""
