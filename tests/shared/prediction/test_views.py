@@ -70,7 +70,7 @@ def test_a_value_and_its_axis_are_both_converted_or_neither(k, pk):
     if k and pk[0] == "M":
         assert fitted.in_h_units()["pk"]({"h": 0.6}, k=0.5) == pytest.approx(0.5 * 0.6**4)
     else:
-        with pytest.raises(emuherd.EmuherdError, match="no known twin"):
+        with pytest.raises(emuherd.EmuherdError, match="no known form"):
             fitted.in_h_units()
 
 
