@@ -195,16 +195,22 @@ def _sums(
     for index in range(len(space.varied)):
         moved = places.copy()
         moved[:, index] = others[:, index]
+        outside = np.arange(len(moved))
         for _ in range(_MAX_DRAWS):
-            if not (outside := ~space.allows(moved)).any():
+            if not len(outside := outside[~space.allows(moved[outside])]):
                 break
-            moved[outside, index] = generator.random(outside.sum())
+            moved[outside, index] = generator.random(len(outside))
         moved[outside] = places[outside]
         drawn.append(moved)
         values.append(predict(moved))
-    redraw_variances = np.array([((each - values[0]) ** 2).sum(axis=0) / 2 for each in values[1:]])
+    redraw_variances = np.array([_squares(each - values[0]) / 2 for each in values[1:]])
     terms, stacked = region.terms(np.concatenate(drawn)), np.concatenate(values)
-    return _Sums(terms.T @ terms, terms.T @ stacked, (stacked**2).sum(axis=0), redraw_variances)
+    return _Sums(terms.T @ terms, terms.T @ stacked, _squares(stacked), redraw_variances)
+
+
+def _squares(values: Array) -> Array:
+    """The sum of squares down each column."""
+    return np.einsum("ij,ij->j", values, values)
 
 
 class _Region:

@@ -1,5 +1,6 @@
 """Sample a density of one mode with an ensemble of walkers, until the chain has converged."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ _MAX_R_MINUS_1 = 0.01
 #: Between single walkers R - 1 is about the share of the chain that one takes to forget its past.
 #: Parts of many walkers agree long before that is small, while a bent ridge's tails are still bare.
 _MAX_BETWEEN_WALKERS = 0.25
-#: The chain is tested at each of these lengths. A step is one move of each kind.
-_STEPS = 4 * np.geomspace(10, 300, 16).round().astype(int)
+#: The chain is tested at each of these lengths, in steps of one move of each kind.
+_LENGTHS = 4 * np.geomspace(10, 900, 21).round().astype(int)
 _MAX_KEPT_STEPS = 60
 #: So often a walker's start is drawn again, each time nearer to the peak by this factor.
 _START_DRAWS, _SHRINKING = 200, 0.9
@@ -39,18 +40,27 @@ def sample_ensemble(
     The first half of the steps is burn-in, and a long chain is thinned.
     """
     walkers = Walkers(log_density, _start(log_density, peak, covariance, random), random)
-    steps: list[Array] = []
-    for length in _STEPS:
-        while len(steps) < length:
+    wanted = {step for length in _LENGTHS for step in _kept_steps(length)}
+    states: dict[int, Array] = {}
+    for done, length in pairwise([0, *_LENGTHS]):
+        states = {step: state for step, state in states.items() if step >= length // 2}
+        for step in range(done, length):
             walkers.sweep()
             walkers.sweep(move=independent_move)
-            steps.append(np.column_stack([walkers.x, walkers.log_densities]))
-        kept = np.array(steps[length // 2 :])
+            if step in wanted:
+                states[step] = np.column_stack([walkers.x, walkers.log_densities])
+        kept = np.array([states[step] for step in _kept_steps(length)])
         r_minus_1, between_walkers = gelman_rubin(kept[..., :-1])
         if converged := r_minus_1 < _MAX_R_MINUS_1 and between_walkers < _MAX_BETWEEN_WALKERS:
             break
-    rows = np.concatenate(kept[:: -(-len(kept) // _MAX_KEPT_STEPS)].swapaxes(0, 1))
+    rows = np.concatenate(kept.swapaxes(0, 1))
     return EnsembleChain(rows[:, :-1], rows[:, -1], r_minus_1, converged)
+
+
+def _kept_steps(length: int) -> list[int]:
+    """An even number of steps, spread over the second half of a chain of this length."""
+    count = min(length // 2, _MAX_KEPT_STEPS)
+    return (length // 2 + np.arange(count) * (length // 2) // count).tolist()
 
 
 def gelman_rubin(x: Array) -> tuple[float, float]:
