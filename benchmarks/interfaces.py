@@ -21,6 +21,7 @@ from harness import argument_parser
 # isort: split
 import numpy as np
 import psutil
+import tomlkit
 import urllib3
 from cobaya.model import get_model
 from threadpoolctl import threadpool_limits
@@ -138,7 +139,7 @@ def predict(folder, data):
 
 
 def sensitivity(folder, data):
-    for samples in (2048, 20_480):
+    for samples in (2048, 32_768):  # Ten times as many are rounded up to this.
         what = f"sensitivity: linear_pk, {samples:,} samples"
         command(what, folder, "sensitivity", LINEAR, "linear_pk", "--samples", samples)
 
@@ -164,8 +165,11 @@ def dashboard(folder, data):
         tables = folder / "points.txt", folder / "outputs.txt"
         options = ImportOptions(*tables, None, (), {}, {}, False, None)
         import_results(campaign, options, unwatched, unwatched)
-        if not Folder(campaign).versions():
-            train_emulator(Folder(campaign), unwatched)
+        # Or the server would notice the other file, and train a version to replace it.
+        settings = tomlkit.parse((campaign / "campaign.toml").read_text())
+        settings.setdefault("training", {})["automatic"] = False
+        (campaign / "campaign.toml").write_text(tomlkit.dumps(settings))
+        train_emulator(Folder(campaign), unwatched)
         emuherd.load(emulator).save(Folder(campaign).version_folder(1) / EMULATOR_FILE)
         with Programs(folder) as programs:
             time_pages(programs.serve(campaign, "--check-cores", 0), observable)
@@ -177,7 +181,7 @@ def time_pages(server, observable):
     def get(page):
         address, headers = f"{server.url}/admin/{page}", {"Cookie": cookie.split(";")[0]}
         reply = urllib3.request("GET", address, headers=headers, timeout=600)
-        assert reply.status == 200, server.output
+        assert reply.status == 200, reply.data
 
     def clock():
         return sum(psutil.Process(server.process.pid).cpu_times()[:2])

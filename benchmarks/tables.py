@@ -23,7 +23,7 @@ from emuherd.errors import InputError
 from emuherd_coordinator.starting.importing import ImportOptions, import_results
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.measurements.measurement import read_measurement
-from emuherd_coordinator.tables.points import read_points
+from emuherd_coordinator.tables.points import read_batch, read_points
 from tests.campaigns import unwatched
 
 EMULATOR = emuherd.load("mira-titan-linear")
@@ -48,7 +48,8 @@ READERS = {
     "pandas.read_csv": lambda f: pd.read_csv(f / "points.csv"),
     "read_table": lambda f: read_table(f / "points.csv"),
     "read_table, decimal commas": lambda f: read_table(f / "commas.csv"),
-    "The points of predict and submit": lambda f: read_points(f / "points.csv", EMULATOR.space),
+    "The points of predict": lambda f: read_batch(f / "points.csv", EMULATOR["rdrag"]),
+    "The points of submit": lambda f: read_points(f / "points.csv", EMULATOR.space),
     "import": import_all,
     "calibrate": calibrate_all,
 }
