@@ -7,18 +7,19 @@ The networks run in single precision, and emuherd in double. A gradient is that 
 values. Each figure is the best of several rounds, which the contestants take in turns.
 """
 
-import argparse
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from harness import MASSIVE, PLANCK, verdict
+from harness import argument_parser, verdict
 from threadpoolctl import threadpool_limits
 
 import emuherd
+from tests.reference import MASSIVE, PLANCK
 
 BATCH, POINTS, ROUNDS = 1000, 40, 7
 ELL = {"ell": np.arange(2, 2509)}
@@ -108,10 +109,15 @@ def compare(name: str, case: Case) -> None:
         times += f", NumPy {with_numpy[row]:.1f}" if row < 2 else ""
         ratio = theirs[row] / min(with_jax[row], with_numpy[row])
         verdict(f"{name}, {what} ({times})", f"{ratio:.2f}", str(case.target), ratio >= case.target)
+    batch, jacobian = named(scattered(centre, BATCH).T), partial(predictor.jacobian, **case.axes)
+    cost = timer(jacobian, [batch], BATCH * len(centre))() / with_numpy[1]
+    verdict(
+        f"{name}, predictions a parameter for a batch's jacobian", f"{cost:.1f}", "3", cost <= 3
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("cases", nargs="*", help=f"from {', '.join(CASES)}; all by default")
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     threadpool_limits(1)

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 
 from emuherd.errors import EmuherdError, counted
-from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger import points, stored_values, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -89,7 +89,9 @@ def _await_checks(folder: Folder, task_ids: Collection[int], progress: Progress)
     """
     with folder.ledger.reading() as db:
         here = hosts.find_host(db, hosts.LOCAL_HOST, time.time())
-        served = Wants.REPLICA not in facts.LOCAL_WANTS.get(db) and not facts.PAUSED.get(db)
+        served = Wants.REPLICA not in stored_values.LOCAL_WANTS.get(
+            db
+        ) and not stored_values.PAUSED.get(db)
         patience = due_after(_WORK_AHEAD + max(job.cost for job in pinned_jobs(db).values()))
     scheduled = folder.is_scheduled()
     cores = here.abilities.cores if here and here.abilities and scheduled else core_count()
@@ -185,4 +187,4 @@ def _refuse_paused(folder: Folder) -> None:
 
 def _is_paused(folder: Folder) -> bool:
     with folder.ledger.reading() as db:
-        return facts.PAUSED.get(db)
+        return stored_values.PAUSED.get(db)

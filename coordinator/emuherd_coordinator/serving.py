@@ -11,7 +11,7 @@ from typing import NoReturn
 from emuherd.errors import EmuherdError, InputError
 from emuherd.protocol.join_link import Address, JoinLink, is_loopback
 from emuherd_coordinator.admin import access
-from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger import stored_values
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
@@ -125,7 +125,7 @@ def _become_scheduler(folder: Folder, stack: ExitStack, *, has_redis: bool) -> b
 
 def _is_served(folder: Folder) -> bool:
     with folder.ledger.reading() as db:
-        running = Wants.FIRST in facts.LOCAL_WANTS.get(db)
+        running = Wants.FIRST in stored_values.LOCAL_WANTS.get(db)
     return folder.is_scheduled() and not running and read_identity(folder.path).address is not None
 
 

@@ -137,10 +137,11 @@ def test_the_verdict_names_the_weakest_observable_and_only_the_unmet_goals(tmp_p
     lines = programs.emuherd("run", folder, "--cores", 1).stdout.splitlines()
     validation = emuherd.load(folder).provenance["validation"]
     weakest = max(validation, key=lambda name: validation[name]["holdout"]["rms"])
-    assert lines[0] == "Trained version 1: 3 observables, from 16 models."
-    assert lines[1].startswith("Hold-out errors, 2 models: curve has rms ")
+    assert lines[0] == "Trained version 1: 3 observables, from 16 points."
+    assert lines[1].startswith("Hold-out errors, 2 points: curve has rms ")
     assert f"is {weakest}, with rms {validation[weakest]['holdout']['rms']:.2g}%" in lines[2]
-    assert lines[3].startswith("total misses its goal")
+    assert lines[3].startswith("Leave-one-out errors, 16 points")
+    assert lines[7].startswith("total misses its goal")
     assert not any("meets" in line for line in lines)
     assert lines[-2] == f"Emulator: {folder / 'emulator.h5'}"
 

@@ -50,7 +50,9 @@ def ban(folder: Folder, which: str, now: float) -> str:
         _ban(db, host, now)
         withdrawn = results.withdrawn_count(db) - before
         current = emulators.current_version(emulators.all_versions(db))
-    marked = " The current emulator rests on some." if current and current.marked else ""
+    marked = (
+        " The current emulator rests on some." if current and current.rests_on_withdrawn else ""
+    )
     return (
         f"Banned host {host.id} ({host.name}) and revoked its invitation. Withdrew "
         f"{counted(withdrawn, 'result')}: its unconfirmed ones, and all built on them.{marked}"

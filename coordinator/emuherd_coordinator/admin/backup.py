@@ -8,7 +8,7 @@ from pathlib import Path
 
 from emuherd.errors import InputError
 from emuherd.prediction.loading import read_emulator
-from emuherd_coordinator.ledger import emulators, facts, superseding
+from emuherd_coordinator.ledger import emulators, stored_values, superseding
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
 from emuherd_coordinator.storage.relocation import CHAINS
 
@@ -41,7 +41,7 @@ def back_up(folder: Folder, target: Path) -> list[Path]:
     digests = tuple(file.stem for file in damaged if file.parent.name == "results")
     if digests and not folder.read_only:
         with folder.ledger.writing() as db:
-            facts.DAMAGED.set(db, digests)
+            stored_values.DAMAGED.set(db, digests)
     return damaged
 
 

@@ -8,7 +8,7 @@ from emuherd.files import atomic_writer
 from emuherd.jobs.job import Job
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
-from emuherd_coordinator.ledger import facts, superseding
+from emuherd_coordinator.ledger import stored_values, superseding
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.results_table import write_table
@@ -70,7 +70,7 @@ def _read_revised(folder: Folder, pinned: Mapping[str, PinnedJob], chosen: list[
     plain = {name: Job.model_validate(pinned[name].job.model_dump()) for name in chosen}
     campaign = read_campaign(folder.path / CAMPAIGN_FILE, others | plain)
     with folder.ledger.reading() as db:
-        space, design = facts.SPACE.get(db), facts.DESIGN.get(db)
+        space, design = stored_values.SPACE.get(db), stored_values.DESIGN.get(db)
     assert space is not None  # It is pinned with the jobs.
     check_unchanged(campaign, space, others, design)
     for name in chosen:

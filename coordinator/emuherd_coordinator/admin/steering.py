@@ -3,7 +3,7 @@
 import shutil
 
 from emuherd.errors import InputError
-from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger import points, stored_values, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.views.workload import tier_progress, total_counts
 from emuherd_coordinator.storage.folder import Folder
@@ -36,5 +36,5 @@ def cancel(folder: Folder, tier: int, now: float) -> str:
 def pause(folder: Folder, *, paused: bool) -> str:
     """Stop handing out work, or go on."""
     with folder.ledger.writing() as db:
-        facts.PAUSED.set(db, paused)
+        stored_values.PAUSED.set(db, paused)
     return "Paused: no more work is handed out." if paused else "Work is handed out again."

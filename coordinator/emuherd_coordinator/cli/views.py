@@ -123,10 +123,10 @@ def show_verdict(folder: Folder, version: Version) -> None:
         show(line)
     for note in summary.notes:
         say(note)
-    if version.passed_over:
+    if version.why_not_adopted:
         show(
             f"Version {version.number} did not become the current emulator, as "
-            f"{version.passed_over}; 'emuherd train {folder.path} --adopt' overrules that."
+            f"{version.why_not_adopted}; 'emuherd train {folder.path} --adopt' overrules that."
         )
     status = campaign_status(folder, time.time())
     if status.emulator and status.goals:
@@ -136,7 +136,7 @@ def show_verdict(folder: Folder, version: Version) -> None:
             _show_goals(missed)
         else:
             show(f"{current} meets every goal in campaign.toml.")
-    if not version.passed_over:
+    if not version.why_not_adopted:
         show(f"Emulator: {folder.emulator}")
     show(f"Report: {folder.version_folder(version.number) / REPORT_FILE}")
 

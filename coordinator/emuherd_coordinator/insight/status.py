@@ -3,7 +3,7 @@
 from emuherd.schema import Record
 from emuherd_coordinator.insight.forecast import Forecast, forecasts
 from emuherd_coordinator.insight.waiting import what_waits
-from emuherd_coordinator.ledger import emulators, facts, results
+from emuherd_coordinator.ledger import emulators, results, stored_values
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
@@ -78,9 +78,9 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
         done = sum(row.tasks.done * jobs[row.job].cost for row in tiers)
         begun, left = workload.cost_under_way(db), workload.cost_left(tiers, jobs)
         passed_over = None
-        if versions and (latest := versions[-1]) != current and latest.passed_over:
-            passed_over = f"Version {latest.number} was passed over, as {latest.passed_over}."
-        paused = facts.PAUSED.get(db)
+        if versions and (latest := versions[-1]) != current and latest.why_not_adopted:
+            passed_over = f"Version {latest.number} was passed over, as {latest.why_not_adopted}."
+        paused = stored_values.PAUSED.get(db)
         online = hosts.online_hosts(db, now) if scheduled else []
         waiting = tuple(what_waits(db, online, now)) if scheduled and not paused else ()
         totals = workload.total_counts(tiers)
@@ -108,13 +108,13 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
 
 
 def _current_emulator(version: emulators.Version) -> CurrentEmulator:
-    flags = {"marked": version.marked, "superseded": version.superseded}
+    flags = {"marked": version.rests_on_withdrawn, "superseded": version.superseded}
     return CurrentEmulator(version=version.number, summary=version.summary, **flags)
 
 
 def _damaged(folder: Folder, db: Db) -> tuple[str, ...]:
     """A sentence on the files that the last backup found damaged. Reading all would be too slow."""
-    damaged = {sha for sha in facts.DAMAGED.get(db) if not folder.store.is_intact(sha)}
+    damaged = {sha for sha in stored_values.DAMAGED.get(db) if not folder.store.is_intact(sha)}
     if not (damaged and (needed := damaged.intersection(results.digests_in_use(db)))):
         return ()
     return (

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from emuherd_coordinator.ledger import facts, tasks
+from emuherd_coordinator.ledger import stored_values, tasks
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST, Host
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -16,7 +16,7 @@ _ENOUGH_VOLUNTEERS = 6
 
 def what_waits(db: Db, online: Sequence[Host], now: float) -> Iterator[str]:
     """A sentence for each kind of task that no host online can take."""
-    local_wants = facts.LOCAL_WANTS.get(db)
+    local_wants = stored_values.LOCAL_WANTS.get(db)
     jobs = pinned_jobs(db)
     for (name, wants), count in tasks.wanted_counts(db).items():
         if jobs[name].outdated:  # The status says so itself.

@@ -36,10 +36,10 @@ class Version:
         A hash of the settings and results that it was trained from.
     digest
         The SHA-256 of its file.
-    passed_over
+    why_not_adopted
         Why it didn't become the current version, if it didn't.
-    marked
-        A result that it was made from has been withdrawn.
+    rests_on_withdrawn
+        A result that it was made from has been withdrawn. The manual calls such a version marked.
     superseded
         A job that it was made from has since been taken to another revision.
     mark_written
@@ -51,8 +51,8 @@ class Version:
     fingerprint: str
     digest: str
     summary: TrainingSummary
-    passed_over: str | None
-    marked: bool = False
+    why_not_adopted: str | None
+    rests_on_withdrawn: bool = False
     superseded: bool = False
     mark_written: bool = False
 
@@ -81,7 +81,11 @@ def current_version(versions: Sequence[Version]) -> Version | None:
     """The latest version that was adopted, except that a marked one yields to any clean one."""
     return max(
         versions,
-        key=lambda version: (not version.marked, not version.passed_over, version.number),
+        key=lambda version: (
+            not version.rests_on_withdrawn,
+            not version.why_not_adopted,
+            version.number,
+        ),
         default=None,
     )
 
@@ -102,7 +106,7 @@ def add_version(db: Db, version: Version, result_ids: Collection[int]) -> None:
     """
     db.execute(
         "INSERT INTO emulators (version, trained_at, fingerprint, digest, summary, passed_over) "
-        "VALUES (:number, :trained_at, :fingerprint, :digest, :summary, :passed_over)",
+        "VALUES (:number, :trained_at, :fingerprint, :digest, :summary, :why_not_adopted)",
         vars(version) | {"summary": version.summary.model_dump_json()},
     )
     db.executemany(

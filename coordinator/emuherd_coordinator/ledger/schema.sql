@@ -2,7 +2,7 @@
 -- add a file to migrations/ that brings existing ledgers to the same text, comments aside.
 -- Times are seconds since 1970 on the coordinator's clock. No host's clock is believed.
 
--- Single values about the whole campaign. facts.py lists the keys.
+-- Single values about the whole campaign. stored_values.py lists the keys.
 CREATE TABLE facts (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL -- JSON

@@ -13,9 +13,9 @@ from emuherd_coordinator.ledger import attempts, results
 from emuherd_coordinator.ledger.crowd import suspicion, trust
 from emuherd_coordinator.ledger.crowd.verdicts import Verdict, judge
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.facts import REPLICATION
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.states import TaskState, Wants
+from emuherd_coordinator.ledger.stored_values import REPLICATION
 
 
 def settle(db: Db, task_ids: Iterable[int], now: float) -> None:

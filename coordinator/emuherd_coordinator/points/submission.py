@@ -10,7 +10,7 @@ from emuherd.parameters import Point
 from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
 from emuherd_coordinator.campaign.lookalikes import check_box, check_points
-from emuherd_coordinator.ledger import facts, points, tasks
+from emuherd_coordinator.ledger import points, stored_values, tasks
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
 from emuherd_coordinator.ledger.states import Role
@@ -54,7 +54,7 @@ def next_tier(folder: Folder) -> int | None:
 
 def unsubmitted_tier(db: Db, campaign: Campaign) -> int | None:
     """The design's lowest tier that isn't submitted. None if only tables have been."""
-    design, started = facts.DESIGN.get(db), points.last_tier(db)
+    design, started = stored_values.DESIGN.get(db), points.last_tier(db)
     listed = range(1, len(campaign.settings.design.tiers) + 1)
     left = set(listed) - set(design.submitted if design else ())
     return min(left, default=None) if design or not started else None
@@ -69,7 +69,7 @@ def submit_tier(
     """
     design, space = folder.campaign.settings.design, folder.campaign.space
     with folder.ledger.reading() as db:
-        before = facts.DESIGN.get(db)
+        before = stored_values.DESIGN.get(db)
     submitted = set(before.submitted if before else ())
     if tier is None:
         tier = min(set(range(1, len(submitted) + 2)) - submitted)
@@ -83,7 +83,7 @@ def submit_tier(
     state = before.model_copy(update={"design": design}) if before else begin_design(design, space)
     drawn = design_tiers(state, space, tier)
     with folder.ledger.writing() as db:
-        meanwhile = facts.DESIGN.get(db)
+        meanwhile = stored_values.DESIGN.get(db)
         submitted |= set(meanwhile.submitted if meanwhile else ())
         tiers_so_far = {point.name: point.tier for point in points.all_points(db).values()}
         wanted = [
@@ -96,7 +96,9 @@ def submit_tier(
         ]
         outcome = _queue(folder, db, wanted, now)
         submitted |= {tier} if holdout else set(range(1, tier + 1))
-        facts.DESIGN.set(db, state.model_copy(update={"submitted": tuple(sorted(submitted))}))
+        stored_values.DESIGN.set(
+            db, state.model_copy(update={"submitted": tuple(sorted(submitted))})
+        )
     return outcome
 
 
@@ -205,7 +207,7 @@ def follow_campaign_file(folder: Folder, now: float) -> Submitted | None:
 
 def _free_tier(folder: Folder, db: Db) -> int:
     """A number for a new tier: after the last, and after all those of a design that is in use."""
-    reserved = len(folder.campaign.settings.design.tiers) if facts.DESIGN.get(db) else 0
+    reserved = len(folder.campaign.settings.design.tiers) if stored_values.DESIGN.get(db) else 0
     return max(points.last_tier(db) or 0, reserved) + 1
 
 

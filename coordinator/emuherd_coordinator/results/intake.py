@@ -9,7 +9,7 @@ from typing import NamedTuple
 from emuherd.jobs.results import BadResultError, check, decode
 from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
-from emuherd_coordinator.ledger import attempts, facts, results, tasks
+from emuherd_coordinator.ledger import attempts, results, stored_values, tasks
 from emuherd_coordinator.ledger.attempts import Attempt
 from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust, verdicts
 from emuherd_coordinator.ledger.crowd.hosts import Host
@@ -125,7 +125,7 @@ class Intake:
     def _must_name_packages(self, attempt: Attempt) -> bool:
         """False if it was leased by a release whose results didn't name their packages."""
         with self._ledger.reading() as db:
-            return attempt.id > facts.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
+            return attempt.id > stored_values.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
 
     def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
         attempt, job, outcome, _ = arrival
@@ -141,7 +141,7 @@ class Intake:
             first = tasks.note_failure(db, attempt.task_id, outcome.failure, trusted=host.trusted)
             if first and first_in_lease:
                 hosts.note_failed_lease(db, host.id, now)
-            if host.trusted and facts.REPLICATION.get(db).spot_checks:  # A forged input?
+            if host.trusted and stored_values.REPLICATION.get(db).spot_checks:  # A forged input?
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
             to_settle += self._record(db, arrival, host)
@@ -162,7 +162,7 @@ class Intake:
 
     def _record(self, db: Db, arrival: _Arrival, host: Host) -> list[int]:
         attempt, job, outcome, digest = arrival
-        now, policy = self._clock(), facts.REPLICATION.get(db)
+        now, policy = self._clock(), stored_values.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
         delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)
         alone = self._rng.random() < verdicts.chance_to_stand_alone(streak, policy, vouched=vouched)

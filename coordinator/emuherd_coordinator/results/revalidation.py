@@ -7,7 +7,7 @@ from itertools import combinations
 
 from emuherd.errors import counted
 from emuherd.jobs.results import BadResultError, check
-from emuherd_coordinator.ledger import facts, results
+from emuherd_coordinator.ledger import results, stored_values
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
@@ -18,13 +18,13 @@ from emuherd_coordinator.storage.store import DamagedResultError
 _log = logging.getLogger(__name__)
 
 #: Raise it when a tolerance narrows, an upload check is added, or verdicts change.
-CHECKS_EDITION = 1
+CHECKS_VERSION = 1
 
 
 def revalidate_results(folder: Folder) -> None:
     """Withdraw volunteers' stored results that are impossible, and compare their replicas anew."""
     with folder.ledger.reading() as db:
-        if facts.PASSED_CHECKS_VERSION.get(db) >= CHECKS_EDITION:
+        if stored_values.PASSED_CHECKS_VERSION.get(db) >= CHECKS_VERSION:
             return
         jobs, before = pinned_jobs(db), results.withdrawn_count(db)
         tasks = results.tasks_with_untrusted_results(db)
@@ -38,7 +38,7 @@ def revalidate_results(folder: Folder) -> None:
                 )
                 settle(db, [task, *to_settle], now)
     with folder.ledger.writing() as db:
-        facts.PASSED_CHECKS_VERSION.set(db, CHECKS_EDITION)
+        stored_values.PASSED_CHECKS_VERSION.set(db, CHECKS_VERSION)
         withdrawn = results.withdrawn_count(db) - before
     if withdrawn:
         _log.warning("This release's checks withdrew %s.", counted(withdrawn, "stored result"))

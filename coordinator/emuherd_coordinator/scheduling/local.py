@@ -15,7 +15,7 @@ from emuherd.parameters import Point
 from emuherd.protocol.work import Abilities, Assignment, Lease
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob
-from emuherd_coordinator.ledger import attempts, facts, tasks
+from emuherd_coordinator.ledger import attempts, stored_values, tasks
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -88,7 +88,7 @@ class LocalHost:
         abilities = self.abilities()
         with self._folder.ledger.writing() as db:
             hosts.note_contact(db, LOCAL_HOST, abilities, time.time())
-            facts.LOCAL_WANTS.set(db, self._wants if self._cores else ())
+            stored_values.LOCAL_WANTS.set(db, self._wants if self._cores else ())
 
     def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
         """Compute until nothing is left that this machine can take, or `on_tick` raises."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from emuherd.protocol.work import MAX_LEASE_TASKS, Abilities, Lease
-from emuherd_coordinator.ledger import attempts, facts, leases, tasks
+from emuherd_coordinator.ledger import attempts, leases, stored_values, tasks
 from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST, SILENCE
 from emuherd_coordinator.ledger.database import Clock, Ledger
@@ -36,7 +36,7 @@ class Scheduler:
         with self._ledger.writing() as db:
             now = self._clock()
             host = hosts.find_host(db, LOCAL_HOST, now)
-            if host is None or (only is None and facts.PAUSED.get(db)):
+            if host is None or (only is None and stored_values.PAUSED.get(db)):
                 return None
             jobs = matching.runnable_jobs(pinned_jobs(db), abilities)
             ready = tasks.candidates(db, host, jobs, wants, MAX_LEASE_TASKS, only)
@@ -50,7 +50,7 @@ class Scheduler:
     def offer_leases(self) -> list[tuple[int, str]]:
         """Keep each volunteer's core supplied with a lease to run and one to follow."""
         with self._ledger.writing_unsynced() as db:
-            return [] if facts.PAUSED.get(db) else OfferRound(db, self._clock()).offers()
+            return [] if stored_values.PAUSED.get(db) else OfferRound(db, self._clock()).offers()
 
     def claim(self, host_id: int, lease_id: str) -> Lease | None:
         """Hand a host the work of a lease that it was offered, once."""

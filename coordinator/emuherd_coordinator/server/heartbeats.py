@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 
 from emuherd.protocol.messages import HEARTBEAT_SECONDS, Heartbeat, HeartbeatReply, QueueAddress
-from emuherd_coordinator.ledger import attempts, facts, leases
+from emuherd_coordinator.ledger import attempts, leases, stored_values
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -66,7 +66,7 @@ def answer_heartbeat(
         for name, job in pinned_jobs(db).items()
         if (why := matching.refusal(job, beat.abilities))
     ]
-    if facts.PAUSED.get(db):
+    if stored_values.PAUSED.get(db):
         notices.append("The owner has paused the campaign.")
     if host.resting_until > now:
         notices.append("This host rests for a while, after failed or late tasks.")

@@ -66,7 +66,7 @@ class Trainer:
         unfinished = {row.tier for row in tiers if row.tasks.unfinished}
         # Tiers complete from the hold-out upwards. Work may be withdrawn and redone between looks.
         complete = [row for row in tiers if row.tier < min(unfinished, default=sys.maxsize)]
-        seen = (complete, withdrawn, current and current.marked and current.number)
+        seen = (complete, withdrawn, current and current.rests_on_withdrawn and current.number)
         if self.is_busy():
             # A training that orders replicas may go on without some, which arrive before it ends.
             self._seen = self._seen if seen == self._seen else None

@@ -16,7 +16,7 @@ from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import errors_under
-from emuherd_coordinator.ledger import emulators, facts, jobs, points, tasks
+from emuherd_coordinator.ledger import emulators, jobs, points, stored_values, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
 from emuherd_coordinator.storage.publishing import EmulatorFiles
@@ -139,7 +139,7 @@ class Folder:
 
     def _load_accepted_campaign(self) -> None:
         with self.ledger.reading() as db:
-            tables, pinned = facts.ACCEPTED_FILE.get(db), _pinned(db)
+            tables, pinned = stored_values.ACCEPTED_FILE.get(db), _pinned(db)
         with suppress(InputError), errors_under():
             self.accepted = resolve_campaign(tables, pinned) if tables else None
 
@@ -164,14 +164,14 @@ class Folder:
     def record_campaign(self, db: Db, now: float) -> None:
         """Pin the campaign file as it stands, and give each point the tasks that it lacks."""
         _check(db, self.campaign)
-        rules = (jobs.pinned_jobs(db), facts.REPLICATION.get(db))
-        facts.SPACE.set(db, self.campaign.space)
-        facts.REPLICATION.set(db, self.campaign.settings.replication)
+        rules = (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db))
+        stored_values.SPACE.set(db, self.campaign.space)
+        stored_values.REPLICATION.set(db, self.campaign.settings.replication)
         typed = self.campaign.settings.model_dump(mode="json", exclude_unset=True)
-        facts.ACCEPTED_FILE.set(db, typed)
+        stored_values.ACCEPTED_FILE.set(db, typed)
         for name, job in self.campaign.jobs.items():
             jobs.pin_job(db, name, job, self.campaign.space.fixed)
-        if rules != (jobs.pinned_jobs(db), facts.REPLICATION.get(db)):
+        if rules != (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db)):
             tasks.resettle_unfinished(db, now)
         points.add_missing_tasks(db, now)
 
@@ -229,8 +229,8 @@ def _pinned(db: Db) -> dict[str, Job]:
 
 
 def _check(db: Db, campaign: Campaign) -> None:
-    if space := facts.SPACE.get(db):
-        check_unchanged(campaign, space, _pinned(db), facts.DESIGN.get(db))
+    if space := stored_values.SPACE.get(db):
+        check_unchanged(campaign, space, _pinned(db), stored_values.DESIGN.get(db))
 
 
 def _is_locked(path: Path) -> bool:

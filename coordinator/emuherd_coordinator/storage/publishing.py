@@ -104,7 +104,9 @@ class EmulatorFiles:
     def _publish(self, ledger: Ledger, looking: bool) -> None:
         try:
             for version in _versions(ledger):
-                if version.marked and not (version.mark_written and self.read_intact(version)):
+                if version.rests_on_withdrawn and not (
+                    version.mark_written and self.read_intact(version)
+                ):
                     self._mark_version(ledger, version)
         finally:  # It matters most, so a version's file that can't be written mustn't stop it.
             self._update_current(_versions(ledger), looking)
@@ -120,10 +122,16 @@ class EmulatorFiles:
         current = emulators.current_version(versions)
         assert current
         path = self.path(current.number)
-        wanted = _with_mark(path, current) if current.marked else self.read_intact(current)
+        wanted = (
+            _with_mark(path, current) if current.rests_on_withdrawn else self.read_intact(current)
+        )
         held = _read(self.current)
         if held and held != wanted:
-            copies = (_with_mark(self.current, version) for version in versions if version.marked)
+            copies = (
+                _with_mark(self.current, version)
+                for version in versions
+                if version.rests_on_withdrawn
+            )
             marked = next(filter(None, copies), None)
             is_a_version = marked or _digest(held) in {version.digest for version in versions}
             if wanted and not is_a_version:

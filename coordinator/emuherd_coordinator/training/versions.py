@@ -45,7 +45,12 @@ def add_version(
         # Once a recomputation is whole, the old revision's emulator is no rival.
         adopt |= bool(current and current.superseded and not superseding.is_recomputing(db))
     worse = None
-    if current and not current.marked and not adopt and folder.emulator_files.read_intact(current):
+    if (
+        current
+        and not current.rests_on_withdrawn
+        and not adopt
+        and folder.emulator_files.read_intact(current)
+    ):
         worse = _why_not_adopt(folder, candidate, current)
     number = known[-1].number + 1 if known else 1
     emulator = candidate.emulator.with_provenance(version=number)

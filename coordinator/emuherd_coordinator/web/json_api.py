@@ -67,8 +67,8 @@ def versions() -> list[dict[str, Any]]:
             "version": version.number,
             "trained_at": version.trained_at,
             "current": version == current,
-            "marked": version.marked,
-            "passed_over": version.passed_over,
+            "marked": version.rests_on_withdrawn,
+            "passed_over": version.why_not_adopted,
             **version.summary.model_dump(mode="json"),
         }
         for version in known

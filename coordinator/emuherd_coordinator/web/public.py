@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from emuherd.schema import Record
 from emuherd_coordinator.insight.roster import HostRow, Leaders, host_rows, leaders
 from emuherd_coordinator.insight.status import Status
-from emuherd_coordinator.ledger import facts
+from emuherd_coordinator.ledger import stored_values
 from emuherd_coordinator.ledger.views.workload import TaskCounts, TierProgress
 from emuherd_coordinator.web.login import is_owner
 from emuherd_coordinator.web.metrics import prometheus_text
@@ -75,7 +75,7 @@ def metrics() -> Response:
 @blueprint.get("/healthz")
 def health() -> ResponseReturnValue:
     with site().folder.ledger.reading() as db:
-        facts.PAUSED.get(db)  # Raises if the ledger can't be read.
+        stored_values.PAUSED.get(db)  # Raises if the ledger can't be read.
     crowd = site().crowd
     if crowd and crowd.dispatcher.trouble:
         return {"status": "Redis is down", "volunteers": False}, 503

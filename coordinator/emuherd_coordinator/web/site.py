@@ -31,7 +31,7 @@ class Crowd:
     dispatcher: Dispatcher
     queue: QueueAddress
     open_link: JoinLink | None
-    pulse: HeartbeatCounter = field(default_factory=HeartbeatCounter)
+    heartbeats: HeartbeatCounter = field(default_factory=HeartbeatCounter)
 
 
 @dataclass(frozen=True, eq=False)

@@ -143,13 +143,13 @@ def leave() -> dict[str, str]:
 @blueprint.post("/heartbeat")
 def heartbeat() -> Response:
     crowd = _crowd()
-    if not crowd.pulse.allows(g.host, time.monotonic()):
+    if not crowd.heartbeats.allows(g.host, time.monotonic()):
         abort(429, "Too many heartbeats.")
     beat = _message(Heartbeat)
     crowd.scheduler.record_heartbeat(g.host, beat.abilities, beat.held, beat.progress)
     crowd.dispatcher.wake.set()
     with crowd.ledger.reading() as db:
-        reply = answer_heartbeat(db, g.host, beat, crowd.queue, crowd.pulse, time.time())
+        reply = answer_heartbeat(db, g.host, beat, crowd.queue, crowd.heartbeats, time.time())
     return as_json(reply)
 
 

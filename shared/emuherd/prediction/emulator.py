@@ -1,5 +1,6 @@
 """An emulator: the predictors trained in one campaign, and the record of how they were made."""
 
+import copy
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
@@ -134,7 +135,7 @@ class Emulator(Mapping[str, Predictor]):
         5.4e+03 (Mpc/h)^3
         """
         units = {"units": "Mpc/h, h/Mpc and solar masses/h"}
-        return Emulator(self.space, in_h_units(self.space, self), {**self.provenance, **units})
+        return self._with(in_h_units(self.space, self), units)
 
     def extended(self) -> "Emulator":
         """A view whose spectra and distances go on past the stored grid, for integrals' tails.
@@ -162,7 +163,7 @@ class Emulator(Mapping[str, Predictor]):
         (2,)
         """
 
-        return Emulator(self.space, extended(self.values()), self.provenance)
+        return self._with(extended(self.values()), {})
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an HDF5 file that `load` reads. It holds numbers and text, and no code.
@@ -200,7 +201,16 @@ class Emulator(Mapping[str, Predictor]):
 
     def with_provenance(self, **entries: Any) -> "Emulator":
         """A copy with these entries set in its provenance."""
-        return Emulator(self.space, self.values(), {**self.provenance, **entries})
+        return self._with(self.values(), entries)
+
+    def _with(self, predictors: Iterable[Predictor], entries: Mapping[str, Any]) -> "Emulator":
+        """A copy that shares its work at a point with this one."""
+        other = copy.copy(self)
+        other.provenance = {**self.provenance, **entries}
+        other._predictors = {predictor.observable.name: predictor for predictor in predictors}
+        for predictor in other.values():
+            predictor.reader = self._reader
+        return other
 
     def _repr_html_(self) -> str:
         observables = (predictor.observable for predictor in self.values())

@@ -130,7 +130,7 @@ def test_half_a_recomputation_does_not_displace_the_whole_emulator(tmp_path, cha
     train_emulator(crowd.folder, unwatched)
     change(toy_jobs.ToyTotal, revision=2)
     queue_recomputation(folder := Folder(tmp_path), [], unwatched, crowd.now)
-    assert "it lacks total" in train_emulator(folder, unwatched).passed_over
+    assert "it lacks total" in train_emulator(folder, unwatched).why_not_adopted
     assert crowd.status().emulator.superseded
 
 

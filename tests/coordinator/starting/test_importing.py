@@ -39,7 +39,7 @@ def test_cosmopowers_files_give_a_validated_campaign_and_what_fit_gives(programs
     )
     done = programs.emuherd("import", folder, tmp_path / "p.npz", tmp_path / "f.npz", *options)
     assert "is called ln10_10_A_s" in done.stderr
-    assert "Hold-out errors, 4 models" in done.stdout
+    assert "Hold-out errors, 4 points" in done.stdout
     point = {"a": 0.4, "ln10_10_A_s": 0.6}
     found = emuherd.load(folder)["y"](point)
     np.testing.assert_allclose(found, toy_jobs.curve(0.4, 0.6), rtol=1e-3)

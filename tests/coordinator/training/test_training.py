@@ -51,7 +51,7 @@ def test_a_clearly_worse_version_is_passed_over_unless_adopted(crowd):
     train_emulator(crowd.folder, unwatched)
     crowd.submit(2)
     crowd.work(crowd.join(trusted=True), bias=0.05)
-    assert "its rms error in curve is" in train_emulator(crowd.folder, unwatched).passed_over
+    assert "its rms error in curve is" in train_emulator(crowd.folder, unwatched).why_not_adopted
     assert emuherd.load(crowd.path).provenance["models"] == 12
     assert "Version 2 was passed over" in crowd.status().passed_over
     train_emulator(crowd.folder, unwatched, adopt=True)
@@ -72,7 +72,7 @@ def test_a_marked_emulator_yields_even_to_a_worse_one(crowd):
         train_emulator(crowd.folder, unwatched)
     assert "5 or more" in training_state(crowd.folder).failure
     crowd.work(crowd.join(trusted=True), bias=0.05)
-    assert train_emulator(crowd.folder, unwatched).passed_over is None
+    assert train_emulator(crowd.folder, unwatched).why_not_adopted is None
     assert not emuherd.load(crowd.path).withdrawn
     assert (crowd.status().emulator.version, training_state(crowd.folder).failure) == (2, None)
 
@@ -113,7 +113,7 @@ def test_the_emulator_answers_only_where_its_points_reach_until_more_come(tmp_pa
         submission.submit_table(crowd.folder, table, crowd.now)
         crowd.finish(host)
         version = train_emulator(crowd.folder, unwatched)
-    assert (version.passed_over, version.summary.notes) == (None, ())
+    assert (version.why_not_adopted, version.summary.notes) == (None, ())
     np.testing.assert_allclose(
         emuherd.load(tmp_path)["curve"]({"a": 0.5, "b": 1}), toy_jobs.curve(0.5, 1), rtol=0.05
     )

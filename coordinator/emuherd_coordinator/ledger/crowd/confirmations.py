@@ -6,8 +6,8 @@ Functions that give orders leave the tasks to be settled.
 from collections.abc import Collection
 
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.facts import REPLICATION
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.stored_values import REPLICATION
 
 #: Of a host that leaves, this many of the latest unconfirmed results for each job are confirmed.
 _LAST_RESULTS = 10

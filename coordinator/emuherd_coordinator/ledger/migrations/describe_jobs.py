@@ -12,7 +12,7 @@ from emuherd.observables import Axis
 from emuherd.parameters import ParameterSpace
 from emuherd.prediction.loading import read_emulator
 from emuherd_coordinator.campaign.description import JobDescription
-from emuherd_coordinator.ledger import facts, jobs
+from emuherd_coordinator.ledger import jobs, stored_values
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.migrations import first_revisions
@@ -28,7 +28,7 @@ def describe_early_jobs(db: Db, results_table: Path, emulator: Path) -> None:
 
     It comes from the installed kind if that fits, or else from `first_revisions` or results.h5.
     """
-    space = facts.SPACE.get(db)
+    space = stored_values.SPACE.get(db)
     assert space is not None  # It is pinned with the jobs.
     for name in jobs.undescribed_jobs(db):
         known = jobs.pinned_jobs(db)

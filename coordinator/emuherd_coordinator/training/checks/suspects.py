@@ -12,7 +12,7 @@ from emuherd.fitting.validation import Errors
 from emuherd.jobs.results import decode
 from emuherd.observables import scaled_errors
 from emuherd_coordinator.campaign.targets import Target
-from emuherd_coordinator.ledger import facts, results
+from emuherd_coordinator.ledger import results, stored_values
 from emuherd_coordinator.ledger.crowd import confirmations
 from emuherd_coordinator.ledger.jobs import jobs_behind
 from emuherd_coordinator.ledger.views.accepted import Accepted
@@ -63,7 +63,7 @@ def find_suspects(
     """
     suspects, targets = Suspects(), folder.campaign.targets
     with folder.ledger.reading() as db:
-        policy = facts.REPLICATION.get(db)
+        policy = stored_values.REPLICATION.get(db)
         sources = Sources(folder, snapshot, confirmations.lone_tasks(db))
         unlike = confirmations.unlike_replicas(db) if policy.spot_checks else {}
         kept = results.kept_inputs(db)

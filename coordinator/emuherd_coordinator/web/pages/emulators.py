@@ -52,7 +52,7 @@ def send_emulator(number: int) -> Response:
     """Send a version's file as a download."""
     # A training that was cut off leaves files, but no version.
     version = find_version(site().folder.versions(), number)
-    if version.marked and not version.mark_written:
+    if version.rests_on_withdrawn and not version.mark_written:
         abort(503, "This version rests on withdrawn results, and its file doesn't say so yet.")
     place = site().folder.version_folder(number).resolve()
     name = f"emulator-v{number}.h5"
@@ -80,7 +80,9 @@ def _learning_curve(known: Sequence[Version], current: Version, name: str) -> Ch
     errors_at = {tier.models: (tier.rms, tier.max) for tier in summary.by_tier}
     measure = "hold-out" if errors_at else "leave-one-out"
     for version in known if not errors_at else ():
-        if name in version.summary.validation and (version == current or not version.marked):
+        if name in version.summary.validation and (
+            version == current or not version.rests_on_withdrawn
+        ):
             figures = version.summary.validation[name].leave_one_out
             errors_at[figures.models] = (figures.rms, figures.max)
     models = sorted(errors_at)

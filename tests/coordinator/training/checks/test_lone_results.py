@@ -53,7 +53,7 @@ def test_no_forgery_of_any_size_moves_a_small_campaigns_emulator(tmp_path, bias,
     point = forge_first(crowd, forger, bias)
     assert lone_results(crowd) >= 6
     version = crowd.train(lambda: crowd.finish(honest, crowd.join()))
-    assert (version.summary.models, version.marked) == (14, False)
+    assert (version.summary.models, version.rests_on_withdrawn) == (14, False)
     curve = emuherd.load(tmp_path)["curve"]
     assert (np.abs(curve(point) - toy_jobs.curve(**point)) <= 1.5 * curve.std(point)).all()
     assert crowd.wrong_results_in_use() == 0
