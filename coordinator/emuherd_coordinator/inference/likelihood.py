@@ -74,7 +74,8 @@ class CampaignLikelihood:
         return {"use": use, **priors, "nuisance": self.nuisance}
 
     def _serve(self, source: Mapping[str, Any]) -> None:
-        self._theory.emulator, self._theory.reader = source, next(iter(source.values())).reader
+        self._theory.emulator = source
+        self._theory.reader = next(iter(source.values())).reader.with_camb_names()
 
     def _loglike(self, point: Point) -> float:
         values = {name: point[name] for name in self._varied} | self.nuisance

@@ -11,7 +11,6 @@ from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.labels import NAME_COLUMNS, Labels, find_labels, is_seed
 from emuherd.parameters import ParameterSpace, Point
-from emuherd.physics.aliases import aliases_for
 from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.table import Table, as_numbers
 
@@ -70,7 +69,7 @@ def read_batch(path: Path, predictor: Predictor) -> PointsTable:
     An error names the first line that is wrong, and the cause.
     """
     own = predictor.space.names
-    aliases = [*aliases_for(own), *predictor.reader.stand_ins]
+    aliases = [*predictor.reader.aliases, *predictor.reader.stand_ins]
     table = read_table(path, (*own, *aliases, *NAME_COLUMNS, TIER))
     points = as_points(table, own, aliases)
     columns = {n: v for n, v in points.parameters.items() if n in own or not is_seed(n, v)}

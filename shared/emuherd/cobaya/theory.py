@@ -96,7 +96,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         for limit in self.emulator.limits:
             self.log.info("%s", limit)
         #: It checks each point. Computed results may take the emulator's place, and this stays.
-        self.reader = next(iter(self.emulator.values())).reader
+        self.reader = next(iter(self.emulator.values())).reader.with_camb_names()
         self.edges = EdgeCounter()
         self._spectra: set[str] = set()
         self._ell = self._from_d_ell = np.zeros(0)

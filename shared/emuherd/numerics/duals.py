@@ -138,9 +138,13 @@ class Dual:
             return Dual(function(values, axis), function(slopes, axis + (axis >= 0)))
         if function is np.broadcast_to:
             return Dual(function(self.value, args[1]), self._aligned(len(args[1])))
-        if function is np.take_along_axis:
+        if function is np.take_along_axis and args[2:] == (-1,):
             return Dual(function(self.value, args[1], -1), function(self.slopes, args[1][None], -1))
-        if function is np.einsum:  # Of a constant and this, whose subscripts begin with '...'.
+        if (
+            function is np.einsum
+            and [type(x) for x in args[1:]] == [np.ndarray, Dual]
+            and ",..." in args[0]
+        ):
             return self._linear(lambda array: function(*args[:2], array))
         if function is np.linalg.solve:
             matrix, right = map(_value, args)

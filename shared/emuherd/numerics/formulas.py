@@ -16,7 +16,7 @@ from emuherd.arrays import Array
 from emuherd.numerics.duals import Dual
 
 _NUMBERS = frozenset((float, int, np.float64))
-_NUMPY = _NUMBERS | {np.ndarray, Dual, list, type(None)}
+_NUMPY = _NUMBERS | {np.ndarray, Dual, type(None)}
 _PLAIN_ROWS = frozenset((tuple, np.ndarray))
 #: Up to this many values, one call of `power` is quicker than several products.
 _FEW = 40
@@ -25,9 +25,12 @@ _EXPONENTS = np.arange(16.0)[:, None]
 
 
 def namespace(*values: Any) -> Any:
-    """JAX's functions if any of the values is JAX's, and else `numpy`."""
+    """JAX's functions if any of the values is JAX's, also in a list, and else `numpy`."""
     for value in values:
-        if type(value) not in _NUMPY and type(value).__module__.startswith("jax"):
+        if type(value) in _NUMPY:
+            continue
+        listed = isinstance(value, list | tuple) and namespace(*value) is not np
+        if listed or type(value).__module__.startswith("jax"):
             from emuherd.numerics import jax_namespace
 
             return jax_namespace

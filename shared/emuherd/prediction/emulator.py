@@ -53,7 +53,9 @@ class Emulator(Mapping[str, Predictor]):
             for name, own in self._predictors.items()
             if name in ("As", "H0") and not own.observable.axes
         }
-        self._reader = ParameterReader(space, derived)
+        # A user's omega_m may be Omega_m, and a user's logA a logarithm to another base.
+        from_camb = any("camb_settings" in job for job in provenance.get("jobs", {}).values())
+        self._reader = ParameterReader(space, derived, camb_names=from_camb)
         for predictor in self._predictors.values():
             predictor.reader = self._reader
 

@@ -1,12 +1,13 @@
 """Apply a formula to what a caller gave: one point, a batch, or JAX's values."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.errors import ParameterError
+from emuherd.errors import OutsideError, ParameterError
 from emuherd.numerics.duals import seeded
 from emuherd.numerics.formulas import namespace
 from emuherd.numerics.points import CHUNK, Points
@@ -26,21 +27,17 @@ def evaluate(
         return formula(reader.point(parameters), axes)  # type: ignore[arg-type]
     given, count = _as_numbers(reader, parameters)
     if namespace(*given.values(), *axes.values()) is not np:
-        return _traced(reader, formula, given, count, axes, by=())
+        return _with_jax(reader, formula, given, axes, (), partial(evaluate, chunk=chunk))
     if count is None:
         return formula(reader.point(given), axes)
     if chunk == 1 and count:
         singles = (formula(_checked_row(reader, given, row), axes)[None] for row in range(count))
         return _gathered(singles, count)
     if not count:
-        centre = reader.space.points(np.full((1, len(reader.space.varied)), 0.5))[0]
-        return np.empty((0, *formula(Points(centre), axes).shape))
+        return _empty_batch(reader, formula, axes)
     chunks: Iterable[Points] = _checked_chunks(reader, given, count)
     if count <= _MAX_KEPT:
-        key = [(name, np.asarray(value).tobytes()) for name, value in given.items()], count
-        if (latest := reader.latest)[0] != key:
-            latest = reader.latest = key, list(chunks)
-        chunks = latest[1]
+        chunks = reader.kept_batch(given, chunks)
     return _gathered((formula(points, axes) for points in chunks), count)
 
 
@@ -52,7 +49,7 @@ def differentiate(
     names = dict(zip(reader.trained_names(given), given, strict=True))
     by = tuple(names[trained] for trained in reader.space.varied)
     if namespace(*given.values(), *axes.values()) is not np:
-        derivatives = _traced(reader, formula, given, count, axes, by)
+        derivatives = _with_jax(reader, formula, given, axes, by, differentiate)
         return {name: derivatives[name] for name in by}
 
     def slopes(values: Values, batch: tuple[int, ...]) -> Array:
@@ -96,20 +93,32 @@ def contains(
         return np.concatenate([np.zeros(0, bool), *masks])
 
 
-def _traced(
+def _with_jax(
     reader: ParameterReader,
     formula: Formula,
     given: Values,
-    count: int | None,
     axes: Values,
     by: tuple[str, ...],
+    with_numpy: Callable[..., Any],
 ) -> Any:
+    """Only what is traced needs compiling. Values that are known get NumPy's errors."""
     from emuherd.prediction import tracing  # Only those who use JAX import it.
 
-    if not tracing.any_traced(given.values()):  # Then a bad point can be named.
+    if not tracing.any_traced(given.values()):
         known = {name: np.asarray(value) for name, value in given.items()}
+        if not tracing.any_traced(axes.values()):
+            plain = {name: np.asarray(at) for name, at in axes.items() if at is not None}
+            return tracing.in_double(with_numpy(reader, formula, known, plain))
         evaluate(reader, lambda points, _: np.zeros(points.batch), known, {})
     return tracing.evaluate(reader, formula, given, axes, by)
+
+
+def _empty_batch(reader: ParameterReader, formula: Formula, axes: Values) -> Array:
+    [centre] = reader.space.points(np.full((1, len(reader.space.varied)), 0.5))
+    try:
+        return np.empty((0, *formula(Points(centre), axes).shape))
+    except OutsideError:  # Only a likelihood refuses the centre, and it has no axes.
+        return np.empty(0)
 
 
 def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, Any], int | None]:
@@ -119,8 +128,11 @@ def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, 
             f"Give the parameters as a mapping from {', '.join(reader.space.varied)} to numbers, "
             "or to arrays for a batch."
         )
-    given = {name: _as_number(name, parameters[name]) for name in parameters.keys()}  # noqa: SIM118
-    reader.trained_names(given)
+    reader.trained_names(names := list(parameters.keys()))
+    given = {name: _as_number(name, parameters[name]) for name in names}
+    indexes = [parameters[name].index for name in names if hasattr(parameters[name], "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise ParameterError("The parameters have different indexes; join them in one table.")
     shapes = {name: value.shape for name, value in given.items() if getattr(value, "ndim", 0)}
     if not shapes:
         return given, None
@@ -134,8 +146,8 @@ def _as_numbers(reader: ParameterReader, parameters: Values) -> tuple[dict[str, 
 def _as_number(name: str, value: Any) -> Any:
     if type(value) in _NUMBERS:
         return float(value)
-    if namespace(value) is not np:
-        return value
+    if (xp := namespace(value)) is not np:
+        return xp.asarray(value)
     try:
         array = np.asanyarray(value)
         array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")

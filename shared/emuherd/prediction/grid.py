@@ -74,28 +74,27 @@ class Grid:
 
 def interpolate(values: Array, selections: Sequence[Selection], first: int = 0) -> Array:
     """Interpolate the trailing axes, each to a flat one. The last begins at the node `first`."""
-    for behind, ((start, stop), _, _, weights, stencils) in enumerate(reversed(selections)):
-        values = (
-            values.swapaxes(-1, -1 - behind)
-            if behind
-            else values[..., start - first : stop - first]
-        )
-        values = values[..., start:stop] if behind else values
-        if weights is None:
-            pass
-        elif stencils is None:
-            flat = values.reshape(-1, stop - start) if values.ndim > 2 else values
-            values = flat.dot(weights).reshape(*values.shape[:-1], 1)
-        elif stencils.ndim == 2:
-            values = sum_along(take(values, stencils) * weights, -2)
-        else:  # Each point of a batch has its own.
-            shape = (values.shape[0], *(1,) * (values.ndim - 2), len(stencils), -1)
-            places, weights = (
-                array.swapaxes(0, 1).reshape(*shape) for array in (stencils, weights)
-            )
-            values = (np.take_along_axis(values[..., None, :], places, -1) * weights).sum(axis=-2)
-        values = values.swapaxes(-1, -1 - behind) if behind else values
+    if selections:
+        values = _along_last_axis(values, selections[-1], first)
+    for axis, selection in enumerate(selections[:-1], -len(selections)):
+        values = _along_last_axis(values.swapaxes(axis, -1), selection, 0).swapaxes(axis, -1)
     return values
+
+
+def _along_last_axis(values: Array, selection: Selection, first: int) -> Array:
+    (start, stop), weights, stencils = selection.window, selection.weights, selection.stencils
+    values = values[..., start - first : stop - first]
+    if weights is None:  # The nodes themselves.
+        return values
+    if stencils is None:  # One value between them.
+        rows = values.reshape(-1, stop - start) if values.ndim > 2 else values
+        return rows.dot(weights).reshape(*values.shape[:-1], 1)
+    if stencils.ndim == 2:  # The same values for every point.
+        return sum_along(take(values, stencils) * weights, -2)
+    # Each point of a batch has values of its own.
+    shape = (values.shape[0], *(1,) * (values.ndim - 2), len(stencils), -1)
+    stencils, weights = (array.swapaxes(0, 1).reshape(*shape) for array in (stencils, weights))
+    return sum_along(np.take_along_axis(values[..., None, :], stencils, -1) * weights, -2)
 
 
 def as_asked(values: Array, selections: Sequence[Selection]) -> Array:

@@ -1,12 +1,14 @@
 """Read a caller's parameters as an emulator's points, under its own names or under CAMB's."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from emuherd.arrays import Array, Values
 from emuherd.baselines.derived import derived_quantity, missing_parameters
 from emuherd.errors import ParameterError
-from emuherd.numerics.formulas import namespace, scalar
+from emuherd.numerics.formulas import constant, namespace, scalar
 from emuherd.numerics.points import Points
 from emuherd.parameters import ParameterSpace
 from emuherd.physics.aliases import aliases_for, takes_matter_parameters
@@ -20,35 +22,43 @@ _ANGLE_STEPS = 2
 class ParameterReader:
     """All predictors of an emulator have the same, and so share their work at the latest point."""
 
-    def __init__(self, space: ParameterSpace, derived: Mapping[str, Formula]) -> None:
-        """`derived` has the formulas of the observables As and H0, if the emulator has them."""
-        self.space, self._derived, self._names = space, derived, set(space.names)
+    def __init__(
+        self, space: ParameterSpace, derived: Mapping[str, Formula], camb_names: bool = True
+    ) -> None:
+        """`derived` has the formulas of the observables As and H0, if the emulator has them.
+
+        `camb_names` says that its parameters are known to mean what they do in emuherd's CAMB jobs.
+        """
+        self.space, self._derived, self._camb_names = space, derived, camb_names
+        self._names = set(space.names)
         #: Names whose values, with the other parameters, set one of the emulator's.
-        self.stand_ins: dict[str, str] = {}
-        if takes_matter_parameters(space.names):
-            self.stand_ins = {"omch2": "omega_m"} | ({"logA": "sigma8"} if "As" in derived else {})
-        elif "H0" in derived and "theta_MC_100" in space.varied and "H0" not in space.names:
-            self.stand_ins = {} if missing_parameters("H0", space.names) else {"H0": "theta_MC_100"}
-        self._aliases = {
+        self.stand_ins = _stand_ins(space, derived) if camb_names else {}
+        self.aliases = {
             name: alias
             for name, alias in aliases_for(space.names).items()
-            if alias[0] in self._names or alias[0] in self.stand_ins
+            if camb_names and (alias[0] in self._names or alias[0] in self.stand_ins)
         }
         if "TCMB" in space.names:  # It changes the density that a neutrino mass gives.
-            self._aliases.pop("mnu", None)
-        #: The latest parameters that were given, and whatever was made of them.
-        self.latest: tuple[object, Any] = None, None
+            self.aliases.pop("mnu", None)
+        # What was last given, and what was made of it.
         self._latest_names: tuple[object, list[str]] = None, []
+        self._latest_point: tuple[object, Any] = None, None
+        self._latest_batch: tuple[object, list[Points]] = None, []
+        #: JAX's compiled formulas, which hold copies of the models. They go when the emulator does.
+        self.compiled: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParameterReader, (self.space, self._derived)
+        return ParameterReader, (self.space, self._derived, self._camb_names)
+
+    def with_camb_names(self) -> "ParameterReader":
+        """Itself, or one that takes CAMB's names, for a caller who vouches for their meaning."""
+        return self if self._camb_names else ParameterReader(self.space, self._derived)
 
     def trained_names(self, names: Collection[str]) -> list[str]:
         """The parameter that each name sets. Raises ParameterError unless each is set once."""
         if (latest := self._latest_names)[0] == (given := list(names)):
             return latest[1]
-        plain = [self._aliases[name][0] if name in self._aliases else name for name in names]
-        trained = [self.stand_ins.get(name, name) for name in plain]
+        trained = [self._trained_name(name) for name in names]
         if len(set(trained)) < len(trained):
             twice = max(trained, key=trained.count)
             rivals = [name for name, own in zip(names, trained, strict=True) if own == twice]
@@ -57,13 +67,28 @@ class ParameterReader:
         self._latest_names = given, trained
         return trained
 
+    def is_fixed(self, name: str) -> bool:
+        """Whether this name sets a parameter that has only one value."""
+        return self._trained_name(name) in self.space.fixed
+
+    def _trained_name(self, name: str) -> str:
+        plain = self.aliases[name][0] if name in self.aliases else name
+        return self.stand_ins.get(plain, plain)
+
     def point(self, given: dict[str, Any]) -> Points:
         """One point from numbers. Raises ParameterError unless it is in the trained region."""
-        latest, point = self.latest
+        latest, point = self._latest_point
         if given != latest and given != point:
             point = self.space.checked(self._in_own_terms(given, ()))
-            self.latest = dict(given), point
+            self._latest_point = dict(given), point
         return point
+
+    def kept_batch(self, given: Values, chunks: Iterable[Points]) -> list[Points]:
+        """The latest batch's chunks if it had these values, and else the new ones."""
+        key = [(name, np.shape(v), np.asarray(v).tobytes()) for name, v in given.items()]
+        if (latest := self._latest_batch)[0] != key:
+            latest = self._latest_batch = key, list(chunks)
+        return latest[1]
 
     def points(self, given: Values, batch: tuple[int, ...] = ()) -> tuple[Points, Any]:
         """Points from scalars, moved into the box, and whether each was in it."""
@@ -75,7 +100,7 @@ class ParameterReader:
         self.trained_names(given)
         values: dict[str, Any] = dict(self.space.fixed)
         for name, value in given.items():
-            own, convert = self._aliases.get(name, (name, None))
+            own, convert = self.aliases.get(name, (name, None))
             values[own] = convert(value) if convert else value
         if "omch2" in self.stand_ins.keys() & values.keys():
             values["omega_m"] = values.pop("omch2") + values["omega_b"] + values["omega_nu"]
@@ -95,14 +120,31 @@ class ParameterReader:
 
     def _acoustic_angle(self, hubble: Any, values: Values, batch: tuple[int, ...]) -> Any:
         """The angle at which the emulator's own H0 has this value."""
-        xp = namespace(hubble, *values.values())
+        xp, lowest = namespace(hubble, *values.values()), self.space.varied["theta_MC_100"].range[0]
+        others = self.space.clipped({**values, "theta_MC_100": lowest}, batch)[0]
 
         def rough_angle(hubble: Any) -> Any:
-            return derived_quantity("theta_MC_100", Points({**values, "H0": hubble}, xp, batch))
+            return derived_quantity(
+                "theta_MC_100",
+                Points(
+                    {n: v for n, v in others.items() if n != "theta_MC_100"} | {"H0": hubble},
+                    xp,
+                    batch,
+                ),
+            )
 
         angle = wanted = rough_angle(hubble)
         for _ in range(_ANGLE_STEPS):
-            points = self.space.clipped({**values, "theta_MC_100": angle}, batch)[0]
-            reached = rough_angle(scalar(self._derived["H0"](points, {})))
-            angle = points["theta_MC_100"] + wanted - reached
-        return angle
+            points, in_box = self.space.clipped({**values, "theta_MC_100": angle}, batch)
+            emulated = scalar(self._derived["H0"](points, {}))
+            angle = points["theta_MC_100"] + wanted - rough_angle(emulated)
+        # A negative H0 has the angle of a positive one, and so may a huge one in an open universe.
+        return angle * (1 - (in_box & (abs(constant(emulated - hubble)) > 0.01)))
+
+
+def _stand_ins(space: ParameterSpace, derived: Collection[str]) -> dict[str, str]:
+    if takes_matter_parameters(space.names):
+        return {"omch2": "omega_m"} | ({"logA": "sigma8"} if "As" in derived else {})
+    by_angle = "theta_MC_100" in space.varied and "H0" not in space.names
+    solvable = by_angle and "H0" in derived and not missing_parameters("H0", space.names)
+    return {"H0": "theta_MC_100"} if solvable else {}

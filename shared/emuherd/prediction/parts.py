@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, PickledAsFields
 from emuherd.baselines import NONE, find_baseline
 from emuherd.baselines.baseline import Baseline, Guess
 from emuherd.errors import OutsideError
@@ -27,7 +27,7 @@ _MAX_WINDOWS = 64
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(PickledAsFields):
     """One addend of an observable, and the way from its values to what a model fits and back.
 
     Values are first made *smooth*: logarithms if they are positive, and stretched along their axis
@@ -49,10 +49,6 @@ class Part:
     baseline_name: str = NONE
     weight: str | None = None
     spiky_from: float | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle the fields alone, as the cached closures can't be."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -164,7 +160,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class TrainedPart:
+class TrainedPart(PickledAsFields):
     """A part with the model of its residuals.
 
     Attributes
@@ -182,10 +178,6 @@ class TrainedPart:
     domain: Ellipsoid | None = None
     interpolation_std: Array | None = None
     levels: tuple[BetweenLevels, ...] = ()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle the fields alone, as the cached closures can't be."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def smooth(self, points: Points, window: Window | None = None) -> Array:
         """The flattened smooth values, in a window of the last axis."""

@@ -63,7 +63,7 @@ class Predictor:
         self._whole = parts[0] if len(parts) == 1 and parts[0].part.is_whole else None
         self._grid = Grid(observable.axes)
         #: An `Emulator` gives all its predictors one.
-        self.reader = ParameterReader(space, {})
+        self.reader = ParameterReader(space, {}, camb_names=False)
         self._window_step = -(-observable.shape[-1] // _WINDOW_ENDS) if observable.axes else 0
         self._window_step *= math.prod(observable.shape) >= _LEAST_WINDOWED
 
@@ -288,8 +288,7 @@ class Predictor:
 
     def value_at(self, points: Points, axes: Values) -> Array:
         if not (axes or self.observable.axes):
-            values = self.on_grid(points)
-            return points.xp.exp(values) if self.observable.positive else values
+            return self._from_smooth(points, self.on_grid(points)[()])
         selections = self._grid.select(axes)
         last = selections[-1]
         if len(selections) == len(last.shape) == 1 and last.weights is None:
@@ -297,18 +296,21 @@ class Predictor:
             if not self._whole:
                 return self._sum_of_parts(points, last.window)
             if last.shape[0] > self._window_step > 0:
-                values = self.on_grid(points, last.window)
-                return points.xp.exp(values) if self.observable.positive else values
-        window, values = self._shared_grid(points, self._window_for(selections))
-        values = as_asked(interpolate(values, selections, window[0] if window else 0), selections)
-        if self.observable.positive:
-            return points.xp.exp(values)
-        return values if points.batch else +values  # Never the shared array itself.
+                return self._from_smooth(points, self.on_grid(points, last.window))
+        window, grid = self._shared_grid(points, self._window_for(selections))
+        values = as_asked(interpolate(grid, selections, window[0] if window else 0), selections)
+        # The grid of a single point is kept, so the caller must get a copy.
+        return self._from_smooth(
+            points, values if points.batch or self.observable.positive else +values
+        )
+
+    def _from_smooth(self, points: Points, values: Array) -> Array:
+        return points.xp.exp(values) if self.observable.positive else values
 
     def std_at(self, points: Points, axes: Values) -> Array:
         selections = self._grid.select(axes)
         std = as_asked(self._smooth_std(points, selections), selections)
-        return std * self.value_at(points, axes) if self.observable.positive else std
+        return std * self.value_at(points, axes) if self.observable.positive else std[()]
 
     def covariance_at(self, point: Points, axes: Values) -> Array:
         std = self.std_at(point, axes).reshape(-1)

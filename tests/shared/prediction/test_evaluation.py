@@ -1,8 +1,10 @@
 """Batches under NumPy: their values, their region, their memory and their shared work."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,6 +100,8 @@ def test_the_likelihood_contains_only_what_it_answers():
     loglike, batch = emulator("planck")["loglike"], PLANCK | {"tau": np.array([0.054, 0.12])}
     assert emulator("planck").contains(batch).all()
     assert loglike.contains(batch).tolist() == [True, False]
+    assert loglike(PLANCK | {"tau": np.zeros(0)}).shape == (0,)
+    assert isinstance(loglike(PLANCK), float)
     with pytest.raises(emuherd.ParameterError, match="only near the likelihood's peak"):
         loglike(batch)
 
@@ -132,3 +136,20 @@ def test_shared_work_is_never_stale():
         assert np.array_equal(te(values), before)
         values["ns"] += step
         assert np.abs(te(values) - before).max() > 1e-3
+
+
+def test_series_are_never_paired_against_their_indexes():
+    h, tilt = pd.Series([0.6, 0.8]), pd.Series([0.9, 1.0], index=[1, 0])
+    rdrag = emulator("mira-titan-linear")["rdrag"]
+    assert rdrag(MASSIVE | {"h": h, "ns": tilt.sort_index()}).shape == (2,)
+    with pytest.raises(emuherd.ParameterError, match="different indexes"):
+        rdrag(MASSIVE | {"h": h, "ns": tilt})
+    with pytest.raises(emuherd.ParameterError, match="'model' is not a parameter"):
+        rdrag(pd.DataFrame(MASSIVE | {"model": ["A", "B"]}))
+
+
+def test_a_pickle_leaves_the_caches_behind():
+    abundance = emuherd.load("mira-titan-linear")["mass_function"]
+    before = len(pickle.dumps(abundance))
+    abundance.std(MASSIVE)
+    assert len(pickle.dumps(abundance)) < 1.01 * before

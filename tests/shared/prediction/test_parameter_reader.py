@@ -42,7 +42,8 @@ def test_h0_stands_in_for_the_acoustic_angle(name):
     cmb, batch = emulator(name), batch_of(name, 30)
     by_hubble = without(batch, "theta_MC_100") | {"H0": cmb["H0"](batch)}
     assert (np.abs(cmb["tt"](by_hubble) - cmb["tt"](batch)) < 0.01 * cmb["tt"].std(batch)).all()
-    assert not cmb.contains(by_hubble | {"H0": 130.0}).any()
+    for wrong in (130.0, 1000.0, -by_hubble["H0"]):
+        assert not cmb.contains(by_hubble | {"H0": wrong}).any()
 
 
 def test_a_jacobian_is_by_the_names_that_were_given():
@@ -68,3 +69,18 @@ def test_a_jacobian_is_by_the_names_that_were_given():
 def test_a_mistake_with_them_is_refused(point, message):
     with pytest.raises(emuherd.ParameterError, match=message):
         emulator("mira-titan-linear")["linear_pk"](point)
+
+
+def test_an_open_universes_other_h0_with_the_same_angle_is_outside():
+    point = {"ombh2": 0.0208, "omch2": 0.1873, "tau": 0.395, "logA": 2.7969, "ns": 1.101}
+    point |= {"omk": 0.0518, "r": 1.5226, "w": -1.3854}
+    assert emulator("pico").contains(point | {"H0": [66.9, 142]}).tolist() == [True, False]
+    with pytest.raises(emuherd.ParameterError, match="ombh2 = 0 is outside"):
+        emulator("pico")["tt"](point | {"H0": 66.9, "ombh2": 0.0})
+
+
+def test_a_users_names_that_only_look_like_ours_are_never_converted():
+    log_amplitude = np.linspace(-9, 4, 20)
+    fitted = emuherd.fit({"logA": log_amplitude}, 10 + log_amplitude)["output"]
+    with pytest.raises(emuherd.ParameterError, match="'As' is"):
+        fitted({"As": 2.1e-9})

@@ -1,5 +1,9 @@
 """Predictions under JAX, against those under NumPy, whose derivatives are worked out apart."""
 
+import gc
+import weakref
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -138,9 +142,9 @@ def test_a_long_batch_of_jaxs_arrays_gives_jaxs_arrays():
     wave, batch = emulator("polynomial")["wave"], batch_of("polynomial", 101)
     theirs = jax.tree.map(jnp.asarray, batch)
     assert isinstance(wave(theirs), jax.Array)
-    assert_close(wave(theirs), wave(batch))
-    assert_close(wave.jacobian(theirs, x=0.5)["b"], wave.jacobian(batch, x=0.5)["b"])
-    assert_close(wave.covariance(theirs, x=[0.5, 1]), wave.covariance(batch, x=[0.5, 1]))
+    for method in (wave, wave.covariance):
+        assert_close(jax.jit(partial(method, x=[0.5, 1]))(theirs), method(batch, x=[0.5, 1]))
+    assert_close(jax.jit(wave.jacobian)(theirs)["b"], wave.jacobian(theirs)["b"])
 
 
 @pytest.mark.parametrize(
@@ -176,3 +180,35 @@ def test_single_precision_is_refused_with_the_way_out_and_its_numbers_are_widene
     with jax.enable_x64(False), pytest.raises(ValueError, match="jax_enable_x64"):
         jax.grad(lambda ns: tt(PLANCK | {"ns": ns}, ell=700))(0.96)
     assert_close(tt(PLANCK | {"ns": jnp.asarray(tilt)}), tt(PLANCK | {"ns": float(tilt)}), 1e-12)
+
+
+def test_a_point_outside_leaves_the_others_gradients_alone():
+    hubble = emulator("mira-titan-linear")["hubble"]
+
+    def at(omega_m, z):
+        return hubble(MASSIVE | {"omega_m": omega_m, "h": [0.7, 0.95 + 0 * omega_m]}, z=[z])[:, 0]
+
+    expected = hubble.jacobian(MASSIVE | {"omega_m": 0.14, "h": 0.7}, z=1)["omega_m"]
+    for mode in (jax.jacfwd, jax.jacrev):
+        inside, outside = jax.jit(mode(at))(0.14, 1.0)
+        assert_close(inside, expected)
+        assert np.isnan(outside)
+
+
+def test_a_derivative_by_a_fixed_parameter_is_refused():
+    def sigma8(ns, mnu):
+        return emulator("planck")["sigma8"](PLANCK | {"ns": ns, "mnu": mnu})
+
+    assert jax.jit(jax.grad(sigma8))(0.96, 0.06) > 0
+    with pytest.raises(emuherd.ParameterError, match="mnu is fixed"):
+        jax.grad(sigma8, 1)(0.96, 0.06)
+
+
+def test_compiled_formulas_go_with_their_emulator():
+    planck = emuherd.load("planck")
+    jax.jit(planck["H0"])(PLANCK)
+    model = weakref.ref(planck["H0"].parts[0].model)
+    del planck
+    jax.clear_caches()
+    gc.collect()
+    assert model() is None

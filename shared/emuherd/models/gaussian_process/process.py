@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, PickledAsFields
 from emuherd.numerics.formulas import namespace
 
 #: Keeps the covariance positive definite when the nugget and the distances are tiny.
@@ -63,7 +63,7 @@ def _left_out(
 
 
 @dataclass(frozen=True)
-class GaussianProcess:
+class GaussianProcess(PickledAsFields):
     """Several Gaussian processes that have been conditioned on values at the same inputs."""
 
     inputs: Array  # (points, inputs), centred.

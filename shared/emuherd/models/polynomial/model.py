@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from emuherd.arrays import Array, Arrays, within
+from emuherd.arrays import Array, Arrays, PickledAsFields, within
 from emuherd.models.components import Components
 from emuherd.models.ellipsoid import Ellipsoid
 from emuherd.models.error_bars import Widening
@@ -27,7 +27,7 @@ UNUSED = -1.0
 
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(PickledAsFields):
     """Polynomials for the weights of all bands' components: over the box, or near the peak."""
 
     frame: Array  # (2, inputs): the centre and the half-width of its points.
@@ -125,7 +125,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class PolynomialModel:
+class PolynomialModel(PickledAsFields):
     """A `Model` whose values are `mean` plus the layers' weights times each band's basis."""
 
     kind: ClassVar[str] = "polynomial"
