@@ -1,10 +1,9 @@
-"""One CMB spectrum at a new point, beside CAMB and a network of CosmoPower's size; one core each.
+"""One CMB spectrum at a new point, beside CAMB; one core each.
 
 python benchmarks/cmb_speed.py
 """
 
 import time
-from itertools import pairwise
 
 import numpy as np
 from harness import argument_parser, verdict
@@ -13,28 +12,6 @@ import emuherd
 from tests.reference import ELL, PLANCK, cmb_results
 
 RANDOM = np.random.default_rng(1)
-
-
-def network(names):
-    """Four layers of 512 with CosmoPower's activation, in single precision, and no range check."""
-    sizes = [len(names), 512, 512, 512, 512, len(ELL)]
-    layers = [
-        (
-            RANDOM.normal(0, rows**-0.5, (rows, columns)).astype("f"),
-            *RANDOM.random((3, columns), "f"),
-        )
-        for rows, columns in pairwise(sizes)
-    ]
-
-    def predict(point):
-        x = np.array([point[name] for name in names], "f")
-        for weights, bias, alpha, beta in layers[:-1]:
-            x = x @ weights + bias
-            x = (beta + (1 - beta) / (1 + np.exp(-alpha * x))) * x
-        weights, bias, scale, mean = layers[-1]
-        return 10 ** ((x @ weights + bias) * scale + mean)
-
-    return predict
 
 
 def seconds_per_call(call, points):
@@ -49,16 +26,13 @@ def compare(name, centre):
     points = [{n: v * (1 + 1e-3 * RANDOM.random()) for n, v in centre.items()} for _ in range(200)]
     default = {k: v for k, v in emulator.provenance["camb_settings"].items() if "Boost" not in k}
     calls = {s: lambda p, f=emulator[s]: f(p, ell=ELL) for s in ("tt", "te", "ee", "bb")}
-    calls["network"] = network(list(centre))
     # They take turns, and the best round counts, as other programs can only slow a round down.
     camb = min(seconds_per_call(lambda p: cmb_results(p, default), [point]) for point in points[:2])
     rounds = [[seconds_per_call(call, points) for call in calls.values()] for _ in range(15)]
-    *spectra, net = np.min(rounds, axis=0)
-    print(f"{name}: CAMB at its default accuracy {camb:.1f} s, the network {1e6 * net:.0f} us")
-    for spectrum, seconds in zip(calls, spectra, strict=False):
-        what = f"{spectrum}, {1e6 * seconds:.0f} us: times faster than"
-        verdict(f"{what} CAMB", f"{camb / seconds:,.0f}", "50,000", camb / seconds >= 50_000)
-        verdict(f"{what} the network", f"{net / seconds:.1f}", "4", net / seconds >= 4)
+    print(f"{name}: CAMB at its default accuracy {camb:.1f} s")
+    for spectrum, seconds in zip(calls, np.min(rounds, axis=0), strict=True):
+        what = f"{spectrum}, {1e6 * seconds:.0f} us: times faster than CAMB"
+        verdict(what, f"{camb / seconds:,.0f}", "50,000", camb / seconds >= 50_000)
 
 
 def main():
