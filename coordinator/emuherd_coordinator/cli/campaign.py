@@ -16,6 +16,8 @@ from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, QueueOnly, open_as_accepted
 from emuherd_coordinator.cli.bars import progress_bars
+from emuherd_coordinator.exports.exporting import DEFAULT_PRECISION, export_campaign
+from emuherd_coordinator.exports.restoring import holds_exports, restore_campaign
 from emuherd_coordinator.feedback.adapting import adaptive_points
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.points import submission
@@ -35,18 +37,56 @@ def init(
     directory: Directory,
     template: Annotated[str | None, typer.Option(help="Default: mira-titan.")] = None,
     source: Annotated[
-        Path | None, typer.Option("--from", metavar="FILE", help="A Cobaya YAML or CAMB .ini.")
+        Path | None,
+        typer.Option(
+            "--from", metavar="FILE", help="A Cobaya YAML, a CAMB .ini, an export or its pieces."
+        ),
     ] = None,
 ) -> None:
-    """Make a campaign folder from a template, a Cobaya YAML or a CAMB .ini file."""
+    """Make a campaign folder from a template, a Cobaya YAML, a CAMB .ini file or an export."""
     if template and source:
         raise InputError("Give --template or --from, not both.")
-    if source:
-        for remark in start_from(directory, source):
-            say(remark)
+    remarks, command = [], "run"
+    if source and holds_exports(source):
+        with progress_bars() as progress:
+            remarks = restore_campaign(directory, source, progress)
+        command = "train" if Folder(directory).campaign.imported else command
+    elif source:
+        remarks = start_from(directory, source)
     else:
         create_folder(directory, template_text(template or "mira-titan"))
-    say(f"Wrote {directory / 'campaign.toml'}. Edit it, or go on with 'emuherd run {directory}'.")
+    for remark in remarks:
+        say(remark)
+    next_step = f"emuherd {command} {directory}"
+    say(f"Wrote {directory / 'campaign.toml'}. Edit it, or go on with '{next_step}'.")
+
+
+@app.command()
+def export(
+    directory: Directory,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    tiers: Annotated[
+        list[int] | None,
+        typer.Option("--tier", metavar="N", help="Only this finished tier. 0 is the hold-out."),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help=f"The largest error, over each output's tolerance. Default: {DEFAULT_PRECISION}.",
+        ),
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Round and leave out nothing.")] = False,
+) -> None:
+    """Write a campaign's results as one compact file, to publish and to go on from."""
+    if exact and precision is not None:
+        raise InputError("Give --exact or --precision, not both.")
+    if precision is None:
+        precision = 0 if exact else DEFAULT_PRECISION
+    with progress_bars() as progress:
+        remarks = export_campaign(Folder(directory), file, progress, precision, tiers or ())
+    for remark in remarks:
+        say(remark)
 
 
 @app.command("import")

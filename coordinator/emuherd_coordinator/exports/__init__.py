@@ -1,0 +1,1 @@
+"""A campaign's results as one compact file, and the way back. See docs/reference/formats.md."""
