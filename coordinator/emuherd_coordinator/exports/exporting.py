@@ -82,7 +82,7 @@ def export_campaign(
         jobs, bare = pinned_jobs(db), set(WITHOUT_TABLES.get(db))
         digests = {(r.point, r.job, r.realisation): r.digest for r in accepted_results(db)}
         left_out = _cheap_analyses(jobs) if precision else []
-        contents = _contents(folder, db, _points(db, tiers, left_out), precision)
+        contents = _header(folder, db, _points(db, tiers, left_out), precision)
     sources = {
         name: [
             _Source(point, digest, digest in bare, not precision or _awaited(jobs, name, point))
@@ -174,7 +174,7 @@ def _points(db: Db, tiers: Collection[int], left_out: Collection[str]) -> list[E
     ]
 
 
-def _contents(
+def _header(
     folder: Folder, db: Db, points: list[ExportedPoint], precision: float
 ) -> ExportHeader:
     space = stored_values.SPACE.get(db)
