@@ -174,9 +174,7 @@ def _points(db: Db, tiers: Collection[int], left_out: Collection[str]) -> list[E
     ]
 
 
-def _header(
-    folder: Folder, db: Db, points: list[ExportedPoint], precision: float
-) -> ExportHeader:
+def _header(folder: Folder, db: Db, points: list[ExportedPoint], precision: float) -> ExportHeader:
     space = stored_values.SPACE.get(db)
     assert space is not None  # It was recorded with the first point.
     jobs = {
