@@ -32,7 +32,8 @@ _WORK_AHEAD = 20.0
 def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]) -> Version:
     """Compute what is queued, and train, for `emuherd run`. It needs the scheduler's lock.
 
-    It queues tier 1 if no training point was ever submitted.
+    It queues tier 1 if no training point was ever submitted. With [analysis], it goes on in rounds
+    until it has found the posterior.
     """
     if folder.campaign.imported:
         raise EmuherdError(
@@ -56,6 +57,11 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     revalidate_results(folder)
     withdraw_damaged(folder)
     _compute(folder, cores, progress, tell)
+    if folder.campaign.settings.analysis:
+        from emuherd_coordinator.feedback.search import Search  # Cobaya is an extra.
+
+        for _ in Search(folder, progress, tell).rounds():
+            _compute(folder, cores, progress, tell)
     while True:
         version = up_to_date(folder) or train_emulator(folder, progress)
         # Training may have caught a forger, or more may have been submitted meanwhile.

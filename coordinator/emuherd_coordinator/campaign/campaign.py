@@ -116,7 +116,10 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     settings = CampaignSettings.model_validate(tables)
     jobs = resolve_jobs(settings.jobs, settings.parameters, pinned)
     space = _parameter_space(settings, jobs)
-    if not pinned and runs_camb(jobs):  # Later, only the submission of more points is refused.
+    if settings.analysis and settings.likelihood:
+        raise InputError("[analysis] and [likelihood] both say what to refine; keep one.")
+    # Later, only the submission of more points is refused.
+    if not pinned and may_mistake_names(settings, jobs):
         lookalikes.check_box(space, settings.unusual)
     _check_physics(space, jobs)
     with errors_under("design"):
@@ -147,9 +150,12 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     return Campaign(settings, space, holdout, jobs, targets, loglike)
 
 
-def runs_camb(jobs: Mapping[str, CampaignJob]) -> bool:
-    """Return whether any job takes CAMB's parameters, for which mistaken values are refused."""
-    return any(entry.job.kind in lookalikes.KINDS for entry in jobs.values())
+def may_mistake_names(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]) -> bool:
+    """Return whether ranges of CAMB's parameters were typed, so that mistaken ones are refused.
+
+    An analysis takes its ranges from a YAML, in which each name means what it does to CAMB.
+    """
+    return not settings.analysis and any(e.job.kind in lookalikes.KINDS for e in jobs.values())
 
 
 def _parameter_space(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]) -> ParameterSpace:

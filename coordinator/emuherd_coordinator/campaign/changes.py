@@ -18,7 +18,7 @@ def check_unchanged(
 ) -> None:
     """Raise `InputError` if the campaign differs from what was recorded at submission."""
     changes = [
-        *_differences("parameters", _as_typed(space), _as_typed(campaign.space)),
+        *_differences("parameters", _as_typed(space), _as_typed(campaign.space, space)),
         *_differences("constraints", space.constraints, campaign.space.constraints),
         *_job_changes(campaign, jobs),
         *(_design_changes(campaign, design) if design else ()),
@@ -28,7 +28,7 @@ def check_unchanged(
         raise InputError(
             f"campaign.toml: '{key}' was {_shown(was)} when points were submitted and is now "
             f"{_shown(now)}, which would change what they mean; put it back, or start a new "
-            "campaign."
+            f"campaign{' (a range may only be widened)' * key.startswith('parameters')}."
         )
 
 
@@ -59,10 +59,17 @@ def _differences(table: str, was: Mapping[str, Any], now: Mapping[str, Any]) -> 
             yield f"{table}.{key}", was.get(key), now.get(key)
 
 
-def _as_typed(space: ParameterSpace) -> dict[str, Any]:
+def _as_typed(space: ParameterSpace, before: ParameterSpace | None = None) -> dict[str, Any]:
+    """The parameters as the file has them. A range that has only widened counts as `before`."""
+    spans = dict(space.varied)
+    for name, old in before.varied.items() if before else ():
+        new = spans.get(name)
+        if new and new.coordinate == old.coordinate:
+            holds = new.range[0] <= old.range[0] and old.range[1] <= new.range[1]
+            spans[name] = old if holds else new
     ranges = {
         name: span.model_dump(mode="json") if span.coordinate else list(span.range)
-        for name, span in space.varied.items()
+        for name, span in spans.items()
     }
     return ranges | space.fixed
 

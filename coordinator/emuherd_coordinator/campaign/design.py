@@ -22,12 +22,15 @@ class DesignState(Record):
         The lattice that was found, which depends on all the tiers that were listed at the time.
     submitted
         The numbers of the tiers that have been submitted.
+    widened
+        Whether a range has been widened since the first of them, which then covers only a part.
     """
 
     design: Design
     order: tuple[str, ...]
     lattice: Lattice | None
     submitted: tuple[int, ...] = ()
+    widened: bool = False
 
 
 def begin_design(design: Design, space: ParameterSpace) -> DesignState:

@@ -106,10 +106,29 @@ class Replication(Record):
 
 
 class TrainingSettings(Record):
-    """The table `[training]`."""
+    """The table `[training]`. `leave_out` names points whose results no fit is to use."""
 
     automatic: Annotated[bool, Field(strict=True)] = True
     model: ModelName | None = None
+    leave_out: tuple[PointName, ...] = ()
+
+
+class AnalysisSettings(Record):
+    """The table `[analysis]`, with which the campaign follows the posterior of analysis.yaml.
+
+    Attributes
+    ----------
+    chi2
+        The rms error of chi^2 over the posterior that is accepted.
+    checks
+        How many samples of a chain are computed to verify it.
+    most_runs
+        No further round is begun once the campaign has so many points.
+    """
+
+    chi2: Annotated[Number, Field(gt=0)] = 0.1
+    checks: Annotated[_UpTo10000, Field(ge=5)] = 30
+    most_runs: _Count = 1500
 
 
 class Goal(Record):
@@ -149,6 +168,7 @@ class CampaignSettings(Record):
     jobs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1, max_length=32)]
     observables: Annotated[dict[Name, ObservableChoice], Field(min_length=1)]
     likelihood: LikelihoodSettings | None = None
+    analysis: AnalysisSettings | None = None
     replication: Replication = Replication()
     training: TrainingSettings = TrainingSettings()
     accuracy: dict[Name, Goal] = {}

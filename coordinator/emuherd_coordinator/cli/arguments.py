@@ -11,6 +11,7 @@ from emuherd_coordinator.storage.folder import Folder
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Cores = Annotated[int | None, typer.Option(min=1, max=1024, help="Default: all.")]
+PackagesPath = Annotated[Path | None, typer.Option(metavar="DIR", help="Cobaya's packages folder.")]
 QueueOnly = Annotated[bool, typer.Option("--queue-only", help="Leave the computing for later.")]
 
 

@@ -14,7 +14,14 @@ from emuherd_coordinator import running
 from emuherd_coordinator.admin import recomputing
 from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.cli import values, views
-from emuherd_coordinator.cli.arguments import AsJson, Cores, Directory, QueueOnly, open_as_accepted
+from emuherd_coordinator.cli.arguments import (
+    AsJson,
+    Cores,
+    Directory,
+    PackagesPath,
+    QueueOnly,
+    open_as_accepted,
+)
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.exports.exporting import DEFAULT_PRECISION, export_campaign
 from emuherd_coordinator.exports.restoring import holds_exports, restore_campaign
@@ -42,6 +49,7 @@ def init(
             "--from", metavar="FILE", help="A Cobaya YAML, a CAMB .ini, an export or its pieces."
         ),
     ] = None,
+    packages_path: PackagesPath = None,
 ) -> None:
     """Make a campaign folder from a template, a Cobaya YAML, a CAMB .ini file or an export."""
     if template and source:
@@ -52,7 +60,7 @@ def init(
             remarks = restore_campaign(directory, source, progress)
         command = "train" if Folder(directory).campaign.imported else command
     elif source:
-        remarks = start_from(directory, source)
+        remarks = start_from(directory, source, packages_path)
     else:
         create_folder(directory, template_text(template or "mira-titan"))
     for remark in remarks:

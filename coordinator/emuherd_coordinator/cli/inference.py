@@ -1,18 +1,19 @@
-"""Commands that need a likelihood: refine around its peak, sample it, and verify the chain.
+"""Commands that need a likelihood: refine around its peak, sample it, verify the chain, or all.
 
 Cobaya is an extra, and slow to import, so each command imports what stands on it.
 """
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from emuherd.console import say, show, show_table
+from emuherd.errors import EmuherdError, InputError
 from emuherd_coordinator import running
 from emuherd_coordinator.cli import views
-from emuherd_coordinator.cli.arguments import Cores, Directory, QueueOnly
+from emuherd_coordinator.cli.arguments import Cores, Directory, PackagesPath, QueueOnly
 from emuherd_coordinator.cli.bars import progress_bars
 from emuherd_coordinator.insight.status import campaign_status
 from emuherd_coordinator.scheduling.local import core_count
@@ -20,9 +21,45 @@ from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.relocation import follow_move
 from emuherd_coordinator.training.train import up_to_date
 
+if TYPE_CHECKING:
+    from emuherd_coordinator.feedback.verifying import ChainVerdict
+    from emuherd_coordinator.inference.sampling import SamplingResult
+
 app = typer.Typer()
 
 _Count = Annotated[int | None, typer.Option(min=0, max=10_000, help="Default: campaign.toml's.")]
+
+
+@app.command()
+def accelerate(
+    analysis: Annotated[Path, typer.Argument(metavar="YAML", help="Cobaya's input, for CAMB.")],
+    directory: Directory,
+    cores: Cores = None,
+    packages_path: PackagesPath = None,
+) -> None:
+    """Run a Cobaya analysis on an emulator that is made for it, and verify it against CAMB."""
+    from emuherd_coordinator.accelerating import Acceleration, open_analysis
+    from emuherd_coordinator.feedback.verifying import VERIFICATION_FILE
+
+    folder = open_analysis(analysis, directory, packages_path, say)
+    try:
+        with progress_bars() as progress:
+            outcome = Acceleration(folder, cores or core_count(), progress, say).run()
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept, and the same command goes on from here.")
+        raise
+    finally:
+        views.show_setbacks(campaign_status(folder, time.time()), say)
+    _show_shifts(outcome.verdict)
+    show(
+        f"Against CAMB at {len(outcome.verdict.differences)} samples, chi^2 is off by "
+        f"{outcome.verdict.chi2_rms:.2g} rms, and no mean by over "
+        f"{outcome.verdict.largest_shift:.2g} sigma."
+    )
+    _show_chain(outcome.run)
+    show(f"Verification: {directory / VERIFICATION_FILE}")
+    if outcome.faults:
+        raise EmuherdError(f"The chain is not confirmed, as {'; and '.join(outcome.faults)}.")
 
 
 @app.command()
@@ -35,14 +72,23 @@ def refine(
 ) -> None:
     """Queue a tier around the likelihood's peak, have it computed, and retrain."""
     from emuherd_coordinator.feedback.refining import failures_near_peak, queue_near_peak
+    from emuherd_coordinator.feedback.search import Search
 
     folder = Folder(directory)
     follow_move(directory)
+    if folder.campaign.settings.analysis and holdout:
+        raise InputError("An analysis tests each round on that round's own runs; drop --holdout.")
     with progress_bars() as progress:
-        waiting = queue_near_peak(folder, points, holdout, progress, say)
+        search = Search(folder, progress, say) if folder.campaign.settings.analysis else None
+        if search:
+            waiting = search.next_round(points)
+        else:
+            waiting = queue_near_peak(folder, points, holdout, progress, say)
         if queue_only:
             return
         running.compute_or_await(folder, waiting, cores or core_count(), progress, say)
+        if search:
+            search.test_round()
         version = up_to_date(folder) or running.train_emulator(folder, progress)
     views.show_setbacks(campaign_status(folder, time.time()), say)
     views.show_verdict(folder, version)
@@ -55,9 +101,7 @@ def sample(
     output: Annotated[
         Path | None, typer.Option(metavar="PREFIX", help="Default: the YAML's, or chains/NAME.")
     ] = None,
-    packages_path: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Cobaya's packages folder.")
-    ] = None,
+    packages_path: PackagesPath = None,
     low_ell: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Planck's compressed low-ell data.")
     ] = None,
@@ -71,11 +115,7 @@ def sample(
     run = sampling.sample(info, prefix, force=force)
     moments = ((name, *run.chain.moments(name)) for name in run.names)
     show_table(["parameter", "mean", "std"], [(n, f"{m:.6g}", f"{s:.2g}") for n, m, s in moments])
-    show(f"R - 1: {run.r_minus_1:.2g}")
-    show(f"Chain: {run.prefix}")
-    show(f"Plot: {run.plot}")
-    if not run.converged:
-        say("The chain has not converged; raise 'max_samples', and give the command again.")
+    _show_chain(run)
     for sentence in run.cuts:
         say(sentence)
 
@@ -106,17 +146,14 @@ def verify(
     if verification.failures():
         views.show_setbacks(campaign_status(folder, time.time()), say)
     verdict = verification.verdict()
+    verification.write(verdict)
     differences = verdict.differences
     show(
         f"True less emulated log-likelihood at {len(differences)} of {points} samples: mean "
         f"{differences.mean():+.3f}, spread {differences.std(ddof=1):.3f}, from "
         f"{differences.min():+.3f} to {differences.max():+.3f}."
     )
-    rows = [
-        (row.name, f"{row.mean:.6g}", f"{row.std:.2g}", f"{row.shift:+.3f}", f"{row.error:.3f}")
-        for row in verdict.shifts
-    ]
-    show_table(["parameter", "mean", "std", "shift / std", "error"], rows)
+    _show_shifts(verdict)
     for sentence in verification.cuts:
         say(sentence)
     if verdict.effective_samples < len(differences) / 2:
@@ -125,3 +162,19 @@ def verify(
             "trust these shifts; the emulator is too rough here, so refine it and sample anew."
         )
     running.refuse_failures(folder, verification.failures(), "verification")
+
+
+def _show_chain(run: "SamplingResult") -> None:
+    show(f"R - 1: {run.r_minus_1:.2g}")
+    show(f"Chain: {run.prefix}")
+    show(f"Plot: {run.plot}")
+    if not run.converged:
+        say("The chain has not converged; raise 'max_samples', and give the command again.")
+
+
+def _show_shifts(verdict: "ChainVerdict") -> None:
+    rows = [
+        (row.name, f"{row.mean:.6g}", f"{row.std:.2g}", f"{row.shift:+.3f}", f"{row.error:.3f}")
+        for row in verdict.shifts
+    ]
+    show_table(["parameter", "mean", "std", "shift / std", "error"], rows)

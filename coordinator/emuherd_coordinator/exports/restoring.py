@@ -363,4 +363,3 @@ def _finish_ledger(
         restored_rows.restore_points(db, restored, min(created, now))
         restored_rows.WITHOUT_TABLES.set(db, tuple(results.without_tables))
         folder.record_campaign(db, now)
-        restored_rows.refuse_reading_left_out(db)

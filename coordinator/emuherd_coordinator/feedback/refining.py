@@ -9,7 +9,7 @@ import emuherd
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
-from emuherd_coordinator.inference.tempering import points_near_peak, walker_count
+from emuherd_coordinator.inference.samplers.tempering import points_near_peak, walker_count
 from emuherd_coordinator.ledger import emulators, points, tasks
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.points import submission

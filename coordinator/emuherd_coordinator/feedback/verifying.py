@@ -1,26 +1,37 @@
 """`emuherd verify`: what a chain would have found with true runs in place of its emulator."""
 
+import json
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.cobaya import EmulatedLikelihood
 from emuherd.errors import InputError, ParameterError
-from emuherd.jobs.results import decode
+from emuherd.files import write_atomically
 from emuherd.parameters import Point
+from emuherd_coordinator.feedback.true_runs import true_runs
 from emuherd_coordinator.inference.chains import Chain
-from emuherd_coordinator.inference.cobaya_calls import THEORY, emulator_theory, open_model
+from emuherd_coordinator.inference.cobaya_calls import (
+    THEORY,
+    calling_cobaya,
+    emulator_theory,
+    open_model,
+)
 from emuherd_coordinator.inference.replay import Replay
 from emuherd_coordinator.ledger import tasks
+from emuherd_coordinator.ledger.views.workload import work_done
 from emuherd_coordinator.points import submission
-from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
 
+VERIFICATION_FILE = "verification.json"
 _MIN_SAMPLES = 5
 _RESAMPLES = 1000
+#: A sample that the true run rules out counts as this much lower in log-likelihood.
+_RULED_OUT = 1e3
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,16 @@ class ChainVerdict:
     effective_samples: float
     shifts: Sequence[Shift]
 
+    @property
+    def chi2_rms(self) -> float:
+        """The rms error of chi^2, with its mean."""
+        return 2 * float(np.sqrt((self.differences**2).mean()))
+
+    @property
+    def largest_shift(self) -> float:
+        """The furthest that any mean moves, in its standard deviations."""
+        return max((abs(row.shift) for row in self.shifts), default=0.0)
+
 
 class Verification:
     """Compares a chain's emulated likelihood with true runs at a fair sample of its points.
@@ -82,6 +103,7 @@ class Verification:
         parameters = self._model.parameterization
         self._names = [*parameters.sampled_params(), *parameters.derived_params()]
         self._queued: list[int] = []
+        self._own_runs = 0
         self._samples, self._points, self._emulated = [], [], []
         for row in chain.weighted_rows(count):
             sample, posterior = chain.reevaluate(self._model, row)
@@ -114,36 +136,59 @@ class Verification:
 
     def verdict(self) -> ChainVerdict:
         """Evaluate the likelihood on the true runs, and reweight the chain's samples by it."""
-        campaign, snapshot = self._folder.campaign, take_snapshot(self._folder)
-        self._theory.emulator = self._replay
-        accepted = {
-            job: snapshot.by_name(job) for job in {t.best_job for t in campaign.targets.values()}
-        }
+        self._theory.serve(self._replay, same_region=True)
+        runs = true_runs(self._folder, map(submission.verification_name, self._points))
         emulated, true = [], []
-        for sample, point, before in zip(self._samples, self._points, self._emulated, strict=True):
-            name = submission.verification_name(point)
-            if all(name in results for results in accepted.values()):
-                arrays = {
-                    job: decode(
-                        self._folder.store.get(results[name][0].digest),
-                        snapshot.jobs[job].job.outputs,
-                    )
-                    for job, results in accepted.items()
-                }
-                self._replay.arrays = {
-                    n: arrays[t.best_job][t.output] for n, t in campaign.targets.items()
-                }
+        for sample, arrays, before in zip(self._samples, runs, self._emulated, strict=True):
+            if arrays:
+                self._replay.arrays = arrays
                 posterior = self._model.logposterior(sample, cached=False)
                 emulated.append(before)
-                true.append([posterior.logpost, *sample, *posterior.derived])
+                true.append(
+                    [max(posterior.logpost, before[0] - _RULED_OUT), *sample, *posterior.derived]
+                )
         if len(true) < _MIN_SAMPLES:
             raise InputError(f"Only {len(true)} true runs succeeded; 'emuherd status' says why.")
+        names = self._model.parameterization.sampled_params()
+        self._first_true = dict(zip(names, true[0][1:], strict=False)), true[0][0]
         return self._compare(np.array(emulated), np.array(true))
+
+    def against_cobayas_camb(self, info: Mapping[str, Any]) -> float:
+        """The job's chi^2 less that from this input with CAMB itself, at the verdict's first run.
+
+        True runs can't show that the job computes something other than the user's CAMB would.
+        """
+        sample, true = self._first_true
+        self._own_runs += 1
+        with calling_cobaya():
+            return float(2 * (open_model(info).logposterior(sample).logpost - true))
+
+    def write(self, verdict: ChainVerdict, **further: object) -> None:
+        """Write the verdict, with any further entries, to the campaign's verification.json."""
+        with self._folder.ledger.reading() as db:
+            runs, seconds = work_done(db)
+        entries = {
+            "camb_runs": runs + self._own_runs,
+            "camb_cpu_seconds": round(seconds),
+            "samples": len(verdict.differences),
+            "failed_samples": self.failures(),
+            "chi2_mean": -2 * float(verdict.differences.mean()),
+            "chi2_spread": 2 * float(verdict.differences.std(ddof=1)),
+            "chi2_rms": verdict.chi2_rms,
+            "largest_shift": verdict.largest_shift,
+            "cuts": self.cuts,
+            **further,
+            "parameters": {row.name: asdict(row) for row in verdict.shifts},
+        }
+        text = json.dumps(entries, indent=2) + "\n"
+        write_atomically(self._folder.path / VERIFICATION_FILE, text.encode())
 
     def _compare(self, emulated: Array, true: Array) -> ChainVerdict:
         differences = true[:, 0] - emulated[:, 0]
         weights = np.exp(differences - differences.max())
-        shifts, errors = reweighted_shifts(emulated[:, 1:], true[:, 1:], weights)
+        shifts, errors = reweighted_shifts(
+            emulated[:, 1:], np.where(np.isnan(true), emulated, true)[:, 1:], weights
+        )
         rows = []
         for name, shift, error in zip(self._names, shifts, errors, strict=True):
             if self._chain.varying([name]):

@@ -13,8 +13,8 @@ from emuherd.arrays import Array, Arrays, Mask
 from emuherd.errors import InputError
 from emuherd.parameters import Point
 from emuherd.physics.names import unknown_parameter
-from emuherd_coordinator.inference.ensemble import EnsembleChain, sample_ensemble
 from emuherd_coordinator.inference.projection import Projection
+from emuherd_coordinator.inference.samplers.ensemble import EnsembleChain, sample_ensemble
 from emuherd_coordinator.inference.triangle import quiet_getdist
 from emuherd_coordinator.tables.measurements.binning import AlternativeBins
 from emuherd_coordinator.tables.measurements.measurement import Measurement

@@ -22,6 +22,8 @@ from cobaya.model import LogPosterior, Model
 BURN_IN = 0.3  # The share of each file, from its start, that is left out.
 _LOGPOST_TOLERANCE = 0.01  # What the eight digits in a chain's file allow.
 _TRIAL_STEPS = 1000
+#: So many steps of this length cross an edge that lies 3.3 sigma from a Gaussian's mean.
+_SHORT_STEP, _NEAR_AN_EDGE = 0.4, 2
 _GOLDEN_SECTION = (np.sqrt(5) - 1) / 2
 
 
@@ -58,16 +60,24 @@ class Chain:
         """A sentence for each edge of the emulator's region that cuts off the posterior.
 
         The chain itself never crosses an edge. So trial steps are taken from its samples, each by
-        the difference of two others, and the theory counts those that leave its region.
+        the difference of two others, and the theory counts those that leave its region. Such steps
+        also leave a bent posterior sideways, so an edge counts only if short ones cross it too.
         """
         if (theory := emulator_theory(model)) is None:
             return []
         rows = self.weighted_rows(_TRIAL_STEPS)
         x = np.array([self.columns[name][rows] for name in model.parameterization.sampled_params()])
-        theory.edges = EdgeCounter()
-        for trial in (x + np.roll(x, 1, axis=1) - np.roll(x, 2, axis=1)).T:
-            model.logposterior(trial, return_derived=False, cached=False)
-        return list(theory.edges.edge_warnings().values())
+
+        def edges_crossed(length: float) -> EdgeCounter:
+            theory.edges = EdgeCounter()
+            for trial in (x + length * (np.roll(x, 1, axis=1) - np.roll(x, 2, axis=1))).T:
+                model.logposterior(trial, return_derived=False, cached=False)
+            return theory.edges
+
+        if not (warnings := edges_crossed(1).edge_warnings()):
+            return []
+        near = edges_crossed(_SHORT_STEP).rejections
+        return [sentence for edge, sentence in warnings.items() if near[edge] >= _NEAR_AN_EDGE]
 
     def weighted_rows(self, count: int) -> Array:
         """Rows drawn in proportion to their weights, and spread evenly along the chain.

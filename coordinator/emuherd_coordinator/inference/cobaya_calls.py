@@ -1,5 +1,6 @@
 """Call Cobaya as our commands would: quietly, with one sentence for a mistake."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator, Mapping
@@ -10,12 +11,12 @@ from typing import Any
 from emuherd.cobaya import EmulatorTheory  # First, as it says what to do if Cobaya is missing.
 
 # isort: split
-from cobaya.component import ComponentNotInstalledError
+from cobaya.component import ComponentNotFoundError, ComponentNotInstalledError
 from cobaya.log import LoggedError
 from cobaya.model import Model, get_model
-from cobaya.yaml import InputSyntaxError, yaml_load_file
+from cobaya.yaml import InputSyntaxError, yaml_dump, yaml_load_file
 
-from emuherd.errors import InputError
+from emuherd.errors import EmuherdError, InputError
 from emuherd_coordinator.storage.relocation import text_after_move
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
@@ -36,9 +37,11 @@ def calling_cobaya() -> Iterator[None]:
     except ComponentNotInstalledError as error:
         raise InputError(
             f"{_one_line(error)} If you have it already, name Cobaya's packages folder in "
-            "COBAYA_PACKAGES_PATH, as --packages-path to 'emuherd sample', or as "
+            "COBAYA_PACKAGES_PATH, as --packages-path, or as "
             "likelihood.packages_path in campaign.toml."
         ) from None
+    except (ComponentNotFoundError, ModuleNotFoundError) as error:
+        raise InputError(f"{_missing_module(error)}; install it, or mend the name.") from None
     except LoggedError as error:
         if "--allow-changes" in str(error):  # An option of cobaya-run's.
             raise InputError(
@@ -63,10 +66,24 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return info
 
 
-def open_model(info: Mapping[str, Any]) -> Model:
+def yaml_text(info: Mapping[str, Any]) -> str:
+    """Cobaya's input as the text of a YAML."""
+    return yaml_dump(dict(info))
+
+
+def open_model(info: Mapping[str, Any], *, stop_at_error: bool = True) -> Model:
     """Build Cobaya's model from its input, with its theories' logging silenced."""
-    with calling_cobaya():
-        model = get_model({**info, "debug": logging.CRITICAL, "stop_at_error": True})
+    try:
+        with calling_cobaya(), redirect_stdout(io.StringIO()):  # Some likelihoods print pages.
+            model = get_model({**info, "debug": logging.CRITICAL, "stop_at_error": stop_at_error})
+    except EmuherdError:
+        raise
+    except Exception as error:  # A likelihood may raise anything.
+        cause = f" ({_one_line(error.__context__)[:-1]})" if error.__context__ else ""
+        raise InputError(
+            f"Cobaya can't set the analysis up: {_one_line(error)[:-1]}{cause}; give the command "
+            "from a folder in which cobaya-run takes this input."
+        ) from None
     for theory in model.theory.values():
         theory.log = logging.Logger("silent", logging.CRITICAL)
     return model
@@ -77,5 +94,19 @@ def emulator_theory(model: Model) -> EmulatorTheory | None:
     return next((t for t in model.theory.values() if isinstance(t, EmulatorTheory)), None)
 
 
-def _one_line(error: Exception) -> str:
+def _missing_module(error: BaseException) -> str:
+    """A clause on the module that can't be imported, which Cobaya wraps in errors of its own."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ModuleNotFoundError):
+        cause = cause.__context__
+    if (
+        isinstance(cause, ModuleNotFoundError)
+        and cause.name
+        and not cause.name.startswith("cobaya.")
+    ):
+        return f"The analysis needs the Python module '{cause.name}', which is missing"
+    return _one_line(error).split(". ")[0].rstrip(".")
+
+
+def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split()).rstrip(".") + "."

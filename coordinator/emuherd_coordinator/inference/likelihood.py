@@ -51,7 +51,7 @@ class CampaignLikelihood:
         Cobaya's likelihoods take one point at a time, so only the region is tested in a batch.
         """
         assert self._emulator is not None
-        self._serve(self._emulator)
+        self._theory.serve(self._emulator)
         inside = self._emulator.contains(points)
         loglikes = np.full(len(inside), -np.inf)
         for row in np.flatnonzero(inside):
@@ -60,7 +60,7 @@ class CampaignLikelihood:
 
     def computed(self, point: Point, arrays: Arrays) -> float:
         """The log-likelihood from a point's computed `arrays`, by their observables' names."""
-        self._serve(self._replay)
+        self._theory.serve(self._replay)
         self._replay.arrays = arrays
         return self._loglike(point)
 
@@ -72,10 +72,6 @@ class CampaignLikelihood:
         }
         priors = self.settings.model_dump(include={"priors"})
         return {"use": use, **priors, "nuisance": self.nuisance}
-
-    def _serve(self, source: Mapping[str, Any]) -> None:
-        self._theory.emulator = source
-        self._theory.reader = next(iter(source.values())).reader.with_camb_names()
 
     def _loglike(self, point: Point) -> float:
         values = {name: point[name] for name in self._varied} | self.nuisance

@@ -1,6 +1,6 @@
 """Computed results with an emulator's interface, so that a likelihood can be run on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -40,7 +40,7 @@ class Replay(dict[str, _ReplayedPredictor]):
     def __init__(self, campaign: Campaign, trimmed: Iterable[Observable] = ()) -> None:
         self.space = campaign.space
         self.reader = ParameterReader(self.space, {})
-        self.provenance: dict[str, Any] = {}
+        self.provenance: Mapping[str, Any] = {}
         self.limits: list[str] = []
         self.arrays: Arrays = {}
         for observable in [*(target.observable for target in campaign.targets.values()), *trimmed]:

@@ -1,5 +1,8 @@
 """`emuherd sample`: run a Cobaya YAML to convergence, and draw its triangle plot."""
 
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +11,7 @@ from emuherd.errors import InputError
 from emuherd_coordinator.inference import cobaya_calls
 from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
 from emuherd_coordinator.inference.triangle import draw_triangle, quiet_getdist
+from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.storage.relocation import rewrite_after_move
 
 # isort: split
@@ -16,6 +20,7 @@ import getdist
 
 _LOW_ELL = "emuherd.cobaya.PlanckLowEll"
 _SAMPLES_CHECKED = 20
+_USUAL_R_MINUS_1, _SECONDS_BETWEEN_LOOKS = 0.01, 2
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,16 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
     return info
 
 
-def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> SamplingResult:
+def sample(
+    info: dict[str, Any], prefix: Path, *, force: bool, progress: Progress | None = None
+) -> SamplingResult:
     """Run a chain and plot it. One that is there already is resumed, unless `force` is given."""
     table = Path(f"{prefix}.1.txt")
-    resume = not force and table.is_file() and table.stat().st_size > 0
+    resume = not force and table.is_file() and _drop_cut_line(table) > 1
     if resume:
         _check_unchanged(read_chain(prefix))
         rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
-    with cobaya_calls.calling_cobaya():
+    with cobaya_calls.calling_cobaya(), _reporting(prefix, info, progress):
         _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
@@ -80,6 +87,37 @@ def sample(info: dict[str, Any], prefix: Path, *, force: bool) -> SamplingResult
     plot = draw_triangle(samples, drawn, prefix)
     cuts = chain.cuts(cobaya_calls.open_model(chain.info))
     return SamplingResult(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
+
+
+@contextmanager
+def _reporting(prefix: Path, info: Mapping[str, Any], progress: Progress | None) -> Iterator[None]:
+    """While the block runs, report R - 1 from Cobaya's file. It falls as 1 / the chain's length."""
+    goal = (info["sampler"]["mcmc"] or {}).get("Rminus1_stop", _USUAL_R_MINUS_1)
+    ended = threading.Event()
+
+    def watch(report: Progress) -> None:
+        while not ended.wait(_SECONDS_BETWEEN_LOOKS):
+            with suppress(OSError, ValueError, IndexError, ZeroDivisionError):
+                steps, _, _, last, *_ = (
+                    Path(f"{prefix}.progress").read_text().splitlines()[-1].split()
+                )
+                detail = f"{float(steps):.0f} steps, R - 1 = {float(last):.2g}"
+                report("Sampling", min(goal / float(last), 0.99), 1, detail)
+
+    if progress:
+        threading.Thread(target=watch, args=[progress], daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _drop_cut_line(table: Path) -> int:
+    """Remove a last line that a kill has cut short, and return how many lines are left."""
+    with table.open("rb+") as file:
+        lengths = [len(line) for line in file if line.endswith(b"\n")]
+        file.truncate(sum(lengths))
+    return len(lengths)
 
 
 def _check_unchanged(chain: Chain) -> None:

@@ -17,6 +17,8 @@ from emuherd_coordinator.ledger.states import Role, TaskState
 HOLDOUT_TIER, VERIFICATION_TIER = 0, -1
 #: The origin of points that were drawn around the likelihood's peak.
 NEAR_PEAK = "refine"
+#: The origin of points that were drawn from an analysis's posterior.
+POSTERIOR = "posterior"
 
 
 @dataclass(frozen=True, slots=True)

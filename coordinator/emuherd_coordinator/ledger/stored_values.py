@@ -7,6 +7,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.design import DesignState
+from emuherd_coordinator.campaign.search_state import SearchState
 from emuherd_coordinator.campaign.settings import Replication
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.states import Wants
@@ -35,6 +36,7 @@ class StoredValue(Generic[T]):
 
 
 SPACE: StoredValue[ParameterSpace | None] = StoredValue("space", ParameterSpace, None)
+SEARCH = StoredValue("search", SearchState, SearchState())
 DESIGN: StoredValue[DesignState | None] = StoredValue("design", DesignState, None)
 REPLICATION = StoredValue("replication", Replication, Replication())
 #: What the machine that holds the folder computes: all under `run`, only checks under `serve`.
@@ -51,3 +53,9 @@ LAST_ATTEMPT_WITHOUT_PACKAGES = StoredValue("last_early_attempt", int, 0)
 #: The digests of the result files that the last backup found damaged or missing.
 DAMAGED: StoredValue[tuple[str, ...]] = StoredValue("damaged", tuple[str, ...], ())
 PAUSED = StoredValue("paused", bool, False)
+
+
+def is_widened(db: Db, space: ParameterSpace) -> bool:
+    """Whether this space has a wider range than the design's first points were drawn in."""
+    design, recorded = DESIGN.get(db), SPACE.get(db) or space
+    return bool(design and (design.widened or recorded.varied != space.varied))

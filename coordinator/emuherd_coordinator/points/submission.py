@@ -1,15 +1,16 @@
 """Queue points: a tier of the campaign's design, a user's table, or the hold-out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from emuherd.errors import InputError
 from emuherd.fitting.datasets.holdout import choose_holdout
 from emuherd.parameters import Point
-from emuherd_coordinator.campaign.campaign import Campaign, runs_camb
+from emuherd_coordinator.campaign.campaign import Campaign, may_mistake_names
 from emuherd_coordinator.campaign.design import begin_design, design_tiers
 from emuherd_coordinator.campaign.lookalikes import check_box, check_points
+from emuherd_coordinator.campaign.search_state import SearchState
 from emuherd_coordinator.ledger import points, stored_values, tasks
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, DesignPoint
@@ -85,20 +86,20 @@ def submit_tier(
     with folder.ledger.writing() as db:
         meanwhile = stored_values.DESIGN.get(db)
         submitted |= set(meanwhile.submitted if meanwhile else ())
-        tiers_so_far = {point.name: point.tier for point in points.all_points(db).values()}
+        known = {p.name: p for p in points.all_points(db).values() if p.origin == "design"}
+        # A point stays where it was first drawn, though the box may have been widened since.
         wanted = [
-            DesignPoint(
-                name, tiers_so_far.get(name, HOLDOUT_TIER if holdout else number), "design", values
-            )
+            known.get(name)
+            or DesignPoint(name, HOLDOUT_TIER if holdout else number, "design", values)
             for number in ([tier] if holdout else range(1, tier + 1))
             for index, values in enumerate(drawn[number - 1], 1)
             for name in [f"T{number}-{index:03d}"]
         ]
         outcome = _queue(folder, db, wanted, now)
         submitted |= {tier} if holdout else set(range(1, tier + 1))
-        stored_values.DESIGN.set(
-            db, state.model_copy(update={"submitted": tuple(sorted(submitted))})
-        )
+        widened = stored_values.is_widened(db, space)
+        changes = {"submitted": tuple(sorted(submitted)), "widened": widened}
+        stored_values.DESIGN.set(db, state.model_copy(update=changes))
     return outcome
 
 
@@ -107,7 +108,7 @@ def submit_table(folder: Folder, path: Path, now: float, *, holdout: bool = Fals
     rows = read_points(path, folder.campaign.space)
     if not holdout:  # Queueing a vast table, only to undo that, would take minutes.
         _check_count(folder.campaign, len({tuple(row.point.values()) for row in rows}))
-    if runs_camb(folder.campaign.jobs):
+    if may_mistake_names(folder.campaign.settings, folder.campaign.jobs):
         check_points([row.point for row in rows], folder.campaign.settings.unusual)
     with folder.ledger.writing() as db:
         new_tier = max(_free_tier(folder, db), *(1 + (row.tier or 0) for row in rows))
@@ -135,6 +136,22 @@ def submit_near_peak(
             for values in drawn
         ]
         return _queue(folder, db, wanted, now)
+
+
+def submit_round(
+    folder: Folder, drawn: Sequence[Point], state: SearchState, now: float
+) -> Submitted:
+    """Queue a tier that was drawn from an analysis's posterior, and save the search with it."""
+    with folder.ledger.writing() as db:
+        tier = _free_tier(folder, db)
+        wanted = [DesignPoint(round_name(p), tier, points.POSTERIOR, p) for p in drawn]
+        stored_values.SEARCH.set(db, state)
+        return _queue(folder, db, wanted, now)
+
+
+def round_name(values: Point) -> str:
+    """The name that a point from an analysis's posterior has in the campaign."""
+    return f"S-{short_digest(values)}"
 
 
 def submit_adaptive(folder: Folder, chosen: Sequence[Point], now: float) -> Submitted:
@@ -224,25 +241,34 @@ def _check_count(campaign: Campaign, count: int) -> None:
         target.recipe.method.check_points(int(min(count, at_most)), target.observable)
 
 
+def _new_holdout(campaign: Campaign, known: Mapping[str, DesignPoint]) -> list[DesignPoint]:
+    """The file's hold-out points that aren't submitted yet.
+
+    Those that follow from the box are drawn again once it is widened, so as to test all of it.
+    """
+    new = []
+    for name, values in campaign.holdout.items():
+        if name in known and known[name].values != values:
+            typed = campaign.settings.holdout.get(name, {})
+            if not typed.items() <= known[name].values.items():
+                raise InputError(
+                    f"campaign.toml: 'holdout.{name}' differs from the submitted point of that "
+                    "name; put it back, or give the new point a new name."
+                )
+            name = f"{name[:60]}-{short_digest(values)}"
+        if (point := DesignPoint(name, HOLDOUT_TIER, "campaign file", values)) != known.get(name):
+            new.append(point)
+    return new
+
+
 def _queue(folder: Folder, db: Db, wanted: Sequence[DesignPoint], now: float) -> Submitted:
     campaign = folder.campaign
-    listed = [
-        DesignPoint(name, HOLDOUT_TIER, "campaign file", values)
-        for name, values in campaign.holdout.items()
-    ]
     existing = points.all_points(db)
-    by_name = {point.name: point for point in existing.values()}
-    listed = [point for point in listed if point != by_name.get(point.name)]
-    for point in listed:
-        if point.name in by_name and by_name[point.name].values != point.values:
-            raise InputError(
-                f"campaign.toml: 'holdout.{point.name}' differs from the submitted point of that "
-                "name; put it back, or give the new point a new name."
-            )
+    listed = _new_holdout(campaign, {p.name: p for p in existing.values()})
     if not listed and not wanted:
         folder.record_campaign(db, now)
         return Submitted(0, 0, 0, 0)
-    if wanted and runs_camb(campaign.jobs):
+    if wanted and may_mistake_names(campaign.settings, campaign.jobs):
         check_box(campaign.space, campaign.settings.unusual)
     combined = [*existing.values(), *listed, *wanted]
     first = first_duplicates([point.values for point in combined], campaign.space)

@@ -77,10 +77,11 @@ class LocalHost:
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
             for name, job in pinned_jobs(db).items():
+                if not tasks.has_unfinished(db, name, self._only):
+                    continue
                 if job.outdated:
-                    if tasks.has_unfinished(db, name, self._only):
-                        raise EmuherdError(job.outdated)
-                elif why := matching.refusal(job, abilities):
+                    raise EmuherdError(job.outdated)
+                if why := matching.refusal(job, abilities):
                     raise EmuherdError(f"This machine can't run the job '{name}': {why}.")
 
     def announce(self) -> None:

@@ -1,37 +1,52 @@
-"""The user's Cobaya YAML again, with the new campaign's emulator in place of CAMB."""
+"""The user's Cobaya input as a campaign keeps it: as it is, and with the emulator for CAMB."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from emuherd.cobaya.inputs import ParameterMapping, claimed_names
-from emuherd.cobaya.names import CMB_ALIASES
-from emuherd_coordinator.campaign.campaign import Campaign
-from emuherd_coordinator.inference.cobaya_calls import THEORY
-from emuherd_coordinator.starting.cobaya_yaml import CobayaInput
-from emuherd_coordinator.storage.relocation import CHAINS
+from emuherd.errors import InputError
+from emuherd_coordinator.inference.cobaya_calls import THEORY, calling_cobaya, read_yaml
+from emuherd_coordinator.storage.relocation import CHAIN_NAME, CHAINS
 
 # isort: split
-from cobaya.yaml import yaml_dump
+from cobaya.input import merge_params_info
+
+#: These say how one run of Cobaya goes, and where it writes.
+_OF_ONE_RUN = ("output", "resume", "force", "debug", "debug_file", "test", "post", "version")
+#: Cobaya adds these to each component of an updated YAML, and they would pin CAMB's own.
+_ASSIGNED = ("input_params", "output_params", "version")
 
 
-def analysis_text(source: CobayaInput, campaign: Campaign, folder: Path) -> str:
-    """The text of analysis.yaml. It is checked now, so that no CAMB runs are spent in vain."""
-    _check(source, campaign)
-    others = {name: block for name, block in source.info["theory"].items() if name != "camb"}
-    theory = {THEORY: {"emulator": str(folder), "extra_args": source.extra_args}}
-    analysis = {key: block for key, block in source.info.items() if key not in ("resume", "force")}
-    output = folder / CHAINS / Path(source.draft.source).stem  # Never over the chains from CAMB.
-    return yaml_dump(analysis | {"theory": theory | others, "output": str(output)})
+def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
+    """A Cobaya YAML's model and sampler, with the full path of any packages folder."""
+    info = {key: block for key, block in read_yaml(path).items() if key not in _OF_ONE_RUN}
+    for key in ("theory", "params"):
+        if not isinstance(info.get(key) or {}, Mapping):
+            raise InputError(f"In {path}, '{key}' must hold names, each with a colon after it.")
+    theories = info.get("theory") or {}
+    if not any("camb" in f"{name} {block}".lower() for name, block in theories.items()):
+        raise InputError(f"{path} has no 'camb' under 'theory', and only CAMB can be carried over.")
+    if isinstance(options := theories.get("camb"), Mapping):
+        # Another machine's path to CAMB would stop Cobaya here.
+        unusable = [*_ASSIGNED, *(() if Path(str(options.get("path"))).is_dir() else ["path"])]
+        theories["camb"] = {key: value for key, value in options.items() if key not in unusable}
+    if folder := packages or info.get("packages_path"):
+        info["packages_path"] = str(Path(folder).expanduser().resolve())
+    return info
 
 
-def _check(source: CobayaInput, campaign: Campaign) -> None:
-    """Raise whatever the emulator's theory would raise about these parameters and arguments."""
-    space, claimed = campaign.space, claimed_names(campaign.space)
-    passed = {n: spec for n, spec in source.inputs.items() if n in claimed and not spec.get("drop")}
-    values = {name: spec.get("value") for name, spec in passed.items()}
-    formulas = [name for name, value in values.items() if isinstance(value, str)]
-    if any(CMB_ALIASES.get(name, (name,))[0] in space.fixed for name in formulas):
-        return  # A formula of fixed values is only known once Cobaya has run it.
-    constants = {name: value for name, value in values.items() if isinstance(value, int | float)}
-    settings: Any = campaign.jobs["camb"].job.spec.provenance(space.fixed)["camb_settings"]
-    ParameterMapping(space, settings, passed, constants, source.extra_args)
+def with_emulator(info: Mapping[str, Any], camb_name: str, folder: Path) -> dict[str, Any]:
+    """The input with the campaign's emulator in place of CAMB, and its chain in the campaign."""
+    theories = dict(info["theory"])
+    options = theories.pop(camb_name) or {}
+    kept = {key: options[key] for key in ("extra_args", "provides") if options.get(key)}
+    params = info.get("params") or {}
+    if options.get("params"):
+        with calling_cobaya():
+            params = merge_params_info([options["params"], params])
+    return {
+        **info,
+        "theory": {THEORY: {"emulator": str(folder), **kept}, **theories},
+        "params": params,
+        "output": str(folder / CHAINS / CHAIN_NAME),  # Never over the chains from CAMB.
+    }

@@ -3,14 +3,18 @@
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from emuherd.errors import InputError
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.cmb import HIGHEST_Z, CmbJob
+from emuherd.jobs.boltzmann.cmb_outputs import MATTER
+from emuherd.jobs.boltzmann.extra_args import HIGHEST_K, HIGHEST_LMAX, KEYWORDS
 from emuherd.physics.constants import DENSITY_PER_EV, STANDARD_NNU
 from emuherd_coordinator.starting.draft import RENAMED_SETTINGS, CampaignDraft
-from emuherd_coordinator.starting.ranges import range_around, rounded
+from emuherd_coordinator.starting.ranges import VARIED, range_around, rounded
 from emuherd_coordinator.tables.text import read_lines
 
 #: The campaign's name for each parameter, by the file's key in lower case.
@@ -40,7 +44,30 @@ _SETTINGS = {key: name for name, key in RENAMED_SETTINGS.items()}
 _SETTINGS |= {"pivot_scalar": "pivot_scalar", "pivot_tensor": "pivot_tensor"}
 _HALOFIT = {2: "bird", 4: "takahashi", 5: "mead2016", 8: "mead2015", 9: "mead2020"}
 _HALOFIT[10] = "mead2020_feedback"
-_VARIED = ("ombh2", "omch2", "H0", "tau", "zrei", "logA", "ns")
+#: An acoustic angle may stand in place of `hubble`.
+_ANGLES = {"cosmomc_theta": "theta_MC_100", "thetastar": "thetastar_100"}
+#: The name in CAMB's Python for each switch of accuracy, by the file's key.
+_FLAGS = {
+    "accurate_bb": "Accuracy.AccurateBB",
+    "accurate_polarization": "Accuracy.AccuratePolarization",
+    "accurate_reionization": "Accuracy.AccurateReionization",
+    "do_late_rad_truncation": "DoLateRadTruncation",
+    "accurate_massive_neutrino_transfers": "accurate_massive_neutrino_transfers",
+    "include_helium_fullreion": "Reion.include_helium_fullreion",
+    "use_cl_spline_template": "use_cl_spline_template",
+}
+#: The same for further numbers.
+_KEYWORDS = {
+    "l_max_tensor": "max_l_tensor",
+    "k_eta_max_tensor": "max_eta_k_tensor",
+    "transfer_k_per_logint": "k_per_logint",
+    "kmax_boost": "Accuracy.KmaxBoost",
+    **{name.lower(): name for name in ("min_l_logl_sampling", "max_zrei", "HMCode_wiggle_max_fnu")},
+    **{
+        f"re_helium_{end}": f"Reion.helium_{end}"
+        for end in ("redshift", "delta_redshift", "redshiftstart")
+    },
+}
 #: These keys say where results go, or belong to what isn't computed.
 _IRRELEVANT = re.compile(
     r".*output.*|transfer_(file|matterpower|redshift|num|interp|21cm).*|feedback_level|.*threads"
@@ -50,20 +77,17 @@ _IRRELEVANT = re.compile(
 _JOB_DEFAULTS = dict(
     pair.split("=")
     for pair in """
-    get_vector_cls=f cobe_normalize=f do21cm=f accurate_bb=f do_lensing=t want_cmb=t
-    want_cmb_lensing=t accurate_polarization=t accurate_reionization=t do_late_rad_truncation=t
-    do_tensor_neutrinos=t transfer_high_precision=t transfer_k_per_logint=0
-    lensing_method=1 nu_mass_fractions=1 evolve_baryon_cs=f evolve_delta_xe=f evolve_delta_ts=f
-    l_min=2 min_l_logl_sampling=5000 massive_nu_approx=3 reion_include_heating=f max_zrei=50
-    reion_temperature=10000 include_helium_fullreion=t re_ionization_frac=-1 re_helium_redshift=3.5
-    re_helium_delta_redshift=0.4 re_helium_redshiftstart=5.5 recombination_model=recfast
-    doredshiftlensing=f kmax_boost=1 num_redshiftwindows=0 accurate_massive_neutrino_transfers=f
-    nonlinear_model=halofit hmcode_wiggle_max_fnu=0.01 use_cl_spline_template=t vector_mode=0
-    do_nonlinear=3
+    get_vector_cls=f cobe_normalize=f do21cm=f want_cmb=t want_cmb_lensing=t do_tensor_neutrinos=t
+    transfer_high_precision=t lensing_method=1 nu_mass_fractions=1 evolve_baryon_cs=f
+    evolve_delta_xe=f evolve_delta_ts=f l_min=2 massive_nu_approx=3 reion_include_heating=f
+    reion_temperature=10000 re_ionization_frac=-1 recombination_model=recfast doredshiftlensing=f
+    num_redshiftwindows=0 nonlinear_model=halofit vector_mode=0
     """.split()  # noqa: SIM905
 )
 #: What CAMB takes for a key that a file leaves out, where its Python interface takes another.
-_INI_DEFAULTS = {"helium_fraction": "0.24", "do_nonlinear": "0", "dark_energy_model": "fluid"}
+_INI_DEFAULTS = {"helium_fraction": "0.24", "dark_energy_model": "fluid"}
+_K_ETA_PER_ELL = KEYWORDS["k_eta_fac"].default
+_K_ETA_PER_ACCURACY = KEYWORDS["lens_k_eta_reference"].default
 _RECOMBINATION = re.compile(r"recfast_.*|[azw]gauss\d")
 
 
@@ -100,8 +124,11 @@ def read_ini(path: Path) -> CampaignDraft:
     for key, name in _PARAMETERS.items():
         if (value := ini.number(key)) not in (None, (CAMB_DEFAULTS | {"nt": 0}).get(name)):
             parameters[name] = value
-    if "H0" not in parameters:
-        raise InputError(f"{path} has no 'hubble', so it is no CAMB .ini file; add that line.")
+    for key, name in _ANGLES.items():
+        if angle := ini.number(key):  # It is about 0.0104, and some write 100 times that.
+            parameters[name] = 100 * angle if angle < 0.1 else angle
+    if len(parameters.keys() & {"H0", *_ANGLES.values()}) != 1:
+        raise InputError(f"{path} must have just one of hubble, thetastar and cosmomc_theta.")
     if not ini.flag("use_physical", default=True):
         raise InputError(f"{path} has use_physical = F; give ombh2, omch2, omnuh2 and omk.")
     adiabatic = ini.number("initial_condition") in (None, 1)
@@ -117,10 +144,8 @@ def read_ini(path: Path) -> CampaignDraft:
     parameters |= {"tau": tau} if use_tau else {"zrei": zrei}
     for name, value in parameters.items():
         if value is not None:
-            draft.parameters[name] = (
-                range_around(name, value) if name in _VARIED else rounded(value)
-            )
-    varied = ", ".join(name for name in draft.parameters if name in _VARIED)
+            draft.parameters[name] = range_around(name, value) if name in VARIED else rounded(value)
+    varied = ", ".join(name for name in draft.parameters if name in VARIED)
     draft.notes.append(f"The file has no ranges, so {varied} vary around its values.")
     _take_settings(ini, draft)
     draft.fill_defaults()
@@ -166,27 +191,51 @@ def _primordial(ini: _IniValues) -> dict[str, float | None]:
 
 def _take_settings(ini: _IniValues, draft: CampaignDraft) -> None:
     """Take what to compute, and how accurately. A setting that the job refuses stays unread."""
-    draft.spectra = ini.flag("get_scalar_cls", default=True)
+    if ini.flag("get_scalar_cls", default=True):
+        _take_lensing(ini, draft)
+    else:
+        draft.settings["spectra"], draft.parameters["r"] = False, 0.0
     if ini.flag("get_transfer", default=False):
-        h = np.mean(draft.parameters["H0"]) / 100
+        h = np.mean(draft.parameters.get("H0", 70)) / 100
         kmax = (ini.number("transfer_kmax") or 2) * float(h)  # It is in h/Mpc.
-        draft.settings |= {"matter": True, "k": [0.001, rounded(min(max(kmax, 0.1), 20), 2)]}
+        k = [0.001, rounded(min(max(kmax, 0.1), HIGHEST_K), 2)]
+        draft.settings, draft.needed = draft.settings | {"matter": True, "k": k}, list(MATTER)
         redshifts = [key for key in ini.unread if key.startswith("transfer_redshift")]
         zmax = max((ini.number(key) or 0 for key in redshifts), default=0)
-        draft.settings |= {"z": [0.0, min(zmax, 10.0)]} if zmax > 5 else {}
-        if kmax > 20 or zmax > 10:
-            draft.notes.append("Left behind: the spectrum beyond k = 20/Mpc and z = 10.")
+        draft.settings |= {"z": [0.0, min(zmax, float(HIGHEST_Z))]} if zmax > 5 else {}
+        if kmax > HIGHEST_K or zmax > HIGHEST_Z:
+            draft.notes.append(f"Left behind: k above {HIGHEST_K}/Mpc, and z above {HIGHEST_Z}.")
+    ini.number("do_nonlinear")  # The job gives both matter spectra.
     original = dict(ini.unread)
     numbers = {key: (name, ini.number(key)) for key, name in _SETTINGS.items()}
-    lmax, version = ini.number("l_max_scalar"), ini.number("halofit_version")
+    version = ini.number("halofit_version")
     others = {
-        "l_max_scalar": ("lmax", lmax and int(lmax)),
         "halofit_version": ("halofit_version", version and _HALOFIT.get(int(version), "")),
         "dark_energy_model": ("dark_energy_model", ini.unread.pop("dark_energy_model").lower()),
     }
-    for key, (name, value) in [*numbers.items(), *others.items()]:
-        if key in original and not draft.take_setting(name, value):
+    further = {key: (name, ini.flag(key, default=False)) for key, name in _FLAGS.items()}
+    further |= {key: (name, _whole(ini.number(key))) for key, name in _KEYWORDS.items()}
+    for key, (name, value) in [*numbers.items(), *others.items(), *further.items()]:
+        usual = name in KEYWORDS and value == KEYWORDS[name].default and "tensor" not in name
+        if key in original and not usual and not draft.take_setting(name, value):
             ini.unread[key] = original[key]
+
+
+def _take_lensing(ini: _IniValues, draft: CampaignDraft) -> None:
+    """Take the highest multipole, and the lensing, which a file must ask for."""
+    lmax = int(ini.number("l_max_scalar") or CmbJob.model_fields["lmax"].default)
+    if not draft.take_setting("lmax", lmax):
+        raise InputError(f"l_max_scalar = {lmax} is beyond the job, which ends at {HIGHEST_LMAX}.")
+    nonlinear = "nonlinear" if ini.number("do_nonlinear") in (2, 3) else "linear"
+    lensing = nonlinear if ini.flag("do_lensing", default=False) else "none"
+    # CAMB then goes as far in k as the multipoles need, or as the file says.
+    draft.settings |= {"lensing": lensing, "lens_potential_accuracy": 0}
+    if (reach := ini.number("k_eta_max_scalar") or 0) > _K_ETA_PER_ELL * lmax:
+        draft.settings["lens_potential_accuracy"] = rounded(reach / _K_ETA_PER_ACCURACY, 6)
+
+
+def _whole(number: float | None) -> Any:
+    return int(number) if number is not None and number.is_integer() else number
 
 
 def _read(path: Path, depth: int = 8) -> dict[str, str]:

@@ -14,6 +14,7 @@ from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.scheduling.local import Trial, try_points
 
 _TRIALS = 3
+_POSTERIOR_POINTS = 25  # What an analysis usually takes for each parameter, with its check.
 _LATE = 10**9  # So many points have come before that no costly job is left.
 
 
@@ -75,6 +76,9 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
     costs += [cost(str(n), b - a, "training", a) for n, (a, b) in enumerate(pairwise(sizes), 1)]
     if likelihood := campaign.settings.likelihood:
         costs.append(cost("refine", likelihood.points + likelihood.holdout, "training", _LATE))
+    if campaign.settings.analysis:
+        usual_count = _POSTERIOR_POINTS * len(campaign.space.varied)
+        costs.append(cost("posterior, about", usual_count, "training", _LATE))
     whole = TierCost(
         "all",
         sum(tier.points for tier in costs),

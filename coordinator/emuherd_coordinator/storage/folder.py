@@ -18,6 +18,7 @@ from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.campaign.settings import errors_under
 from emuherd_coordinator.ledger import emulators, jobs, points, stored_values, tasks
 from emuherd_coordinator.ledger.database import Db, Ledger
+from emuherd_coordinator.ledger.exports.restored_rows import refuse_reading_left_out
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
 from emuherd_coordinator.storage.publishing import EmulatorFiles
 from emuherd_coordinator.storage.store import Store
@@ -31,10 +32,15 @@ class FolderBusyError(EmuherdError):
     """Another scheduler is at work in the folder."""
 
 
-def create_folder(path: Path, campaign: str) -> None:
-    """Make a campaign's folder, with this text as its campaign file."""
+def refuse_campaign_in(path: Path) -> None:
+    """Raise InputError if the folder holds a campaign already."""
     if (path / CAMPAIGN_FILE).exists() or (path / LEDGER_FILE).exists():
         raise InputError(f"{path} already holds a campaign; choose another folder.")
+
+
+def create_folder(path: Path, campaign: str) -> None:
+    """Make a campaign's folder, with this text as its campaign file."""
+    refuse_campaign_in(path)
     path.mkdir(parents=True, exist_ok=True)
     write_atomically(path / CAMPAIGN_FILE, campaign.encode())
 
@@ -165,6 +171,9 @@ class Folder:
         """Pin the campaign file as it stands, and give each point the tasks that it lacks."""
         _check(db, self.campaign)
         rules = (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db))
+        design = stored_values.DESIGN.get(db)
+        if design and stored_values.is_widened(db, self.campaign.space):
+            stored_values.DESIGN.set(db, design.model_copy(update={"widened": True}))
         stored_values.SPACE.set(db, self.campaign.space)
         stored_values.REPLICATION.set(db, self.campaign.settings.replication)
         typed = self.campaign.settings.model_dump(mode="json", exclude_unset=True)
@@ -174,6 +183,7 @@ class Folder:
         if rules != (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db)):
             tasks.resettle_unfinished(db, now)
         points.add_missing_tasks(db, now)
+        refuse_reading_left_out(db)
 
     @contextmanager
     def scheduling(self) -> Iterator[None]:

@@ -14,7 +14,9 @@ from typing import Any
 from emuherd.files import write_atomically
 
 ANALYSIS_FILE = "analysis.yaml"
-CHAINS = "chains"
+#: The analysis as it was given, with CAMB as its theory.
+INPUT_FILE = "input.yaml"
+CHAINS, CHAIN_NAME = "chains", "analysis"
 _PATHS = ("emulator", "output")
 
 

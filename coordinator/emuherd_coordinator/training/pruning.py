@@ -7,7 +7,7 @@ import numpy as np
 
 from emuherd.fitting.recipe import Samples
 from emuherd_coordinator.campaign.targets import LOGLIKE
-from emuherd_coordinator.inference.tempering import PEAK_DEPTH
+from emuherd_coordinator.inference.samplers.tempering import PEAK_DEPTH
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.training.samples import FitInput, TrainingSet
 

@@ -1,5 +1,6 @@
 """What each observable is trained on: its results, corrected as the campaign asks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,11 +8,12 @@ import h5py
 import numpy as np
 
 from emuherd.arrays import Array
+from emuherd.errors import InputError, counted, suggest
 from emuherd.fitting.correction import Correction, correct, paired_points
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.observables import error_scales
 from emuherd_coordinator.campaign.targets import Target
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK, all_points
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
 
@@ -46,6 +48,10 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     """Read every observable's samples from the snapshot's results.h5, and apply corrections."""
     campaign, training_set, uncorrected = folder.campaign, TrainingSet(), set()
     needed = campaign.pairs_needed
+    if left_out := campaign.settings.training.leave_out:
+        _check_named(folder, left_out)
+        count = counted(len(left_out), "point")
+        training_set.notes.append(f"Trained without {count} that 'training.leave_out' names.")
     for name, target in campaign.targets.items():
         samples, fine = read_samples(folder, snapshot, target), None
         if target.corrected_by:
@@ -72,10 +78,22 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     return training_set
 
 
+def _check_named(folder: Folder, names: Collection[str]) -> None:
+    with folder.ledger.reading() as db:
+        known = [point.name for point in all_points(db).values()]
+    if name := min(set(names).difference(known), default=""):
+        raise InputError(f"In 'training.leave_out', '{name}' is no point; {suggest(name, known)}")
+
+
 def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
     """Read one observable's training and hold-out results from the snapshot's results.h5."""
     tiers = {row: snapshot.points[row].tier for row in snapshot.accepted.get(target.job, ())}
-    rows = sorted(row for row in tiers if tiers[row] >= HOLDOUT_TIER)
+    left_out = set(folder.campaign.settings.training.leave_out)
+    rows = sorted(
+        row
+        for row in tiers
+        if tiers[row] >= HOLDOUT_TIER and snapshot.points[row].name not in left_out
+    )
     near = {row for row in rows if snapshot.points[row].origin == NEAR_PEAK}
     training = sum(tiers[row] > HOLDOUT_TIER for row in rows)
     target.recipe.method.check_points(training, target.observable)  # Before they fill the memory.

@@ -15,7 +15,7 @@ from emuherd.fitting.fit import Fit, fit_observable, unlearned
 from emuherd.models.model import MIN_POINTS
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.targets import LOGLIKE
-from emuherd_coordinator.ledger import emulators, points
+from emuherd_coordinator.ledger import emulators, points, stored_values
 from emuherd_coordinator.ledger.emulators import TrainingSummary, Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.results_table import write_table
@@ -79,6 +79,8 @@ class TrainingRun:
         if any(self._screening.left_out.values()):
             write_table(self._folder, self._progress)  # It keeps what only the fit did without.
         candidate = _candidate(self._folder, self._fitted)
+        # An emulator that follows a posterior has no rival in one that lay elsewhere.
+        adopt |= bool(self._folder.campaign.settings.analysis)
         return versions.add_version(self._folder, candidate, self._progress, adopt=adopt)
 
     def _fit(self) -> _Trained:
@@ -154,16 +156,28 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
             notes.append(f"loglike errs by {miss:.2g} rms; refine again before sampling with it.")
     record = provenance(campaign, snapshot, sources)
     record |= {"likelihood": training_set.likelihood} if training_set.likelihood else {}
-    emulator = assemble(fits.values(), campaign.trained_space, point_sets, record, notes)
+    emulator = assemble(
+        fits.values(),
+        campaign.trained_space,
+        point_sets,
+        record,
+        notes,
+        thinning=bool(campaign.settings.analysis),
+    )
     summary = TrainingSummary(**{k: emulator.provenance[k] for k in TrainingSummary.model_fields})
     fingerprint = _fingerprint(campaign, snapshot)
     return versions.NewVersion(emulator, summary, list(fits.values()), result_ids, fingerprint)
 
 
 def _first_tier(folder: Folder) -> set[str]:
-    """The names of the design's first tier of points, but for those that physics forbids."""
+    """The names of the design's first tier of points, but for those that physics forbids.
+
+    None of them counts once the box has been widened.
+    """
     jobs = folder.campaign.jobs.values()
     with folder.ledger.reading() as db:
+        if stored_values.is_widened(db, folder.campaign.space):
+            return set()
         return {
             point.name
             for point in points.all_points(db).values()
@@ -179,6 +193,7 @@ def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
         campaign.targets,
         campaign.loglike,
         campaign.settings.known_limits,
+        campaign.settings.training.leave_out,
         likelihood and likelihood.model_dump(include={"use", "priors", "nuisance"}),
     )
     return hashlib.sha256(repr((__version__, settings, results)).encode()).hexdigest()

@@ -12,7 +12,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.baselines import cmb, matter
 from emuherd.baselines.baseline import Baseline, Guess
-from emuherd.baselines.cmb.expansion import with_angle
+from emuherd.baselines.cmb.expansion import with_stand_ins
 from emuherd.errors import InputError, suggest
 from emuherd.observables import Observable
 
@@ -33,7 +33,7 @@ def find_baseline(name: str, observable: Observable, parameters: Collection[str]
     baseline, axes = BASELINES[name], tuple(axis.name for axis in observable.axes)
     if baseline.axes not in (None, axes) or baseline.positive not in (None, observable.positive):
         raise InputError(f"The baseline '{name}' doesn't fit {observable.name}; remove it.")
-    if missing := sorted(set(baseline.parameters) - with_angle(parameters)):
+    if missing := sorted(set(baseline.parameters) - with_stand_ins(parameters)):
         raise InputError(f"The baseline '{name}' needs {', '.join(missing)}; use '{NONE}'.")
     return baseline
 

@@ -7,7 +7,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from emuherd.arrays import Values
-from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, Expansion, expansion, with_angle
+from emuherd.baselines.cmb.expansion import (
+    HIGHEST_H,
+    LOWEST_H,
+    Expansion,
+    expansion,
+    with_stand_ins,
+)
 from emuherd.numerics.points import as_points
 
 _QUANTITIES: dict[str, Callable[[Expansion], Any]] = {
@@ -31,4 +37,4 @@ def missing_parameters(name: str, parameters: Collection[str]) -> set[str]:
     """What a name needs beyond these parameters: itself, unless it is or follows from some."""
     if name in parameters:
         return set()
-    return _NEEDED - with_angle(parameters) if name in _QUANTITIES else {name}
+    return _NEEDED - with_stand_ins(parameters) if name in _QUANTITIES else {name}

@@ -7,7 +7,9 @@ from typing import Any
 from emuherd.arrays import Values
 from emuherd.baselines.cmb.expansion import expansion
 from emuherd.errors import ParameterError
-from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS, constraints_on, idle_at_settings
+from emuherd.jobs.boltzmann.cmb import FLUID_CONSTRAINTS, CmbJob
+from emuherd.jobs.boltzmann.extra_args import KEYWORDS, lenses_nonlinearly, plain_keywords
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.physics.aliases import aliases_for, takes_matter_parameters
 from emuherd.physics.constants import DENSITY_PER_EV
@@ -15,19 +17,25 @@ from emuherd.physics.constants import DENSITY_PER_EV
 _MATTER_DEFAULTS = {"w0": -1.0, "omega_nu": DENSITY_PER_EV * CAMB_DEFAULTS["mnu"]}
 #: Inputs of CAMB that an emulator may derive instead, each with what it derives them from.
 _DERIVED_FROM = {"H0": "theta_MC_100", "zrei": "tau", "sigma8": "logA", "YHe": "nucleosynthesis"}
-#: An emulator that was trained at a higher value of these serves too. 0 would turn physics off.
-_ACCURACIES = (
-    *("lmax", "kmax", "lens_potential_accuracy", "max_l_tensor"),
-    *("AccuracyBoost", "lAccuracyBoost", "lSampleBoost"),
+#: For each setting of accuracy, 1 if a higher value is finer and -1 if a lower one is. An emulator
+#: that was trained at a finer value serves too.
+_FINER = {name: keyword.finer for name, keyword in KEYWORDS.items() if keyword.finer}
+_FINER |= dict.fromkeys(
+    ("lens_potential_accuracy", "AccuracyBoost", "lAccuracyBoost", "lSampleBoost"), 1
 )
-#: These only guide CAMB's output.
-_IGNORED = ("lens_output_margin", "lens_margin")
+_DEFAULTS = CAMB_DEFAULTS | {
+    n: keyword.default for n, keyword in KEYWORDS.items() if n not in _FINER
+}
+#: These only guide CAMB's output, or are checked as part of the lensing.
+_IGNORED = ("lens_output_margin", "lens_margin", "NonLinear", "WantTensors")
+_LOWEST_ANGLE = CmbJob.constraints["H0_at_least_30"]
+_HIGHEST_ANGLE = CmbJob.constraints["H0_at_most_100"]
 
 
 def claimed_names(space: ParameterSpace, stand_ins: Collection[str] = ()) -> list[str]:
     """Return the parameters that the theory takes from Cobaya, even if only to refuse them."""
-    aliases = aliases_for(space.names)
-    return [*space.names, *stand_ins, *aliases, *CAMB_DEFAULTS, *_DERIVED_FROM, "nt"]
+    cambs = (*CmbJob.parameters, *CmbJob.optional, *_DEFAULTS, *aliases_for(space.names))
+    return [*space.names, *stand_ins, *cambs]
 
 
 class ParameterMapping:
@@ -45,6 +53,8 @@ class ParameterMapping:
         The YAML's keywords for CAMB.
     stand_ins
         Those of the emulator's `ParameterReader`: names that set another parameter.
+    idle
+        CAMB's inputs that change nothing which the emulator gives.
 
     Raises
     ------
@@ -60,22 +70,29 @@ class ParameterMapping:
         constants: Mapping[str, Any],
         extra_args: Mapping[str, Any],
         stand_ins: Mapping[str, str] | None = None,
+        idle: Collection[str] = (),
     ) -> None:
         self._space, self._aliases = space, aliases_for(space.names)
         self._stand_ins, self._of_matter = stand_ins or {}, takes_matter_parameters(space.names)
-        self._defaults = CAMB_DEFAULTS | (_MATTER_DEFAULTS if self._of_matter else {})
-        self._trained = {**self._defaults, **settings, **space.fixed}
+        self._defaults = _DEFAULTS | (_MATTER_DEFAULTS if self._of_matter else {})
+        usual = {name: keyword.default for name, keyword in KEYWORDS.items()}
+        usual["max_eta_k"] = 18_000 * settings.get("lens_potential_accuracy", 0)
+        self._trained = {**usual, **self._defaults, **settings, **space.fixed}
         # Without tensors nt does nothing, so 0 serves. With them it must be stated.
         defaults = self._defaults | {"nt": 0}
         self._constants = {name: value for name, value in defaults.items() if name in space.varied}
         self._sources: list[tuple[str, str, Callable[[float], float]]] = []
+        extra_args = plain_keywords(extra_args)
         stated = {**dict.fromkeys(names), **extra_args, **constants}
         self._hubble_range = stated.pop("theta_H0_range", None)
+        varying = set(names) - constants.keys()
+        self._idle = self._idle_inputs(stated, varying).union(idle) - space.varied.keys()
+        stated = {n: v for n, v in stated.items() if self._own_name(n) not in self._idle}
         self._check_unstated(stated)
         self._check_physics(stated)
-        if ("r" in names and "r" not in constants) or stated.get("r"):
-            self._check_tensor_tilt(stated.get("nt"), "nt" in names and "nt" not in constants)
-        elif "nt" not in names or "nt" in constants:
+        if "r" in stated and ("r" in varying or stated["r"]):
+            self._check_tensor_tilt(stated.get("nt"), "nt" in varying)
+        if stated.get("nt") is None and "nt" not in varying:
             stated.pop("nt", None)
         for name, value in stated.items():
             passed = name in names
@@ -90,6 +107,32 @@ class ParameterMapping:
         space.check_names({self._stand_ins.get(name, name) for name in given})
         if not given.union(space.fixed) & {"theta_MC_100", "thetastar_100"}:
             self._hubble_range = None  # CAMB searches for H0 only when it is given an angle.
+
+    def _own_name(self, name: str) -> str:
+        return self._aliases.get(name, (name,))[0]
+
+    def _idle_inputs(self, stated: Mapping[str, Any], varying: Collection[str]) -> set[str]:
+        """Return the inputs that CAMB itself would ignore, beside the other stated ones."""
+
+        def moves(name: str, rest: float) -> bool:
+            return name in varying or stated.get(name, rest) != rest
+
+        dynamic = moves("w", -1) or moves("w0", -1) or moves("wa", 0)
+        fluid = dynamic and self._trained.get("dark_energy_model", "fluid") == "fluid"
+        idle = idle_at_settings(
+            self._trained["halofit_version"], tensors=moves("r", 0), fluid=fluid
+        )
+        return {*idle, *(() if dynamic else ("dark_energy_model",))}
+
+    def camb_refuses(self, edge: str) -> bool:
+        """Return whether CAMB too computes nothing beyond this edge of the emulator's region."""
+        low, high = self._hubble_range or (10, 100)
+        if edge in (_LOWEST_ANGLE, _HIGHEST_ANGLE):
+            return low >= 30 if edge == _LOWEST_ANGLE else high <= 100
+        if edge.startswith("ombh2") and "YHe" in self._space.names:  # Then it needs no table.
+            return False
+        physics = {**CmbJob.constraints, **FLUID_CONSTRAINTS, **constraints_on(("wa",))}
+        return edge in physics.values()
 
     def given(self, values: Mapping[str, float]) -> Point:
         """Return Cobaya's values as the emulator's reader takes them, with each name once."""
@@ -124,7 +167,7 @@ class ParameterMapping:
 
     def _check_unstated(self, stated: Mapping[str, Any]) -> None:
         """Refuse to leave out a parameter whose default in CAMB differs from the training's."""
-        covered = {self._aliases.get(name, (name,))[0] for name in stated}
+        covered = {*map(self._own_name, stated), *self._idle}
         unstated = self._defaults.keys() - covered - self._space.varied.keys()
         # omega_nu is the emulator's name, and implies its three massive neutrinos.
         if "omega_nu" in stated or stated.get("mnu") == 0:
@@ -145,6 +188,17 @@ class ParameterMapping:
 
     def _check_physics(self, stated: Mapping[str, Any]) -> None:
         """Refuse inputs that would mean other physics to CAMB than to the emulator."""
+        nonlinear = lenses_nonlinearly(stated)
+        lensed = "lmax" not in self._idle and self._trained["DoLensing"]
+        trained = lenses_nonlinearly(
+            {"NonLinear": self._trained.get("NonLinear", "NonLinear_lens")}
+        )
+        if lensed and nonlinear != trained:
+            here, way_out = ("nonlinear", "0") if nonlinear else ("linear", "1 or more")
+            raise ParameterError(
+                f"CAMB's lensing would be {here} here, and the emulator's is not; set "
+                f"lens_potential_accuracy to {way_out}, or train one at yours."
+            )
         evolves = stated.get("wa", 0) != 0 and "w0" not in stated
         unnamed = "dark_energy_model" not in stated
         if evolves and unnamed and self._trained.get("dark_energy_model") == "ppf":
@@ -184,13 +238,18 @@ class ParameterMapping:
                 f"{name} is {'fixed' if fixed else 'varied'} here, and this emulator works it out "
                 f"from {_DERIVED_FROM[name]}; give it no prior or value."
             )
+        if self._of_matter and target in ("theta_MC_100", "thetastar_100"):
+            raise ParameterError(
+                f"This emulator takes H0, and not {name}; give H0, or let another theory derive it "
+                "and add 'requires: [H0]' to this one."
+            )
         if not fixed:
             raise ParameterError(f"{name} varies, and this emulator can't vary it; {way_out}.")
         if target not in self._trained:
             raise ParameterError(f"This emulator has no setting {name}; remove it ({way_out}).")
         trained = self._trained[target]
         if isinstance(value, int | float) and isinstance(trained, int | float):
-            same = 0 < value <= trained if target in _ACCURACIES else math.isclose(value, trained)
+            same = math.isclose(value, trained) or _FINER.get(target, 0) * (trained - value) > 0
         else:
             same = value == trained
         if not same:

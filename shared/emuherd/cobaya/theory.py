@@ -13,23 +13,14 @@ import emuherd
 from emuherd.arrays import Array
 from emuherd.cobaya.edges import EdgeCounter
 from emuherd.cobaya.inputs import ParameterMapping, claimed_names
-from emuherd.cobaya.names import RENAMED, derived_from_point
+from emuherd.cobaya.names import RENAMED
+from emuherd.cobaya.needs import OF_REDSHIFT, TOTAL, Needs, power_name
+from emuherd.cobaya.products import Products, in_convention
 from emuherd.errors import EmuherdError, InputError, OutsideError
-from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.camb_options import idle_inputs
 from emuherd.numerics.points import Points
 from emuherd.physics.constants import HUBBLE_DISTANCE
 
-#: Cobaya's names for what varies with z, and emuherd's.
-_OF_REDSHIFT = {
-    "Hubble": "hubble",
-    "angular_diameter_distance": "angular_diameter_distance",
-    "comoving_radial_distance": "comoving_distance",
-    "fsigma8": "fsigma8",
-}
-_TOTAL = ("delta_tot", "delta_tot")
-_FIELDS = {_TOTAL: "pk", ("delta_nonu", "delta_nonu"): "pk_cb"}
-_T_FIRAS = CAMB_DEFAULTS["TCMB"]
-_CL_UNITS = {"1": 1e-12 / _T_FIRAS**2, "muK2": 1, "FIRASmuK2": 1, "K2": 1e-12, "FIRASK2": 1e-12}
 _HUBBLE_UNITS = {"km/s/Mpc": 1.0, "1/Mpc": 0.01 / HUBBLE_DISTANCE}
 
 
@@ -38,9 +29,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
 
     It takes the emulator's parameters, also under CAMB's names such as ``As``, ``H0`` and
     ``cosmomc_theta``. A parameter that is left out means what it does to CAMB. As far as the
-    emulator has them, it gives the lensed ``Cl``, ``Pk_grid``, ``Pk_interpolator``, ``Hubble``,
-    ``angular_diameter_distance``, ``comoving_radial_distance`` and ``fsigma8``, and every
-    observable without an axis as a derived parameter.
+    emulator has the observables behind them, it gives the products of Cobaya's ``camb``, under the
+    same names, and every observable without an axis as a derived parameter.
 
     A point outside the trained region is rejected and counted. The theory warns if an edge of that
     region cuts the posterior. The attributes below are its options in the YAML.
@@ -55,6 +45,9 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         may ask for less accuracy.
     extend : bool, default False
         Whether to go on past the stored k and z, where the emulator has no error bars.
+    path, ignore_obsolete, use_renames, renames, external_primordial_pk, use_non_linear_ratio
+        Options of ``camb``, which may stay in the YAML. The last three are refused if they would
+        change anything.
 
     Raises
     ------
@@ -82,28 +75,40 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
     emulator: Any = None
     extra_args: dict[str, Any] | None = None
     extend: bool = False
+    path: str | None = None
+    ignore_obsolete: bool = False
+    use_renames: bool = False
+    renames: dict[str, str] | None = None
+    external_primordial_pk: bool = False
+    use_non_linear_ratio: bool = False
     speed = 3000
     stop_at_error = True
 
     def initialize(self) -> None:
         """Load the emulator, and log its known limits."""
         with self._logging_errors():
-            if self.emulator is None:
-                raise InputError("Name an emulator, as in 'emulator: planck'.")
+            self._check_options()
             source = self.emulator
-            self.emulator = source() if callable(source) else emuherd.load(str(source))
-            self.emulator = self.emulator.extended() if self.extend else self.emulator
+            emulator = source() if callable(source) else emuherd.load(str(source))
+            self.serve(emulator.extended() if self.extend else emulator)
         for limit in self.emulator.limits:
             self.log.info("%s", limit)
-        #: It checks each point. Computed results may take the emulator's place, and this stays.
-        self.reader = next(iter(self.emulator.values())).reader.with_camb_names()
-        self.edges = EdgeCounter()
-        self._spectra: set[str] = set()
-        self._ell = self._from_d_ell = np.zeros(0)
-        self._required: set[str] = set()
-        self._axis_needs: list[tuple[str, str, Any]] = []  # Observable, axis and values.
-        self._pk_redshifts: dict[str, Array] = {}
-        self._point_derived = derived_from_point(self.emulator.space)
+        self.edges, self._needs = EdgeCounter(), Needs()
+
+    def _check_options(self) -> None:
+        if self.emulator is None:
+            raise InputError("Name an emulator, as in 'emulator: planck'.")
+        for name in ("external_primordial_pk", "use_non_linear_ratio"):
+            if getattr(self, name):
+                raise InputError(f"No emulator takes a spectrum by {name}; use CAMB for that.")
+        if other := min((self.renames or {}).items() - RENAMED.items(), default=None):
+            raise InputError(f"'{other[0]}' can't be renamed here; call it {other[1]} in params.")
+
+    def serve(self, emulator: Any, *, same_region: bool = False) -> None:
+        """Answer from another emulator with the same parameters, or from computed results."""
+        self.emulator, self._products = emulator, Products(emulator)
+        if not same_region:
+            self._reader = next(iter(emulator.values())).reader.with_camb_names()
 
     def get_version(self) -> str:
         """Return emuherd's version."""
@@ -111,26 +116,28 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
 
     def get_can_support_params(self) -> list[str]:
         """Return the input parameters that the theory takes."""
-        return claimed_names(self.emulator.space, self.reader.stand_ins)
+        return claimed_names(self.emulator.space, self._reader.stand_ins)
 
     def get_can_provide_params(self) -> list[str]:
         """Return the derived parameters that the theory can give."""
-        scalars = [name for name in self.emulator if not self.emulator[name].observable.axes]
-        renamed = [alias for alias, name in RENAMED.items() if name in scalars]
-        return [*scalars, *renamed, *self._point_derived]
+        return self._products.derived
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Check the YAML's parameters and ``extra_args`` against the emulator's training."""
         super().initialize_with_provider(provider)
         constants = provider.model.parameterization.constant_params()
+        idle = idle_inputs(self.emulator)
+        if "H0" in self.input_params_extra:  # Another theory has used the angle to find it.
+            idle |= {"theta_MC_100", "thetastar_100"}
         with self._logging_errors():
             self._inputs = ParameterMapping(
                 self.emulator.space,
                 self.emulator.provenance.get("camb_settings", {}),
-                self.input_params,
+                [*self.input_params, *self.input_params_extra],
                 {name: constants[name] for name in self.input_params if name in constants},
                 self.extra_args or {},
-                self.reader.stand_ins,
+                self._reader.stand_ins,
+                idle,
             )
 
     def must_provide(self, **requirements: Any) -> None:
@@ -138,59 +145,31 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         super().must_provide(**requirements)
         with self._logging_errors():
             for name, wanted in requirements.items():
-                if name == "Cl":
-                    for spectrum, lmax in wanted.items():
-                        spectrum = spectrum.lower().replace("et", "te")
-                        self._axis_needs.append((spectrum, "ell", lmax))
-                        self._spectra.add(spectrum)
-                        self._ell = np.arange(max(lmax + 1, len(self._ell)), dtype=float)
-                    self._from_d_ell = 2 * np.pi / (self._ell[2:] * (self._ell[2:] + 1))
-                elif name in _OF_REDSHIFT:
-                    self._axis_needs.append((_OF_REDSHIFT[name], "z", wanted["z"]))
-                elif name in ("Pk_grid", "Pk_interpolator"):
-                    self._require_power(wanted)
-                else:
-                    self._required.add(name)
+                self._needs.add(name, wanted)
             self.check_served_by(self.emulator)
-
-    def _require_power(self, wanted: Mapping[str, Any]) -> None:
-        pairs = wanted.get("vars_pairs") or [_TOTAL]
-        for pair in [pairs] if isinstance(pairs[0], str) else pairs:
-            for nonlinear in np.ravel(wanted.get("nonlinear", True)):
-                name = _power_name(pair, nonlinear)
-                self._axis_needs += [(name, "k", wanted["k_max"]), (name, "z", wanted["z"])]
-                self._pk_redshifts[name] = np.union1d(self._pk_redshifts.get(name, []), wanted["z"])
 
     def check_served_by(self, emulator: Any) -> None:
         """Raise ``InputError`` unless this emulator has all that the model asks of the theory."""
-        for name in sorted(self._required.union(self.output_params) - self._point_derived.keys()):
-            emulator[RENAMED.get(name, name)]  # Its error names the nearest observable.
-        for name, axis_name, values in self._axis_needs:
-            axis = {axis.name: axis for axis in emulator[name].observable.axes}[axis_name]
-            hint = (
-                "" if axis_name == "ell" or self.extend else ", or give the theory 'extend: true'"
-            )
-            for value in np.ravel(values):
-                if not axis.nodes[0] <= value <= axis.nodes[-1]:
-                    raise InputError(
-                        f"A likelihood needs {name} at {axis.name} = {value:g}, and it is computed "
-                        f"from {axis.nodes[0]:g} to {axis.nodes[-1]:g}; use a campaign that goes "
-                        f"further{hint}."
-                    )
+        hint = "" if self.extend else ", or give the theory 'extend: true'"
+        Products(emulator).check(self._needs, hint)
+
+    def point_at(self, values: Mapping[str, float]) -> Points:
+        """Return the emulator's point at Cobaya's input parameters, or raise ``OutsideError``."""
+        return self._reader.point(self._inputs.given(values))
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: float) -> bool:
         """Predict at one point, and return whether it lies in the trained region."""
         edge = None
         try:
-            point = state["point"] = self.reader.point(self._inputs.given(values))
+            point = state["point"] = self.point_at(values)
             if not self._inputs.in_hubble_range(point):
                 return False
-            names = self._required.union(self.output_params if want_derived else ())
-            state["scalars"] = {name: self._scalar(name, point) for name in names}
-            ell = {"ell": self._ell[2:]}
-            state["Cl"] = {name: self.emulator[name].value_at(point, ell) for name in self._spectra}
+            state["scalars"] = {n: self._products.scalar(n, point) for n in self._needs.scalars}
+            for product, lmax in self._needs.lmax.items():
+                state[product] = self._products.spectra(product, lmax, point)
         except OutsideError as error:
-            edge = error.edge
+            if self._inputs.camb_refuses(edge := error.edge):
+                return False
             if not self.edges.rejections:
                 self.log.info("Rejecting a first point outside the trained region: %s", error)
         except EmuherdError as error:
@@ -213,7 +192,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         return self.current_state["scalars"][p]
 
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
-        """Return the lensed spectra that likelihoods asked for, as Cobaya's ``camb`` does.
+        """Return all the lensed spectra, as Cobaya's ``camb`` does.
 
         Parameters
         ----------
@@ -227,17 +206,19 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         dict of str to ndarray, shape (lmax + 1,)
             "ell", and each spectrum from ell = 0. Its first two values are 0.
         """
-        spectra = {"ell": self._ell.astype(int)}
-        factor = _CL_UNITS[str(units)]
-        if units not in ("muK2", "K2"):  # Only those are at the point's TCMB, as emulators are.
-            factor *= (_T_FIRAS / self.current_state["point"].get("TCMB", _T_FIRAS)) ** 2
-        for name, values in self.current_state["Cl"].items():
-            if not ell_factor:
-                values = values * self._from_d_ell
-                values = values * self._from_d_ell / (2 * np.pi) if name == "pp" else values
-            spectra[name] = np.zeros(len(self._ell))
-            spectra[name][2:] = values if name == "pp" else factor * values
-        return spectra | ({"et": spectra["te"]} if "te" in spectra else {})
+        return self._spectra("Cl", ell_factor, units)
+
+    def get_unlensed_Cl(
+        self, ell_factor: bool = False, units: str = "FIRASmuK2"
+    ) -> dict[str, Array]:
+        """Return the unlensed spectra, with any tensors, in the same form as `get_Cl`."""
+        return self._spectra("unlensed_Cl", ell_factor, units)
+
+    def get_lensed_scal_Cl(
+        self, ell_factor: bool = False, units: str = "FIRASmuK2"
+    ) -> dict[str, Array]:
+        """Return the lensed spectra without tensors, in the same form as `get_Cl`."""
+        return self._spectra("lensed_scal_Cl", ell_factor, units)
 
     def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> Array:
         """Return the expansion rate at the current point.
@@ -286,6 +267,70 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         """
         return self._at_redshift("comoving_radial_distance", z)
 
+    def get_angular_diameter_distance_2(self, z_pairs: Any) -> Array:
+        """Return the angular diameter distance between two redshifts, at the current point.
+
+        Parameters
+        ----------
+        z_pairs : array_like, shape (pairs, 2)
+            The redshifts of each lens and its source.
+
+        Returns
+        -------
+        ndarray, shape (pairs,)
+            The distances, in Mpc. They are 0 where the source lies before the lens.
+        """
+        return self._products.distances_between(z_pairs, self.current_state["point"])
+
+    def get_Omega_b(self, z: Any) -> Array:
+        """Return the baryons' share of the critical density, at each of the redshifts `z`."""
+        return self._density_share("ombh2", z)
+
+    def get_Omega_cdm(self, z: Any) -> Array:
+        """Return cold dark matter's share of the critical density, at each of the redshifts `z`."""
+        return self._density_share("omch2", z)
+
+    def get_sigma8_z(self, z: Any) -> Array:
+        """Return sigma8 at the current point, from the linear spectrum of all matter.
+
+        Parameters
+        ----------
+        z : float or array_like
+            Redshifts within the emulator's range.
+
+        Returns
+        -------
+        ndarray, shape (redshifts,)
+            The rms contrast in spheres of radius 8/h Mpc.
+        """
+        radius, point = np.array([8 / self.get_param("h")]), self.current_state["point"]
+        return self._products.sigma("linear_pk", np.atleast_1d(z), radius, point)[:, 0]
+
+    def get_sigma_R(self, var_pair: Sequence[str] = TOTAL) -> tuple[Array, Array, Array]:
+        """Return the rms linear contrast in spheres, at the current point.
+
+        Parameters
+        ----------
+        var_pair : (str, str)
+            Twice "delta_tot" for all matter, or twice "delta_nonu" for matter without neutrinos.
+
+        Returns
+        -------
+        z, R : ndarray
+            The redshifts, and the radii in Mpc, that likelihoods asked for.
+        sigma : ndarray, shape (redshifts, radii)
+            The contrast.
+
+        Raises
+        ------
+        cobaya.log.LoggedError
+            If no likelihood has it among its requirements.
+        """
+        with self._logging_errors():
+            name = power_name(var_pair, nonlinear=False)
+            z, radii = _required(self._needs.radii, name, f"sigma_R of {var_pair[0]}")
+            return z, radii, self._products.sigma(name, z, radii, self.current_state["point"])
+
     def get_fsigma8(self, z: Any) -> Array:
         """Return the growth rate times sigma8 at the current point.
 
@@ -302,21 +347,22 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         return self._at_redshift("fsigma8", z)
 
     def get_Pk_grid(
-        self, var_pair: Sequence[str] = _TOTAL, nonlinear: bool = True
+        self, var_pair: Sequence[str] = TOTAL, nonlinear: bool = True
     ) -> tuple[Array, Array, Array]:
         """Return a matter power spectrum on a grid, at the current point.
 
         Parameters
         ----------
         var_pair : (str, str)
-            Twice "delta_tot" for all matter, or twice "delta_nonu" for matter without neutrinos.
+            Twice "delta_tot" for all matter, twice "delta_nonu" for matter without neutrinos,
+            twice "Weyl" for k^2 times the Weyl potential, or "delta_tot" with "Weyl".
         nonlinear : bool, default True
             Whether to give the nonlinear spectrum or the linear one.
 
         Returns
         -------
         k : ndarray, shape (wavenumbers,)
-            The emulator's wavenumbers, in 1/Mpc.
+            The emulator's wavenumbers, in 1/Mpc, and more below them if they begin above 0.0001.
         z : ndarray, shape (redshifts,)
             The redshifts that likelihoods asked for.
         power : ndarray, shape (redshifts, wavenumbers)
@@ -328,13 +374,17 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             If no likelihood has this spectrum among its requirements.
         """
         with self._logging_errors():
-            if (name := _power_name(var_pair, nonlinear)) not in self._pk_redshifts:
-                raise InputError(f"No likelihood has {name} among its requirements; add it there.")
-            return self._power(name, self._pk_redshifts[name])
+            name = power_name(var_pair, nonlinear)
+            z = _required(self._needs.redshifts, name, name)
+            if name not in self.current_state:
+                self.current_state[name] = self._products.power(
+                    name, z, self.current_state["point"]
+                )
+        return self.current_state[name]
 
     def get_Pk_interpolator(
         self,
-        var_pair: Sequence[str] = _TOTAL,
+        var_pair: Sequence[str] = TOTAL,
         nonlinear: bool = True,
         extrap_kmin: float | None = None,
         extrap_kmax: float | None = None,
@@ -344,7 +394,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         Parameters
         ----------
         var_pair : (str, str)
-            Twice "delta_tot" for all matter, or twice "delta_nonu" for matter without neutrinos.
+            Twice "delta_tot" for all matter, twice "delta_nonu" for matter without neutrinos,
+            twice "Weyl" for k^2 times the Weyl potential, or "delta_tot" with "Weyl".
         nonlinear : bool, default True
             Whether to give the nonlinear spectrum or the linear one.
         extrap_kmin, extrap_kmax : float, optional
@@ -361,26 +412,28 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             If the emulator lacks this spectrum.
         """
         with self._logging_errors():
-            name = _power_name(var_pair, nonlinear)
+            name = power_name(var_pair, nonlinear)
             if (key := (name, extrap_kmin, extrap_kmax)) not in self.current_state:
-                k, z, power = self._power(name, self.emulator[name].observable.axes[1].values)
+                k, z, power = self._products.power(name, None, self.current_state["point"])
+                sign = int(np.sign(power[0, 0]))
                 self.current_state[key] = PowerSpectrumInterpolator(
-                    z, k, np.log(power), extrap_kmin, extrap_kmax, logP=True
+                    z, k, np.log(sign * power), extrap_kmin, extrap_kmax, logP=True, logsign=sign
                 )
         return self.current_state[key]
 
-    def _power(self, name: str, z: Array) -> tuple[Array, Array, Array]:
-        power = self.emulator[name].value_at(self.current_state["point"], {"z": z})
-        return self.emulator[name].observable.axes[0].values, z, power.T
+    def _spectra(self, product: str, ell_factor: bool, units: str) -> dict[str, Array]:
+        with self._logging_errors():
+            spectra = _required(self.current_state, product, product)
+            t_cmb = self._products.scalar("TCMB", self.current_state["point"])
+            return in_convention(spectra, t_cmb, ell_factor=ell_factor, units=units)
 
     def _at_redshift(self, name: str, z: Any) -> Array:
-        predictor = self.emulator[_OF_REDSHIFT[name]]
-        return np.atleast_1d(predictor.value_at(self.current_state["point"], {"z": z}))
+        return self._products.at_redshifts(OF_REDSHIFT[name], z, self.current_state["point"])
 
-    def _scalar(self, name: str, point: Points) -> float:
-        if name in self._point_derived:
-            return self._point_derived[name](point)
-        return float(self.emulator[RENAMED.get(name, name)].value_at(point, {}))
+    def _density_share(self, density: str, z: Any) -> Array:
+        return (
+            self.get_param(density) * (1 + np.atleast_1d(z)) ** 3 / (self.get_Hubble(z) / 100) ** 2
+        )
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:
@@ -391,10 +444,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             raise LoggedError(self.log, "%s", error) from None
 
 
-def _power_name(pair: Sequence[str], nonlinear: bool) -> str:
-    if (field := _FIELDS.get((pair[0], pair[1]))) is None:
-        raise InputError(
-            f"A likelihood needs the spectrum of {pair[0]} and {pair[1]}, and emulators give only "
-            "those of delta_tot and of delta_nonu."
-        )
-    return f"nonlinear_{field}" if nonlinear else f"linear_{field}"
+def _required(kept: Mapping[str, Any], key: str, words: str) -> Any:
+    if key not in kept:
+        raise InputError(f"No likelihood has {words} among its requirements; add it there.")
+    return kept[key]

@@ -17,12 +17,15 @@ def assemble(
     point_sets: Sequence[Sequence[Point]],
     provenance: Mapping[str, Any],
     notes: Sequence[str],
+    *,
+    thinning: bool = False,
 ) -> Emulator:
     """An emulator that answers in the part of `space` which all of `point_sets` reach.
 
     Its provenance gains the date, the count of training points, the validation and all notes.
+    `thinning` is as for `reached_region`.
     """
-    region, cuts = reached_region(space, point_sets)
+    region, cuts = reached_region(space, point_sets, thinning=thinning)
     measured = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "models": max(int((~fit.samples.holdout).sum()) for fit in fits),

@@ -41,8 +41,10 @@ def outlook(
     space, observable = predictor.space, predictor.observable
     points = space.sample(_SCANNED, seed=0)
     batch, scales = as_batch(points), np.median(training.error_scales, axis=0)
-    scales = np.abs(predictor(batch)) if observable.measure == "relative" else scales
-    sizes = point_sizes(scaled_errors(predictor.std(batch), scales))
+    with np.errstate(all="ignore"):  # Far from every point, a baseline may have no value.
+        scales = np.abs(predictor(batch)) if observable.measure == "relative" else scales
+        sizes = point_sizes(scaled_errors(predictor.std(batch), scales))
+    sizes = np.where(np.isfinite(sizes), sizes, sizes[np.isfinite(sizes)].max(initial=0))
     places = np.column_stack(space.to_unit(batch))
     worst = np.argsort(-sizes)[: max(1, int(_WORST * len(points)))]
     shifts = places[worst].mean(axis=0) - places.mean(axis=0)

@@ -96,6 +96,11 @@ class PartFit:
         """A quick fit of the same kind to only these rows, whose error bars mean nothing."""
         return find_model(self.regression.model.kind).quick_fit(self._problem.take(rows))
 
+    def rough_model(self) -> Model:
+        """A quick fit of the first allowed kind to all rows, whose error bars mean nothing."""
+        kind = self._method.candidates(*self.inputs.shape)[0]
+        return find_model(kind).quick_fit(self._problem)
+
     def _between_levels(self, regression: Regression[Model]) -> Iterator[BetweenLevels]:
         """The error between the levels of each parameter that has only a few values.
 

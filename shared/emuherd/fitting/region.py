@@ -28,17 +28,30 @@ _WIDEST_STEP = 4  # Between a grid's levels, in typical steps.
 _HOLE, _EVEN_SPREADS = 1.25, 8
 _SMALLEST_RADIUS, _SMALLEST_HOLES = 0.05, 0.005
 _PROBES = 4000
+#: Around a thinning cloud, the region goes this share of each point's distance from the centre
+#: beyond it, and at least so far from every point.
+MARGIN, _CLOUD_RADIUS = 0.3, 0.25
 _ROUNDING = 1e-8
 
 
 def reached_region(
-    space: ParameterSpace, point_sets: Sequence[Sequence[Point]]
+    space: ParameterSpace, point_sets: Sequence[Sequence[Point]], *, thinning: bool = False
 ) -> tuple[ParameterSpace, list[str]]:
-    """The region that every set of training points reaches, and a sentence for each cut."""
+    """The region that every set of training points reaches, and a sentence for each cut.
+
+    `thinning` is for a cloud that thins out, as a posterior's does. Its outermost points lie where
+    they do by chance, so its region goes a little beyond them, lest it cut into the tails.
+    """
     region, notes = space.with_constraints(space.binding_constraints()), []
     distinct = {np.array([space.to_unit(p) for p in points]).tobytes() for points in point_sets}
     for stored in sorted(distinct):
         units = np.frombuffer(stored).reshape(-1, len(space.varied))
+        if thinning:
+            region = _around_cloud(region, units)
+            notes.append(
+                "The emulator answers only around its training points, which follow a posterior."
+            )
+            continue
         for cut in (_cut_ends, _cut_gaps, _cut_corners, _cut_holes):
             region, cut_notes = cut(region, units)
             notes += cut_notes
@@ -54,6 +67,13 @@ def reached_region(
                 "errors hold only at those. Between them they may be far larger, as std shows."
             )
     return region, notes
+
+
+def _around_cloud(region: ParameterSpace, units: Array) -> ParameterSpace:
+    widest_gap = KDTree(units).query(units, k=2)[0][:, 1].max()
+    units = np.vstack([units, (units + MARGIN * (units - units.mean(axis=0))).clip(0, 1)])
+    region = _cut_corners(_cut_ends(region, units)[0], units)[0]
+    return _cut_holes(region, units, max(_HOLE * widest_gap, _CLOUD_RADIUS))[0]
 
 
 def _cut_ends(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
@@ -150,7 +170,9 @@ def _inequality(names: Array, slopes: Array, limit: float) -> str:
     )
 
 
-def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, list[str]]:
+def _cut_holes(
+    region: ParameterSpace, units: Array, least_radius: float = _SMALLEST_RADIUS
+) -> tuple[ParameterSpace, list[str]]:
     """Cut out what no plane can, such as the space between two clusters or inside a curve."""
     low, high = units.min(axis=0), units.max(axis=0)
     even = _probes(region, low, high, _PROBES + _EVEN_SPREADS * len(units))
@@ -161,7 +183,7 @@ def _cut_holes(region: ParameterSpace, units: Array) -> tuple[ParameterSpace, li
     steps = [np.median(np.diff(levels)) for levels in map(levels_of, units.T) if len(levels) > 2]
     spreads = (even[::-1][start::_EVEN_SPREADS][: len(units)] for start in range(_EVEN_SPREADS))
     furthest = max(KDTree(spread).query(probes)[0].max() for spread in spreads)
-    radius = max(float(np.hypot(_HOLE * furthest, np.linalg.norm(steps) / 2)), _SMALLEST_RADIUS)
+    radius = max(float(np.hypot(_HOLE * furthest, np.linalg.norm(steps) / 2)), least_radius)
     share = (KDTree(units).query(probes)[0] > radius).mean()
     if share < _SMALLEST_HOLES:
         return region, []

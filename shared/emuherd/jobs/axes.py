@@ -39,7 +39,7 @@ def every_multipole(lmax: int) -> Axis:
 def multipoles(lmax: int) -> Axis:
     """Return every multipole of the reionisation bump, thinning to 40 for each acoustic peak."""
     nodes = (*range(2, 40), *range(40, 100, 2), *range(100, 200, 4), *range(200, lmax - 3, 8))
-    return Axis(name="ell", unit="", scale="linear", nodes=(*nodes, lmax))
+    return Axis(name="ell", unit="", scale="linear", nodes=(*(n for n in nodes if n < lmax), lmax))
 
 
 def _even_grid(start: float, stop: float, step: float, min_nodes: int = _MIN_NODES) -> Array:

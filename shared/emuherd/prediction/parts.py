@@ -24,6 +24,8 @@ from emuherd.prediction.grid import Window
 
 #: A part keeps what it needs for this many windows of its last axis.
 _MAX_WINDOWS = 64
+#: A logarithm's std is cut off here, where it already means no knowledge, lest it overflow.
+_LARGEST_LOG_STD = 20.0
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class Part(PickledAsFields):
         """The std of the addend, from that of the smooth values."""
         if self.is_whole and not self.observable.positive:
             return std
+        if self.observable.positive:
+            std = points.xp.minimum(std, _LARGEST_LOG_STD)
         return abs(self.addend(points, smooth + std) - self.addend(points, smooth))
 
     def at_own_nodes(self, sizes: Array) -> Array:

@@ -9,7 +9,7 @@ import emuherd
 from emuherd.errors import InputError
 from emuherd_coordinator import running
 from emuherd_coordinator.feedback.refining import queue_near_peak
-from emuherd_coordinator.inference.tempering import points_near_peak
+from emuherd_coordinator.inference.samplers.tempering import points_near_peak
 from emuherd_coordinator.points.submission import submit_near_peak
 from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.storage.folder import Folder

@@ -43,6 +43,12 @@ DERIVED = (
 )
 
 
+def pinned_points(name):
+    if name.startswith("cmb") and name.endswith("/2"):  # These are for flat models.
+        return [point | {"omk": 0.0} for point in CMB_POINTS]
+    return CMB_POINTS if name.startswith("cmb") else MATTER_POINTS
+
+
 def guess(name, point, *axes):
     model, features = BASELINES[name].on_grid(*axes)(Points(point))
     return np.broadcast_to(model, [len(nodes) for nodes in axes]), features
@@ -53,7 +59,7 @@ def test_the_numbers_under_a_name_never_change(name):
     """Saved emulators hold only what their baseline left over, so any change would corrupt them."""
     baseline, pinned = BASELINES[name], PINNED[name]
     axes = [AXES[axis].values for axis in baseline.axes or ()]
-    points = CMB_POINTS if name.startswith("cmb") else MATTER_POINTS
+    points = pinned_points(name)
     assert list(baseline.hides) == pinned["hides"]
     for point, expected in zip(points, pinned["numbers"], strict=True):
         found = [*guess(name, point, *axes)]
@@ -104,3 +110,22 @@ def test_the_nonlinear_baseline_is_near_the_linear_one_on_large_scales(sigma8, h
 def test_a_baseline_for_another_shape_is_refused():
     with pytest.raises(InputError, match="doesn't fit rdrag"):
         find_baseline("linear_pk/1", Observable(name="rdrag", description="", unit=""), FIDUCIAL)
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "stand_in"),
+    [
+        ("cmb_envelope/1", "tau", {"zrei": 7.67}),
+        ("cmb_envelope/1", "logA", {"sigma8": 0.811}),
+        ("cmb_nonlinear_pk/2", "logA", {"sigma8": 0.811}),
+        ("cmb_hubble/1", "mnu", {"omnuh2": 0.000645}),
+    ],
+)
+def test_other_inputs_of_plancks_model_stand_in_for_their_parameters(name, own, stand_in):
+    point = {"ombh2": 0.02237, "omch2": 0.12, "H0": 67.36, "tau": 0.0544, "logA": 3.045}
+    point |= {"ns": 0.9649, "omk": 0.0, "r": 0.0, "w": -1.0, "mnu": 0.06}
+    other = {key: value for key, value in point.items() if key != own} | stand_in
+    axes = [AXES[axis].values for axis in BASELINES[name].axes]
+    np.testing.assert_allclose(
+        guess(name, other, *axes)[0], guess(name, point, *axes)[0], atol=3e-3
+    )

@@ -1,5 +1,7 @@
 """The matter emulators in Cobaya."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from cobaya.log import LoggedError
@@ -8,7 +10,7 @@ from cobaya.model import get_model
 import emuherd
 from emuherd.cobaya.inputs import ParameterMapping
 from emuherd.parameters import ParameterSpace, Range
-from tests.reference import MASSIVE
+from tests.reference import MASSIVE, PLANCK
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
 CAMBS = {"H0": 68, "ombh2": 0.0224, "omch2": 0.118, "As": 2.05e-9, "ns": 0.96, "mnu": 0.1}
@@ -26,6 +28,13 @@ def ours(emulator="mira-titan-linear", **options):
     return {THEORY: {"emulator": emulator, **options}}
 
 
+def assert_within(power, expected, k, tolerance):
+    """Up to k = 2. Below the emulator's own k, the spectrum is continued to within 1%."""
+    assert k[0] < 1e-4
+    errors = np.abs(power[:, k < 2] / expected - 1)
+    assert (errors < np.where(k[k < 2] < 1e-3, 0.01, tolerance)).all()
+
+
 def test_cambs_own_parameters_give_cambs_spectra():
     cold = ["delta_nonu"] * 2
     wanted = WANTED | {"vars_pairs": [["delta_tot"] * 2, cold]}
@@ -39,9 +48,48 @@ def test_cambs_own_parameters_give_cambs_spectra():
     k, z, power = found.provider.get_Pk_grid(nonlinear=False)
     assert z.tolist() == WANTED["z"]
     expected = truth.provider.get_Pk_interpolator(nonlinear=False).P(z, k[k < 2])
-    np.testing.assert_allclose(power[:, k < 2], expected, rtol=4e-3)
+    assert_within(power, expected, k, 4e-3)
     splines = (each.provider.get_Pk_interpolator(cold, False) for each in (found, truth))
     np.testing.assert_allclose(*(each.P(0.7, [0.01, 0.1, 1]) for each in splines), rtol=4e-3)
+
+
+def test_what_follows_from_the_linear_spectrum_is_cambs():
+    z, weyl = WANTED["z"], ["Weyl"] * 2
+    needs = {"sigma8_z": {"z": z}, "sigma_R": {"z": z, "R": [4, 30]}}
+    needs |= {"angular_diameter_distance_2": {"z_pairs": [[0.2, 1.4]]}}
+    params = CAMBS | {"tau": [0, 0.2], "HMCode_logT_AGN": [7, 8], "omegab": None, "omeganu": None}
+    found, truth = (
+        model(each, params, Pk_grid=WANTED | {"vars_pairs": [weyl]}, **deepcopy(needs))
+        for each in (ours(**THREE), {"camb": THREE})
+    )
+    derived = [each.logposterior([0.06, 7.5]).derived[:2] for each in (found, truth)]
+    np.testing.assert_allclose(*derived, rtol=1e-3)
+    found, truth = found.provider, truth.provider
+    np.testing.assert_allclose(found.get_sigma8_z(z), truth.get_sigma8_z(z), rtol=1e-3)
+    np.testing.assert_allclose(found.get_sigma_R()[2], truth.get_sigma_R()[2], rtol=1e-3)
+    between = (each.get_angular_diameter_distance_2([[0.2, 1.4]]) for each in (found, truth))
+    np.testing.assert_allclose(*between, rtol=1e-4)
+    k, _, power = found.get_Pk_grid(weyl, False)
+    expected = (
+        truth.requirement_providers["Pk_grid"].get_Pk_interpolator(weyl, False).P(z, k[k < 2])
+    )
+    assert_within(power, expected, k, 4e-3)
+
+
+def test_a_matter_emulator_takes_h0_from_a_cmb_emulator():
+    theories = {
+        "sky": {"class": THEORY, "emulator": "planck", "provides": ["H0"]},
+        "web": {"class": THEORY, "emulator": "mira-titan-linear", "requires": ["H0"], **THREE},
+    }
+    theories["web"]["provides"] = ["Pk_grid"]
+    params = PLANCK | {"tau": [0.04, 0.07], "H0": None}
+    both = model(theories, params, Pk_grid=dict(WANTED))
+    hubble = both.logposterior([0.055]).derived[0]
+    k, _, power = both.provider.get_Pk_grid(nonlinear=False)
+    point = {name: PLANCK[name] for name in ("ombh2", "omch2", "logA", "ns")}
+    point |= {"H0": hubble, "mnu": 0.06, "w": -1, "wa": 0}
+    expected = emuherd.load("mira-titan-linear")["linear_pk"](point, k=k[-1], z=0)
+    assert power[0, -1] == pytest.approx(expected)
 
 
 def test_its_own_parameters_give_the_nonlinear_spectrum_and_go_further_on_request():
@@ -71,7 +119,9 @@ def test_its_own_parameters_give_the_nonlinear_spectrum_and_go_further_on_reques
         (THREE, CAMBS | {"nnu": 3.5}, WANTED, "nnu is 3.5 here"),
         (THREE, CAMBS | {"w": -0.9, "wa": -0.3}, WANTED, "add 'dark_energy_model: ppf'"),
         ({}, MASSIVE, WANTED | {"nonlinear": True}, "no observable 'nonlinear_pk'"),
-        ({}, MASSIVE, WANTED | {"vars_pairs": ["Weyl", "Weyl"]}, "spectrum of Weyl"),
+        ({}, MASSIVE, WANTED | {"vars_pairs": ["v_newtonian_cdm"] * 2}, "spectrum of v_newt"),
+        ({}, MASSIVE, WANTED | {"hubble_units": True}, "without hubble_units"),
+        (THREE, {**CAMBS, "H0": None, "cosmomc_theta": 0.0104}, WANTED, r"requires: \[H0\]"),
     ],
 )
 def test_what_it_cant_honour_is_an_error(options, params, wanted, message):

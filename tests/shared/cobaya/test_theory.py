@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from cobaya.cosmo_input import create_input
@@ -168,6 +170,9 @@ def test_the_range_that_camb_searches_for_h0_is_a_prior():
         {"mnu": 0.2},
         {"tau": 0.1},
         {"lens_potential_accuracy": 0},
+        {"DoLensing": False},
+        {"k_per_logint": 50},
+        {"recfast_approx_model": "planck"},
     ],
 )
 def test_so_is_a_setting_that_differs_from_training(extra):
@@ -175,6 +180,55 @@ def test_so_is_a_setting_that_differs_from_training(extra):
     info["theory"][THEORY]["extra_args"] = extra
     with pytest.raises(LoggedError, match=next(iter(extra))):
         get_model(info)
+
+
+def test_cambs_harmless_options_and_idle_inputs_may_stay():
+    info = stock(HMCode_logT_AGN=[7, 8], nt=[-1, 1], cs2=0.1)
+    info["theory"][THEORY] |= {"use_renames": True, "path": "global", "ignore_obsolete": True}
+    info["theory"][THEORY]["extra_args"] = {
+        "dark_energy_model": "DarkEnergyPPF",
+        "nonlinear": True,
+        "Accuracy.AccuracyBoost": 1.5,
+        "Accuracy.AccuratePolarization": False,
+        "recombination_model": "Recfast",
+    }
+    found = get_model(info).logposterior(PLANCK | {"HMCode_logT_AGN": 7.2, "nt": 0.5}).derived
+    assert found == get_model(stock()).logposterior(PLANCK).derived
+    for option, value in (("external_primordial_pk", True), ("renames", {"baryons": "ombh2"})):
+        info = stock()
+        info["theory"][THEORY][option] = value
+        with pytest.raises(LoggedError, match=r"primordial|baryons"):
+            get_model(info)
+
+
+def test_all_spectra_are_given_whichever_was_asked_for():
+    model = get_model(stock())
+    model.add_requirements({"Cl": {"TT": 700}})
+    model.logposterior(PLANCK)
+    spectra = model.provider.get_Cl(ell_factor=True)
+    assert spectra.keys() == {"ell", "tt", "ee", "bb", "te", "et", "pp"}
+    assert spectra["ee"][700] == pytest.approx(emuherd.load("planck")["ee"](PLANCK, ell=700))
+
+
+@pytest.mark.parametrize(
+    ("unit", "factor", "message"),
+    [("", 1, "--unit tt=uK"), ("uK^2", 1e-4, "not ell .ell . 1. C"), ("uK^2", 1, None)],
+)
+def test_an_imported_spectrum_must_be_in_known_units(unit, factor, message):
+    ell, tilts = np.arange(2, 301), np.linspace(0.94, 0.99, 12)
+    spectra = factor * emuherd.load("planck")["tt"](PLANCK | {"ns": tilts}, ell=ell)
+    fitted = emuherd.fit({"ns": tilts}, {"tt": spectra}, axes={"ell": ell}, units={"tt": unit})
+    model = get_model(
+        {
+            "likelihood": {"one": None},
+            "params": {"ns": [0.95, 0.98]},
+            "theory": {THEORY: {"emulator": lambda: fitted}},
+        }
+    )
+    with pytest.raises(LoggedError, match=message) if message else nullcontext():
+        model.add_requirements({"Cl": {"tt": 300}})
+        model.logposterior([0.96])
+        assert 5000 < model.provider.get_Cl(ell_factor=True)["tt"][220] < 6500
 
 
 def test_a_need_beyond_the_emulators_reach_is_an_error():

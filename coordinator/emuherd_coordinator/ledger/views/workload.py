@@ -118,6 +118,13 @@ def cost_under_way(db: Db) -> float:
     return sum(jobs[job].cost * fraction for job, fraction in rows)
 
 
+def work_done(db: Db) -> tuple[int, float]:
+    """How many jobs have run to a result or a failure, replicas included, and their seconds."""
+    query = "SELECT count(*), total(seconds) FROM attempts WHERE state IN ('delivered', 'failed')"
+    runs, seconds = db.execute(query).fetchone()
+    return runs, seconds
+
+
 def seconds_left(db: Db, begun: float, left: float, now: float) -> float | None:
     """Estimate the time to finish from the recent rate of work, if there is one.
 

@@ -5,8 +5,10 @@ from functools import partial
 from emuherd.baselines.baseline import Baseline, Stretch
 from emuherd.baselines.cmb import guesses
 from emuherd.baselines.cmb.expansion import PARAMETERS
+from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters
+from emuherd.baselines.matter import nonlinear, structure
 
-#: Every baseline here gives extra inputs in place of these.
+#: The baselines here give extra inputs in place of these.
 _REPLACED = ("ombh2", "omch2", "omk")
 #: Each multipole up to 40 is a node, and no acoustic peak lies among them.
 _PEAKS = Stretch(guesses.acoustic_stretch, start=40.0)
@@ -14,19 +16,30 @@ _PEAKS = Stretch(guesses.acoustic_stretch, start=40.0)
 _baseline = partial(Baseline, parameters=PARAMETERS, axes=(), hides=_REPLACED)
 _scalar_modes = partial(_baseline, hides=(*_REPLACED, "r"))
 _spectrum = partial(_scalar_modes, axes=("ell",), positive=None, envelope=True, stretch=_PEAKS)
+_envelope = partial(_spectrum, stretch=None)
+_late = guesses.without_early_dark_energy
 _matter_power = _scalar_modes(guesses.matter_power, axes=("k", "z"))
+_wiggly = partial(_baseline, axes=("k", "z"), hides=("ombh2", "omch2", "logA", "r"))
 _distance = partial(_baseline, axes=("z",), positive=False)
 
 BASELINES = {
     "cmb_peaks/1": _spectrum(guesses.scalars),
     "cmb_b_modes/1": _spectrum(guesses.lensed_b_modes),
     "cmb_tensors/1": _spectrum(guesses.tensors, hides=(*_REPLACED, "r", "logA", "ns")),
+    "cmb_envelope/1": _envelope(_late(guesses.scalars)),
+    "cmb_b_envelope/1": _envelope(_late(guesses.lensed_b_modes)),
+    "cmb_tensor_envelope/1": _envelope(_late(guesses.tensors), hides=(*_REPLACED, "logA")),
     "cmb_likelihood/1": _baseline(guesses.likelihood, positive=False, hides=(*_REPLACED, "logA")),
     "cmb_lensing/1": _baseline(guesses.lensing, axes=("ell",)),
     "cmb_transfer/1": _baseline(guesses.transfer, axes=("k",)),
     "cmb_linear_pk/1": _matter_power,
     "cmb_linear_pk_cb/1": _matter_power,
     "cmb_nonlinear_pk/1": _matter_power,
+    "cmb_linear_pk/2": _wiggly(in_cmb_parameters(partial(structure.linear_power, total=True))),
+    "cmb_linear_pk_cb/2": _wiggly(in_cmb_parameters(partial(structure.linear_power, total=False))),
+    "cmb_nonlinear_pk/2": _wiggly(
+        in_cmb_parameters(partial(nonlinear.nonlinear_power, total=True))
+    ),
     "cmb_sigma8/1": _baseline(guesses.sigma8),
     "cmb_fsigma8/1": _baseline(guesses.fsigma8, axes=("z",)),
     "cmb_zrei/1": _baseline(guesses.reionisation, positive=False),

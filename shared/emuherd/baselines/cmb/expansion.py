@@ -32,8 +32,13 @@ LOWEST_H, HIGHEST_H = 0.3, 1.0
 STRETCHED_ANGLES = (0.92, 1.16)
 HIGHEST_ZREI = 50  # CAMB looks no further.
 
-#: Either may stand in for theta_MC_100, which thetastar_100 is within 0.1% of.
-_ANGLES = ("H0", "thetastar_100")
+#: Parameters that may stand in for one of those. thetastar_100 is within 0.1% of theta_MC_100.
+_STAND_INS = {
+    **dict.fromkeys(("H0", "thetastar_100"), "theta_MC_100"),
+    **dict.fromkeys(("omnuh2", "omnuh2_active"), "mnu"),
+    "zrei": "tau",
+    "sigma8": "logA",
+}
 #: Thomson depth for each unit of ombh2 over c / (100 km/s/Mpc), with helium singly ionised.
 _OPACITY = 0.0691 * 0.816
 _MAX_STEPS = 12
@@ -70,8 +75,10 @@ class Expansion:
         self._massless = t_cmb_ratio**4 * (PHOTONS + MASSLESS_NEUTRINOS * species)
         self._relativistic = t_cmb_ratio**4 * MASSLESS_NEUTRINOS / 3
         self.cold = ombh2 + points["omch2"]
-        mass = points["mnu"] + points.get("meffsterile", 0)
+        mass = points.get("mnu", 0) + points.get("meffsterile", 0)
         self.neutrino = DENSITY_PER_EV * t_cmb_ratio**3 * mass + LEAST_DENSITY
+        if "mnu" not in points:
+            self.neutrino = self.neutrino + points.get("omnuh2", points.get("omnuh2_active"))
         self.matter = self.cold + self.neutrino
         # Hu and Sugiyama 1996, eq. E-1.
         slope = 0.0783 * ombh2**-0.238 / (1 + 39.5 * ombh2**0.763)
@@ -192,9 +199,9 @@ def expansion(values: Values) -> Expansion:
     return as_points(values).once(Expansion)
 
 
-def with_angle(names: Collection[str]) -> set[str]:
-    """These names, and theta_MC_100 if one of them stands in for it."""
-    return {*names, *("theta_MC_100" for name in _ANGLES if name in names)}
+def with_stand_ins(names: Collection[str]) -> set[str]:
+    """These names, and the parameters that some of them stand in for."""
+    return {*names, *(_STAND_INS[name] for name in names if name in _STAND_INS)}
 
 
 def _sinh_over(square: Any) -> tuple[Any, Any]:

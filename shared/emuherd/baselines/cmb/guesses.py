@@ -16,11 +16,12 @@ from emuherd.baselines.cmb.expansion import HIGHEST_ZREI, STRETCHED_ANGLES, expa
 from emuherd.baselines.cmb.potential import at_redshifts, potential, shape
 from emuherd.baselines.constants import HUBBLE_DISTANCE
 from emuherd.interpolation import Interpolator
-from emuherd.numerics.formulas import join, split
+from emuherd.numerics.formulas import join, split, take
 from emuherd.numerics.points import Points
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
 _LENSING_ELLS = np.array([60.0, 1000.0])  # Lenses that smooth the peaks, and that add power.
+_EARLY = 4  # The place of early dark energy among the extra inputs.
 _LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
 
 
@@ -69,6 +70,21 @@ def lensed_b_modes(ell: Array) -> Guess:
     return guess
 
 
+def without_early_dark_energy(on_grid: Callable[[Array], Guess]) -> Callable[[Array], Guess]:
+    """The same baseline without that extra input, which knows nothing of wa and explodes with w."""
+
+    def on_multipoles(ell: Array) -> Guess:
+        full = on_grid(ell)
+
+        def guess(points: Points) -> tuple[Any, Array]:
+            model, features = full(points)
+            return model, take(features, np.delete(np.arange(features.shape[-1]), _EARLY))
+
+        return guess
+
+    return on_multipoles
+
+
 def transfer(k: Array) -> Guess:
     """The matter transfer function, without its wiggles."""
     return _with_features(lambda points: _log_transfer(points, k))
@@ -79,7 +95,7 @@ def matter_power(k: Array, z: Array) -> Guess:
     to_z = 2 * at_redshifts(z).T
 
     def model(points: Points) -> Array:
-        today = points["logA"] + points["ns"] * np.log(k / 0.05) + 2 * _log_transfer(points, k)
+        today = _log_as(points) + points["ns"] * np.log(k / 0.05) + 2 * _log_transfer(points, k)
         return today[..., None] + (potential(points).log_growth @ to_z)[..., None, :]
 
     return _with_features(model)
@@ -102,7 +118,7 @@ def reionisation() -> Guess:
     """The redshift of a sudden reionisation in a matter-dominated universe."""
 
     def guess(points: Points) -> tuple[Any, Array]:
-        share = points["tau"] / expansion(points).tau_max
+        share = _tau(points) / expansion(points).tau_max
         redshift = (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
         return redshift, join(points.once(_features), points.xp.log1p(redshift))
 
@@ -162,13 +178,25 @@ def _with_features(model: Callable[[Points], Any]) -> Guess:
 
 def _log_amplitude(points: Points) -> Any:
     """ln of As exp(-2 tau), less a constant."""
-    return points["logA"] - 3 - 2 * points["tau"]
+    return _log_as(points) - 3 - 2 * _tau(points)
+
+
+def _log_as(points: Points) -> Any:
+    return points["logA"] if "logA" in points else potential(points).log_amplitude
+
+
+def _tau(points: Points) -> Any:
+    """The optical depth, or that of a sudden reionisation where zrei is the parameter."""
+    if "tau" in points:
+        return points["tau"]
+    share = ((1 + points["zrei"]) ** 1.5 - 1) / ((1 + HIGHEST_ZREI) ** 1.5 - 1)
+    return share * expansion(points).tau_max
 
 
 def _log_sigma8(points: Points) -> Any:
     """ln sigma8 up to a constant, from a single wavenumber near the one that counts most."""
     xp, k = points.xp, 0.2 * expansion(points).h
-    primordial = points["logA"] + (points["ns"] - 1) * xp.log(k / 0.05)
+    primordial = _log_as(points) + (points["ns"] - 1) * xp.log(k / 0.05)
     return primordial / 2 + xp.log(k * k) + _log_transfer(points, k)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -23,6 +24,8 @@ _CUMULATIVE = legendre.legvander(2 * _NODES - 1, _COUNT) @ legendre.legint(
     _SERIES, lbnd=-1, scl=(1 - _FIRST_ROOT) / 2
 )
 _REMAINING = (_STEPS - _CUMULATIVE).T
+#: It makes Planck 2018's sigma8 of 0.811 give its logA of 3.045.
+_SIGMA8_OFFSET = -6.964
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Potential:
 
     def __init__(self, points: Points) -> None:
         self._universe = universe = expansion(points)
-        self._log_amplitude, self._tilt = points["logA"], points["ns"]
+        self._tilt = points["ns"]
         self._density = universe.density(_A)
         # The growth rate is about Omega_m^gamma (Linder 2005). Radiation has no part in the decay.
         share = universe.matter * _A / (self._density - universe.radiation(_A))
@@ -72,6 +75,15 @@ class Potential:
         #: The logarithm of what is left of the potential today.
         self.log_decay = scalar(decay_rate @ _STEPS)
         self._decay = points.xp.exp(decay_rate @ _CUMULATIVE.T)
+        #: logA, which follows roughly from sigma8 where that is the parameter.
+        self.log_amplitude = points["logA"] if "logA" in points else self._from(points["sigma8"])
+
+    def _from(self, sigma8: Any) -> Any:
+        xp, k = self._universe.xp, 0.2 * self._universe.h
+        transfer = xp.log(k * k * shape(self._universe, k) / self._universe.matter) + self.log_decay
+        return (
+            2 * (xp.log(sigma8) - transfer) - (self._tilt - 1) * xp.log(k / 0.05) + _SIGMA8_OFFSET
+        )
 
     @property
     def log_growth(self) -> Array:
@@ -89,7 +101,7 @@ class Potential:
         # Multipoles and nodes share one axis, so that scalars broadcast against both.
         xp, node = self._universe.xp, np.arange(len(ell) * _COUNT) % _COUNT
         k = (ell + 0.5).repeat(_COUNT) / take(distances, node)
-        power = 0.36e-10 * xp.exp(self._log_amplitude) * (k / 0.05) ** (self._tilt - 1)
+        power = 0.36e-10 * xp.exp(self.log_amplitude) * (k / 0.05) ** (self._tilt - 1)
         power = power * (shape(self._universe, k) * take(self._decay, node)) ** 2
         poisson = 2 / 3 * c.scale * HUBBLE_DISTANCE**2 / self._universe.matter * k * k * _A[node]
         boosted = power * (1 + (power * poisson**2) ** c.inner) ** c.outer

@@ -1,5 +1,6 @@
 """What the two kinds of CAMB job share: CAMB's tolerances, optional parameters and defaults."""
 
+from collections.abc import Collection
 from typing import Any
 
 from emuherd.arrays import Values
@@ -25,6 +26,9 @@ _OPTIONAL: dict[str, tuple[str, tuple[str, ...]]] = {
     "H0": ("km/s/Mpc", ()),
     "thetastar_100": ("100 thetastar", ()),
     "zrei": ("redshift of reionisation", ("zrei >= 0", "zrei < 50")),
+    "sigma8": ("rms linear contrast today", ("sigma8 > 0",)),
+    "omnuh2": ("Ων h²", ("omnuh2 >= 0",)),
+    "omnuh2_active": ("Ων h², without a sterile neutrino", ("omnuh2_active >= 0",)),
     "HMCode_logT_AGN": ("strength of feedback", ()),
     "HMCode_A_baryon": ("halo concentration", ("HMCode_A_baryon > 0",)),
     "HMCode_eta_baryon": ("halo bloating", ()),
@@ -49,7 +53,48 @@ CAMB_DEFAULTS: dict[str, Any] = {
     "bbn_predictor": "PRIMAT_Yp_DH_ErrorMC_2024.dat",
     "pivot_scalar": 0.05,
     "pivot_tensor": 0.05,
+    "DoLensing": True,
 }
+
+
+#: The versions of HMcode in which each of its parameters does something.
+HMCODE_VERSIONS = {
+    "HMCode_logT_AGN": ("mead2020_feedback",),
+    **dict.fromkeys(("HMCode_A_baryon", "HMCode_eta_baryon"), ("mead2016", "mead", "mead2015")),
+}
+_OF_TENSORS = ("nt", "ntrun", "pivot_tensor", "max_l_tensor", "max_eta_k_tensor", "WantTensors")
+_OF_CMB = (
+    *("tau", "zrei", "deltazrei", "max_zrei", "Alens", "r", *_OF_TENSORS, "DoLensing", "lmax"),
+    *("lens_potential_accuracy", "lens_output_margin", "max_eta_k", "k_eta_fac", "lSampleBoost"),
+    *("min_l_logl_sampling", "lens_k_eta_reference", "Accuracy.AccurateBB"),
+)
+_OF_NONLINEAR = ("halofit_version", *HMCODE_VERSIONS, "HMCode_wiggle_max_fnu")
+_OF_PERTURBATIONS = ("logA", "ns", "nrun", "nrunrun", "pivot_scalar", "cs2", "kmax", "k_per_logint")
+
+
+def idle_inputs(observables: Collection[str]) -> set[str]:
+    """Return CAMB's inputs that change none of the observables of these names.
+
+    Reionisation changes the matter spectra by under a part in 10^4, and counts as idle for them.
+    """
+    words = {word for name in observables for word in name.split("_")}
+    if words & {"tt", "te", "ee", "bb", "pp", "loglike"}:
+        return set()
+    idle = set(_OF_CMB) - ({"tau", "zrei", "deltazrei"} if "zrei" in words else set())
+    idle |= set() if "nonlinear" in words else set(_OF_NONLINEAR)
+    grows = words & {"pk", "sigma8", "fsigma8", "transfer", "As", "mass"}
+    return idle if grows else idle.union(_OF_PERTURBATIONS)
+
+
+def idle_at_settings(halofit_version: str, *, tensors: bool, fluid: bool) -> dict[str, str]:
+    """Return CAMB's inputs that it ignores at these settings, each with what it would need."""
+    needs = {
+        name: f'halofit_version = "{versions[0]}"'
+        for name, versions in HMCODE_VERSIONS.items()
+        if halofit_version not in versions
+    }
+    needs |= {} if tensors else dict.fromkeys(_OF_TENSORS, "tensors = true")
+    return needs | ({} if fluid else {"cs2": 'dark_energy_model = "fluid"'})
 
 
 def constraints_on(names: tuple[str, ...]) -> dict[str, str]:

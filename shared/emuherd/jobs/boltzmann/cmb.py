@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
-from pydantic import Field, JsonValue, StrictBool, model_validator
+from pydantic import AfterValidator, Field, JsonValue, StrictBool, model_validator
 
 from emuherd.arrays import Arrays, Values
 from emuherd.baselines.cmb.expansion import HIGHEST_H, LOWEST_H, STRETCHED_ANGLES
@@ -12,13 +12,18 @@ from emuherd.jobs import axes
 from emuherd.jobs.boltzmann import camb_options
 from emuherd.jobs.boltzmann.cmb_outputs import (
     TENSOR_LMAX,
+    ExtraOutput,
     angular_spectra,
+    background,
     closed_model_spikes,
     curvature_glitches,
+    extra_outputs,
+    growth_outputs,
     impossible_spectra,
-    matter_and_background,
+    matter_spectra,
 )
 from emuherd.jobs.boltzmann.distances import impossible_distances
+from emuherd.jobs.boltzmann.extra_args import HIGHEST_K, HIGHEST_LMAX, checked_keywords
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import Output
 from emuherd.jobs.replica_rules import ReplicaRules
@@ -28,15 +33,13 @@ from emuherd.schema import Interval, Number
 
 #: CAMB runs to this times `lmax`, so that spectra still overlap once their peaks are lined up.
 _LMAX_FACTOR = 1 + 1 / 15
-HIGHEST_LMAX = 5000
+#: CAMB's lowest wavenumber in 1/Mpc; and the highest redshifts, of growth and of distances.
+LOWEST_K, HIGHEST_Z, HIGHEST_DISTANCE_Z = 5e-5, 50, 2000
 
+#: A fluid's w can't cross -1, and CAMB takes none below that if it evolves.
+FLUID_CONSTRAINTS = {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
 #: In eV. Below it CAMB leaves the hierarchy for a single massive neutrino.
 _MIN_MNU = {"normal": 0.059, "inverted": 0.1}
-#: The versions of HMcode in which each of its parameters does something.
-_HMCODE_VERSIONS = {
-    "HMCode_logT_AGN": ("mead2020_feedback",),
-    **dict.fromkeys(("HMCode_A_baryon", "HMCode_eta_baryon"), ("mead2016", "mead", "mead2015")),
-}
 #: emuherd's name for a parameter, CAMB's name, and the conversion to CAMB's value.
 _CONVERTED: tuple[tuple[str, str, Callable[[float], float]], ...] = (
     ("logA", "As", lambda value: 1e-10 * math.exp(value)),
@@ -44,7 +47,7 @@ _CONVERTED: tuple[tuple[str, str, Callable[[float], float]], ...] = (
     ("thetastar_100", "thetastar", lambda value: value / 100),
 )
 
-_Boost = Annotated[Number, Field(ge=1, le=3)]
+_Boost = Annotated[Number, Field(ge=0.5, le=4)]
 _Pivot = Annotated[Number, Field(ge=1e-4, le=1)]
 
 
@@ -53,10 +56,18 @@ class CmbJob(JobKind):
 
     Attributes
     ----------
+    spectra, growth, matter
+        Whether it gives the CMB's spectra; the transfer function, sigma8 and fsigma8; and the
+        matter power spectra.
     k, z
-        The ranges of the transfer function, in 1/Mpc, and of the background.
-    matter
-        Whether it also gives the matter power spectra, over those ranges.
+        The ranges of those, in 1/Mpc. Distances go on to `distance_zmax`, if that is given.
+    lensing
+        Whether the CMB is lensed by the nonlinear potential, by the linear one, or not at all.
+    inflation_consistency
+        Whether the tensors' tilt follows from r, as by default in CAMB. Otherwise it is 0 or `nt`.
+    extra_args
+        Further keywords for CAMB. With `lmax` among them, CAMB runs to just that multipole, and
+        the baselines don't line up the peaks.
     dark_energy_model
         By default a fluid, or PPF if the campaign has `wa`, which lets w cross -1.
     """
@@ -67,6 +78,9 @@ class CmbJob(JobKind):
         "H0": "theta_MC_100",
         "thetastar_100": "theta_MC_100",
         "zrei": "tau",
+        "sigma8": "logA",
+        "omnuh2": "mnu",
+        "omnuh2_active": "mnu",
     }
     meanings: ClassVar[Mapping[str, str]] = camb_options.MEANINGS | {
         "logA": "ln 1e10 As",
@@ -79,7 +93,7 @@ class CmbJob(JobKind):
         "cold_dark_matter": "omch2 > 0",
         "neutrino_mass": "mnu >= 0",
         "tensor_power": "r >= 0",
-        "dark_energy": "w < 0",
+        "dark_energy": "w <= 0",
         "optical_depth": "tau >= 0",
         "not_too_closed": "horizon_angle_at_H0_100 < 3.14",
         "H0_at_least_30": "theta_MC_100 >= theta_at_H0_30",
@@ -87,14 +101,14 @@ class CmbJob(JobKind):
         "reionised_after_z_50": "tau <= 0.99 * tau_at_zrei_50",
     }
 
-    lmax: Annotated[int, Field(strict=True, ge=300, le=HIGHEST_LMAX)] = 3000
+    lmax: Annotated[int, Field(strict=True, ge=10, le=HIGHEST_LMAX)] = 3000
     tensors: StrictBool = False
     k: Interval = (0.001, 2.0)
     z: Interval = (0.0, 5.0)
     accuracy_boost: _Boost = 1.0
     l_accuracy_boost: _Boost = 1.0
-    l_sample_boost: _Boost = 1.0
-    lens_potential_accuracy: Annotated[Number, Field(ge=1, le=16)] = Field(
+    l_sample_boost: Annotated[Number, Field(ge=0.5, le=50)] = 1.0
+    lens_potential_accuracy: Annotated[Number, Field(ge=0, le=32)] = Field(
         default_factory=lambda settings: max(
             4.0, (_LMAX_FACTOR * settings.get("lmax", 0) - 1500) / 500
         )
@@ -104,7 +118,17 @@ class CmbJob(JobKind):
     neutrino_hierarchy: Literal["degenerate", "normal", "inverted"] = "degenerate"
     dark_energy_model: Literal["fluid", "ppf"] | None = None
     halofit_version: Literal[
-        "mead2020", "mead2020_feedback", "mead2016", "mead", "mead2015", "takahashi", "bird"
+        "mead2020",
+        "mead2020_feedback",
+        "mead2016",
+        "mead",
+        "mead2015",
+        "takahashi",
+        "bird",
+        "original",
+        "peacock",
+        "halomodel",
+        "casarini",
     ] = "mead2020"
     bbn_predictor: Literal[
         "PRIMAT_Yp_DH_ErrorMC_2024.dat",
@@ -115,33 +139,48 @@ class CmbJob(JobKind):
     ] = "PRIMAT_Yp_DH_ErrorMC_2024.dat"
     pivot_scalar: _Pivot = 0.05
     pivot_tensor: _Pivot = 0.05
+    spectra: StrictBool = True
+    growth: StrictBool = True
+    lensing: Literal["nonlinear", "linear", "none"] = "nonlinear"
+    inflation_consistency: StrictBool = False
+    distance_zmax: Annotated[Number, Field(gt=0, le=HIGHEST_DISTANCE_Z)] | None = None
+    extra_outputs: tuple[ExtraOutput, ...] = ()
+    extra_args: Annotated[dict[str, JsonValue], AfterValidator(checked_keywords)] = {}
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
-        if self.k[0] < 5e-4 or self.k[1] > 20 or self.k[1] < 1.1 * self.k[0]:
-            raise ValueError("k must lie from 0.0005 to 20, and span 10%")
-        if self.z[0] < 0 or self.z[1] > 10 or self.z[1] < self.z[0] + 0.1:
-            raise ValueError("z must span at least 0.1, from 0 up to 10")
+        if self.k[0] < LOWEST_K or self.k[1] > HIGHEST_K or self.k[1] < 1.1 * self.k[0]:
+            raise ValueError(f"k must lie from {LOWEST_K:.5f} to {HIGHEST_K}, and span 10%")
+        if self.z[0] < 0 or self.z[1] > HIGHEST_Z or self.z[1] < self.z[0] + 0.1:
+            raise ValueError(f"z must span at least 0.1, from 0 up to {HIGHEST_Z}")
+        if (self.distance_zmax or math.inf) < self.z[1]:
+            raise ValueError("distance_zmax must be at least the highest z")
+        if self.camb_lmax < self.lmax or (self.growth and self._kmax < self.k[1]):
+            raise ValueError("lmax and kmax in extra_args must be at least the job's lmax and k")
         return self
 
     @model_validator(mode="after")
-    def _check_parameters_have_effect(self) -> Self:
+    def _check_settings_agree(self) -> Self:
         for name, reason in self.idle_parameters().items():
             if name in self.also:
                 raise ValueError(f"{name} {reason}")
         if "meffsterile" in self.also and "nnu" not in self.also:
             raise ValueError("meffsterile needs nnu, above 3.044; add that under [parameters]")
+        if (self.matter or "sigma8" in self.also) and not self.growth:
+            raise ValueError("matter spectra, and sigma8 as a parameter, need growth = true")
+        if not self.matter and any("_pk" in name for name in self.extra_outputs):
+            raise ValueError("the spectra in extra_outputs need matter = true")
+        if self.tensors and not self.spectra:
+            raise ValueError("tensors need spectra = true")
         return self
 
     def idle_parameters(self) -> dict[str, str]:
         """Return the parameters that CAMB would ignore at these settings, each with the reason."""
-        needs = {
-            name: f'halofit_version = "{versions[0]}"'
-            for name, versions in _HMCODE_VERSIONS.items()
-            if self.halofit_version not in versions
-        }
-        needs |= {} if self.tensors else dict.fromkeys(("nt", "ntrun"), "tensors = true")
-        needs |= {} if self.dark_energy == "fluid" else {"cs2": 'dark_energy_model = "fluid"'}
+        needs = camb_options.idle_at_settings(
+            self.halofit_version, tensors=self.tensors, fluid=self.dark_energy == "fluid"
+        )
+        if self.inflation_consistency:
+            needs |= dict.fromkeys(("nt", "ntrun"), "inflation_consistency = false")
         return {name: f"does nothing without {need}" for name, need in needs.items()}
 
     @property
@@ -152,30 +191,58 @@ class CmbJob(JobKind):
     def camb_lmax(self) -> int:
         """The multipole that CAMB runs to. With H0 as a parameter the peaks move further."""
         low, high = STRETCHED_ANGLES
-        return round((high / low if "H0" in self.also else _LMAX_FACTOR) * self.lmax)
+        stretched = round((high / low if "H0" in self.also else _LMAX_FACTOR) * self.lmax)
+        return int(self._extra("lmax", stretched))
+
+    @property
+    def _kmax(self) -> float:
+        return self._extra("kmax", 1.25 * self.k[1])
+
+    def _extra(self, name: str, default: float) -> float:
+        return cast(float, self.extra_args.get(name, default))
 
     def requirements(self) -> Mapping[str, str]:
         constraints = {} if self.tensors else {"r_needs_tensors_true": "r <= 0"}
         constraints |= self.constraints
         if "H0" in self.also:
-            constraints |= {"H0_at_least_30": "H0 >= 30", "H0_at_most_100": "H0 <= 100"}
+            del constraints["H0_at_least_30"], constraints["H0_at_most_100"]
+            constraints["expansion"] = "H0 >= 1"
+        if "wa" in self.also:  # CAMB limits only w + wa, which is w at early times.
+            del constraints["dark_energy"]
         if "zrei" in self.also:
             del constraints["optical_depth"], constraints["reionised_after_z_50"]
-        if "wa" in self.also and self.dark_energy == "fluid":  # Its w can't cross -1.
-            constraints |= {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
+        if "wa" in self.also and self.dark_energy == "fluid":
+            constraints |= FLUID_CONSTRAINTS
         if "meffsterile" in self.also:
             constraints["room_for_a_sterile_neutrino"] = f"nnu > {STANDARD_NNU}"
         if min_mnu := _MIN_MNU.get(self.neutrino_hierarchy):
             constraints["neutrino_mass"] = f"mnu >= {min_mnu}"
+        if "mnu" not in self.takes:
+            del constraints["neutrino_mass"]
         return constraints | camb_options.constraints_on(self.also)
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
         k, z = axes.wavenumbers(*self.k), axes.redshifts(*self.z)
-        outputs = angular_spectra(self.lmax, self.camb_lmax, tensors=self.tensors)
-        outputs += matter_and_background(k, z, spectra=self.matter)
-        if "zrei" in self.also:  # Baselines take tau.
-            return [_without_baseline(output) for output in outputs]
-        return outputs
+        outputs = []
+        if self.spectra:
+            outputs += angular_spectra(
+                self.lmax,
+                self.camb_lmax,
+                self._tensor_lmax if self.tensors else 0,
+                lensed=self.lensing != "none",
+                stretched="lmax" not in self.extra_args and not self.inflation_consistency,
+            )
+        outputs += growth_outputs(k, z) if self.growth else []
+        outputs += background(
+            axes.redshifts(self.z[0], self.distance_zmax or self.z[1]), sigma8=self.growth
+        )
+        outputs += matter_spectra(k, z) if self.matter else []
+        amplitude = ("As",) if "sigma8" in self.also else ()
+        return outputs + extra_outputs(dict.fromkeys((*self.extra_outputs, *amplitude)), k, z)
+
+    @property
+    def _tensor_lmax(self) -> int:
+        return min(int(self._extra("max_l_tensor", TENSOR_LMAX)), self.camb_lmax)
 
     def output_at(self, output: Output, point: Values) -> Output:
         if [axis.name for axis in output.axes] != ["ell"]:
@@ -189,7 +256,8 @@ class CmbJob(JobKind):
     def impossibilities(
         self, arrays: Arrays, outputs: Mapping[str, Output], point: Values
     ) -> Iterator[str]:
-        yield from impossible_spectra(arrays, outputs, point["r"])
+        if self.spectra:
+            yield from impossible_spectra(arrays, outputs, point["r"])
         yield from impossible_distances(arrays, outputs["hubble"].axes[0].values)
         for name in ("YHe", "Y_p", "DH"):
             if arrays[name] >= 1:
@@ -198,13 +266,26 @@ class CmbJob(JobKind):
             yield "its zrei is negative"
 
     def cost(self) -> float:
-        boosts = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self.l_sample_boost**0.7
-        stretch = self.camb_lmax / round(_LMAX_FACTOR * self.lmax)
-        size = (stretch * self.lmax / 3000 + self.lens_potential_accuracy / 4) / 2
-        return (10 if self.tensors else 5) * size * boosts
+        finer = self.accuracy_boost**2 * self.l_accuracy_boost**0.6 * self._further_boosts
+        matter = 0.1 * max(self._kmax - 2.5, 0) * (1 + self._extra("k_per_logint", 0) / 10)
+        if not self.spectra:
+            return (0.5 + matter) * finer if self.growth else 0.1
+        lmax = (self.camb_lmax + self._extra("lens_output_margin", 200) - 200) / _LMAX_FACTOR
+        lensing = max(self.lens_potential_accuracy, self._extra("max_eta_k", 0) / 18_000)
+        size = (lmax / 3000 + lensing / 4) / 2 * self.l_sample_boost**0.7
+        return ((10 if self.tensors else 5) * max(size, 0.1) + matter) * finer
 
     def memory(self) -> int:
-        return round(300 + 400 * self.accuracy_boost**2 * self.l_sample_boost * self.lmax / 3000)
+        if not self.spectra:
+            return 400
+        size = self.accuracy_boost**2 * min(self.l_sample_boost, 10) * self.lmax / 3000
+        return round(300 + 400 * size * self._further_boosts)
+
+    @property
+    def _further_boosts(self) -> float:
+        """About how many times as much work the boosts in `extra_args` make."""
+        boosts = [self._extra(name, 1) for name in self.extra_args if name.endswith("oost")]
+        return max(math.prod(boosts), 1) ** 0.5
 
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
         return {"camb_settings": self.camb_arguments(fixed)}
@@ -229,19 +310,31 @@ class CmbJob(JobKind):
             "reionization_model": "TanhReionization",
             "deltazrei": 0.5,
         }
+        arguments |= self._switches()
         if self.tensors:
-            lmax = min(TENSOR_LMAX, self.camb_lmax)
-            arguments |= {"nt": 0.0, "pivot_tensor": self.pivot_tensor, "WantTensors": True}
+            lmax = self._tensor_lmax
+            arguments |= {} if self.inflation_consistency else {"nt": 0.0}
+            arguments |= {"pivot_tensor": self.pivot_tensor, "WantTensors": True}
             arguments |= {"max_l_tensor": lmax, "max_eta_k_tensor": 2.0 * lmax}
         if self.neutrino_hierarchy != "degenerate":
             arguments["neutrino_hierarchy"] = self.neutrino_hierarchy
-        arguments = camb_options.with_parameters(arguments, self.takes, values)
+        arguments |= self.extra_args | ({"mnu": None} if "omnuh2_active" in self.also else {})
+        if not self.growth:  # CAMB computes the transfer function if it is given any of these.
+            arguments = {k: v for k, v in arguments.items() if k != "kmax" or k in self.extra_args}
+        takes = tuple(name for name in self.takes if name != "sigma8")  # CAMB has no such keyword.
+        arguments = camb_options.with_parameters(arguments, takes, values)
         for name, camb_name, convert in _CONVERTED:
             if name in arguments:
                 arguments[camb_name] = convert(arguments.pop(name))
         return arguments
 
-
-def _without_baseline(output: Output) -> Output:
-    hints = output.training.model_copy(update={"baseline": "none"})
-    return output.model_copy(update={"training": hints})
+    def _switches(self) -> dict[str, Any]:
+        """CAMB's keywords for what to compute, where that isn't its default."""
+        lensing = self.spectra and self.lensing == "nonlinear"
+        kinds = {(False, False): "none", (False, True): "pk", (True, False): "lens"}
+        switches: dict[str, Any] = {}
+        if self.matter or not lensing or not self.lens_potential_accuracy:
+            switches["NonLinear"] = f"NonLinear_{kinds.get((lensing, self.matter), 'both')}"
+        if not self.spectra:
+            return switches | {"WantCls": False, "Want_CMB": False}
+        return switches | ({"DoLensing": False} if self.lensing == "none" else {})

@@ -1,7 +1,7 @@
 """What the CMB job gives: each output's axes, unit, tolerance and baseline."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,18 +49,47 @@ MATTER = {
     "nonlinear_pk": "Power spectrum of all matter, from CAMB's nonlinear model",
 }
 
+#: What the job gives only on request. CAMB's Weyl potential is k^2 (Phi + Psi) / 2.
+ExtraOutput = Literal[
+    "kd", "thetad", "thetaeq", "thetarseq", "omnuh2", "nonlinear_pk_cb",
+    "linear_pk_weyl", "nonlinear_pk_weyl", "linear_pk_matter_weyl", "nonlinear_pk_matter_weyl",
+]  # fmt: skip
+EXTRA_DERIVED = {
+    "kd": ("Wavenumber of diffusion damping at last scattering", "1/Mpc"),
+    "thetad": ("100 times the angle of diffusion damping", ""),
+    "thetaeq": ("100 times the angle of the horizon at equality", ""),
+    "thetarseq": ("100 times the angle of the sound horizon at equality", ""),
+    "omnuh2": ("Density of massive neutrinos, Omega_nu h^2", ""),
+    "As": ("Primordial amplitude at the pivot scale", ""),
+}
+#: For the end of each spectrum's name: CAMB's two variables, words for them, and the unit.
+FIELDS = {
+    "pk": ("delta_tot", "delta_tot", "all matter", "Mpc^3"),
+    "pk_cb": ("delta_nonu", "delta_nonu", "cold dark matter and baryons", "Mpc^3"),
+    "pk_weyl": ("Weyl", "Weyl", "the Weyl potential", "1/Mpc"),
+    "pk_matter_weyl": ("delta_tot", "Weyl", "all matter with minus the Weyl potential", "Mpc"),
+}
+
 #: These have a baseline of their own name. That of the rest only adds inputs to the model.
 _WITH_BASELINE = (
     *("transfer", "hubble", "comoving_distance", "angular_diameter_distance"),
     *("luminosity_distance", "H0", "omegam", "omega_de", "sigma8", "fsigma8", "zrei"),
     *MATTER,
 )
+#: The baselines of the scalars, lensed B modes and tensors: with the peaks lined up, and without.
+_STRETCHED = ("cmb_peaks/1", "cmb_b_modes/1", "cmb_tensors/1")
+_UNSTRETCHED = ("cmb_envelope/1", "cmb_b_envelope/1", "cmb_tensor_envelope/1")
 
 
-def angular_spectra(lmax: int, camb_lmax: int, *, tensors: bool) -> list[Output]:
-    """Describe the spectra up to `lmax`, and their parts on thinned axes up to `camb_lmax`."""
+def angular_spectra(
+    lmax: int, camb_lmax: int, tensor_lmax: int, *, lensed: bool, stretched: bool
+) -> list[Output]:
+    """Describe the spectra up to `lmax`, and their parts on thinned axes up to `camb_lmax`.
+
+    A `tensor_lmax` of 0 means no tensors. Without lensing there are no scalar B modes.
+    """
     every_ell, thinned = axes.every_multipole(lmax), axes.multipoles(camb_lmax)
-    tensor_ell = axes.multipoles(min(TENSOR_LMAX, camb_lmax))
+    peaks, b_modes, tensors = _STRETCHED if stretched else _UNSTRETCHED
 
     def output(name: str, description: str, ell: Axis, hints: TrainingHints, **rest: Any) -> Output:
         defaults = {
@@ -73,26 +102,28 @@ def angular_spectra(lmax: int, camb_lmax: int, *, tensors: bool) -> list[Output]
             name=name, description=description, axes=(ell,), training=hints, **defaults | rest
         )
 
-    potential = "Lensing potential, [L (L + 1)]^2 C / 2 pi"
-    outputs = [output("pp", potential, every_ell, TrainingHints(baseline="cmb_lensing/1"), unit="")]
+    potential, hints = "Lensing potential, [L (L + 1)]^2 C / 2 pi", TrainingHints
+    outputs = [
+        output("pp", potential, every_ell, hints(baseline="cmb_lensing/1"), unit="")
+    ] * lensed
+    state = "Lensed" if lensed else "Unlensed"
     for name in SPECTRA:
         label = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
         scalar, tensor = f"{name}_scalar", f"{name}_tensor"
-        lensed = "cmb_b_modes/1" if name == "bb" else "cmb_peaks/1"
-        parts = [(scalar, None), (tensor, "r")] if tensors else [(scalar, None)]
-        summed = TrainingHints(baseline=lensed, parts=parts)
-        outputs += [
-            output(name, f"Lensed {label}", every_ell, summed, measure="cosmic"),
-            output(scalar, f"Lensed scalar {label}", thinned, TrainingHints(baseline=lensed)),
-        ]
-        if name != "bb":
-            hints = TrainingHints(baseline="cmb_peaks/1")
-            outputs += [output(f"{name}_unlensed", f"Unlensed scalar {label}", thinned, hints)]
-        if tensors:
-            spiky = TrainingHints(baseline="cmb_tensors/1", spiky_from=50)
+        baseline = b_modes if name == "bb" else peaks
+        parts = [(scalar, None), (tensor, "r")] if tensor_lmax else [(scalar, None)]
+        if lensed or name != "bb":
+            summed = hints(baseline=baseline, parts=parts)
             outputs += [
-                output(tensor, f"Tensor {label}, at r = 1", tensor_ell, spiky, positive=False)
+                output(name, f"{state} {label}", every_ell, summed, measure="cosmic"),
+                output(scalar, f"{state} scalar {label}", thinned, hints(baseline=baseline)),
             ]
+        if name != "bb":
+            unlensed = f"Unlensed scalar {label}"
+            outputs += [output(f"{name}_unlensed", unlensed, thinned, hints(baseline=peaks))]
+        if tensor_lmax:
+            ell, spiky = axes.multipoles(tensor_lmax), hints(baseline=tensors, spiky_from=50)
+            outputs += [output(tensor, f"Tensor {label}, at r = 1", ell, spiky, positive=False)]
     return outputs
 
 
@@ -124,7 +155,7 @@ def impossible_spectra(arrays: Arrays, outputs: Mapping[str, Output], r: float) 
         tt, ee = (arrays[auto] for auto in outputs[name].autos)
         if (np.abs(arrays[name]) > _MAX_CORRELATION * np.sqrt(tt * ee)).any():
             yield f"its {name} is larger than temperature and polarisation allow"
-    for name in SPECTRA:
+    for name in (name for name in SPECTRA if name in outputs):
         ell = outputs[name].axes[0].values
         residual = arrays[name].copy()
         for part, weight in outputs[name].training.parts:
@@ -137,32 +168,63 @@ def impossible_spectra(arrays: Arrays, outputs: Mapping[str, Output], r: float) 
             yield f"its {name} is not the sum of its parts"
 
 
-def matter_and_background(k: Axis, z: Axis, *, spectra: bool) -> list[Output]:
-    """Describe the transfer function, the background, derived values and any matter spectra."""
+def growth_outputs(k: Axis, z: Axis) -> list[Output]:
+    """Describe the transfer function and the growth rate."""
     transfer = "Contrast of all matter today over k^2, for unit primordial curvature"
-    rows: list[tuple[str, str, str, tuple[Axis, ...], float]] = [
-        ("transfer", transfer, "Mpc^2", (k,), LINEAR_RTOL),
-        ("fsigma8", "Growth rate times sigma8", "", (z,), LINEAR_RTOL),
-        ("hubble", "Expansion rate", "km/s/Mpc", (z,), BACKGROUND_RTOL),
-        ("comoving_distance", "Radial comoving distance", "Mpc", (z,), BACKGROUND_RTOL),
-        ("angular_diameter_distance", "Angular diameter distance", "Mpc", (z,), BACKGROUND_RTOL),
-        ("luminosity_distance", "Luminosity distance", "Mpc", (z,), BACKGROUND_RTOL),
-        *((name, *about, (), LINEAR_RTOL) for name, about in DERIVED.items()),
-    ]
-    if spectra:
-        rows += [(name, about, "Mpc^3", (k, z), NONLINEAR_RTOL) for name, about in MATTER.items()]
     return [
-        Output(
-            name=name,
-            description=description,
-            unit=unit,
-            axes=grid,
-            positive=not name.endswith(("distance", "omega_de", "zrei")),
-            measure="absolute" if name == "omega_de" else "relative",
-            tolerance=tolerance,
-            training=TrainingHints(
-                baseline=f"cmb_{name if name in _WITH_BASELINE else 'inputs'}/1"
-            ),
-        )
-        for name, description, unit, grid, tolerance in rows
+        _output("transfer", transfer, "Mpc^2", (k,)),
+        _output("fsigma8", "Growth rate times sigma8", "", (z,)),
     ]
+
+
+def background(z: Axis, *, sigma8: bool) -> list[Output]:
+    """Describe the expansion rate, the distances and the derived values."""
+    of_z = (
+        ("hubble", "Expansion rate", "km/s/Mpc"),
+        ("comoving_distance", "Radial comoving distance", "Mpc"),
+        ("angular_diameter_distance", "Angular diameter distance", "Mpc"),
+        ("luminosity_distance", "Luminosity distance", "Mpc"),
+    )
+    return [
+        *(_output(*row, (z,), BACKGROUND_RTOL) for row in of_z),
+        *(_output(name, *about) for name, about in DERIVED.items() if sigma8 or name != "sigma8"),
+    ]
+
+
+def matter_spectra(k: Axis, z: Axis) -> list[Output]:
+    """Describe the usual matter spectra."""
+    return [_output(name, about, "Mpc^3", (k, z), NONLINEAR_RTOL) for name, about in MATTER.items()]
+
+
+def extra_outputs(names: Iterable[str], k: Axis, z: Axis) -> list[Output]:
+    """Describe outputs that the job gives only on request."""
+
+    def spectrum(name: str) -> Output:
+        kind, _, field = name.partition("_")
+        *_, words, unit = FIELDS[field]
+        about = f"{kind.capitalize()} power spectrum of {words}"
+        return _output(name, about, unit, (k, z), NONLINEAR_RTOL, like=f"{kind}_pk")
+
+    return [_output(n, *EXTRA_DERIVED[n]) if n in EXTRA_DERIVED else spectrum(n) for n in names]
+
+
+def _output(
+    name: str,
+    description: str,
+    unit: str,
+    grid: tuple[Axis, ...] = (),
+    tolerance: float = LINEAR_RTOL,
+    like: str = "",
+) -> Output:
+    """Describe an output, with its own baseline or that of the one that it is `like`."""
+    baseline = like or (name if name in _WITH_BASELINE else "inputs")
+    return Output(
+        name=name,
+        description=description,
+        unit=unit,
+        axes=grid,
+        positive=not name.endswith(("distance", "omega_de", "zrei", "omnuh2")),
+        measure="absolute" if name in ("omega_de", "omnuh2") else "relative",
+        tolerance=tolerance,
+        training=TrainingHints(baseline=f"cmb_{baseline}/1"),
+    )

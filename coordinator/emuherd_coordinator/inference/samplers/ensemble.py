@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from emuherd.arrays import Array
-from emuherd_coordinator.inference.walkers import LogDensity, Walkers, independent_move
+from emuherd_coordinator.inference.samplers.walkers import LogDensity, Walkers, independent_move
 
 _WALKERS = 256  # For each `_DIMENSIONS` dimensions.
 _DIMENSIONS = 16

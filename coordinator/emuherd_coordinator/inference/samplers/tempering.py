@@ -9,11 +9,12 @@ import scipy
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError
-from emuherd_coordinator.inference.walkers import LogDensity, Walkers
+from emuherd_coordinator.inference.samplers.walkers import LogDensity, Walkers
 from emuherd_coordinator.progress import Progress
 
 PEAK_DEPTH = 25.0  # How far below the peak points are wanted, in log-likelihood: Pico's choice.
 _MAX_COOLING, _SETTLING, _BETWEEN_DRAWS, _POLISHING = 200, 10, 5, 10  # Sweeps for each dimension.
+_LEAST_DEPTH = 10  # Below the peak, in units of the temperature: no walker above it is stuck.
 _MAX_DRAWS = 20  # Times the draws that would do if every walker were near enough to the peak.
 
 
@@ -22,29 +23,43 @@ def walker_count(dimensions: int) -> int:
     return max(24, 6 * dimensions)
 
 
+def temperature_of(walkers: Walkers) -> float:
+    """The temperature that the walkers' spread in log-density says they have."""
+    heights = walkers.log_densities[np.isfinite(walkers.log_densities)]
+    return 2 * float(np.median(walkers.peak - heights)) / walkers.x.shape[1]
+
+
+def cool(walkers: Walkers, target: float, settling: int, progress: Progress) -> None:
+    """Cool to the `target`, and stay for `settling` sweeps a dimension.
+
+    Each sweep is a little colder than the walkers are. Any that are left far behind start again.
+    """
+    dimensions, settled = walkers.x.shape[1], 0
+    depth = 1.5 * scipy.stats.chi2.ppf(0.9, dimensions)
+    for _ in range(_MAX_COOLING * dimensions):
+        temperature = max(target, 0.6 * temperature_of(walkers))
+        walkers.restart_stuck(max(depth, _LEAST_DEPTH) * temperature)
+        walkers.sweep(temperature)
+        settled += temperature == target
+        progress("Cooling", settled, settling * dimensions)
+        if settled == settling * dimensions:
+            break
+
+
 def points_near_peak(
     loglike: LogDensity, start: Array, count: int, seed: int, progress: Progress
 ) -> Array:
     """The peak, then points of the unit cube within `PEAK_DEPTH` of it: `count` in all.
 
     The walkers cool to the temperature at which nine in ten points of a Gaussian lie within
-    `PEAK_DEPTH`. Each sweep is a little colder than their spread in log-likelihood says they are.
-    Points are then drawn at that temperature, and a last, cold stage polishes the peak.
+    `PEAK_DEPTH`. Points are drawn there, and a last, cold stage polishes the peak.
     """
     dimensions = start.shape[1]
     target_temperature = 2 * PEAK_DEPTH / scipy.stats.chi2.ppf(0.9, dimensions)
-    walkers, settled = Walkers(loglike, start, np.random.default_rng(seed)), 0
+    walkers = Walkers(loglike, start, np.random.default_rng(seed))
     if not np.isfinite(walkers.peak):
         raise InputError("The likelihood is zero all over the box; check campaign.toml.")
-    for _ in range(_MAX_COOLING * dimensions):
-        spread = np.median(walkers.peak - walkers.log_densities[np.isfinite(walkers.log_densities)])
-        temperature = max(target_temperature, 0.6 * (2 * spread / dimensions))
-        walkers.restart_stuck(3 * PEAK_DEPTH * temperature / target_temperature)
-        walkers.sweep(temperature)
-        settled += temperature == target_temperature
-        progress("Cooling", settled, _SETTLING * dimensions)
-        if settled == _SETTLING * dimensions:
-            break
+    cool(walkers, target_temperature, _SETTLING, progress)
 
     drawn: dict[tuple[float, ...], float] = {}
     for _ in range(_MAX_DRAWS * (1 + count // len(start))):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from emuherd_coordinator.inference.ensemble import gelman_rubin, sample_ensemble
+from emuherd_coordinator.inference.samplers.ensemble import gelman_rubin, sample_ensemble
 
 
 def sample(log_density, peak, covariance):

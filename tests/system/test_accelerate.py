@@ -1,0 +1,121 @@
+"""From a Cobaya YAML to a verified chain, on CAMB's background, where the posterior is known."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from cobaya.yaml import yaml_dump, yaml_load_file
+from getdist import loadMCSamples
+
+import emuherd
+from emuherd_coordinator.storage.folder import Folder
+from tests.campaigns import edit
+from tests.programs import wait_until
+
+#: It measures H0 = 75 +- 1 and, with a nuisance parameter of 0 +- 0.008, Omega_m = 0.35 +- 0.006.
+LIKELIHOOD = (
+    "lambda offset, _self: -((_self.provider.get_Hubble(0)[0] - 75) ** 2"
+    " + ((_self.provider.get_param('omegam') + offset - 0.35) / 0.006) ** 2) / 2"
+)
+
+
+def analysis(folder, sampler=None, **params):
+    """Its start lies 8 standard deviations from the posterior, and a formula halves that."""
+    info = {
+        "theory": {"camb": {"stop_at_error": True}},
+        "likelihood": {
+            "ladder": {"external": LIKELIHOOD, "requires": {"Hubble": {"z": [0]}, "omegam": None}}
+        },
+        "params": {
+            "H0": {"prior": [40, 100], "ref": 67, "proposal": 0.1},
+            "cold": {"prior": [1, 99], "ref": 12, "drop": True},
+            "omch2": "lambda cold: cold / 100",
+            "offset": {"prior": {"dist": "norm", "loc": 0, "scale": 0.008}},
+            "ombh2": 0.0224,
+            "omegam": None,
+            "age": None,
+            **params,
+        },
+        "prior": {"lower_half": "lambda H0: 0 if H0 < 75 else -np.inf"},
+        "sampler": sampler or {"mcmc": {"Rminus1_stop": 0.05, "seed": 1}},
+    }
+    (folder / "run.yaml").write_text(yaml_dump(info))
+    return folder / "run.yaml"
+
+
+def assert_is_the_posterior(campaign):
+    chain = loadMCSamples(str(campaign / "chains" / "analysis"), settings={"ignore_rows": 0.3})
+    assert chain.mean("H0") == pytest.approx(75 - np.sqrt(2 / np.pi), abs=0.15)
+    assert chain.mean("omegam") == pytest.approx(0.35, abs=0.003)
+    assert chain.std("omegam") == pytest.approx(0.01, rel=0.2)
+
+
+def test_it_finds_a_far_posterior_through_a_kill_and_confirms_it(programs, tmp_path):
+    source, campaign = analysis(tmp_path), tmp_path / "out"
+    first = programs.start("emuherd", "accelerate", source, campaign, "--cores", 1)
+    first.says("Round 2")
+    assert "is at work" in programs.emuherd("accelerate", source, campaign, fails=True).stderr
+    programs.kill(first)
+    second = programs.start("emuherd", "accelerate", source, campaign, "--cores", 1)
+    table = campaign / "chains" / "analysis.1.txt"
+    wait_until(lambda: table.exists() or second.process.poll() is not None, 120, 0.01)
+    second.process.send_signal(signal.SIGKILL)
+    second.process.wait()
+    with table.open("a") as file:
+        file.write("1 2.5 7")
+    done = programs.emuherd("accelerate", source, campaign, "--cores", 1)
+    assert_is_the_posterior(campaign)
+    assert (campaign / "chains" / "analysis.png").stat().st_size > 10_000
+    report = json.loads((campaign / "verification.json").read_text())
+    assert report["passed"]
+    assert report["converged"]
+    assert max(report["chi2_spread"], report["largest_shift"]) < 0.01
+    assert abs(report["job_less_cobaya_chi2"]) < 1e-3
+    assert 30 < report["camb_runs"] < 200
+    assert report["camb_runs"] > programs.status(campaign)["tasks"]["done"]
+    assert report["parameters"].keys() >= {"H0", "offset", "omegam", "age"}
+
+    emulator, centre = emuherd.load(campaign), {"H0": 74, "omch2": 0.35 * 0.74**2 - 0.023}
+    assert emulator.contains(centre)
+    assert not emulator.contains({"H0": 67, "omch2": 0.12})
+    assert Folder(campaign).campaign.settings.training.leave_out
+    again = programs.emuherd("accelerate", source, campaign)
+    assert again.stdout == done.stdout
+    other = analysis(tmp_path, ombh2=0.023)
+    assert "another analysis" in programs.emuherd("accelerate", other, campaign, fails=True).stderr
+
+
+def test_its_steps_are_commands_and_need_no_ref(programs, tmp_path):
+    source = analysis(tmp_path, H0=[40, 100], cold={"prior": [1, 99], "drop": True})
+    campaign = tmp_path / "out"
+    programs.emuherd("init", campaign, "--from", source)
+    programs.emuherd("run", campaign, "--cores", 1)
+    before = programs.status(campaign)["tasks"]["done"]
+    programs.emuherd("refine", campaign, "--points", 20, "--cores", 1)
+    assert programs.status(campaign)["tasks"]["done"] == before + 20
+    assert "cuts" not in programs.emuherd("sample", campaign / "analysis.yaml").stderr
+    assert_is_the_posterior(campaign)
+    programs.emuherd("verify", campaign, campaign / "chains" / "analysis", "--points", 8)
+    assert json.loads((campaign / "verification.json").read_text())["samples"] == 8
+
+
+@pytest.mark.needs("redis")
+def test_volunteers_compute_and_a_check_that_fails_is_an_error(programs, tmp_path):
+    source = analysis(tmp_path, {"minimize": None}, H0={"prior": [40, 100], "ref": 74.5})
+    campaign = tmp_path / "out"
+    programs.emuherd("init", campaign, "--from", source)
+    edit(campaign, "chi2 = 0.1", "chi2 = 1e-14")
+    edit(campaign, "most_runs = 1500", "most_runs = 70\n[replication]\nquorum = 1\nspot_checks = 0")
+    programs.serve(campaign, "--check-cores", 0)
+    programs.work(programs.join(programs.invite(campaign), "ada"))
+    stopped = programs.emuherd("accelerate", source, campaign, fails=True, timeout=240)
+    for said in (
+        "mcmc takes its place",
+        "Waiting for the hosts",
+        "most_runs = 70",
+        "not confirmed",
+    ):
+        assert said in stopped.stderr
+    assert not json.loads((campaign / "verification.json").read_text())["passed"]
+    assert "mcmc" in yaml_load_file(str(campaign / "analysis.yaml"))["sampler"]
