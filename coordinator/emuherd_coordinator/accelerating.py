@@ -6,6 +6,8 @@ Each step first looks at what the folder has, so the same command goes on after 
 import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,12 @@ from emuherd.errors import EmuherdError, InputError, counted
 from emuherd.files import write_atomically
 from emuherd_coordinator import running
 from emuherd_coordinator.feedback.search import Search
-from emuherd_coordinator.feedback.verifying import ChainVerdict, Verification
+from emuherd_coordinator.feedback.verifying import VERIFICATION_FILE, ChainVerdict, Verification
 from emuherd_coordinator.inference import sampling
-from emuherd_coordinator.inference.cobaya_calls import read_yaml, yaml_text
+from emuherd_coordinator.inference.cobaya_calls import CannotResumeError, read_yaml, yaml_text
+from emuherd_coordinator.inference.posterior import Posterior
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.starting.analysis import read_input
+from emuherd_coordinator.starting.analysis import read_input, with_emulator
 from emuherd_coordinator.starting.start import start_from
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, Folder
 from emuherd_coordinator.storage.relocation import (
@@ -103,6 +106,7 @@ class Acceleration:
         self, folder: Folder, cores: int, progress: Progress, tell: Callable[[object], None]
     ) -> None:
         self._folder, self._cores, self._progress, self._tell = folder, cores, progress, tell
+        self._input = read_yaml(folder.path / INPUT_FILE)
         self._prefix = folder.path.resolve() / CHAINS / CHAIN_NAME
 
     def run(self) -> CheckedChain:
@@ -110,11 +114,26 @@ class Acceleration:
         self._folder.check_writable()
         try:
             with FileLock(self._folder.path / ".accelerating.lock", timeout=0):
-                return self._until_verified(Search(self._folder, self._progress, self._tell))
+                search = Search(self._folder, self._progress, self._tell)
+                self._check_unedited(search)
+                return self._until_verified(search)
         except Timeout:
             raise EmuherdError(
                 f"Another 'emuherd accelerate' is at work in {self._folder.path}."
             ) from None
+
+    def _check_unedited(self, search: Search) -> None:
+        """Refuse to confirm, in the input's name, the posterior of an edited analysis.yaml."""
+        path = self._folder.path / ANALYSIS_FILE
+        replaced = self._input["theory"].keys() - read_yaml(path)["theory"].keys()
+        if len(replaced) == 1:
+            original = with_emulator(self._input, replaced.pop(), self._folder.path)
+            if Posterior(original, self._folder.campaign).digest == search.posterior.digest:
+                return
+        raise InputError(
+            f"{path} has other priors, likelihoods or theories than your YAML; undo that edit, or "
+            "go on with 'emuherd run', 'sample' and 'verify'."
+        )
 
     def _until_verified(self, search: Search) -> CheckedChain:
         while True:
@@ -141,13 +160,27 @@ class Acceleration:
         """Train if need be, and run the chain of that emulator to its end."""
         version = up_to_date(self._folder) or running.train_emulator(self._folder, self._progress)
         if search.state.chain_version != version.number:
-            for file in self._prefix.parent.glob(f"{CHAIN_NAME}.*"):
-                file.unlink()
+            self._set_chain_aside("it wasn't begun here with this emulator")
             search.save(chain_version=version.number)
         self._tell(f"Sampling with the emulator of {counted(version.summary.models, 'run')}.")
         self._folder.updated_emulator()
         info = read_yaml(self._folder.path / ANALYSIS_FILE) | {"debug": logging.ERROR}
-        return sampling.sample(info, self._prefix, force=False, progress=self._progress)
+        sample = partial(sampling.sample, info, self._prefix, force=False, progress=self._progress)
+        try:
+            return sample()
+        except CannotResumeError:
+            self._set_chain_aside("it can't go on as things stand now")
+            return sample()
+
+    def _set_chain_aside(self, reason: str) -> None:
+        """Move any chain, with its verification, to a folder of its own."""
+        files = [*self._prefix.parent.glob(f"{CHAIN_NAME}.*")]
+        if files:
+            places = (self._prefix.with_name(f"earlier-{number}") for number in count(1))
+            (place := next(place for place in places if not place.exists())).mkdir()
+            for file in (*self._folder.path.glob(VERIFICATION_FILE), *files):
+                file.rename(place / file.name)
+            self._tell(f"The chain that was there is now in {place}, as {reason}.")
 
     def _verify(self, run: sampling.SamplingResult, search: Search) -> tuple[CheckedChain, bool]:
         """Check the chain, and also return whether it has faults that more runs may mend."""
@@ -163,7 +196,9 @@ class Acceleration:
         if failed := verification.failures():
             faults.append(f"CAMB fails at {failed} of its samples, which it would have rejected")
         if not faults:
-            direct = verification.against_cobayas_camb(read_yaml(self._folder.path / INPUT_FILE))
+            direct, derived = verification.against_cobayas_camb(self._input)
+            if derived > _MOST_SHIFT:
+                faults.append(f"Cobaya's own camb derives a value that is {derived:.2g} sigma off")
             if not abs(direct) <= accepted:
                 faults.append(f"Cobaya's own camb gives a chi^2 that is {direct:.2g} off the job's")
         verification.write(

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     StringConstraints,
     model_validator,
 )
@@ -17,10 +18,24 @@ from pydantic import (
 from emuherd.errors import InputError, suggest
 
 
+def _failing_fast(schema: Any) -> Any:
+    """Stop each collection's check at its first error, as a million would fill the memory."""
+    if isinstance(schema, dict) and schema.get("type") in ("tuple", "list", "dict"):
+        schema["fail_fast"] = True
+    if isinstance(schema, dict | list):
+        for inner in schema.values() if isinstance(schema, dict) else schema:
+            _failing_fast(inner)
+    return schema
+
+
 class Record(BaseModel):
     """A frozen Pydantic model that refuses unknown keys, infinities and NaN."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return _failing_fast(handler(source))
 
     @model_validator(mode="before")
     @classmethod

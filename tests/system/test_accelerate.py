@@ -82,6 +82,9 @@ def test_it_finds_a_far_posterior_through_a_kill_and_confirms_it(programs, tmp_p
     assert Folder(campaign).campaign.settings.training.leave_out
     again = programs.emuherd("accelerate", source, campaign)
     assert again.stdout == done.stdout
+    written = yaml_load_file(str(campaign / "analysis.yaml"))
+    (campaign / "analysis.yaml").write_text(yaml_dump(written | {"prior": None}))
+    assert "undo that edit" in programs.emuherd("accelerate", source, campaign, fails=True).stderr
     other = analysis(tmp_path, ombh2=0.023)
     assert "another analysis" in programs.emuherd("accelerate", other, campaign, fails=True).stderr
 
@@ -98,6 +101,13 @@ def test_its_steps_are_commands_and_need_no_ref(programs, tmp_path):
     assert_is_the_posterior(campaign)
     programs.emuherd("verify", campaign, campaign / "chains" / "analysis", "--points", 8)
     assert json.loads((campaign / "verification.json").read_text())["samples"] == 8
+
+    by_hand = (campaign / "chains" / "analysis.1.txt").read_bytes()
+    for earlier, oversampling in (("earlier-1", 0.4), ("earlier-2", 0)):
+        short = {"mcmc": {"max_samples": 300, "oversample_power": oversampling}}
+        source.write_text(yaml_dump(yaml_load_file(str(source)) | {"sampler": short}))
+        assert earlier in programs.emuherd("accelerate", source, campaign).stderr
+    assert (campaign / "chains" / "earlier-1" / "analysis.1.txt").read_bytes() == by_hand
 
 
 @pytest.mark.needs("redis")

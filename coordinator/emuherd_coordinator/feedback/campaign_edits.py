@@ -1,4 +1,4 @@
-"""Edit `campaign.toml` for a search: widen its ranges, and name the points to leave out."""
+"""Edit `campaign.toml` for a search. The rest of the file stays as it is, with its comments."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -12,19 +12,10 @@ from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, Folder
 
 
 def make_room(
-    folder: Folder,
-    points: Sequence[Point],
-    limits: Mapping[str, tuple[float, float]],
-    leave_out: Collection[str],
+    folder: Folder, points: Sequence[Point], limits: Mapping[str, tuple[float, float]]
 ) -> None:
-    """Widen the ranges to hold the points, with a margin within `limits`, and set `leave_out`.
-
-    The rest of the file stays as it is, with its comments.
-    """
-    path = folder.path / CAMPAIGN_FILE
-    document = tomlkit.parse(path.read_text("utf-8-sig"))
-    parameters, training = document["parameters"], document.setdefault("training", {})
-    assert isinstance(parameters, dict)
+    """Widen the ranges to hold the points, with a margin as far as the `limits` allow one."""
+    ranges = {}
     for name, span in folder.campaign.space.varied.items():
         values, (low, high) = [point[name] for point in points], span.range
         least, most = min(values), max(values)
@@ -34,11 +25,22 @@ def make_room(
         if most + margin / 2 > high:
             high = max(high, most, min(_short(most + margin, margin), limit[1]))
         if (low, high) != span.range:
-            parameters[name] = [low, high]
-    if leave_out:
-        training["leave_out"] = tomlkit.item(sorted(leave_out)).multiline(multiline=True)
-    else:
-        training.pop("leave_out", None)
+            ranges[name] = [low, high]
+    _edit(folder, "parameters", ranges)
+
+
+def leave_out(folder: Folder, names: Collection[str]) -> None:
+    """Let these be the points that no fit is to use."""
+    if set(names) != set(folder.campaign.settings.training.leave_out):
+        _edit(
+            folder, "training", {"leave_out": tomlkit.item(sorted(names)).multiline(multiline=True)}
+        )
+
+
+def _edit(folder: Folder, table: str, entries: Mapping[str, object]) -> None:
+    path = folder.path / CAMPAIGN_FILE
+    document = tomlkit.parse(path.read_text("utf-8-sig"))
+    document.setdefault(table, {}).update(entries)
     write_atomically(path, tomlkit.dumps(document).encode())
     folder.reread()
     if folder.problem:

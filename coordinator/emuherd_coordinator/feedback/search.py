@@ -13,9 +13,10 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.errors import InputError, counted
 from emuherd.models.ellipsoid import Ellipsoid
+from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.search_state import PendingTest, RoundError, SearchState
 from emuherd_coordinator.campaign.settings import AnalysisSettings
-from emuherd_coordinator.feedback.campaign_edits import make_room
+from emuherd_coordinator.feedback.campaign_edits import leave_out, make_room
 from emuherd_coordinator.feedback.chain_start import start_in_posterior
 from emuherd_coordinator.feedback.drawing import (
     TEMPERATURE,
@@ -51,6 +52,11 @@ _DERIVED_ERROR = 0.03
 #: More runs no longer help once so many times as many have left this share of the error.
 _STALL_RUNS, _STALL_ERROR = 2.0, 0.8
 _MAX_ROUNDS = 60
+
+
+def _least_runs(space: ParameterSpace) -> int:
+    """As many as a plane through them needs, with some to spare."""
+    return 2 * len(space.varied) + 4
 
 
 class Search:
@@ -142,7 +148,7 @@ class Search:
             "rounds": state.rounds + 1,
         }
         straying = (Ellipsoid.around(runs, _HULL).squared_radius(cloud.varied) > 1).mean()
-        least, tested = 2 * len(space.varied) + 4, cloud.take(np.arange(0))
+        least, tested = _least_runs(space), cloud.take(np.arange(0))
         if moving := temperature > TEMPERATURE or straying > _STRAYING:
             size, changes["errors"] = size or least, ()
         else:
@@ -154,9 +160,10 @@ class Search:
         covered = np.vstack([near, tested.varied]) if len(near) else runs
         chosen = spread_out(cloud.varied, covered, size - len(tested.varied))
         drawn = [self._point(row) for row in (*tested.varied, *cloud.varied[chosen])]
-        make_room(self._folder, drawn, self.posterior.limits(), self._far_names(cloud, len(drawn)))
+        make_room(self._folder, drawn, self.posterior.limits())
         self.state = SearchState.model_validate(state.model_dump() | changes)
         submission.submit_round(self._folder, drawn, self.state, time.time())
+        leave_out(self._folder, self._far_names(cloud))  # Only now are there others in their place.
         purpose = "to follow the posterior" if moving else "where the posterior is"
         self._tell(f"Round {self.state.rounds}: {counted(len(drawn), 'more run')} {purpose}.")
 
@@ -226,7 +233,7 @@ class Search:
     def _are_near(varied: Array, cloud: Draws) -> Array:
         return Ellipsoid.around(cloud.varied, _FAR).squared_radius(varied) <= 1
 
-    def _far_names(self, cloud: Draws, coming: int) -> list[str]:
+    def _far_names(self, cloud: Draws) -> list[str]:
         """The points to leave out: the owner's choice, and the search's own that lie far out.
 
         Those would only bend the fit. The nearest stay while it would have too few without them.
@@ -237,7 +244,7 @@ class Search:
         ]
         varied = np.array([[p.values[name] for name in campaign.space.varied] for p in own])
         radii = Ellipsoid.around(cloud.varied, _FAR).squared_radius(varied.reshape(len(own), -1))
-        needed = max(2 * len(campaign.space.varied) + 4 - coming, 0)
+        needed = _least_runs(campaign.space)
         far = [own[row].name for row in np.argsort(radii)[needed:] if radii[row] > 1]
         return [*far, *set(campaign.settings.training.leave_out) - {point.name for point in own}]
 

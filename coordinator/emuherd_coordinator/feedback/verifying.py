@@ -149,19 +149,29 @@ class Verification:
                 )
         if len(true) < _MIN_SAMPLES:
             raise InputError(f"Only {len(true)} true runs succeeded; 'emuherd status' says why.")
-        names = self._model.parameterization.sampled_params()
-        self._first_true = dict(zip(names, true[0][1:], strict=False)), true[0][0]
+        self._first_true = true[0]
         return self._compare(np.array(emulated), np.array(true))
 
-    def against_cobayas_camb(self, info: Mapping[str, Any]) -> float:
-        """The job's chi^2 less that from this input with CAMB itself, at the verdict's first run.
+    def against_cobayas_camb(self, info: Mapping[str, Any]) -> tuple[float, float]:
+        """Compare the job with this input's own CAMB, at the first sample of the last verdict.
 
         True runs can't show that the job computes something other than the user's CAMB would.
+        It returns the job's chi^2 less that CAMB's, and the largest difference in a derived
+        parameter, in its standard deviations.
         """
-        sample, true = self._first_true
+        (logpost, *values), sampled = (
+            self._first_true,
+            self._model.parameterization.sampled_params(),
+        )
+        ours = dict(zip(self._names, values, strict=True))
         self._own_runs += 1
         with calling_cobaya():
-            return float(2 * (open_model(info).logposterior(sample).logpost - true))
+            found = open_model(info).logposterior({n: ours[n] for n in sampled}, as_dict=True)
+        derived = [
+            abs(found["derived"][name] - ours[name]) / self._chain.moments(name)[1]
+            for name in self._chain.varying(found["derived"].keys() & ours)
+        ]
+        return float(2 * (found["logpost"] - logpost)), float(max(derived, default=0))
 
     def write(self, verdict: ChainVerdict, **further: object) -> None:
         """Write the verdict, with any further entries, to the campaign's verification.json."""

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -20,6 +21,10 @@ from emuherd.errors import EmuherdError, InputError
 from emuherd_coordinator.storage.relocation import text_after_move
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
+
+
+class CannotResumeError(InputError):
+    """A chain that is there can't be continued."""
 
 
 @contextmanager
@@ -43,8 +48,8 @@ def calling_cobaya() -> Iterator[None]:
     except (ComponentNotFoundError, ModuleNotFoundError) as error:
         raise InputError(f"{_missing_module(error)}; install it, or mend the name.") from None
     except LoggedError as error:
-        if "--allow-changes" in str(error):  # An option of cobaya-run's.
-            raise InputError(
+        if re.search("--allow-changes|Resuming not possible|Cannot resume", str(error)):
+            raise CannotResumeError(
                 "The chain that is there is of another analysis; give another --output, or "
                 "replace it with --force."
             ) from None

@@ -74,7 +74,10 @@ def sample(
     table = Path(f"{prefix}.1.txt")
     resume = not force and table.is_file() and _drop_cut_line(table) > 1
     if resume:
-        _check_unchanged(read_chain(prefix))
+        try:
+            _check_unchanged(read_chain(prefix))
+        except InputError as error:
+            raise cobaya_calls.CannotResumeError(str(error)) from None
         rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
     with cobaya_calls.calling_cobaya(), _reporting(prefix, info, progress):
         _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)

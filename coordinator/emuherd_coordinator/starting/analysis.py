@@ -27,9 +27,12 @@ def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
     if not any("camb" in f"{name} {block}".lower() for name, block in theories.items()):
         raise InputError(f"{path} has no 'camb' under 'theory', and only CAMB can be carried over.")
     if isinstance(options := theories.get("camb"), Mapping):
-        # Another machine's path to CAMB would stop Cobaya here.
-        unusable = [*_ASSIGNED, *(() if Path(str(options.get("path"))).is_dir() else ["path"])]
-        theories["camb"] = {key: value for key, value in options.items() if key not in unusable}
+        theories["camb"] = {key: value for key, value in options.items() if key not in _ASSIGNED}
+        if options.get("path") not in (None, "global") and not Path(options["path"]).is_dir():
+            raise InputError(
+                f"In {path}, camb's path '{options['path']}' is no folder; mend it, or remove it "
+                "if that CAMB was unmodified."
+            )
     if folder := packages or info.get("packages_path"):
         info["packages_path"] = str(Path(folder).expanduser().resolve())
     return info

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.cobaya.names import CMB_ALIASES
+from emuherd.cobaya.names import CMB_ALIASES, RENAMED
 from emuherd.cobaya.needs import Needs
 from emuherd.errors import InputError, listed
 from emuherd.jobs.boltzmann.camb_options import idle_inputs
@@ -84,7 +84,8 @@ def _take_outputs(
     """Set what the job computes, and how far in ell, k and z."""
     matter = sorted(name for name in needs.observables if "_pk" in name)
     growth = theory.needs_perts and bool(theory.extra_args.keys() & {"redshifts", "kmax"})
-    scalars = needs.scalars | ({"omnuh2"} if "omeganu" in needs.scalars else set())
+    scalars = {RENAMED.get(name, name) for name in needs.scalars}
+    scalars |= {"omnuh2"} if "omeganu" in scalars else set()
     extra = [n for n in EXTRA_DERIVED if n in scalars and n != "As" and n not in passed]
     extra += [name for name in matter if name not in MATTER]
     draft.needed = [*sorted(needs.observables), *extra, *sorted(scalars), "As"]
@@ -168,6 +169,8 @@ def _take_defaults(draft: CampaignDraft, theory: CAMB, idle: set[str]) -> None:
     given = draft.parameters
     if not given.keys() & {"theta_MC_100", "thetastar_100", "H0"}:
         raise InputError(f"{draft.source} has no H0, cosmomc_theta or thetastar; CAMB needs one.")
+    if given.get("wa") == 0:  # CAMB limits a fluid's w only if that evolves.
+        del given["wa"]
     if "wa" in given:
         draft.settings.setdefault("dark_energy_model", "fluid")
     if "omnuh2" in given:  # It takes the place of any mass.

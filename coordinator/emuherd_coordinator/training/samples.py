@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.errors import InputError, counted, suggest
+from emuherd.errors import counted, listed
 from emuherd.fitting.correction import Correction, correct, paired_points
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.observables import error_scales
 from emuherd_coordinator.campaign.targets import Target
-from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK, all_points
+from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
 from emuherd_coordinator.results.snapshot import Snapshot
 from emuherd_coordinator.storage.folder import Folder
 
@@ -48,10 +48,7 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     """Read every observable's samples from the snapshot's results.h5, and apply corrections."""
     campaign, training_set, uncorrected = folder.campaign, TrainingSet(), set()
     needed = campaign.pairs_needed
-    if left_out := campaign.settings.training.leave_out:
-        _check_named(folder, left_out)
-        count = counted(len(left_out), "point")
-        training_set.notes.append(f"Trained without {count} that 'training.leave_out' names.")
+    training_set.notes += _notes_on_left_out(campaign.settings.training.leave_out, snapshot)
     for name, target in campaign.targets.items():
         samples, fine = read_samples(folder, snapshot, target), None
         if target.corrected_by:
@@ -78,11 +75,14 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
     return training_set
 
 
-def _check_named(folder: Folder, names: Collection[str]) -> None:
-    with folder.ledger.reading() as db:
-        known = [point.name for point in all_points(db).values()]
-    if name := min(set(names).difference(known), default=""):
-        raise InputError(f"In 'training.leave_out', '{name}' is no point; {suggest(name, known)}")
+def _notes_on_left_out(names: Collection[str], snapshot: Snapshot) -> list[str]:
+    found = {point.name for point in snapshot.points}.intersection(names)
+    notes = [f"Trained without {counted(len(found), 'point')} that 'leave_out' names."] * bool(
+        found
+    )
+    if others := sorted(set(names) - found):
+        notes.append(f"'leave_out' also names {listed(others, 3)}, where there is no result.")
+    return notes
 
 
 def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:

@@ -59,5 +59,4 @@ def test_named_points_are_left_out_of_a_training(path):
     assert summary.models == 14
     assert any("leave_out" in note for note in summary.notes)
     edit(path, "T1-007", "T1-07")
-    with pytest.raises(InputError, match="'T1-07' is no point"):
-        run(path)
+    assert any("also names T1-07" in note for note in run(path).summary.notes)

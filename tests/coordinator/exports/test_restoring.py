@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pytest
 import toy_jobs
+from pydantic import ValidationError
 
 from emuherd.errors import InputError
 from emuherd_coordinator.exports import stream
+from emuherd_coordinator.exports.contents import ExportHeader
 from emuherd_coordinator.exports.exporting import export_campaign
 from emuherd_coordinator.exports.restoring import restore_campaign
 from emuherd_coordinator.storage.folder import Folder
@@ -189,3 +191,10 @@ def test_a_kill_at_any_result_leaves_no_campaign_and_a_second_try_works(export, 
         restore_campaign(new, export, unwatched)
     with pytest.raises(InputError, match="holds no export"):
         restore_campaign(tmp_path / "other", new, unwatched)
+
+
+def test_a_header_stops_at_its_first_bad_point():
+    """Every error kept would let a few hundred bytes of export fill the memory."""
+    with pytest.raises(ValidationError) as refusal:
+        ExportHeader.model_validate_json('{"points": [' + "{}, " * 10_000 + "{}]}")
+    assert refusal.value.error_count() < 30

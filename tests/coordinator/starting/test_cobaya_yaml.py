@@ -180,6 +180,13 @@ def test_parameters_count_wherever_the_yaml_gives_them(tmp_path):
     assert written["params"].keys() >= {"nnu", "sigma8"}
 
 
+def test_a_constant_w_may_be_below_minus_one_and_other_limits_are_cambs(tmp_path):
+    free = {"w": {"prior": [-2, 0], "ref": -1.2}, "ombh2": 0.05, "omk": -0.4, "wa": 0, "zre": None}
+    ours, theirs = both_models(tmp_path, analysis({"Hubble": {"z": Z}}, **free))
+    np.testing.assert_allclose(ours.get_Hubble(Z), theirs.get_Hubble(Z), rtol=1e-5)
+    assert not Folder(tmp_path / "campaign").campaign.space.constraints
+
+
 def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
     info = create_input(preset="planck_2018_camb", neutrinos="varying_Neff")
     campaign = start(tmp_path, info | {"likelihood": analysis(SPECTRA)["likelihood"]})
@@ -210,6 +217,7 @@ def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
         (analysis(SPECTRA, omch2={"prior": {"min": 0, "max": "ten"}}), "omch2"),
         (analysis(SPECTRA) | {"likelihood": {"x": {"class": "absent.Like"}}}, "absent"),
         (analysis(SPECTRA) | {"theory": {"classy": None}}, "only CAMB"),
+        (analysis(SPECTRA) | {"theory": {"camb": {"path": "absent/CAMB"}}}, "is no folder"),
         (analysis(SPECTRA) | {"theory": ["camb"]}, "'theory' must hold names"),
         (analysis(SPECTRA) | {"theory": {"camb": {"external_primordial_pk": True}}}, "primordial"),
     ],

@@ -1,5 +1,6 @@
 from contextlib import nullcontext
 
+import camb
 import numpy as np
 import pytest
 from cobaya.cosmo_input import create_input
@@ -10,6 +11,7 @@ from scipy.stats import lognorm
 import emuherd
 from emuherd.cobaya.edges import EdgeCounter
 from emuherd.cobaya.inputs import ParameterMapping
+from emuherd.jobs.boltzmann.cmb import CmbJob
 from emuherd.parameters import ParameterSpace
 from tests.reference import PLANCK
 
@@ -229,6 +231,37 @@ def test_an_imported_spectrum_must_be_in_known_units(unit, factor, message):
         model.add_requirements({"Cl": {"tt": 300}})
         model.logposterior([0.96])
         assert 5000 < model.provider.get_Cl(ell_factor=True)["tt"][220] < 6500
+
+
+@pytest.mark.parametrize(
+    ("edge", "beyond"),
+    [
+        ("w <= 0", {"w": 0.01}),
+        ("w + wa <= 0", {"w": -0.5, "wa": 0.51}),
+        ("w >= -1", {"w": -1.01, "wa": 0.1}),
+        ("w >= -1", {"w": -1.01, "wa": 0}),
+        ("w + wa >= -1", {"w": -0.9, "wa": -0.2}),
+        ("theta_MC_100 <= theta_at_H0_100", {"H0": None, "cosmomc_theta": 0.0115}),
+        ("theta_MC_100 >= theta_at_H0_30", {"H0": None, "cosmomc_theta": 0.0087}),
+        ("tau <= 0.99 * tau_at_zrei_50", {"tau": 0.9}),
+        ("horizon_angle_at_H0_100 < 3.14", {"omk": -0.4}),
+        ("ombh2 <= 0.2", {"ombh2": 0.21}),
+    ],
+)
+def test_an_edge_goes_uncounted_only_if_camb_stops_there_too(edge, beyond):
+    assert (
+        edge
+        in CmbJob(also=["wa"] * ("wa" in beyond), dark_energy_model="fluid").requirements().values()
+    )
+    try:
+        camb.get_background(camb.set_params(**{"H0": 70} | beyond))
+        stops = False
+    except camb.CAMBError:
+        stops = True
+    wa = {"wa": beyond.get("wa", 0)}
+    space = emuherd.load("planck").space
+    space = ParameterSpace(varied=space.varied, fixed=space.fixed | wa)
+    assert ParameterMapping(space, {}, list(PLANCK), {}, wa).camb_refuses(edge) == stops
 
 
 def test_a_need_beyond_the_emulators_reach_is_an_error():

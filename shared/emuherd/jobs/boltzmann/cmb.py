@@ -88,8 +88,8 @@ class CmbJob(JobKind):
     }
     packages = ("camb",)
     constraints: ClassVar[Mapping[str, str]] = {
-        "baryons": "ombh2 >= 0.005",  # Where CAMB's helium table begins and ends.
-        "ombh2_is_Omega_b_h2": "ombh2 <= 0.04",
+        "baryons": "ombh2 > 0",
+        "ombh2_is_Omega_b_h2": "ombh2 <= 0.2",
         "cold_dark_matter": "omch2 > 0",
         "neutrino_mass": "mnu >= 0",
         "tensor_power": "r >= 0",
@@ -207,6 +207,8 @@ class CmbJob(JobKind):
         if "H0" in self.also:
             del constraints["H0_at_least_30"], constraints["H0_at_most_100"]
             constraints["expansion"] = "H0 >= 1"
+            if not self.spectra:  # It is CAMB's search for H0 and its spectra that fail there.
+                del constraints["not_too_closed"]
         if "wa" in self.also:  # CAMB limits only w + wa, which is w at early times.
             del constraints["dark_energy"]
         if "zrei" in self.also:
@@ -276,10 +278,12 @@ class CmbJob(JobKind):
         return ((10 if self.tensors else 5) * max(size, 0.1) + matter) * finer
 
     def memory(self) -> int:
+        matter = 2 * max(self._kmax - 25, 0) * (1 + self._extra("k_per_logint", 0) / 50)
         if not self.spectra:
-            return 400
-        size = self.accuracy_boost**2 * min(self.l_sample_boost, 10) * self.lmax / 3000
-        return round(300 + 400 * size * self._further_boosts)
+            return round(400 + matter)
+        lmax = max(self.lmax, self._extra("lmax", 0)) + self._extra("lens_output_margin", 200) - 200
+        size = self.accuracy_boost**2 * min(self.l_sample_boost, 10) * lmax / 3000
+        return round(300 + matter + 400 * size * self._further_boosts)
 
     @property
     def _further_boosts(self) -> float:
