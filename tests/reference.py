@@ -163,3 +163,26 @@ def power_spectrum_chi2(k, relative_error, volume, k_max):
     fine = np.linspace(k[0], k_max, 4001)
     squared = np.interp(np.log(fine), np.log(k), relative_error**2)
     return volume / (4 * np.pi**2) * simpson(fine**2 * squared, x=fine)
+
+
+def feedback_spectra(point, k, z):
+    """CAMB's linear spectrum and HMcode's with feedback, by k and z, for three equal neutrinos."""
+    values = dict(point)
+    values["As"] = 1e-10 * np.exp(values.pop("logA"))
+    settings = camb.set_params(
+        **values,
+        num_massive_neutrinos=3,
+        dark_energy_model="ppf",
+        halofit_version="mead2020_feedback",
+        redshifts=list(z[::-1]),
+        kmax=max(k[-1], 15),
+        nonlinear=True,
+        WantCls=False,
+    )
+    results = camb.get_results(settings)
+    return {
+        name: results.get_matter_power_interpolator(nonlinear, hubble_units=False, k_hunit=False)
+        .P(z, k)
+        .T
+        for name, nonlinear in (("linear_pk", False), ("nonlinear_pk", True))
+    }

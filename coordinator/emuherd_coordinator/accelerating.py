@@ -189,7 +189,7 @@ class Acceleration:
         verdict, accepted = verification.verdict(), search.settings.chi2
         faults = ["an edge of the trained region cuts it"] if verification.cuts else []
         if verdict.chi2_rms > accepted:
-            faults.append(f"its chi^2 is off by {verdict.chi2_rms:.2g} rms, and not {accepted:g}")
+            faults.append(f"its chi^2 is off by {verdict.chi2_rms:.2g} rms, over {accepted:g}")
         if verdict.largest_shift > _MOST_SHIFT * max(accepted / 0.1, 1):
             faults.append(f"true runs move a mean by {verdict.largest_shift:.2g} sigma")
         mendable, direct = bool(faults), None

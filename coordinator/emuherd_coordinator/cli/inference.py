@@ -59,7 +59,10 @@ def accelerate(
     _show_chain(outcome.run)
     show(f"Verification: {directory / VERIFICATION_FILE}")
     if outcome.faults:
-        raise EmuherdError(f"The chain is not confirmed, as {'; and '.join(outcome.faults)}.")
+        raise EmuherdError(
+            f"The chain is not confirmed, as {', and '.join(outcome.faults)}; narrow the widest "
+            "priors or raise CAMB's accuracy, or accept more under [analysis] in campaign.toml."
+        )
 
 
 @app.command()

@@ -125,7 +125,7 @@ class Search:
         with_half = [error.chi2 for error in errors if _STALL_RUNS * error.runs <= errors[-1].runs]
         lately = min((error.chi2 for error in errors[-2:]), default=0)
         if with_half and lately > max(_STALL_ERROR * with_half[-1], _SAFETY * self.settings.chi2):
-            return "twice the runs have not lowered the error, which may be CAMB's own noise"
+            return "twice the runs have not lowered the error"
         return None
 
     def save(self, **changes: object) -> None:

@@ -65,6 +65,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         with calling_cobaya():
             info = yaml_load_file(str(path), text_after_move(path))
     except (InputSyntaxError, UnicodeDecodeError) as error:
+        if re.search(rb"(?m)^ *\t", path.read_bytes()):
+            raise InputError(
+                f"{path} is indented with tabs, which YAML forbids; use spaces."
+            ) from None
         raise InputError(f"{path} is not valid YAML in UTF-8: {_one_line(error)}") from None
     if not isinstance(info, dict) or not isinstance(info.get("likelihood"), dict):
         raise InputError(f"{path} is no input for Cobaya, as it has no 'likelihood' block.")
@@ -86,8 +90,8 @@ def open_model(info: Mapping[str, Any], *, stop_at_error: bool = True) -> Model:
     except Exception as error:  # A likelihood may raise anything.
         cause = f" ({_one_line(error.__context__)[:-1]})" if error.__context__ else ""
         raise InputError(
-            f"Cobaya can't set the analysis up: {_one_line(error)[:-1]}{cause}; give the command "
-            "from a folder in which cobaya-run takes this input."
+            f"Cobaya can't set the analysis up: {_one_line(error)[:-1]}{cause}; check that "
+            "cobaya-run takes this input here, from this folder."
         ) from None
     for theory in model.theory.values():
         theory.log = logging.Logger("silent", logging.CRITICAL)

@@ -71,6 +71,10 @@ def sample(
     info: dict[str, Any], prefix: Path, *, force: bool, progress: Progress | None = None
 ) -> SamplingResult:
     """Run a chain and plot it. One that is there already is resumed, unless `force` is given."""
+    for spec in (info.get("params") or {}).values():
+        prior = spec.get("prior") if isinstance(spec, dict) else None
+        if isinstance(prior, dict) and not prior.keys() & {"min", "max", "loc", "scale"}:
+            prior["loc"] = 0  # It is the default, and GetDist can't read the chain without it.
     table = Path(f"{prefix}.1.txt")
     resume = not force and table.is_file() and _drop_cut_line(table) > 1
     if resume:

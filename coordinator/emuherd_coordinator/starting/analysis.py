@@ -9,12 +9,14 @@ from emuherd_coordinator.inference.cobaya_calls import THEORY, calling_cobaya, r
 from emuherd_coordinator.storage.relocation import CHAIN_NAME, CHAINS
 
 # isort: split
-from cobaya.input import merge_params_info
+from cobaya.input import merge_params_info, update_info
 
 #: These say how one run of Cobaya goes, and where it writes.
 _OF_ONE_RUN = ("output", "resume", "force", "debug", "debug_file", "test", "post", "version")
-#: Cobaya adds these to each component of an updated YAML, and they would pin CAMB's own.
-_ASSIGNED = ("input_params", "output_params", "version")
+#: Options of `camb` that change nothing: those of an updated YAML, and one of earlier Cobayas.
+_DROPPED = ("input_params", "output_params", "version", "use_renames")
+#: Keywords that CAMB 2 has renamed.
+_RENAMED = {"lens_margin": "lens_output_margin"}
 
 
 def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
@@ -27,12 +29,17 @@ def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
     if not any("camb" in f"{name} {block}".lower() for name, block in theories.items()):
         raise InputError(f"{path} has no 'camb' under 'theory', and only CAMB can be carried over.")
     if isinstance(options := theories.get("camb"), Mapping):
-        theories["camb"] = {key: value for key, value in options.items() if key not in _ASSIGNED}
+        theories["camb"] = {key: value for key, value in options.items() if key not in _DROPPED}
+        if isinstance(keywords := options.get("extra_args"), Mapping):
+            theories["camb"]["extra_args"] = {_RENAMED.get(k, k): v for k, v in keywords.items()}
         if options.get("path") not in (None, "global") and not Path(options["path"]).is_dir():
             raise InputError(
                 f"In {path}, camb's path '{options['path']}' is no folder; mend it, or remove it "
                 "if that CAMB was unmodified."
             )
+    if isinstance(sampler := info.get("sampler"), Mapping) and "mcmc" in sampler:
+        with calling_cobaya():  # A mistyped option must show now, and not after every run.
+            update_info({"likelihood": {"one": None}, "sampler": {"mcmc": sampler["mcmc"]}})
     if folder := packages or info.get("packages_path"):
         info["packages_path"] = str(Path(folder).expanduser().resolve())
     return info

@@ -187,6 +187,12 @@ def test_a_constant_w_may_be_below_minus_one_and_other_limits_are_cambs(tmp_path
     assert not Folder(tmp_path / "campaign").campaign.space.constraints
 
 
+def test_a_yaml_for_an_earlier_camb_and_cobaya_keeps_its_meaning(tmp_path):
+    info = analysis(SPECTRA, {"lens_margin": 1250})
+    info["theory"]["camb"] |= {"use_renames": True, "version": "1.3.5"}
+    assert start(tmp_path, info).jobs["camb"].job.spec.extra_args["lens_output_margin"] == 1250
+
+
 def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
     info = create_input(preset="planck_2018_camb", neutrinos="varying_Neff")
     campaign = start(tmp_path, info | {"likelihood": analysis(SPECTRA)["likelihood"]})
@@ -218,6 +224,7 @@ def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
         (analysis(SPECTRA) | {"likelihood": {"x": {"class": "absent.Like"}}}, "absent"),
         (analysis(SPECTRA) | {"theory": {"classy": None}}, "only CAMB"),
         (analysis(SPECTRA) | {"theory": {"camb": {"path": "absent/CAMB"}}}, "is no folder"),
+        (analysis(SPECTRA) | {"sampler": {"mcmc": {"Rminus_stop": 0.1}}}, "Rminus_stop"),
         (analysis(SPECTRA) | {"theory": ["camb"]}, "'theory' must hold names"),
         (analysis(SPECTRA) | {"theory": {"camb": {"external_primordial_pk": True}}}, "primordial"),
     ],
