@@ -1,8 +1,9 @@
 """`hmcode-feedback` against fresh CAMB runs: over its box, and as chi^2 over a shear posterior.
 
-python benchmarks/hmcode_feedback.py [--points 40] [--shear CAMPAIGN] [--emulator FILE]
+python benchmarks/hmcode_feedback.py [--points 100] [--shear YAML] [--emulator FILE]
 
-CAMPAIGN is what `emuherd accelerate` made of a shear analysis. Give the command where that was.
+YAML is a shear analysis for `camb`, whose data COBAYA_PACKAGES_PATH names. Its samples come from a
+short chain on the emulator, which covers the posterior but has not converged.
 """
 
 from pathlib import Path
@@ -10,11 +11,11 @@ from pathlib import Path
 from harness import argument_parser, verdict
 
 # isort: split
+import cobaya
 import numpy as np
 
 import emuherd
-from emuherd_coordinator.inference.chains import read_chain
-from emuherd_coordinator.inference.cobaya_calls import THEORY, open_model, read_yaml
+from emuherd_coordinator.inference.cobaya_calls import THEORY, calling_cobaya, open_model, read_yaml
 from tests.reference import feedback_spectra
 
 K, Z = np.geomspace(1e-4, 50, 150), np.linspace(0, 4, 9)
@@ -34,16 +35,24 @@ def over_the_box(emulator, count):
             f"99% beyond k = 10 under {np.percentile(percent[:, K > 10], 99):.2f}%, "
             f"within two std {(np.abs(errors) < 2 * stds).mean():.0%}"
         )
+        worst = np.sort(percent[:, K <= 10].max(axis=(1, 2)))
+        print(f"Points' largest errors: median {np.median(worst):.2f}%, last {worst[-5:].round(1)}")
         most = np.percentile(percent[:, K <= 10], 99)
         verdict(f"{name}: 99% of errors to k = 10 are under", f"{most:.2f}%", "1%", most < 1)
 
 
-def over_the_posterior(source, campaign, count=20):
-    chain, info = read_chain(campaign / "chains" / "analysis"), read_yaml(campaign / "input.yaml")
-    theory = {THEORY: info["theory"]["camb"] | {"emulator": source}}
-    models = open_model(info | {"theory": theory}), open_model(info)
-    names = models[0].parameterization.sampled_params()
-    samples = [{n: chain.columns[n][row] for n in names} for row in chain.weighted_rows(count)]
+def over_the_posterior(source, analysis, count=30):
+    info = read_yaml(analysis)
+    emulated = info | {"theory": {THEORY: info["theory"]["camb"] | {"emulator": source}}}
+    short = {"max_samples": 2500, "seed": 1, "learn_proposal_Rminus1_max": 1e4}
+    short |= {"learn_every": "10d", "oversample_power": 0}
+    with calling_cobaya():
+        _, sampler = cobaya.run(emulated | {"sampler": {"mcmc": short}}, output=False)
+    models, chain = (open_model(emulated), open_model(info)), sampler.samples(skip_samples=0.3).data
+    samples = chain.sample(count, weights="weight", replace=True, random_state=1)
+    samples = samples[list(models[0].parameterization.sampled_params())]
+    print(samples.iloc[:, :6].describe().loc[["min", "max"]])
+    samples = samples.to_dict("records")
     errors = [2 * (models[0].logpost(sample) - models[1].logpost(sample)) for sample in samples]
     print(f"chi^2 errs by {np.sqrt(np.mean(np.square(errors))):.3f} rms")
     worst = np.abs(errors).max()
@@ -52,8 +61,8 @@ def over_the_posterior(source, campaign, count=20):
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--points", type=int, default=40)
-    parser.add_argument("--shear", type=Path, metavar="CAMPAIGN")
+    parser.add_argument("--points", type=int, default=100)
+    parser.add_argument("--shear", type=Path, metavar="YAML")
     parser.add_argument("--emulator", default="hmcode-feedback")
     options = parser.parse_args()
     over_the_box(emuherd.load(options.emulator), options.points)

@@ -9,7 +9,7 @@ import emuherd
 from emuherd.numerics.points import as_batch
 from tests.reference import PLANCK
 
-READY_MADE = ("planck", "pico", "mira-titan-linear", "mira-titan-nonlinear")
+READY_MADE = ("planck", "pico", "mira-titan-linear", "mira-titan-nonlinear", "hmcode-feedback")
 FITTED = ("gaussian_process", "polynomial", "grid", "two_clouds")
 
 

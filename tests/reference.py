@@ -176,7 +176,7 @@ def feedback_spectra(point, k, z):
         halofit_version="mead2020_feedback",
         redshifts=list(z[::-1]),
         kmax=max(k[-1], 15),
-        nonlinear=True,
+        NonLinear="NonLinear_pk",
         WantCls=False,
     )
     results = camb.get_results(settings)

@@ -16,7 +16,7 @@ from tests.programs import wait_until
 #: It measures H0 = 75 +- 1 and, apart from an offset of 0 +- 0.008, Omega_m = 0.35 +- 0.006.
 LIKELIHOOD = (
     "lambda offset, _self: -((_self.provider.get_Hubble(0)[0] - 75) ** 2"
-    " + ((_self.provider.get_param('omegam') + 0.008 * offset - 0.35) / 0.006) ** 2) / 2"
+    " + ((_self.provider.get_param('omegam') + 0.0044 * offset - 0.35) / 0.006) ** 2) / 2"
 )
 
 
@@ -31,7 +31,7 @@ def analysis(folder, sampler=None, **params):
             "H0": {"prior": [40, 100], "ref": 67, "proposal": 0.1},
             "cold": {"prior": [1, 99], "ref": 12, "drop": True},
             "omch2": "lambda cold: cold / 100",
-            "offset": {"prior": {"dist": "norm"}},
+            "offset": {"prior": {"dist": "logistic"}},
             "ombh2": 0.0224,
             "omegam": None,
             "age": None,

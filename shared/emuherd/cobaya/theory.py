@@ -18,8 +18,11 @@ from emuherd.cobaya.needs import OF_REDSHIFT, TOTAL, Needs, power_name
 from emuherd.cobaya.products import Products, in_convention
 from emuherd.errors import EmuherdError, InputError, OutsideError
 from emuherd.jobs.boltzmann.camb_options import idle_inputs
+from emuherd.jobs.boltzmann.extra_args import plain_keywords
 from emuherd.numerics.points import Points
+from emuherd.physics.aliases import takes_matter_parameters
 from emuherd.physics.constants import HUBBLE_DISTANCE
+from emuherd.prediction.loading import WITH_ONE_NEUTRINO
 
 _HUBBLE_UNITS = {"km/s/Mpc": 1.0, "1/Mpc": 0.01 / HUBBLE_DISTANCE}
 
@@ -39,7 +42,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
     ----------
     emulator : str, path or callable
         A ready-made emulator's name, an emulator file or a campaign's folder; or a function that
-        returns an emulator.
+        returns an emulator. "beyond-lcdm" has as many massive neutrinos as the YAML, 1 or 3.
     extra_args : dict, optional
         CAMB's keywords, left over from the YAML. They must agree with the emulator's training, but
         may ask for less accuracy.
@@ -85,15 +88,16 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
     stop_at_error = True
 
     def initialize(self) -> None:
-        """Load the emulator, and log its known limits."""
+        """Load the emulator."""
         with self._logging_errors():
             self._check_options()
-            source = self.emulator
-            emulator = source() if callable(source) else emuherd.load(str(source))
-            self.serve(emulator.extended() if self.extend else emulator)
-        for limit in self.emulator.limits:
-            self.log.info("%s", limit)
+            self._source = self.emulator
+            self._load(self._source)
         self.edges, self._needs = EdgeCounter(), Needs()
+
+    def _load(self, source: Any) -> None:
+        emulator = source() if callable(source) else emuherd.load(str(source))
+        self.serve(emulator.extended() if self.extend else emulator)
 
     def _check_options(self) -> None:
         if self.emulator is None:
@@ -123,9 +127,14 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         return self._products.derived
 
     def initialize_with_provider(self, provider: Provider) -> None:
-        """Check the YAML's parameters and ``extra_args`` against the emulator's training."""
+        """Check the YAML's parameters and ``extra_args`` against the training, and log its limits."""
         super().initialize_with_provider(provider)
         constants = provider.model.parameterization.constant_params()
+        neutrinos = (constants | (self.extra_args or {})).get("num_massive_neutrinos", 1)
+        if neutrinos == 1 and (twin := WITH_ONE_NEUTRINO.get(str(self._source))):
+            self._load(twin)
+        for limit in self.emulator.limits:
+            self.log.info("%s", limit)
         idle = idle_inputs(self.emulator)
         if "H0" in self.input_params_extra:  # Another theory has used the angle to find it.
             idle |= {"theta_MC_100", "thetastar_100"}
@@ -399,7 +408,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         nonlinear : bool, default True
             Whether to give the nonlinear spectrum or the linear one.
         extrap_kmin, extrap_kmax : float, optional
-            Wavenumbers in 1/Mpc, to which Cobaya extends the spectrum as a power law.
+            Wavenumbers in 1/Mpc, to which Cobaya extends the spectrum as a power law. A spectrum
+            of CAMB's is extended from where ``camb`` would end it.
 
         Returns
         -------
@@ -415,11 +425,19 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             name = power_name(var_pair, nonlinear)
             if (key := (name, extrap_kmin, extrap_kmax)) not in self.current_state:
                 k, z, power = self._products.power(name, None, self.current_state["point"])
-                sign = int(np.sign(power[0, 0]))
+                end = k.searchsorted(self._cambs_kmax()) + 1 if extrap_kmax else None
+                k, power, sign = k[:end], power[:, :end], int(np.sign(power[0, 0]))
                 self.current_state[key] = PowerSpectrumInterpolator(
                     z, k, np.log(sign * power), extrap_kmin, extrap_kmax, logP=True, logsign=sign
                 )
         return self.current_state[key]
+
+    def _cambs_kmax(self) -> float:
+        """Where `camb` would end the matter spectra; infinite where the emulator needn't agree."""
+        if self._needs.lmax or takes_matter_parameters(self.emulator.space.names):
+            return np.inf  # Lensing takes CAMB further, and simulations are not CAMB's.
+        stated = plain_keywords(self.extra_args or {}).get("kmax", 0)
+        return max(self._needs.highest("k"), stated) or np.inf
 
     def _spectra(self, product: str, ell_factor: bool, units: str) -> dict[str, Array]:
         with self._logging_errors():

@@ -11,6 +11,8 @@ from emuherd.prediction.emulator import Emulator
 #: An emulator's name in a campaign's folder, and in each version's.
 EMULATOR_FILE = "emulator.h5"
 READY_MADE = Path(__file__).parents[1] / "pretrained"
+#: For a ready-made emulator with three massive neutrinos, its twin that has one.
+WITH_ONE_NEUTRINO = {"beyond-lcdm": "beyond-lcdm-1nu"}
 #: Before format 4, a file with this suffix beside an emulator said that it was withdrawn.
 WITHDRAWN_SUFFIX = ".withdrawn"
 
@@ -21,8 +23,8 @@ def load(source: str | PathLike[str]) -> Emulator:
     Parameters
     ----------
     source : str or path-like
-        The name of a ready-made emulator (``"planck"``, ``"pico"``, ``"mira-titan-linear"`` or
-        ``"mira-titan-nonlinear"``), the path of a file, or that of a trained campaign's folder.
+        The name of a ready-made emulator, such as ``"planck"``, ``"beyond-lcdm"`` or
+        ``"mira-titan-nonlinear"``; the path of a file; or that of a trained campaign's folder.
 
     Returns
     -------

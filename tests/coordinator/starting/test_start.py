@@ -12,6 +12,7 @@ from emuherd_worker.jobs.cmb import run
 
 MODEL = """
 get_scalar_cls = T
+get_transfer = F
 l_max_scalar = 900
 ombh2 = 0.022
 omch2 = 0.125

@@ -5,8 +5,8 @@ from functools import partial
 from emuherd.baselines.baseline import Baseline, Stretch
 from emuherd.baselines.cmb import guesses
 from emuherd.baselines.cmb.expansion import PARAMETERS
-from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters
-from emuherd.baselines.matter import nonlinear, structure
+from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters, sigma8
+from emuherd.baselines.matter import halo_model, structure
 
 #: The baselines here give extra inputs in place of these.
 _REPLACED = ("ombh2", "omch2", "omk")
@@ -19,7 +19,7 @@ _spectrum = partial(_scalar_modes, axes=("ell",), positive=None, envelope=True, 
 _envelope = partial(_spectrum, stretch=None)
 _late = guesses.without_early_dark_energy
 _matter_power = _scalar_modes(guesses.matter_power, axes=("k", "z"))
-_wiggly = partial(_baseline, axes=("k", "z"), hides=("ombh2", "omch2", "logA", "r"))
+_flat = partial(_baseline, axes=("k", "z"), hides=("ombh2", "omch2", "logA", "r"))
 _distance = partial(_baseline, axes=("z",), positive=False)
 
 BASELINES = {
@@ -35,11 +35,12 @@ BASELINES = {
     "cmb_linear_pk/1": _matter_power,
     "cmb_linear_pk_cb/1": _matter_power,
     "cmb_nonlinear_pk/1": _matter_power,
-    "cmb_linear_pk/2": _wiggly(in_cmb_parameters(partial(structure.linear_power, total=True))),
-    "cmb_linear_pk_cb/2": _wiggly(in_cmb_parameters(partial(structure.linear_power, total=False))),
-    "cmb_nonlinear_pk/2": _wiggly(
-        in_cmb_parameters(partial(nonlinear.nonlinear_power, total=True))
-    ),
+    "cmb_linear_pk/2": _flat(in_cmb_parameters(partial(structure.linear_power, total=True))),
+    "cmb_linear_pk_cb/2": _flat(in_cmb_parameters(partial(structure.linear_power, total=False))),
+    "cmb_nonlinear_pk/2": _flat(in_cmb_parameters(halo_model.feedback_power)),
+    "cmb_sigma8/2": _flat(in_cmb_parameters(sigma8), axes=()),
+    "cmb_fsigma8/2": _flat(in_cmb_parameters(structure.integrated_fsigma8), axes=("z",)),
+    "cmb_rdrag/2": _flat(in_cmb_parameters(structure.sound_horizon), axes=()),
     "cmb_sigma8/1": _baseline(guesses.sigma8),
     "cmb_fsigma8/1": _baseline(guesses.fsigma8, axes=("z",)),
     "cmb_zrei/1": _baseline(guesses.reionisation, positive=False),
