@@ -127,7 +127,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         return self._products.derived
 
     def initialize_with_provider(self, provider: Provider) -> None:
-        """Check the YAML's parameters and ``extra_args`` against the training, and log its limits."""
+        """Check the YAML's inputs against the emulator's training, and log its known limits."""
         super().initialize_with_provider(provider)
         constants = provider.model.parameterization.constant_params()
         neutrinos = (constants | (self.extra_args or {})).get("num_massive_neutrinos", 1)
