@@ -192,6 +192,15 @@ def test_a_workers_home_opens_and_its_waiting_result_is_taken(tmp_path, release,
     assert count(path, "tasks", "state = 'done'") == 17
 
 
+#: A kind may take more points within a revision, and never fewer.
+LOOSENED = {
+    "ombh2 >= 0.005": "ombh2 > 0",
+    "ombh2 <= 0.04": "ombh2 <= 0.2",
+    "w < 0": "w <= 0",
+    "H0 >= 30": "H0 >= 1",
+}
+
+
 def assert_first_revisions_agree(tables, parameters, fixed):
     """Once a kind's revision is raised this has nothing to compare it with, and the archives do."""
     try:
@@ -203,13 +212,17 @@ def assert_first_revisions_agree(tables, parameters, fixed):
         if {find_kind(kind).revision for kind in step.job.kinds} == {1}:
             frozen = first_revisions.describe(step.job, [described[n] for n in step.needs], fixed)
             assert rounded(frozen) == rounded(described[name])
+            assert described[name].cost == pytest.approx(frozen.cost, rel=0.5)
+            first = set(frozen.constraints.values())
+            allowed = first | {LOOSENED.get(text) for text in first}
+            assert set(described[name].constraints.values()) <= allowed
 
 
 def rounded(description):
-    """Tolerances and wording may improve within a revision."""
-    text = description.model_dump_json(
-        exclude={"meanings": True, "outputs": {"__all__": {"tolerance"}}}
-    )
+    """Tolerances, estimates and wording may improve within a revision, and the record be fuller."""
+    free = dict.fromkeys(("meanings", "constraints", "cost"), True)
+    free |= {"outputs": {"__all__": {"tolerance"}}, "provenance": {"camb_settings": {"NonLinear"}}}
+    text = description.model_dump_json(exclude=free)
     return json.loads(text, parse_float=lambda number: float(f"{float(number):.10g}"))
 
 

@@ -1,9 +1,11 @@
 """Baselines in Planck's parameters, for the job kind `cmb`."""
 
+from dataclasses import replace
 from functools import partial
 
 from emuherd.baselines.baseline import Baseline, Stretch
 from emuherd.baselines.cmb import guesses
+from emuherd.baselines.cmb.beyond_lcdm import with_further_inputs
 from emuherd.baselines.cmb.expansion import PARAMETERS
 from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters, sigma8
 from emuherd.baselines.matter import halo_model, structure
@@ -53,3 +55,20 @@ BASELINES = {
     "cmb_comoving_distance/1": _distance(partial(guesses.distance, power=0)),
     "cmb_luminosity_distance/1": _distance(partial(guesses.distance, power=1)),
 }
+
+#: These have a third version, for models far beyond LCDM.
+_LATE_ENVELOPES = ("envelope", "b_envelope")
+_LATE_OTHERS = (
+    *("lensing", "transfer", "linear_pk", "linear_pk_cb", "nonlinear_pk", "sigma8", "fsigma8"),
+    *("zrei", "inputs", "hubble", "H0", "omegam", "omega_de"),
+    *("angular_diameter_distance", "comoving_distance", "luminosity_distance"),
+)
+
+
+def _third_version(name: str) -> Baseline:
+    first = BASELINES[f"cmb_{name}/1"]
+    late = first if name in _LATE_ENVELOPES else replace(first, on_grid=_late(first.on_grid))
+    return with_further_inputs(late)
+
+
+BASELINES |= {f"cmb_{name}/3": _third_version(name) for name in _LATE_ENVELOPES + _LATE_OTHERS}

@@ -52,7 +52,7 @@ def lensing(ell: Array) -> Guess:
     to_ell = Interpolator(np.log(nodes)).matrix(np.log(ell)).T
     return lambda points: (
         potential(points).lensing(nodes) @ to_ell,
-        join(points.once(_features), *points.once(_lensing_features)),
+        join(points.once(_features), *points.once(lensing_features)),
     )
 
 
@@ -70,11 +70,11 @@ def lensed_b_modes(ell: Array) -> Guess:
     return guess
 
 
-def without_early_dark_energy(on_grid: Callable[[Array], Guess]) -> Callable[[Array], Guess]:
+def without_early_dark_energy(on_grid: Callable[..., Guess]) -> Callable[..., Guess]:
     """The same baseline without that extra input, which knows nothing of wa and explodes with w."""
 
-    def on_multipoles(ell: Array) -> Guess:
-        full = on_grid(ell)
+    def on_axes(*axes: Array) -> Guess:
+        full = on_grid(*axes)
 
         def guess(points: Points) -> tuple[Any, Array]:
             model, features = full(points)
@@ -82,7 +82,7 @@ def without_early_dark_energy(on_grid: Callable[[Array], Guess]) -> Callable[[Ar
 
         return guess
 
-    return on_multipoles
+    return on_axes
 
 
 def transfer(k: Array) -> Guess:
@@ -214,7 +214,7 @@ def _features(points: Points) -> Array:
     return join(log(universe.ombh2), log(universe.matter), curvature, decay, early)
 
 
-def _lensing_features(points: Points) -> tuple[Any, Any]:
+def lensing_features(points: Points) -> tuple[Any, Any]:
     """ln of the lensing power at ell = 60, and of that at ell = 1000 over it."""
     large, small = split(potential(points).lensing(_LENSING_ELLS))
     return large, small - large
@@ -222,5 +222,5 @@ def _lensing_features(points: Points) -> tuple[Any, Any]:
 
 def _spectrum_features(points: Points) -> Array:
     """The extra inputs with the rms deflection, by which peaks are smoothed, and its slope."""
-    power, slope = points.once(_lensing_features)
+    power, slope = points.once(lensing_features)
     return join(points.once(_features), 1e3 * points.xp.exp(power / 2), slope)
