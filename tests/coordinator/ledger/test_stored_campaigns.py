@@ -192,6 +192,8 @@ def test_a_workers_home_opens_and_its_waiting_result_is_taken(tmp_path, release,
     assert count(path, "tasks", "state = 'done'") == 17
 
 
+#: No ledger from before descriptions has these parameters.
+NEWER = {"sigma8", "omnuh2", "omnuh2_active"}
 #: A kind may take more points within a revision, and never fewer.
 LOOSENED = {
     "ombh2 >= 0.005": "ombh2 > 0",
@@ -211,17 +213,21 @@ def assert_first_revisions_agree(tables, parameters, fixed):
     for name, step in steps.items():
         if {find_kind(kind).revision for kind in step.job.kinds} == {1}:
             frozen = first_revisions.describe(step.job, [described[n] for n in step.needs], fixed)
-            assert rounded(frozen) == rounded(described[name])
+            free = {"tolerance", "baseline"} if "zrei" in parameters else {"tolerance"}
+            assert rounded(frozen, free) == rounded(described[name], free)
             assert described[name].cost == pytest.approx(frozen.cost, rel=0.5)
             first = set(frozen.constraints.values())
             allowed = first | {LOOSENED.get(text) for text in first}
             assert set(described[name].constraints.values()) <= allowed
 
 
-def rounded(description):
+def rounded(description, free_in_outputs):
     """Tolerances, estimates and wording may improve within a revision, and the record be fuller."""
     free = dict.fromkeys(("meanings", "constraints", "cost"), True)
-    free |= {"outputs": {"__all__": {"tolerance"}}, "provenance": {"camb_settings": {"NonLinear"}}}
+    free |= {
+        "outputs": {"__all__": free_in_outputs},
+        "provenance": {"camb_settings": {"NonLinear"}},
+    }
     text = description.model_dump_json(exclude=free)
     return json.loads(text, parse_float=lambda number: float(f"{float(number):.10g}"))
 
@@ -243,7 +249,7 @@ def some(**choices):
         halofit_version=["mead2016"],
         pivot_tensor=[0.002],
     ),
-    st.sets(st.sampled_from(sorted(find_kind("cmb").optional)), max_size=3),
+    st.sets(st.sampled_from(sorted(find_kind("cmb").optional.keys() - NEWER)), max_size=3),
     st.booleans(),
 )
 def test_the_first_revision_of_cmb_is_kept_as_it_was(settings, also, hold):
