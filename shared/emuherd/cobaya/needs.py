@@ -125,7 +125,8 @@ def power_name(pair: Any, nonlinear: bool) -> str:
             return f"nonlinear_{field}" if nonlinear else f"linear_{field}"
     raise InputError(
         f"A likelihood needs the spectrum of {pair[0]} and {pair[1]}, and emulators give only "
-        "those of delta_tot, delta_nonu and Weyl, and of delta_tot with Weyl."
+        "those of delta_tot, delta_nonu, Weyl and v_newtonian_cdm, and of either of the first two "
+        "with either of the others."
     )
 
 

@@ -30,7 +30,7 @@ _UNITS = {
 _FIRST_PEAK, _PEAK_HEIGHTS = 200, (500, 100_000)
 #: In 1/Mpc: where Cobaya's `camb` begins. A spectrum that begins between the others goes on down.
 _LOWEST_K, _LOW_ENOUGH_K, _BEFORE_PEAK_K = 5e-5, 1e-4, 2e-3
-_WEYL_POWERS = {"_matter_weyl": 1, "_weyl": 2}
+_WEYL_POWERS = {"_pk_matter_weyl": 1, "_pk_weyl": 2}
 
 
 class Products:
@@ -146,7 +146,7 @@ class Products:
         if weyl_power:  # Poisson's equation.
             density = self.scalar("omegam", point) * self.scalar("h", point) ** 2
             power = power * (1.5 * density * (1 + z) / HUBBLE_DISTANCE**2) ** weyl_power
-        return k, z, -power.T if name.endswith("matter_weyl") else power.T
+        return k, z, -power.T if name.endswith(("matter_weyl", "cb_weyl")) else power.T
 
     def sigma(self, name: str, z: Array, radii: Array, point: Points) -> Array:
         """Return the rms linear contrast in spheres, by redshift and radius."""
@@ -163,7 +163,7 @@ class Products:
         flat = "omk" not in space.varied and not space.fixed.get("omk")
         for ending, power in _WEYL_POWERS.items():
             if name.endswith(ending) and name not in self.emulator and flat:
-                return name.removesuffix(ending), power
+                return name.replace(ending, "_pk"), power
         return name, 0
 
     def _goes_on_down(self, name: str) -> bool:

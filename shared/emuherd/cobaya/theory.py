@@ -364,7 +364,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         ----------
         var_pair : (str, str)
             Twice "delta_tot" for all matter, twice "delta_nonu" for matter without neutrinos,
-            twice "Weyl" for k^2 times the Weyl potential, or "delta_tot" with "Weyl".
+            twice "Weyl" for k^2 times the Weyl potential, or twice "v_newtonian_cdm". Either of the
+            first two may also be paired with either of the others.
         nonlinear : bool, default True
             Whether to give the nonlinear spectrum or the linear one.
 
@@ -404,7 +405,8 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         ----------
         var_pair : (str, str)
             Twice "delta_tot" for all matter, twice "delta_nonu" for matter without neutrinos,
-            twice "Weyl" for k^2 times the Weyl potential, or "delta_tot" with "Weyl".
+            twice "Weyl" for k^2 times the Weyl potential, or twice "v_newtonian_cdm". Either of the
+            first two may also be paired with either of the others.
         nonlinear : bool, default True
             Whether to give the nonlinear spectrum or the linear one.
         extrap_kmin, extrap_kmax : float, optional

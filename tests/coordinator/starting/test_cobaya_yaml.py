@@ -27,7 +27,8 @@ LCDM = {
 QUICK = {"lens_potential_accuracy": 1}
 Z = [0.1, 0.7, 2.33]
 SPECTRA = {"Cl": {"tt": 400, "pp": 300}}
-WEYL = [["delta_tot"] * 2, ["delta_nonu"] * 2, ["Weyl"] * 2, ["delta_tot", "Weyl"]]
+DENSITIES, OTHERS = ("delta_tot", "delta_nonu"), ("Weyl", "v_newtonian_cdm")
+PAIRS = [[name] * 2 for name in DENSITIES + OTHERS] + [[a, b] for a in DENSITIES for b in OTHERS]
 
 
 def analysis(requires, extra_args=None, **params):
@@ -107,25 +108,25 @@ def test_the_job_gives_the_spectra_of_cobayas_camb(tmp_path, extra_args, params)
 
 
 def test_and_its_matter_spectra(tmp_path):
-    power = {"z": [0, *Z], "k_max": 3, "vars_pairs": WEYL, "nonlinear": [False, True]}
+    power = {"z": [0, *Z], "k_max": 3, "vars_pairs": PAIRS, "nonlinear": [False, True]}
     requires = {
         "Pk_grid": power,
         "Pk_interpolator": dict(power),
         "sigma8_z": {"z": Z},
         "fsigma8": {"z": Z},
     }
-    requires["sigma_R"] = {"z": Z, "R": [5, 20, 100], "vars_pairs": WEYL[:2]}
+    requires["sigma_R"] = {"z": Z, "R": [5, 20, 100], "vars_pairs": PAIRS[:2]}
     feedback = {"halofit_version": "mead2020_feedback", "num_massive_neutrinos": 3}
     free = {"HMCode_logT_AGN": 7.5, "mnu": 0.2, "tau": {"prior": [0, 0.2], "ref": 0.1}}
     ours, theirs = both_models(tmp_path, analysis(requires, feedback, **free))
     assert "tau" not in Folder(tmp_path / "campaign").campaign.space.varied
-    for pair in WEYL:
+    for pair in PAIRS:
         for nonlinear in (False, True):
             k, z, truth = theirs.get_Pk_grid(pair, nonlinear)
             inside = (k > 1e-4) & (k < 3)
             found = ours.get_Pk_interpolator(pair, nonlinear).P(z, k[inside])
             np.testing.assert_allclose(found, truth[:, inside], rtol=2e-3)
-    for pair in WEYL[:2]:
+    for pair in PAIRS[:2]:
         for found, truth in zip(ours.get_sigma_R(pair), theirs.get_sigma_R(pair), strict=True):
             np.testing.assert_allclose(found, truth, rtol=5e-4)
     np.testing.assert_allclose(ours.get_sigma8_z(Z), theirs.get_sigma8_z(Z), rtol=3e-4)

@@ -24,7 +24,7 @@ _FORMATION_STEPS = 6
 _STEP = np.log(100) / 3 / _FORMATION_STEPS
 _RADII = 60 * np.exp(_STEP * np.arange(-47, 1))
 _HALOS = _RADII[_FORMATION_STEPS:]
-_SLOPES = np.gradient(np.eye(len(_RADII)), _STEP, axis=1)[:, _FORMATION_STEPS:]
+_SLOPES = np.asarray(np.gradient(np.eye(len(_RADII)), _STEP, axis=1))[:, _FORMATION_STEPS:]
 #: For integrals over the spectrum, in 1/Mpc; and where the one-halo term is worked out.
 _K, _HALO_K = np.geomspace(1e-3, 2e4, 72), np.geomspace(0.01, 200, 22)
 #: Radii around 8/h Mpc, between which sigma8 is a parabola.
@@ -37,7 +37,7 @@ _DELTA_C = 1.686
 
 def _variance_weights(radii: Array) -> Array:
     """From Delta^2 at `_K` to the variance in spheres, on a grid that resolves their windows."""
-    log_k = np.linspace(*np.log(_K[[0, -1]]), 6000)
+    log_k = np.linspace(np.log(_K[0]), np.log(_K[-1]), 6000)
     x = np.outer(np.exp(log_k), radii)
     window = np.where(x > 0.01, 3 * (np.sin(x) - x * np.cos(x)) / x**3, 1)
     return Interpolator(np.log(_K), width=4).matrix(log_k).T @ window**2 * (log_k[1] - log_k[0])

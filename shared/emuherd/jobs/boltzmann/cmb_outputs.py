@@ -53,6 +53,9 @@ MATTER = {
 ExtraOutput = Literal[
     "kd", "thetad", "thetaeq", "thetarseq", "omnuh2", "nonlinear_pk_cb",
     "linear_pk_weyl", "nonlinear_pk_weyl", "linear_pk_matter_weyl", "nonlinear_pk_matter_weyl",
+    "linear_pk_cb_weyl", "nonlinear_pk_cb_weyl", "linear_pk_velocity", "nonlinear_pk_velocity",
+    "linear_pk_matter_velocity", "nonlinear_pk_matter_velocity",
+    "linear_pk_cb_velocity", "nonlinear_pk_cb_velocity",
 ]  # fmt: skip
 EXTRA_DERIVED = {
     "kd": ("Wavenumber of diffusion damping at last scattering", "1/Mpc"),
@@ -62,12 +65,17 @@ EXTRA_DERIVED = {
     "omnuh2": ("Density of massive neutrinos, Omega_nu h^2", ""),
     "As": ("Primordial amplitude at the pivot scale", ""),
 }
+_VELOCITY = "v_newtonian_cdm"  # It is -v k / aH, and so f times the contrast on linear scales.
 #: For the end of each spectrum's name: CAMB's two variables, words for them, and the unit.
 FIELDS = {
     "pk": ("delta_tot", "delta_tot", "all matter", "Mpc^3"),
     "pk_cb": ("delta_nonu", "delta_nonu", "cold dark matter and baryons", "Mpc^3"),
     "pk_weyl": ("Weyl", "Weyl", "the Weyl potential", "1/Mpc"),
     "pk_matter_weyl": ("delta_tot", "Weyl", "all matter with minus the Weyl potential", "Mpc"),
+    "pk_cb_weyl": ("delta_nonu", "Weyl", "cold matter with minus the Weyl potential", "Mpc"),
+    "pk_velocity": (_VELOCITY, _VELOCITY, "cold dark matter's velocity", "Mpc^3"),
+    "pk_matter_velocity": ("delta_tot", _VELOCITY, "all matter with CDM's velocity", "Mpc^3"),
+    "pk_cb_velocity": ("delta_nonu", _VELOCITY, "cold matter with CDM's velocity", "Mpc^3"),
 }
 
 #: These have a baseline of their own name. That of the rest only adds inputs to the model.
