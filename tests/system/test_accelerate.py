@@ -21,14 +21,14 @@ LIKELIHOOD = (
 
 
 def analysis(folder, sampler=None, **params):
-    """Its start lies 8 standard deviations from the posterior, and a formula halves that."""
+    """Its start lies 25 standard deviations from the posterior, and a formula halves that."""
     info = {
         "theory": {"camb": {"stop_at_error": True}},
         "likelihood": {
             "ladder": {"external": LIKELIHOOD, "requires": {"Hubble": {"z": [0]}, "omegam": None}}
         },
         "params": {
-            "H0": {"prior": [40, 100], "ref": 67, "proposal": 0.1},
+            "H0": {"prior": [40, 100], "ref": 50, "proposal": 0.1},
             "cold": {"prior": [1, 99], "ref": 12, "drop": True},
             "omch2": "lambda cold: cold / 100",
             "offset": {"prior": {"dist": "logistic"}},
@@ -54,8 +54,11 @@ def assert_is_the_posterior(campaign):
 def test_it_finds_a_far_posterior_through_a_kill_and_confirms_it(programs, tmp_path):
     source, campaign = analysis(tmp_path), tmp_path / "out"
     first = programs.start("emuherd", "accelerate", source, campaign, "--cores", 1)
-    first.says("Round 2")
+    first.says("Round 1")
+    first.process.suspend()  # It could otherwise finish before the next command has started.
     assert "is at work" in programs.emuherd("accelerate", source, campaign, fails=True).stderr
+    first.process.resume()
+    first.says("Round 2")
     programs.kill(first)
     second = programs.start("emuherd", "accelerate", source, campaign, "--cores", 1)
     table = campaign / "chains" / "analysis.1.txt"
@@ -78,7 +81,7 @@ def test_it_finds_a_far_posterior_through_a_kill_and_confirms_it(programs, tmp_p
 
     emulator, centre = emuherd.load(campaign), {"H0": 74, "omch2": 0.35 * 0.74**2 - 0.023}
     assert emulator.contains(centre)
-    assert not emulator.contains({"H0": 67, "omch2": 0.12})
+    assert not emulator.contains({"H0": 50, "omch2": 0.12})
     assert Folder(campaign).campaign.settings.training.leave_out
     again = programs.emuherd("accelerate", source, campaign)
     assert again.stdout == done.stdout

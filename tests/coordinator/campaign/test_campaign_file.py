@@ -93,7 +93,7 @@ def test_notepads_byte_order_mark_and_line_ends_change_nothing(path):
 @pytest.mark.parametrize(
     ("old", "new", "key"),
     [
-        ("[0.55, 0.85]", "[0.5, 0.85]", "parameters.h"),
+        ("[0.55, 0.85]", "[0.6, 0.85]", "parameters.h"),
         ("z = [0.0, 2.02]", "z = [0.0, 3.0]", "jobs.camb.z"),
         ("k = [", "accuracy_boost = 2\nk = [", "jobs.camb.accuracy_boost"),
         ("seed = 1", "seed = 2", "design.seed"),

@@ -75,7 +75,7 @@ def test_a_damaged_or_newer_file_is_refused(export, tmp_path):
         (("points", 0, "tasks"), {"sum": ["done"]}, "don't fit"),
         (("points", 0, "tasks", "toy"), ["done", "done"], "don't fit"),
         (("points", 0, "tasks", "toy"), ["queued"], "too large"),
-        (("space", "varied", "a", "range"), [0, 0.999], "parameters.a"),
+        (("space", "varied", "a", "range"), [0, 1.001], "parameters.a"),
         (("design", "lattice"), LATTICE, "design doesn't fit"),
         ((*JOB, "needs"), ["sum"], "isn't listed before"),
         ((*JOB, "settings", "sleep"), 9.0, "jobs.toy.sleep"),

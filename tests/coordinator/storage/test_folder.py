@@ -51,7 +51,7 @@ def test_the_commands_work_once_the_file_is_no_longer_toml(crowd, tmp_path, prog
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("a = [0.0, 1.0]", "a = [0.0, 2.0]"), ("[jobs.toy]", "[jobs.toy]\nsleep = 1.0"), (None, None)],
+    [("a = [0.0, 1.0]", "a = [0.0, 0.5]"), ("[jobs.toy]", "[jobs.toy]\nsleep = 1.0"), (None, None)],
 )
 def test_the_status_after_a_refused_edit_is_that_of_the_accepted_file(tmp_path, old, new):
     path = unpack("0.4.0", "toy", tmp_path)
@@ -94,5 +94,5 @@ def test_a_read_only_folder_shows_its_scheduler_and_refuses_changes(crowd, progr
 
 def test_the_title_stays_if_the_refused_edit_is_older_than_the_upgrade(tmp_path):
     path = unpack("0.4.0", "toy", tmp_path).rename(tmp_path / "folder")
-    edit(path, "a = [0.0, 1.0]", "a = [0.0, 2.0]")
+    edit(path, "a = [0.0, 1.0]", "a = [0.0, 0.5]")
     assert campaign_status(Folder(path, despite_edits=True), 0).title == "toy"

@@ -198,7 +198,7 @@ def test_edits_of_the_campaign_file_are_followed_and_bad_ones_shown(owner, crowd
     press(owner, "/admin/tiers/3/submit")
     edit(crowd.path, "20]", "20, 25]")
     assert "Submit tier 4" in owner.get("/admin/").text
-    edit(crowd.path, "a = [0.0, 1.0]", "a = [0.0, 0.5]")
+    edit(crowd.path, "a = [0.0, 1.0]", "a = [0.0, 0.99]")
     assert "parameters.a" in press(owner, "/admin/tiers/4/submit")
     assert crowd.count("points", "tier = 4") == 0
 

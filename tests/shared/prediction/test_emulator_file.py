@@ -62,7 +62,7 @@ def test_foreign_files_and_names(tmp_path):
     h5py.File(tmp_path / "other.h5", "w").close()
     with pytest.raises(ValueError, match="not an emuherd emulator"):
         emuherd.load(tmp_path / "other.h5")
-    with pytest.raises(ValueError, match="ready-made names: mira-titan-linear"):
+    with pytest.raises(ValueError, match=r"ready-made names: .*mira-titan-linear"):
         emuherd.load("mira-titan")
     with pytest.raises(KeyError, match="did you mean 'linear_pk'"):
         emuherd.load(WHOLE)["linear_Pk"]
