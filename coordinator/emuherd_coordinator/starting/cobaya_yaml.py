@@ -169,7 +169,7 @@ def _take_defaults(draft: CampaignDraft, theory: CAMB, idle: set[str]) -> None:
     given = draft.parameters
     if not given.keys() & {"theta_MC_100", "thetastar_100", "H0"}:
         raise InputError(f"{draft.source} has no H0, cosmomc_theta or thetastar; CAMB needs one.")
-    if given.get("wa") == 0:  # CAMB limits a fluid's w only if that evolves.
+    if given.get("wa") == 0:  # Any constant w is a fluid's too, and needs no constraint.
         del given["wa"]
     if "wa" in given:
         draft.settings.setdefault("dark_energy_model", "fluid")

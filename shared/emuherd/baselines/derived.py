@@ -23,6 +23,7 @@ _QUANTITIES: dict[str, Callable[[Expansion], Any]] = {
     "theta_at_H0_100": lambda universe: universe.theta_at(HIGHEST_H),
     "horizon_angle_at_H0_100": lambda universe: universe.horizon_angle_at(HIGHEST_H),
     "tau_at_zrei_50": lambda universe: universe.tau_max,
+    "phantom_crossing": lambda universe: universe.phantom_crossing,
 }
 _NEEDED = {"ombh2", "omch2", "theta_MC_100", "omk", "w", "mnu"}
 

@@ -34,6 +34,7 @@ _HIGHEST_ANGLE = CmbJob.constraints["H0_at_most_100"]
 _CAMBS_LIMITS = (
     *(CmbJob.constraints[name] for name in ("dark_energy", "reionised_after_z_50")),
     *constraints_on(("wa",)).values(),
+    *FLUID_CONSTRAINTS.values(),
 )
 
 
@@ -91,7 +92,6 @@ class ParameterMapping:
         stated = {**dict.fromkeys(names), **extra_args, **constants}
         self._hubble_range = stated.pop("theta_H0_range", None)
         varying = set(names) - constants.keys()
-        self._wa_moves = "wa" in varying or stated.get("wa", 0) != 0
         self._idle = self._idle_inputs(stated, varying).union(idle) - space.varied.keys()
         stated = {n: v for n, v in stated.items() if self._own_name(n) not in self._idle}
         self._check_unstated(stated)
@@ -123,7 +123,7 @@ class ParameterMapping:
         def moves(name: str, rest: float) -> bool:
             return name in varying or stated.get(name, rest) != rest
 
-        dynamic = moves("w", -1) or moves("w0", -1) or self._wa_moves
+        dynamic = moves("w", -1) or moves("w0", -1) or moves("wa", 0)
         fluid = dynamic and self._trained.get("dark_energy_model", "fluid") == "fluid"
         idle = idle_at_settings(
             self._trained["halofit_version"], tensors=moves("r", 0), fluid=fluid
@@ -135,8 +135,6 @@ class ParameterMapping:
         low, high = self._hubble_range or (10, 100)
         if edge in (_LOWEST_ANGLE, _HIGHEST_ANGLE):
             return low >= 30 if edge == _LOWEST_ANGLE else high <= 100
-        if edge in FLUID_CONSTRAINTS.values():
-            return self._wa_moves
         return edge in _CAMBS_LIMITS
 
     def given(self, values: Mapping[str, float]) -> Point:

@@ -200,6 +200,7 @@ LOOSENED = {
     "ombh2 <= 0.04": "ombh2 <= 0.2",
     "w < 0": "w <= 0",
     "H0 >= 30": "H0 >= 1",
+    "w + wa >= -1": "phantom_crossing <= 0",
 }
 
 

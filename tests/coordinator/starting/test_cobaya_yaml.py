@@ -188,6 +188,25 @@ def test_a_constant_w_may_be_below_minus_one_and_other_limits_are_cambs(tmp_path
     assert not Folder(tmp_path / "campaign").campaign.space.constraints
 
 
+def test_an_evolving_fluid_is_allowed_on_both_sides_of_minus_one_as_in_camb(tmp_path):
+    free = {"w": {"prior": [-2, -0.5], "ref": -1.1, "proposal": 0.2}}
+    free["wa"] = {"prior": [-0.4, 0.4], "ref": -0.1, "proposal": 0.2}
+    info = analysis({"Hubble": {"z": Z}}, omch2=0.12, **free)
+    space, model = start(tmp_path, info).trained_space, get_model(info)
+    points = [{"w": w, "wa": wa} for w in (-1.2, -1.05, -0.95, -0.8) for wa in (-0.1, 0.1)]
+    computed = [bool(np.isfinite(model.logpost(point))) for point in points]
+    assert computed == [True, True, True, False, False, True, True, True]
+    assert space.allows(np.array([space.to_unit(point) for point in points])).tolist() == computed
+
+
+@pytest.mark.parametrize("place", ["params", "extra_args"])
+def test_warm_dark_matter_is_refused_by_name(tmp_path, place):
+    warm = {"omwdmh2": 0.01, "m_wdm": 1.0}
+    info = analysis(SPECTRA, **warm) if place == "params" else analysis(SPECTRA, warm)
+    with pytest.raises(InputError, match="wdm"):
+        start(tmp_path, info)
+
+
 def test_a_yaml_for_an_earlier_camb_and_cobaya_keeps_its_meaning(tmp_path):
     info = analysis(SPECTRA, {"lens_margin": 1250})
     info["theory"]["camb"] |= {"use_renames": True, "version": "1.3.5"}

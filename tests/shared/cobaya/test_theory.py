@@ -238,9 +238,8 @@ def test_an_imported_spectrum_must_be_in_known_units(unit, factor, message):
     [
         ("w <= 0", {"w": 0.01}),
         ("w + wa <= 0", {"w": -0.5, "wa": 0.51}),
-        ("w >= -1", {"w": -1.01, "wa": 0.1}),
-        ("w >= -1", {"w": -1.01, "wa": 0}),
-        ("w + wa >= -1", {"w": -0.9, "wa": -0.2}),
+        ("phantom_crossing <= 0", {"w": -1.01, "wa": 0.1}),
+        ("phantom_crossing <= 0", {"w": -0.9, "wa": -0.2}),
         ("theta_MC_100 <= theta_at_H0_100", {"H0": None, "cosmomc_theta": 0.0115}),
         ("theta_MC_100 >= theta_at_H0_30", {"H0": None, "cosmomc_theta": 0.0087}),
         ("tau <= 0.99 * tau_at_zrei_50", {"tau": 0.9}),

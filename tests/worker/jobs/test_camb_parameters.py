@@ -25,13 +25,16 @@ def campaign(tmp_path, template, line):
     return Folder(tmp_path).campaign
 
 
-def test_every_number_that_camb_takes_is_a_parameter():
+def test_every_number_that_camb_takes_is_a_parameter_but_for_warm_dark_matter():
     taken = CmbJob.parameters + tuple(CmbJob.optional)
     ours = {"As": "logA", "cosmomc_theta": "theta_MC_100", "thetastar": "thetastar_100"}
     ours |= {"omnuh2": "mnu", "omnuh2_active": "mnu"}
     left = {name for name in camb.get_valid_numerical_params() if ours.get(name, name) not in taken}
-    # Two limits of a search, and a table.
-    assert left == {"max_zrei", "HMCode_wiggle_max_fnu", "wde_a_array", "wde_w_array"}
+    limits_of_searches, table_of_w = (
+        {"max_zrei", "HMCode_wiggle_max_fnu"},
+        {"wde_a_array", "wde_w_array"},
+    )
+    assert left == limits_of_searches | table_of_w | {"omwdmh2", "m_wdm"}
 
 
 @pytest.mark.parametrize("template", ["mira-titan", "planck"])

@@ -99,6 +99,11 @@ class Expansion:
             self.__dict__["h"] = points["H0"] / 100
             self.theta = self._angle(self.h)[0]
 
+    @property
+    def phantom_crossing(self) -> Any:
+        """Above 0 where w lies on one side of -1 today, and on the other at early times."""
+        return -(1 + self.w) * (1 + self.w + (0 if self._wa is None else self._wa))
+
     @cached_property
     def h(self) -> Any:
         """H0 / (100 km/s/Mpc), by Newton's method in ln h.

@@ -36,8 +36,7 @@ _LMAX_FACTOR = 1 + 1 / 15
 #: CAMB's lowest wavenumber in 1/Mpc; and the highest redshifts, of growth and of distances.
 LOWEST_K, HIGHEST_Z, HIGHEST_DISTANCE_Z = 5e-5, 50, 2000
 
-#: A fluid's w can't cross -1, and CAMB takes none below that if it evolves.
-FLUID_CONSTRAINTS = {"fluid_today": "w >= -1", "fluid_early": "w + wa >= -1"}
+FLUID_CONSTRAINTS = {"fluid_stays_on_one_side_of_minus_one": "phantom_crossing <= 0"}
 #: In eV. Below it CAMB leaves the hierarchy for a single massive neutrino.
 _MIN_MNU = {"normal": 0.059, "inverted": 0.1}
 #: emuherd's name for a parameter, CAMB's name, and the conversion to CAMB's value.
