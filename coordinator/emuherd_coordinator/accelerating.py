@@ -160,7 +160,7 @@ class Acceleration:
         """Train if need be, and run the chain of that emulator to its end."""
         version = up_to_date(self._folder) or running.train_emulator(self._folder, self._progress)
         if search.state.chain_version != version.number:
-            self._set_chain_aside("it wasn't begun here with this emulator")
+            self._set_chain_aside("it is from another emulator or command")
             search.save(chain_version=version.number)
         self._tell(f"Sampling with the emulator of {counted(version.summary.models, 'run')}.")
         self._folder.updated_emulator()

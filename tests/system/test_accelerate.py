@@ -68,6 +68,7 @@ def test_it_finds_a_far_posterior_through_a_kill_and_confirms_it(programs, tmp_p
     with table.open("a") as file:
         file.write("1 2.5 7")
     done = programs.emuherd("accelerate", source, campaign, "--cores", 1)
+    assert done.stdout.endswith("CAMB confirms the chain.\n")
     assert_is_the_posterior(campaign)
     assert (campaign / "chains" / "analysis.png").stat().st_size > 10_000
     report = json.loads((campaign / "verification.json").read_text())
@@ -111,6 +112,24 @@ def test_its_steps_are_commands_and_need_no_ref(programs, tmp_path):
         source.write_text(yaml_dump(yaml_load_file(str(source)) | {"sampler": short}))
         assert earlier in programs.emuherd("accelerate", source, campaign).stderr
     assert (campaign / "chains" / "earlier-1" / "analysis.1.txt").read_bytes() == by_hand
+
+
+@pytest.mark.parametrize("highest", [79.5, 0])
+def test_a_likelihoods_error_ends_a_search_only_if_it_is_everywhere(programs, tmp_path, highest):
+    """The error is Cobaya's own, for a wavenumber that is beyond the spectrum's reach."""
+    power = f"get_Pk_interpolator(nonlinear=False).P(0, 0.1 if H0 < {highest} else 1e6)"
+    needs = {"Pk_interpolator": {"z": [0, 0.3, 0.6, 1], "k_max": 1, "nonlinear": False}}
+    fit = f"lambda H0, _self: 0 * _self.provider.{power} - (H0 - 75) ** 2"
+    info = {
+        "theory": {"camb": None},
+        "likelihood": {"ladder": {"external": fit, "requires": needs}},
+        "params": {"H0": {"prior": [40, 100], "ref": 75, "proposal": 3}},
+    }
+    (tmp_path / "run.yaml").write_text(yaml_dump(info))
+    programs.emuherd("init", campaign := tmp_path / "out", "--from", tmp_path / "run.yaml")
+    said = programs.emuherd("run", campaign, "--cores", 1, fails=not highest).stderr
+    assert said.count("Not possible to extrapolate") == (0 if highest else 1)
+    assert "Traceback" not in said
 
 
 @pytest.mark.needs("redis")

@@ -63,6 +63,7 @@ def accelerate(
             f"The chain is not confirmed, as {', and '.join(outcome.faults)}; narrow the widest "
             "priors or raise CAMB's accuracy, or accept more under [analysis] in campaign.toml."
         )
+    show("CAMB confirms the chain." if outcome.run.converged else "CAMB confirms the chain so far.")
 
 
 @app.command()

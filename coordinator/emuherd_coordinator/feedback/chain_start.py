@@ -29,6 +29,20 @@ def start_in_posterior(folder: Path, sampled: Mapping[str, Any], samples: Array)
     ):
         params[name] = sampled[name] | {"ref": {"dist": "norm", "loc": centre, "scale": width}}
     if "mcmc" in (sampler := info.get("sampler") or {}):
-        start = {"covmat": covariance.tolist(), "covmat_params": list(sampled)}
+        start = {"covmat": as_cobaya_takes(covariance).tolist(), "covmat_params": list(sampled)}
         sampler["mcmc"] = (sampler["mcmc"] or {}) | start
     write_atomically(folder / ANALYSIS_FILE, yaml_text(info).encode())
+
+
+def as_cobaya_takes(covariance: Array) -> Array:
+    """The covariance, less the correlations of parameters so small that Cobaya would refuse it.
+
+    Cobaya wants its eigenvalues positive, and loses the least in rounding if `As` is sampled.
+    """
+    taken = covariance.copy()
+    for index in covariance.diagonal().argsort():
+        if (np.linalg.eigvals(taken) > 0).all():
+            break
+        taken[index] = taken[:, index] = 0
+        taken[index, index] = covariance[index, index]
+    return taken

@@ -62,9 +62,10 @@ class TemperedChain:
         self._random = np.random.default_rng(seed)
         self._walkers = Walkers(self._log_density, self._start(last), self._random)
         if not np.isfinite(self._walkers.peak):
+            cause = f" ({posterior.last_error})" if posterior.last_error else ""
             raise InputError(
-                "The posterior is zero wherever the search starts; give the parameters a 'ref' "
-                "at which the priors and likelihoods are not."
+                f"The posterior is zero wherever the search starts{cause}; give the parameters a "
+                "'ref' at which the priors and likelihoods are not."
             )
 
     @property

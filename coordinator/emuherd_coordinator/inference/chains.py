@@ -14,7 +14,7 @@ import numpy as np
 from emuherd.arrays import Array, Arrays
 from emuherd.cobaya.edges import EdgeCounter
 from emuherd.errors import InputError
-from emuherd_coordinator.inference.cobaya_calls import emulator_theory, read_yaml
+from emuherd_coordinator.inference.cobaya_calls import emulator_theory, read_yaml, try_sample
 
 # isort: split
 from cobaya.model import LogPosterior, Model
@@ -71,7 +71,7 @@ class Chain:
         def edges_crossed(length: float) -> EdgeCounter:
             theory.edges = EdgeCounter()
             for trial in (x + length * (np.roll(x, 1, axis=1) - np.roll(x, 2, axis=1))).T:
-                model.logposterior(trial, return_derived=False, cached=False)
+                try_sample(model, trial)
             return theory.edges
 
         if not (warnings := edges_crossed(1).edge_warnings()):

@@ -9,6 +9,8 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from emuherd.cobaya import EmulatorTheory  # First, as it says what to do if Cobaya is missing.
 
 # isort: split
@@ -17,6 +19,7 @@ from cobaya.log import LoggedError
 from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError, yaml_dump, yaml_load_file
 
+from emuherd.arrays import Array
 from emuherd.errors import EmuherdError, InputError
 from emuherd_coordinator.storage.relocation import text_after_move
 
@@ -96,6 +99,22 @@ def open_model(info: Mapping[str, Any], *, stop_at_error: bool = True) -> Model:
     for theory in model.theory.values():
         theory.log = logging.Logger("silent", logging.CRITICAL)
     return model
+
+
+def try_sample(model: Model, sample: Array) -> tuple[float, str]:
+    """The log-posterior, or minus infinity and the words of a likelihood's error.
+
+    Such an error would end a chain, but trials go further than a chain does.
+    """
+    logging.disable(logging.ERROR)
+    try:
+        with np.errstate(all="ignore"):
+            value = model.logposterior(sample, return_derived=False, cached=False).logpost
+    except LoggedError as error:
+        return -np.inf, _one_line(error)[:-1]
+    finally:
+        logging.disable(logging.NOTSET)
+    return float(value) if np.isfinite(value) else -np.inf, ""
 
 
 def emulator_theory(model: Model) -> EmulatorTheory | None:

@@ -14,7 +14,13 @@ from emuherd.errors import InputError, OutsideError
 from emuherd.parameters import Point
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.inference import priors
-from emuherd_coordinator.inference.cobaya_calls import THEORY, emulator_theory, open_model
+from emuherd_coordinator.inference.cobaya_calls import (
+    THEORY,
+    calling_cobaya,
+    emulator_theory,
+    open_model,
+    try_sample,
+)
 from emuherd_coordinator.inference.replay import Replay
 
 
@@ -29,6 +35,8 @@ class Posterior:
         For each of those, its lowest and highest value: under its prior, and around its `ref`.
     digest
         It changes with the priors, the likelihoods and the theories.
+    last_error
+        The words of the last error by which a likelihood rejected a sample, if any.
     """
 
     def __init__(self, info: Mapping[str, Any], campaign: Campaign) -> None:
@@ -45,6 +53,7 @@ class Posterior:
         self._theory, parameters = theory, self._model.parameterization
         self.sampled = parameters.sampled_params_info()
         self._derived = [not name.startswith("chi2") for name in parameters.derived_params()]
+        self.last_error = ""
         self.ranges = priors.prior_ranges(self._model)
         self.start_ranges = priors.start_ranges(self._model)
         theories[THEORY]["emulator"] = None
@@ -76,13 +85,14 @@ class Posterior:
 
     def log_posterior(self, sample: Array) -> float:
         """The emulated log-posterior, which is minus infinity where it has no value."""
-        with np.errstate(all="ignore"):
-            value = self._model.logposterior(sample, return_derived=False, cached=False).logpost
-        return float(value) if np.isfinite(value) else -np.inf
+        value, error = try_sample(self._model, sample)
+        self.last_error = error or self.last_error
+        return value
 
     def with_derived(self, sample: Array) -> Array:
         """The log-posterior, and then each derived parameter that is no chi^2."""
-        found = self._model.logposterior(sample, cached=False)
+        with calling_cobaya():
+            found = self._model.logposterior(sample, cached=False)
         if not np.isfinite(found.logpost):
             return np.full(1 + sum(self._derived), np.nan)
         return np.array([found.logpost, *np.compress(self._derived, found.derived)])

@@ -43,8 +43,15 @@ def read_cobaya(info: Mapping[str, Any], source: str) -> tuple[CampaignDraft, st
     idle = idle_inputs(draft.observables)
     for name, values in priors.input_values(model, priors.start_ranges(model), varied).items():
         _take_parameter(draft, theory.translate_param(name), values, idle)
-    for name, value in keywords.items():
-        _take_keyword(draft, theory.translate_param(name), value, idle)
+    if refused := [
+        f"{name} = {value}"
+        for name, value in keywords.items()
+        if not _take_keyword(draft, theory.translate_param(name), value, idle)
+    ]:
+        raise InputError(
+            f"{source} gives CAMB {', '.join(refused)}, which the job 'cmb' doesn't take; remove "
+            "what doesn't change your model, or use CAMB itself."
+        )
     _take_defaults(draft, theory, idle)
     return draft, theory.get_name()
 
@@ -149,19 +156,16 @@ def _take_parameter(draft: CampaignDraft, name: str, values: Array, idle: set[st
     draft.parameters[own] = (low, high) if low < high else low
 
 
-def _take_keyword(draft: CampaignDraft, name: str, value: Any, idle: set[str]) -> None:
-    """Give the draft one of CAMB's inputs that has a single value."""
+def _take_keyword(draft: CampaignDraft, name: str, value: Any, idle: set[str]) -> bool:
+    """Give the draft one of CAMB's inputs that has a single value. False if the job can't."""
     own, convert = _job_parameter(name)
     value = value.item() if isinstance(value, np.generic) else value
     if (own or name) in idle or name in _TAKEN_APART or value is None:
-        return
+        return True
     if own and isinstance(value, int | float):
         draft.parameters[own] = rounded(float(convert(value)))
-    elif not draft.take_setting(name, value):
-        raise InputError(
-            f"{draft.source} gives CAMB {name} = {value}, which no campaign can: it is unknown, or "
-            "beyond the limits that the manual lists for the kind 'cmb'. Remove it, or use CAMB."
-        )
+        return True
+    return draft.take_setting(name, value)
 
 
 def _take_defaults(draft: CampaignDraft, theory: CAMB, idle: set[str]) -> None:

@@ -83,6 +83,7 @@ class ParameterMapping:
         self._defaults = _DEFAULTS | (_MATTER_DEFAULTS if self._of_matter else {})
         usual = {name: keyword.default for name, keyword in KEYWORDS.items()}
         usual["max_eta_k"] = 18_000 * settings.get("lens_potential_accuracy", 0)
+        usual["max_l"] = settings.get("lmax", 0)
         self._trained = {**usual, **self._defaults, **settings, **space.fixed}
         # Without tensors nt does nothing, so 0 serves. With them it must be stated.
         defaults = self._defaults | {"nt": 0}

@@ -12,6 +12,7 @@ from emuherd.cobaya.needs import SPECTRUM_SUFFIXES, Needs
 from emuherd.errors import InputError
 from emuherd.interpolation import Interpolator
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
+from emuherd.jobs.boltzmann.extra_args import NEUTRINO_KEYWORDS
 from emuherd.numerics.points import Points
 from emuherd.physics.constants import HUBBLE_DISTANCE
 from emuherd.prediction.emulator import Emulator
@@ -47,6 +48,9 @@ class Products:
         """Raise InputError unless it has all that is needed. `hint` is a way to more k and z."""
         for name in sorted(needs.scalars.difference(self.derived)):
             self.emulator[name]  # Its error names the nearest observable.
+        settings = self.emulator.provenance.get("camb_settings", {})
+        if "N_eff" in needs.scalars and (overwritten := NEUTRINO_KEYWORDS.keys() & settings):
+            raise InputError(f"With {min(overwritten)}, N_eff isn't nnu; leave N_eff out.")
         for (name, axis_name), values in needs.axes.items():
             observable = self.emulator[self._source(name)[0]].observable
             self._check_units(observable)

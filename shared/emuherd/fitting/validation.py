@@ -113,8 +113,9 @@ class Errors:
 
     def figures(self, observable: Observable) -> Figures:
         sizes, low_ell = 100 * np.abs(self.errors), None
-        if observable.measure == "cosmic":
-            low, sizes = np.split(sizes, [observable.axes[0].values.searchsorted(LOW_ELL)], axis=1)
+        ell = observable.axes[0].values if observable.measure == "cosmic" else None
+        if ell is not None and ell[0] < LOW_ELL <= ell[-1]:
+            low, sizes = np.split(sizes, [ell.searchsorted(LOW_ELL)], axis=1)
             low_ell = LowEllFigures(mean=low.mean(), p99=np.quantile(low, 0.99), max=low.max())
         claimed = self.errors != 0  # An exact value, as a distance at z = 0, tests no error bar.
         covered = np.abs(self.errors[claimed]) <= 2 * self.stds[claimed]

@@ -25,6 +25,8 @@ LCDM = {
     "tau": 0.055,
 }
 QUICK = {"lens_potential_accuracy": 1}
+TWO_MASSES = {"num_nu_massless": 1.3, "num_nu_massive": 2, "share_delta_neff": True}
+TWO_MASSES |= {"nu_mass_eigenstates": 2, "nu_mass_fractions": [0.2, 0.8], "nu_mass_numbers": [1, 1]}
 Z = [0.1, 0.7, 2.33]
 SPECTRA = {"Cl": {"tt": 400, "pp": 300}}
 DENSITIES, OTHERS = ("delta_tot", "delta_nonu"), ("Weyl", "v_newtonian_cdm")
@@ -93,8 +95,19 @@ def assert_same_spectra(found, truth, lmax=400, rtol=2e-4):
             | {"dark_energy_model": "DarkEnergyPPF", "recfast_approx_model": "planck", "mnu": None},
             {"w": 0.1, "wa": -2.5, "omnuh2_active": 0.001},
         ),
+        (QUICK | TWO_MASSES, {"H0": None, "cosmomc_theta": 0.01041, "mnu": 0.3}),
+        (QUICK | {"max_l": 900, "num_nu_massless": 2.5, "parameterization": 2}, {}),
     ],
-    ids=["angle", "linear lensing", "unlensed", "sigma8", "tensors", "accuracy"],
+    ids=[
+        "angle",
+        "linear lensing",
+        "unlensed",
+        "sigma8",
+        "tensors",
+        "accuracy",
+        "masses",
+        "fields",
+    ],
 )
 def test_the_job_gives_the_spectra_of_cobayas_camb(tmp_path, extra_args, params):
     wanted = {"Cl": {"tt": 400}} if "DoLensing" in extra_args else SPECTRA
@@ -233,7 +246,10 @@ def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
         (analysis({"Pk_grid": {"z": Z, "k_max": 500}}), "kmax must be"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "hubble_units": True}}), "hubble_units"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "vars_pairs": ["delta_cdm"] * 2}}), "delta_cdm"),
-        (analysis(SPECTRA, {"Do21cm": True}), "Do21cm = True"),
+        (analysis(SPECTRA, {"Do21cm": True, "min_l": 1}), "Do21cm = True, min_l = 1"),
+        (analysis(SPECTRA, {"max_l": 420}), "max_l must be at least"),
+        (analysis(SPECTRA, {"nu_mass_fractions": 1.0}), "nu_mass_fractions = 1.0"),
+        (analysis(SPECTRA, TWO_MASSES, N_eff=None), "N_eff"),
         (analysis(SPECTRA, {"AccuracyBoost": 30}), "AccuracyBoost = 30"),
         (analysis(SPECTRA, {"Accuracy.BesselBoost": "high"}), "BesselBoost = high"),
         (analysis(SPECTRA, {"dark_energy_model": "EarlyQuintessence"}), "EarlyQuintessence"),

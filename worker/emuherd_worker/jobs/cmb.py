@@ -12,6 +12,7 @@ from emuherd.arrays import Array, Arrays, Values
 from emuherd.baselines.cmb.expansion import expansion
 from emuherd.jobs.boltzmann.cmb import CmbJob
 from emuherd.jobs.boltzmann.cmb_outputs import DERIVED, EXTRA_DERIVED, FIELDS, SPECTRA
+from emuherd.jobs.boltzmann.extra_args import NEUTRINO_KEYWORDS
 from emuherd_worker.jobs import Inputs
 
 
@@ -44,15 +45,18 @@ def _settings(job: CmbJob, point: Values, z: Array | None) -> camb.CAMBparams:
     """Return CAMB's settings at the point, with the transfer function at any redshifts `z`."""
     arguments = job.camb_arguments(point)
     angles = {name: arguments.pop(name) for name in _ANGLES.keys() & arguments}
-    density = arguments.pop("omnuh2", None)
+    # `camb.set_params` too sets these only once it has found H0.
+    late = {
+        name: arguments.pop(name) for name in ("omnuh2", *NEUTRINO_KEYWORDS) if name in arguments
+    }
     arguments.setdefault("H0", 100 * float(expansion(point).h))
     if z is not None:
         arguments["redshifts"] = list(np.union1d(z, 0)[::-1])  # sigma8 is today's.
     settings = camb.set_params(**arguments)
     for name, theta in angles.items():
         _match_angle(settings, _ANGLES[name], theta)
-    if density is not None:  # `camb.set_params` too sets it only once it has found H0.
-        settings.omnuh2 = density
+    for name, value in late.items():
+        setattr(settings, name, value)
     return settings
 
 

@@ -66,7 +66,7 @@ _OF_TENSORS = ("nt", "ntrun", "pivot_tensor", "max_l_tensor", "max_eta_k_tensor"
 _OF_CMB = (
     *("tau", "zrei", "deltazrei", "max_zrei", "Alens", "r", *_OF_TENSORS, "DoLensing", "lmax"),
     *("lens_potential_accuracy", "lens_output_margin", "max_eta_k", "k_eta_fac", "lSampleBoost"),
-    *("min_l_logl_sampling", "lens_k_eta_reference", "Accuracy.AccurateBB"),
+    *("max_l", "min_l_logl_sampling", "lens_k_eta_reference", "Accuracy.AccurateBB"),
 )
 _OF_NONLINEAR = ("halofit_version", *HMCODE_VERSIONS, "HMCode_wiggle_max_fnu")
 _OF_PERTURBATIONS = ("logA", "ns", "nrun", "nrunrun", "pivot_scalar", "cs2", "kmax", "k_per_logint")

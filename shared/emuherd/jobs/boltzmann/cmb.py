@@ -33,6 +33,8 @@ from emuherd.schema import Interval, Number
 
 #: CAMB runs to this times `lmax`, so that spectra still overlap once their peaks are lined up.
 _LMAX_FACTOR = 1 + 1 / 15
+#: CAMB's lensed spectra end about this far below its `max_l`.
+_LEAST_MARGIN = 150
 #: CAMB's lowest wavenumber in 1/Mpc; and the highest redshifts, of growth and of distances.
 LOWEST_K, HIGHEST_Z, HIGHEST_DISTANCE_Z = 5e-5, 50, 2000
 
@@ -156,6 +158,8 @@ class CmbJob(JobKind):
             raise ValueError("distance_zmax must be at least the highest z")
         if self.camb_lmax < self.lmax or (self.growth and self._kmax < self.k[1]):
             raise ValueError("lmax and kmax in extra_args must be at least the job's lmax and k")
+        if self._extra("max_l", math.inf) < self.camb_lmax + _LEAST_MARGIN:
+            raise ValueError(f"max_l must be at least {self.camb_lmax + _LEAST_MARGIN}")
         return self
 
     @model_validator(mode="after")
@@ -272,6 +276,7 @@ class CmbJob(JobKind):
         if not self.spectra:
             return (0.5 + matter) * finer if self.growth else 0.1
         lmax = (self.camb_lmax + self._extra("lens_output_margin", 200) - 200) / _LMAX_FACTOR
+        lmax = max(lmax, self._extra("max_l", 0))
         lensing = max(self.lens_potential_accuracy, self._extra("max_eta_k", 0) / 18_000)
         size = (lmax / 3000 + lensing / 4) / 2 * self.l_sample_boost**0.7
         return ((10 if self.tensors else 5) * max(size, 0.1) + matter) * finer
@@ -281,6 +286,7 @@ class CmbJob(JobKind):
         if not self.spectra:
             return round(400 + matter)
         lmax = max(self.lmax, self._extra("lmax", 0)) + self._extra("lens_output_margin", 200) - 200
+        lmax = max(lmax, self._extra("max_l", 0))
         size = self.accuracy_boost**2 * min(self.l_sample_boost, 10) * lmax / 3000
         return round(300 + matter + 400 * size * self._further_boosts)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from emuherd.errors import suggest
 
 HIGHEST_LMAX, HIGHEST_K = 12_000, 200
+_MOST_MASSES = 5
 
 
 class Keyword(NamedTuple):
@@ -19,14 +20,20 @@ class Keyword(NamedTuple):
         The lowest and the highest number, or every choice.
     finer
         1 if a higher value only adds accuracy, -1 if a lower one does, and 0 if it is physics.
+    is_list
+        Whether it has a value for each mass of the neutrinos.
     """
 
     default: Any
     allowed: tuple[Any, ...]
     finer: int = 1
+    is_list: bool = False
 
     def takes(self, value: Any) -> bool:
         """Return whether the value has the right type, and is within the limits."""
+        if self.is_list:
+            has_room = isinstance(value, list) and 0 < len(value) <= _MOST_MASSES
+            return has_room and all(map(self._replace(is_list=False).takes, value))
         kind = type(self.allowed[0])
         if kind in (bool, str):
             return isinstance(value, kind) and value in self.allowed
@@ -40,8 +47,19 @@ _BOOSTS = (
     *("BessIntBoost", "LensingBoost", "NonlinSourceBoost", "BesselBoost", "LimberBoost"),
     *("SourceLimberBoost", "KmaxBoost", "neutrino_q_boost"),
 )
+#: These overwrite the neutrinos that CAMB has worked out from mnu and nnu.
+NEUTRINO_KEYWORDS = {
+    "num_nu_massless": Keyword(None, (0.0, 10.0), 0),
+    "num_nu_massive": Keyword(None, (0, _MOST_MASSES), 0),
+    "nu_mass_eigenstates": Keyword(None, (0, _MOST_MASSES), 0),
+    "nu_mass_numbers": Keyword(None, (0, _MOST_MASSES), 0, is_list=True),
+    "nu_mass_fractions": Keyword(None, (0.0, 1.0), 0, is_list=True),
+    "nu_mass_degeneracies": Keyword(None, (0.0, 10.0), 0, is_list=True),
+    "share_delta_neff": Keyword(False, _FLAG, 0),
+}
 KEYWORDS = {
     "lmax": Keyword(None, (10, HIGHEST_LMAX)),
+    "max_l": Keyword(None, (10, HIGHEST_LMAX + 5000)),
     "lens_output_margin": Keyword(200, (0, 5000)),
     "max_eta_k": Keyword(None, (100.0, 600_000.0)),
     "k_eta_fac": Keyword(2.5, (1.0, 10.0)),
@@ -72,6 +90,7 @@ KEYWORDS = {
     "Reion.helium_redshift": Keyword(3.5, (1.0, 6.0), 0),
     "Reion.helium_delta_redshift": Keyword(0.4, (0.1, 2.0), 0),
     "Reion.helium_redshiftstart": Keyword(5.5, (2.0, 10.0), 0),
+    **NEUTRINO_KEYWORDS,
 }
 #: Other spellings that `camb.set_params` takes, and the keywords that they set.
 _SPELLINGS = {
@@ -93,7 +112,7 @@ _WITHOUT_EFFECT: dict[str, tuple[Any, ...] | None] = {
     "reionization_model": ("TanhReionization",),
     "initial_power_model": ("InitialPowerLaw",),
     "non_linear_model": ("Halofit",),
-    "parameterization": ("tensor_param_rpivot",),
+    "parameterization": ("tensor_param_rpivot", 2),
 }
 
 
@@ -102,7 +121,7 @@ def plain_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     plain = {}
     for name, value in keywords.items():
         harmless = _WITHOUT_EFFECT.get(name, ())
-        if harmless is not None and not (isinstance(value, str | bool) and value in harmless):
+        if harmless is not None and not (isinstance(value, str | int) and value in harmless):
             plain[_SPELLINGS.get(name, name)] = value
     if (model := plain.get("dark_energy_model")) in _CLASSES:
         plain["dark_energy_model"] = _CLASSES[model]
@@ -126,6 +145,7 @@ def checked_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
             allowed = KEYWORDS[name].allowed
             is_choice = isinstance(allowed[0], bool | str)
             words = "one of {}" if is_choice else "from {}"
+            words = f"a list of numbers {words}" if KEYWORDS[name].is_list else words
             limits = (", " if is_choice else " to ").join(map(str, allowed))
             raise ValueError(f"{name} must be {words.format(limits)}, and not {str(value)[:64]}")
     return keywords
