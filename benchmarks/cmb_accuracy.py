@@ -1,6 +1,6 @@
 """A CMB campaign's hold-out errors, beside Pico's method on the same runs; and its training time.
 
-python benchmarks/cmb_accuracy.py CAMPAIGN [--plot FILE]
+python benchmarks/cmb_accuracy.py CAMPAIGN [--plot FILE] [--train]
 
 CAMPAIGN is a computed `planck` or `pico`, as docs/validation/cmb.md makes them. Pico's method is
 plain least squares on the spectra, at the order that does best on the hold-out, which flatters it.
@@ -15,6 +15,7 @@ from harness import argument_parser, verdict
 from matplotlib.figure import Figure
 
 import emuherd
+from emuherd.numerics.points import as_batch
 from emuherd_coordinator.inference.likelihood import CampaignLikelihood
 from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
@@ -98,8 +99,9 @@ def likelihood_figures(folder, emulator, samples):
             return np.inf
 
     found = {}
-    for way, loglike in (("through spectra", likelihood.emulated), ("directly", direct)):
-        misses = np.abs([loglike(point) for point in test.points] - test.values)
+    spectra, fitted = likelihood.emulated(as_batch(test.points)), list(map(direct, test.points))
+    for way, loglikes in (("through spectra", spectra), ("directly", fitted)):
+        misses = np.abs(loglikes - test.values)
         found[way] = [100 * (misses <= limit).mean() for limit in (0.25, 0.1)]
         print(
             f"ln L {way}, {len(misses)} points: {found[way][0]:.1f}% within 0.25, "
@@ -136,18 +138,24 @@ def pico_targets(box, peak):
     for name in SPECTRA:
         at_most(f"{name} near the peak: mean", peak[name][:, HIGH_ELL].mean(), 0.5)
         at_most(f"{name} near the peak: 99% under", np.quantile(peak[name][:, HIGH_ELL], 0.99), 4)
-        good = (np.quantile(box[name][:, HIGH_ELL], 0.99, axis=0) < 5).mean()
-        verdict(f"{name} over the box: ells with 99% under 5", f"{good:.0%}", "most", good > 0.5)
+        by_ell = np.quantile(box[name], 0.99, axis=0)
+        good = (by_ell < 5).mean()
+        verdict(f"{name} over the box: ells with 99% under 5", f"{good:.1%}", "90%", good >= 0.9)
+        worst = f"{name} over the box: 99% under, at the worst ell, {by_ell.argmax() + 2}"
+        at_most(worst, by_ell.max(), 50)
 
 
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("campaign", type=Path)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--train", action="store_true", help="Train first, and time that.")
     options = parser.parse_args()
-    started = time.perf_counter()
-    Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=900)
-    seconds = time.perf_counter() - started
+    if options.train:
+        started = time.perf_counter()
+        Programs(options.campaign).emuherd("train", options.campaign, "--adopt", timeout=3600)
+        seconds = time.perf_counter() - started
+        verdict("Training, with results.h5 and a report", f"{seconds:.0f} s", "60 s", seconds < 60)
     folder, emulator = Folder(options.campaign), emuherd.load(options.campaign)
     training_set = read_training_set(folder, take_snapshot(folder))
     prune(folder, training_set)
@@ -177,7 +185,6 @@ def main():
     errors = emulator_errors(emulator, transfer.take(transfer.holdout & transfer.near_peak))
     at_most("transfer near the peak: mean, in %", errors.mean(), 0.02)
     at_most("transfer near the peak: 99% under", np.quantile(errors, 0.99), 0.25)
-    verdict("Training, with results.h5 and the report", f"{seconds:.0f} s", "60 s", seconds < 60)
 
 
 if __name__ == "__main__":
