@@ -27,6 +27,7 @@ ELL = {"ell": np.arange(2, 2509)}
 CMB_INPUTS = [0.0224, 0.12, 0.674, 0.054, 0.965, 3.04]
 MATTER_INPUTS = [0.0224, 0.12, 0.674, 0.965, 3.04, 0.5]
 CURVED = PLANCK | {"omk": -0.01, "r": 0.05, "w": -0.95}
+EVOLVING = PLANCK | {"w": -0.7, "wa": -1.0, "mnu": 0.06, "nnu": 3.044}
 
 
 class Case(NamedTuple):
@@ -43,6 +44,7 @@ CASES = {
     "planck-tt": Case("planck", "tt", PLANCK, ELL, "cmb_tt", 3),
     "planck-te": Case("planck", "te", PLANCK, ELL, "cmb_te", 3),
     "planck-ee": Case("planck", "ee", PLANCK, ELL, "cmb_ee", 3),
+    "beyond-lcdm-tt": Case("beyond-lcdm", "tt", EVOLVING, ELL, "cmb_tt", 1.5),
     "linear": Case("mira-titan-linear", "linear_pk", MASSIVE, {"z": 0.5}, "mpk_lin", 1),
     "pico-tt": Case("pico", "tt", CURVED, ELL, "cmb_tt", 1),
     "nonlinear": Case("mira-titan-nonlinear", "nonlinear_pk", MASSIVE, {"z": 0.5}, "cmb_tt", 1),

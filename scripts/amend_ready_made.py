@@ -1,13 +1,13 @@
-"""Make the ready-made `pico` or `mira-titan-nonlinear` from its campaign's emulator.
+"""Make the ready-made `mira-titan-nonlinear` from its campaign's emulator.
 
-python scripts/amend_ready_made.py NAME EMULATOR OUTPUT
+python scripts/amend_ready_made.py EMULATOR OUTPUT
 
-Their campaigns' results weren't kept, so they can't be trained again. This gives a file of format
-3 what a training would add today: its template's known limits, and a std that widens away from the
+That campaign's results weren't kept, so it can't be trained again. This gives a file of format 3
+what a training would add today: its template's known limits, and a std that widens away from the
 training points. Without the results that std can't be scaled anew, so it only grows.
 
-Simulations are costly and CAMB runs are cheap. So `mira-titan-nonlinear` also takes the linear
-observables of `mira-titan-linear`, which has the same box and settings, and many more models.
+Simulations are costly and CAMB runs are cheap. So it also takes the linear observables of
+`mira-titan-linear`, which has the same box and settings, and many more models.
 """
 
 import argparse
@@ -44,25 +44,24 @@ def widened(model: Model) -> Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=["pico", "mira-titan-nonlinear"])
     parser.add_argument("emulator")
     parser.add_argument("output")
     options = parser.parse_args()
-    trained, template = emuherd.load(options.emulator), tomllib.loads(template_text(options.name))
+    trained = emuherd.load(options.emulator)
+    template = tomllib.loads(template_text("mira-titan-nonlinear"))
     provenance = {**trained.provenance, "limits": known_limits(template["known_limits"])}
     parts = {
         name: [replace(part, model=widened(part.model)) for part in predictor.parts]
         for name, predictor in trained.items()
     }
-    if options.name == "mira-titan-nonlinear":
-        linear = emuherd.load("mira-titan-linear")
-        shared, record = [name for name in trained if name in linear], linear.provenance
-        parts |= {name: list(linear[name].parts) for name in shared}
-        provenance["validation"] |= {name: record["validation"][name] for name in shared}
-        provenance["from_mira_titan_linear"] = {
-            "observables": shared,
-            **{key: record[key] for key in ("models", "results_sha256", "versions")},
-        }
+    linear = emuherd.load("mira-titan-linear")
+    shared, record = [name for name in trained if name in linear], linear.provenance
+    parts |= {name: list(linear[name].parts) for name in shared}
+    provenance["validation"] |= {name: record["validation"][name] for name in shared}
+    provenance["from_mira_titan_linear"] = {
+        "observables": shared,
+        **{key: record[key] for key in ("models", "results_sha256", "versions")},
+    }
     predictors = [
         emuherd.Predictor(trained[n].observable, trained.space, parts[n]) for n in trained
     ]

@@ -15,12 +15,13 @@ from pathlib import Path
 
 import tomlkit
 
+from emuherd.prediction.loading import WITH_ONE_NEUTRINO
 from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.exports.campaign_text import with_limit
 
 SUITES = Path(__file__).parents[1] / "suites"
 #: The templates that have another name than their emulator.
-TEMPLATES = {"mira-titan-linear": "mira-titan"}
+TEMPLATES = {"mira-titan-linear": "mira-titan", "beyond-lcdm-1nu": "beyond-lcdm"}
 
 
 def emuherd(*arguments: object) -> None:
@@ -32,6 +33,9 @@ def emuherd(*arguments: object) -> None:
 def campaign_text(name: str, only: list[str] | None) -> str:
     """Return the emulator's template, cut down to these observables if any are given."""
     template = tomlkit.parse(template_text(TEMPLATES.get(name, name)))
+    if name in WITH_ONE_NEUTRINO.values():
+        for job in template["jobs"].values():
+            job["num_massive_neutrinos"] = 1
     if only:
         if unknown := set(only) - template["observables"].keys():
             sys.exit(

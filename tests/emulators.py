@@ -10,6 +10,7 @@ from emuherd.numerics.points import as_batch
 from tests.reference import PLANCK
 
 READY_MADE = ("planck", "pico", "mira-titan-linear", "mira-titan-nonlinear", "hmcode-feedback")
+READY_MADE += ("beyond-lcdm",)
 FITTED = ("gaussian_process", "polynomial", "grid", "two_clouds")
 
 

@@ -117,13 +117,9 @@ def test_the_face_tiers_are_those_of_the_ready_made_file_and_hold_no_corner(
     assert not on_faces.all(axis=1).any()
 
 
-@pytest.mark.parametrize(
-    ("name", "observable"), [("pico", "tt"), ("mira-titan-nonlinear", "nonlinear_pk")]
-)
-def test_amending_a_ready_made_file_again_changes_nothing(
-    camb_runs, monkeypatch, tmp_path, name, observable
-):
-    monkeypatch.setattr(sys, "argv", ["amend", name, name, str(tmp_path / "emulator.h5")])
+def test_amending_a_ready_made_file_again_changes_nothing(camb_runs, monkeypatch, tmp_path):
+    name, observable = "mira-titan-nonlinear", "nonlinear_pk"
+    monkeypatch.setattr(sys, "argv", ["amend", name, str(tmp_path / "emulator.h5")])
     importlib.import_module("amend_ready_made").main()
     before, after = emuherd.load(name), emuherd.load(tmp_path)
     [point] = before.space.sample(1, seed=0)
@@ -132,3 +128,21 @@ def test_amending_a_ready_made_file_again_changes_nothing(
     np.testing.assert_allclose(
         after[observable].std(point), before[observable].std(point), rtol=1e-6
     )
+
+
+def test_shrinking_saves_space_and_moves_nothing_beyond_its_std(camb_runs, monkeypatch, tmp_path):
+    whole, small = tmp_path / "whole.h5", tmp_path / "small.h5"
+    planck = emuherd.load("planck")
+    emuherd.Emulator(planck.space, [planck["tt"]], planck.provenance).save(whole)
+    monkeypatch.setattr(sys, "argv", ["shrink", str(whole), str(small)])
+    script = importlib.import_module("shrink_emulator")
+    script.main()
+    assert small.stat().st_size < 0.8 * whole.stat().st_size
+    [point] = planck.space.sample(1, seed=7)
+    moved = np.abs(emuherd.load(small)["tt"](point) - planck["tt"](point))
+    assert 0 < (moved / planck["tt"].std(point)).max() < 0.2
+    small.unlink()
+    monkeypatch.setattr(script, "SHARE", 10)
+    with pytest.raises(SystemExit, match="too much"):
+        script.main()
+    assert not small.exists()

@@ -85,7 +85,8 @@ def test_they_have_the_stated_parameters_and_are_small():
     assert {name: bounds.range for name, bounds in pico.space.varied.items()} == PICO_BOX
     assert planck.provenance["camb_settings"]["AccuracyBoost"] == 2
     assert planck["tt"].axes["ell"].tolist() == ELL.tolist()
-    assert all(path.stat().st_size < 6e6 for path in READY_MADE.glob("*.h5"))
+    for path in READY_MADE.glob("*.h5"):  # `beyond-lcdm` has three times the multipoles.
+        assert path.stat().st_size < (6.5e6 if "beyond-lcdm" in path.name else 6e6), path.name
 
 
 @pytest.mark.parametrize(("name", "point"), CASES)
