@@ -22,7 +22,7 @@ CASES = [("planck", PLANCK), ("pico", NEAR_PEAK), ("pico", FAR)]
 
 
 def test_an_ideal_survey_cannot_tell_planck_from_boosted_camb():
-    """Default CAMB would fail this: its own chi^2 against boosted CAMB is about 0.5."""
+    """Default CAMB would fail this: its own chi^2 against boosted CAMB is about 0.06."""
     emulator = EMULATORS["planck"]
     truth = cmb_results(PLANCK, emulator.provenance["camb_settings"])
     spectra = cmb_spectra(truth)
@@ -67,8 +67,8 @@ def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
         ("planck", "near_peak", 0.05, 0.25),
         ("planck", "holdout", 0.06, 0.4),
         ("planck", "corrected", 0.07, 0.5),
-        ("pico", "near_peak", 0.25, 1.7),
-        ("pico", "holdout", 1.5, 20),
+        ("pico", "near_peak", 0.1, 1),
+        ("pico", "holdout", 0.8, 11),
     ],
 )
 def test_the_recorded_errors_are_within_the_stated_accuracy(name, points, spectrum, mean, p99):
