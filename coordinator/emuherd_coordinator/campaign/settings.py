@@ -60,7 +60,7 @@ class JobControls(Record):
 
 
 class ObservableChoice(Record):
-    """One entry of `[observables]`. Its last four keys are checked as a `Method`."""
+    """One entry of `[observables]`. Its last five keys are checked as a `Method`."""
 
     job: Name | None = None
     output: Name | None = None
@@ -69,6 +69,7 @@ class ObservableChoice(Record):
     order: Any = None
     cuts: Any = None
     clusters: Any = None
+    least_std: Any = None
 
 
 class Prior(Record):

@@ -58,6 +58,8 @@ def fit_observable(
         return Predictor(observable, space, parts)
 
     models = [part_fit.regression.model for part_fit in part_fits]
+    if recipe.method.least_std:
+        models[0] = models[0].with_added_variance(part_fits[0].least_variance())
     holdout, near_peak = errors_at(predictor(models), box), errors_at(predictor(models), peak)
     by_tier = {}
     if holdout:

@@ -147,6 +147,10 @@ class PartFit:
         moved = self._residuals_of(self._values + ratio_std.reshape(self._values.shape))
         return ((moved - self._residuals) ** 2).mean(axis=0)
 
+    def least_variance(self) -> Array:
+        """The variance of the residuals that goes with the method's `least_std`."""
+        return (self._method.least_std * self._problem.error_scales) ** 2
+
     def _pooled_noise(self) -> Array | None:
         """Rows whose products add up to the covariance of a typical point's residuals.
 

@@ -23,13 +23,15 @@ _MAX_VALUES = 200_000_000
 
 
 class Method(Record):
-    """The kind of model and, for polynomials, their highest order and their partition."""
+    """The kind of model, the floor of its std and, for polynomials, their order and partition."""
 
     #: None fits every kind, and keeps the one that predicts left-out points best.
     model: ModelName | None = None
     order: Annotated[int, Field(strict=True, ge=1, le=HIGHEST_ORDER)] = HIGHEST_ORDER
     cuts: dict[Name, tuple[Number, ...]] = {}
     clusters: Annotated[int, Field(strict=True, ge=1, le=_MAX_CELLS)] = 1
+    #: As a share of the error scale: roughness of the results that no training point shows.
+    least_std: Annotated[Number, Field(ge=0, le=1)] = 0.0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 import toy_jobs
 
 import emuherd
 from emuherd.designs.sobol import sobol_tiers
 from emuherd.fitting.fit import fit_observable
-from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.fitting.recipe import Method, Recipe, Samples
 from emuherd.observables import Observable
 from emuherd.parameters import ParameterSpace, Range
 from emuherd.prediction.parts import Part
@@ -41,3 +42,22 @@ def test_one_points_absurd_noise_spoils_no_fit():
     )
     fit = fit_observable(samples, space, Recipe([Part(observable, observable, space)]))
     assert fit.validation.summary.leave_one_out.rms < 0.2
+
+
+@pytest.mark.parametrize("model", ["gaussian_process", "polynomial"])
+def test_least_std_adds_to_std_in_quadrature_and_moves_no_value(model):
+    space = ParameterSpace(varied={"a": Range(range=(0, 1)), "b": Range(range=(0, 1))})
+    points, flags, fresh = space.sample(40, 0), np.zeros(40, bool), {"a": 0.4, "b": 0.6}
+    values = np.array([toy_jobs.curve(**each) for each in points])
+    observable = Observable(name="curve", description="", unit="", axes=(toy_jobs.X,))
+    samples = Samples(observable, ["P"] * 40, points, values, values, flags + 1, flags, flags)
+    parts = [Part(observable, observable, space)]
+    plain, floored = (
+        fit_observable(
+            samples, space, Recipe(parts, Method(model=model, least_std=least))
+        ).predictor
+        for least in (0, 0.02)
+    )
+    assert np.array_equal(floored(fresh), plain(fresh))
+    added = np.sqrt(floored.std(fresh) ** 2 - plain.std(fresh) ** 2)
+    np.testing.assert_allclose(added / plain(fresh), 0.02, rtol=0.01)

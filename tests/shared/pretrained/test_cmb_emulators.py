@@ -46,6 +46,7 @@ def test_pico_is_camb_with_its_own_settings(point, mean, chi2):
     for name in spectra:
         errors = np.abs(emulated[name] - spectra[name])
         assert (errors / cosmic_std(spectra, name))[28:].mean() < mean, name
+        assert (errors < 3 * emulator[name].std(point)).mean() > 0.8, name
     z = np.array([0.05, 0.51, 2.33])
     for name, expected in (
         ("hubble", truth.hubble_parameter),
@@ -57,14 +58,14 @@ def test_pico_is_camb_with_its_own_settings(point, mean, chi2):
 
 @pytest.mark.parametrize("centre", [NEAR_PEAK, FAR])
 def test_the_std_of_pico_holds_over_a_range_of_curvatures(centre):
-    """One model's errors rise and fall together, and change abruptly with the curvature."""
-    emulator, held = EMULATORS["pico"], []
-    for step in (-0.02, -0.01, 0, 0.01, 0.02):
+    """CAMB's spectra jump a little as that changes, and above all where it is exactly 0."""
+    emulator = EMULATORS["pico"]
+    for step in (-0.02, -0.01, 0.01, 0.02):
         point = centre | {"omk": centre["omk"] + step}
         spectra = cmb_spectra(cmb_results(point, emulator.provenance["camb_settings"]))
-        errors = {name: np.abs(emulator[name](point) - spectra[name]) for name in spectra}
-        held.append([(errors[name] < 3 * emulator[name].std(point)).mean() for name in spectra])
-    assert (np.mean(held, axis=0) > 0.8).all()
+        for name, truth in spectra.items():
+            errors = np.abs(emulator[name](point) - truth)
+            assert (errors < 3 * emulator[name].std(point)).mean() > 0.8, (name, step)
 
 
 def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
