@@ -147,3 +147,19 @@ def test_inputs_that_are_constant_or_repeat_others_do_no_harm():
     model = fit(padded(X), sextic(X)).model
     assert worst(model, lambda x: sextic(x[:, :3]), padded(FRESH)) < 1e-3
     assert model.std(padded(FRESH)[0]).max() < 1e-2
+
+
+def test_one_far_point_costs_the_others_no_components():
+    """Nothing predicts it, so its squared error outweighs all that the small components explain."""
+
+    def curves(x):
+        weights = np.column_stack([x[:, 0], 0.1 * x[:, 1], 0.01 * x[:, 2]])
+        return weights @ np.cos(np.outer([1, 2, 3], np.linspace(0, np.pi, 20)))
+
+    x = np.random.default_rng(0).uniform(size=(400, 4))
+    x[:, 3] = 0
+    x[0, 3] = 1
+    values = curves(x)
+    values[0] += 3
+    model = fit(x, values).model
+    assert np.abs(model.predict(x[1:]) - values[1:]).max() < 1e-3

@@ -13,7 +13,7 @@ from emuherd.models.polynomial.model import UNUSED, Layer, PolynomialModel
 from emuherd.models.polynomial.partition import cluster_walls, hyperplane_walls, no_walls
 from emuherd.models.polynomial.ridge import Solution, solve_ridge
 from emuherd.models.polynomial.term_search import (
-    MAX_SEARCHED,
+    SEARCHED,
     SPARE_POINTS,
     ChosenTerms,
     choose_terms,
@@ -126,7 +126,7 @@ class _LayerFit:
         The folds may hit on better terms than all points did. Then the fit's own errors stand.
         """
         errors = [band_errors.copy() for band_errors in self.errors]
-        for out in folds(self._groups, MAX_SEARCHED):
+        for out in folds(self._groups, SEARCHED):
             for band, own in enumerate(errors):
                 own[out] = self._solve(band, ~out)[1].errors[out]
         pairs = zip(errors, self.errors, strict=True)
@@ -187,12 +187,15 @@ class _LayerFit:
 
 
 def _components_needed(block: Array, weights: Array, errors: Array, problem: Problem) -> int:
-    """How many leading components earn their place. One that is left out errs by its weight."""
-    gains = (weights**2 - errors**2).sum(axis=0)
-    least = (block**2).sum() - gains.sum()
-    lost = np.cumsum(gains[::-1])[::-1]
-    affordable = _AFFORDABLE * least + block.size * (_MARGIN * problem.negligible_error) ** 2
-    return int(np.flatnonzero(lost > affordable).max(initial=0)) + 1
+    """How many leading components earn their place. One that is left out errs by its weight.
+
+    They are judged by the mean of each point's error. In a mean of squares, one far point would
+    outweigh all that the later components do for the others.
+    """
+    squares = (block**2).sum(axis=1, keepdims=True) - np.cumsum(weights**2 - errors**2, axis=1)
+    by_count = np.sqrt(squares.clip(0)).mean(axis=0) ** 2
+    negligible = block.shape[1] * (_MARGIN * problem.negligible_error) ** 2
+    return int(np.argmax(by_count <= (1 + _AFFORDABLE) * by_count.min() + negligible)) + 1
 
 
 def _components(rows: Array) -> Array:

@@ -13,10 +13,11 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.models.polynomial.legendre import Terms
 
-_MAX_TERMS = 900
+#: It keeps this many terms, or one for each point that it sees if those are more.
+_TERMS = 900
 _TERMS_A_POINT = 2.5
-#: More points than this settle the factors no better, and cost their cube.
-MAX_SEARCHED = 600
+#: A search costs the cube of its points. It sees this many, or half of all up to twice this many.
+SEARCHED = 600
 #: With fewer points than inputs and these, there is no search, and the polynomial is linear.
 SPARE_POINTS = 4
 _STEPS = 3
@@ -57,8 +58,9 @@ def _search(
     """The best terms of any order up to `order`, and their squared left-out error."""
     from scipy.linalg import qr  # Predicting needs no SciPy.
 
-    chosen = np.random.default_rng(0).permutation(len(x))[:MAX_SEARCHED]
-    most = min(_MAX_TERMS, int(_TERMS_A_POINT * len(x)))
+    searched = int(np.clip(len(x) // 2, SEARCHED, 2 * SEARCHED))
+    chosen = np.random.default_rng(0).permutation(len(x))[:searched]
+    most = min(max(_TERMS, searched), int(_TERMS_A_POINT * len(x)))
     x, outputs = x[chosen], outputs[chosen]
     inputs = x.shape[1]
     linear = np.eye(inputs + 1, k=-1, dtype=np.uint8)
