@@ -1,9 +1,10 @@
 """Round a polynomial emulator's numbers far within its errors, so that its file compresses.
 
-python scripts/shrink_emulator.py EMULATOR OUTPUT
+python scripts/shrink_emulator.py EMULATOR OUTPUT [--share 0.05]
 
 It prints how far predictions and their std have moved at random points, and writes nothing if that
-is more than a small share of the std.
+is more than a small share of the std. A component's rounding moves a value by about --share of its
+noise.
 """
 
 import argparse
@@ -20,8 +21,6 @@ from emuherd.prediction.emulator import Emulator
 from emuherd.prediction.parts import TrainedPart
 from emuherd.prediction.predictor import Predictor
 
-#: A component's rounding moves a value by about this share of its noise.
-SHARE = 0.05
 #: Arrays that only make the std are rounded to this share of themselves, and points to this step.
 STD_SHARE, POINT_STEP = 2.0**-6, 2.0**-14
 #: Both are multiplied by the first of these that leaves the observable's std nearly as it is.
@@ -53,9 +52,9 @@ def shrunk_layer(layer: Layer, weight_steps: Array, finer: float) -> Layer:
     )
 
 
-def shrunk_model(model: PolynomialModel, finer: float) -> PolynomialModel:
+def shrunk_model(model: PolynomialModel, share: float, finer: float) -> PolynomialModel:
     layers = [model.box, *([model.peak[0]] if model.peak else [])]
-    steps = SHARE * np.min([layer.noise for layer in layers], axis=0)
+    steps = share * np.min([layer.noise for layer in layers], axis=0)
     band_steps = np.split(steps, np.cumsum([basis.shape[1] for basis in model.bases])[:-1])
     weights = np.split(
         sum(np.linalg.norm(layer.coefficients, axis=0) for layer in layers),
@@ -72,20 +71,20 @@ def shrunk_model(model: PolynomialModel, finer: float) -> PolynomialModel:
     )
 
 
-def shrunk_part(part: TrainedPart, finer: float) -> TrainedPart:
+def shrunk_part(part: TrainedPart, share: float, finer: float) -> TrainedPart:
     if not isinstance(part.model, PolynomialModel):
         return part
     between = None if part.interpolation_std is None else roughly(part.interpolation_std, finer)
-    return replace(part, model=shrunk_model(part.model, finer), interpolation_std=between)
+    return replace(part, model=shrunk_model(part.model, share, finer), interpolation_std=between)
 
 
-def shrunk(whole: Predictor, batch: Arrays) -> tuple[Predictor, float, float]:
+def shrunk(whole: Predictor, share: float, batch: Arrays) -> tuple[Predictor, float, float]:
     """The smaller predictor, and how far its values and its std move, as shares of the std."""
     if whole.parts[0].domain:  # It answers only near the peak, so no random point can test it.
         return whole, 0, 0
     values, std = whole(batch), whole.std(batch)
     for finer in FINER:
-        parts = [shrunk_part(part, finer) for part in whole.parts]
+        parts = [shrunk_part(part, share, finer) for part in whole.parts]
         small = Predictor(whole.observable, whole.space, parts)
         moved = np.abs([small(batch) - values, small.std(batch) - std])
         shift, change = (moved[:, std > 0] / std[std > 0]).max(axis=1)
@@ -98,13 +97,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("emulator")
     parser.add_argument("output")
+    parser.add_argument("--share", type=float, default=0.05)
     options = parser.parse_args()
     whole = emuherd.load(options.emulator)
     batch = as_batch([point for point in whole.space.sample(100, seed=0) if whole.contains(point)])
-    predictors, shifts, changes = zip(*(shrunk(own, batch) for own in whole.values()), strict=True)
+    found = [shrunk(own, options.share, batch) for own in whole.values()]
+    predictors, shifts, changes = zip(*found, strict=True)
     print(f"Predictions move by {max(shifts):.2g} std at most, and std by {max(changes):.1%}.")
     if max(shifts) > MOST_SHIFT or max(changes) > MOST_STD_CHANGE:
-        sys.exit("That is too much, so nothing is written.")
+        sys.exit("That is too much, so nothing is written; try a smaller --share.")
     Emulator(whole.space, predictors, whole.provenance).save(options.output)
 
 

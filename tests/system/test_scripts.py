@@ -32,6 +32,12 @@ for path in sorted(pathlib.Path(sys.argv[1]).glob("*.py")):
 SEED = 7
 
 
+def printed_rows(text):
+    """Each row of start, fitted and shipped values, by its label; the last one wins."""
+    rows = re.findall(r"(?m)^(\S.*?)  +((?:[-+.\de]+ +){2}[-+.\de]+)$", text)
+    return {label: [float(value) for value in values.split()] for label, values in rows}
+
+
 @pytest.fixture
 def camb_runs(monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
@@ -41,13 +47,11 @@ def camb_runs(monkeypatch):
 @pytest.fixture
 def run(camb_runs, monkeypatch, capsys, tmp_path):
     def run(script, options):
-        """Each printed row of start, fitted and shipped values, by its label; the last one wins."""
         monkeypatch.setattr(
             sys, "argv", [script, str(tmp_path), f"--seed={SEED}", *options.split()]
         )
         importlib.import_module(script).main()
-        rows = re.findall(r"(?m)^(\S.*?)  +((?:[-+.\de]+ +){2}[-+.\de]+)$", capsys.readouterr().out)
-        return {label: [float(value) for value in values.split()] for label, values in rows}
+        return printed_rows(capsys.readouterr().out)
 
     return run
 
@@ -93,6 +97,22 @@ def test_a_fitted_lensing_boost_follows_camb_better_than_linear_theory(camb_runs
     start, fitted, shipped = table["Fitted models"]
     assert fitted <= shipped < start
     assert table["Test models"][1] < 10
+
+
+def test_the_reionisation_bump_comes_back_from_a_neutral_start(
+    camb_runs, capsys, monkeypatch, tmp_path
+):
+    emuherd_command = importlib.import_module("rebuild_ready_made").emuherd
+    emuherd_command("init", tmp_path, "--from", ROOT / "suites/pico/tiers-1-4.export")
+    emuherd_command("collect", tmp_path)
+    monkeypatch.setattr(sys, "argv", ["fit", str(tmp_path), "--points=100"])
+    importlib.import_module("fit_reionisation_bump").main()
+    table = printed_rows(capsys.readouterr().out)
+    start, fitted, shipped = table["Rms error of the logarithm"]
+    assert fitted == pytest.approx(shipped, rel=0.1)
+    assert shipped < start / 2
+    for name in ("rise", "width", "fall"):
+        assert table[name][1] == pytest.approx(table[name][2], rel=0.1)
 
 
 def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_runs, run, tmp_path):
@@ -142,7 +162,7 @@ def test_shrinking_saves_space_and_moves_nothing_beyond_its_std(camb_runs, monke
     moved = np.abs(emuherd.load(small)["tt"](point) - planck["tt"](point))
     assert 0 < (moved / planck["tt"].std(point)).max() < 0.2
     small.unlink()
-    monkeypatch.setattr(script, "SHARE", 10)
+    sys.argv.append("--share=10")
     with pytest.raises(SystemExit, match="too much"):
         script.main()
     assert not small.exists()

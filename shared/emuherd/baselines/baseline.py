@@ -48,6 +48,8 @@ class Baseline:
         How to line all points' features up along the first axis.
     hides : tuple of str
         Parameters that the regression does without: the extra inputs stand in, or they do nothing.
+    cuts : tuple of float
+        Values of its last extra input, at which a polynomial's cells are cut unless others are set.
     """
 
     on_grid: Callable[..., Guess]
@@ -57,3 +59,4 @@ class Baseline:
     envelope: bool = False
     stretch: Stretch | None = None
     hides: tuple[str, ...] = ()
+    cuts: tuple[float, ...] = ()

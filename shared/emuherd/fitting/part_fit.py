@@ -52,6 +52,8 @@ class PartFit:
             if name in part.parameters:
                 low, high = part.space.varied[name].range
                 cuts[part.parameters.index(name)] = [(v - low) / (high - low) for v in values]
+        if part.baseline.cuts and not method.cuts:
+            cuts[self.inputs.shape[1] - 1] = list(part.baseline.cuts)
         self._problem = replace(
             problem_for(
                 part.observable, part.whole, self.inputs, self._residuals, self._error_scales()

@@ -1,6 +1,7 @@
 """What each release wrote opens whole: today, and once every job kind has moved on."""
 
 import json
+import re
 import time
 from contextlib import nullcontext
 
@@ -202,6 +203,12 @@ LOOSENED = {
     "H0 >= 30": "H0 >= 1",
     "w + wa >= -1": "phantom_crossing <= 0",
 }
+#: A kind may advise a better baseline within a revision. These took the place of earlier ones.
+SUPERSEDED = {
+    r"cmb_scalar_(tt|te|ee)/1": "cmb_peaks/1",
+    r"cmb_scalar_bb/1": "cmb_b_modes/1",
+    r"cmb_tensor_(tt|te|ee|bb)/1": "cmb_tensors/1",
+}
 
 
 def assert_first_revisions_agree(tables, parameters, fixed):
@@ -230,6 +237,8 @@ def rounded(description, free_in_outputs):
         "provenance": {"camb_settings": {"NonLinear"}},
     }
     text = description.model_dump_json(exclude=free)
+    for later, first in SUPERSEDED.items():
+        text = re.sub(later, first, text)
     return json.loads(text, parse_float=lambda number: float(f"{float(number):.10g}"))
 
 

@@ -96,7 +96,7 @@ def test_the_angle_and_h0_follow_each_other_as_in_camb(more):
     assert expansion(point | {"theta_MC_100": theta}).h == pytest.approx(0.72, rel=5e-4)
 
 
-@pytest.mark.parametrize(("highest", "baseline"), [("1.08", "cmb_peaks/1"), ("1.2", "none")])
+@pytest.mark.parametrize(("highest", "baseline"), [("1.08", "cmb_scalar_tt/1"), ("1.2", "none")])
 def test_peaks_are_lined_up_only_where_the_job_has_the_multipoles(tmp_path, highest, baseline):
     text = template_text("planck").replace("1.04338]", f"{highest}]")
     create_folder(tmp_path, text.replace('tt = { baseline = "none" }', "tt = {}"))

@@ -8,6 +8,7 @@ from emuherd.baselines.cmb import guesses
 from emuherd.baselines.cmb.beyond_lcdm import with_further_inputs
 from emuherd.baselines.cmb.expansion import PARAMETERS
 from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters, sigma8
+from emuherd.baselines.cmb.reionisation import SCALAR_E, TENSOR_B, TENSOR_E, with_bump
 from emuherd.baselines.matter import halo_model, structure
 
 #: The baselines here give extra inputs in place of these.
@@ -54,6 +55,21 @@ BASELINES = {
     "cmb_angular_diameter_distance/1": _distance(partial(guesses.distance, power=-1)),
     "cmb_comoving_distance/1": _distance(partial(guesses.distance, power=0)),
     "cmb_luminosity_distance/1": _distance(partial(guesses.distance, power=1)),
+}
+
+_scalars, _b_modes, _tensors = (
+    replace(first, on_grid=guesses.with_even_inputs(first.on_grid))
+    for first in (BASELINES[f"cmb_{name}/1"] for name in ("peaks", "b_modes", "tensors"))
+)
+BASELINES |= {
+    "cmb_scalar_tt/1": _scalars,
+    "cmb_scalar_te/1": with_bump(_scalars, SCALAR_E, 0.5),
+    "cmb_scalar_ee/1": with_bump(_scalars, SCALAR_E, 1),
+    "cmb_scalar_bb/1": _b_modes,
+    "cmb_tensor_tt/1": _tensors,
+    "cmb_tensor_te/1": with_bump(_tensors, TENSOR_E, 0.5),
+    "cmb_tensor_ee/1": with_bump(_tensors, TENSOR_E, 1),
+    "cmb_tensor_bb/1": with_bump(_tensors, TENSOR_B, 1),
 }
 
 #: These have a third version, for models far beyond LCDM.

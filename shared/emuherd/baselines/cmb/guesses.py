@@ -21,7 +21,7 @@ from emuherd.numerics.points import Points
 
 _PIVOT_ELL = 700  # Where k = 0.05/Mpc falls.
 _LENSING_ELLS = np.array([60.0, 1000.0])  # Lenses that smooth the peaks, and that add power.
-_EARLY = 4  # The place of early dark energy among the extra inputs.
+_DECAY, _EARLY = 3, 4  # The places of the potential's decay and early dark energy among the inputs.
 _LENSING_NODES = 24  # Its model is smooth, and costly at every multipole.
 
 
@@ -85,6 +85,28 @@ def without_early_dark_energy(on_grid: Callable[..., Guess]) -> Callable[..., Gu
     return on_axes
 
 
+def with_even_inputs(on_grid: Callable[..., Guess]) -> Callable[..., Guess]:
+    """The same baseline, with the long tails of those two inputs drawn in.
+
+    Where w is near -0.3, a few models would lie far from all others, and a polynomial swings there.
+    """
+
+    def on_axes(*axes: Array) -> Guess:
+        plain = on_grid(*axes)
+
+        def guess(points: Points) -> tuple[Any, Array]:
+            xp, (model, features) = points.xp, plain(points)
+            inputs = split(features)
+            early = 100 * inputs[_EARLY]
+            inputs[_EARLY] = xp.log(early + xp.sqrt(1 + early * early))
+            inputs[_DECAY] = xp.exp(inputs[_DECAY])
+            return model, join(*inputs)
+
+        return guess
+
+    return on_axes
+
+
 def transfer(k: Array) -> Guess:
     """The matter transfer function, without its wiggles."""
     return _with_features(lambda points: _log_transfer(points, k))
@@ -115,14 +137,19 @@ def fsigma8(z: Array) -> Guess:
 
 
 def reionisation() -> Guess:
-    """The redshift of a sudden reionisation in a matter-dominated universe."""
+    """The redshift of reionisation."""
 
     def guess(points: Points) -> tuple[Any, Array]:
-        share = _tau(points) / expansion(points).tau_max
-        redshift = (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
+        redshift = reionisation_redshift(points)
         return redshift, join(points.once(_features), points.xp.log1p(redshift))
 
     return guess
+
+
+def reionisation_redshift(points: Points) -> Any:
+    """The redshift of a sudden reionisation in a matter-dominated universe."""
+    share = optical_depth(points) / expansion(points).tau_max
+    return (1 + share * ((1 + HIGHEST_ZREI) ** 1.5 - 1)) ** (2 / 3) - 1
 
 
 def inputs_alone(*axes: Array) -> Guess:
@@ -178,14 +205,14 @@ def _with_features(model: Callable[[Points], Any]) -> Guess:
 
 def _log_amplitude(points: Points) -> Any:
     """ln of As exp(-2 tau), less a constant."""
-    return _log_as(points) - 3 - 2 * _tau(points)
+    return _log_as(points) - 3 - 2 * optical_depth(points)
 
 
 def _log_as(points: Points) -> Any:
     return points["logA"] if "logA" in points else potential(points).log_amplitude
 
 
-def _tau(points: Points) -> Any:
+def optical_depth(points: Points) -> Any:
     """The optical depth, or that of a sudden reionisation where zrei is the parameter."""
     if "tau" in points:
         return points["tau"]

@@ -84,9 +84,6 @@ _WITH_BASELINE = (
     *("luminosity_distance", "H0", "omegam", "omega_de", "sigma8", "fsigma8", "zrei"),
     *MATTER,
 )
-#: The baselines of the scalars, lensed B modes and tensors: with the peaks lined up, and without.
-_STRETCHED = ("cmb_peaks/1", "cmb_b_modes/1", "cmb_tensors/1")
-_UNSTRETCHED = ("cmb_envelope/1", "cmb_b_envelope/1", "cmb_tensor_envelope/1")
 
 
 def angular_spectra(
@@ -97,7 +94,6 @@ def angular_spectra(
     A `tensor_lmax` of 0 means no tensors. Without lensing there are no scalar B modes.
     """
     every_ell, thinned = axes.every_multipole(lmax), axes.multipoles(camb_lmax)
-    peaks, b_modes, tensors = _STRETCHED if stretched else _UNSTRETCHED
 
     def output(name: str, description: str, ell: Axis, hints: TrainingHints, **rest: Any) -> Output:
         defaults = {
@@ -118,7 +114,7 @@ def angular_spectra(
     for name in SPECTRA:
         label = f"{name.upper()} spectrum, ell (ell + 1) C / 2 pi"
         scalar, tensor = f"{name}_scalar", f"{name}_tensor"
-        baseline = b_modes if name == "bb" else peaks
+        baseline, tensors = _baselines(name, stretched=stretched)
         parts = [(scalar, None), (tensor, "r")] if tensor_lmax else [(scalar, None)]
         if lensed or name != "bb":
             summed = hints(baseline=baseline, parts=parts)
@@ -128,11 +124,18 @@ def angular_spectra(
             ]
         if name != "bb":
             unlensed = f"Unlensed scalar {label}"
-            outputs += [output(f"{name}_unlensed", unlensed, thinned, hints(baseline=peaks))]
+            outputs += [output(f"{name}_unlensed", unlensed, thinned, hints(baseline=baseline))]
         if tensor_lmax:
             ell, spiky = axes.multipoles(tensor_lmax), hints(baseline=tensors, spiky_from=50)
             outputs += [output(tensor, f"Tensor {label}, at r = 1", ell, spiky, positive=False)]
     return outputs
+
+
+def _baselines(spectrum: str, *, stretched: bool) -> tuple[str, str]:
+    """Return those of its scalars and tensors, which line the peaks up if the axis can stretch."""
+    if stretched:
+        return f"cmb_scalar_{spectrum}/1", f"cmb_tensor_{spectrum}/1"
+    return "cmb_b_envelope/1" if spectrum == "bb" else "cmb_envelope/1", "cmb_tensor_envelope/1"
 
 
 def curvature_glitches(omk: float) -> Glitches | None:
