@@ -1,6 +1,6 @@
 """`hmcode-feedback` against fresh CAMB runs: over its box, and as chi^2 over a shear posterior.
 
-python benchmarks/hmcode_feedback.py [--points 100] [--shear YAML] [--emulator FILE]
+python benchmarks/hmcode_feedback.py [--points 1000] [--shear YAML] [--emulator FILE]
 
 YAML is a shear analysis for `camb`, whose data COBAYA_PACKAGES_PATH names. Its samples come from a
 short chain on the emulator, which covers the posterior but has not converged.
@@ -37,6 +37,8 @@ def over_the_box(emulator, count):
         )
         worst = np.sort(percent[:, K <= 10].max(axis=(1, 2)))
         print(f"Points' largest errors: median {np.median(worst):.2f}%, last {worst[-5:].round(1)}")
+        far = percent > 10
+        print(f"Errors over 10% are within {np.abs(errors / stds)[far].max(initial=0):.1f} std")
         most = np.percentile(percent[:, K <= 10], 99)
         verdict(f"{name}: 99% of errors to k = 10 are under", f"{most:.2f}%", "1%", most < 1)
 
@@ -61,7 +63,7 @@ def over_the_posterior(source, analysis, count=30):
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--points", type=int, default=100)
+    parser.add_argument("--points", type=int, default=1000)
     parser.add_argument("--shear", type=Path, metavar="YAML")
     parser.add_argument("--emulator", default="hmcode-feedback")
     options = parser.parse_args()

@@ -80,7 +80,7 @@ def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
         ("planck", "holdout", 0.06, 0.4),
         ("planck", "corrected", 0.07, 0.5),
         ("pico", "near_peak", 0.1, 1),
-        ("pico", "holdout", 0.8, 11),
+        ("pico", "holdout", 0.5, 3),
     ],
 )
 def test_the_recorded_errors_are_within_the_stated_accuracy(name, points, spectrum, mean, p99):
