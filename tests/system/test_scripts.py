@@ -117,7 +117,7 @@ def test_the_reionisation_bump_comes_back_from_a_neutral_start(
 
 def test_the_fitted_forecast_is_nearer_its_curves_than_a_steady_exponent(camb_runs, run, tmp_path):
     fill_with_linear(camb_runs, tmp_path, 68)
-    table = run("fit_forecast", "--functions 6 --outputs 1 --sizes 16 32 48 --holdout 20")
+    table = run("fit_forecast", "--functions 24 --outputs 1 --sizes 16 32 48 --holdout 20")
     start, fitted, _ = table["range"]
     assert 1 < fitted < start
     assert 0 < table["factor"][1] < 3

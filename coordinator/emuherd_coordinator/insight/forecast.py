@@ -34,9 +34,9 @@ class ExponentTrend:
         It grows by no more than this factor.
     """
 
-    factor: float = 0.94
-    power: float = 0.43
-    most: float = 1.37
+    factor: float = 0.99
+    power: float = 0.37
+    most: float = 1.93
 
     def ahead(self, exponent: float) -> float:
         """The exponent to expect for the points to come, from the one measured so far."""
@@ -45,7 +45,7 @@ class ExponentTrend:
 
 EXPONENT_TREND = ExponentTrend()
 #: The exponent to come lies within this factor of the likely one in four cases of five.
-EXPONENT_RANGE = 2.34
+EXPONENT_RANGE = 2.29
 
 
 class Forecast(Record):
