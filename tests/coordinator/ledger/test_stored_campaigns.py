@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 import emuherd
 from emuherd.errors import EmuherdError, InputError
+from emuherd.jobs.boltzmann import cmb_outputs
 from emuherd.jobs.kind import find_kind
 from emuherd_coordinator import running
 from emuherd_coordinator.admin.backup import back_up
@@ -93,6 +94,10 @@ def test_a_campaign_opens_whole(tmp_path, release, name, later):
 )
 def test_it_trains_the_same_emulator_without_its_kinds(tmp_path, monkeypatch, release, name):
     monkeypatch.setattr("emuherd_coordinator.training.report.page.write_report", unwatched)
+    advised = cmb_outputs._baselines  # A stored description has the advice of its own day.
+    monkeypatch.setattr(
+        cmb_outputs, "_baselines", lambda *a, **k: tuple(map(as_first_advised, advised(*a, **k)))
+    )
     expected = trained(unpack(release, name, tmp_path / "today"))
     with later_release():
         found = trained(unpack(release, name, tmp_path / "later"))
@@ -211,6 +216,12 @@ SUPERSEDED = {
 }
 
 
+def as_first_advised(text):
+    for later, first in SUPERSEDED.items():
+        text = re.sub(later, first, text)
+    return text
+
+
 def assert_first_revisions_agree(tables, parameters, fixed):
     """Once a kind's revision is raised this has nothing to compare it with, and the archives do."""
     try:
@@ -236,9 +247,7 @@ def rounded(description, free_in_outputs):
         "outputs": {"__all__": free_in_outputs},
         "provenance": {"camb_settings": {"NonLinear"}},
     }
-    text = description.model_dump_json(exclude=free)
-    for later, first in SUPERSEDED.items():
-        text = re.sub(later, first, text)
+    text = as_first_advised(description.model_dump_json(exclude=free))
     return json.loads(text, parse_float=lambda number: float(f"{float(number):.10g}"))
 
 

@@ -57,20 +57,29 @@ def test_std_holds_between_the_levels_of_a_grid_and_its_file_keeps_that(tmp_path
         assert np.median(stds / y(columns(units))) < 0.1
 
 
-@pytest.mark.filterwarnings("ignore:The .*points leave")
-@pytest.mark.parametrize("model", ["gaussian_process", "polynomial"])
-def test_many_settings_at_each_cosmology_are_validated_by_cosmology(model):
-    generator = np.random.default_rng(0)
-    cosmologies = qmc.LatinHypercube(3, rng=0).random(40).repeat(6, axis=0)
+def with_many_settings(model, seed):
+    """The coverage at fresh points, and the two recorded errors over the true one."""
+    generator = np.random.default_rng(seed)
+    cosmologies = qmc.LatinHypercube(3, rng=seed).random(40).repeat(6, axis=0)
     units = np.column_stack([cosmologies, generator.random(240)])
     emulator = emuherd.fit(columns(units), smooth(units), {"x": X}, model=model)
     y, fresh = emulator["output"], generator.uniform(0.03, 0.97, (300, 4))
     fresh = fresh[y.space.allows(np.transpose(y.space.to_unit(columns(fresh))))]
     errors = y(columns(fresh)) - smooth(fresh)
-    assert (np.abs(errors) < 2 * y.std(columns(fresh))).mean() > 0.9
     true = 100 * np.abs(errors / smooth(fresh)).mean()
-    for test in ("holdout", "leave_one_out"):
-        assert true / 3 < emulator.provenance["validation"]["output"][test]["mean"] < 10 * true
+    recorded = emulator.provenance["validation"]["output"]
+    ratios = [recorded[test]["mean"] / true for test in ("holdout", "leave_one_out")]
+    return (np.abs(errors) < 2 * y.std(columns(fresh))).mean(), ratios
+
+
+@pytest.mark.filterwarnings("ignore:The .*points leave")
+@pytest.mark.parametrize("model", ["gaussian_process", "polynomial"])
+def test_many_settings_at_each_cosmology_are_validated_by_cosmology(model):
+    """With 40 cosmologies, a single design's recorded error can be ten times too high."""
+    coverages, ratios = zip(*(with_many_settings(model, seed) for seed in range(3)), strict=True)
+    assert coverages[0] > 0.9
+    assert min(ratios[0]) > 1 / 3
+    assert all(1 / 3 < ratio < 5 for ratio in np.median(ratios, axis=0))
 
 
 @pytest.mark.parametrize(("function", "kind"), [(smooth, "polynomial"), (wavy, "gaussian_process")])
