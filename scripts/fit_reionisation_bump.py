@@ -18,6 +18,7 @@ from emuherd.arrays import Array
 from emuherd.baselines.cmb import guesses
 from emuherd.baselines.cmb.reionisation import SCALAR_E, TENSOR_B, TENSOR_E, Bump
 from emuherd.fitting.recipe import Samples
+from emuherd.jobs.axes import multipoles
 from emuherd.numerics.points import as_batch, as_points
 from emuherd_coordinator.results.snapshot import take_snapshot
 from emuherd_coordinator.storage.folder import Folder
@@ -25,7 +26,7 @@ from emuherd_coordinator.training.samples import read_training_set
 
 START = Bump(rise=2, width=2, fall=2, log_tail=-5, log_floor=-7, knee=5, tilt=0)
 SHIPPED = {"ee_scalar": SCALAR_E, "ee_tensor": TENSOR_E, "bb_tensor": TENSOR_B}
-ELL = np.array([*range(2, 40), *range(40, 51, 2)], dtype=float)
+ELL = multipoles(50).values
 
 
 def fit_bump(name: str, samples: Samples) -> None:
@@ -34,7 +35,8 @@ def fit_bump(name: str, samples: Samples) -> None:
     truth = np.log(np.abs(samples.parts[name][:, : len(ELL)])) - envelope(ELL)(points)[0]
 
     def residuals(bump: Bump) -> Array:
-        errors = truth - np.log(bump.recombination(ELL)) - bump.log_excess(points, ELL)
+        recombination = bump.recombination(ELL)
+        errors = truth - np.log(recombination) - bump.log_excess(points, ELL, recombination)
         return errors - errors.mean()
 
     positive = ("width", "fall", "knee")

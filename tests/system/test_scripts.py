@@ -100,12 +100,12 @@ def test_a_fitted_lensing_boost_follows_camb_better_than_linear_theory(camb_runs
 
 
 def test_the_reionisation_bump_comes_back_from_a_neutral_start(
-    camb_runs, capsys, monkeypatch, tmp_path
+    camb_runs, capsys, monkeypatch, programs, tmp_path
 ):
-    emuherd_command = importlib.import_module("rebuild_ready_made").emuherd
-    emuherd_command("init", tmp_path, "--from", ROOT / "suites/pico/tiers-1-4.export")
-    emuherd_command("collect", tmp_path)
-    monkeypatch.setattr(sys, "argv", ["fit", str(tmp_path), "--points=100"])
+    campaign = tmp_path / "pico"
+    programs.emuherd("init", campaign, "--from", ROOT / "suites/pico/tiers-1-4.export")
+    programs.emuherd("collect", campaign)
+    monkeypatch.setattr(sys, "argv", ["fit", str(campaign), "--points=100"])
     importlib.import_module("fit_reionisation_bump").main()
     table = printed_rows(capsys.readouterr().out)
     start, fitted, shipped = table["Rms error of the logarithm"]

@@ -1,6 +1,5 @@
 """Baselines in Planck's parameters, for the job kind `cmb`."""
 
-from dataclasses import replace
 from functools import partial
 
 from emuherd.baselines.baseline import Baseline, Stretch
@@ -20,7 +19,7 @@ _baseline = partial(Baseline, parameters=PARAMETERS, axes=(), hides=_REPLACED)
 _scalar_modes = partial(_baseline, hides=(*_REPLACED, "r"))
 _spectrum = partial(_scalar_modes, axes=("ell",), positive=None, envelope=True, stretch=_PEAKS)
 _envelope = partial(_spectrum, stretch=None)
-_late = guesses.without_early_dark_energy
+_late = partial(guesses.with_inputs, change=guesses.without_early_dark_energy)
 _matter_power = _scalar_modes(guesses.matter_power, axes=("k", "z"))
 _flat = partial(_baseline, axes=("k", "z"), hides=("ombh2", "omch2", "logA", "r"))
 _distance = partial(_baseline, axes=("z",), positive=False)
@@ -29,9 +28,9 @@ BASELINES = {
     "cmb_peaks/1": _spectrum(guesses.scalars),
     "cmb_b_modes/1": _spectrum(guesses.lensed_b_modes),
     "cmb_tensors/1": _spectrum(guesses.tensors, hides=(*_REPLACED, "r", "logA", "ns")),
-    "cmb_envelope/1": _envelope(_late(guesses.scalars)),
-    "cmb_b_envelope/1": _envelope(_late(guesses.lensed_b_modes)),
-    "cmb_tensor_envelope/1": _envelope(_late(guesses.tensors), hides=(*_REPLACED, "logA")),
+    "cmb_envelope/1": _late(_envelope(guesses.scalars)),
+    "cmb_b_envelope/1": _late(_envelope(guesses.lensed_b_modes)),
+    "cmb_tensor_envelope/1": _late(_envelope(guesses.tensors, hides=(*_REPLACED, "logA"))),
     "cmb_likelihood/1": _baseline(guesses.likelihood, positive=False, hides=(*_REPLACED, "logA")),
     "cmb_lensing/1": _baseline(guesses.lensing, axes=("ell",)),
     "cmb_transfer/1": _baseline(guesses.transfer, axes=("k",)),
@@ -58,8 +57,8 @@ BASELINES = {
 }
 
 _scalars, _b_modes, _tensors = (
-    replace(first, on_grid=guesses.with_even_inputs(first.on_grid))
-    for first in (BASELINES[f"cmb_{name}/1"] for name in ("peaks", "b_modes", "tensors"))
+    guesses.with_inputs(BASELINES[f"cmb_{name}/1"], guesses.with_short_tails)
+    for name in ("peaks", "b_modes", "tensors")
 )
 BASELINES |= {
     "cmb_scalar_tt/1": _scalars,
@@ -83,8 +82,7 @@ _LATE_OTHERS = (
 
 def _third_version(name: str) -> Baseline:
     first = BASELINES[f"cmb_{name}/1"]
-    late = first if name in _LATE_ENVELOPES else replace(first, on_grid=_late(first.on_grid))
-    return with_further_inputs(late)
+    return with_further_inputs(first if name in _LATE_ENVELOPES else _late(first))
 
 
 BASELINES |= {f"cmb_{name}/3": _third_version(name) for name in _LATE_ENVELOPES + _LATE_OTHERS}

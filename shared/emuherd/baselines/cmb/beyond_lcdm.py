@@ -1,15 +1,14 @@
 """Further inputs for the baselines, where w, wa, the neutrinos' mass and N_eff all vary widely."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.baselines.baseline import Baseline, Guess
+from emuherd.baselines.baseline import Baseline
 from emuherd.baselines.cmb.expansion import expansion
-from emuherd.baselines.cmb.guesses import lensing_features
+from emuherd.baselines.cmb.guesses import lensing_features, with_inputs
 from emuherd.baselines.cmb.potential import potential
 from emuherd.baselines.constants import DENSITY_PER_EV, STANDARD_NNU
 from emuherd.numerics.formulas import join
@@ -23,17 +22,9 @@ def with_further_inputs(baseline: Baseline) -> Baseline:
     """The same baseline with these inputs too, and a spectrum's with the smallest lenses."""
     further: list[Callable[[Points], Any]] = [_dark_energy_and_neutrinos]
     further += [_smallest_lenses] if baseline.axes == ("ell",) else []
-
-    def on_grid(*axes: Array) -> Guess:
-        plain = baseline.on_grid(*axes)
-
-        def guess(points: Points) -> tuple[Any, Array]:
-            model, features = plain(points)
-            return model, join(features, *map(points.once, further))
-
-        return guess
-
-    return replace(baseline, on_grid=on_grid)
+    return with_inputs(
+        baseline, lambda points, features: join(features, *map(points.once, further))
+    )
 
 
 def _dark_energy_and_neutrinos(points: Points) -> Array:

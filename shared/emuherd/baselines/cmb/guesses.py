@@ -6,12 +6,13 @@ the parameters themselves.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.baselines.baseline import Guess
+from emuherd.baselines.baseline import Baseline, Guess
 from emuherd.baselines.cmb.expansion import HIGHEST_ZREI, STRETCHED_ANGLES, expansion, unit_gauss
 from emuherd.baselines.cmb.potential import at_redshifts, potential, shape
 from emuherd.baselines.constants import HUBBLE_DISTANCE
@@ -70,41 +71,36 @@ def lensed_b_modes(ell: Array) -> Guess:
     return guess
 
 
-def without_early_dark_energy(on_grid: Callable[..., Guess]) -> Callable[..., Guess]:
-    """The same baseline without that extra input, which knows nothing of wa and explodes with w."""
+def with_inputs(baseline: Baseline, change: Callable[[Points, Array], Array]) -> Baseline:
+    """The same baseline, with what `change` makes of the points and their extra inputs."""
 
-    def on_axes(*axes: Array) -> Guess:
-        full = on_grid(*axes)
+    def on_grid(*axes: Array) -> Guess:
+        plain = baseline.on_grid(*axes)
 
         def guess(points: Points) -> tuple[Any, Array]:
-            model, features = full(points)
-            return model, take(features, np.delete(np.arange(features.shape[-1]), _EARLY))
+            model, features = plain(points)
+            return model, change(points, features)
 
         return guess
 
-    return on_axes
+    return replace(baseline, on_grid=on_grid)
 
 
-def with_even_inputs(on_grid: Callable[..., Guess]) -> Callable[..., Guess]:
-    """The same baseline, with the long tails of those two inputs drawn in.
+def without_early_dark_energy(points: Points, features: Array) -> Array:
+    """The extra inputs without that one, which knows nothing of wa and explodes with w."""
+    return take(features, np.delete(np.arange(features.shape[-1]), _EARLY))
+
+
+def with_short_tails(points: Points, features: Array) -> Array:
+    """The extra inputs, with the long tails of early dark energy and the decay drawn in.
 
     Where w is near -0.3, a few models would lie far from all others, and a polynomial swings there.
     """
-
-    def on_axes(*axes: Array) -> Guess:
-        plain = on_grid(*axes)
-
-        def guess(points: Points) -> tuple[Any, Array]:
-            xp, (model, features) = points.xp, plain(points)
-            inputs = split(features)
-            early = 100 * inputs[_EARLY]
-            inputs[_EARLY] = xp.log(early + xp.sqrt(1 + early * early))
-            inputs[_DECAY] = xp.exp(inputs[_DECAY])
-            return model, join(*inputs)
-
-        return guess
-
-    return on_axes
+    xp, inputs = points.xp, split(features)
+    early = 100 * inputs[_EARLY]
+    inputs[_EARLY] = xp.log(early + xp.sqrt(1 + early * early))
+    inputs[_DECAY] = xp.exp(inputs[_DECAY])
+    return join(*inputs)
 
 
 def transfer(k: Array) -> Guess:

@@ -41,14 +41,14 @@ class Bump:
     knee: float
     tilt: float
 
-    def log_excess(self, points: Points, ell: Array) -> Array:
-        """ln of the whole spectrum over recombination's share of it."""
+    def log_excess(self, points: Points, ell: Array, recombination: Array) -> Array:
+        """ln of the whole spectrum over recombination's share of it, given at each ell."""
         xp, x = points.xp, (ell + 0.5) / points.once(bump_scale)
         log_x, square = xp.log(x), x * x
         bump = xp.exp(self.rise * log_x - xp.exp(self.fall * (log_x - np.log(self.width))))
         tail = np.exp(self.log_tail) * square / (1 + square * square / _TAIL_END**4)
         odds = xp.exp(optical_depth(points)) - 1
-        return xp.log(1 + odds * odds * (bump + tail) / self.recombination(ell))
+        return xp.log(1 + odds * odds * (bump + tail) / recombination)
 
     def recombination(self, ell: Array) -> Array:
         """Recombination's power at low multipoles, in units of the bump's height."""
@@ -77,12 +77,13 @@ def with_bump(baseline: Baseline, bump: Bump, power: float) -> Baseline:
     """The baseline times the bump to this power, 1/2 for TE, with its scale as an input."""
 
     def on_grid(ell: Array) -> Guess:
-        plain = baseline.on_grid(ell)
+        plain, recombination = baseline.on_grid(ell), bump.recombination(ell)
 
         def guess(points: Points) -> tuple[Any, Array]:
             model, features = plain(points)
             log_scale = points.xp.log(points.once(bump_scale))
-            return model + power * bump.log_excess(points, ell), join(features, log_scale)
+            excess = bump.log_excess(points, ell, recombination)
+            return model + power * excess, join(features, log_scale)
 
         return guess
 
