@@ -15,13 +15,16 @@ from typing import Any, NoReturn, cast
 import typer
 
 from emuherd.errors import EmuherdError
+from emuherd.text import is_printable
 
 _INTERRUPTED_STATUS = 130
 
 
 def printable(text: str) -> str:
     """Replace unprintable characters, so that others' text can't send codes to a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    if is_printable(text):
+        return text
+    return "".join(character if is_printable(character) else " " for character in text)
 
 
 def say(message: object) -> None:

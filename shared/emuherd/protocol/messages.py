@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from emuherd.protocol.work import Abilities, LeaseId
 from emuherd.schema import Record
+from emuherd.text import is_blank, is_printable
 
 #: The version rises with any change to a message. A worker of another version is told to upgrade.
 API = "/api/v3/worker"
@@ -16,8 +17,10 @@ MAX_LEASES_HELD = 4096
 
 
 def _printable(text: str) -> str:
-    if not text.isprintable():
+    if not is_printable(text):
         raise ValueError("it holds characters that can't be printed")
+    if is_blank(text):
+        raise ValueError("it holds nothing that can be seen")
     return text
 
 
