@@ -21,10 +21,11 @@ lint: .venv/installed-dev
 docs: .venv/installed-dev ## The manual, as a site in docs/_build.
 	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning docs docs/_build
 
-# Redis and Chromium, where apt can give them. Without one, pytest says which tests it skipped.
+# Redis, nginx and Chromium, where apt can give them. Without one, pytest says which tests it skipped.
 services:
 	@missing=; \
 	command -v redis-server >/dev/null || missing="redis-server"; \
+	command -v nginx >/dev/null || [ -x /usr/sbin/nginx ] || missing="$$missing nginx"; \
 	command -v chromium >/dev/null || missing="$$missing chromium"; \
 	[ -z "$$missing" ] && exit 0; \
 	[ "$$(id -u)" = 0 ] && sudo= || sudo="sudo -n"; \

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.programs import Programs, chromium
+from tests.programs import Programs, chromium, nginx
 
 settings.register_profile(
     "seeded",
@@ -26,6 +26,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _NEEDS = {
     "redis": (shutil.which("redis-server"), "redis-server is not installed"),
+    "nginx": (nginx(), "nginx is not installed"),
     "browser": (chromium(), "Chromium is not on the PATH"),
     "data": (
         os.environ.get("EMUHERD_TEST_DATA"),

@@ -25,6 +25,10 @@ def chromium():
     )
 
 
+def nginx():
+    return shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

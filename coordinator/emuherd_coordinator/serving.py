@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from emuherd.errors import EmuherdError, InputError
-from emuherd.protocol.join_link import Address, JoinLink, is_loopback
+from emuherd.protocol.join_link import Address, JoinLink
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger import stored_values
 from emuherd_coordinator.ledger.crowd import volunteers
@@ -18,18 +18,18 @@ from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.intake import Intake
 from emuherd_coordinator.scheduling.scheduler import Scheduler
-from emuherd_coordinator.server import certificates, redis_server
+from emuherd_coordinator.server import redis_server
 from emuherd_coordinator.server.broker import Broker, BrokerDownError
-from emuherd_coordinator.server.certificates import Certificate
 from emuherd_coordinator.server.checker import checking
 from emuherd_coordinator.server.dispatcher import Dispatcher
-from emuherd_coordinator.server.http import listening
+from emuherd_coordinator.server.exposure import Exposure, exposure
+from emuherd_coordinator.server.http.listening import listening
 from emuherd_coordinator.server.identity import Identity, read_identity, save_identity
 from emuherd_coordinator.server.ports import choose_port
 from emuherd_coordinator.server.redis_server import PrivateRedis, RedisAccess
 from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder, FolderBusyError, server_folder
-from emuherd_coordinator.web.app import create_app
+from emuherd_coordinator.web.app import behind_proxy, create_app
 from emuherd_coordinator.web.site import Crowd, Site
 
 _log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Options:
 
     port: int | None = None
     public: str | None = None
+    proxy: str | None = None
     listen: str | None = None
     certificate: Path | None = None
     key: Path | None = None
@@ -59,36 +60,38 @@ class Options:
 def serve(path: Path, options: Options) -> NoReturn:
     """Serve until interrupted. On a busy folder, or without Redis, serve the dashboard alone."""
     folder, identity = Folder(path), read_identity(path)
-    certificate = _certificate(path, options)
-    existing = options.redis and redis_server.existing_redis(
-        options.redis, public=bool(options.public)
+    exposed = exposure(
+        path,
+        public=options.public,
+        proxy=options.proxy,
+        listen=options.listen,
+        certificate=options.certificate,
+        key=options.key,
     )
-    host, interface = options.public or "127.0.0.1", _interface(options)
+    existing = options.redis and redis_server.existing_redis(options.redis, public=exposed.public)
     with ExitStack() as stack:
         has_redis = bool(existing or redis_server.installed_redis())
         alone = not _become_scheduler(folder, stack, has_redis=has_redis)
-        # Volunteers know the port, so it can't move. A dashboard beside them needs another.
-        remembered = identity.address.port if identity.address else None
-        wanted = options.port or (None if alone else remembered)
-        port = choose_port(interface, wanted, remembered or _USUAL_PORT, "--port")
-        address = Address(host, port, encrypted=certificate is not None)
+        port = _web_port(identity, exposed, options.port, alone=alone)
+        address = exposed.address(port)
         identity = identity.model_copy(update={"dashboard": address})
         crowd = private = None
         if not alone:
             if not existing:
-                private = _private_redis(path, identity, options, address, certificate)
+                private = _private_redis(path, identity, options.redis_port, port, exposed)
                 stack.callback(private.stop)
             redis = existing or (private and private.access)
             assert redis
-            _warn_of_move(folder, identity, address, certificate)
+            _warn_of_move(folder, identity, address, exposed.fingerprint)
             identity = identity.model_copy(
                 update={
                     "address": address,
-                    "fingerprint": certificate and certificate.fingerprint,
+                    "fingerprint": exposed.fingerprint,
+                    "port_behind_proxy": port if exposed.proxy else None,
                     "redis_port": redis.for_volunteers.port if private else identity.redis_port,
                 }
             )
-            crowd = _start_scheduling(folder, identity, options, redis, private)
+            crowd = _start_scheduling(folder, identity, options, exposed, redis, private)
             stack.enter_context(checking(folder, options.check_cores))
         # Beside another server, `emuherd login` goes on leading to that one.
         if not (alone and _is_served(folder)):
@@ -97,10 +100,13 @@ def serve(path: Path, options: Options) -> NoReturn:
         # Pages read through a connection of their own, so that none holds up an upload.
         site = Site(Folder(path), Trainer(Folder(path)), identity, crowd)
         stack.callback(site.trainer.stop)
-        stack.enter_context(listening(create_app(site), interface, port, certificate))
+        app = behind_proxy(create_app(site), address) if exposed.proxy else create_app(site)
+        stack.enter_context(listening(app, exposed.web, port, path))
         _log.info("Serving %s at %s.", "the dashboard alone" if alone else "the campaign", address)
-        if crowd and options.public:
-            _log.info("Volunteers need to reach ports %d and %d.", port, crowd.queue.port)
+        if exposed.proxy:
+            _log.info("The proxy must pass requests on to http://127.0.0.1:%d.", port)
+        if crowd and exposed.public:
+            _log.info("Volunteers need to reach ports %d and %d.", address.port, crowd.queue.port)
         if crowd and crowd.open_link:
             _log.info("Anybody may join with %s", crowd.open_link)
         print(f"Log in once with {access.login_link(folder, time.time(), address)}", flush=True)
@@ -129,12 +135,19 @@ def _is_served(folder: Folder) -> bool:
     return folder.is_scheduled() and not running and read_identity(folder.path).address is not None
 
 
-def _warn_of_move(
-    folder: Folder, before: Identity, address: Address, certificate: Certificate | None
-) -> None:
+def _web_port(identity: Identity, exposed: Exposure, chosen: int | None, *, alone: bool) -> int:
+    """Volunteers or a proxy know the port, so it can't move. A dashboard beside them needs one."""
+    if exposed.proxy:
+        known: int | None = identity.port_behind_proxy or _USUAL_PORT
+    else:
+        known = identity.port_behind_proxy or (identity.address.port if identity.address else None)
+    wanted = chosen or (None if alone else known)
+    return choose_port(exposed.web.interface, wanted, known or _USUAL_PORT, "--port")
+
+
+def _warn_of_move(folder: Folder, before: Identity, address: Address, pin: str | None) -> None:
     with folder.ledger.reading() as db:
         joined = len(volunteers.queue_passwords(db))
-    pin = certificate.fingerprint if certificate else None
     if joined and before.address and (before.address, before.fingerprint) != (address, pin):
         _log.warning(
             "This server was last at %s. Hosts that joined there can't reach it now, as its "
@@ -143,47 +156,24 @@ def _warn_of_move(
         )
 
 
-def _interface(options: Options) -> str:
-    host = options.public or "127.0.0.1"
-    if options.listen and not options.public:
-        raise InputError("--listen needs --public, which turns encryption on.")
-    if is_loopback(host):
-        return options.listen or ("127.0.0.1" if host == "localhost" else host)
-    return options.listen or ("::" if ":" in host else "0.0.0.0")
-
-
-def _certificate(path: Path, options: Options) -> Certificate | None:
-    if not (options.certificate or options.key):
-        folder, host = server_folder(path), options.public
-        return certificates.generated_certificate(folder, host) if host else None
-    if not (options.public and options.certificate):
-        raise InputError("Your own certificate needs --public, --certificate and --key together.")
-    key = options.key or options.certificate
-    return certificates.owners_certificate(options.certificate, key, options.public)
-
-
 def _private_redis(
-    path: Path,
-    identity: Identity,
-    options: Options,
-    address: Address,
-    certificate: Certificate | None,
+    path: Path, identity: Identity, chosen: int | None, web_port: int, exposed: Exposure
 ) -> PrivateRedis:
-    folder, interface = server_folder(path), _interface(options)
+    folder, interface = server_folder(path), exposed.redis.interface
     redis_server.end_leftover_redis(folder)
-    wanted = options.redis_port or (
-        identity.redis_port if identity.redis_port != address.port else None
-    )
-    port = choose_port(interface, wanted, address.port % 65_000 + 1, "--redis-port")
-    if port == address.port:
+    wanted = chosen or (identity.redis_port if identity.redis_port != web_port else None)
+    port = choose_port(interface, wanted, web_port % 65_000 + 1, "--redis-port")
+    if port == web_port:
         raise InputError("--port and --redis-port must differ.")
-    return PrivateRedis(str(redis_server.installed_redis()), folder, interface, port, certificate)
+    program = str(redis_server.installed_redis())
+    return PrivateRedis(program, folder, interface, port, exposed.redis.certificate)
 
 
 def _start_scheduling(
     folder: Folder,
     identity: Identity,
     options: Options,
+    exposed: Exposure,
     redis: RedisAccess,
     private: PrivateRedis | None,
 ) -> Crowd:
@@ -197,7 +187,7 @@ def _start_scheduling(
                 dispatcher.reconcile()
                 break
             time.sleep(0.05)
-    elif options.public:
+    elif exposed.public:
         broker.check_private()
     dispatcher.reconcile()
     scheduler.take_back(LOCAL_HOST)
@@ -206,7 +196,11 @@ def _start_scheduling(
     assert identity.address
     link = JoinLink(identity.address, None, identity.fingerprint) if options.open_joining else None
     intake = Intake(folder.ledger, folder.store)
-    return Crowd(folder.ledger, scheduler, intake, dispatcher, redis.for_volunteers, link)
+    queue = redis.for_volunteers
+    if private and exposed.proxy and exposed.redis.certificate:  # It isn't the proxy's.
+        own = {"host": exposed.host, "authority": exposed.redis.certificate.leaf}
+        queue = queue.model_copy(update=own)
+    return Crowd(folder.ledger, scheduler, intake, dispatcher, queue, link)
 
 
 def _main_loop(site: Site, private: PrivateRedis | None) -> NoReturn:

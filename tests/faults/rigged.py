@@ -66,7 +66,7 @@ def _rig_coordinator(controls):
         if event == "os.rename" and str(arguments[1]).endswith(".safetensors"):
             die_if("drafted")
 
-    scheduler._RETURN_GRACE = 1  # Restarts come so fast that no deadline would else count.
+    scheduler._RETURN_GRACE = 1 / 60  # Restarts come so fast that no deadline would else count.
     heartbeats._LARGE_CROWD = 0  # So that results come in bundles too.
     sys.addaudithook(audit)
     _after(Store, "put", lambda *_: die_if("stored"))

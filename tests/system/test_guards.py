@@ -147,7 +147,7 @@ def test_an_upload_that_is_cut_off_is_worth_trying_again(programs):
     with socket.create_connection(("localhost", host.membership.address.port), 10) as sender:
         sender.sendall(f"{head}Authorization: Bearer {host.credentials.token}\r\n\r\n{{".encode())
         sender.shutdown(socket.SHUT_WR)
-        assert b" 408 " in sender.recv(20)
+        assert sender.recv(20) == b""  # No refusal, after which a worker would drop its result.
 
 
 def test_a_host_that_floods_or_dawdles_holds_up_only_itself(hosts):

@@ -28,6 +28,10 @@ def serve(
         str | None,
         typer.Option(metavar="HOST", help="The name that volunteers reach. Turns on encryption."),
     ] = None,
+    proxy: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="In place of --public: a reverse proxy's https address."),
+    ] = None,
     listen: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="With --public. Default: every interface.")
     ] = None,
@@ -50,7 +54,7 @@ def serve(
 
     log_to_console("emuherd_coordinator")
     options = serving.Options(
-        port, public, listen, certificate, key, redis, redis_port, open_joining, check_cores
+        port, public, proxy, listen, certificate, key, redis, redis_port, open_joining, check_cores
     )
     serving.serve(directory, options)
 

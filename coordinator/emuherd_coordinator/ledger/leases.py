@@ -49,7 +49,7 @@ def leases_at_risk(db: Db, now: float) -> list[OpenLease]:
     """The leases that are past their deadline, long unclaimed, or on a host that isn't online."""
     away = (
         "SELECT 1 FROM hosts WHERE id = host_id AND (state != 'active' OR seen_at IS NULL "
-        "OR seen_at <= ?2 OR json_extract(abilities, '$.stopping'))"
+        "OR seen_at <= ?1 - silence OR json_extract(abilities, '$.stopping'))"
     )
     condition = f"deadline < ?1 OR (claimed_at IS NULL AND offered_at < ?2) OR EXISTS ({away})"
     return _open(db, condition, now, now - SILENCE)

@@ -107,6 +107,7 @@ CREATE TABLE hosts (
     credit REAL NOT NULL DEFAULT 0,
     recent_credit REAL NOT NULL DEFAULT 0,
     recent_credit_at REAL NOT NULL DEFAULT 0,
+    silence REAL NOT NULL DEFAULT 60, -- It is offline once unseen for this long
     CHECK (NOT (trusted AND state = 'banned'))
 );
 CREATE INDEX hosts_by_volunteer ON hosts (volunteer_id);

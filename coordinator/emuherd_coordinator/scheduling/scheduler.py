@@ -17,8 +17,9 @@ from emuherd_coordinator.scheduling.offers import OfferRound, offer_batch
 _LOCAL_LEASE_SECONDS = 1.0
 #: A heartbeat that left the host just before a claim may arrive just after it.
 _CLAIM_GRACE = 5.0
-#: Once the scheduler is back, hosts have this long to be heard before any lease expires.
-_RETURN_GRACE = SILENCE / 2
+#: Once the scheduler is back, hosts have this share of their silence to be heard before any lease
+#: expires.
+_RETURN_GRACE = 0.5
 
 
 class Scheduler:
@@ -63,11 +64,12 @@ class Scheduler:
         abilities: Abilities,
         held: Collection[str],
         progress: Mapping[int, float] | None = None,
+        silence: float = SILENCE,
     ) -> None:
         """Record a heartbeat. What the host has claimed and no longer holds goes to others."""
         with self._ledger.writing_unsynced() as db:
             now = self._clock()
-            hosts.note_contact(db, host_id, abilities, now)
+            hosts.note_contact(db, host_id, abilities, now, silence)
             attempts.note_progress(db, host_id, progress or {})
             dropped = [
                 lease.id
@@ -98,7 +100,7 @@ class Scheduler:
             self._last_sweep = now
             hosts.clamp_future_times(db, now)
             leases.clamp_future_times(db, now)
-            if now - self._listening_since >= _RETURN_GRACE:
+            if now - self._listening_since >= _RETURN_GRACE * hosts.longest_silence(db):
                 lease_expiry.expire_leases(db, now)
             tasks.duplicate_stragglers(db, now)
 

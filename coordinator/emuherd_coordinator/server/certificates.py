@@ -72,22 +72,30 @@ def generated_certificate(folder: Path, host: str) -> Certificate:
 
 def owners_certificate(chain_file: Path, key_file: Path, host: str) -> Certificate:
     """Read a certificate, and check that it is valid now for this host name and key."""
-    name = _subject(host)
+    leaf, pin = read_chain(chain_file, host)
     try:
-        leaf, *issuers = x509.load_pem_x509_certificates(chain_file.read_bytes())
         key_file.stat()
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(chain_file, key_file, password="")
-    except (ValueError, ssl.SSLError):
+    except ssl.SSLError:
         raise InputError(
             f"{chain_file} and {key_file} are not a PEM certificate and its unencrypted key."
         ) from None
+    return Certificate(chain_file.resolve(), key_file.resolve(), leaf, pin)
+
+
+def read_chain(chain_file: Path, host: str) -> tuple[str, str | None]:
+    """Check a chain for this host name, and return a `Certificate`'s leaf and fingerprint."""
+    name = _subject(host)
+    try:
+        leaf, *issuers = x509.load_pem_x509_certificates(chain_file.read_bytes())
+    except ValueError:
+        raise InputError(f"{chain_file} is not a PEM certificate.") from None
     if not _names_host(leaf, name):
-        raise InputError(f"{chain_file} is not a certificate for {host}; give --public its name.")
+        raise InputError(f"{chain_file} is not a certificate for {host}; serve under its name.")
     if not leaf.not_valid_before_utc <= datetime.now(UTC) <= leaf.not_valid_after_utc:
         raise InputError(f"{chain_file} has expired or isn't valid yet; renew it.")
     pem = leaf.public_bytes(serialization.Encoding.PEM).decode()
-    pin = None if _publicly_trusted(leaf, issuers, name) else fingerprint(pem)
-    return Certificate(chain_file.resolve(), key_file.resolve(), pem, pin)
+    return pem, None if _publicly_trusted(leaf, issuers, name) else fingerprint(pem)
 
 
 def _subject(host: str) -> x509.DNSName | x509.IPAddress:

@@ -19,31 +19,41 @@ _TARGET_TOTAL_PER_SECOND = 40
 #: Beyond this many hosts, a request for each result would be most of the server's work. The
 #: reply's `gather` then asks workers to upload their results in bundles.
 _LARGE_CROWD = 100
-#: Two heartbeats can be lost before a host counts as silent.
-_LONGEST_PAUSE = hosts.SILENCE / 3 - 1
+#: Seconds between the heartbeats of the largest crowd.
+_LONGEST_PAUSE = 300.0
+
+
+def allowed_silence(pause: float) -> float:
+    """The seconds after which a host that was asked for this pause counts as offline.
+
+    Two of its heartbeats can be lost.
+    """
+    return max(hosts.SILENCE, 3 * (pause + 1))
 
 
 class HeartbeatCounter:
-    """Counts each host's heartbeats by the minute."""
+    """Counts the hosts that send heartbeats, and each one's heartbeats by the minute."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._minute = 0
         self._beats: Counter[int] = Counter()
-        self._hosts_before = 0
+        self._offline_at: dict[int, float] = {}
 
     def allows(self, host_id: int, now: float) -> bool:
         """Count a heartbeat, and say whether the host is still within its limit."""
         with self._lock:
             if (minute := int(now // 60)) != self._minute:
-                self._minute, self._hosts_before = minute, len(self._beats)
+                self._minute = minute
                 self._beats.clear()
+                self._offline_at = {host: at for host, at in self._offline_at.items() if at >= now}
             self._beats[host_id] += 1
+            self._offline_at[host_id] = now + allowed_silence(self.pause())
             return self._beats[host_id] <= _MAX_PER_HOST_PER_MINUTE
 
     def hosts(self) -> int:
         """About how many hosts are sending heartbeats."""
-        return max(self._hosts_before, len(self._beats))
+        return len(self._offline_at)
 
     def pause(self) -> float:
         """The seconds that a host should leave before its next heartbeat."""

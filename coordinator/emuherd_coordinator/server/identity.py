@@ -24,6 +24,8 @@ class Identity(Record):
         Starts the name of each of this campaign's Redis users, as a Redis may serve several.
     address
         Where volunteers last reached it, and by which certificate. Join links are made of these.
+    port_behind_proxy
+        Where the web server listened, if that address was a reverse proxy's.
     dashboard
         Where the dashboard was last served, with volunteers or without.
     """
@@ -34,6 +36,7 @@ class Identity(Record):
     address: Address | None = None
     fingerprint: str | None = None
     redis_port: int | None = None
+    port_behind_proxy: int | None = None
     dashboard: Address | None = None
 
 

@@ -2,6 +2,7 @@
 
 import errno
 from typing import Any
+from wsgiref.types import WSGIApplication
 
 from flask import Flask, Request, Response, jsonify, render_template, request
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
@@ -11,15 +12,16 @@ from flask_limiter.util import get_remote_address
 from flask_wtf import CSRFProtect
 from jinja2 import StrictUndefined
 from werkzeug import exceptions
+from werkzeug.middleware.proxy_fix import ProxyFix
 
 from emuherd.errors import EmuherdError
+from emuherd.protocol.join_link import Address
 from emuherd.protocol.messages import API
+from emuherd_coordinator.server.http.exchange import DISK_TROUBLE, MAX_UNASKED_BYTES
 from emuherd_coordinator.web import actions, formats, json_api, login, public, worker_api
 from emuherd_coordinator.web.pages import design, emulators, explorer, hosts, overview, sensitivity
 from emuherd_coordinator.web.site import Site
 
-#: For every request but a result, which has its job's own limit.
-_MAX_BYTES = 256_000
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -54,7 +56,7 @@ def create_app(site: Site) -> Flask:
         SESSION_COOKIE_SECURE=encrypted,
         SESSION_REFRESH_EACH_REQUEST=False,
         WTF_CSRF_TIME_LIMIT=None,
-        MAX_CONTENT_LENGTH=_MAX_BYTES,
+        MAX_CONTENT_LENGTH=MAX_UNASKED_BYTES,  # Workers' routes set their own.
         # A web page can point its own name at 127.0.0.1, and must get nothing by that.
         TRUSTED_HOSTS=None if encrypted else ["127.0.0.1", "localhost"],
     )
@@ -75,6 +77,15 @@ def create_app(site: Site) -> Flask:
     app.register_error_handler(EmuherdError, _explain_trouble)
     app.register_error_handler(OSError, _explain_trouble)
     return app
+
+
+def behind_proxy(app: WSGIApplication, public: Address) -> WSGIApplication:
+    """Take each request as made to the public address, by the client that the proxy names."""
+    forwarded = ProxyFix(app, x_for=1, x_proto=0)
+    host = str(public).removeprefix("https://")
+    return lambda environ, start_response: forwarded(
+        environ | {"HTTP_HOST": host, "wsgi.url_scheme": "https"}, start_response
+    )
 
 
 def _limit_rates(app: Flask) -> None:
@@ -116,6 +127,4 @@ def _explain_trouble(error: Exception) -> ResponseReturnValue:
         return _explain(
             exceptions.InternalServerError("The coordinator couldn't use one of its files.")
         )
-    return _explain(
-        exceptions.ServiceUnavailable("The coordinator can't use its disk just now; is it full?")
-    )
+    return _explain(exceptions.ServiceUnavailable(DISK_TROUBLE))

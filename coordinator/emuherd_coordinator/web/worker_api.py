@@ -4,16 +4,13 @@ import hashlib
 import io
 import logging
 import re
-import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from flask import Blueprint, Response, abort, g, request
 from pydantic import Json, ValidationError
-from werkzeug.exceptions import ClientDisconnected, HTTPException
+from werkzeug.exceptions import HTTPException
 
 from emuherd import __version__
 from emuherd.errors import first_problem
@@ -28,7 +25,8 @@ from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.states import HostState
 from emuherd_coordinator.results.intake import UnknownAttemptError
 from emuherd_coordinator.server.broker import queue_name
-from emuherd_coordinator.server.heartbeats import answer_heartbeat
+from emuherd_coordinator.server.heartbeats import allowed_silence, answer_heartbeat
+from emuherd_coordinator.server.http.exchange import BODY_UNREAD, MAX_UNASKED_BYTES
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.replies import as_json
 from emuherd_coordinator.web.site import ID, Crowd, site
@@ -41,11 +39,8 @@ blueprint = Blueprint("worker", __name__, url_prefix=API)
 
 _ANY_API = re.compile(r"/api/v\d+/worker/")
 _ATTEMPT = f"/leases/<lease>/attempts/<{ID}:attempt>"
-#: A worker sends a result and a heartbeat at once, and may have given up on one more of each.
-_MAX_SENDING = 6
-_MAX_DISCARDED = 10**9  # Bytes, of a result that nobody asked for.
-_sending: Counter[int | None] = Counter()
-_sending_lock = threading.Lock()
+#: A heartbeat may name thousands of leases.
+_MAX_MESSAGE_BYTES = 256_000
 _REFUSALS = {
     None: "The coordinator doesn't know this host; leave, and join with a new link.",
     HostState.BANNED: "This host has been banned from the campaign; ask its owner.",
@@ -86,27 +81,14 @@ def _authenticate() -> None:
         abort(401, _REFUSALS[HostState(state) if state else None])
 
 
-@contextmanager
-def _receiving() -> Iterator[None]:
-    """Limit a host's uploads at once, or slow ones could hold all of the server's threads."""
-    with _sending_lock:
-        if g.host and _sending[g.host] >= _MAX_SENDING:
-            abort(429, f"A host may send {_MAX_SENDING} requests at once.")
-        _sending[g.host] += 1
-    try:
-        yield
-    except ClientDisconnected:  # Werkzeug's 400 would tell a worker to drop its result.
-        abort(408, "The upload stalled, or was cut off.")
-    finally:
-        with _sending_lock:
-            _sending[g.host] -= 1
-
-
-def _body() -> bytes:
-    with _receiving():
-        if len(body := request.get_data()) < (request.content_length or 0):
-            raise ClientDisconnected
-        return body
+def _body(max_bytes: int) -> bytes:
+    """The request's body. If the server hasn't read it yet, ask for it, and be called again."""
+    request.max_content_length = max_bytes
+    if (request.content_length or 0) > max_bytes:
+        abort(413)
+    if request.environ.get(BODY_UNREAD):
+        abort(Response(status=100))
+    return request.stream.read(request.content_length or 0)
 
 
 @blueprint.post("/join")
@@ -146,7 +128,8 @@ def heartbeat() -> Response:
     if not crowd.heartbeats.allows(g.host, time.monotonic()):
         abort(429, "Too many heartbeats.")
     beat = _message(Heartbeat)
-    crowd.scheduler.record_heartbeat(g.host, beat.abilities, beat.held, beat.progress)
+    silence = allowed_silence(crowd.heartbeats.pause())
+    crowd.scheduler.record_heartbeat(g.host, beat.abilities, beat.held, beat.progress, silence)
     crowd.dispatcher.wake.set()
     with crowd.ledger.reading() as db:
         reply = answer_heartbeat(db, g.host, beat, crowd.queue, crowd.heartbeats, time.time())
@@ -173,8 +156,7 @@ def fetch_input(lease: str, digest: str) -> Response:
 
 @blueprint.put(f"{_ATTEMPT}/result")
 def deliver(lease: str, attempt: int) -> dict[str, str]:
-    request.max_content_length = _leased_job(lease, attempt).result_bytes
-    payload = _body()
+    payload = _body(_leased_job(lease, attempt).result_bytes)
     if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
         abort(400, "The upload doesn't match its checksum.")
     try:
@@ -197,19 +179,17 @@ def report_failure(lease: str, attempt: int) -> dict[str, str]:
 
 @blueprint.put("/leases/<lease>/bundle")
 def deliver_bundle(lease: str) -> Response:
-    request.max_content_length = MAX_BUNDLE_BYTES
-    stream = io.BufferedReader(cast(io.RawIOBase, request.stream))
+    body = _body(MAX_BUNDLE_BYTES)
+    stream = io.BytesIO(body)
 
     def uploads() -> Iterator[tuple[Upload, bytes]]:
-        while stream.peek(1):
+        while stream.tell() < len(body):
             yield unpack(stream, MAX_BUNDLE_BYTES)
 
-    with _receiving():
-        try:
-            receipts = _crowd().intake.deliver_bundle(g.host, lease, uploads())
-        except (UnknownAttemptError, DamagedUploadError, BadResultError):
-            stream.read()  # A worker that is cut short never hears this.
-            abort(422, "The bundle is refused; send its results one by one.")
+    try:
+        receipts = _crowd().intake.deliver_bundle(g.host, lease, uploads())
+    except (UnknownAttemptError, DamagedUploadError, BadResultError):
+        abort(422, "The bundle is refused; send its results one by one.")
     _crowd().dispatcher.wake.set()
     return as_json(BundleReply(receipts=tuple(receipts)))
 
@@ -218,11 +198,6 @@ def _leased_job(lease: str, attempt_id: int) -> PinnedJob:
     try:
         return _crowd().intake.leased_job(g.host, lease, attempt_id)
     except UnknownAttemptError:
-        # As after a restore. A worker that is cut short never hears this, and would try for ever.
-        request.max_content_length = _MAX_DISCARDED
-        with _receiving():
-            while request.stream.read(2**16):
-                pass
         abort(404, "It knows no such task of this host, as happens after a backup is restored.")
 
 
@@ -238,6 +213,6 @@ def _crowd() -> Crowd:
 
 def _message(kind: type[R]) -> R:
     try:
-        return kind.model_validate_json(_body())
+        return kind.model_validate_json(_body(_MAX_MESSAGE_BYTES if g.host else MAX_UNASKED_BYTES))
     except ValidationError as error:
         abort(422, f"The message is refused: {first_problem(error)[:300]}")

@@ -1,9 +1,12 @@
 import pytest
 
 from emuherd.protocol.messages import Heartbeat, QueueAddress
-from emuherd_coordinator.ledger.crowd.hosts import SILENCE
-from emuherd_coordinator.server.heartbeats import HeartbeatCounter, answer_heartbeat
-from tests.campaigns import ABLE, Crowd
+from emuherd_coordinator.server.heartbeats import (
+    HeartbeatCounter,
+    allowed_silence,
+    answer_heartbeat,
+)
+from tests.campaigns import ABLE, Crowd, count
 
 
 def test_each_host_has_its_own_120_heartbeats_a_minute():
@@ -13,14 +16,30 @@ def test_each_host_has_its_own_120_heartbeats_a_minute():
     assert counter.allows(1, 120)
 
 
-@pytest.mark.parametrize(("hosts", "seconds"), [(1, 10), (400, 10), (600, 15), (100_000, 19)])
+@pytest.mark.parametrize(("hosts", "seconds"), [(1, 10), (600, 15), (10_000, 250), (20_000, 300)])
 def test_a_large_crowd_is_asked_for_fewer_heartbeats(hosts, seconds):
     counter = HeartbeatCounter()
     for host in range(hosts):
         counter.allows(host, 0)
     counter.allows(0, 60)
     assert counter.pause() == seconds
-    assert 3 * seconds < SILENCE
+    counter.allows(0, 5000)
+    assert counter.pause() == 10
+
+
+def test_a_host_keeps_its_lease_through_the_pauses_that_it_was_asked_for(tmp_path):
+    crowd = Crowd(tmp_path)
+    host, silence = crowd.join(), allowed_silence(250)
+    crowd.scheduler.record_heartbeat(host, ABLE, (), silence=silence)
+    crowd.scheduler.claim(*crowd.scheduler.offer_leases()[0])
+    with crowd.folder.ledger.writing() as db:
+        db.execute("UPDATE leases SET deadline = deadline + 5000")
+    held = []
+    for _ in range(40):
+        crowd.now += 25
+        crowd.scheduler.sweep()
+        held.append(count(tmp_path, "leases", "state = 'claimed'"))
+    assert held == [1] * 30 + [0] * 10
 
 
 def test_only_a_large_crowd_is_asked_to_gather_its_results(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import ssl
 from collections.abc import Sequence
 from typing import TypeVar
@@ -36,6 +37,14 @@ class UnreachableError(EmuherdError):
 
 class ServerFaultError(UnreachableError):
     """The coordinator answers, but this request made it fail."""
+
+
+class BusyError(UnreachableError):
+    """The coordinator is past its capacity, and asks to be left alone for `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
 
 
 class RefusedError(EmuherdError):
@@ -141,6 +150,9 @@ class Client:
             raise CutOffError(server_error)
         if server_error and response.status in (400, 403, 404, 409, 413, 422):
             raise RefusedError(server_error)
+        wait = response.headers.get("Retry-After", "")
+        if server_error and response.status == 503 and re.fullmatch("[0-9]{1,3}", wait):
+            raise BusyError(server_error, int(wait))
         error_type = ServerFaultError if response.status == 500 else UnreachableError
         raise error_type(server_error or f"{self._address} answers with HTTP {response.status}.")
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import random
 import threading
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from emuherd.files import remove_unfinished
 from emuherd.protocol.messages import HEARTBEAT_SECONDS, MAX_LEASES_HELD, Heartbeat
 from emuherd.protocol.work import Abilities
 from emuherd_worker.volunteer.allowance import Allowance, AllowanceReader
-from emuherd_worker.volunteer.client import RefusedError, UnreachableError
+from emuherd_worker.volunteer.client import BusyError, RefusedError, UnreachableError
 from emuherd_worker.volunteer.consumer import Consumer
 from emuherd_worker.volunteer.executor import Executor
 from emuherd_worker.volunteer.home import Home, WorkerState
@@ -23,7 +24,9 @@ from emuherd_worker.volunteer.uploader import Uploader, deliver_all
 
 _log = logging.getLogger(__name__)
 _TICK = 0.5  # seconds
-_RETRY_SECONDS = 3
+#: A lost heartbeat is sent again after this share of the usual pause, so that a large crowd doesn't
+#: overrun a server that has just come back.
+_RETRY_SHARE = (0.2, 0.4)
 
 
 def run_worker(
@@ -154,7 +157,7 @@ class _Worker:
         )
 
     def _send_heartbeats(self) -> None:
-        restarted, disconnected = time.monotonic(), False
+        restarted, disconnected, pause = time.monotonic(), False, float(HEARTBEAT_SECONDS)
         while not self._stopping:
             self._heartbeat_due.clear()
             try:
@@ -166,14 +169,18 @@ class _Worker:
                 self._consumer.listen_at(reply.queue)
                 self._gather = reply.gather
                 self._uploader.wake()
-                notices, self._credit, wait = reply.notices, reply.credit, reply.pause
+                notices, self._credit = reply.notices, reply.credit
+                wait = pause = reply.pause
                 if reply.missing_messages:
                     notices += (f"No messages arrive from port {reply.queue.port}; is it blocked?",)
                     if time.monotonic() - restarted > 2 * HEARTBEAT_SECONDS:
                         restarted = time.monotonic()
                         self._consumer.restart()
+            except BusyError as busy:
+                notices, wait = self._notices, busy.seconds
             except (UnreachableError, RefusedError) as error:
-                notices, wait = (f"{error} The worker keeps trying.",), _RETRY_SECONDS
+                notices = (f"{error} The worker keeps trying.",)
+                wait = pause * random.uniform(*_RETRY_SHARE)
                 disconnected = True
             except EmuherdError as error:
                 self._fatal_error = error

@@ -5,10 +5,10 @@ import random
 import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import suppress
 
 from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, Upload, pack
 from emuherd_worker.volunteer.client import (
+    BusyError,
     Client,
     CutOffError,
     RefusedError,
@@ -19,8 +19,9 @@ from emuherd_worker.volunteer.outbox import Outbox
 
 _log = logging.getLogger(__name__)
 _MAX_RETRY_SECONDS = 300.0
-#: Seconds that a result may wait for the rest of its lease, which should take a minute at most.
-_LONGEST_GATHERING = 90.0
+#: Seconds that a result may wait for the rest of its lease, which should take five minutes at
+#: most.
+_LONGEST_GATHERING = 360.0
 
 _Bundle = list[tuple[Upload, bytes]]
 
@@ -65,13 +66,17 @@ def _bundles(uploads: Iterable[tuple[Upload, bytes]]) -> Iterator[_Bundle]:
 def _try_as_bundle(bundle: _Bundle, client: Client) -> bool:
     """Send the uploads in one request, and return whether that worked.
 
-    Any failure counts as a no, as a proxy that refuses a large request may just hang up on it.
+    A lost connection counts as a no, as a proxy that refuses a large request may just hang up.
     """
-    with suppress(RefusedError, UnreachableError):
-        if len(bundle) > 1:
-            client.deliver_bundle(bundle)
-            return True
-    return False
+    if len(bundle) == 1:
+        return False
+    try:
+        client.deliver_bundle(bundle)
+    except BusyError:
+        raise  # One request for each result would be the last thing that it needs.
+    except (RefusedError, UnreachableError):
+        return False
+    return True
 
 
 class Uploader:
@@ -107,6 +112,8 @@ class Uploader:
                 deliver_all(self._outbox, self._client, self._leases_to_hold_back())
                 wait = 1.0
                 self._woken.wait(_LONGEST_GATHERING / 3 if self._waiting_since else None)
+            except BusyError as busy:
+                time.sleep(busy.seconds)
             except (UnreachableError, CutOffError, OSError):
                 # The heartbeat reports these. Jitter keeps a crowd from retrying all at once.
                 self._woken.wait(wait * random.uniform(0.5, 1.5))

@@ -11,7 +11,8 @@ from emuherd_coordinator.ledger.states import HostState
 
 #: The machine that holds the folder.
 LOCAL_HOST = 1
-#: A host not heard from for this many seconds is offline. Heartbeats come every ten.
+#: A host not heard from for this many seconds is offline. Heartbeats come every ten. In a large
+#: crowd they come less often, and the column `silence` allows for that.
 SILENCE = 60.0
 
 _DAY = 86_400
@@ -20,7 +21,7 @@ _LONGEST_REST = 3600.0
 _SPEED_RANGE = (0.01, 20.0)
 #: Online and not resting. SQLite filters these, as Python would hold up every upload meanwhile.
 _READY = (
-    f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - {SILENCE} "
+    f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - silence "
     "AND resting_until <= :now AND NOT json_extract(abilities, '$.stopping') IS 1"
 )
 
@@ -33,6 +34,8 @@ class Host:
 
     Attributes
     ----------
+    silence
+        The seconds without a heartbeat after which it is offline.
     speed
         Its speed, relative to the core that job costs are stated for.
     resting_until
@@ -50,6 +53,7 @@ class Host:
     trusted: bool
     abilities: Abilities | None
     seen_at: float | None
+    silence: float
     speed: float
     strikes: int
     resting_until: float
@@ -71,6 +75,7 @@ class Host:
             trusted=bool(row["trusted"]),
             abilities=abilities,
             seen_at=row["seen_at"],
+            silence=row["silence"],
             speed=row["speed"],
             strikes=row["strikes"],
             resting_until=row["resting_until"],
@@ -81,7 +86,7 @@ class Host:
 
     def online(self, now: float) -> bool:
         """Whether it is active, has been heard from lately, and isn't stopping."""
-        heard = self.seen_at is not None and now - self.seen_at < SILENCE
+        heard = self.seen_at is not None and now - self.seen_at < self.silence
         stopping = self.abilities and self.abilities.stopping
         return heard and self.state == HostState.ACTIVE and not stopping
 
@@ -100,8 +105,8 @@ def all_hosts(db: Db, now: float) -> list[Host]:
 def online_hosts(db: Db, now: float) -> list[Host]:
     """The hosts that are online. The local host counts, as the caller has a scheduler at work."""
     rows = db.execute(
-        "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? OR id = ?)",
-        [now - SILENCE, LOCAL_HOST],
+        "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? - silence OR id = ?)",
+        [now, LOCAL_HOST],
     )
     heard = (Host.from_row(row, now) for row in rows)
     return [host for host in heard if host.id == LOCAL_HOST or host.online(now)]
@@ -130,11 +135,18 @@ def hosts_with_room(db: Db, now: float) -> list[tuple[Host, int, float]]:
     return [(Host.from_row(row, now), row["held"], row["held_seconds"]) for row in rows]
 
 
-def note_contact(db: Db, host_id: int, abilities: Abilities, now: float) -> None:
+def longest_silence(db: Db) -> float:
+    """The longest that any host may stay silent."""
+    return db.execute("SELECT max(silence) FROM hosts").fetchone()[0]
+
+
+def note_contact(
+    db: Db, host_id: int, abilities: Abilities, now: float, silence: float = SILENCE
+) -> None:
     """Record a heartbeat: when the host was heard from, and what it offers."""
     db.execute(
-        "UPDATE hosts SET abilities = ?, seen_at = ? WHERE id = ?",
-        [abilities.model_dump_json(), now, host_id],
+        "UPDATE hosts SET abilities = ?, seen_at = ?, silence = ? WHERE id = ?",
+        [abilities.model_dump_json(), now, silence, host_id],
     )
 
 
