@@ -1,11 +1,19 @@
 """The tables of `campaign.toml`, as typed. The manual's reference describes each key."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from emuherd.errors import InputError, first_problem
 from emuherd.models import ModelName
@@ -147,11 +155,20 @@ class Goal(Record):
         return given if isinstance(given, dict) else {"p99": given}
 
 
+def _pip_address(text: str) -> str:
+    """Volunteers paste it into a shell, so it may hold nothing that any shell would act on."""
+    if not re.fullmatch(r"(git\+)?https://[\w.:/@+~=#-]{1,500}", text, re.ASCII):
+        raise ValueError("give an address that pip installs from, after https:// or git+https://")
+    return text
+
+
 class CampaignSettings(Record):
     """The whole campaign file.
 
     Attributes
     ----------
+    software
+        Where volunteers get emuherd: an address that `pip install` takes.
     known_limits
         Sentences that go into each emulator's file.
     unusual
@@ -160,6 +177,7 @@ class CampaignSettings(Record):
 
     title: Annotated[str, Field(max_length=200)] = "An emuherd campaign"
     description: Annotated[str, Field(max_length=5000)] = ""
+    software: Annotated[str, AfterValidator(_pip_address)] | None = None
     known_limits: Annotated[tuple[_Sentence, ...], Field(max_length=50)] = ()
     parameters: Annotated[dict[Name, Any], Field(min_length=1)]
     unusual: tuple[Name, ...] = ()

@@ -79,9 +79,10 @@ def invite(
 @app.command()
 def hosts(directory: Directory, as_json: AsJson = False) -> None:
     """List the hosts and the invitations."""
-    now = time.time()
-    with open_as_accepted(directory).ledger.reading() as db:
-        rows = host_rows(db, now)
+    folder, now = open_as_accepted(directory), time.time()
+    scheduled = folder.is_scheduled()
+    with folder.ledger.reading() as db:
+        rows = host_rows(db, now, scheduled=scheduled)
         invited = volunteers.invited(db)
     if as_json:
         print(json.dumps([vars(row) for row in rows], indent=2))

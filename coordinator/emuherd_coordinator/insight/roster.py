@@ -1,19 +1,13 @@
-"""Hosts as the owner sees them, and credit as everybody does."""
+"""Hosts as the owner sees them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from emuherd.schema import Record
-from emuherd_coordinator.ledger.crowd import hosts, trust, volunteers
-from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
+from emuherd_coordinator.ledger.crowd import trust, volunteers
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.ledger.states import HostState
+from emuherd_coordinator.ledger.views import census
+from emuherd_coordinator.ledger.views.census import EVERY_HOST, HostSelection
 from emuherd_coordinator.scheduling import matching
-
-STANDINGS = ("online", "resting", "paused", "offline", "left", "banned")
-_LEADERS = 10
 
 
 @dataclass
@@ -49,31 +43,15 @@ class HostRow:
     cannot: tuple[str, ...]
 
 
-class Leader(Record):
-    """One line of a public leaderboard."""
-
-    name: str
-    hosts: int
-    credit: float
-    recent_credit: float
-
-
-class Leaders(Record):
-    """The three leaderboards."""
-
-    volunteers: tuple[Leader, ...]
-    teams: tuple[Leader, ...]
-    hosts: tuple[Leader, ...]
-
-
-def host_rows(db: Db, now: float) -> list[HostRow]:
-    """A row for every host but the coordinator's own machine."""
-    people, jobs = volunteers.all_volunteers(db), pinned_jobs(db)
-    records = trust.record_totals(db)
+def host_rows(
+    db: Db, now: float, selection: HostSelection = EVERY_HOST, *, scheduled: bool = True
+) -> list[HostRow]:
+    """A row for each selected host. None is online unless the folder is `scheduled`."""
+    listed = census.list_hosts(db, now, scheduled=scheduled, selection=selection)
+    people = volunteers.volunteers_by_id(db, {host.volunteer_id for host, _ in listed})
+    jobs, records = pinned_jobs(db), trust.record_totals(db, [host.id for host, _ in listed])
     rows = []
-    for host in hosts.all_hosts(db, now):
-        if host.id == LOCAL_HOST:
-            continue
+    for host, standing in listed:
         able, person = host.abilities, people[host.volunteer_id]
         refusals = {name: matching.refusal(job, able) for name, job in jobs.items()} if able else {}
         delivered, streak = records.get(host.id, (0, 0))
@@ -84,7 +62,7 @@ def host_rows(db: Db, now: float) -> list[HostRow]:
                 invitation=person.id,
                 volunteer=person.name,
                 team=person.team,
-                standing=_standing(host, now),
+                standing=standing,
                 trusted=host.trusted,
                 cores=able.cores if able else None,
                 megabytes=able.megabytes if able else None,
@@ -101,42 +79,3 @@ def host_rows(db: Db, now: float) -> list[HostRow]:
             )
         )
     return rows
-
-
-def leaders(rows: Sequence[HostRow]) -> Leaders:
-    """Rank by credit for the public page, where a host goes by its number and never its name."""
-    earning = [row for row in rows if row.credit > 0 and row.standing != HostState.BANNED]
-
-    def board(
-        key: Callable[[HostRow], Hashable], name: Callable[[HostRow], str]
-    ) -> tuple[Leader, ...]:
-        groups = defaultdict(list)
-        for row in earning:
-            if key(row):
-                groups[key(row)].append(row)
-        best = sorted(groups.values(), key=lambda group: -sum(row.credit for row in group))
-        return tuple(
-            Leader(
-                name=name(group[0]),
-                hosts=len(group),
-                credit=sum(row.credit for row in group),
-                recent_credit=sum(row.recent_credit for row in group),
-            )
-            for group in best[:_LEADERS]
-        )
-
-    return Leaders(
-        volunteers=board(lambda row: row.invitation, lambda row: row.volunteer),
-        teams=board(lambda row: row.team and row.team.casefold(), lambda row: row.team or ""),
-        hosts=board(lambda row: row.id, lambda row: f"{row.volunteer} (#{row.id})"),
-    )
-
-
-def _standing(host: hosts.Host, now: float) -> str:
-    if host.state != HostState.ACTIVE:
-        return host.state
-    if not host.online(now):
-        return "offline"
-    if host.abilities and not host.abilities.cores:
-        return "paused"
-    return "resting" if host.resting_until > now else "online"

@@ -4,12 +4,14 @@ from emuherd.schema import Record
 from emuherd_coordinator.insight.forecast import Forecast, forecasts
 from emuherd_coordinator.insight.waiting import what_waits
 from emuherd_coordinator.ledger import emulators, results, stored_values
-from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.ledger.views import workload
+from emuherd_coordinator.ledger.views import census, workload
 from emuherd_coordinator.storage.folder import Folder
+
+#: Work counts as going on for this many seconds after a task has finished.
+_LULL = 60.0
 
 
 class CurrentEmulator(Record):
@@ -34,9 +36,13 @@ class Status(Record):
     ----------
     scheduled
         Whether `run` or `serve` is at work in the folder.
+    computing
+        Whether tasks are running, or one has just finished.
     fraction_done
         The share of the work that is done, by its cost. A task that failed or was cancelled is no
         longer work.
+    hosts
+        How many of the volunteers' hosts have each standing. `hosts_online` is the first count.
     outdated
         A sentence for each job that the installed kinds can't add to.
     damaged
@@ -52,11 +58,13 @@ class Status(Record):
     title: str
     scheduled: bool
     paused: bool
+    computing: bool
     tasks: workload.TaskCounts
     tiers: tuple[workload.TierProgress, ...]
     fraction_done: float
     seconds_left: float | None
     hosts_online: int
+    hosts: dict[str, int]
     waiting: tuple[str, ...]
     outdated: tuple[str, ...]
     damaged: tuple[str, ...]
@@ -81,21 +89,24 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
         if versions and (latest := versions[-1]) != current and latest.why_not_adopted:
             passed_over = f"Version {latest.number} was passed over, as {latest.why_not_adopted}."
         paused = stored_values.PAUSED.get(db)
-        online = hosts.online_hosts(db, now) if scheduled else []
-        waiting = tuple(what_waits(db, online, now)) if scheduled and not paused else ()
+        hosts = census.count_by_standing(db, now, scheduled=scheduled)
+        waiting = tuple(what_waits(db, now)) if scheduled and not paused else ()
         totals = workload.total_counts(tiers)
+        busy = totals.running > 0 or workload.any_finished_since(db, now - _LULL)
         campaign = folder.accepted
         moving = scheduled and not paused and not waiting
         return Status(
             title=folder.title,
             scheduled=scheduled,
             paused=paused,
+            computing=scheduled and busy,
             tasks=totals,
             tiers=tiers,
             fraction_done=done and (done + begun) / (done + left),
             passed_over=passed_over,
             seconds_left=workload.seconds_left(db, begun, left - begun, now) if moving else None,
-            hosts_online=sum(host.id != hosts.LOCAL_HOST for host in online),
+            hosts_online=hosts["online"],
+            hosts=hosts,
             waiting=waiting,
             outdated=tuple(job.outdated for job in jobs.values() if job.outdated),
             damaged=_damaged(folder, db),

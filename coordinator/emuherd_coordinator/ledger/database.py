@@ -61,6 +61,8 @@ class Ledger:
             if scratch and path.exists():
                 _read_into(self._db, path)
             self._db.row_factory = sqlite3.Row
+            # SQLite's own lower() knows only ASCII.
+            self._db.create_function("casefold", 1, lambda text: text and text.casefold())
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
         with self.reading() as db:

@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 
 from emuherd_coordinator.ledger import attempts
-from emuherd_coordinator.ledger.crowd import hosts, trust
+from emuherd_coordinator.ledger.crowd import events, hosts, trust
 from emuherd_coordinator.ledger.crowd.verdicts import Replica
 from emuherd_coordinator.ledger.database import Db
+
+_BAD_INPUT = "its input was withdrawn"
 
 
 def add_result(
@@ -127,10 +129,13 @@ def withdraw(
         )
         if lost:
             hosts.add_credit(db, result["host_id"], -lost, earned_at=result["accepted_at"], now=now)
+        # Any host may have built on a withdrawn input, so those results share one line.
+        whose = "" if input_replaced or reason == _BAD_INPUT else f" of host {result['host_id']}"
+        events.record(db, f"Withdrew a result{whose}: {reason}.")
         to_settle = [result["task_id"], *_readers(db, result_id)]
         for reader in to_settle[1:]:
             reset_task(db, reader, now)
-    inherited = reason if input_replaced else "its input was withdrawn"
+    inherited = reason if input_replaced else _BAD_INPUT
     query = "SELECT result_id FROM result_inputs WHERE input_id = ?"
     for (derived,) in db.execute(query, [result_id]).fetchall():
         to_settle += withdraw(db, derived, inherited, now, input_replaced=input_replaced)

@@ -52,6 +52,8 @@ PASSED_CHECKS_VERSION = StoredValue("reviewed", int, 0)
 LAST_ATTEMPT_WITHOUT_PACKAGES = StoredValue("last_early_attempt", int, 0)
 #: The digests of the result files that the last backup found damaged or missing.
 DAMAGED: StoredValue[tuple[str, ...]] = StoredValue("damaged", tuple[str, ...], ())
+#: Sentences that wait for the server's log, each with how often it was recorded.
+UNLOGGED: StoredValue[dict[str, int]] = StoredValue("unlogged", dict[str, int], {})
 PAUSED = StoredValue("paused", bool, False)
 
 

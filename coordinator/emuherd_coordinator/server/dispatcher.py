@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from emuherd_coordinator.ledger import leases
-from emuherd_coordinator.ledger.crowd import volunteers
+from emuherd_coordinator.ledger.crowd import events, volunteers
 from emuherd_coordinator.ledger.crowd.hosts import SILENCE
 from emuherd_coordinator.ledger.database import Ledger
 from emuherd_coordinator.scheduling.scheduler import Scheduler
@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 0.5
 _SWEEP_SECONDS = 2.0
+_LOG_SECONDS = 1.0
 #: A worker claims a lease as soon as it hears of it, so after this long the message is lost.
 _RESEND_SECONDS = 4.0
 #: Shares of a core. The rest is for uploads, and a round that waits supplies more hosts at once.
@@ -51,6 +52,7 @@ class Dispatcher:
     def step(self) -> None:
         """Do whatever is due, and send out new offers."""
         self._when_due(self._scheduler.sweep, _SWEEP_SECONDS)
+        self._when_due(self._log_events, _LOG_SECONDS)
         try:
             self._when_due(self.reconcile, 0 if self.trouble else _RECONCILE_SECONDS)
             self._when_due(self._resend_lost, _RESEND_SECONDS / 2)
@@ -82,6 +84,10 @@ class Dispatcher:
         """Have the next step, at once, make the new host's Redis user."""
         self._next[self.reconcile] = 0
         self.wake.set()
+
+    def _log_events(self) -> None:
+        for sentence in events.take(self._ledger):
+            _log.info("%s", sentence)
 
     def _resend_lost(self) -> None:
         with self._ledger.reading() as db:

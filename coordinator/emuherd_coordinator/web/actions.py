@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -56,7 +56,14 @@ def invite() -> ResponseReturnValue:
     number, link = access.invite(site().folder, note, time.time(), trusted=trusted)
     flash(f"emuherd-worker join {link}", "command")
     reach = "" if link.address.encrypted else " It works on this machine only, without --public."
-    return _go_back(f"Invitation {number} is ready. Its link is shown only this once.{reach}")
+    ready = f"Invitation {number} is ready. Its link is shown only this once.{reach}"
+    return _go_back(ready, "done lasting")
+
+
+@blueprint.post(f"/invitations/<{ID}:number>/rename")
+def rename(number: int) -> ResponseReturnValue:
+    name, team = request.form.get("name"), request.form.get("team")
+    return _go_back(access.rename(site().folder, number, name, team))
 
 
 @blueprint.post(f"/invitations/<{ID}:number>/revoke")
@@ -76,8 +83,14 @@ def lift(number: int) -> ResponseReturnValue:
 
 
 @blueprint.errorhandler(EmuherdError)
-def _go_back(outcome: object) -> ResponseReturnValue:
+def _refuse(error: EmuherdError) -> ResponseReturnValue:
+    return _go_back(error, "refused")
+
+
+def _go_back(outcome: object, style: str = "done") -> ResponseReturnValue:
     """Return to the page that had the button, with a sentence on what was done or refused."""
-    flash(str(outcome), "refused" if isinstance(outcome, EmuherdError) else "done")
-    back = urlsplit(request.referrer or "").path
-    return redirect(back if back.startswith("/admin/") else url_for("overview.page"), 303)
+    flash(str(outcome), style)
+    back = urlsplit(request.referrer or "")
+    if not back.path.startswith("/admin/"):
+        return redirect(url_for("overview.page"), 303)
+    return redirect(urlunsplit(("", "", back.path, back.query, "")), 303)

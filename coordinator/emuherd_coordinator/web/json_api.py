@@ -38,8 +38,9 @@ def training() -> Response:
 
 @blueprint.get("/hosts")
 def hosts() -> list[dict[str, Any]]:
+    scheduled = site().is_scheduled()
     with site().folder.ledger.reading() as db:
-        return [vars(row) for row in host_rows(db, time.time())]
+        return [vars(row) for row in host_rows(db, time.time(), scheduled=scheduled)]
 
 
 @blueprint.get("/points")

@@ -1,17 +1,13 @@
 """The campaign in Prometheus's text format. No label holds a volunteer's or a host's name."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from emuherd_coordinator.insight.roster import STANDINGS, HostRow
 from emuherd_coordinator.insight.status import Status
 from emuherd_coordinator.ledger.states import TaskState
 
 
-def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:
-    """The body of the reply to /metrics."""
+def prometheus_text(status: Status, credit: float) -> bytes:
+    """The body of the reply to /metrics. `credit` is that of all volunteers."""
     registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -24,13 +20,12 @@ def prometheus_text(status: Status, hosts: Sequence[HostRow]) -> bytes:
         for state in TaskState:
             tasks.labels(row.tier, row.job, state).set(getattr(row.tasks, state))
     by_standing = gauge("hosts", "Volunteers' hosts.", "standing")
-    counts = Counter(row.standing for row in hosts)
-    for standing in STANDINGS:
-        by_standing.labels(standing).set(counts[standing])
+    for standing, count in status.hosts.items():
+        by_standing.labels(standing).set(count)
     emulator = status.emulator
     marked = emulator.marked if emulator else None
     for name, meaning, value in (
-        ("credit_seconds", "Volunteers' accepted work.", sum(row.credit for row in hosts)),
+        ("credit_seconds", "Volunteers' accepted work.", credit),
         ("paused", "1 while the campaign is paused.", status.paused),
         ("seconds_left", "At the present rate of work.", status.seconds_left),
         ("waiting_reasons", "Kinds of task that no host can take.", len(status.waiting)),

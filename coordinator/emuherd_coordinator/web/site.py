@@ -43,6 +43,10 @@ class Site:
     identity: Identity
     crowd: Crowd | None
 
+    def is_scheduled(self) -> bool:
+        """Whether this server, or another process, hands out the folder's work."""
+        return self.crowd is not None or self.folder.is_scheduled()
+
     def status(self) -> Status:
         """Read the campaign's status now."""
         return campaign_status(self.folder, time.time(), scheduling=self.crowd is not None)

@@ -1,9 +1,9 @@
 import pytest
 
 from emuherd_coordinator.admin import steering
-from emuherd_coordinator.insight.roster import host_rows, leaders
 from emuherd_coordinator.ledger.crowd import hosts
 from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.views.leaderboards import leaders
 from emuherd_coordinator.results.intake import Receipt, UnknownAttemptError
 from emuherd_coordinator.scheduling import matching, offers
 from tests.campaigns import ABLE, NO_CHECKS, Crowd, all_done, query
@@ -174,9 +174,9 @@ def test_credit_is_the_tasks_cost_whatever_the_claim_and_halves_in_a_week(crowd)
         crowd.deliver(first, each, elapsed=1e6)
     crowd.finish(second)
     with crowd.folder.ledger.reading() as db:
-        boards = leaders(host_rows(db, crowd.now))
-    assert {each.name: each.credit for each in boards.volunteers}["Ada"] == len(early)
-    assert [(each.hosts, round(each.credit, 6)) for each in boards.teams] == [(2, 44)]
+        volunteers, teams = (leaders(db, board, crowd.now, 10) for board in ("volunteers", "teams"))
+    assert {each.name: each.credit for each in volunteers}["Ada"] == len(early)
+    assert [(each.hosts, round(each.credit, 6)) for each in teams] == [(2, 44)]
     recent = crowd.host(first).recent_credit
     crowd.now += 7 * 86_400
     assert crowd.host(first).recent_credit == pytest.approx(recent / 2)

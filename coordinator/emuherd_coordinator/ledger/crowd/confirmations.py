@@ -11,6 +11,7 @@ from emuherd_coordinator.ledger.stored_values import REPLICATION
 
 #: Of a host that leaves, this many of the latest unconfirmed results for each job are confirmed.
 _LAST_RESULTS = 10
+_NEXT_TASKS = 500
 
 _UNTRUSTED = """
     FROM results JOIN hosts ON hosts.id = host_id JOIN volunteers ON volunteers.id = volunteer_id
@@ -43,6 +44,20 @@ def unlike_replicas(db: Db) -> dict[int, list[str]]:
         f"SELECT task_id, group_concat(DISTINCT digest) {_UNTRUSTED} AND count(DISTINCT digest) > 1"
     )
     return {task: digests.split(",") for task, digests in rows}
+
+
+def fewest_volunteers(db: Db, job: str) -> int:
+    """Among a job's next tasks that wait for a replica, the fewest volunteers that computed one."""
+    query = """
+        SELECT min(volunteers) FROM (
+            SELECT (
+                SELECT count(DISTINCT volunteer_id) FROM results JOIN hosts ON hosts.id = host_id
+                WHERE task_id = tasks.id AND standing != 'withdrawn'
+            ) AS volunteers
+            FROM tasks WHERE job = ? AND wants = 'replica' AND +state = 'queued' LIMIT ?
+        )
+    """
+    return db.execute(query, [job, _NEXT_TASKS]).fetchone()[0] or 0
 
 
 def order_confirmations(db: Db, task_ids: Collection[int]) -> None:

@@ -19,11 +19,13 @@ _DAY = 86_400
 _CREDIT_HALF_LIFE = 7 * _DAY
 _LONGEST_REST = 3600.0
 _SPEED_RANGE = (0.01, 20.0)
-#: Online and not resting. SQLite filters these, as Python would hold up every upload meanwhile.
-_READY = (
+#: A condition on hosts: a volunteer's, and online at the time :now.
+HEARD = (
     f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - silence "
-    "AND resting_until <= :now AND NOT json_extract(abilities, '$.stopping') IS 1"
+    "AND NOT json_extract(abilities, '$.stopping') IS 1"
 )
+#: Online and not resting. SQLite filters these, as Python would hold up every upload meanwhile.
+_READY = f"{HEARD} AND resting_until <= :now"
 
 _parse_abilities = lru_cache(4096)(Abilities.model_validate_json)
 
@@ -66,7 +68,6 @@ class Host:
         """Build a host from its row in the ledger."""
         abilities = _parse_abilities(row["abilities"]) if row["abilities"] else None
         used = row["quota_used"] if row["quota_day"] == now // _DAY else 0
-        recent = row["recent_credit"] * _decay(now - row["recent_credit_at"])
         return cls(
             id=row["id"],
             volunteer_id=row["volunteer_id"],
@@ -81,7 +82,7 @@ class Host:
             resting_until=row["resting_until"],
             quota_left=row["quota"] * max(1, abilities.cores if abilities else 1) - used,
             credit=max(0.0, round(row["credit"], 6)),
-            recent_credit=max(0.0, recent * math.log(2) * _DAY / _CREDIT_HALF_LIFE),
+            recent_credit=credit_a_day(row["recent_credit"], now - row["recent_credit_at"]),
         )
 
     def online(self, now: float) -> bool:
@@ -97,19 +98,16 @@ def find_host(db: Db, host_id: int, now: float) -> Host | None:
     return Host.from_row(row, now) if row else None
 
 
-def all_hosts(db: Db, now: float) -> list[Host]:
-    """Every host, in the order of joining."""
-    return [Host.from_row(row, now) for row in db.execute("SELECT * FROM hosts ORDER BY id")]
+def hosts_named(db: Db, name: str, now: float) -> list[Host]:
+    """The volunteers' hosts that have this name."""
+    rows = db.execute("SELECT * FROM hosts WHERE name = ? AND id != ?", [name, LOCAL_HOST])
+    return [Host.from_row(row, now) for row in rows]
 
 
-def online_hosts(db: Db, now: float) -> list[Host]:
-    """The hosts that are online. The local host counts, as the caller has a scheduler at work."""
-    rows = db.execute(
-        "SELECT * FROM hosts WHERE state = 'active' AND (seen_at > ? - silence OR id = ?)",
-        [now, LOCAL_HOST],
-    )
-    heard = (Host.from_row(row, now) for row in rows)
-    return [host for host in heard if host.id == LOCAL_HOST or host.online(now)]
+def hosts_of(db: Db, volunteer_id: int, now: float) -> list[Host]:
+    """A volunteer's hosts, in the order of joining."""
+    rows = db.execute("SELECT * FROM hosts WHERE volunteer_id = ? ORDER BY id", [volunteer_id])
+    return [Host.from_row(row, now) for row in rows]
 
 
 def strike_count(db: Db) -> int:
@@ -203,6 +201,11 @@ def add_credit(db: Db, host_id: int, credit: float, *, earned_at: float, now: fl
         "quota = quota + ? WHERE id = ?",
         [credit, recent, now, 2 * (credit > 0), host_id],
     )
+
+
+def credit_a_day(stored: float, age: float) -> float:
+    """Turn the column `recent_credit`, as it was written `age` seconds ago, into credit a day."""
+    return max(0.0, stored * _decay(age) * math.log(2) * _DAY / _CREDIT_HALF_LIFE)
 
 
 def _decay(seconds: float) -> float:

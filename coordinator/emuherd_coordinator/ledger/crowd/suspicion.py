@@ -1,4 +1,4 @@
-"""What follows when a host is caught or banned, for its own results and for its associates'."""
+"""What follows when a host is caught, banned or pardoned, for its results and its associates'."""
 
 from emuherd_coordinator.ledger.crowd import trust
 from emuherd_coordinator.ledger.database import Db
@@ -40,6 +40,21 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
         if len(checks) < _MAX_CHECKS:
             checks += _check_latest(db, associate)
     return tasks + checks
+
+
+def end_doubt(db: Db, host_id: int) -> list[int]:
+    """Let a pardoned volunteer's unbanned hosts confirm again. Returns the tasks to settle.
+
+    Only results that another volunteer agrees with have outlasted the doubt. Their volunteer may
+    not compute those tasks twice, so a small crowd would have nobody left to ask.
+    """
+    theirs = (
+        f"doubted AND {_LIVE} AND host_id IN "
+        f"(SELECT id FROM hosts WHERE state != 'banned' AND {trust.SAME_VOLUNTEER})"
+    )
+    rows = db.execute(f"SELECT task_id FROM results WHERE {theirs}", [host_id]).fetchall()
+    db.execute(f"UPDATE results SET doubted = 0, alone = 0 WHERE {theirs}", [host_id])
+    return [task for (task,) in rows]
 
 
 def reset_trust(db: Db, host_id: int) -> list[int]:

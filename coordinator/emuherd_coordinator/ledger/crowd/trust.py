@@ -1,5 +1,9 @@
 """How far each host is believed: its record for each job, its strikes, and bans."""
 
+import json
+from collections.abc import Sequence
+
+from emuherd_coordinator.ledger.crowd import events
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.states import HostState
 
@@ -26,10 +30,14 @@ def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
     return before, streak, bool(vouched)
 
 
-def record_totals(db: Db) -> dict[int, tuple[int, int]]:
-    """For each host, how many results it has delivered, and its shortest streak at any job."""
-    query = "SELECT host_id, sum(delivered), min(streak) FROM records GROUP BY host_id"
-    return {host: (delivered, streak) for host, delivered, streak in db.execute(query)}
+def record_totals(db: Db, host_ids: Sequence[int]) -> dict[int, tuple[int, int]]:
+    """How many results each of these hosts has delivered, and its shortest streak at any job."""
+    rows = db.execute(
+        "SELECT host_id, sum(delivered), min(streak) FROM records "
+        "WHERE host_id IN (SELECT value FROM json_each(?)) GROUP BY host_id",
+        [json.dumps(host_ids)],
+    )
+    return {host: (delivered, streak) for host, delivered, streak in rows}
 
 
 def extend_streak(db: Db, host_id: int, job: str) -> None:
@@ -68,9 +76,16 @@ def strike(db: Db, host_id: int) -> None:
     clear_record(db, host_id)
     db.execute(f"UPDATE hosts SET strikes = strikes + 1 WHERE {SAME_VOLUNTEER}", [host_id])
     db.execute("UPDATE hosts SET quota = max(10, quota / 2) WHERE id = ?", [host_id])
-    (strikes,) = db.execute("SELECT strikes FROM hosts WHERE id = ?", [host_id]).fetchone()
+    query = "SELECT name, state, strikes FROM hosts WHERE id = ?"
+    name, state, strikes = db.execute(query, [host_id]).fetchone()
+    if state == HostState.BANNED:
+        return
+    events.record(db, f"Host {host_id} ({name}) has a strike, for a wrong result.")
     if strikes >= STRIKES_TO_BAN:
         set_state(db, host_id, HostState.BANNED)
+        events.record(
+            db, f"Banned host {host_id} ({name}) at strike {strikes}, and revoked its invitation."
+        )
 
 
 def set_state(db: Db, host_id: int, state: HostState) -> None:

@@ -170,3 +170,13 @@ def setbacks(db: Db) -> tuple[Setback, ...]:
         fields = dict(row, realisation=run, parameters=json.loads(row["parameters"]))
         listed.append(Setback(**fields))
     return tuple(listed)
+
+
+def finished_tasks(db: Db) -> set[int]:
+    """The ids of the tasks that are done."""
+    return {task for (task,) in db.execute("SELECT id FROM tasks WHERE state = 'done'")}
+
+
+def any_finished_since(db: Db, moment: float) -> bool:
+    """Whether a task has finished after this time."""
+    return db.execute("SELECT 1 FROM tasks WHERE done_at > ?", [moment]).fetchone() is not None

@@ -1,8 +1,6 @@
 """Hosts, invitations, and disputes between replicas."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from operator import attrgetter
@@ -13,68 +11,83 @@ from flask import Blueprint, Response, abort, render_template, request
 from emuherd.arrays import Arrays
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.results import decode
-from emuherd_coordinator.insight.roster import STANDINGS, HostRow, host_rows
+from emuherd_coordinator.insight.roster import HostRow, host_rows
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.ledger.jobs import pinned_jobs
-from emuherd_coordinator.ledger.views import browsing
+from emuherd_coordinator.ledger.views import browsing, census, leaderboards
+from emuherd_coordinator.ledger.views.census import HostSelection
 from emuherd_coordinator.results.replica_comparison import summary
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.web.drawing.curves import draw_replicas
 from emuherd_coordinator.web.formats import FILTERS
+from emuherd_coordinator.web.pages.paging import Pager
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
 
 blueprint = Blueprint("hosts", __name__)
 
-_ROWS_A_PAGE = 50
-_ORDERS: dict[str, Callable[[HostRow], float]] = {
-    "standing": lambda row: STANDINGS.index(row.standing),
-    "speed": lambda row: -row.speed,
-    "strikes": lambda row: -row.strikes,
-    "credit": lambda row: -row.credit,
-    "heard": lambda row: -(row.seen_at or 0),
-}
+_DISPUTES_SHOWN = 50
 
 
 @blueprint.get("/hosts")
 def index() -> str:
-    order = request.args.get("sort", "standing")
-    start = max(request.args.get("start", 0, type=int), 0)
+    pager, find = Pager("invited", anchor="invitations"), request.args.get("find", "").strip()
     with site().folder.ledger.reading() as db:
-        rows = host_rows(db, time.time())
-        invited = volunteers.invited(db)
-        disputes = browsing.latest_disputes(db, _ROWS_A_PAGE)
-    rows.sort(key=_ORDERS.get(order) or abort(404, "Hosts can't be sorted by that."))
-    counts = Counter(row.standing for row in rows)
+        invitations = volunteers.latest_invited(db, find, pager.start, pager.most)
+        disputes = browsing.latest_disputes(db, _DISPUTES_SHOWN)
     return render_template(
         "hosts.html",
-        rows=rows[start : start + _ROWS_A_PAGE],
-        counts={standing: counts[standing] for standing in STANDINGS if counts[standing]},
-        order=order,
-        earlier=max(start - _ROWS_A_PAGE, 0) if start else None,
-        later=start + _ROWS_A_PAGE if start + _ROWS_A_PAGE < len(rows) else None,
-        invitations=invited[::-1][:_ROWS_A_PAGE],
-        invited=len(invited),
+        invitations=pager.page(invitations),
+        find=find,
         disputes=disputes,
+        **_host_table(None),
     )
+
+
+@blueprint.get(f"/invitations/<{ID}:number>")
+def invitation(number: int) -> str:
+    with site().folder.ledger.reading() as db:
+        volunteer = volunteers.find_volunteer(db, number)
+    if volunteer is None:
+        abort(404, "There is no such invitation.")
+    return render_template("invitation.html", volunteer=volunteer, **_host_table(number))
+
+
+def _host_table(volunteer: int | None) -> dict[str, object]:
+    """What host_table.html shows of all hosts, or of one volunteer's."""
+    order, pager = request.args.get("sort", "standing"), Pager("start")
+    if order not in census.ORDERS:
+        abort(404, "Hosts can't be sorted by that.")
+    selection = HostSelection(volunteer=volunteer, order=order, start=pager.start, most=pager.most)
+    scheduled, now = site().is_scheduled(), time.time()
+    with site().folder.ledger.reading() as db:
+        counts = census.count_by_standing(db, now, scheduled=scheduled, selection=selection)
+        return {
+            "hosts": pager.page(host_rows(db, now, selection, scheduled=scheduled)),
+            "counts": {standing: count for standing, count in counts.items() if count},
+            "credit": leaderboards.total_credit(db, volunteer),
+            "order": order,
+        }
 
 
 @blueprint.get("/hosts.csv")
 def export() -> Response:
     left_out = ("versions", "seen_at", "cannot")
     columns = [field.name for field in fields(HostRow) if field.name not in left_out]
+    scheduled = site().is_scheduled()
     with site().folder.ledger.reading() as db:
         cells = [
             [*attrgetter(*columns)(row), row.seen_at and FILTERS["moment"](row.seen_at)]
-            for row in host_rows(db, time.time())
+            for row in host_rows(db, time.time(), scheduled=scheduled)
         ]
     return as_csv("hosts", [*columns, "last_heard"], cells)
 
 
 @blueprint.get(f"/hosts/<{ID}:number>")
 def host(number: int) -> str:
+    scheduled = site().is_scheduled()
     with site().folder.ledger.reading() as db:
-        matches = [row for row in host_rows(db, time.time()) if row.id == number]
+        matches = host_rows(db, time.time(), HostSelection(host=number), scheduled=scheduled)
         attempts = browsing.host_attempts(db, number, 25)
     if not matches:
         abort(404, "There is no such host.")
