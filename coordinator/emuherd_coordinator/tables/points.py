@@ -15,6 +15,8 @@ from emuherd_coordinator.tables import read_table
 from emuherd_coordinator.tables.table import Table, as_numbers
 
 TIER = "tier"
+#: The columns in which the dashboard's table of points says how far each has got.
+STATE, REASON = "state", "reason"
 _MAX_NAME_LENGTH = 80
 
 
@@ -49,7 +51,7 @@ class PointsTable:
 
 def read_points(path: Path, space: ParameterSpace) -> list[InputPoint]:
     """Read every row and check it against the space. An error names the line and the cause."""
-    table = read_table(path, (*space.names, *NAME_COLUMNS, TIER))
+    table = _read_without(path, space.names, STATE, REASON)
     points = as_points(table, space.names)
     columns = points.parameters
     rows, index = [], None
@@ -64,13 +66,13 @@ def read_points(path: Path, space: ParameterSpace) -> list[InputPoint]:
 
 
 def read_batch(path: Path, predictor: Predictor) -> PointsTable:
-    """Read points that the predictor contains, under any names that it takes, and without seeds.
+    """Read points that the predictor contains, under any names that it takes, and nothing else.
 
     An error names the first line that is wrong, and the cause.
     """
     own = predictor.space.names
     aliases = [*predictor.reader.aliases, *predictor.reader.stand_ins]
-    table = read_table(path, (*own, *aliases, *NAME_COLUMNS, TIER))
+    table = _read_without(path, (*own, *aliases), STATE, REASON, TIER)
     points = as_points(table, own, aliases)
     columns = {n: v for n, v in points.parameters.items() if n in own or not is_seed(n, v)}
     row = None
@@ -106,6 +108,18 @@ def as_points(
     parameters = dict(zip(indices, table.numbers([*indices.values()]).T, strict=True))
     tiers = _read_tiers(table, columns[TIER]) if TIER in columns else [0] * len(table)
     return PointsTable(parameters, labels, tiers)
+
+
+def _read_without(path: Path, known: Collection[str], *ignored: str) -> Table:
+    """Read a table of points, less the `ignored` columns. A `known` parameter's always stays."""
+    table = read_table(path, (*known, *NAME_COLUMNS, TIER))
+    names = _match_case(table.names, (*ignored, *known))
+    kept = [index for index, name in enumerate(names) if name in known or name not in ignored]
+    if not kept:  # It lacks a header or parameters, and is refused for that.
+        return table
+    return replace(
+        table, names=[table.names[i] for i in kept], columns=[table.columns[i] for i in kept]
+    )
 
 
 def _match_case(names: Collection[str], known: Collection[str]) -> list[str]:

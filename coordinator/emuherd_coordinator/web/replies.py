@@ -18,10 +18,11 @@ def as_json(record: Record) -> Response:
 def as_csv(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> Response:
     """Reply with a CSV download in which no text can become a formula."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(header)
-    writer.writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
+    plain, quoting = csv.writer(text), csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    plain.writerow(header)
+    for row in rows:
+        cells = [as_text(cell) if isinstance(cell, str) else cell for cell in row]
+        # Without quotes, a row with a name such as #b would be read as a comment.
+        (quoting if str(cells[0]).startswith(("#", "%")) else plain).writerow(cells)
     disposition = {"Content-Disposition": f"attachment; filename={name}.csv"}
     return Response(text.getvalue(), mimetype="text/csv", headers=disposition)

@@ -14,6 +14,7 @@ from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.ledger.views.browsing import PointRow, TaskRow
 from emuherd_coordinator.ledger.views.workload import setbacks
 from emuherd_coordinator.storage.store import DamagedResultError
+from emuherd_coordinator.tables.points import REASON, STATE, TIER
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
 from emuherd_coordinator.web.drawing.curves import draw_slices
 from emuherd_coordinator.web.formats import FILTERS
@@ -57,12 +58,13 @@ def export() -> Response:
     names = site().folder.campaign.space.names
     with site().folder.ledger.reading() as db:
         points = browsing.points_after(db, 0, -1)
-        reasons = browsing.reasons_by_point(db)
+        # A table of points has one line for each.
+        reasons = {n: " ".join(text.split()) for n, text in browsing.reasons_by_point(db).items()}
     rows = (
         [p.name, p.tier, p.state, reasons.get(p.id, ""), *(p.parameters[name] for name in names)]
         for p in points
     )
-    return as_csv("points", ["model", "tier", "state", "reason", *names], rows)
+    return as_csv("points", ["model", TIER, STATE, REASON, *names], rows)
 
 
 @blueprint.get(f"/points/<{ID}:number>")
