@@ -34,7 +34,7 @@ from emuherd_coordinator.starting import planning
 from emuherd_coordinator.starting.importing import ImportOptions, import_results
 from emuherd_coordinator.starting.start import start_from
 from emuherd_coordinator.storage.folder import Folder, create_folder
-from emuherd_coordinator.training.train import up_to_date
+from emuherd_coordinator.training.train import nothing_new, up_to_date
 
 app = typer.Typer()
 
@@ -248,8 +248,11 @@ def train(
 ) -> None:
     """Train a new version from the results so far, and write its report."""
     folder = Folder(directory)
+    known = len(folder.versions())
     with progress_bars() as progress:
         version = running.train_emulator(folder, progress, adopt=adopt)
+    if version.number <= known:
+        say(nothing_new(version))
     views.show_verdict(folder, version)
 
 

@@ -7,11 +7,12 @@ import sys
 import threading
 import time
 
+from emuherd.errors import InputError
 from emuherd_coordinator.ledger import emulators, results
 from emuherd_coordinator.ledger.points import VERIFICATION_TIER
 from emuherd_coordinator.ledger.views.workload import tier_progress
 from emuherd_coordinator.storage.folder import Folder
-from emuherd_coordinator.training.train import up_to_date
+from emuherd_coordinator.training.train import nothing_new, up_to_date
 from emuherd_coordinator.training.watch import TrainingState, save_training_state, training_state
 
 _log = logging.getLogger(__name__)
@@ -42,7 +43,15 @@ class Trainer:
         return bool((state := self.state()) and state.running)
 
     def start(self, *, adopt: bool = False) -> bool:
-        """Start a training. Returns False if one is under way already."""
+        """Start a training. Returns False if one is under way already.
+
+        Without `adopt`, it raises InputError if that would only repeat the latest version.
+        """
+        if not (adopt or self.is_busy()) and (latest := up_to_date(self._folder)):
+            raise InputError(nothing_new(latest))
+        return self._launch(adopt=adopt)
+
+    def _launch(self, *, adopt: bool = False) -> bool:
         with self._lock:
             if self.is_busy():
                 return False
@@ -77,7 +86,7 @@ class Trainer:
         due = any(row.tier and row.tasks.done for row in complete)
         automatic = self._folder.campaign.settings.training.automatic
         if automatic and due and not up_to_date(self._folder):
-            self.start()
+            self._launch()
 
     def stop(self) -> None:
         """End the training that was started here."""

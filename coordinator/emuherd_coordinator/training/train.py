@@ -75,9 +75,14 @@ class TrainingRun:
                 self._fitted = self._fit()
 
     def add_version(self, *, adopt: bool) -> Version:
-        """Save the last fit as a new version, once `checks` has ended."""
+        """Save the last fit as a new version, once `checks` has ended.
+
+        If the latest version was made from just the same, and `adopt` isn't set, that is returned.
+        """
         if any(self._screening.left_out.values()):
             write_table(self._folder, self._progress)  # It keeps what only the fit did without.
+        if not adopt and (latest := _latest_if_made_from(self._folder, self._fitted.snapshot)):
+            return latest
         candidate = _candidate(self._folder, self._fitted)
         # An emulator that follows a posterior has no rival in one that lay elsewhere.
         adopt |= bool(self._folder.campaign.settings.analysis)
@@ -89,8 +94,16 @@ class TrainingRun:
 
 def up_to_date(folder: Folder) -> Version | None:
     """The latest version, if training again would start from just what it did."""
-    fingerprint = _fingerprint(folder.campaign, take_snapshot(folder))
-    known = folder.versions()
+    return _latest_if_made_from(folder, take_snapshot(folder))
+
+
+def nothing_new(version: Version) -> str:
+    """The sentence for one who asks for a training while this version is up to date."""
+    return f"Nothing is new since version {version.number}, so no other version is made."
+
+
+def _latest_if_made_from(folder: Folder, snapshot: Snapshot) -> Version | None:
+    fingerprint, known = _fingerprint(folder.campaign, snapshot), folder.versions()
     current = emulators.current_version(known)
     if not current or known[-1].fingerprint != fingerprint or not folder.results_table.exists():
         return None
@@ -192,6 +205,7 @@ def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
     settings = (
         campaign.targets,
         campaign.loglike,
+        campaign.settings.title,
         campaign.settings.known_limits,
         campaign.settings.training.leave_out,
         likelihood and likelihood.model_dump(include={"use", "priors", "nuisance"}),
