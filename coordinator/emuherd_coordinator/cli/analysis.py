@@ -41,7 +41,8 @@ def sensitivity(
     from emuherd.sensitivity import sensitivity as measure  # SciPy's statistics are slow to load.
     from emuherd_coordinator.insight.sensitivity import draw_sensitivity, sensitivity_rows
 
-    predictor = emuherd.load(emulator)[observable]
+    loaded = emuherd.load(emulator)
+    predictor = loaded[observable]
     plot = plot or Path(f"sensitivity-{observable}.png")
     if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The plot's name, {plot}, must end in .png, .pdf or .svg.")
@@ -50,7 +51,8 @@ def sensitivity(
     write_atomically(plot, draw_sensitivity(predictor.observable, indices, plot.suffix[1:].lower()))
     held = "".join(f", at {name} = {value:g}" for name, value in indices.held.items())
     say(f"Effects are in {predictor.observable.label}{held}. Plot: {plot}")
-    csv.writer(sys.stdout, lineterminator="\n").writerows(sensitivity_rows(indices))
+    rows = sensitivity_rows(indices, loaded.provenance.get("version"))
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,19 +16,30 @@ from emuherd.sensitivity import LEVELS, Sensitivity
 _ACROSS = 4
 
 
-def sensitivity_rows(result: Sensitivity) -> Iterator[list[object]]:
-    """Yield the header, then a row for each place on the axis and each parameter."""
-    effects = [f"effect_{100 * level:.0f}" for level in LEVELS]
+def sensitivity_rows(result: Sensitivity, version: int | None) -> Iterator[list[object]]:
+    """Yield the header, then a row for each place on the axis and each parameter.
+
+    A row ends with what it was measured for: the design coordinate and its levels, the axes that
+    were held, and the emulator's version.
+    """
+    effects, levels = ([f"{kind}_{100 * at:.0f}" for at in LEVELS] for kind in ("effect", "level"))
     places = [[node] for node in result.axis.nodes] if result.axis else [[]]
     axis = [result.axis.name] if result.axis else []
-    yield [*axis, "parameter", "first_order", "total", "error", "mean", *effects]
+    measured = ["first_order", "total", "error", "mean", *effects]
+    yield [*axis, "parameter", *measured, "coordinate", *levels, *result.held, "version"]
     for at, place in enumerate(places):
         for index, name in enumerate(result.parameters):
             shares = (
-                array[index, at] for array in (result.first_order, result.total, result.error)
+                round(float(array[index, at]), 4)
+                for array in (result.first_order, result.total, result.error)
             )
-            sizes = (result.mean[at], *result.main_effects[index, :, at])
-            yield [*place, name, *(f"{s:.4f}" for s in shares), *(f"{s:.5g}" for s in sizes)]
+            sizes = _rounded([result.mean[at], *result.main_effects[index, :, at]], 5)
+            coordinate = [result.labels[index], *_rounded(result.levels[index], 8)]
+            yield [*place, name, *shares, *sizes, *coordinate, *result.held.values(), version]
+
+
+def _rounded(values: Iterable[float], digits: int) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
 
 
 def shown_effects(observable: Observable, result: Sensitivity) -> tuple[str, Array]:

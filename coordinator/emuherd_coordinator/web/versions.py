@@ -18,10 +18,21 @@ def find_version(known: Sequence[Version], number: int) -> Version:
     return matches[0] if matches else abort(404, "There is no such version.")
 
 
+def current_version() -> Version | None:
+    """The campaign's current version, if one is trained."""
+    return emulators.current_version(site().folder.versions())
+
+
 def requested_version() -> Version | None:
     """The version that the request names, or else the current one."""
-    known, wanted = site().folder.versions(), request.args.get("version", type=int)
-    return emulators.current_version(known) if wanted is None else find_version(known, wanted)
+    if not request.args.get("version"):
+        return current_version()
+    return find_version(site().folder.versions(), request.args.get("version", 0, type=int))
+
+
+def required_version() -> Version:
+    """As `requested_version`, but a 404 if none is trained."""
+    return requested_version() or abort(404, "No emulator is trained yet.")
 
 
 def requested_predictor(version: Version) -> emuherd.Predictor:

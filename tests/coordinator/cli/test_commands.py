@@ -127,6 +127,7 @@ def test_sensitivity_prints_a_table_and_draws_it(programs, tmp_path):
     rows = list(csv.DictReader(programs.emuherd(*command, cwd=tmp_path).stdout.splitlines()))
     last = {row["parameter"]: row for row in rows[-8:]}
     assert list(last) == list(FIDUCIAL)
+    assert (float(last["wa"]["z"]), last["wa"]["coordinate"]) == (1, "(-w0-wa)^(1/4)")
     assert max(last, key=lambda name: float(last[name]["total"])) == "ns"
     assert float(last["ns"]["effect_10"]) < 0 < float(last["ns"]["effect_90"])
     assert (tmp_path / "sensitivity-linear_pk.png").read_bytes().startswith(b"\x89PNG")

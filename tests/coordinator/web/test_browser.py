@@ -6,30 +6,21 @@ import numpy as np
 import pytest
 import toy_jobs
 import urllib3
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import emuherd
 from tests.campaigns import NO_AUTOMATIC_TRAINING, count, edit, toy_campaign
-from tests.programs import chromium, free_port, wait_until
+from tests.dashboards import browser_page
+from tests.programs import free_port, wait_until
 
 pytestmark = pytest.mark.needs("browser")
 expect.set_options(timeout=90_000)
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
 
 @pytest.fixture
 def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium(), args=QUIET)
-        page, complaints = browser.new_page(), []
-        page.on(
-            "console", lambda message: message.type == "error" and complaints.append(message.text)
-        )
-        page.on("pageerror", lambda error: complaints.append(str(error)))
+    with browser_page() as page:
         yield page
-        browser.close()
-    assert complaints == []
 
 
 @pytest.mark.needs("redis")

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from emuherd.protocol.join_link import Address
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger.crowd import logins
+from emuherd_coordinator.points import submission
 from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.server.identity import Identity, save_identity
 from emuherd_coordinator.server.trainer import Trainer
@@ -179,6 +180,51 @@ def test_exports_hold_no_formula(owner):
         ]
         assert any(each.startswith(f"'{FORMULA}") for each in cells)
         assert not any(each.startswith("=") for each in cells)
+
+
+def test_the_designs_table_is_taken_by_predict(owner, crowd, programs):
+    (table := crowd.path / "points.csv").write_text('model,a,b\n"#b",0.123,0.456\n')
+    submission.submit_table(crowd.folder, table, crowd.now)
+    with crowd.folder.ledger.writing() as db:
+        db.execute("UPDATE tasks SET reason = ? WHERE reason NOT NULL", ['No; "1, 2"\n# 3\t4'])
+    table.write_bytes(owner.get("/admin/points.csv").data)
+    points = list(csv.DictReader(table.read_text().splitlines()))
+    assert {(row["tier"], row["state"]) for row in points} >= {("0", "done"), ("2", "failed")}
+    printed = programs.emuherd("predict", crowd.path, "offset", "--points", table).stdout
+    assert {row["model"]: float(row["offset"]) for row in csv.DictReader(printed.splitlines())} == {
+        row["model"]: pytest.approx(float(row["a"]) - float(row["b"]) + 5) for row in points
+    }
+
+
+def test_the_versions_table_keeps_the_two_kinds_of_error_apart(tmp_path):
+    crowd = Crowd(tmp_path, holdout=False)
+    crowd.finish(host := crowd.join(trusted=True))
+    first = train_emulator(crowd.folder, unwatched).summary.validation["total"]
+    edit(tmp_path, "[holdout]", "[holdout]\nH1 = { a = 0.31, b = 0.42 }")
+    crowd.folder.reread()
+    crowd.submit(2)
+    crowd.finish(host)
+    second = train_emulator(crowd.folder, unwatched).summary.validation["total"]
+    page = logged_in(application(tmp_path), tmp_path).get("/admin/emulators?observable=total").text
+    header, *rows = (
+        re.findall("<t[hd][ >].*?(?<=>)(.*?)</t[hd]>", r, re.S)
+        for r in page.replace("<br>", "").split("<tr>")[1:]
+    )
+    columns = dict(zip(header[3:7], zip(*(row[3:7] for row in rows), strict=True), strict=True))
+    assert float(columns["Hold-out rms"][0]) == pytest.approx(second.holdout.rms, rel=0.05)
+    assert columns["Hold-out rms"][1] == "\N{EN DASH}"
+    assert list(map(float, columns["Leave-one-out largest"])) == pytest.approx(
+        [second.leave_one_out.max, first.leave_one_out.max], rel=0.05
+    )
+
+
+def test_retraining_with_nothing_new_makes_no_version(owner, crowd, programs):
+    assert "Nothing is new since version 1" in press(owner, "/admin/train")
+    assert "Nothing is new since version 1" in programs.emuherd("train", crowd.path).stderr
+    assert crowd.count("emulators") == 1
+    assert train_emulator(crowd.folder, unwatched, adopt=True).number == 2
+    edit(crowd.path, "A toy", "Another title")
+    assert train_emulator(Folder(crowd.path), unwatched).number == 3
 
 
 def test_the_buttons(owner, crowd):

@@ -1,6 +1,6 @@
 """Write a training's report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +12,12 @@ from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.training.report.error_tables import figure_tables
 from emuherd_coordinator.training.report.pictures import draw_validation
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("emuherd_coordinator.training.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+)
 
 
 def write_report(
@@ -27,9 +33,16 @@ def write_report(
             path.with_name(f"{validation.observable.name}.png"), draw_validation(validation)
         )
         progress("Drawing", done, len(validations))
-    loader = PackageLoader("emuherd_coordinator.training.report", ".")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    page = environment.get_template("report.html").render(
-        emulator=emulator, version=version, tables=figure_tables(version.summary)
+    write_atomically(path, report_page(emulator, version).encode())
+
+
+def report_page(emulator: Emulator, version: Version, links: Mapping[str, str] = {}) -> str:
+    """The report as HTML. It holds its own style, unless `links` names a "stylesheet"."""
+    return _TEMPLATES.get_template("report.html").render(
+        emulator=emulator, version=version, tables=figure_tables(version.summary), links=links
     )
-    write_atomically(path, page.encode())
+
+
+def report_style() -> str:
+    """The report's style sheet."""
+    return _TEMPLATES.get_template("report.css").render()

@@ -20,7 +20,8 @@ def draw_validation(validation: Validation) -> bytes:
     """Draw an observable's three panels of errors, and return them as a PNG file."""
     observable = validation.observable
     figure = Figure(figsize=(12, 3.4), dpi=100)
-    figure.subplots_adjust(left=0.07, right=0.99, bottom=0.15, top=0.9, wspace=0.28)
+    # Each panel and its labels keep to a third of the width, as a phone shows them one by one.
+    figure.subplots_adjust(left=0.075, right=0.983, bottom=0.15, top=0.9, wspace=0.382)
     left, middle, tiers = figure.subplots(1, 3)
     shown = {"Hold-out": validation.holdout, "Leave-one-out": validation.leave_one_out}
     if validation.near_peak:

@@ -14,40 +14,65 @@ from numpy.typing import ArrayLike
 
 from emuherd.arrays import Array
 
-COLOURS = 6
+_COLOURS = 8
+#: Each run of four series has one of these. The style sheet makes those four colours unlike.
+_DASHES = ("", " dashed", " dotted")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _HUGE = 1e150  # A forged value may be anything finite, and must still be drawn.
 
 
 @dataclass(frozen=True)
 class Scale:
-    """One axis of a chart. On a logarithmic one, `low` and `high` are base-10 logarithms."""
+    """One axis of a chart.
+
+    Attributes
+    ----------
+    low, high
+        Its ends. On a logarithmic axis they are base-10 logarithms, and on a symmetric one
+        sign(y) log10(1 + |y| / linear_below).
+    linear_below
+        If it is set, the axis is symmetric logarithmic, and linear up to about this size.
+    """
 
     label: str
     low: float
     high: float
     log: bool = False
+    linear_below: float | None = None
 
     @classmethod
     def around(
-        cls, label: str, values: ArrayLike, *, log: bool = False, margin: float = 0.04
+        cls,
+        label: str,
+        values: ArrayLike,
+        *,
+        log: bool = False,
+        linear_below: float | None = None,
+        margin: float = 0.04,
     ) -> "Scale":
         """The scale that holds these values, with a margin."""
-        placed = _transform(values, log)
+        placed = _transform(values, log, linear_below)
         low, high = float(placed.min()), float(placed.max())
         pad = (high - low) * margin if high > low else abs(low) * 0.05 or 1.0
         label = re.sub(r"\^(-?\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), label)
-        return cls(label, low - pad, high + pad, log)
+        return cls(label, low - pad, high + pad, log, linear_below)
 
     def percent(self, values: ArrayLike) -> Array:
         """Where these values lie along the axis, in percent."""
-        return np.round(100 * (_transform(values, self.log) - self.low) / (self.high - self.low), 2)
+        placed = _transform(values, self.log, self.linear_below)
+        return np.round(100 * (placed - self.low) / (self.high - self.low), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
         """The position, in percent, and the label of each tick."""
-        if self.log and self.high - self.low >= 2:
+        if self.linear_below:
+            stride = math.ceil((self.high - self.low) / 5)
+            decades = range(stride, math.ceil(max(self.high, -self.low)) + 1, stride)
+            exponents = [round(math.log10(self.linear_below)) + decade for decade in decades]
+            marks = [(0.0, "0"), *((10.0**p, _power_of_ten(p)) for p in exponents)]
+            marks += [(-value, f"\N{MINUS SIGN}{text}") for value, text in marks[1:]]
+        elif self.log and self.high - self.low >= 2:
             powers = MaxNLocator(6, integer=True, min_n_ticks=1).tick_values(self.low, self.high)
-            marks = [(10.0**p, "10" + str(int(p)).translate(_SUPERSCRIPTS)) for p in powers]
+            marks = [(10.0**p, _power_of_ten(int(p))) for p in powers]
         else:
             ends = (10**self.low, 10**self.high) if self.log else (self.low, self.high)
             values = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*ends)
@@ -126,11 +151,23 @@ class Chart:
 
 def colour(index: int) -> str:
     """The style sheet's class for the series with this index."""
-    return f"c{index % COLOURS}"
+    return f"c{index % _COLOURS}"
 
 
-def _transform(values: ArrayLike, log: bool) -> Array:
-    return np.log10(np.clip(values, 1 / _HUGE, _HUGE)) if log else np.clip(values, -_HUGE, _HUGE)
+def line_style(index: int) -> str:
+    """The classes for one of many lines, which its dashes tell apart as well as its colour."""
+    return colour(index) + _DASHES[index // 4 % len(_DASHES)]
+
+
+def _transform(values: ArrayLike, log: bool, linear_below: float | None) -> Array:
+    if log:
+        return np.log10(np.clip(values, 1 / _HUGE, _HUGE))
+    values = np.clip(values, -_HUGE, _HUGE)
+    return np.sign(values) * np.log10(1 + np.abs(values) / linear_below) if linear_below else values
+
+
+def _power_of_ten(exponent: int) -> str:
+    return "10" + str(exponent).translate(_SUPERSCRIPTS)
 
 
 def _decimal(value: float, step: float) -> str:

@@ -9,27 +9,52 @@ from emuherd.observables import Observable
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
 
 _MAX_SLICES = 3
-#: A positive quantity that spans more than this ratio gets a logarithmic scale.
+#: A quantity that spans more than this ratio gets a logarithmic scale.
 _WIDE = 30
+_MAX_DECADES = 10  # On each side of zero, on a symmetric logarithmic scale.
 
 
-def frame(observable: Observable, values: Array, label: str | None = None) -> Chart:
-    """Make an empty chart for these values. With a label, they aren't the observable itself."""
+def frame(
+    observable: Observable, curves: Array, label: str | None = None, *, own_unit: bool = False
+) -> Chart:
+    """Make an empty chart for curves whose last axis is the observable's first.
+
+    With a label, they aren't the observable itself. Their scale is then linear, unless they are
+    differences in its `own_unit`.
+    """
     axis = observable.axes[0]
-    wide = 0 < values.min() < values.max() / _WIDE
-    log = observable.positive and wide and not label
+    log = observable.positive and not label and 0 < curves.min() < curves.max() / _WIDE
+    signed = own_unit or not (label or observable.positive)
     return Chart(
         f"{label or observable.description} against {axis.name}",
         Scale.around(axis.label, axis.values, log=axis.scale == "log", margin=0),
-        Scale.around(label or observable.label, values, log=log),
+        Scale.around(
+            label or observable.label,
+            curves,
+            log=log,
+            linear_below=_linear_below(curves) if signed else None,
+        ),
     )
+
+
+def _linear_below(curves: Array) -> float | None:
+    """Where a symmetric logarithmic scale turns linear, or None if a linear scale will do.
+
+    Any curve is small where it crosses zero, so it counts as wide only if half of it is.
+    """
+    sizes = np.abs(curves).reshape(-1, curves.shape[-1]).max(axis=0)
+    sizes = sizes[sizes > 0]
+    if not len(sizes) or np.median(sizes) >= sizes.max() / _WIDE:
+        return None
+    small = max(np.quantile(sizes, 0.1), sizes.max() / 10**_MAX_DECADES)
+    return 10.0 ** int(np.clip(np.floor(np.log10(small)), -100, 100))
 
 
 def draw_slices(observable: Observable, values: Array) -> Chart:
     """Draw a line along the first axis for each of a few places on the other axes."""
     columns = values.reshape(len(values), -1)
     shown = np.unique(np.linspace(0, columns.shape[1] - 1, _MAX_SLICES).astype(int))
-    chart = frame(observable, columns[:, shown])
+    chart = frame(observable, columns[:, shown].T)
     for index, column in enumerate(shown):
         chart.line(
             observable.axes[0].values, columns[:, column], colour(index), place(observable, column)

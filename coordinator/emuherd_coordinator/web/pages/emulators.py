@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
-from flask import Blueprint, Response, abort, render_template, request, send_from_directory
+from flask import Blueprint, Response, abort, render_template, request, send_from_directory, url_for
 
 from emuherd.observables import MEASURES
 from emuherd.prediction.loading import EMULATOR_FILE
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.emulators import Version
 from emuherd_coordinator.ledger.views import browsing
+from emuherd_coordinator.training.report.page import report_page, report_style
+from emuherd_coordinator.training.versions import REPORT_FILE
 from emuherd_coordinator.web.drawing.charts import Chart, Scale
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import ID, site
-from emuherd_coordinator.web.versions import find_version
+from emuherd_coordinator.web.versions import find_version, load_version
 
 blueprint = Blueprint("emulators", __name__)
 
@@ -31,6 +33,7 @@ def index() -> str:
         current=current,
         names=names,
         name=name,
+        unit=MEASURES[current.summary.validation[name].measure] if current else None,
         chart=_learning_curve(known, current, name) if current else None,
         training=site().trainer.state(),
     )
@@ -57,6 +60,19 @@ def send_emulator(number: int) -> Response:
     place = site().folder.version_folder(number).resolve()
     name = f"emulator-v{number}.h5"
     return send_from_directory(place, EMULATOR_FILE, as_attachment=True, download_name=name)
+
+
+@blueprint.get(f"/emulators/<{ID}:number>/{REPORT_FILE}")
+def report(number: int) -> str:
+    """The report, written afresh: the stored one holds its style, which no page here may."""
+    shown = find_version(site().folder.versions(), number)
+    links = {"stylesheet": url_for(".style"), "icon": url_for("static", filename="mark.svg")}
+    return report_page(load_version(shown), shown, links)
+
+
+@blueprint.get("/report.css")
+def style() -> Response:
+    return Response(report_style(), mimetype="text/css")
 
 
 @blueprint.get(f"/emulators/<{ID}:number>/<name>.png")

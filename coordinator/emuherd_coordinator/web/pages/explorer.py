@@ -1,106 +1,145 @@
-"""The explorer: a slider for each parameter, and the prediction with its error band."""
+"""The explorer: a box and a slider for each parameter, and the prediction with its error band."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from flask import Blueprint, render_template, request
+from flask import Blueprint, Response, abort, render_template, request
 
 import emuherd
-from emuherd.arrays import Array, Values
-from emuherd.observables import Observable
-from emuherd.parameters import Point
-from emuherd_coordinator.web.drawing.charts import Chart
-from emuherd_coordinator.web.drawing.curves import frame
+from emuherd.arrays import Array
+from emuherd.errors import InputError
+from emuherd.parameters import ParameterSpace, Point
+from emuherd_coordinator.web.drawing.predictions import draw_prediction
+from emuherd_coordinator.web.fields import (
+    Field,
+    axis_field,
+    field_query,
+    field_values,
+    held_fields,
+    parameter_fields,
+)
+from emuherd_coordinator.web.refusals import plain_refusal
+from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import site
-from emuherd_coordinator.web.versions import load_version, requested_predictor, requested_version
+from emuherd_coordinator.web.versions import (
+    current_version,
+    load_version,
+    requested_predictor,
+    requested_version,
+    required_version,
+)
 
 blueprint = Blueprint("explorer", __name__)
 
 
 @dataclass(frozen=True)
-class Slider:
-    """A slider from 0 to 1 along a design coordinate or an axis, so that it can't leave the box."""
+class _Inputs:
+    """What a request asks a predictor for.
 
-    key: str
-    label: str
-    position: float
-    value: float
+    Attributes
+    ----------
+    centre
+        The middle of the box, in round numbers. A parameter that the address lacks is set to it.
+    held
+        The axes after the first.
+    reading
+        A place on the first axis at which to give the value. Its text is empty if none is wanted.
+    """
+
+    centre: Point
+    parameters: list[Field]
+    held: list[Field]
+    reading: Field | None
+
+    def point(self) -> Point:
+        """The parameters' values, or an InputError."""
+        for key in request.args:
+            if key.startswith("p.") and key not in field_query(self.parameters):
+                raise InputError(f"The address sets {key[2:]}, which this emulator doesn't vary.")
+        return field_values(self.parameters)
 
 
 @blueprint.get("/explorer")
 def page() -> str:
     if (version := requested_version()) is None:
         return render_template("explorer.html", version=None)
-    emulator, predictor = load_version(version), requested_predictor(version)
-    space, others = emulator.space, predictor.observable.axes[1:]
-    positions = [_position(f"p.{name}", 0.5) for name in space.varied]
-    # wa falls as its coordinate rises, and a slider should rise with its parameter.
-    unit = [
-        1 - at if parameter.coordinate else at
-        for at, parameter in zip(positions, space.varied.values(), strict=True)
-    ]
-    centre, point = space.points(np.array([[0.5] * len(unit), unit]))
-    labels = site().folder.campaign.labels
-    sliders = [
-        Slider(f"p.{name}", labels[name], position, point[name])
-        for name, position in zip(space.varied, positions, strict=True)
-    ]
-    axes = {}
-    for axis in others:
-        position = _position(f"a.{axis.name}", 0.0)
-        axes[axis.name] = float(np.interp(position, np.linspace(0, 1, len(axis.nodes)), axis.nodes))
-        sliders.append(Slider(f"a.{axis.name}", axis.label, position, axes[axis.name]))
+    predictor = requested_predictor(version)
+    inputs, refusal, shown = _requested_inputs(predictor), None, None
+    try:
+        shown = _prediction(predictor, inputs)
+    except InputError as error:
+        refusal = plain_refusal(error, predictor.space)
+    fields = inputs.parameters + inputs.held
     return render_template(
         "explorer.html",
         version=version,
-        names=list(emulator),
+        current=current_version(),
+        names=list(load_version(version)),
         observable=predictor.observable,
-        sliders=sliders,
-        tied=any(parameter.coordinate for parameter in space.varied.values()),
-        **_prediction(predictor, point, centre, axes),
+        inputs=inputs,
+        query={"observable": predictor.observable.name, **field_query(fields)},
+        sums=_limited_sums(predictor.space),
+        fixed=predictor.space.fixed,
+        refusal=refusal,
+        shown=shown,
     )
 
 
-def _prediction(
-    predictor: emuherd.Predictor, point: Point, centre: Point, axes: Values
-) -> dict[str, Any]:
-    observable = predictor.observable
+@blueprint.get("/explorer.csv")
+def table() -> Response:
+    predictor = requested_predictor(version := required_version())
+    inputs, observable = _requested_inputs(predictor), predictor.observable
     try:
-        values, band = predictor(point, **axes), 2 * predictor.std(point, **axes)
-    except emuherd.ParameterError as error:  # The page says which edge the sliders have crossed.
-        return {"refusal": str(error), "scalar": None, "charts": []}
-    if not observable.axes:
-        return {"refusal": None, "scalar": (float(values), float(band)), "charts": []}
-    references = [predictor(centre, **axes)] if predictor.contains(centre) else []
-    x = observable.axes[0].values
-    chart = frame(observable, np.array([values, values + band, *references]))
-    for reference in references:
-        chart.line(x, reference, "muted dashed", "centre of the box")
-    chart.band(x, values - band, values + band, "c0", "2 std")
-    chart.line(x, values, "c0", "prediction")
-    charts = [_relative(observable, values, band, r, "vs. centre [%]") for r in references]
-    charts.append(_relative(observable, values, band, values, "2 std [%]"))
-    return {"refusal": None, "scalar": None, "charts": [chart, *filter(None, charts)]}
+        point, held = inputs.point(), field_values(inputs.held)
+        rows = _rows(predictor, predictor(point, **held), predictor.std(point, **held))
+    except InputError as error:
+        abort(400, plain_refusal(error, predictor.space))
+    settings = [*held.items(), *(point | predictor.space.fixed).items()]
+    names, values = zip(*settings, ("version", version.number), strict=True)
+    header = [*(axis.name for axis in observable.axes[:1]), observable.name, "std", *names]
+    return as_csv(f"{observable.name}-v{version.number}", header, ([*r, *values] for r in rows))
 
 
-def _relative(
-    observable: Observable, values: Array, band: Array, whole: Array, label: str
-) -> Chart | None:
-    """Chart the values as percentages off `whole`, except where that is zero."""
-    drawn = whole != 0
-    if not drawn.any():
-        return None
-    x = observable.axes[0].values[drawn]
-    curves = np.array([values - band, values, values + band])
-    percent = 100 * (curves - whole)[:, drawn] / np.abs(whole[drawn])
-    chart = frame(observable, percent, label)
-    chart.band(x, percent[0], percent[2], "c0")
-    chart.line(x, percent[1], "c0")
-    return chart
+def _requested_inputs(predictor: emuherd.Predictor) -> _Inputs:
+    space, axes = predictor.space, predictor.observable.axes
+    fields = parameter_fields(space, site().folder.campaign.labels)
+    [middle] = space.points(np.full((1, len(fields)), 0.5))
+    centre = {field.name: field.rounded(middle[field.name]) for field in fields}
+    return _Inputs(
+        centre,
+        [field.requested(centre[field.name]) for field in fields],
+        held_fields(axes),
+        axis_field(axes[0], "at").requested(None) if axes else None,
+    )
 
 
-def _position(key: str, default: float) -> float:
-    position = request.args.get(key, default, type=float)
-    return min(max(position, 0.0), 1.0) if math.isfinite(position) else default
+def _prediction(predictor: emuherd.Predictor, inputs: _Inputs) -> dict[str, Any]:
+    """What the page shows: a single value with its margin, charts, and a table's rows."""
+    point, held = inputs.point(), field_values(inputs.held)
+    values, stds = predictor(point, **held), predictor.std(point, **held)
+    if inputs.reading is None:
+        return {"single": (values, 2 * stds), "charts": [], "rows": []}
+    centre = predictor(inputs.centre, **held) if predictor.contains(inputs.centre) else None
+    charts, single = draw_prediction(predictor.observable, values, 2 * stds, centre), None
+    if inputs.reading.text:
+        place = held | field_values([inputs.reading])
+        single = predictor(point, **place), 2 * predictor.std(point, **place)
+        charts[0].scatter([inputs.reading.value()], [single[0]], "c0", [f"{single[0]:.6g}"])
+    rows = _rows(predictor, values, stds) if "numbers" in request.args else []
+    return {"single": single, "charts": charts, "rows": rows}
+
+
+def _rows(predictor: emuherd.Predictor, values: Array, stds: Array) -> list[list[float]]:
+    """Each node of the first axis, if there is one, with the value and its std."""
+    nodes = [axis.values for axis in predictor.observable.axes[:1]]
+    return np.column_stack([*nodes, values, stds]).tolist()
+
+
+def _limited_sums(space: ParameterSpace) -> dict[str, list[float]]:
+    """The range of each sum, such as w0 + wa, that the box limits in place of a parameter."""
+    return {
+        mapping.label: sorted(map(mapping.to_sum, span.range))
+        for span in space.varied.values()
+        if (mapping := span.mapping)
+    }

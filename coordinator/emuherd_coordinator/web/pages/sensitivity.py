@@ -1,24 +1,34 @@
 """Which parameters move an observable: Sobol indices and main effects along its axis."""
 
 from functools import lru_cache
-from math import ceil
+from typing import Any
 
 import numpy as np
-from flask import Blueprint, Response, abort, render_template, request
+from flask import Blueprint, Response, abort, render_template
 
 import emuherd
+from emuherd.errors import InputError
 from emuherd.observables import Observable
 from emuherd.sensitivity import Sensitivity, sensitivity
 from emuherd_coordinator.insight.sensitivity import sensitivity_rows, shown_effects
-from emuherd_coordinator.web.drawing.charts import COLOURS, Chart, Scale, colour
+from emuherd_coordinator.web.drawing.charts import Chart, Scale, line_style
 from emuherd_coordinator.web.drawing.curves import frame
+from emuherd_coordinator.web.fields import field_query, field_values, held_fields
+from emuherd_coordinator.web.refusals import plain_refusal
 from emuherd_coordinator.web.replies import as_csv
-from emuherd_coordinator.web.versions import load_version, requested_predictor, requested_version
+from emuherd_coordinator.web.versions import (
+    current_version,
+    load_version,
+    requested_predictor,
+    requested_version,
+    required_version,
+)
 
 blueprint = Blueprint("sensitivity", __name__)
 
 _SAMPLES = 1024
-_MAX_CHOICES = 12  # So many of a held axis's nodes are offered.
+#: From a parameter's lowest level to its highest: blue, through grey, to red.
+_LEVEL_STYLES = ("c0", "c5 dashed", "muted dotted", "c1 dashed", "c7")
 
 
 @blueprint.get("/sensitivity")
@@ -26,55 +36,43 @@ def page() -> str:
     if (version := requested_version()) is None:
         return render_template("sensitivity.html", version=None)
     predictor = requested_predictor(version)
-    observable, choices = predictor.observable, _choices(predictor.observable)
-    result = _requested(predictor)
-    shares = [result.first_order, result.total, result.error]
+    observable, held = predictor.observable, held_fields(predictor.observable.axes)
+    refusal, shown = None, None
+    try:
+        shown = _shown(observable, _requested(predictor))
+    except InputError as error:
+        refusal = plain_refusal(error, predictor.space)
     return render_template(
         "sensitivity.html",
         version=version,
+        current=current_version(),
         names=[n for n, values in load_version(version).items() if not values.parts[0].domain],
         observable=observable,
-        choices={name: list(item) for name, item in choices.items()},
-        held={name: f"{value:.4g}" for name, value in result.held.items()},
-        rows=sorted(
-            zip(result.labels, *(values.mean(axis=1) for values in shares), strict=True),
-            key=lambda row: -row[2],
-        ),
-        indices=_indices(observable, result) if result.axis else {},
-        effects=_effects(observable, result),
+        held=held,
+        query={"observable": observable.name, **field_query(held)},
+        refusal=refusal,
+        shown=shown,
     )
 
 
 @blueprint.get("/sensitivity.csv")
 def table() -> Response:
-    predictor = requested_predictor(
-        requested_version() or abort(404, "No emulator is trained yet.")
-    )
-    header, *rows = sensitivity_rows(_requested(predictor))
-    # As numbers, or a spreadsheet would be told that the negative ones are text.
-    first = header.index("parameter") + 1
-    cells = ([*row[:first], *(float(str(cell)) for cell in row[first:])] for row in rows)
-    return as_csv(f"sensitivity-{predictor.observable.name}", list(map(str, header)), cells)
-
-
-def _choices(observable: Observable) -> dict[str, dict[str, float]]:
-    return {
-        axis.name: {
-            f"{node:.4g}": node for node in axis.nodes[:: ceil(len(axis.nodes) / _MAX_CHOICES)]
-        }
-        for axis in observable.axes[1:]
-    }
+    predictor = requested_predictor(version := required_version())
+    try:
+        result = _requested(predictor)
+    except InputError as error:
+        abort(400, plain_refusal(error, predictor.space))
+    header, *rows = sensitivity_rows(result, version.number)
+    held = "".join(f"-{name}{value:g}" for name, value in result.held.items())
+    name = f"sensitivity-{predictor.observable.name}{held}-v{version.number}"
+    return as_csv(name, list(map(str, header)), rows)
 
 
 def _requested(predictor: emuherd.Predictor) -> Sensitivity:
-    held = tuple(
-        (name, nodes.get(request.args.get(f"a.{name}", ""), next(iter(nodes.values()))))
-        for name, nodes in _choices(predictor.observable).items()
-    )
-    try:
-        return _measured(predictor, held)
-    except emuherd.EmuherdError as error:
-        abort(404, str(error))
+    if predictor.parts[0].domain:
+        abort(404, "It is fitted only near the likelihood's peak, and not over the whole box.")
+    held = field_values(held_fields(predictor.observable.axes))
+    return _measured(predictor, tuple(held.items()))
 
 
 @lru_cache(16)
@@ -82,13 +80,22 @@ def _measured(predictor: emuherd.Predictor, held: tuple[tuple[str, float], ...])
     return sensitivity(predictor, samples=_SAMPLES, seed=1, **dict(held))
 
 
+def _shown(observable: Observable, result: Sensitivity) -> dict[str, Any]:
+    """What the page shows: the mean shares, largest first, and the charts."""
+    shares = (values.mean(axis=1) for values in (result.first_order, result.total, result.error))
+    return {
+        "rows": sorted(zip(result.labels, *shares, strict=True), key=lambda row: -row[2]),
+        "indices": _indices(observable, result) if result.axis else {},
+        "effects": _effects(observable, result),
+    }
+
+
 def _indices(observable: Observable, result: Sensitivity) -> dict[str, Chart]:
     charts = {}
     for title, shares in (("First-order index", result.first_order), ("Total index", result.total)):
         chart = charts[title] = frame(observable, np.array([0, 1]), "share of the variance")
         for index, name in enumerate(result.labels):
-            style = colour(index) + (" dashed" if index // COLOURS % 2 else "")
-            chart.line(observable.axes[0].values, shares[index], style, name)
+            chart.line(observable.axes[0].values, shares[index], line_style(index), name)
     return charts
 
 
@@ -96,9 +103,9 @@ def _effects(observable: Observable, result: Sensitivity) -> dict[str, Chart]:
     (unit, effects), charts = shown_effects(observable, result), {}
     for name, levels, curves in zip(result.labels, result.levels, effects, strict=True):
         if result.axis:
-            chart = frame(observable, effects, unit)
-            for index, (level, effect) in enumerate(zip(levels, curves, strict=True)):
-                chart.line(result.axis.values, effect, colour(index), f"{level:.4g}")
+            chart = frame(observable, effects, unit, own_unit=not observable.positive)
+            for level, effect, style in zip(levels, curves, _LEVEL_STYLES, strict=True):
+                chart.line(result.axis.values, effect, style, f"{level:.6g}")
         else:
             scales = Scale.around(name, levels, margin=0), Scale.around(unit, effects)
             chart = Chart(f"The main effect of {name}", *scales)

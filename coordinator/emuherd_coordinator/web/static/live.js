@@ -2,6 +2,8 @@
 
 const FOCUSABLE = "a[href]:not([tabindex='-1']), button, select, [tabindex='0']";
 const REFRESH_MS = 2500;
+// Each part as the server drew it, before any script adapted it.
+const served = new WeakMap([...document.querySelectorAll("[data-live]")].map((part) => [part, part.innerHTML]));
 
 async function refresh(parts, address) {
   let page = null;
@@ -14,11 +16,13 @@ async function refresh(parts, address) {
   document.getElementById("stale").hidden = page !== null;
   for (const part of page ? document.querySelectorAll(parts) : []) {
     const fresh = page.getElementById(part.id);
-    if (fresh && fresh.innerHTML !== part.innerHTML && !inUse(part)) swap(part, fresh);
+    if (fresh && fresh.innerHTML !== served.get(part) && !inUse(part)) swap(part, fresh);
   }
 }
 
+// A redrawn part must match its form, so it never waits.
 function inUse(part) {
+  if (part.matches("[data-redrawn]")) return false;
   const selection = getSelection();
   const selecting = !selection.isCollapsed && part.contains(selection.anchorNode);
   return selecting || part.querySelector("select:focus, :active") !== null;
@@ -28,9 +32,10 @@ function inUse(part) {
 function swap(part, fresh) {
   const focused = [...part.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   const action = document.activeElement.getAttribute("formaction");
-  const scrolled = [...part.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
+  const scrolled = [...part.querySelectorAll(".scroll")].map((table) => [table.scrollLeft, table.scrollTop]);
+  served.set(part, fresh.innerHTML);
   part.replaceChildren(...fresh.childNodes);
-  part.querySelectorAll(".scroll").forEach((table, index) => (table.scrollLeft = scrolled[index] ?? 0));
+  part.querySelectorAll(".scroll").forEach((table, index) => scrolled[index] && table.scrollTo(...scrolled[index]));
   const controls = [...part.querySelectorAll(FOCUSABLE)];
   // A button is found by what it does, so that Enter never lands on another.
   const same = action ? controls.find((control) => control.getAttribute("formaction") === action) : controls[focused];
@@ -42,31 +47,6 @@ async function keepLive() {
   setTimeout(keepLive, REFRESH_MS);
 }
 
-// Redraw while a slider moves: one request at a time, and always one more after its last move.
-let drawing = false;
-async function slide(form) {
-  if (drawing) return;
-  drawing = true;
-  let shown = null;
-  for (let query; (query = `?${new URLSearchParams(new FormData(form))}`) !== shown; shown = query) {
-    await refresh("[data-redrawn]", query);
-  }
-  for (const output of form.querySelectorAll("output")) {
-    document.getElementById(output.htmlFor.value).ariaValueText = output.value;
-  }
-  history.replaceState(null, "", shown);
-  drawing = false;
-}
-
-document.addEventListener("input", ({ target }) => {
-  if (!target.form?.matches("[data-follow]")) return;
-  if (target.type === "range") return slide(target.form);
-  sessionStorage.setItem("choosing", target.name);
-  target.form.submit();
-});
-
 // A button loads the page again. The keyboard goes on from the sentence that says what it did.
 document.querySelector("[data-answer]")?.focus();
-document.getElementsByName(sessionStorage.getItem("choosing") ?? "")[0]?.focus();
-sessionStorage.removeItem("choosing");
 if (document.querySelector("[data-live]")) setTimeout(keepLive, REFRESH_MS);
