@@ -16,8 +16,15 @@ from emuherd_coordinator.scheduling import lease_expiry, matching
 
 #: Short tasks are batched up to this many seconds, so that messages cost little beside them.
 _LEASE_SECONDS = 20.0
-#: A crowd that would finish more leases than this gets longer ones, up to a minute.
-_MAX_LEASES_PER_SECOND, _LONGEST_LEASE = 15, 60.0
+#: A crowd that would finish more leases than this gets longer ones, up to five minutes.
+_MAX_LEASES_PER_SECOND, _LONGEST_LEASE = 15, 300.0
+#: A round holds the ledger, so it ends after this many tasks, and the next one goes on.
+_MAX_TASKS_PER_ROUND = 1000
+
+
+def longest_lease(cores: int) -> float:
+    """The seconds of work in a lease, for a crowd of so many cores with plenty to do."""
+    return min(max(_LEASE_SECONDS, cores / _MAX_LEASES_PER_SECOND), _LONGEST_LEASE)
 
 
 class OfferRound:
@@ -29,6 +36,7 @@ class OfferRound:
         # For each host: how many leases it holds, and their seconds.
         self._held: dict[int, tuple[int, float]] = {}
         self._given: Counter[int] = Counter()
+        self._room = _MAX_TASKS_PER_ROUND
         # Kinds of task, as (job, wants), that there are still some of.
         self._left = {
             (name, wants)
@@ -51,7 +59,7 @@ class OfferRound:
         self._held = {host.id: (count, seconds) for host, count, seconds in with_room}
         # Near the end, leases shrink, so that no host sits on work while another idles.
         cores = hosts.cores_on_offer(self._db, self._now)
-        longest = min(max(_LEASE_SECONDS, cores / _MAX_LEASES_PER_SECOND), _LONGEST_LEASE)
+        longest = longest_lease(cores)
         backlog = sum(
             self._jobs[name].cost
             * tasks.count_wanting(
@@ -64,7 +72,7 @@ class OfferRound:
             (host.id, lease_id)
             for leases_per_core in (1, 2)  # Every idle core gets a lease before any gets a spare.
             for host, _, _ in with_room
-            if host.abilities and self._left
+            if host.abilities and self._left and self._room > 0
             for lease_id in self._supply(host, host.abilities, leases_per_core, seconds)
         ]
 
@@ -79,7 +87,7 @@ class OfferRound:
             return
         jobs = matching.runnable_jobs(self._jobs, abilities)
         slots = matching.slots(jobs.values(), abilities)
-        while held < leases_per_core * slots:
+        while held < leases_per_core * slots and self._room > 0:
             left = self._left if host.trusted else self._left - self._trusted_only
             eligible = [(name, wants) for name, wants in left if name in jobs]
             candidates = heapq.merge(*(self._candidates(host, *pair) for pair in eligible))
@@ -91,6 +99,7 @@ class OfferRound:
             yield offer_batch(self._db, host, batch, ahead, self._now)
             self._held[host.id] = held, held_seconds = held + 1, held_seconds + batch.seconds
             self._given[host.id] += len(batch.tasks)
+            self._room -= len(batch.tasks)
 
     def _candidates(self, host: Host, job: str, wants: Wants) -> list[tasks.ReadyTask]:
         ready = list(tasks.candidates(self._db, host, [job], [wants], MAX_LEASE_TASKS))

@@ -113,6 +113,9 @@ class PrivateRedis:
             "proto-max-bulk-len 1mb",
             "client-query-buffer-limit 1mb",
             "tcp-keepalive 60",
+            "tcp-backlog 4096",
+            "maxclients 100000",  # Redis lowers it to what the limit on open files allows.
+            "timeout 30",  # It spares those that wait for a lease, so each host keeps just one.
             "loglevel warning",
         ]
 

@@ -7,6 +7,9 @@ event is published, and a message is acknowledged by being taken. Leases decide 
 import os
 from typing import Any
 
+#: How long one pop waits for a message. An idle host asks Redis again this often.
+POP_SECONDS = 20
+
 
 def celery_settings(socket_timeout: float, connect_timeout: float) -> dict[str, Any]:
     """Return the shared settings, with timeouts in seconds.
@@ -24,7 +27,7 @@ def celery_settings(socket_timeout: float, connect_timeout: float) -> dict[str, 
         "broker_transport_options": {
             "ack_emulation": False,
             "priority_steps": [0],
-            "polling_interval": 5,
+            "polling_interval": POP_SECONDS,
             "socket_timeout": socket_timeout,
             "socket_connect_timeout": connect_timeout,
             "socket_keepalive": True,
