@@ -1,5 +1,6 @@
 """The committed suites open in this release, and rebuild the ready-made emulators."""
 
+import lzma
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,8 @@ PIECES = sorted((ROOT / "suites").glob("*/*"))
 
 
 @pytest.mark.parametrize("piece", PIECES, ids=lambda piece: f"{piece.parent.name}/{piece.name}")
-def test_every_piece_is_final_and_its_first_record_is_read(piece):
+def test_every_piece_is_final_and_whole(piece):
+    assert lzma.decompress(piece.read_bytes()[piece.read_bytes().index(b"\xfd7zXZ") :])
     with stream.reading(piece) as reader:
         contents = reader.record(ExportHeader)
     first_job = next(iter(contents.jobs))

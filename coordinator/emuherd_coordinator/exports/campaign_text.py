@@ -18,8 +18,12 @@ DATA_KEYS = (
 )
 _PROSE_KEYS = ("title", "description", "known_limits")
 _MAX_LIMITS = 50
-#: The folders of an absolute path, but not of a web address.
-_FOLDERS = re.compile(r"(?<![\w/:.)\]])(?:~\w*|[A-Za-z]:)?(?:[/\\]+[\w.@+-]+)+[/\\]+")
+_HOME_OR_DRIVE = r"(?:~\w*(?=/)|[A-Za-z]:|\\\\\w+)(?:[/\\]+[\w.@+-]+)+[/\\]+"
+_ROOTED = r"/[A-Za-z][\w.@+-]{2,}/(?:[\w.@+-]+/)*(?=[\w.])"
+#: The folders of an absolute path in prose. Units, quotients, LaTeX and web addresses have none.
+_FOLDERS = re.compile(rf"(?<![\w/\\:.)\]$])(?:{_HOME_OR_DRIVE}|{_ROOTED})")
+#: In `[likelihood]` a formula must keep its meaning, so a path is a whole value or is in quotes.
+_QUOTED_FOLDERS = re.compile(rf"""(?:^|(?<=['"]))(?:{_HOME_OR_DRIVE}|/(?:[^/'"()\n]+/)+)(?=\w)""")
 #: A comment, or else a string, in which '#' begins none.
 _COMMENT_OR_STRING = re.compile(
     r'''(#.*)|"""(?:\\[\s\S]|[^\\])*?""""{0,2}|"(?:\\.|[^"\\])*"|'{3}[\s\S]*?'{3,5}|'[^']*\''''
@@ -28,25 +32,26 @@ _COMMENT_OR_STRING = re.compile(
 
 def for_export(text: str) -> str:
     """Return a campaign file without paths, and with only its data and its `[likelihood]`."""
-    text = _COMMENT_OR_STRING.sub(lambda found: _without_folders(found[1]) or found[0], text)
+    text = _COMMENT_OR_STRING.sub(lambda found: _without(_FOLDERS, found[1]) or found[0], text)
     document, tables = tomlkit.parse(text), tomllib.loads(text)
     for key, value in tables.items():
         if key == "likelihood":
             value.pop("packages_path", None)
         if key in (*_PROSE_KEYS, "likelihood"):
-            if (shown := _without_folders(value)) != document[key].unwrap():
+            folders = _QUOTED_FOLDERS if key == "likelihood" else _FOLDERS
+            if (shown := _without(folders, value)) != document[key].unwrap():
                 document[key] = shown
         elif key not in DATA_KEYS:
             del document[key]
     return tomlkit.dumps(document)
 
 
-def _without_folders(value: Any) -> Any:
+def _without(folders: re.Pattern[str], value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_folders(inner) for key, inner in value.items()}
+        return {key: _without(folders, inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return list(map(_without_folders, value))
-    return _FOLDERS.sub("", value) if isinstance(value, str) else value
+        return [_without(folders, inner) for inner in value]
+    return folders.sub("", value) if isinstance(value, str) else value
 
 
 def for_restoring(text: str, origin: str) -> tuple[str, list[str]]:

@@ -161,6 +161,12 @@ class Products:
         weights = fine**3 * np.log(fine[1] / fine[0]) / (2 * np.pi**2)
         return np.sqrt(np.exp(np.log(power) @ interpolation) * weights @ window**2)
 
+    def approximates_weyl(self, needs: Needs) -> bool:
+        """Whether Poisson's equation is used where dark energy may cluster near the horizon."""
+        space = self.emulator.space
+        constant = not {"w", "w0", "wa"} & space.varied.keys() and space.fixed.get("w", -1) == -1
+        return not constant and any(self._source(name)[1] for name, _ in needs.axes)
+
     def _source(self, name: str) -> tuple[str, int]:
         """The observable behind a spectrum, and how often Poisson's equation takes it there."""
         space = self.emulator.space

@@ -133,6 +133,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         neutrinos = (constants | (self.extra_args or {})).get("num_massive_neutrinos", 1)
         if neutrinos == 1 and (twin := WITH_ONE_NEUTRINO.get(str(self._source))):
             self._load(twin)
+            self.log.info("With one massive neutrino this is %s; load that in Python.", twin)
         for limit in self.emulator.limits:
             self.log.info("%s", limit)
         idle = idle_inputs(self.emulator)
@@ -156,6 +157,11 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             for name, wanted in requirements.items():
                 self._needs.add(name, wanted)
             self.check_served_by(self.emulator)
+        if self._products.approximates_weyl(self._needs):
+            self.log.warning(
+                "The Weyl spectrum is from Poisson's equation. Unless w is -1, that errs by "
+                "several percent below k = 0.001/Mpc; 'emuherd accelerate' gives CAMB's own."
+            )
 
     def check_served_by(self, emulator: Any) -> None:
         """Raise ``InputError`` unless this emulator has all that the model asks of the theory."""

@@ -25,6 +25,7 @@ def load(source: str | PathLike[str]) -> Emulator:
     source : str or path-like
         The name of a ready-made emulator, such as ``"planck"``, ``"beyond-lcdm"`` or
         ``"mira-titan-nonlinear"``; the path of a file; or that of a trained campaign's folder.
+        ``"beyond-lcdm"`` has three massive neutrinos, and ``"beyond-lcdm-1nu"`` has one.
 
     Returns
     -------

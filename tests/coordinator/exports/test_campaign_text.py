@@ -22,6 +22,25 @@ def test_a_template_leaves_as_it_is(name):
     assert for_export(template_text(name)) == template_text(name)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        r"$\Lambda\mathrm{CDM}$ in $\Omega_m\,h^2$, or \alpha\beta\gamma",
+        "lambda H0: -0.5 * ((H0 - 73) /1.04/2)**2",
+        "k in h /Mpc/ and H in km /s/Mpc",
+    ],
+)
+def test_what_only_looks_like_a_path_leaves_as_it_is(words):
+    text = f"# {words}\ntitle = '{words}'\n[likelihood.use.x]\nexternal = '{words}'\n"
+    assert for_export(text) == text
+
+
+def test_a_likelihoods_formula_loses_only_the_folders_in_its_quotes():
+    formula = "lambda a: a /scale/norm/2 + np.loadtxt('{}data.txt')[0]"
+    text = for_export(f'[likelihood.use.x]\nexternal = "{formula.format("/home/A Name/")}"')
+    assert tomllib.loads(text)["likelihood"]["use"]["x"]["external"] == formula.format("")
+
+
 def test_no_path_leaves():
     text = for_export(
         r"""# From /home/secret/runs/a.yaml, as https://example.org/a/b says. k is in 1/Mpc.

@@ -68,6 +68,15 @@ def test_the_std_of_pico_holds_over_a_range_of_curvatures(centre):
             assert (errors < 3 * emulator[name].std(point)).mean() > 0.8, (name, step)
 
 
+@pytest.mark.parametrize("omk", [-0.002, 0.0, 0.002])
+def test_the_std_of_pico_holds_in_flat_lcdm_and_beside_it(omk):
+    emulator, point = EMULATORS["pico"], NEAR_PEAK | {"omk": omk, "w": -1.0}
+    spectra = cmb_spectra(cmb_results(point, emulator.provenance["camb_settings"]))
+    for name, truth in spectra.items():
+        errors = np.abs(emulator[name](point) - truth)
+        assert (errors < 2 * emulator[name].std(point)).mean() > 0.9, name
+
+
 def test_pico_says_that_its_std_leaves_out_cambs_larger_error():
     assert any("own error is larger than std" in limit for limit in EMULATORS["pico"].limits)
 

@@ -19,7 +19,7 @@ _baseline = partial(Baseline, parameters=PARAMETERS, axes=(), hides=_REPLACED)
 _scalar_modes = partial(_baseline, hides=(*_REPLACED, "r"))
 _spectrum = partial(_scalar_modes, axes=("ell",), positive=None, envelope=True, stretch=_PEAKS)
 _envelope = partial(_spectrum, stretch=None)
-_late = partial(guesses.with_inputs, change=guesses.without_early_dark_energy)
+_no_early_dark_energy = partial(guesses.with_inputs, change=guesses.without_early_dark_energy)
 _matter_power = _scalar_modes(guesses.matter_power, axes=("k", "z"))
 _flat = partial(_baseline, axes=("k", "z"), hides=("ombh2", "omch2", "logA", "r"))
 _distance = partial(_baseline, axes=("z",), positive=False)
@@ -28,9 +28,11 @@ BASELINES = {
     "cmb_peaks/1": _spectrum(guesses.scalars),
     "cmb_b_modes/1": _spectrum(guesses.lensed_b_modes),
     "cmb_tensors/1": _spectrum(guesses.tensors, hides=(*_REPLACED, "r", "logA", "ns")),
-    "cmb_envelope/1": _late(_envelope(guesses.scalars)),
-    "cmb_b_envelope/1": _late(_envelope(guesses.lensed_b_modes)),
-    "cmb_tensor_envelope/1": _late(_envelope(guesses.tensors, hides=(*_REPLACED, "logA"))),
+    "cmb_envelope/1": _no_early_dark_energy(_envelope(guesses.scalars)),
+    "cmb_b_envelope/1": _no_early_dark_energy(_envelope(guesses.lensed_b_modes)),
+    "cmb_tensor_envelope/1": _no_early_dark_energy(
+        _envelope(guesses.tensors, hides=(*_REPLACED, "logA"))
+    ),
     "cmb_likelihood/1": _baseline(guesses.likelihood, positive=False, hides=(*_REPLACED, "logA")),
     "cmb_lensing/1": _baseline(guesses.lensing, axes=("ell",)),
     "cmb_transfer/1": _baseline(guesses.transfer, axes=("k",)),
@@ -71,18 +73,18 @@ BASELINES |= {
     "cmb_tensor_bb/1": with_bump(_tensors, TENSOR_B, 1),
 }
 
-#: These have a third version, for models far beyond LCDM.
-_LATE_ENVELOPES = ("envelope", "b_envelope")
-_LATE_OTHERS = (
+#: These also come as /3, for models far beyond LCDM.
+_ENVELOPES = ("envelope", "b_envelope")
+_OTHERS = (
     *("lensing", "transfer", "linear_pk", "linear_pk_cb", "nonlinear_pk", "sigma8", "fsigma8"),
     *("zrei", "inputs", "hubble", "H0", "omegam", "omega_de"),
     *("angular_diameter_distance", "comoving_distance", "luminosity_distance"),
 )
 
 
-def _third_version(name: str) -> Baseline:
+def _beyond_lcdm(name: str) -> Baseline:
     first = BASELINES[f"cmb_{name}/1"]
-    return with_further_inputs(first if name in _LATE_ENVELOPES else _late(first))
+    return with_further_inputs(first if name in _ENVELOPES else _no_early_dark_energy(first))
 
 
-BASELINES |= {f"cmb_{name}/3": _third_version(name) for name in _LATE_ENVELOPES + _LATE_OTHERS}
+BASELINES |= {f"cmb_{name}/3": _beyond_lcdm(name) for name in _ENVELOPES + _OTHERS}
