@@ -186,8 +186,10 @@ def time_pages(server, observable):
     def clock():
         return sum(psutil.Process(server.process.pid).cpu_times()[:2])
 
-    get(explorer := f"explorer?observable={observable}&p.ns=")
-    timed(f"The explorer: {observable}", get, [f"{explorer}{n / 30}" for n in range(30)], clock)
+    explorer = f"explorer?observable={observable}&p.ns="
+    get(f"{explorer}0.96")
+    pages = [f"{explorer}{0.94 + n / 1000}" for n in range(30)]
+    timed(f"The explorer: {observable}", get, pages, clock)
     page = f"sensitivity?observable={observable}"
     timed(f"The sensitivity page: {observable}", get, [page], clock)
 

@@ -53,7 +53,7 @@ def test_cambs_own_parameters_give_cambs_spectra():
     np.testing.assert_allclose(*(each.P(0.7, [0.01, 0.1, 1]) for each in splines), rtol=4e-3)
 
 
-def test_what_follows_from_the_linear_spectrum_is_cambs():
+def test_what_follows_from_the_linear_spectrum_is_cambs(caplog):
     z, weyl = WANTED["z"], ["Weyl"] * 2
     needs = {"sigma8_z": {"z": z}, "sigma_R": {"z": z, "R": [4, 30]}}
     needs |= {"angular_diameter_distance_2": {"z_pairs": [[0.2, 1.4]]}}
@@ -74,6 +74,7 @@ def test_what_follows_from_the_linear_spectrum_is_cambs():
         truth.requirement_providers["Pk_grid"].get_Pk_interpolator(weyl, False).P(z, k[k < 2])
     )
     assert_within(power, expected, k, 4e-3)
+    assert "Poisson's equation. Unless w is -1" in caplog.text
 
 
 def test_a_matter_emulator_takes_h0_from_a_cmb_emulator():

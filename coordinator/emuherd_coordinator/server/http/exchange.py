@@ -5,6 +5,7 @@ import io
 import json
 import random
 import sys
+import time
 from http import HTTPStatus
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -74,6 +75,7 @@ class Exchange(HTTPMessageDelegate):
         #: None until it is wanted, and after it has been refused or handed on.
         self._body: Body | None = None
         self._token = ""
+        self._heard = 0.0
         self._stall_timer: asyncio.TimerHandle | None = None
         resources.note_activity(connection)
 
@@ -105,7 +107,8 @@ class Exchange(HTTPMessageDelegate):
 
     async def data_received(self, chunk: bytes) -> None:
         """Keep the next bytes of the body, if it is wanted."""
-        self._expect_more()
+        if time.monotonic() > self._heard + 1:  # A timer costs more than a chunk.
+            self._expect_more()
         try:
             if self._body:
                 self._body.append(chunk)
@@ -185,6 +188,7 @@ class Exchange(HTTPMessageDelegate):
     def _expect_more(self) -> None:
         """Close the connection unless more of the body arrives soon. Its worker will try again."""
         self._stop_expecting()
+        self._heard = time.monotonic()
         self._resources.note_activity(self._connection)
         loop = asyncio.get_running_loop()
         self._stall_timer = loop.call_later(_STALLED_SECONDS, self._connection.stream.close)

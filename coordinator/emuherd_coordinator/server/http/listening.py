@@ -40,7 +40,8 @@ class _Server(TCPServer, HTTPServerConnectionDelegate):
     def __init__(
         self, app: WSGIApplication, resources: Resources, certificate: Certificate | None
     ) -> None:
-        super().__init__(_tls_context(certificate) if certificate else None)
+        context = _tls_context(certificate) if certificate else None
+        super().__init__(context, read_chunk_size=16_384)  # The largest record of TLS.
         self._app, self._resources = app, resources
 
     def handle_stream(self, stream: IOStream, address: tuple[str, ...]) -> None:
