@@ -52,8 +52,8 @@ def main():
         tempfile.TemporaryDirectory() as temporary,
         Programs(arguments.keep or Path(temporary)) as programs,
     ):
-        # Leases shrink once fewer than four a host are left. Most tasks are computed twice.
-        tasks = int(arguments.offered * (seconds + 6 * lease))
+        # Most tasks are computed twice. Leases shrink once fewer than four a host are left.
+        tasks = int(arguments.offered * (seconds + 8 * lease) / 2)
         swarm = ServedSwarm(programs, hosts, tasks, hosts / arguments.offered)
         watching = asyncio.to_thread(watch, swarm, 2 * lease, seconds)
         started, pages, megabytes, online = asyncio.run(swarm.run_during(watching, lease))

@@ -4,6 +4,7 @@ import asyncio
 import asyncio.sslproto
 import base64
 import json
+import math
 import random
 import resource
 import ssl
@@ -25,9 +26,10 @@ from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.server.broker import queue_name
 from emuherd_coordinator.server.identity import read_identity
-from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd
+from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd, edit, toy_campaign
 from tests.programs import free_port
 
+MOST_POINTS = 90_000  # A fit takes few more. For more tasks, each point gets more jobs.
 PAGES = ("/admin/", "/admin/hosts", "/admin/design", "/")
 asyncio.sslproto.SSLProtocol.max_size = 16_384  # Else each connection takes 256 kB of memory.
 
@@ -44,19 +46,24 @@ class Tally:
     errors: int = 0
 
 
+class _LargeCampaign(Crowd):
+    @staticmethod
+    def write_campaign(path, tasks, task_seconds):
+        jobs = math.ceil(tasks / MOST_POINTS)
+        job = f"stated_cost = {task_seconds}\nballast = 11_500\n"
+        job += "".join(f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n}\n{job}' for n in range(1, jobs))
+        toy_campaign(path, (tasks // jobs,), job, NO_AUTOMATIC_TRAINING, alone=True)
+        edit(path, "curve = {}\noffset = {}", 'curve = { job = "toy" }')
+        return path
+
+
 class ServedSwarm:
     """An encrypted server, whose toy job has results as large as CAMB's, and its hosts."""
 
     def __init__(self, programs, hosts, tasks, task_seconds):
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        crowd = Crowd(
-            programs.folder / "campaign",
-            tiers=(tasks,),
-            job=f"stated_cost = {task_seconds}\nballast = 11_500",
-            extra=NO_AUTOMATIC_TRAINING,
-            alone=True,
-        )
+        crowd = _LargeCampaign(programs.folder / "campaign", tasks=tasks, task_seconds=task_seconds)
         admitted = _admit(crowd, hosts)
         self.port, self.redis_port, self.tally = free_port(), free_port(), Tally()
         self.server = programs.serve(

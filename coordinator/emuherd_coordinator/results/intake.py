@@ -87,7 +87,7 @@ class Intake:
         """
         arrival = self._store_checked(*self._look_up(host_id, attempt_id), outcome, payload)
         with self._ledger.writing() as db:
-            return self._enter(db, arrival)
+            return self._enter_all(db, [arrival])[0]
 
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
@@ -109,7 +109,7 @@ class Intake:
                 )
         finally:  # So that a bundle that ends badly leaves no file without its result.
             with self._ledger.writing() as db:
-                receipts = [self._enter(db, arrival) for arrival in arrivals]
+                receipts = self._enter_all(db, arrivals)
         return receipts
 
     def _store_checked(
@@ -127,13 +127,19 @@ class Intake:
         with self._ledger.reading() as db:
             return attempt.id > stored_values.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
 
-    def _enter(self, db: Db, arrival: _Arrival) -> Receipt:
+    def _enter_all(self, db: Db, arrivals: Iterable[_Arrival]) -> list[Receipt]:
+        entered = [self._enter(db, arrival) for arrival in arrivals]
+        settle(db, [task for _, to_settle in entered for task in to_settle], self._clock())
+        return [receipt for receipt, _ in entered]
+
+    def _enter(self, db: Db, arrival: _Arrival) -> tuple[Receipt, list[int]]:
+        """Record an arrival, and return its receipt and the tasks that are left to settle."""
         attempt, job, outcome, _ = arrival
         now = self._clock()
         attempt = attempts.find_attempt(db, attempt.id, attempt.host_id) or attempt
         host = hosts.find_host(db, attempt.host_id, now)
         if not attempt.awaited or host is None or host.state != HostState.ACTIVE:
-            return _receipt(attempt)
+            return _receipt(attempt), []
         first_in_lease = outcome.failure and not attempts.lease_has_failure(db, attempt.lease_id)
         attempts.end_attempt(db, attempt, outcome, now)
         to_settle = [attempt.task_id]
@@ -147,8 +153,7 @@ class Intake:
             to_settle += self._record(db, arrival, host)
             if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED:
                 hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
-        settle(db, to_settle, now)
-        return Receipt.TAKEN
+        return Receipt.TAKEN, to_settle
 
     def read(self, digest: str) -> bytes:
         """Read a result's bytes. If they are damaged, it is withdrawn, to be computed again."""

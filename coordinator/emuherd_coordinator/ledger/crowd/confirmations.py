@@ -101,8 +101,10 @@ def is_cheap_to_check_first(db: Db, task_id: int, cost: float) -> bool:
 
     A later check could show it to be wrong, and all that work would have to be done again.
     """
-    jobs = pinned_jobs(db)
     readers = db.execute(
         "SELECT job FROM task_inputs JOIN tasks ON id = task_id WHERE input_id = ?", [task_id]
-    )
+    ).fetchall()
+    if not readers:
+        return False
+    jobs = pinned_jobs(db)
     return cost <= REPLICATION.get(db).spot_checks * sum(jobs[job].cost for (job,) in readers)
