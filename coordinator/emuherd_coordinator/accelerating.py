@@ -11,10 +11,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from emuherd.errors import EmuherdError, InputError, counted
 from emuherd.files import write_atomically
+from emuherd.files.locks import file_lock
 from emuherd_coordinator import running
 from emuherd_coordinator.feedback.search import Search
 from emuherd_coordinator.feedback.verifying import VERIFICATION_FILE, ChainVerdict, Verification
@@ -113,7 +114,7 @@ class Acceleration:
         """Search, train, sample and verify, until a chain passes or more runs can't help."""
         self._folder.check_writable()
         try:
-            with FileLock(self._folder.path / ".accelerating.lock", timeout=0):
+            with file_lock(self._folder.path / ".accelerating.lock").acquire(timeout=0):
                 search = Search(self._folder, self._progress, self._tell)
                 self._check_unedited(search)
                 return self._until_verified(search)

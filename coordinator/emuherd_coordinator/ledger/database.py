@@ -65,6 +65,7 @@ class Ledger:
             self._db.create_function("casefold", 1, lambda text: text and text.casefold())
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync doesn't flush the drive.
         with self.reading() as db:
             current = self._version(db) == _VERSION
         if not current:

@@ -1,7 +1,6 @@
 """A campaign's folder: its files, its locks, and keeping the ledger in step with its file."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from emuherd.errors import EmuherdError, InputError
 from emuherd.files import remove_unfinished, write_atomically
+from emuherd.files.locks import check_lockable, file_lock, is_locked
 from emuherd.jobs.job import Job
 from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
@@ -26,6 +26,7 @@ from emuherd_coordinator.storage.store import Store
 CAMPAIGN_FILE = "campaign.toml"
 LEDGER_FILE = "ledger.sqlite"
 SUPERSEDED = "superseded"
+_SCHEDULER_LOCK = ".scheduler.lock"
 
 
 class FolderBusyError(EmuherdError):
@@ -128,8 +129,10 @@ class Folder:
             self.problem = f"{self.path / CAMPAIGN_FILE} is missing; put it back."
 
     def _open_ledger(self) -> Ledger:
+        if not self.read_only:
+            check_lockable(self.path)
         # SQLite doesn't wait its turn to enter WAL mode.
-        with nullcontext() if self.read_only else FileLock(self.path / ".open.lock"):
+        with nullcontext() if self.read_only else file_lock(self.path / ".open.lock"):
             ledger = Ledger(self.path / LEDGER_FILE, scratch=self.read_only)
         with ledger.reading() as db:
             early = jobs.undescribed_jobs(db)
@@ -189,7 +192,7 @@ class Folder:
     def scheduling(self) -> Iterator[None]:
         """Hold the lock of the folder's one scheduler. It is freed however the process ends."""
         self.check_writable()
-        lock = self._scheduler_lock()
+        lock = file_lock(self.path / _SCHEDULER_LOCK, thread_local=False)
         try:
             lock.acquire(timeout=1)  # Long enough to outwait somebody who is only looking.
         except Timeout:
@@ -213,25 +216,16 @@ class Folder:
 
     def is_scheduled(self) -> bool:
         """Whether `run` or `serve` is at work in the folder."""
-        if self.read_only:
-            return _is_locked(Path(self._scheduler_lock().lock_file))
-        try:
-            with self._scheduler_lock().acquire(timeout=0.02, poll_interval=0.005):
-                return False
-        except Timeout:
-            return True
+        return is_locked(self.path / _SCHEDULER_LOCK)
 
     def training_lock(self) -> FileLock:
         """The lock to hold while results.h5 is built and used, and a version is added."""
         self.check_writable()
-        return FileLock(self.path / ".training.lock")
+        return file_lock(self.path / ".training.lock")
 
     def simulating_lock(self) -> FileLock:
         """The lock to hold while this machine may be running the campaign's simulations."""
-        return FileLock(self.path / ".simulating.lock")
-
-    def _scheduler_lock(self) -> FileLock:
-        return FileLock(self.path / ".scheduler.lock", thread_local=False)
+        return file_lock(self.path / ".simulating.lock")
 
 
 def _pinned(db: Db) -> dict[str, Job]:
@@ -241,17 +235,3 @@ def _pinned(db: Db) -> dict[str, Job]:
 def _check(db: Db, campaign: Campaign) -> None:
     if space := stored_values.SPACE.get(db):
         check_unchanged(campaign, space, _pinned(db), stored_values.DESIGN.get(db))
-
-
-def _is_locked(path: Path) -> bool:
-    """Test a lock without writing to its file, as `FileLock` would. That works on POSIX only."""
-    if sys.platform == "win32" or not path.exists():
-        return False
-    import fcntl
-
-    with path.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False

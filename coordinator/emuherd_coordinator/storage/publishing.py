@@ -7,10 +7,9 @@ from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
-
 from emuherd.errors import EmuherdError, EmulatorFileError
 from emuherd.files import write_atomically
+from emuherd.files.locks import file_lock
 from emuherd.prediction.loading import EMULATOR_FILE, WITHDRAWN_SUFFIX, read_emulator
 from emuherd_coordinator.ledger import emulators
 from emuherd_coordinator.ledger.database import Ledger, LedgerError
@@ -38,7 +37,7 @@ class EmulatorFiles:
     def __init__(self, campaign: Path) -> None:
         self.current = campaign / EMULATOR_FILE
         self.failure: str | None = None
-        self._lock = FileLock(campaign / ".publishing.lock")
+        self._lock = file_lock(campaign / ".publishing.lock")
         self._last_state: object = None
         self._retry_at = 0.0
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError
 from emuherd.files import write_atomically
+from emuherd.files.locks import file_lock, is_locked
 from emuherd.protocol.join_link import Address
 from emuherd.protocol.messages import Credentials
 from emuherd.schema import Record
@@ -59,6 +60,7 @@ class Home:
         self._state = path / "state.json"
         self._paused = path / "paused"
         self._key = path / "key"
+        self._lock = path / ".lock"
 
     def is_member(self) -> bool:
         return self._membership.exists()
@@ -118,11 +120,7 @@ class Home:
 
     def lock(self) -> FileLock:
         """Return the lock that the one worker running from this home holds."""
-        return FileLock(self.path / ".lock")
+        return file_lock(self._lock)
 
     def is_running(self) -> bool:
-        try:
-            with self.lock().acquire(timeout=0.05):
-                return False
-        except Timeout:
-            return True
+        return is_locked(self._lock)

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError, InputError, first_problem
 from emuherd.files import write_atomically
+from emuherd.files.locks import check_lockable
 from emuherd.protocol.join_link import JoinLink, fingerprint
 from emuherd.protocol.messages import JoinRequest, Welcome
 from emuherd_worker.volunteer.client import Client, CutOffError, UnreachableError
@@ -29,10 +30,11 @@ def join(
         request = JoinRequest(invitation=link.invitation, name=name, team=team, host_name=host_name)
     except ValidationError as error:
         raise InputError(f"Can't join: {first_problem(error)}") from None
-    # A home that can't be written shows now, before a link that works once is spent.
+    # A home that can't be used shows now, before a link that works once is spent.
     if home.path.is_file():
         raise InputError(f"{home.path} is a file; --home takes a folder.")
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    check_lockable(home.path)
     if not home.preferences.exists():
         write_atomically(home.preferences, TEMPLATE.read_bytes())
     if not link.invitation:

@@ -1,6 +1,7 @@
 """Write a file so that a crash or a full disk leaves the old one or the new one, never a part."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,16 +19,27 @@ def atomic_writer(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _flush_to_drive(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
     if os.name == "posix":  # Only there can a folder be synced, and only there must it be.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _flush_to_drive(folder)
         finally:
             os.close(folder)
+
+
+def _flush_to_drive(descriptor: int) -> None:
+    """On macOS `fsync` leaves the data in the drive's cache, which a power cut empties."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # Some file systems, such as network ones, have only `fsync`.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
