@@ -17,8 +17,8 @@ home=${EMUHERD_HOMES:-$HOME/.emuherd-slurm}/$number
 if [[ ! -f $home/membership.json ]]; then
     emuherd-worker join "$(<"$link_file")" --home "$home" --host-name "slurm-$number"
 fi
-memory=${SLURM_MEM_PER_NODE:-$((cores * ${SLURM_MEM_PER_CPU:-500}))}
-printf 'memory_mb = %d\nlow_priority = false\n' "$memory" >"$home/preferences.toml"
+# The worker finds the allocation's memory itself.
+echo 'low_priority = false' >"$home/preferences.toml"
 read -ra kinds <<<"${EMUHERD_KINDS:-}"
 if ((${#kinds[@]})); then
     echo "kinds = [$(printf '"%s", ' "${kinds[@]}")]" >>"$home/preferences.toml"

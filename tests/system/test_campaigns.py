@@ -292,6 +292,7 @@ def test_the_slurm_script_joins_once_and_works_until_idle(programs):
         "EMUHERD_KINDS": "toy toy_total",
         "SLURM_ARRAY_TASK_ID": "7",
         "SLURM_CPUS_PER_TASK": "2",
+        "SLURM_MEM_PER_CPU": "500",
     }
     script = Path(__file__).parents[2] / "deploy/worker.slurm"
     for _ in range(2):
@@ -299,4 +300,4 @@ def test_the_slurm_script_joins_once_and_works_until_idle(programs):
     assert all_done(folder)
     assert query(
         folder, "SELECT name, json_extract(abilities, '$.megabytes') FROM hosts WHERE id > 1"
-    ) == [("slurm-7", 1000)]
+    ) == [("slurm-7", 891)]  # 85% of 1,000 MiB

@@ -31,7 +31,6 @@ from emuherd_worker.execution.runner import Runner, StoppedError
 
 _TICK = 0.25  # seconds
 _SECONDS_BETWEEN_REPORTS = 2
-_MEMORY_SHARE = 0.85
 
 
 core_count = machine.core_count
@@ -69,8 +68,7 @@ class LocalHost:
         """
         with self._folder.ledger.reading() as db:
             kinds = {pinned.job.kind for pinned in pinned_jobs(db).values() if not pinned.outdated}
-        megabytes = int(_MEMORY_SHARE * machine.memory_megabytes())
-        return machine.abilities(self._cores, megabytes, 10**9, kinds)
+        return machine.abilities(self._cores, machine.usable_megabytes(), 10**9, kinds)
 
     def check_able(self) -> None:
         """Raise an error with the reason, if this machine can't run a job that it would have to."""

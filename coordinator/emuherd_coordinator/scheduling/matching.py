@@ -35,7 +35,7 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
     if abilities.megabytes < job.megabytes:
         return (
             f"it offers {abilities.megabytes} MB of memory, and the job needs {job.megabytes} "
-            "(a worker's memory_mb)"
+            "(a worker's memory_mb, Slurm's --mem or a container's limit)"
         )
     if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
         return f"it takes no job of over {abilities.longest_job_hours:g} hours"

@@ -14,21 +14,36 @@ import psutil
 
 from emuherd.jobs.kind import find_kind
 from emuherd.protocol.work import Abilities
+from emuherd_worker.execution import allocation
 
 _LOAD_WINDOW = 5.0  # seconds
+#: The share of the memory that jobs may use. The rest is for the program that runs them.
+_JOBS_SHARE = 0.85
 _package_version = cache(version)
+_cgroup_bytes = cache(allocation.cgroup_bytes)
 
 
 def core_count() -> int:
     """Count the cores that this process may use, which a cluster's allocation narrows."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(filter(None, (cores, allocation.slurm_cores(os.environ))), default=1)
 
 
-def memory_megabytes() -> int:
-    """Return the machine's total memory."""
-    return psutil.virtual_memory().total // 10**6
+def usable_megabytes() -> int:
+    """Return the most memory that jobs may use, within any Slurm job's or container's limit."""
+    installed = psutil.virtual_memory().total
+    limits = (installed, allocation.slurm_bytes(os.environ, installed), _cgroup_bytes())
+    return int(_JOBS_SHARE * min(filter(None, limits)) / 1e6)
+
+
+def volunteered_megabytes(wanted: int | None) -> int:
+    """Return the memory that a worker offers, which is never more than is usable.
+
+    Unless the volunteer says what is `wanted`, that is half the machine's, or all of a Slurm job's.
+    """
+    installed = psutil.virtual_memory().total
+    default = allocation.slurm_bytes(os.environ, installed) or installed // 2
+    return min(wanted or default // 10**6, usable_megabytes())
 
 
 def free_disk_megabytes(folder: Path) -> int:

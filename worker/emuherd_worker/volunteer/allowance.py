@@ -62,7 +62,7 @@ class AllowanceReader:
         disk = min(preferences.disk_mb - int(self._home.outbox.megabytes()), free - _SPARE_DISK_MB)
         abilities = machine.abilities(
             self._cores or preferences.cores or machine.core_count(),
-            preferences.memory_mb or machine.memory_megabytes() // 2,
+            machine.volunteered_megabytes(preferences.memory_mb),
             max(0, disk),
             builtin_kinds() if preferences.kinds is None else preferences.kinds,
         )
