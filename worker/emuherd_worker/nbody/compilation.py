@@ -2,20 +2,27 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 #: Sums keep their order, so that a run's bits depend on nothing but the processor.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+#: A short name for the model and features of the processor that Numba compiles for.
+_PROCESSOR = sha256(str(cpu_target.target_context.codegen().magic_tuple()).encode()).hexdigest()[:8]
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
     """Compile a function with Numba, cache it on disk, and release the GIL while it runs."""
+    # The cache's files are named for this. Unlike nodes that compile at once would otherwise both
+    # write the same numbered file, and one would then load the other's instructions.
+    function.__qualname__ += f"_{_PROCESSOR}"
     return cast(Callable[P, T], numba.njit(cache=True, **_OPTIONS)(function))
 
 
