@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from emuherd.console import log_to_console, new_program, run_program, say, show
-from emuherd.errors import InputError
+from emuherd.errors import EmuherdError, InputError
 from emuherd.jobs.kind import installed_kinds
 from emuherd.protocol.join_link import JoinLink
 from emuherd_worker.volunteer import joining
@@ -25,6 +25,8 @@ HomeOption = Annotated[
     ),
 ]
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+#: EX_CONFIG, for when starting again can't help. Python itself gives 1 after a crash.
+_NEEDS_A_PERSON_STATUS = 78
 
 
 @app.command()
@@ -64,7 +66,11 @@ def run(
 
     log_to_console("emuherd_worker")
     logging.getLogger("celery").setLevel(logging.CRITICAL + 1)  # The heartbeat tells what matters.
-    run_worker(_home(home), cores, _seconds(stop_after), _seconds(stop_when_idle))
+    try:
+        run_worker(_home(home), cores, _seconds(stop_after), _seconds(stop_when_idle))
+    except EmuherdError as error:
+        say(error)
+        raise typer.Exit(_NEEDS_A_PERSON_STATUS) from None
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import secrets
 import shutil
 import ssl
@@ -134,6 +135,8 @@ class PrivateRedis:
             self._process = subprocess.Popen(
                 [self._program, str(self._folder / "redis.conf")],
                 cwd=self._folder,
+                # From 7.2 on it won't start in a locale that isn't installed, as often over ssh.
+                env=os.environ | {"LC_ALL": "C"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,16 +1,18 @@
 """The Celery worker. It takes lease ids from this host's queue, and nothing else."""
 
 import logging
+import socket
 import ssl
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-import certifi
+import redis
 from celery import Celery
 from celery.worker import state
 from kombu import Exchange, Queue
+from kombu.transport import redis as redis_transport
 from pydantic import TypeAdapter
 
 from emuherd.errors import EmuherdError
@@ -18,10 +20,29 @@ from emuherd.protocol.celery_settings import celery_settings
 from emuherd.protocol.join_link import is_loopback
 from emuherd.protocol.messages import LEASE_TASK, QueueAddress
 from emuherd.protocol.work import LeaseId
+from emuherd_worker.volunteer.client import tls_context
 from emuherd_worker.volunteer.home import Membership
 
 _log = logging.getLogger(__name__)
 _LEASE_ID: TypeAdapter[str] = TypeAdapter(LeaseId)
+
+
+class _PinnedConnection(redis.SSLConnection):
+    """Trusts what the HTTPS client would. redis-py adds the system's authorities to any pin."""
+
+    def _wrap_socket_with_ssl(self, sock: socket.socket) -> ssl.SSLSocket:
+        sock.settimeout(self.socket_connect_timeout)
+        encrypted = tls_context(self.ca_data).wrap_socket(sock, server_hostname=self.host)
+        encrypted.settimeout(self.socket_timeout)
+        return encrypted
+
+
+class _PinnedChannel(redis_transport.Channel):  # type: ignore[misc]
+    connection_class_ssl = _PinnedConnection
+
+
+class _PinnedTransport(redis_transport.Transport):  # type: ignore[misc]
+    Channel = _PinnedChannel
 
 
 class Consumer:
@@ -81,6 +102,7 @@ class Consumer:
             settings,
             broker_url=f"redis://{credentials.queue}:{credentials.queue_password}@{host}:"
             f"{address.port}/{address.database}",
+            broker_transport=f"{__name__}:{_PinnedTransport.__name__}",
             broker_use_ssl=self._tls_options(address),
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
@@ -108,11 +130,6 @@ class Consumer:
         return app
 
     def _tls_options(self, address: QueueAddress) -> dict[str, Any] | bool:
-        """Return the TLS options, without which Celery would encrypt but check no certificate."""
+        """Return the certificate to trust, as `_PinnedConnection` takes it, or False for no TLS."""
         pinned = address.authority if address.host else self._membership.certificate
-        return address.encrypted and {
-            "ssl_cert_reqs": ssl.CERT_REQUIRED,
-            "ssl_check_hostname": True,
-            "ssl_include_verify_flags": [ssl.VERIFY_X509_PARTIAL_CHAIN],
-            **({"ssl_ca_data": pinned} if pinned else {"ssl_ca_certs": certifi.where()}),
-        }
+        return address.encrypted and {"ssl_ca_data": pinned}
