@@ -36,7 +36,7 @@ def what_waits(db: Db, now: float) -> Iterator[str]:
             continue
         reasons = Counter(filter(None, obstacles.values())).most_common(3)
         at_least = "at least " if sampled else ""
-        why = "".join(f"; {at_least}{n} online can't, as {reason}" for reason, n in reasons)
+        why = "".join(f"; {at_least}{n} connected can't, as {reason}" for reason, n in reasons)
         subject = f"{count} '{name}' task" + (" waits" if count == 1 else "s wait")
         if wants == Wants.TRUSTED:
             yield f"{subject} for a trusted host ('emuherd invite --trusted' adds one){why}."

@@ -127,9 +127,8 @@ def _status_at(site: Site, second: int) -> tuple[Status, float]:
 def _progress_at(site: Site, second: int) -> PublicProgress:
     status, credit = _status_at(site, second)
     with site.folder.ledger.reading() as db:
-        tops = {board: leaderboards.leaders(db, board, time.time(), _TOP) for board in BOARDS}
+        boards = {board: leaderboards.leaders(db, board, time.time(), _TOP) for board in BOARDS}
         volunteers = leaderboards.volunteer_count(db)
-    boards = {board: tuple(line for line in top if line.credit) for board, top in tops.items()}
     return PublicProgress(
         title=status.title,
         paused=status.paused,

@@ -10,12 +10,12 @@ from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger.crowd import trust
 from tests.campaigns import NO_CHECKS, Crowd, query
 from tests.coordinator.web.test_crowd_pages import add_hosts
+from tests.dashboards import QUIET
 from tests.programs import Programs, chromium
 
 pytestmark = pytest.mark.needs("browser", "redis")
 expect.set_options(timeout=90_000)
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PERSIAN = "\u0639\u0644\u06cc\u200c\u0631\u0636\u0627 \U0001f469\u200d\U0001f52c"
 
 
@@ -26,7 +26,7 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def campaign(tmp_path_factory):
     """A campaign with 60 volunteers, and its server. Each test changes other things in it."""
     with Programs(tmp_path_factory.mktemp("crowd")) as programs:
         crowd = Crowd(programs.folder / "campaign", tiers=(8, 16, 24), extra=NO_CHECKS)
@@ -35,13 +35,14 @@ def served(tmp_path_factory):
 
 
 @pytest.fixture
-def crowd(served):
-    return served[0]
+def crowd(campaign):
+    return campaign[0]
 
 
 @pytest.fixture
-def page(browser, served):
-    page, errors = browser.new_page(base_url=served[1].url), []
+def page(browser, campaign):
+    """Its console may have errors, as a lost server gives some."""
+    page, errors = browser.new_page(base_url=campaign[1].url), []
     page.on("pageerror", lambda error: errors.append(str(error)))
     yield page
     page.close()
@@ -153,9 +154,11 @@ def test_a_lost_server_shows_wherever_the_page_is_scrolled(owner):
     expect(owner.locator("#stale")).to_be_hidden()
 
 
-def test_the_crowds_pages_fit_a_phone(owner):
-    owner.set_viewport_size({"width": 360, "height": 740})
+@pytest.mark.parametrize("width", [360, 1000])
+def test_the_crowds_pages_fit_the_window_and_their_cards(owner, width):
+    owner.set_viewport_size({"width": width, "height": 740})
     link = f"/join#invitation={'ab' * 16},sha256={'cd' * 32}"
+    overflowing = "boxes => boxes.filter((box) => box.scrollWidth > box.clientWidth).length"
     for path in ("/", link, "/credit/hosts", "/admin/hosts", "/admin/invitations/3"):
         owner.goto(path)
-        assert owner.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert owner.locator("html, .card").evaluate_all(overflowing) == 0, path

@@ -147,7 +147,7 @@ def test_every_volunteer_invitation_and_host_can_be_reached_and_found(crowd, own
 def test_a_volunteer_without_credit_finds_that_and_is_no_leader(crowd, owner):
     crowd.join()
     assert "Volunteer 2 0 0" in words(owner.get("/credit/volunteers?find=volunteer 2").text)
-    assert "Volunteer 2" not in owner.get("/").text
+    assert "Volunteer 2" not in owner.get("/").text + owner.get("/credit/volunteers").text
 
 
 def test_a_volunteer_or_the_owner_corrects_a_name(crowd, owner):
@@ -179,7 +179,7 @@ def test_the_join_page_says_where_the_software_is(crowd, owner):
 
 def test_an_able_host_in_a_large_crowd_that_cannot_work_is_not_overlooked(crowd):
     add_hosts(crowd, 300, megabytes=100)
-    assert "; at least 200 online can't, as it offers 100 MB" in crowd.status().waiting[0]
+    assert "; at least 200 connected can't, as it offers 100 MB" in crowd.status().waiting[0]
     assert crowd.assignments(crowd.join())
     assert crowd.status().waiting == ()
 

@@ -18,6 +18,11 @@ _SELECTED = f"""
     hosts.id != {LOCAL_HOST} AND (:host IS NULL OR hosts.id = :host)
     AND (:volunteer IS NULL OR volunteer_id = :volunteer)
 """
+_KINDS_OF_HOST = (
+    "hosts.trusted",
+    "NOT hosts.trusted AND key IS NULL",
+    "NOT hosts.trusted AND key NOT NULL",
+)
 #: The orders in which hosts can be listed.
 ORDERS = {
     "joined": "id",
@@ -65,12 +70,15 @@ def list_hosts(
 
 def sample_heard(db: Db, now: float, most: int) -> list[Host]:
     """Up to `most` of the hosts that are heard from: trusted ones first, and then invited ones."""
-    rows = db.execute(
-        "SELECT hosts.* FROM hosts JOIN volunteers ON volunteers.id = volunteer_id "
-        f"WHERE {HEARD} ORDER BY hosts.trusted DESC, key NOT NULL LIMIT :most",
-        {"now": now, "most": most},
-    )
-    return [Host.from_row(row, now) for row in rows]
+    sample: list[Host] = []
+    for kind in _KINDS_OF_HOST:  # A query for each stops early, where sorting would read all.
+        rows = db.execute(
+            "SELECT hosts.* FROM hosts CROSS JOIN volunteers ON volunteers.id = volunteer_id "
+            f"WHERE {kind} AND {HEARD} LIMIT :most",
+            {"now": now, "most": most - len(sample)},
+        )
+        sample += [Host.from_row(row, now) for row in rows]
+    return sample
 
 
 def sample_working(db: Db, job: str, now: float, most: int) -> list[Host]:

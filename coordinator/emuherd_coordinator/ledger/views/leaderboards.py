@@ -9,7 +9,7 @@ from emuherd_coordinator.ledger.database import Db
 
 #: A ban takes a volunteer's name and team off the boards, unless another host of theirs works on.
 _LISTED = f"""
-    hosts JOIN volunteers ON volunteers.id = volunteer_id
+    hosts CROSS JOIN volunteers ON volunteers.id = volunteer_id
     WHERE volunteer_id != {OWNER} AND volunteer_id NOT IN (
         SELECT volunteer_id FROM hosts AS banned WHERE state = 'banned' AND NOT EXISTS (
             SELECT 1 FROM hosts WHERE volunteer_id = banned.volunteer_id AND state = 'active'
@@ -53,22 +53,31 @@ class Leader(Record):
 def leaders(
     db: Db, board: str, now: float, most: int, *, start: int = 0, find: str = ""
 ) -> tuple[Leader, ...]:
-    """Lines of a board from the highest credit down, or only those whose name holds `find`."""
+    """Lines of a board from the highest credit down, or only those whose name holds `find`.
+
+    Only a search finds those without credit, so that merely joining puts no name on show.
+    """
     key, name, counted = BOARDS[board]
+    # Without a search, only the lines up to the last one shown need a rank.
     lines = db.execute(
         f"""
         SELECT * FROM (
-            SELECT row_number() OVER (ORDER BY total(credit) DESC, min(hosts.id)) AS rank,
-                {name} AS name, max(0, round(total(credit), 6)) AS credit,
-                json_group_array(hosts.id) AS members
-            FROM {_LISTED} AND {counted} GROUP BY {key}
-        ) WHERE ?1 = '' OR instr(casefold(name), casefold(?1)) ORDER BY rank LIMIT ?2 OFFSET ?3
+            SELECT row_number() OVER (ORDER BY earned DESC, first) AS rank, name,
+                max(0, round(earned, 6)) AS credit, members
+            FROM (
+                SELECT total(credit) AS earned, min(hosts.id) AS first, {name} AS name,
+                    group_concat(hosts.id) AS members
+                FROM {_LISTED} AND {counted} GROUP BY {key} ORDER BY earned DESC, first
+                LIMIT iif(:find = '', :start + :most, -1)
+            )
+        ) WHERE iif(:find = '', credit > 0, instr(casefold(name), casefold(:find)))
+        ORDER BY rank LIMIT :most OFFSET :start
         """,
-        [find, most, start],
+        {"find": find, "most": most, "start": start},
     ).fetchall()
     query = (
-        "SELECT recent_credit, recent_credit_at FROM hosts "
-        "WHERE id IN (SELECT value FROM json_each(?))"
+        "SELECT recent_credit, recent_credit_at FROM json_each('[' || ? || ']') "
+        "CROSS JOIN hosts ON hosts.id = value"
     )
     found = []
     for rank, label, credit, members in lines:
