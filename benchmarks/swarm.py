@@ -51,7 +51,9 @@ class _LargeCampaign(Crowd):
     def write_campaign(path, tasks, task_seconds):
         jobs = math.ceil(tasks / MOST_POINTS)
         job = f"stated_cost = {task_seconds}\nballast = 11_500\n"
-        job += "".join(f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n}\n{job}' for n in range(1, jobs))
+        job += "".join(
+            f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n}\n{job}' for n in range(1, jobs)
+        )
         toy_campaign(path, (tasks // jobs,), job, NO_AUTOMATIC_TRAINING, alone=True)
         edit(path, "curve = {}\noffset = {}", 'curve = { job = "toy" }')
         return path

@@ -60,6 +60,7 @@ class Options:
 def serve(path: Path, options: Options) -> NoReturn:
     """Serve until interrupted. On a busy folder, or without Redis, serve the dashboard alone."""
     folder, identity = Folder(path), read_identity(path)
+    folder.check_writable()
     exposed = exposure(
         path,
         public=options.public,

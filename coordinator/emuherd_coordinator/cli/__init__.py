@@ -28,11 +28,16 @@ def make_app(command: str | None = None) -> typer.Typer:
 
 
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     if version:
         show(f"emuherd {__version__}")
         raise typer.Exit
+    if context.invoked_subcommand not in _WITHOUT_CAMPAIGN:
+        from emuherd_coordinator.storage.ledger_access import expire_claims
+
+        context.call_on_close(expire_claims)
 
 
 def main() -> None:

@@ -211,6 +211,7 @@ def recompute(
 
 def _run(folder: Folder, cores: int | None) -> None:
     directory = folder.path
+    folder.check_writable()
     try:
         with folder.scheduling(), progress_bars() as progress:
             version = running.run(folder, cores or core_count(), progress, say)
@@ -233,6 +234,8 @@ def _run(folder: Folder, cores: int | None) -> None:
 def status(directory: Directory, as_json: AsJson = False) -> None:
     """Show progress, failures, what work waits for, and the current emulator."""
     current = campaign_status(folder := open_as_accepted(directory), time.time())
+    if folder.other_machine:
+        say(f"{directory} is in use on {folder.other_machine.name}, which sent this just now.")
     if as_json:
         print(current.model_dump_json(indent=2))
     else:

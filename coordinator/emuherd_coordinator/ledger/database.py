@@ -50,6 +50,7 @@ class Ledger:
         self._path = path
         self._lock = threading.Lock()
         self._syncing = True
+        self._why_read_only: str | None = None
         self.after_write: Callable[[Ledger], None] = lambda ledger: None
         with self._plain_errors():
             self._db = sqlite3.connect(
@@ -95,9 +96,10 @@ class Ledger:
         with self._lock, self._plain_errors(), closing(sqlite3.connect(path)) as copy:
             self._db.backup(copy)
 
-    def refuse_writes(self) -> None:
-        """Make every later write fail as it would on a read-only file."""
+    def refuse_writes(self, why: str | None = None) -> None:
+        """Make every later write fail, with this sentence or as it would on a read-only file."""
         with self._lock:
+            self._why_read_only = why
             self._db.execute("PRAGMA query_only = ON")
 
     def is_sound(self) -> bool:
@@ -130,7 +132,10 @@ class Ledger:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            if message := _ERROR_MESSAGES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_READONLY and self._why_read_only:
+                raise LedgerError(self._why_read_only) from error
+            if message := _ERROR_MESSAGES.get(code):
                 raise LedgerError(f"{self._path} {message}.") from error
             raise
 

@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from emuherd.errors import EmuherdError, InputError
 from emuherd.files import remove_unfinished, write_atomically
-from emuherd.files.locks import check_lockable, file_lock, is_locked
+from emuherd.files.locks import file_lock, is_locked
 from emuherd.jobs.job import Job
 from emuherd.schema import read_toml
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign, resolve_campaign
@@ -20,6 +20,7 @@ from emuherd_coordinator.ledger import emulators, jobs, points, stored_values, t
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.exports.restored_rows import refuse_reading_left_out
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
+from emuherd_coordinator.storage.ledger_access import OtherMachine, open_ledger, open_read_only
 from emuherd_coordinator.storage.publishing import EmulatorFiles
 from emuherd_coordinator.storage.store import Store
 
@@ -62,6 +63,8 @@ class Folder:
         The last campaign that was accepted. Only a refused edit can leave none.
     problem
         What is wrong with the campaign file as it stands.
+    other_machine
+        The one that has the ledger open. This one then has a copy, and is `read_only`.
     """
 
     def __init__(self, path: Path, *, despite_edits: bool = False) -> None:
@@ -85,6 +88,7 @@ class Folder:
                 )
         own_files = (path, *path.glob(f"{LEDGER_FILE}*"))
         self.read_only = any(file.exists() and not os.access(file, os.W_OK) for file in own_files)
+        self.other_machine: OtherMachine | None = None
         self.ledger = self._open_ledger()
         self.accepted: Campaign | None = None
         self.problem: str | None = None
@@ -129,18 +133,20 @@ class Folder:
             self.problem = f"{self.path / CAMPAIGN_FILE} is missing; put it back."
 
     def _open_ledger(self) -> Ledger:
-        if not self.read_only:
-            check_lockable(self.path)
-        # SQLite doesn't wait its turn to enter WAL mode.
-        with nullcontext() if self.read_only else file_lock(self.path / ".open.lock"):
-            ledger = Ledger(self.path / LEDGER_FILE, scratch=self.read_only)
+        path = self.path / LEDGER_FILE
+        if self.read_only:
+            ledger = open_read_only(path)
+        else:
+            ledger, self.other_machine = open_ledger(path, self.path / _SCHEDULER_LOCK)
+            self.read_only = self.other_machine is not None
         with ledger.reading() as db:
             early = jobs.undescribed_jobs(db)
         if early:
             with ledger.writing() as db:
                 describe_early_jobs(db, self.results_table, self.emulator)
         if self.read_only:
-            ledger.refuse_writes()
+            other = self.other_machine
+            ledger.refuse_writes(other.refusal(self.path) if other else None)
             return ledger
         ledger.after_write = self.emulator_files.follow
         self.emulator_files.follow(ledger, looking=True)
@@ -208,6 +214,8 @@ class Folder:
 
     def check_writable(self) -> None:
         """Raise an error with the way out, if the folder is read-only."""
+        if self.other_machine:
+            raise EmuherdError(self.other_machine.refusal(self.path))
         if self.read_only:
             raise EmuherdError(
                 f"{self.path} is read-only; change its permissions, or work in a copy from "
@@ -216,6 +224,8 @@ class Folder:
 
     def is_scheduled(self) -> bool:
         """Whether `run` or `serve` is at work in the folder."""
+        if self.other_machine:
+            return self.other_machine.scheduled
         return is_locked(self.path / _SCHEDULER_LOCK)
 
     def training_lock(self) -> FileLock:
