@@ -44,6 +44,8 @@ def join(
     welcome = joining.join(folder, JoinLink.parse(link), name, team, host_name)
     role = "trusted host" if welcome.trusted else "host"
     say(f"Joined '{welcome.title}' as {welcome.name}, {role} {welcome.credentials.host}.")
+    for obstacle in joining.obstacles(folder):
+        say(obstacle)
     say(f"Start with 'emuherd-worker run{f' --home {home}' if home else ''}'.")
     say(f"What this machine gives is set in {folder.preferences}.")
 

@@ -1,4 +1,7 @@
-"""`emuherd recompute`: take outdated jobs to the installed revisions of their kinds."""
+"""`emuherd recompute`: take outdated jobs to the installed revisions of their kinds.
+
+A job that is named may also move to the installed versions of the packages that it pins.
+"""
 
 import shutil
 from collections.abc import Collection, Mapping
@@ -9,7 +12,7 @@ from emuherd.jobs.job import Job
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.ledger import stored_values, superseding
-from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
+from emuherd_coordinator.ledger.jobs import PinnedJob, jobs_behind, pinned_jobs
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.results.results_table import write_table
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, SUPERSEDED, Folder
@@ -43,10 +46,15 @@ def queue_recomputation(
 
 def _chosen(pinned: Mapping[str, PinnedJob], named: Collection[str]) -> list[str]:
     """The jobs to recompute, with the outdated ones whose revisions they would be mixed with."""
-    outdated = {name: job for name, job in pinned.items() if job.outdated}
     if unknown := [name for name in named if name not in pinned]:
         raise InputError(f"No job '{unknown[0]}' has been submitted; {suggest(unknown[0], pinned)}")
-    if not outdated or set(named) - outdated.keys():
+    # Only by name, as an upgrade of CAMB mustn't quietly cost a campaign all its results.
+    repinning = any(pinned[name].unaccepted_installed() for name in named)
+    moving = {name for name, job in pinned.items() if repinning and job.unaccepted_installed()}
+    outdated = {
+        name for name, job in pinned.items() if job.outdated or jobs_behind(pinned, name) & moving
+    }
+    if not outdated or set(named) - outdated:
         which = " or ".join(f"'{name}'" for name in named if name not in outdated) or "any job"
         raise InputError(
             f"There is no new revision of {which}; 'emuherd run' computes what is queued."

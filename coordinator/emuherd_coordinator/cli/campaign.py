@@ -11,7 +11,7 @@ import typer
 from emuherd.console import say, show
 from emuherd.errors import InputError
 from emuherd_coordinator import running
-from emuherd_coordinator.admin import recomputing
+from emuherd_coordinator.admin import accepting, recomputing
 from emuherd_coordinator.campaign.templates import template_text
 from emuherd_coordinator.cli import values, views
 from emuherd_coordinator.cli.arguments import (
@@ -207,6 +207,20 @@ def recompute(
         say(f"'emuherd status {directory}' follows them.")
     else:
         _run(folder, cores)
+
+
+@app.command()
+def accept(
+    directory: Directory,
+    points: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many results of each job to compare.")
+    ] = accepting.DEFAULT_POINTS,
+) -> None:
+    """Accept the CAMB that is installed here too, if it reproduces some of the results."""
+    with progress_bars() as progress:
+        sentences = accepting.accept_installed(Folder(directory), points, progress)
+    for sentence in sentences:
+        say(sentence)
 
 
 def _run(folder: Folder, cores: int | None) -> None:

@@ -25,6 +25,10 @@ COARSEST = 0.1
 _Word = Annotated[str, StringConstraints(pattern=r"^\w[\w .+!-]*$", max_length=80)]
 
 
+def _is_empty(value: object) -> bool:
+    return not value
+
+
 class ExportedJob(Record):
     """A job as its campaign pinned it. `needs` has the names of earlier jobs."""
 
@@ -33,6 +37,7 @@ class ExportedJob(Record):
     settings: dict[Name, JsonValue]
     needs: tuple[Name, ...]
     packages: dict[_Word, _Word]
+    also_accepted: dict[_Word, tuple[_Word, ...]] = Field({}, exclude_if=_is_empty)
     description: JobDescription
 
     @model_validator(mode="after")
@@ -57,6 +62,7 @@ class ExportedPoint(Record):
     """A point, and the state of each job's realisations there.
 
     Its `number` gives its place among all its campaign's points, whichever piece they are in.
+    `packages` has the versions behind each job's realisations, where they aren't the pinned ones.
     """
 
     number: int
@@ -65,6 +71,7 @@ class ExportedPoint(Record):
     origin: _Word
     values: dict[Name, Number]
     tasks: dict[Name, tuple[TaskState, ...]]
+    packages: dict[Name, dict[int, dict[_Word, _Word]]] = Field({}, exclude_if=_is_empty)
 
 
 class ExportHeader(Record):

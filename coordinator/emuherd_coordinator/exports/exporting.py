@@ -155,6 +155,13 @@ def _points(db: Db, tiers: Collection[int], left_out: Collection[str]) -> list[E
                 "final; finish or cancel them, or leave out --tier."
             )
 
+    jobs = pinned_jobs(db)
+    others: dict[int, dict[str, dict[int, dict[str, str]]]] = {number: {} for number in states}
+    for result in accepted_results(db):
+        pinned = jobs[result.job]
+        if (versions := pinned.versions_behind(result.packages)) != pinned.packages:
+            others[result.point].setdefault(result.job, {})[result.realisation] = versions
+
     def exported(job: str, state: TaskState) -> TaskState:
         redone = job in left_out and state == TaskState.DONE
         return TaskState.QUEUED if redone or state.unfinished else state
@@ -166,6 +173,7 @@ def _points(db: Db, tiers: Collection[int], left_out: Collection[str]) -> list[E
             tier=point.tier,
             origin=point.origin,
             values=point.values,
+            packages=others[number],
             tasks={
                 job: tuple(exported(job, s) for s in own) for job, own in states[number].items()
             },
@@ -182,6 +190,7 @@ def _header(folder: Folder, db: Db, points: list[ExportedPoint], precision: floa
             **pinned.job.model_dump(exclude={"needs"}),
             needs=pinned.needs,
             packages=pinned.packages,
+            also_accepted=pinned.also_accepted,
             description=(
                 pinned.job.description
                 if isinstance(pinned.job, OutdatedJob)

@@ -192,6 +192,7 @@ def _begin_ledger(
                 job=job,
                 needs=exported.needs,
                 packages=exported.packages,
+                also_accepted=exported.also_accepted,
                 attempts=1,
                 limits=Limits(seconds=1, megabytes=1),
             )
@@ -345,7 +346,11 @@ def _finish_ledger(
             DesignPoint(name, point.tier, point.origin, point.values),
             {
                 job: [
-                    RestoredTask(state, results.digests.get((name, job, realisation), ""))
+                    RestoredTask(
+                        state,
+                        results.digests.get((name, job, realisation), ""),
+                        point.packages.get(job, {}).get(realisation, {}),
+                    )
                     for realisation, state in enumerate(states)
                 ]
                 for job, states in point.tasks.items()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 
+from pydantic import Field
+
 from emuherd.jobs import results
 from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.campaign.job_graph import CampaignJob
@@ -19,9 +21,24 @@ class PinnedJob(CampaignJob):
 
     `packages` has the versions that were installed when the job was first submitted. Those and
     `job` are fixed from then on. The limits and other controls may change, as they alter no result.
+    `also_accepted` has the other versions of each package that `emuherd accept` found to agree.
     """
 
     packages: dict[str, str]
+    also_accepted: dict[str, tuple[str, ...]] = Field({}, exclude_if=lambda versions: not versions)
+
+    def accepts(self, package: str, version: str | None) -> bool:
+        """Whether this version of a pinned package may compute the job."""
+        return version in (self.packages[package], *self.also_accepted.get(package, ()))
+
+    def versions_behind(self, named: Mapping[str, str]) -> dict[str, str]:
+        """The versions that computed a result. An early one names none, and had the pinned ones."""
+        return {package: named.get(package, pin) for package, pin in self.packages.items()}
+
+    def unaccepted_installed(self) -> dict[str, str]:
+        """The versions that are installed here, and that the job doesn't accept."""
+        installed = {} if self.outdated else {name: version(name) for name in self.packages}
+        return {name: found for name, found in installed.items() if not self.accepts(name, found)}
 
     @property
     def outdated(self) -> str | None:
@@ -93,8 +110,21 @@ def pin_job(db: Db, name: str, job: CampaignJob, fixed: Mapping[str, float]) -> 
 def as_pinned(job: CampaignJob, before: PinnedJob | None = None) -> PinnedJob:
     """Return the job with today's package versions, or with those and the settings of `before`."""
     if before:
-        return PinnedJob(**dict(job) | {"job": before.job, "packages": before.packages})
+        kept = {key: getattr(before, key) for key in ("job", "packages", "also_accepted")}
+        return PinnedJob(**dict(job) | kept)
     return PinnedJob(**dict(job), packages={p: version(p) for p in job.job.spec.packages})
+
+
+def accept_versions(db: Db, name: str, versions: Mapping[str, str]) -> None:
+    """Let these versions of its packages compute a job, beside those that already may."""
+    job = pinned_jobs(db)[name]
+    added = {
+        package: (*job.also_accepted.get(package, ()), number)
+        for package, number in versions.items()
+        if not job.accepts(package, number)
+    }
+    job = job.model_copy(update={"also_accepted": job.also_accepted | added})
+    db.execute("UPDATE jobs SET definition = ? WHERE name = ?", [job.model_dump_json(), name])
 
 
 def describe_job(db: Db, name: str, description: JobDescription) -> None:

@@ -118,7 +118,7 @@ class Intake:
         if outcome.failure or not attempt.awaited:
             return _Arrival(attempt, job, outcome, "")
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
-            _check_packages(outcome.packages, job.packages)
+            _check_packages(outcome.packages, job)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
         return _Arrival(attempt, job, outcome, self._store.put(payload))
 
@@ -197,13 +197,13 @@ class Intake:
         return to_settle
 
 
-def _check_packages(imported: Mapping[str, str], pinned: Mapping[str, str]) -> None:
-    for package, pin in pinned.items():
+def _check_packages(imported: Mapping[str, str], job: PinnedJob) -> None:
+    for package, pin in job.packages.items():
         if package not in imported:
             raise BadResultError(
                 f"it doesn't name the {package} that computed it; upgrade the worker's emuherd"
             )
-        if imported[package] != pin:
+        if not job.accepts(package, imported[package]):
             raise BadResultError(
                 f"it was computed with {package} {imported[package]}, and the campaign pins {pin}; "
                 f"install {package}=={pin}, take any other copy off Python's path (PYTHONPATH), "

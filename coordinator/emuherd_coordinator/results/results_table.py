@@ -115,6 +115,11 @@ def _create_job(
     for at, accepted in placed.items():
         digests[at] = accepted.digest
     file[f"sha256/{name}"] = digests
+    for package in pinned.packages:
+        versions = np.full_like(digests, "")
+        for at, accepted in placed.items():
+            versions[at] = pinned.versions_behind(accepted.packages)[package]
+        file[f"versions/{name}/{package}"] = versions
     datasets = {}
     for output in pinned.job.outputs.values():
         if isinstance(output, TableOutput):

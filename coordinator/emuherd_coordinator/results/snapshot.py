@@ -72,10 +72,15 @@ class Snapshot:
         return replace(self, accepted=accepted)
 
     def code_versions(self) -> dict[str, str]:
-        """The versions of the packages that compute and fit these results."""
+        """The versions of the packages that compute and fit these results, the pinned one first."""
         fitting = {name: version(name) for name in ("emuherd", "numpy", "scipy")}
+        named = [job.packages for job in self.jobs.values()] + [
+            self.jobs[result.job].versions_behind(result.packages) for result in self.all_results
+        ]
+        used = dict.fromkeys(pair for versions in named for pair in versions.items())
         return fitting | {
-            name: pin for job in self.jobs.values() for name, pin in job.packages.items()
+            name: ", ".join(number for package, number in used if package == name)
+            for name, _ in used
         }
 
 

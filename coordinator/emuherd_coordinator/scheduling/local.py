@@ -12,7 +12,7 @@ from hashlib import sha256
 from emuherd.errors import EmuherdError
 from emuherd.jobs.results import BadResultError
 from emuherd.parameters import Point
-from emuherd.protocol.work import Abilities, Assignment, Lease
+from emuherd.protocol.work import Abilities, Assignment, Lease, Outcome
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.ledger import attempts, stored_values, tasks
@@ -178,8 +178,15 @@ class TrialRunner:
 
     def run(self, job: PinnedJob, point: Point, inputs: Sequence[bytes]) -> bytes | None:
         """Run a job on these inputs, and return its result's bytes, or None if it fails."""
+        outcome, payload = self.attempt(job, point, inputs)
+        return None if outcome.failure else payload
+
+    def attempt(
+        self, job: PinnedJob, point: Point, inputs: Sequence[bytes]
+    ) -> tuple[Outcome, bytes]:
+        """Run a job on these inputs, and return how that ended, with any result's bytes."""
         run = self._runner.run(_unleased(job, point, inputs), inputs)
-        return None if run.outcome.failure else run.payload
+        return run.outcome, run.payload
 
     def close(self) -> None:
         """End the process that runs the jobs."""

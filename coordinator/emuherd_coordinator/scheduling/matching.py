@@ -24,13 +24,14 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
     if abilities.kinds[kind] != job.job.revision:
         return (
             f"it has revision {abilities.kinds[kind]} of the job kind '{kind}', "
-            f"and the campaign uses {job.job.revision}"
+            f"and the campaign uses {job.job.revision} (install the release that the owner has)"
         )
     for package, version in job.packages.items():
-        if (installed := abilities.packages.get(package)) != version:
+        if not job.accepts(package, installed := abilities.packages.get(package)):
             return (
                 f"it has {package} {installed or 'missing'}, and the campaign pins {version} "
-                f"(pip install {package}=={version})"
+                f"('pip install {package}=={version}' and start again, or the owner may try yours "
+                "with 'emuherd accept')"
             )
     if abilities.megabytes < job.megabytes:
         return (
@@ -38,14 +39,15 @@ def refusal(job: PinnedJob, abilities: Abilities) -> str | None:
             "(a worker's memory_mb, Slurm's --mem or a container's limit)"
         )
     if abilities.longest_job_hours and job.cost > 3600 * abilities.longest_job_hours:
-        return f"it takes no job of over {abilities.longest_job_hours:g} hours"
+        hours = abilities.longest_job_hours
+        return f"it takes no job of over {hours:g} hours (a worker's longest_job_hours)"
     if abilities.disk_megabytes < job.disk_megabytes:
         return (
             f"it offers {abilities.disk_megabytes} MB of disk, and the job's checkpoints need "
             f"{job.disk_megabytes} (a worker's disk_mb)"
         )
     if abilities.disk_megabytes * 10**6 < job.result_bytes:
-        return "it has no disk space to spare"
+        return "it has no disk space to spare (free some, or raise a worker's disk_mb)"
     return None
 
 

@@ -33,6 +33,11 @@ class Allowance:
         """The abilities to report to the coordinator, with no cores while the host must be idle."""
         return self.abilities.model_copy(update={"cores": 0} if self.idle_reason else {})
 
+    @property
+    def stopped(self) -> Abilities:
+        """The abilities to report when no worker will be running."""
+        return self.abilities.model_copy(update={"cores": 0, "stopping": True})
+
 
 class AllowanceReader:
     """Works out the allowance of a home. `cores`, if given, overrides the preferences."""

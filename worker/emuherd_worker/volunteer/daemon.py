@@ -104,10 +104,9 @@ class _Worker:
         self._heartbeat_due.set()
         self._executor.close()
         self._heartbeats.join(2)
-        no_offer = self._allowance.abilities.model_copy(update={"cores": 0, "stopping": True})
         with suppress(EmuherdError):
             deliver_all(self._home.outbox, self._client)
-            self._client.heartbeat(self._heartbeat(no_offer))
+            self._client.heartbeat(self._heartbeat(self._allowance.stopped))
         notices = (str(self._fatal_error),) if self._fatal_error else ()
         state = WorkerState(doing="stopped", notices=notices, credit=self._credit)
         with suppress(OSError):

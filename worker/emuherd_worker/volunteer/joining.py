@@ -9,7 +9,8 @@ from emuherd.errors import EmuherdError, InputError, first_problem
 from emuherd.files import write_atomically
 from emuherd.files.locks import check_lockable
 from emuherd.protocol.join_link import JoinLink, fingerprint
-from emuherd.protocol.messages import JoinRequest, Welcome
+from emuherd.protocol.messages import Heartbeat, JoinRequest, Welcome
+from emuherd_worker.volunteer.allowance import AllowanceReader
 from emuherd_worker.volunteer.client import Client, CutOffError, UnreachableError
 from emuherd_worker.volunteer.home import Home, Membership
 from emuherd_worker.volunteer.preferences import TEMPLATE
@@ -50,6 +51,17 @@ def join(
         )
     )
     return welcome
+
+
+def obstacles(home: Home) -> tuple[str, ...]:
+    """Ask the coordinator why this machine would get no work, without taking any."""
+    try:
+        heartbeat = Heartbeat(
+            abilities=AllowanceReader(home, None).read().stopped, held=frozenset()
+        )
+        return member_client(home.membership()).heartbeat(heartbeat).notices
+    except EmuherdError as error:
+        return (f"It isn't known yet whether this machine can be given work: {error}",)
 
 
 def leave(home: Home, *, force: bool) -> str:

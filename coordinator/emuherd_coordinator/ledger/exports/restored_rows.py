@@ -28,10 +28,14 @@ _FAILURE = "it failed in the campaign that was exported"
 
 
 class RestoredTask(NamedTuple):
-    """A task's state. One that is done has the digest of its result, which is in the store."""
+    """A task's state. One that is done has the digest of its result, which is in the store.
+
+    `packages` has the versions that computed that result, unless they are the pinned ones.
+    """
 
     state: TaskState
     digest: str = ""
+    packages: Mapping[str, str] = {}
 
 
 #: A point's tasks by job, each job's in the order of its realisations.
@@ -59,13 +63,15 @@ def restore_points(
     add_points(db, (point for point, _ in points))
     rows = list(zip(all_points(db), points, strict=True))
     for name, job in pinned_jobs(db).items():
-        digests = {
-            _add_task(db, point_id, point, name, job, realisation, task.state): task.digest
+        added = {
+            _add_task(db, point_id, point, name, job, realisation, task.state): task
             for point_id, (point, tasks) in rows
             for realisation, task in enumerate(tasks.get(name, ()))
         }
-        _add_results(db, job, {task: sha for task, sha in digests.items() if sha}, computed_at)
-        settle(db, digests, computed_at)
+        _add_results(
+            db, job, {key: task for key, task in added.items() if task.digest}, computed_at
+        )
+        settle(db, added, computed_at)
 
 
 def _add_task(
@@ -100,14 +106,16 @@ def _add_task(
     return task
 
 
-def _add_results(db: Db, job: PinnedJob, digests: Mapping[int, str], now: float) -> None:
-    if not digests:
+def _add_results(db: Db, job: PinnedJob, done: Mapping[int, RestoredTask], now: float) -> None:
+    if not done:
         return
-    lease = leases.offer_lease(db, LOCAL_HOST, list(digests), 0, now, now, now)
+    lease = leases.offer_lease(db, LOCAL_HOST, list(done), 0, now, now, now)
     outcome = Outcome(seconds=job.cost, elapsed=job.cost)  # Forecasts go by these.
     for attempt in attempts.attempts_of_lease(db, lease, LOCAL_HOST):
         attempts.end_attempt(db, attempt, outcome, now)
-        result = results.add_result(db, attempt, digests[attempt.task_id], job.packages, alone=True)
+        task = done[attempt.task_id]
+        packages = job.versions_behind(task.packages)
+        result = results.add_result(db, attempt, task.digest, packages, alone=True)
         query = "UPDATE results SET standing = 'accepted', accepted_at = ? WHERE id = ?"
         db.execute(query, [now, result])
 

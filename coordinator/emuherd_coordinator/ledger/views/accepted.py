@@ -1,6 +1,9 @@
 """The result in use for each finished task, and the points that still lack one."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from emuherd_coordinator.ledger.database import Db
 
@@ -29,6 +32,15 @@ class Accepted:
     digest: str
     verified: bool
     realisation: int
+    named_packages: str | None
+
+    @property
+    def packages(self) -> Mapping[str, str]:
+        """The versions that it says computed it."""
+        return _parse_packages(self.named_packages or "{}")
+
+
+_parse_packages = lru_cache(64)(json.loads)
 
 
 def accepted_results(db: Db) -> list[Accepted]:
@@ -37,7 +49,8 @@ def accepted_results(db: Db) -> list[Accepted]:
         SELECT point_id, job, tasks.id, result_id, digest, EXISTS (
             SELECT 1 FROM results AS replicas JOIN hosts ON hosts.id = replicas.host_id
             WHERE replicas.task_id = tasks.id AND replicas.standing = 'accepted' AND trusted
-        ), realisation FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
+        ), realisation, packages
+        FROM tasks JOIN results ON results.id = result_id WHERE state = 'done'
     """
     return [Accepted(*row) for row in db.execute(query)]
 
