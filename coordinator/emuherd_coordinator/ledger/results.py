@@ -7,6 +7,7 @@ from emuherd_coordinator.ledger import attempts
 from emuherd_coordinator.ledger.crowd import events, hosts, trust
 from emuherd_coordinator.ledger.crowd.verdicts import Replica
 from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import PinnedJob
 
 _BAD_INPUT = "its input was withdrawn"
 
@@ -40,6 +41,15 @@ def add_dispute(
     """Record that two of a task's results disagree, in this output and by this fraction."""
     query = "INSERT OR REPLACE INTO disputes VALUES (?, ?, ?, ?, ?, ?)"
     db.execute(query, [task_id, *pair, output, size, excused])
+
+
+def have_mixed_versions(db: Db, job: PinnedJob, pair: tuple[int, int]) -> bool:
+    """Whether different accepted versions of the job's packages computed these two results."""
+    if not job.also_accepted:
+        return False
+    rows = db.execute("SELECT coalesce(packages, '{}') FROM results WHERE id IN (?, ?)", pair)
+    one, other = (job.versions_behind(json.loads(named)) for (named,) in rows)
+    return one != other
 
 
 def is_excused(db: Db, task_id: int, pair: tuple[int, int]) -> bool:

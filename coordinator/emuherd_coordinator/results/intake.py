@@ -185,7 +185,8 @@ class Intake:
             except DamagedResultError as error:
                 to_settle += results.withdraw_by_digest(db, error.digest, now)
                 continue
-            if dispute := dispute_at(attempt.point, other, arrays, job.job):
+            mixed = results.have_mixed_versions(db, job, (other_id, result_id))
+            if dispute := dispute_at(attempt.point, other, arrays, job.job, mixed):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *dispute)
 
         drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)

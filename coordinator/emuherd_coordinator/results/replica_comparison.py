@@ -22,6 +22,8 @@ _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
 #: The most that matching rows' median difference may be, signed and unsigned, in tolerances.
 _BIAS, _SCATTER = 0.05, 0.25
 _MAX_ROWS_COMPARED = 2000
+#: Two accepted versions of a package may differ by so many tolerances where nobody compared them.
+_VERSIONS_SLACK = 3
 
 #: Fractional differences, and what each may be.
 _Test = tuple[Array, Array]
@@ -33,7 +35,8 @@ class Dispute(NamedTuple):
     Attributes
     ----------
     excused
-        A rare glitch of the job's own would explain it, so it is settled without a strike.
+        A rare glitch of the job's own, or the two versions that computed it, would explain it. So
+        it is settled without a strike.
     """
 
     output: str
@@ -41,13 +44,21 @@ class Dispute(NamedTuple):
     excused: bool
 
 
-def dispute_at(point: Values, one: Arrays, other: Arrays, job: Job) -> Dispute | None:
+def dispute_at(
+    point: Values, one: Arrays, other: Arrays, job: Job, mixed_versions: bool = False
+) -> Dispute | None:
     """Compare two results with the job's tolerances at this point. None means that they agree."""
     outputs = {name: job.spec.output_at(output, point) for name, output in job.outputs.items()}
     if not (worst := disagreement(one, other, outputs)):
         return None
+    slack = _VERSIONS_SLACK if mixed_versions else 1
     lenient = {
-        name: output.model_copy(update={"replicas": _with_rare_glitches(output.replicas)})
+        name: output.model_copy(
+            update={
+                "replicas": _with_rare_glitches(output.replicas),
+                "tolerance": slack * output.tolerance,
+            }
+        )
         for name, output in outputs.items()
     }
     return Dispute(*worst, excused=not disagreement(one, other, lenient))
