@@ -10,7 +10,9 @@ COPY pyproject.toml README.md LICENSE /source/
 COPY shared /source/shared
 COPY worker /source/worker
 COPY coordinator /source/coordinator
-RUN pip install --no-cache-dir /source \
+# The version that the campaign pins, as in --build-arg CAMB_VERSION=2.0.5. Default: the newest.
+ARG CAMB_VERSION=
+RUN pip install --no-cache-dir /source "camb${CAMB_VERSION:+==$CAMB_VERSION}" \
     && rm -r /source \
     && useradd --uid 1000 --no-create-home --home-dir /data emuherd \
     && install -d -o emuherd /data

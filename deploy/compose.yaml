@@ -6,6 +6,8 @@ x-emuherd: &emuherd
   build:
     context: ..
     dockerfile: deploy/Dockerfile
+    args:
+      CAMB_VERSION: ${CAMB_VERSION:-}
   init: true
   restart: unless-stopped
   read_only: true
