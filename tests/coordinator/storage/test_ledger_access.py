@@ -1,7 +1,9 @@
 """A campaign on a cluster's shared file system: the real commands, as if on different nodes."""
 
 import json
+import os
 import signal
+import sqlite3
 import sys
 
 import psutil
@@ -11,7 +13,7 @@ from emuherd.errors import EmuherdError
 from emuherd_coordinator.ledger import stored_values
 from emuherd_coordinator.storage import claims, ledger_access
 from emuherd_coordinator.storage.folder import Folder
-from tests.campaigns import count, toy_campaign
+from tests.campaigns import count, query, toy_campaign
 from tests.programs import wait_until
 
 #: `emuherd` on the node that the first argument names. No other node sees its locks, as
@@ -103,6 +105,26 @@ def test_a_silent_node_is_cut_off_and_does_no_harm_if_it_wakes(programs, monkeyp
     assert "was taken over" in job.output
     assert count(path, "results") == kept
     assert count(path, "facts", "value LIKE '%a mark%'") == 1
+    assert folder.ledger.is_sound()
+
+
+def test_what_a_silent_node_had_under_way_never_reaches_the_ledger(tmp_path):
+    Folder(toy_campaign(tmp_path)).ledger.close()
+    silent = sqlite3.connect(tmp_path / "ledger.sqlite", isolation_level=None)
+    silent.execute("INSERT INTO facts VALUES ('only in the log', '1')")
+    claim = tmp_path / ".machines" / "another@node17.claim"
+    claim.touch()
+    os.utime(claim, (0, 0))
+
+    folder = Folder(tmp_path)
+    with folder.ledger.writing() as db:
+        stored_values.PAUSED.set(db, True)
+    silent.execute("INSERT INTO facts VALUES ('too late', '1')")
+    silent.close()
+    assert query(tmp_path, "SELECT key FROM facts ORDER BY key") == [
+        ("only in the log",),
+        ("paused",),
+    ]
     assert folder.ledger.is_sound()
 
 
