@@ -19,7 +19,7 @@ from harness import argument_parser, verdict
 
 import emuherd
 from emuherd.jobs.simulations.pm import PmJob
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Simulation
 from tests.reference import FIDUCIAL
@@ -32,8 +32,8 @@ BOX, ROUNDS = 650.0, 5
 def step_seconds(particles, threads):
     """The mean time of a step, over a run with 16 spectra, as a campaign makes it."""
     job = PmJob(particles=particles, mesh=2 * particles, box=BOX)
-    with Threads(threads) as pool:
-        simulation = Simulation(FIDUCIAL, job, Z, pool)
+    with open_device("cpu", threads) as cpu:
+        simulation = Simulation(FIDUCIAL, job, Z, cpu)
         state = simulation.begin(K, PK, Phases(1))
         begun = time.perf_counter()
         steps = len(list(simulation.evolve(state)))

@@ -23,7 +23,7 @@ from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import friends_of_friends
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.treepm.simulation import TreePm
 from tests.ewald import force_errors
@@ -41,8 +41,8 @@ K, Z = np.array([0.5, 1, 2, 5]), np.array([0, 1.0, 2.0])
 def history(threads):
     """Each step's seconds, and the particles at a few of them."""
     seconds, kept = [], {}
-    with Threads(threads) as pool:
-        run = TreePm(FIDUCIAL, TreePmResolution(**FINEST), Z[:1], pool, HaloFinding())
+    with open_device("cpu", threads) as cpu:
+        run = TreePm(FIDUCIAL, TreePmResolution(**FINEST), Z[:1], cpu, HaloFinding())
         state = run.begin(*SPECTRUM, Phases(3))
         started = time.perf_counter()
         for step, _ in enumerate(run.evolve(state)):

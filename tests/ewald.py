@@ -6,15 +6,24 @@ import numpy as np
 from scipy.special import erfc
 
 from emuherd_worker.nbody.compilation import Threads
-from emuherd_worker.nbody.mesh import Mesh
+from emuherd_worker.nbody.devices.cpu import Cpu
 from emuherd_worker.nbody.steps import KickDrift
-from emuherd_worker.nbody.trees.kdtree import build_trees
-from emuherd_worker.treepm.force_split import long_range_greens_function
-from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.solver import tree_solver
 
+SIZE = 48
 _WAVES = np.array(
     [n for n in product(range(-7, 8), repeat=3) if 0 < np.dot(n, n) <= 49 and n > (0,) * 3]
 )
+
+
+def lumpy(count, share, seed=0):
+    """That share lies in cusped lumps, one of them across the corner of a box of SIZE."""
+    rng = np.random.default_rng(seed)
+    position, inside = rng.random((3, count)) * SIZE, int(share * count)
+    centres = np.append(np.zeros((3, 1)), rng.random((3, 4)) * SIZE, axis=1)
+    offsets = rng.standard_normal((3, inside)) * rng.random(inside) ** 2
+    position[:, :inside] = centres[:, rng.integers(5, size=inside)] + offsets
+    return np.float32(position % SIZE) % SIZE
 
 
 def ewald_force(position, chosen, size, softening):
@@ -38,14 +47,20 @@ def ewald_force(position, chosen, size, softening):
     return force.T * size**3 / len(position) / (4 * np.pi)
 
 
-def force_errors(position, size, softening, samples):
+def force_errors(position, size, softening, samples, device=None):
     """Each over its particle's own force. Positions are (3, particles), in cells of the mesh."""
-    with Threads(1) as threads:
-        trees, mesh = build_trees(position, size, threads), Mesh(size, threads)
-        position = position.take(trees.order, axis=1)
-        force = short_range_force(trees, softening, size**3 / position.shape[1], threads)
-        mesh.solve(position, long_range_greens_function(size))
-        mesh.advance(position, force, KickDrift(1, 1, 0))
+    device = device or Cpu(Threads(1))
+    solver, mesh, position = (
+        tree_solver(device),
+        device.mesh(size),
+        device.to_device(position.copy()),
+    )
+    trees = solver.build(position, size)
+    solver.reorder(trees, position)
+    force = solver.force(trees, softening, size**3 / position.shape[1])
+    mesh.solve(position, solver.long_range(size, 1))
+    mesh.advance(position, force, KickDrift(1, 1, 0))
+    position, force = device.to_host(position), device.to_host(force)
     chosen = np.random.default_rng(0).choice(position.shape[1], samples, replace=False)
     truth = ewald_force(position, chosen, size, softening)
     return np.linalg.norm(force[:, chosen] - truth, axis=0) / np.linalg.norm(truth, axis=0)

@@ -75,10 +75,12 @@ class Graph:
                 np.savez(file, **self._done[key])
         return self._done[key]
 
-    def compute(self, job, realisation=0, threads=1, checkpoint=None, report=float):
+    def compute(self, job, realisation=0, threads=1, checkpoint=None, report=float, device="cpu"):
         runs = [self.result(n, r, threads) for n in job.needs for r in range(n.realisations)]
         context = [
-            SimulationContext(realisation, threads, checkpoint or Checkpoint(None, 0), report)
+            SimulationContext(
+                realisation, threads, checkpoint or Checkpoint(None, 0), report, device
+            )
         ]
         point = {name: self._point[name] for name in job.spec.parameters}
         function = import_module(f"emuherd_worker.jobs.{job.kind}").run

@@ -292,6 +292,16 @@ class SimulationKind(JobKind):
 
     realisations: Annotated[int, Field(strict=True, ge=1, le=MAX_REALISATIONS)] = 8
 
+    def device_memory(self) -> int | None:
+        """Return the most GPU memory that one run needs, if the kind's function can use a GPU.
+
+        Returns
+        -------
+        int or None
+            Megabytes, with CUDA's own. By default None, and ``context.device`` is always "cpu".
+        """
+        return None
+
 
 def installed_kinds() -> list[str]:
     """Return the names of all installed job kinds."""

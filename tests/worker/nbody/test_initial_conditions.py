@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emuherd.jobs.simulations.pm import PmResolution
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.growth import growth
 from emuherd_worker.nbody.initial_conditions.lpt import displacements
 from emuherd_worker.nbody.initial_conditions.particles import Phases, draw_field, initial_particles
@@ -20,15 +20,15 @@ def power(k):
 
 
 def field(particles, phases, threads=1, mesh=48):
-    with Threads(threads) as pool:
+    with open_device("cpu", threads) as cpu:
         resolution = PmResolution(particles=particles, mesh=mesh, box=BOX)
-        return draw_field(K, power(K), resolution, phases, pool)
+        return draw_field(K, power(K), resolution, phases, cpu)
 
 
 def test_the_particles_have_the_spectrum_and_phases_that_were_asked_for():
     grown, drawn = growth(FIDUCIAL, np.array([0.01])), field(24, Phases(5))
-    with Threads(2) as pool:
-        position, _ = initial_particles(drawn, 48, grown, pool)
+    with open_device("cpu", 2) as cpu:
+        position, _ = initial_particles(drawn, 48, grown, cpu)
     for wave in np.array([(1, 0, 0), (0, -2, 1), (3, 1, 2), (-4, 2, 0)]):
         found = np.exp(-2j * np.pi / 48 * (wave @ position.astype(float))).mean()
         wanted = power(2 * np.pi / BOX * np.linalg.norm(wave)) * grown.d1[0] ** 2
@@ -63,8 +63,8 @@ def test_without_fixing_the_field_is_real_and_gaussian():
 def test_two_crossed_waves_have_their_analytic_second_order():
     x, y, _ = (u := 2 * np.pi / 16) * np.indices((16,) * 3)
     contrast = np.fft.rfftn(np.cos(x) + np.cos(x + 2 * y), norm="forward").astype(np.complex64)
-    with Threads(1) as pool:
-        first, second = displacements(contrast, pool)
+    with open_device("cpu", 1) as cpu:
+        first, second = displacements(contrast, cpu)
     slanted = np.sin(x + 2 * y) / 5
     np.testing.assert_allclose(u * first, [-np.sin(x) - slanted, -2 * slanted, 0 * x], atol=1e-5)
     # The source is (1 - mu^2) times the product of the waves, for mu^2 = 1/5.

@@ -14,6 +14,7 @@ from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import find_halos
 from emuherd_worker.jobs.checkpoint import Checkpoint
 from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.cpu import Cpu
 from emuherd_worker.nbody.steps import plan_steps, synchronising_alphas
 from emuherd_worker.treepm.simulation import TreePm
 from tests.reference import MASSIVE
@@ -202,7 +203,7 @@ def test_halos_may_cross_the_boxs_edge_but_not_scatter_or_move_if_heavy(graph):
 
 
 def test_short_steps_and_level_velocities_fit_the_long_steps_kicks():
-    run = TreePm(MASSIVE, TreePmResolution(steps=200), np.zeros(1), Threads(1), HaloFinding())
+    run = TreePm(MASSIVE, TreePmResolution(steps=200), np.zeros(1), Cpu(Threads(1)), HaloFinding())
     steps, keeps = plan_steps(run._growth), synchronising_alphas(run._growth)
     for index in (100, 190):
         halves = [run._subcycler(i, 1).coupling * steps[i].drift / 2 for i in (index - 1, index)]

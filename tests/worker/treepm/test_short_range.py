@@ -5,23 +5,15 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.cpu import Cpu
 from emuherd_worker.nbody.trees.kdtree import build_trees
 from emuherd_worker.treepm.force_split import R_CUT
 from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.solver import CpuTreeSolver
 from emuherd_worker.treepm.subcycling import Subcycler
-from tests.ewald import force_errors
+from tests.ewald import SIZE, force_errors, lumpy
 
-ONE, SIZE = Threads(1), 48
-
-
-def lumpy(count, share, seed=0):
-    """That share lies in cusped lumps, one of them across the box's corner."""
-    rng = np.random.default_rng(seed)
-    position, inside = rng.random((3, count)) * SIZE, int(share * count)
-    centres = np.append(np.zeros((3, 1)), rng.random((3, 4)) * SIZE, axis=1)
-    offsets = rng.standard_normal((3, inside)) * rng.random(inside) ** 2
-    position[:, :inside] = centres[:, rng.integers(5, size=inside)] + offsets
-    return np.float32(position % SIZE) % SIZE
+ONE = Threads(1)
 
 
 @pytest.mark.parametrize("share", [0, 0.6])
@@ -64,7 +56,10 @@ def test_short_steps_follow_an_orbit_that_one_long_step_loses():
     truth = solve_ivp(rates, (0, 0.7), [0.5, 0, 0, 1.6], rtol=1e-9).y[:2, -1]
     misses = []
     for bend in (100, 0.01):
-        subcycler, places = Subcycler(SIZE, 0.05, 4 * np.pi, 1, bend, ONE), position.copy()
+        subcycler, places = (
+            Subcycler(SIZE, 0.05, 4 * np.pi, 1, bend, CpuTreeSolver(Cpu(ONE))),
+            position.copy(),
+        )
         trees = build_trees(places, SIZE, ONE)
         force = short_range_force(trees, 0.05, 4 * np.pi, ONE)[:, np.argsort(trees.order)]
         speeds = np.ascontiguousarray(velocity + np.float32(0.35) * force)

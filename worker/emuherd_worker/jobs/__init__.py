@@ -11,6 +11,7 @@ import numpy as np
 from emuherd.arrays import Array, Arrays
 from emuherd.jobs.job import Job
 from emuherd.jobs.outputs import Output, TableOutput
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd_worker.jobs.checkpoint import Checkpoint
 
 
@@ -64,6 +65,8 @@ class SimulationContext:
         Where it saves its state, and finds that again after an interruption.
     report : callable
         Call it with the fraction that is done, from 0 to 1, to show the progress.
+    device : {"cpu", "cuda"}
+        Where to compute. It is "cuda" only for a kind whose ``device_memory`` gives a number.
 
     Examples
     --------
@@ -86,6 +89,7 @@ class SimulationContext:
     threads: int
     checkpoint: Checkpoint
     report: Callable[[float], None]
+    device: DeviceName = "cpu"
 
 
 def inputs_of(job: Job, results: Sequence[Arrays]) -> dict[str, Input]:

@@ -3,6 +3,7 @@
 import math
 import time
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -80,7 +81,7 @@ class Checkpoint:
                     return state
         return None
 
-    def offer(self, state: Arrays) -> None:
+    def offer(self, state: Arrays | Callable[[], Arrays]) -> None:
         """Save the state if a save is due. Call it after every step.
 
         A save replaces the last one atomically. If it fails, as on a full disk, the job goes on and
@@ -88,8 +89,9 @@ class Checkpoint:
 
         Parameters
         ----------
-        state : mapping of str to ndarray
-            All that the job needs to go on from here, as arrays of any shape.
+        state : mapping of str to ndarray, or callable
+            All that the job needs to go on from here, as arrays of any shape. If they are costly
+            to gather, as from a GPU, give a function that returns them.
 
         Raises
         ------
@@ -97,6 +99,7 @@ class Checkpoint:
             If an array that is being saved holds Python objects.
         """
         if self._file and (started := time.monotonic()) >= self._due:
+            state = state() if callable(state) else state
             arrays = {f"state/{name}": array for name, array in state.items()}
             with suppress(OSError), atomic_writer(self._file) as file:
                 np.savez(file, allow_pickle=False, work=self._work, spent=self.spent(), **arrays)

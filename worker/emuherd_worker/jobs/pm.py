@@ -6,7 +6,7 @@ from emuherd.arrays import Arrays, Values
 from emuherd.jobs.simulations.pm import PmJob
 from emuherd_worker.jobs import Inputs, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.simulation import Simulation, SimulationState
 
 
@@ -14,18 +14,19 @@ def run(job: PmJob, point: Values, inputs: Inputs, context: SimulationContext) -
     """Simulate one realisation, from its checkpoint if it has one, and return its spectra."""
     linear = inputs["wide_pk_cb"]
     k, z = (axis.values for axis in linear.output.axes)
-    with Threads(context.threads) as threads:
-        simulation = Simulation(point, job, z, threads)
+    with open_device(context.device, context.threads) as device:
+        simulation = Simulation(point, job, z, device)
         if saved := context.checkpoint.load():
-            state = SimulationState(**saved)
+            state = SimulationState(**simulation.from_checkpoint(saved))
+            del saved
         else:
             phases = phases_for(job, point, context.realisation)
             state = simulation.begin(k, linear.values[:, 0], phases)
         for fraction in simulation.evolve(state):
             if fraction < 1:
-                context.checkpoint.offer(vars(state))
+                context.checkpoint.offer(lambda: simulation.to_checkpoint(state))
             context.report(fraction)
-    spectra = simulation.finish(state).spectra
+    spectra = simulation.spectra(state)
     return {
         "pm_pk_cb": spectra.power,
         "pm_linear_pk": spectra.linear,

@@ -1,5 +1,7 @@
 """Run one realisation of a point's TreePM simulation, after its coarser twin if it has one."""
 
+from functools import partial
+
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Values, within
@@ -8,7 +10,7 @@ from emuherd.jobs.simulations.treepm import TreePmJob
 from emuherd_worker.halos.catalogue import as_table
 from emuherd_worker.jobs import Inputs, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.treepm.simulation import TreePm, TreePmState
 
 
@@ -28,19 +30,18 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
 
     saved = context.checkpoint.load() or {}
     done, resumed = within(saved, "done/"), within(saved, "run/")
-    with Threads(context.threads) as threads:
+    with open_device(context.device, context.threads) as device:
         for i, (prefix, resolution) in enumerate(runs.items()):
             if f"{prefix}sums" in done:
                 continue
-            simulation = TreePm(point, resolution, z, threads, job, measured_as=job)
+            simulation = TreePm(point, resolution, z, device, job, measured_as=job)
             if resumed:
-                state, resumed = TreePmState(**resumed), {}
+                state, resumed = TreePmState(**simulation.from_checkpoint(resumed)), {}
             else:
                 state = simulation.begin(linear.output.axes[0].values, linear.values[:, 0], phases)
             for fraction in simulation.evolve(state):
                 if fraction < 1:
-                    arrays = _prefixed("done/", done) | _prefixed("run/", vars(state))
-                    context.checkpoint.offer(arrays)
+                    context.checkpoint.offer(partial(_checkpoint, simulation, state, done))
                 context.report(min(shares[:i].sum() + shares[i] * fraction, 1))
             halos = dict(zip(COLUMNS, state.halos.T, strict=True))
             counts = count_halos(halos, resolution.particle_mass(point), sizes, z)
@@ -56,6 +57,10 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
         "treepm_modes": spectra.modes,
         "halos": _heaviest(state.halos, outputs["halos"].shape[0]),
     }
+
+
+def _checkpoint(simulation: TreePm, state: TreePmState, done: Arrays) -> Arrays:
+    return _prefixed("done/", done) | _prefixed("run/", simulation.to_checkpoint(state))
 
 
 def _prefixed(prefix: str, arrays: Arrays) -> dict[str, Array]:

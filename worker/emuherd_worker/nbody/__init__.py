@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Values
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.jobs.simulations.pm import PmResolution
 from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import Simulation, SimulationResult, Spectra
 
@@ -24,6 +25,7 @@ def simulate(
     steps: int,
     seed: int,
     threads: int = 1,
+    device: DeviceName = "cpu",
     redshifts: ArrayLike | None = None,
     fixed: bool = True,
     flipped: bool = False,
@@ -57,6 +59,8 @@ def simulate(
         From 0 to 2**64 - 1. It alone sets the phases, whatever the resolution.
     threads : int, default 1
         How many threads to use. They change no bit of the result.
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda" it runs on an NVIDIA GPU, from the same phases. That needs the extra ``cuda``.
     redshifts : array_like, optional
         Output redshifts besides 0, each at most 4.
     fixed : bool, default True
@@ -74,6 +78,8 @@ def simulate(
     InputError
         If an argument is out of range, or the spectrum doesn't span the run's wavenumbers. It is a
         ``ValueError``.
+    EmuherdError
+        If the GPU or its extra is missing, or the GPU fails or has too little memory.
 
     See Also
     --------
@@ -98,11 +104,12 @@ def simulate(
     with as_input_error("The simulation can't be run"):
         resolution = PmResolution(particles=particles, mesh=mesh, box=box, steps=steps)
         arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        checked = SimulationArguments.model_validate(arguments | {"seed": seed, "threads": threads})
-    with Threads(checked.threads) as pool:
-        simulation = Simulation(checked.cosmo.model_dump(), resolution, checked.z, pool)
+        arguments |= {"seed": seed, "threads": threads, "device": device}
+        checked = SimulationArguments.model_validate(arguments)
+    with open_device(checked.device, checked.threads) as opened:
+        simulation = Simulation(checked.cosmo.model_dump(), resolution, checked.z, opened)
         phases = Phases(checked.seed, fixed, flipped)
         state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
         for _ in simulation.evolve(state):
             pass
-    return simulation.finish(state)
+        return SimulationResult(simulation.spectra(state), *simulation.final_particles(state))

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from emuherd.arrays import Array
 from emuherd.errors import InputError, first_problem
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.jobs.simulations.pm import PmResolution
 from emuherd.jobs.simulations.treepm import TreePmResolution
 from emuherd.schema import Record
@@ -47,6 +48,7 @@ class SimulationArguments(Record):
     redshifts: list[float] | None
     seed: int = Field(ge=0, lt=2**64)
     threads: int = Field(ge=1, le=1024)
+    device: DeviceName
 
     @property
     def z(self) -> Array:

@@ -8,7 +8,7 @@ of particles is located first, and each one's cells are prefetched well before i
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.compilation import kernel
+from emuherd_worker.nbody.compilation import floor, formula, kernel
 from emuherd_worker.nbody.intrinsics import central_differences, prefetch
 
 #: Unsigned indices spare Numba's test for negative ones.
@@ -78,7 +78,7 @@ def kick_and_drift(
             x, v, forces = position[axis, first:], velocity[axis, first:], force[axis]
             for p in range(count):
                 v[p] = alpha * v[p] + kick * forces[p]
-                x[p] = _wrapped(x[p] + dt * v[p], size)
+                x[p] = wrapped(x[p] + dt * v[p], size)
 
 
 @kernel
@@ -98,23 +98,23 @@ def fill_ghosts(cells: Array, start: int, stop: int) -> None:
 def wrap(coordinates: Array, size: float) -> None:
     """Wrap a flat array of coordinates into the periodic box, in place."""
     for p in range(len(coordinates)):
-        coordinates[p] = _wrapped(coordinates[p], _F(size))
+        coordinates[p] = wrapped(coordinates[p], _F(size))
 
 
 @kernel
 def drift(coordinates: Array, velocities: Array, dt: float, size: float) -> None:
     """Advance a flat array of coordinates by `dt` times the velocities, in place, and wrap them."""
     for p in range(len(coordinates)):
-        coordinates[p] = _wrapped(coordinates[p] + _F(dt) * velocities[p], _F(size))
+        coordinates[p] = wrapped(coordinates[p] + _F(dt) * velocities[p], _F(size))
 
 
-@kernel
-def _wrapped(x: _F, size: _F) -> _F:
+@formula
+def wrapped(x: _F, size: _F) -> _F:
     """Wrap x into [0, size), even where rounding gives `size` or x isn't finite.
 
     Kernels don't check bounds, so the result must always be a safe index.
     """
-    x -= size * np.floor(x / size)
+    x -= size * floor(x / size)
     return x if (x >= _F(0)) & (x < size) else _F(0)
 
 

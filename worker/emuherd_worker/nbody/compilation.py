@@ -1,5 +1,6 @@
 """Compile the inner loops on first use, and share their work among threads."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
@@ -7,7 +8,9 @@ from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.registry import cpu_target
+from numba.extending import overload, register_jitable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +32,20 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
 def inlined(function: Callable[P, T]) -> Callable[P, T]:
     """Compile a small function into the kernels that call it, to save the cost of the call."""
     return cast(Callable[P, T], numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def formula(function: Callable[P, T]) -> Callable[P, T]:
+    """Let both the processor's kernels and a GPU's call a small function. Python still can too."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def floor(x: np.float32) -> np.float32:
+    """Round down to a float. Only NumPy's does so on the processor, and only `math`'s on a GPU."""
+    return np.floor(x)
+
+
+overload(floor, target="cpu")(lambda x: lambda x: np.floor(x))
+overload(floor, target="cuda")(lambda x: lambda x: math.floor(x))
 
 
 class Threads(ThreadPoolExecutor):

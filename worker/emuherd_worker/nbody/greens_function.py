@@ -20,13 +20,30 @@ _LATTICE_ERASED_RMS = 0.5
 
 @dataclass(frozen=True)
 class PmGreensFunction:
-    """The factors L and c, for each cosine and sine coefficient along an axis."""
+    """The factors L and c, at each wavenumber from 0 to the Nyquist frequency."""
 
     laplacian: Array
     deconvolution: Array
 
     def apply(self, modes: Array, first: int, scale: float) -> None:
-        _multiply(modes, first, self.laplacian, self.deconvolution, np.float32(scale))
+        """Multiply a slab of `Mesh`'s modes in place. It begins at `first` on the second axis."""
+        wavenumbers = (np.arange(len(modes)) + 1) // 2  # Each has a cosine and a sine.
+        factors = self.laplacian[wavenumbers], self.deconvolution[wavenumbers]
+        _multiply(modes, first, *factors, np.float32(scale))
+
+
+@dataclass(frozen=True)
+class TabulatedGreensFunction:
+    """Its value at each wave vector with no negative component, on the device that uses it."""
+
+    values: Array
+
+    def apply(self, modes: Array, first: int, scale: float) -> None:
+        """Multiply a slab of modes in place, as `PmGreensFunction` does."""
+        _multiply_by_table(modes, first, self.values, np.float32(scale))
+
+
+GreensFunction = PmGreensFunction | TabulatedGreensFunction
 
 
 def greens_function(mesh: int, particles: int, delta_rms: float) -> PmGreensFunction:
@@ -37,7 +54,7 @@ def greens_function(mesh: int, particles: int, delta_rms: float) -> PmGreensFunc
     with the force of a mesh with two cells for each particle, and reaches its full resolution as
     clustering erases the lattice.
     """
-    k = 2 * np.pi * ((np.arange(mesh) + 1) // 2) / mesh
+    k = 2 * np.pi * np.arange(mesh // 2 + 1) / mesh
     laplacian, deconvolution = _factors(k)
     if mesh > 2 * particles:
         coarse = k * (mesh / (2 * particles))
@@ -71,3 +88,21 @@ def _multiply(
                 row[z] *= c_xy * deconvolution[z] / (l_xy + laplacian[z])
     if first == 0:
         modes[0, 0, 0] = 0  # The mean density exerts no force.
+
+
+@kernel
+def _multiply_by_table(modes: Array, first: int, values: Array, scale: np.float32) -> None:
+    """Multiply a slab of modes in place.
+
+    A row holds the constant, a cosine and a sine for each wavenumber, and the Nyquist cosine.
+    """
+    nyquist = len(values) - 1
+    for x in range(len(modes)):
+        for j in range(modes.shape[1]):
+            row, green = modes[x, j], values[(x + 1) // 2, (first + j + 1) // 2]
+            row[0] *= scale * green[0]
+            pairs, inner = row[1:], green[1:]
+            for z in range(nyquist - 1):
+                pairs[2 * z] *= scale * inner[z]
+                pairs[2 * z + 1] *= scale * inner[z]
+            row[2 * nyquist - 1] *= scale * green[nyquist]

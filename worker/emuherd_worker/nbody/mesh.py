@@ -6,7 +6,6 @@ three times and not seven.
 """
 
 from collections.abc import Callable
-from typing import Protocol
 
 import ducc0
 import numpy as np
@@ -14,17 +13,16 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.greens_function import GreensFunction
 from emuherd_worker.nbody.power import ShellSums
 from emuherd_worker.nbody.steps import KickDrift
 
 _SLAB_BYTES = 2**20
 
 
-class GreensFunction(Protocol):
-    """Turns the density's Fourier modes into those of minus the potential."""
-
-    def apply(self, modes: Array, first: int, scale: float) -> None:
-        """Multiply a slab of modes in place. It begins at index `first` of the second axis."""
+def potential_scale(position: Array) -> float:
+    """The factor that divides by the mean density, the FFTs' size and a difference's two cells."""
+    return 0.5 / position.shape[1]
 
 
 class Mesh:
@@ -60,8 +58,7 @@ class Mesh:
     ) -> None:
         """Find the particles' potential, and add their power to `shells` if that is given."""
         inner, cells, size = self._inner, self._cells, self.size
-        # Divides by the mean density, the inverse FFT's size and the difference's two cells.
-        scale = 0.5 / position.shape[1]
+        scale = potential_scale(position)
 
         def consume(modes: Array, slab: slice) -> None:
             if shells:

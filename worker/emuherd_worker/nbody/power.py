@@ -4,11 +4,13 @@ Shells in k are one fundamental frequency wide, and centred on 1, 2, ... fundame
 is subtracted, as particles that start on a lattice have next to none on these scales.
 """
 
+import math
+
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.compilation import kernel
+from emuherd_worker.nbody.compilation import formula, kernel
 
 
 class ShellSums:
@@ -18,6 +20,8 @@ class ShellSums:
     ----------
     rows
         How many indices along an axis of the transformed mesh reach into those shells.
+    deconvolution
+        One over the squared window along an axis, at each wavenumber up to `count`.
     """
 
     def __init__(self, mesh: int, count: int) -> None:
@@ -25,11 +29,16 @@ class ShellSums:
         # Each row has its own sums, so that their order is the same under any threading.
         self._sums = np.zeros((self.rows, count + 1))
         wavenumbers = (np.arange(self.rows) + 1) // 2
-        self._weights = np.where(wavenumbers, 2, 1) / np.sinc(wavenumbers / mesh) ** 4
+        self.deconvolution = 1 / np.sinc(np.arange(count + 1) / mesh) ** 4
+        self._weights = np.where(wavenumbers, 2, 1) * self.deconvolution[wavenumbers]
 
     def add(self, modes: Array, first: int) -> None:
         """Add a slab of cosine and sine coefficients, from index `first` of the second axis."""
         _add_power(modes, first, self._weights, self._sums)
+
+    def add_totals(self, totals: Array) -> None:
+        """Add sums over whole shells, from shell 0, which have the window divided out."""
+        self._sums[0] += totals
 
     def totals(self) -> Array:
         """Return the sum of squared coefficients in each shell."""
@@ -51,20 +60,21 @@ def without_aliases(power: Array, k: Array, mesh: int) -> Array:
     return power / (1 + 3 * (aliased @ weights) * power[-1] / power)
 
 
-def linear_shells(field: Array, count: int) -> Array:
-    """Return each shell's number of modes, mean k in fundamentals, and mean |delta_k|^2."""
-    modes, lengths, squares = _sum_shells(field, count)[:, 1:]
-    return np.array([modes, lengths / modes, squares / modes])
+@formula
+def shell_of(x: int, y: int, z: int) -> tuple[float, int]:
+    """The length of a wave vector in fundamentals, and its shell."""
+    length = math.sqrt(x * x + y * y + z * z)
+    return length, int(length + 0.5)
 
 
 @kernel
-def _sum_shells(field: Array, count: int) -> Array:
+def sum_field_shells(field: Array, count: int) -> Array:
+    """Return the sums of 1, |k| and |delta_k|^2 over the shells from 0 to `count`."""
     sums = np.zeros((3, count + 1))
     for x in range(-count, count + 1):
         for y in range(-count, count + 1):
             for z in range(count + 1):
-                length = np.sqrt(x * x + y * y + z * z)
-                shell = int(length + 0.5)
+                length, shell = shell_of(x, y, z)
                 if shell > count:
                     break
                 modes = 2 if z else 1

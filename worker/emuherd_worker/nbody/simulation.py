@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from emuherd.arrays import Array, Values
+from emuherd.arrays import Array, Arrays, Values
 from emuherd.physics.background import hubble_rate
-from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.arguments import AnyResolution
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.device import Device
 from emuherd_worker.nbody.greens_function import greens_function
 from emuherd_worker.nbody.growth import growth
 from emuherd_worker.nbody.initial_conditions.particles import Phases, draw_field, initial_particles
-from emuherd_worker.nbody.mesh import Mesh
-from emuherd_worker.nbody.power import ShellSums, linear_shells, without_aliases
+from emuherd_worker.nbody.power import ShellSums, without_aliases
 from emuherd_worker.nbody.steps import plan_steps, scale_factors
+
+_ON_DEVICE = ("position", "velocity")
 
 
 @dataclass
 class SimulationState:
     """All that a run has done so far. Steps change it in place.
 
-    The names of the fields are the keys of stored checkpoints, and must not change.
+    The names of the fields are the keys of stored checkpoints, and must not change. `position` and
+    `velocity` are on the run's device, and the rest are NumPy's.
 
     Attributes
     ----------
@@ -35,7 +37,8 @@ class SimulationState:
     contrast
         The rms of the linear density contrast today.
     shells
-        That field's `linear_shells`.
+        For each shell of that field: its number of modes, mean k in fundamentals, and mean
+        |delta_k|^2.
     measured
         Mean |delta_k|^2, of shape (outputs, shells), with the earliest output first.
     """
@@ -109,9 +112,9 @@ class NBodyRun:
     a_start: float
     step_offset: float
 
-    def __init__(self, cosmo: Values, resolution: AnyResolution, z: Array, pool: Threads) -> None:
+    def __init__(self, cosmo: Values, resolution: AnyResolution, z: Array, device: Device) -> None:
         resolution.check_redshifts(z)
-        self._cosmo, self._resolution, self._z, self._threads = cosmo, resolution, z, pool
+        self._cosmo, self._resolution, self._z, self._device = cosmo, resolution, z, device
         outputs = 1 / (1 + z[::-1])
         self._a = scale_factors(self.a_start, outputs, resolution.steps, self.step_offset)
         self._outputs = self._a.searchsorted(outputs).tolist()
@@ -124,16 +127,27 @@ class NBodyRun:
 
         That spectrum is scaled back by the same growth factor at every k.
         """
-        resolution, threads = self._resolution, self._threads
-        field = draw_field(k, power / self._growth.d1[-1] ** 2, resolution, phases, threads)
-        variance = sum(2 * np.vdot(yz, yz) - np.vdot(yz[:, 0], yz[:, 0]) for yz in field)
+        resolution, device = self._resolution, self._device
+        field = draw_field(k, power / self._growth.d1[-1] ** 2, resolution, phases, device)
+        vdot = device.xp.vdot
+        variance: Any = sum(2 * vdot(yz, yz) - vdot(yz[:, 0], yz[:, 0]) for yz in field)
+        modes, lengths, squares = device.sum_field_shells(field, resolution.shells)[:, 1:]
         return SimulationState(
-            *initial_particles(field, resolution.mesh, self._growth, threads),
+            *initial_particles(field, resolution.mesh, self._growth, device),
             kicks=np.array(0),
-            contrast=np.sqrt(np.real(variance)),
-            shells=linear_shells(field, resolution.shells),
+            contrast=np.sqrt(np.real(device.to_host(variance))),
+            shells=np.array([modes, lengths / modes, squares / modes]),
             measured=np.zeros((len(self._z), resolution.shells)),
         )
+
+    def to_checkpoint(self, state: SimulationState) -> dict[str, Array]:
+        """Return the state's fields as NumPy's arrays, from which either device can go on."""
+        moved = {name: self._device.to_host(vars(state)[name]) for name in _ON_DEVICE}
+        return vars(state) | moved
+
+    def from_checkpoint(self, saved: Arrays) -> dict[str, Array]:
+        """Return a state's fields from a checkpoint's arrays."""
+        return {**saved} | {name: self._device.to_device(saved[name]) for name in _ON_DEVICE}
 
     def _linear_power(self, state: SimulationState) -> Array:
         """Return the power of the run's linear field in Mpc^3, as (shells, redshifts)."""
@@ -145,8 +159,8 @@ class NBodyRun:
         cell = self._resolution.box / self._resolution.mesh
         state.velocity *= float(self._km_per_s[-1] * cell)
         state.position *= cell
-        cic.wrap(state.position.reshape(-1), self._resolution.box)
-        return state.position.T, state.velocity.T
+        self._device.wrap(state.position, self._resolution.box)
+        return self._device.to_host(state.position).T, self._device.to_host(state.velocity).T
 
 
 class Simulation(NBodyRun):
@@ -161,7 +175,7 @@ class Simulation(NBodyRun):
     def evolve(self, state: SimulationState) -> Iterator[float]:
         """Step to the end, and yield the fraction done whenever the state can be checkpointed."""
         resolution, steps = self._resolution, plan_steps(self._growth)
-        mesh = Mesh(resolution.mesh, self._threads)
+        mesh = self._device.mesh(resolution.mesh)
         for index in range(state.kicks, len(steps)):
             shells = ShellSums(mesh.size, resolution.shells) if index in self._outputs else None
             delta_rms = state.contrast * self._growth.d1[index]
@@ -171,14 +185,14 @@ class Simulation(NBodyRun):
                 means = shells.totals() / state.shells[0] / float(state.position.shape[1]) ** 2
                 state.measured[self._outputs.index(index)] = means
             mesh.advance(state.position, state.velocity, steps[index])
+            self._device.wait()
             state.kicks += 1
             yield (index + 1) / len(steps)
 
-    def finish(self, state: SimulationState) -> SimulationResult:
-        """Return the result. The particles are converted in place, so the state is used up."""
+    def spectra(self, state: SimulationState) -> Spectra:
+        """Return the spectra of a finished run."""
         box, mesh = self._resolution.box, self._resolution.mesh
         modes, k, _ = state.shells
         power = np.transpose([without_aliases(means, k, mesh) for means in state.measured[::-1]])
         linear = self._linear_power(state)
-        spectra = Spectra(2 * np.pi / box * k, modes, self._z, power * box**3, linear)
-        return SimulationResult(spectra, *self.final_particles(state))
+        return Spectra(2 * np.pi / box * k, modes, self._z, power * box**3, linear)

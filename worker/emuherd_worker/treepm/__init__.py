@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emuherd.arrays import Array, Values
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd_worker.halos.catalogue import as_table
 from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import SimulationResult
 from emuherd_worker.treepm.simulation import TreePm
@@ -51,6 +52,7 @@ def simulate(
     box: float,
     seed: int,
     threads: int = 1,
+    device: DeviceName = "cpu",
     redshifts: ArrayLike | None = None,
     fixed: bool = True,
     flipped: bool = False,
@@ -80,6 +82,8 @@ def simulate(
         From 0 to 2**64 - 1. It alone sets the phases, whatever the resolution.
     threads : int, default 1
         How many threads to use. They change no bit of the result.
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda" it runs on an NVIDIA GPU, from the same phases. That needs the extra ``cuda``.
     redshifts : array_like, optional
         Output redshifts besides 0, each at most 4.
     fixed : bool, default True
@@ -108,6 +112,8 @@ def simulate(
     InputError
         If an argument is out of range, or the spectrum doesn't span the run's wavenumbers. It is a
         ``ValueError``.
+    EmuherdError
+        If the GPU or its extra is missing, or the GPU fails or has too little memory.
 
     See Also
     --------
@@ -130,12 +136,13 @@ def simulate(
     with as_input_error("The simulation can't be run"):
         setup = _Settings.model_validate(settings | {"particles": particles, "box": box})
         arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        checked = SimulationArguments.model_validate(arguments | {"seed": seed, "threads": threads})
-    with Threads(checked.threads) as pool:
-        simulation = TreePm(checked.cosmo.model_dump(), setup, checked.z, pool, setup)
+        arguments |= {"seed": seed, "threads": threads, "device": device}
+        checked = SimulationArguments.model_validate(arguments)
+    with open_device(checked.device, checked.threads) as opened:
+        simulation = TreePm(checked.cosmo.model_dump(), setup, checked.z, opened, setup)
         phases = Phases(checked.seed, fixed, flipped)
         state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
         for _ in simulation.evolve(state):
             pass
-    spectra = simulation.spectra(state.measured, state)
-    return TreePmResult(spectra, *simulation.final_particles(state), as_table(state.halos))
+        spectra = simulation.spectra(state.measured, state)
+        return TreePmResult(spectra, *simulation.final_particles(state), as_table(state.halos))

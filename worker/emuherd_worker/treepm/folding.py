@@ -3,22 +3,21 @@
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.mesh import Mesh
+from emuherd_worker.nbody.device import Device, PoissonSolver
 from emuherd_worker.nbody.power import ShellSums, without_aliases
 
 
 def folded_power_sums(
-    position: Array, size: int, mesh: Mesh, count: int, folds: list[int]
+    position: Array, size: int, mesh: PoissonSolver, count: int, folds: list[int], device: Device
 ) -> Array:
     """Return each shell's sum of |delta_k|^2 for each folding factor, as (folds, count).
 
     `size` is the side of the box, in the units of `position`.
     """
-    sums, folded = [], np.empty_like(position)
+    sums, folded = [], device.xp.empty_like(position)
     for fold in folds:
-        np.multiply(position, np.float32(fold * mesh.size / size), out=folded)
-        cic.wrap(folded.reshape(-1), mesh.size)
+        device.xp.multiply(position, np.float32(fold * mesh.size / size), out=folded)
+        device.wrap(folded, mesh.size)
         shells = ShellSums(mesh.size, count)
         mesh.measure(folded, shells)
         sums.append(shells.totals() / float(position.shape[1]) ** 2)

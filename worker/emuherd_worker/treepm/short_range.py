@@ -7,18 +7,24 @@ small from the leaf acts as a monopole, so a cluster costs little more than the 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.compilation import Threads, inlined, kernel
+from emuherd_worker.nbody.compilation import Threads, formula, inlined, kernel
 from emuherd_worker.nbody.trees import search
 from emuherd_worker.nbody.trees.kdtree import KdTrees, Vector3, left_leaves
 from emuherd_worker.nbody.trees.simd import LEAF_SIZE, add_pair_forces, append_rows, near_box
-from emuherd_worker.treepm.force_split import BALL_COEFFICIENTS, R_CUT
+from emuherd_worker.treepm.force_split import R_CUT, ForceLaw, force_law, force_scale
 
 _U = np.uint64
 _F = np.float32
-#: A node is opened if its half-diagonal exceeds this fraction of its distance. Both are squared.
 _OPENING_ANGLE2 = _F(0.6**2)
-#: It is also opened if that exceeds this many cells, as the force falls to 0 within a few.
+#: No node is a monopole if its half-diagonal exceeds this many cells, as
+#: the force falls to 0 within a few.
 _MAX_RADIUS2 = _F(1.0)
+
+
+@formula
+def must_open(radius2: _F, distance2: _F, angle2: _F) -> bool:
+    """Whether a node's half-diagonal is over an angle times its distance. All are squared."""
+    return bool(radius2 > min(angle2 * distance2, _MAX_RADIUS2))
 
 
 def short_range_force(trees: KdTrees, softening: float, mass: float, threads: Threads) -> Array:
@@ -28,15 +34,14 @@ def short_range_force(trees: KdTrees, softening: float, mass: float, threads: Th
     particle's, in units of the mean mass of a cell.
     """
     force = np.empty((3, len(trees.order)), _F)
-    law = tuple(map(_F, (softening**2, R_CUT**2, *BALL_COEFFICIENTS)))
-    scale = _F(mass / (4 * np.pi))
+    law, scale = force_law(softening), force_scale(mass)
     threads.parallel_for(_leaf_forces, len(trees.ranges), trees, law, scale, force, grain=256)
     return force
 
 
 @kernel
 def _leaf_forces(
-    trees: KdTrees, force_law: tuple[_F, ...], scale: _F, force: Array, first: int, last: int
+    trees: KdTrees, law: ForceLaw, scale: _F, force: Array, first: int, last: int
 ) -> None:
     points, flat, ranges = trees.points, trees.points.reshape(-1), trees.ranges
     queue, leaves = np.empty((2, 2, len(ranges) + 2), np.uint32)
@@ -55,7 +60,7 @@ def _leaf_forces(
             centre = search.shifted(middle, shifts, image)
             far, near = _walk(trees, centre, half, queue, sources, leaves[0])
             total = _add_particles(ranges, flat, centre, half, leaves, near, sources, far)
-            add_pair_forces(leaf_force, targets, flat, sources, total, force_law)
+            add_pair_forces(leaf_force, targets, flat, sources, total, law)
         for axis in range(3):
             for p in range(count):
                 force[axis, start + p] = scale * leaf_force[axis, p]
@@ -82,7 +87,7 @@ def _walk(
             node = _U(nodes[i])
             middle, sides = search.node_box(bounds, node)
             distance2 = search.box_distance2(middle, sides, centre, half)
-            too_large = _U(bounds[node, 6] > min(_OPENING_ANGLE2 * distance2, _MAX_RADIUS2))
+            too_large = _U(must_open(bounds[node, 6], distance2, _OPENING_ANGLE2))
             left = left_leaves(_U(ranges[node, 1] - ranges[node, 0]))
             flags = _U(distance2 < _F(R_CUT**2)) << (too_large << _U(left > 0))
             actions[i] = flags + (left << _U(3))

@@ -11,15 +11,13 @@ from emuherd.jobs.simulations.catalogue import COLUMNS
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd.physics.background import cold_fraction
 from emuherd_worker.halos.catalogue import find_groups
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.device import Device, PoissonSolver
 from emuherd_worker.nbody.initial_conditions.particles import Phases
-from emuherd_worker.nbody.mesh import Mesh
 from emuherd_worker.nbody.simulation import NBodyRun, SimulationState, Spectra
 from emuherd_worker.nbody.steps import KickDrift, plan_steps, synchronising_alphas
-from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
 from emuherd_worker.treepm.folding import folded_power_sums, join_folds
-from emuherd_worker.treepm.force_split import discreteness_of, long_range_greens_function
-from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.force_split import discreteness_of
+from emuherd_worker.treepm.solver import tree_solver
 from emuherd_worker.treepm.subcycling import Subcycler
 
 _ADD_FORCE = KickDrift(alpha=1, kick=1, drift=0)
@@ -57,11 +55,12 @@ class TreePm(NBodyRun):
         cosmo: Values,
         resolution: TreePmResolution,
         z: Array,
-        threads: Threads,
+        device: Device,
         finding: HaloFinding,
         measured_as: TreePmResolution | None = None,
     ) -> None:
-        super().__init__(cosmo, resolution, z, threads)
+        super().__init__(cosmo, resolution, z, device)
+        self._solver = tree_solver(device)
         self._finding, self._measured_as = finding, measured_as or resolution
         self._cold_fraction = cold_fraction(cosmo, self._a)
         self._softening = 2 * resolution.softening  # In cells.
@@ -75,21 +74,22 @@ class TreePm(NBodyRun):
 
     def evolve(self, state: TreePmState) -> Iterator[float]:
         """Step to the end, and yield the fraction done whenever the state can be checkpointed."""
-        size, threads, steps = self._resolution.mesh, self._threads, plan_steps(self._growth)
-        mesh, green = Mesh(size, threads), lru_cache(1)(partial(long_range_greens_function, size))
+        size, solver, steps = self._resolution.mesh, self._solver, plan_steps(self._growth)
+        mesh, green = self._device.mesh(size), lru_cache(1)(partial(solver.long_range, size))
         for index in range(state.kicks, len(steps)):
             step = steps[index]
             discreteness = discreteness_of(state.contrast * self._growth.d1[index])
             subcycler = self._subcycler(index, discreteness)
-            trees = self._sort_into_trees(state) if discreteness or index in self._outputs else None
-            if trees:
-                force = short_range_force(trees, self._softening, subcycler.mass, threads)
+            if discreteness or index in self._outputs:
+                trees = solver.build(state.position, size)
+                solver.reorder(trees, state.position, state.velocity)
+                force = solver.force(trees, self._softening, subcycler.mass)
             else:
-                force = np.zeros_like(state.position)
+                trees, force = None, self._device.xp.zeros_like(state.position)
             fast = subcycler.needs_substeps(force, step.drift)
             mesh.solve(state.position, green(discreteness))
             mesh.advance(state.position, force, _ADD_FORCE)
-            if trees and index in self._outputs:
+            if index in self._outputs:
                 self._add_halos(state, trees, force, index)
             force *= np.float32(step.kick)
             state.velocity *= np.float32(step.alpha)
@@ -98,6 +98,7 @@ class TreePm(NBodyRun):
             if index in self._outputs:
                 self._add_spectrum(state, mesh, index)
             subcycler.drift(state.position, state.velocity, fast, step.drift)
+            self._device.wait()
             state.kicks += 1
             yield (index + 1) / len(steps)
 
@@ -110,18 +111,6 @@ class TreePm(NBodyRun):
         power = np.transpose(means) * run.box**3
         return Spectra(k, modes[shells], self._z, power, self._linear_power(state))
 
-    def _sort_into_trees(self, state: TreePmState) -> KdTrees:
-        """Build the trees, and put the state's particles in their order."""
-        trees = build_trees(state.position, self._resolution.mesh, self._threads)
-        rows = [*state.position, *state.velocity]
-
-        def reorder(start: int, stop: int) -> None:
-            for row in rows[start:stop]:
-                row[:] = row.take(trees.order)
-
-        self._threads.parallel_for(reorder, len(rows))
-        return trees
-
     def _subcycler(self, index: int, discreteness: float) -> Subcycler:
         ends, factors = slice(index, index + 2), self._growth
         couplings = 1.5 * self._cold_fraction[ends] / (factors.f[ends] * factors.d1[ends]) ** 2
@@ -131,22 +120,26 @@ class TreePm(NBodyRun):
             mass=discreteness * _CELLS_PER_PARTICLE,
             coupling=float(np.exp(np.log(couplings).mean())),
             bend=self._resolution.bend,
-            threads=self._threads,
+            solver=self._solver,
         )
 
-    def _add_spectrum(self, state: TreePmState, mesh: Mesh, index: int) -> None:
+    def _add_spectrum(self, state: TreePmState, mesh: PoissonSolver, index: int) -> None:
         target, size = self._measured_as, self._resolution.mesh
-        mesh = mesh if target.mesh == size else Mesh(target.mesh, self._threads)
-        sums = folded_power_sums(state.position, size, mesh, target.shells, target.fold_factors)
+        mesh = mesh if target.mesh == size else self._device.mesh(target.mesh)
+        sums = folded_power_sums(
+            state.position, size, mesh, target.shells, target.fold_factors, self._device
+        )
         state.measured[self._outputs.index(index)] = sums
 
-    def _add_halos(self, state: TreePmState, trees: KdTrees, force: Array, index: int) -> None:
+    def _add_halos(self, state: TreePmState, trees: object, force: Array, index: int) -> None:
         resolution, output = self._resolution, self._outputs.index(index)
         cold = self._cold_fraction[index]
-        groups = find_groups(trees, self._finding, cold, resolution.softening, self._threads)
+        kd_trees, (force, velocity) = self._solver.for_halo_finder(trees, force, state.velocity)
+        threads = self._device.threads
+        groups = find_groups(kd_trees, self._finding, cold, resolution.softening, threads)
         alpha, cell = synchronising_alphas(self._growth)[index], resolution.box / resolution.mesh
         mean_force = groups.means(force) / self._growth.d1[index]
-        velocity = alpha * groups.means(state.velocity) + (1 - alpha) * mean_force
+        velocity = alpha * groups.means(velocity) + (1 - alpha) * mean_force
         velocity *= self._km_per_s[index]
         mass = resolution.particle_mass(self._cosmo)
         rows = groups.rows(self._z[::-1][output], cell, mass, cell * velocity)

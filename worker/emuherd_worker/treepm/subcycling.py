@@ -7,14 +7,12 @@ cluster's core costs only its own, and each pair's kicks stay equal and opposite
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.compilation import Threads, kernel
-from emuherd_worker.nbody.trees.kdtree import build_trees
-from emuherd_worker.treepm.short_range import short_range_force
+from emuherd_worker.treepm.solver import TreeSolver
 
 _SUBSTEPS = 3
 #: It bounds a step's cost, whatever the clustering.
@@ -40,13 +38,13 @@ class Subcycler:
     mass: float
     coupling: float
     bend: float
-    threads: Threads
+    solver: TreeSolver[Any]
 
     def needs_substeps(self, force: Array, dt: float) -> Array:
         """Return the indices of the particles for which a step of `dt` is too long."""
         with np.errstate(divide="ignore"):
             limit = np.divide(2 * self.bend * self.softening, self.coupling * dt**2)
-        return _indices_above(force, np.float32(limit**2))
+        return self.solver.indices_above(force, np.float32(limit**2))
 
     def drift(
         self, position: Array, velocity: Array, fast: Array, dt: float, depth: int = 0
@@ -56,16 +54,15 @@ class Subcycler:
         The caller applies their mutual force at both ends of the step.
         """
         x, v = position.take(fast, axis=1), velocity.take(fast, axis=1)
-        for axis in range(3):
-            cic.drift(position[axis], velocity[axis], dt, self.size)
+        self.solver.device.drift(position, velocity, dt, self.size)
         if not len(fast):
             return
         sub_dt = dt / _SUBSTEPS
         for i in range(_SUBSTEPS + 1):
-            trees = build_trees(x, self.size, self.threads)
+            trees = self.solver.build(x, self.size)
             x, v = x.take(trees.order, axis=1), v.take(trees.order, axis=1)
             fast = fast[trees.order]
-            force = short_range_force(trees, self.softening, self.mass, self.threads)
+            force = self.solver.force(trees, self.softening, self.mass)
             weight = sub_dt if 0 < i < _SUBSTEPS else (sub_dt - dt) / 2
             v += np.float32(self.coupling * weight) * force
             if i < _SUBSTEPS:
@@ -73,8 +70,3 @@ class Subcycler:
                 self.drift(x, v, faster, sub_dt, depth + 1)
         for axis in range(3):
             position[axis, fast], velocity[axis, fast] = x[axis], v[axis]
-
-
-@kernel
-def _indices_above(force: Array, squared: np.float32) -> Array:
-    return np.flatnonzero(force[0] * force[0] + force[1] * force[1] + force[2] * force[2] > squared)

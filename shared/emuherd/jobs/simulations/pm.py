@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from emuherd.arrays import Arrays, Values
 from emuherd.jobs.outputs import Output
 from emuherd.jobs.replica_rules import ReplicaRules
+from emuherd.jobs.simulations.devices import CUDA_MEGABYTES
 from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, impossible_shells
 
 # With 30 steps and Mira-Titan's cell size in Mpc, spectra converge to about 1% up to 0.25/Mpc.
@@ -92,6 +93,11 @@ class PmJob(PmResolution, NBodyKind):
         """Count positions, velocities and the mesh; or the nine numbers a particle at the start."""
         arrays = max(24 * self.particles**3 + 4 * (self.mesh + 3) ** 3, 36 * self.particles**3)
         return 400 + math.ceil(1.02 * arrays / 1e6)
+
+    def device_memory(self) -> int:
+        """Count the particles, the mesh, its modes and cuFFT's scratch; or the start's arrays."""
+        arrays = max(24 * self.particles**3 + 17 * self.mesh**3, 56 * self.particles**3)
+        return CUDA_MEGABYTES + math.ceil(arrays / 1e6)
 
     def converged_to(self, redshifts: int) -> float | None:
         """Return the k in 1/Mpc up to which the power is good to 1%, or None for a small box."""

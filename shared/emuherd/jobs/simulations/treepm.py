@@ -14,6 +14,7 @@ from emuherd.jobs.kind import MAX_REALISATIONS
 from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
 from emuherd.jobs.replica_rules import ReplicaRules
 from emuherd.jobs.simulations.catalogue import COLUMNS, CatalogueLimits, column_tolerances
+from emuherd.jobs.simulations.devices import CUDA_MEGABYTES
 from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, impossible_shells
 from emuherd.observables import Axis
 from emuherd.physics.constants import CRITICAL_DENSITY
@@ -265,6 +266,10 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
 
     def memory(self) -> int:
         return 500 + math.ceil(140 * self.particles**3 / 1e6)
+
+    def device_memory(self) -> int:
+        """Count the mesh of eight cells a particle as `pm` does, the forces and the trees."""
+        return CUDA_MEGABYTES + math.ceil(280 * self.particles**3 / 1e6)
 
     def disk(self) -> int:
         """Return the megabytes of two checkpoints, which also hold the halos found so far."""

@@ -7,11 +7,9 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.errors import InputError
 from emuherd.interpolation import Interpolator
-from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.arguments import AnyResolution
-from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.device import Device
 from emuherd_worker.nbody.growth import Growth
-from emuherd_worker.nbody.initial_conditions.field import linear_field
 from emuherd_worker.nbody.initial_conditions.lpt import displacements
 
 #: The lattice starts at cells' centres. On the mesh's nodes, the CIC weights have a kink.
@@ -36,7 +34,7 @@ class Phases:
 
 
 def draw_field(
-    k: Array, power: Array, resolution: AnyResolution, phases: Phases, threads: Threads
+    k: Array, power: Array, resolution: AnyResolution, phases: Phases, device: Device
 ) -> Array:
     """Draw the Fourier coefficients of the density contrast on the particles' lattice."""
     size, box = resolution.particles, resolution.box
@@ -55,24 +53,27 @@ def draw_field(
     variances = np.exp(Interpolator(np.log(k)).evaluate(np.log(power), np.log(k_modes))) / box**3
     amplitudes = np.append(0, np.sqrt(variances)) * (-1 if phases.flipped else 1)
     shift = _LATTICE_OFFSET / resolution.mesh
-    return linear_field(size, amplitudes, phases.seed, shift, threads, fixed=phases.fixed)
+    field = device.xp.zeros((size, size, size // 2 + 1), np.complex64)
+    device.draw_field(field, amplitudes, phases.seed, shift, fixed=phases.fixed)
+    return field
 
 
 def initial_particles(
-    field: Array, mesh: int, growth: Growth, threads: Threads
+    field: Array, mesh: int, growth: Growth, device: Device
 ) -> tuple[Array, Array]:
     """Return positions and velocities at the growth's first time, in the lattice's order."""
     spacing = mesh / len(field)
     lattice = (_LATTICE_OFFSET + spacing * np.arange(len(field))).astype(np.float32)
     # Python's floats keep NumPy in single precision.
     d1, d2, dd2_dd1 = (float(factor[0]) for factor in (growth.d1, growth.d2, growth.dd2_dd1))
-    position, velocity = displacements(field, threads)
-    for x, start in enumerate(lattice):  # In place, a plane at a time, to need no third array.
+    position, velocity = displacements(field, device)
+    starts, lattice = lattice.tolist(), device.to_device(lattice)
+    for x, start in enumerate(starts):  # In place, a plane at a time, to need no third array.
         psi1, psi2 = spacing * position[:, x], spacing * velocity[:, x]
         velocity[:, x] = psi1 + dd2_dd1 * psi2
         position[:, x] = d1 * psi1 + d2 * psi2
         position[0, x] += start
         position[1, x] += lattice[:, None]
         position[2, x] += lattice
-    cic.wrap(position.reshape(-1), mesh)
+    device.wrap(position, mesh)
     return position.reshape(3, -1), velocity.reshape(3, -1)

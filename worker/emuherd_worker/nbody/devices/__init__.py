@@ -1,0 +1,1 @@
+"""The two kinds of `Device`, and how a run gets one."""

@@ -1,0 +1,65 @@
+"""Open a device by its name, and turn a GPU's troubles into one sentence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from emuherd.jobs.simulations.devices import DeviceError, DeviceName
+from emuherd_worker.nbody.compilation import Threads
+from emuherd_worker.nbody.device import Device
+from emuherd_worker.nbody.devices.cpu import Cpu
+
+_LIBRARIES = ("cuda", "cupy", "cupy_backends", "cupyx", "numba.cuda", "numba_cuda")
+
+
+@contextmanager
+def open_device(name: DeviceName, threads: int) -> Iterator[Device]:
+    """Use a device until the block ends. For a GPU, any trouble with it is a `DeviceError`."""
+    with (
+        Threads(threads) as pool,
+        nullcontext(Cpu(pool)) if name == "cpu" else open_gpu(pool) as device,
+    ):
+        yield device
+
+
+@contextmanager
+def open_gpu(threads: Threads) -> Iterator[Device]:
+    """Use the first GPU that CUDA shows, and give its memory back when the block ends."""
+    try:
+        import cupy
+        import cupyx.scipy.fft
+        import numba_cuda  # noqa: F401
+
+        from emuherd_worker.nbody.devices.gpu.device import Gpu
+    except ImportError:
+        raise DeviceError(
+            "device='cuda' needs an NVIDIA GPU and emuherd's extra for it; pip install '.[cuda]'."
+        ) from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise DeviceError(
+            f"device='cuda' finds no GPU ({error}); it needs an NVIDIA card with a driver for "
+            "CUDA 13, or use device='cpu'."
+        ) from None
+    # A pool of the run's own, so that its memory goes back to the system when the run is dropped.
+    with plain_errors(), cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc):
+        try:
+            yield Gpu(cupy, cupyx.scipy.fft, threads)
+        finally:
+            cupy.fft.config.get_plan_cache().clear()
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn any error of CUDA's libraries into a `DeviceError`. They share no base class."""
+    try:
+        yield
+    except Exception as error:
+        if not f"{type(error).__module__}.".startswith(tuple(f"{name}." for name in _LIBRARIES)):
+            raise
+        detail = str(error).strip().partition("\n")[0].rstrip(".")
+        if isinstance(error, MemoryError):
+            raise DeviceError(
+                f"The GPU has too little free memory ({detail}); use fewer particles, or the CPU."
+            ) from error
+        raise DeviceError(f"The GPU failed ({detail}); try again, or use the CPU.") from error

@@ -1,0 +1,1 @@
+"""The short-range force on NVIDIA GPUs. It needs the extra 'cuda'."""

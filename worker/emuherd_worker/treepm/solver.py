@@ -1,0 +1,86 @@
+"""What a TreePM run needs of its device, besides the mesh: the trees and their force."""
+
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from emuherd.arrays import Array
+from emuherd_worker.nbody.compilation import kernel
+from emuherd_worker.nbody.device import Device
+from emuherd_worker.nbody.devices.cpu import Cpu
+from emuherd_worker.nbody.greens_function import TabulatedGreensFunction
+from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
+from emuherd_worker.treepm.force_split import long_range_greens_function
+from emuherd_worker.treepm.short_range import short_range_force
+
+#: Each device has trees of its own kind. Their `order` is as `KdTrees` has it.
+Trees = TypeVar("Trees")
+
+
+class TreeSolver(Protocol[Trees]):
+    """Splits the force on one device. `CpuTreeSolver` documents its methods."""
+
+    device: Device
+
+    def long_range(self, mesh: int, discreteness: float) -> TabulatedGreensFunction: ...
+
+    def build(self, position: Array, box_size: float) -> Trees: ...
+
+    def reorder(self, trees: Trees, *arrays: Array) -> None: ...
+
+    def force(self, trees: Trees, softening: float, mass: float) -> Array: ...
+
+    def indices_above(self, force: Array, squared: np.float32) -> Array: ...
+
+    def for_halo_finder(self, trees: Trees, *arrays: Array) -> tuple[KdTrees, list[Array]]: ...
+
+
+class CpuTreeSolver:
+    """A `TreeSolver` on the processor. Vectors have the shape (3, particles)."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def long_range(self, mesh: int, discreteness: float) -> TabulatedGreensFunction:
+        """Tabulate the mesh's Green's function."""
+        return long_range_greens_function(mesh, discreteness)
+
+    def build(self, position: Array, box_size: float) -> KdTrees:
+        """Build the trees of these particles."""
+        return build_trees(position, box_size, self.device.threads)
+
+    def reorder(self, trees: KdTrees, *arrays: Array) -> None:
+        """Put vectors in the trees' order, in place."""
+        rows = [row for array in arrays for row in array]
+
+        def reorder(start: int, stop: int) -> None:
+            for row in rows[start:stop]:
+                row[:] = row.take(trees.order)
+
+        self.device.threads.parallel_for(reorder, len(rows))
+
+    def force(self, trees: KdTrees, softening: float, mass: float) -> Array:
+        """Return the `short_range_force`, in the trees' order."""
+        return short_range_force(trees, softening, mass, self.device.threads)
+
+    def indices_above(self, force: Array, squared: np.float32) -> Array:
+        """Return the indices of the vectors whose squared length is over a limit."""
+        return _indices_above(force, squared)
+
+    def for_halo_finder(self, trees: KdTrees, *arrays: Array) -> tuple[KdTrees, list[Array]]:
+        """Return k-d trees of the same particles, and these vectors in their order, in NumPy."""
+        return trees, list(arrays)
+
+
+def tree_solver(device: Device) -> TreeSolver[Any]:
+    """Return the solver for a device."""
+    if isinstance(device, Cpu):
+        return CpuTreeSolver(device)
+    from emuherd_worker.treepm.gpu.solver import GpuTreeSolver
+
+    return GpuTreeSolver(device)
+
+
+@kernel
+def _indices_above(force: Array, squared: np.float32) -> Array:
+    return np.flatnonzero(force[0] * force[0] + force[1] * force[1] + force[2] * force[2] > squared)
