@@ -72,13 +72,21 @@ def disagreement(
     one: Arrays, other: Arrays, outputs: Mapping[str, Output]
 ) -> tuple[str, float] | None:
     """The output that is furthest past its tolerance, with its relative difference, if any is."""
-    past = []
+    excess, name, difference = worst_excess(one, other, outputs)
+    return (name, difference) if excess > 1 else None
+
+
+def worst_excess(
+    one: Arrays, other: Arrays, outputs: Mapping[str, Output]
+) -> tuple[float, str, float]:
+    """The largest share of a tolerance that two replicas use, its output, and the difference."""
+    shares = [(0.0, "", 0.0)]
     for name, output in outputs.items():
         for differences, allowed in _tests(output, one[name], other[name], one):
             excess = np.abs(differences) / np.maximum(allowed, 1e-300)
-            if excess.max() > 1:
-                past.append((excess.max(), name, float(abs(differences.flat[excess.argmax()]))))
-    return max(past)[1:] if past else None
+            if excess.max() > 0:
+                shares.append((excess.max(), name, float(abs(differences.flat[excess.argmax()]))))
+    return max(shares)
 
 
 def largest_difference(one: Arrays, other: Arrays, outputs: Mapping[str, Output]) -> float:

@@ -20,7 +20,7 @@ class Gpu:
     """An NVIDIA GPU. `Cpu` documents its methods. `xp` is CuPy, and `fft` its SciPy's FFTs."""
 
     def __init__(self, xp: ModuleType, fft: ModuleType, threads: Threads) -> None:
-        self.xp, self.threads, self._fft = xp, threads, fft
+        self.xp, self.threads, self.fft = xp, threads, fft
 
     def to_device(self, array: Array) -> Array:
         return self.xp.asarray(array)
@@ -32,7 +32,7 @@ class Gpu:
         self.xp.cuda.runtime.deviceSynchronize()
 
     def mesh(self, size: int) -> GpuMesh:
-        return GpuMesh(size, self.xp, self._fft)
+        return GpuMesh(size, self.xp, self.fft)
 
     def draw_field(
         self, out: Array, amplitudes: Array, seed: int, shift: float, *, fixed: bool
@@ -45,10 +45,10 @@ class Gpu:
         _differentiate(modes.size, modes, factor, *axes, out)
 
     def to_real(self, modes: Array, out: Array) -> None:
-        out[...] = self._fft.irfftn(modes, out.shape, norm="forward", overwrite_x=True)
+        out[...] = self.fft.irfftn(modes, out.shape, norm="forward", overwrite_x=True)
 
     def to_modes(self, values: Array) -> Array:
-        return self._fft.rfftn(values, norm="forward")
+        return self.fft.rfftn(values, norm="forward")
 
     def sum_field_shells(self, modes: Array, count: int) -> Array:
         return sum_shells(self.xp, modes, np.ones(count + 1))
