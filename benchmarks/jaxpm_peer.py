@@ -11,7 +11,11 @@ import time
 
 import jax
 import jax.numpy as jnp
-from jaxpm.pm import pm_forces
+from jaxpm import painting, pm
+
+# Its public functions want one particle a cell, in order to shard them. These are their cores.
+pm.cic_paint = lambda mesh, position, **_: painting._cic_paint_impl(mesh, position)
+pm.cic_read = lambda mesh, position, **_: painting._cic_read_impl(mesh, position)
 
 
 def main():
@@ -19,7 +23,7 @@ def main():
 
     @jax.jit
     def step(position, velocity):
-        velocity += 0.01 * pm_forces(position, mesh_shape=(2 * side,) * 3)
+        velocity += 0.01 * pm.pm_forces(position, mesh_shape=(2 * side,) * 3)
         return position + 0.01 * velocity, velocity
 
     lattice = 2 * jnp.stack(jnp.indices((side,) * 3, jnp.float32), axis=-1)

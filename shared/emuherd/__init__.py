@@ -11,7 +11,7 @@ from emuherd.prediction.predictor import Predictor
 if TYPE_CHECKING:
     from emuherd.fitting.from_arrays import fit
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "AxisError",
     "EmuherdError",

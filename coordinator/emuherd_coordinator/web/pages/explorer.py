@@ -19,7 +19,7 @@ from emuherd_coordinator.web.fields import (
     held_fields,
     parameter_fields,
 )
-from emuherd_coordinator.web.refusals import plain_refusal
+from emuherd_coordinator.web.pages.refusals import plain_refusal
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.site import site
 from emuherd_coordinator.web.versions import (

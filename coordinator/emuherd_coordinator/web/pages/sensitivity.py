@@ -14,7 +14,7 @@ from emuherd_coordinator.insight.sensitivity import sensitivity_rows, shown_effe
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, line_style
 from emuherd_coordinator.web.drawing.curves import frame
 from emuherd_coordinator.web.fields import field_query, field_values, held_fields
-from emuherd_coordinator.web.refusals import plain_refusal
+from emuherd_coordinator.web.pages.refusals import plain_refusal
 from emuherd_coordinator.web.replies import as_csv
 from emuherd_coordinator.web.versions import (
     current_version,
