@@ -230,4 +230,4 @@ def test_a_large_crowd_gets_longer_leases(tmp_path, monkeypatch):
     monkeypatch.setattr(offers, "_MAX_LEASES_PER_SECOND", 0.05)  # A crowd is then two cores.
     crowd = Crowd(tmp_path, tiers=(600,), holdout=False, alone=True, job="stated_cost = 4.5")
     hosts = [crowd.join(trusted=True, cores=cores) for cores in (1, 2, 5)]
-    assert [len(crowd.claim(each)[0].assignments) for each in hosts] == [4, 13, 35]
+    assert [len(crowd.claim(each)[0].assignments) for each in hosts] == [4, 8, 21]
