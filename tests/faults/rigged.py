@@ -69,7 +69,7 @@ def _rig_coordinator(controls):
     scheduler._RETURN_GRACE = 1 / 60  # Restarts come so fast that no deadline would else count.
     heartbeats._LARGE_CROWD = 0  # So that results come in bundles too.
     sys.addaudithook(audit)
-    _after(Store, "put", lambda *_: die_if("stored"))
+    _after(Store, "put_all", lambda *_: die_if("stored"))
     _after(results, "add_result", lambda *_: die_if("recorded"))
     for way_in in ("deliver", "deliver_bundle"):
         _after(Intake, way_in, lambda *_: die_if("committed"))

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -39,12 +39,12 @@ class UnknownAttemptError(Exception):
 
 
 class _Arrival(NamedTuple):
-    """A result that is checked and on disk, but not yet in the ledger."""
+    """A result that is checked, but not yet in the ledger. Its bytes are None if not wanted."""
 
     attempt: Attempt
     job: PinnedJob
     outcome: Outcome
-    digest: str
+    payload: bytes | None
 
 
 class Intake:
@@ -85,9 +85,7 @@ class Intake:
         Raises BadResultError, and records nothing, for a result that is malformed or impossible, or
         was computed with other packages than the campaign pins.
         """
-        arrival = self._store_checked(*self._look_up(host_id, attempt_id), outcome, payload)
-        with self._ledger.writing() as db:
-            return self._enter_all(db, [arrival])[0]
+        return self._take([self._checked(*self._look_up(host_id, attempt_id), outcome, payload)])[0]
 
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
@@ -104,35 +102,36 @@ class Intake:
             for upload, payload in bundle:
                 if not (attempt := leased.pop((upload.lease, upload.attempt), None)):
                     raise UnknownAttemptError
-                arrivals.append(
-                    self._store_checked(attempt, jobs[attempt.job], upload.outcome, payload)
-                )
-        finally:  # So that a bundle that ends badly leaves no file without its result.
-            with self._ledger.writing() as db:
-                receipts = self._enter_all(db, arrivals)
+                arrivals.append(self._checked(attempt, jobs[attempt.job], upload.outcome, payload))
+        finally:  # What came before a bad result counts.
+            receipts = self._take(arrivals)
         return receipts
 
-    def _store_checked(
+    def _checked(
         self, attempt: Attempt, job: PinnedJob, outcome: Outcome, payload: bytes
     ) -> _Arrival:
         if outcome.failure or not attempt.awaited:
-            return _Arrival(attempt, job, outcome, "")
+            return _Arrival(attempt, job, outcome, None)
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
-        return _Arrival(attempt, job, outcome, self._store.put(payload))
+        return _Arrival(attempt, job, outcome, payload)
 
     def _must_name_packages(self, attempt: Attempt) -> bool:
         """False if it was leased by a release whose results didn't name their packages."""
         with self._ledger.reading() as db:
             return attempt.id > stored_values.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
 
-    def _enter_all(self, db: Db, arrivals: Iterable[_Arrival]) -> list[Receipt]:
-        entered = [self._enter(db, arrival) for arrival in arrivals]
-        settle(db, [task for _, to_settle in entered for task in to_settle], self._clock())
+    def _take(self, arrivals: Sequence[_Arrival]) -> list[Receipt]:
+        """Put the results on disk, and then record them all in one transaction."""
+        payloads = {each.attempt.id: each.payload for each in arrivals if each.payload is not None}
+        digests = dict(zip(payloads, self._store.put_all([*payloads.values()]), strict=True))
+        with self._ledger.writing() as db:
+            entered = [self._enter(db, each, digests.get(each.attempt.id, "")) for each in arrivals]
+            settle(db, [task for _, to_settle in entered for task in to_settle], self._clock())
         return [receipt for receipt, _ in entered]
 
-    def _enter(self, db: Db, arrival: _Arrival) -> tuple[Receipt, list[int]]:
+    def _enter(self, db: Db, arrival: _Arrival, digest: str) -> tuple[Receipt, list[int]]:
         """Record an arrival, and return its receipt and the tasks that are left to settle."""
         attempt, job, outcome, _ = arrival
         now = self._clock()
@@ -150,7 +149,7 @@ class Intake:
             if host.trusted and stored_values.REPLICATION.get(db).spot_checks:  # A forged input?
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
-            to_settle += self._record(db, arrival, host)
+            to_settle += self._record(db, arrival, digest, host)
             if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED:
                 hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
         return Receipt.TAKEN, to_settle
@@ -165,8 +164,8 @@ class Intake:
                 settle(db, results.withdraw_by_digest(db, digest, now), now)
             raise
 
-    def _record(self, db: Db, arrival: _Arrival, host: Host) -> list[int]:
-        attempt, job, outcome, digest = arrival
+    def _record(self, db: Db, arrival: _Arrival, digest: str, host: Host) -> list[int]:
+        attempt, job, outcome, _ = arrival
         now, policy = self._clock(), stored_values.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
         delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)

@@ -1,9 +1,10 @@
 """The `results/` folder: each result's bytes, in a file named by their SHA-256."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from emuherd.files import write_atomically
+from emuherd.files import write_each_atomically
 
 
 class DamagedResultError(Exception):
@@ -21,15 +22,24 @@ class Store:
         self._folder = folder
 
     def put(self, payload: bytes) -> str:
-        """Store a result's bytes, and return their digest.
+        """Store a result's bytes, and return their digest."""
+        return self.put_all([payload])[0]
+
+    def put_all(self, payloads: Sequence[bytes]) -> list[str]:
+        """Store several results' bytes, and return their digests.
 
         They are on disk by then, so the ledger never records what a crash could lose.
         """
-        digest = hashlib.sha256(payload).hexdigest()
-        if not self.is_intact(digest):
+        digests = [hashlib.sha256(payload).hexdigest() for payload in payloads]
+        new = {
+            self.path(digest).name: payload
+            for digest, payload in zip(digests, payloads, strict=True)
+            if not self.is_intact(digest)
+        }
+        if new:
             self._folder.mkdir(exist_ok=True)
-            write_atomically(self.path(digest), payload)
-        return digest
+            write_each_atomically(self._folder, new)
+        return digests
 
     def get(self, digest: str) -> bytes:
         """Read a result's bytes, or raise DamagedResultError."""

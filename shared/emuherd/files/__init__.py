@@ -3,8 +3,8 @@
 import os
 import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +14,13 @@ _TEMPORARY_SUFFIX = ".part"
 @contextmanager
 def atomic_writer(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Open a temporary file that durably replaces `path` if the block ends without an error."""
+    with _replacing(path, mode) as file:
+        yield file
+    _flush_folder(path.parent)
+
+
+@contextmanager
+def _replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
     temporary = path.with_name(f".{uuid.uuid4().hex}{_TEMPORARY_SUFFIX}")
     try:
         with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -23,8 +30,11 @@ def atomic_writer(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _flush_folder(path: Path) -> None:
     if os.name == "posix":  # Only there can a folder be synced, and only there must it be.
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             _flush_to_drive(folder)
         finally:
@@ -46,6 +56,14 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Replace the file at `path` atomically and durably."""
     with atomic_writer(path, mode) as file:
         file.write(content)
+
+
+def write_each_atomically(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Replace several files in a folder, by name. That waits for the drive less than one by one."""
+    with ExitStack() as files:
+        for name, content in contents.items():
+            files.enter_context(_replacing(folder / name, 0o666)).write(content)
+    _flush_folder(folder)
 
 
 def remove_unfinished(folder: Path, now: float) -> None:
