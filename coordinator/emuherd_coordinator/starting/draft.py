@@ -169,4 +169,7 @@ class CampaignDraft:
         cuts = [cut for cut in _TAU_CUTS if isinstance(tau, tuple) and tau[0] < cut < tau[1]]
         if name in ("te", "ee") and cuts:
             options["cuts"] = {"tau": cuts}
+        takahashi = self.settings.get("halofit_version") in ("takahashi", "casarini")
+        if name.startswith("nonlinear_pk") and takahashi and self.parameters["omk"] == 0:
+            options["baseline"] = "cmb_nonlinear_pk/4"  # It is that formula, for flat models.
         return options

@@ -50,6 +50,8 @@ class Baseline:
         Parameters that the regression does without: the extra inputs stand in, or they do nothing.
     cuts : tuple of float
         Values of its last extra input, at which a polynomial's cells are cut unless others are set.
+    switches_off : bool
+        Whether the truth may jump along the last axis, at a place that moves with the parameters.
     """
 
     on_grid: Callable[..., Guess]
@@ -60,3 +62,4 @@ class Baseline:
     stretch: Stretch | None = None
     hides: tuple[str, ...] = ()
     cuts: tuple[float, ...] = ()
+    switches_off: bool = False

@@ -10,6 +10,7 @@ import numpy as np
 from emuherd.arrays import Array, Mask
 from emuherd.baselines import NONE
 from emuherd.errors import InputError
+from emuherd.fitting.jumps import jumping_nodes
 from emuherd.fitting.recipe import Method, Samples
 from emuherd.interpolation import MidpointErrors
 from emuherd.models import find_model
@@ -30,6 +31,8 @@ _MAX_NOISE = 4.0
 #: With errors below this share of NEGLIGIBLE_ERROR, a heavier kind of model has nothing to gain.
 _NOTHING_TO_GAIN = 0.1
 _SPIKE = 5.0  # Times the usual error.
+#: Where the truth jumps, an error counts for this many times less in choosing the model.
+_JUMP_DISCOUNT = 1000.0
 
 
 class _Candidate(NamedTuple):
@@ -151,7 +154,7 @@ class PartFit:
 
     def least_variance(self) -> Array:
         """The variance of the residuals that goes with the method's `least_std`."""
-        return (self._method.least_std * self._problem.error_scales) ** 2
+        return (self._method.least_std * self._problem.error_scales / self._discounts) ** 2
 
     def _pooled_noise(self) -> Array | None:
         """Rows whose products add up to the covariance of a typical point's residuals.
@@ -184,7 +187,16 @@ class PartFit:
                 sizes.append(
                     part.at_own_nodes(self._samples.error_scales[row].ravel()) / np.abs(gain)
                 )
-        return np.median(sizes, axis=0).ravel()
+        return np.median(sizes, axis=0).ravel() * self._discounts
+
+    @cached_property
+    def _discounts(self) -> Array:
+        """How many times less each residual's error counts, which is 1 unless the truth jumps."""
+        discounts = np.ones(self.part.observable.shape)
+        if self.part.baseline.switches_off:
+            jumping = jumping_nodes(self._residuals.reshape(-1, *discounts.shape))
+            discounts[..., jumping] = _JUMP_DISCOUNT
+        return discounts.ravel()
 
     def _remove_spikes(self, first: int) -> None:
         """Replace each residual that a quadratic through the other points misses by far."""

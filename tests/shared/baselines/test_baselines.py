@@ -44,7 +44,7 @@ DERIVED = (
 
 
 def pinned_points(name):
-    if name.startswith("cmb") and name.endswith("/2"):  # These are for flat models.
+    if name.startswith("cmb") and name.endswith(("/2", "/4")):  # These are for flat models.
         return [point | {"omk": 0.0} for point in CMB_POINTS]
     return CMB_POINTS if name.startswith("cmb") else MATTER_POINTS
 

@@ -1,5 +1,6 @@
 """Baselines in Planck's parameters, for the job kind `cmb`."""
 
+from dataclasses import replace
 from functools import partial
 
 from emuherd.baselines.baseline import Baseline, Stretch
@@ -8,7 +9,7 @@ from emuherd.baselines.cmb.beyond_lcdm import with_further_inputs
 from emuherd.baselines.cmb.expansion import PARAMETERS
 from emuherd.baselines.cmb.matter_spectra import in_cmb_parameters, sigma8
 from emuherd.baselines.cmb.reionisation import SCALAR_E, TENSOR_B, TENSOR_E, with_bump
-from emuherd.baselines.matter import halo_model, structure
+from emuherd.baselines.matter import halo_model, nonlinear, structure
 
 #: The baselines here give extra inputs in place of these.
 _REPLACED = ("ombh2", "omch2", "omk")
@@ -38,10 +39,13 @@ BASELINES = {
     "cmb_transfer/1": _baseline(guesses.transfer, axes=("k",)),
     "cmb_linear_pk/1": _matter_power,
     "cmb_linear_pk_cb/1": _matter_power,
-    "cmb_nonlinear_pk/1": _matter_power,
+    "cmb_nonlinear_pk/1": replace(_matter_power, switches_off=True),
     "cmb_linear_pk/2": _flat(in_cmb_parameters(partial(structure.linear_power, total=True))),
     "cmb_linear_pk_cb/2": _flat(in_cmb_parameters(partial(structure.linear_power, total=False))),
     "cmb_nonlinear_pk/2": _flat(in_cmb_parameters(halo_model.feedback_power)),
+    "cmb_nonlinear_pk/4": _flat(
+        in_cmb_parameters(partial(nonlinear.nonlinear_power, total=True)), switches_off=True
+    ),
     "cmb_sigma8/2": _flat(in_cmb_parameters(sigma8), axes=()),
     "cmb_fsigma8/2": _flat(in_cmb_parameters(structure.integrated_fsigma8), axes=("z",)),
     "cmb_rdrag/2": _flat(in_cmb_parameters(structure.sound_horizon), axes=()),
