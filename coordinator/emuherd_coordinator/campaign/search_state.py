@@ -26,13 +26,14 @@ class RoundError(Record):
     ----------
     chi2
         The rms error of chi^2.
-    derived
-        The largest rms error of a derived parameter, in its standard deviations.
+    derived, derived_bias
+        The largest rms error and mean error of a derived parameter, in its standard deviations.
     """
 
     runs: int
     chi2: float
     derived: float
+    derived_bias: float = 0.0
 
 
 class SearchState(Record):

@@ -47,16 +47,28 @@ _TESTS, _GROWTH = 16, 0.35
 _MIN_TESTS = 5
 #: The search ends at this share of the accepted error, so that a chain's own check passes.
 _SAFETY = 0.7
-#: In its own standard deviations: the rms error that a derived parameter may have.
-_DERIVED_ERROR = 0.03
-#: More runs no longer help once so many times as many have left this share of the error.
-_STALL_RUNS, _STALL_ERROR = 2.0, 0.8
+#: In its own standard deviations: the mean and the rms error that a derived parameter may have.
+#: That scatter widens it by 1%. Less can't be asked, as CAMB's tables of helium are rounded.
+_DERIVED_BIAS, _DERIVED_SCATTER = 0.05, 0.15
+#: More runs no longer help once so many times as many have left this share of the error. A round's
+#: few tests give that error only to a factor of two, which twice the runs need not outweigh.
+_STALL_RUNS, _STALL_ERROR = 3.0, 0.8
 _MAX_ROUNDS = 60
+#: The error that counts where either side has no finite value, in chi^2 or standard deviations.
+_NO_VALUE = 2e3
+#: It stands for an emulated value that is not finite, which the ledger couldn't keep.
+_HUGE = 1e100
 
 
 def _least_runs(space: ParameterSpace) -> int:
     """As many as a plane through them needs, with some to spare."""
     return 2 * len(space.varied) + 4
+
+
+def central_widths(values: Array) -> Array:
+    """Half of each column's central 68%, which a few wild values leave alone; 0 for a constant."""
+    low, high = np.quantile(values, [0.16, 0.84], axis=0)
+    return np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 0)
 
 
 class Search:
@@ -111,9 +123,16 @@ class Search:
     @property
     def is_accurate(self) -> bool:
         """Whether the last round's tests passed with room to spare, or the last two just did."""
-        limits = np.array([self.settings.chi2, _DERIVED_ERROR / _SAFETY])
-        shares = [max([error.chi2, error.derived] / limits) for error in self.state.errors[-2:]]
+        shares = [self._share(error) for error in self.state.errors[-2:]]
         return bool(shares and (shares[-1] <= _SAFETY or (len(shares) > 1 and max(shares) <= 1)))
+
+    def _share(self, error: RoundError) -> float:
+        """The worst of a round's errors, as a share of what is accepted."""
+        return max(
+            error.chi2 / self.settings.chi2,
+            error.derived / _DERIVED_SCATTER,
+            error.derived_bias / _DERIVED_BIAS,
+        )
 
     def why_stuck(self) -> str | None:
         """A clause on why no further round would help or is allowed, if that is so."""
@@ -122,10 +141,10 @@ class Search:
         if self.state.rounds >= _MAX_ROUNDS:
             return f"it has not settled in {_MAX_ROUNDS} rounds"
         errors = self.state.errors
-        with_half = [error.chi2 for error in errors if _STALL_RUNS * error.runs <= errors[-1].runs]
-        lately = min((error.chi2 for error in errors[-2:]), default=0)
-        if with_half and lately > max(_STALL_ERROR * with_half[-1], _SAFETY * self.settings.chi2):
-            return "twice the runs have not lowered the error"
+        with_third = [error for error in errors if _STALL_RUNS * error.runs <= errors[-1].runs]
+        lately = min(map(self._share, errors[-2:]), default=0)
+        if with_third and lately > max(_STALL_ERROR * self._share(with_third[-1]), _SAFETY):
+            return "three times the runs have not lowered the error"
         return None
 
     def save(self, **changes: object) -> None:
@@ -179,18 +198,27 @@ class Search:
         if len(differences) < _MIN_TESTS:
             self.save(tests=())
             return
-        rms = np.sqrt(np.mean(np.nan_to_num(differences, nan=1e3) ** 2, axis=0))
         stds = np.array(self.state.derived_stds)
-        derived = float(np.max(rms[1:][stds > 0] / stds[stds > 0], initial=0))
-        error = RoundError(runs=self.state.tested_runs, chi2=2 * float(rms[0]), derived=derived)
+        errors = np.array(differences) / [0.5, *np.where(stds > 0, stds, np.inf)]
+        errors = np.nan_to_num(errors, nan=_NO_VALUE).clip(-_NO_VALUE, _NO_VALUE)
+        chi2, *derived = np.sqrt((errors**2).mean(axis=0)).tolist()
+        error = RoundError(
+            runs=self.state.tested_runs,
+            chi2=chi2,
+            derived=max(derived, default=0.0),
+            derived_bias=float(np.abs(errors[:, 1:].mean(axis=0)).max(initial=0)),
+        )
         start_in_posterior(self._folder.path, self.posterior.sampled, np.array(self.state.samples))
         self.save(tests=(), errors=(*self.state.errors, error))
         with self._folder.ledger.reading() as db:
             runs, seconds = work_done(db)
-        of_derived = f", and derived values by {derived:.1g} sigma"
+        of_derived = ""
+        if error.derived:
+            worst = self.posterior.derived[derived.index(error.derived)]
+            of_derived = f", and {worst}, the worst derived value, by {error.derived:.1g} sigma"
         self._tell(
             f"From {error.runs} runs, chi^2 was off by {error.chi2:.2g} rms at {len(differences)} "
-            f"new samples{of_derived * bool(derived)}. So far: {runs} runs, "
+            f"new samples{of_derived}. So far: {runs} runs, "
             f"{seconds / 60:.1f} CPU minutes."
         )
 
@@ -211,7 +239,7 @@ class Search:
     def _expectations(self, samples: Draws, tested: Draws, runs: int) -> dict[str, object]:
         """The state's entries for the posterior's samples, and for testing the first of them."""
         values = np.array([self.posterior.with_derived(sample) for sample in samples.sampled])
-        stds = values[:, 1:].std(axis=0)
+        values = np.nan_to_num(values, nan=_HUGE).clip(-_HUGE, _HUGE)
         tests = [
             PendingTest(name=submission.round_name(self._point(varied)), sample=x, emulated=found)
             for x, varied, found in zip(
@@ -220,7 +248,7 @@ class Search:
         ]
         return {
             "samples": samples.sampled.tolist(),
-            "derived_stds": np.where(stds > 1e-9 * np.abs(values[0, 1:]), stds, 0).tolist(),
+            "derived_stds": central_widths(values[:, 1:]).tolist(),
             "tests": tests,
             "tested_runs": runs,
         }

@@ -33,6 +33,8 @@ class Posterior:
     ----------
     ranges, start_ranges
         For each of those, its lowest and highest value: under its prior, and around its `ref`.
+    derived
+        The names of the derived parameters that are no chi^2.
     digest
         It changes with the priors, the likelihoods and the theories.
     last_error
@@ -52,7 +54,7 @@ class Posterior:
         assert theory is not None
         self._theory, parameters = theory, self._model.parameterization
         self.sampled = parameters.sampled_params_info()
-        self._derived = [not name.startswith("chi2") for name in parameters.derived_params()]
+        self.derived = [name for name in parameters.derived_params() if not name.startswith("chi2")]
         self.last_error = ""
         self.ranges = priors.prior_ranges(self._model)
         self.start_ranges = priors.start_ranges(self._model)
@@ -90,12 +92,12 @@ class Posterior:
         return value
 
     def with_derived(self, sample: Array) -> Array:
-        """The log-posterior, and then each derived parameter that is no chi^2."""
-        with calling_cobaya():
-            found = self._model.logposterior(sample, cached=False)
-        if not np.isfinite(found.logpost):
-            return np.full(1 + sum(self._derived), np.nan)
-        return np.array([found.logpost, *np.compress(self._derived, found.derived)])
+        """The log-posterior, and then each parameter in `derived`."""
+        with calling_cobaya(), np.errstate(all="ignore"):  # A rough fit may overflow far out.
+            found = self._model.logposterior(sample, as_dict=True, cached=False)
+        if not np.isfinite(found["logpost"]):
+            return np.full(1 + len(self.derived), np.nan)
+        return np.array([found["logpost"], *(found["derived"][name] for name in self.derived)])
 
     def computed(self, campaign: Campaign, sample: Array, arrays: Arrays) -> Array:
         """As `with_derived`, from a point's computed `arrays`, by their observables' names."""
