@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from emuherd.errors import listed
+
 #: A Metropolis chain steps past an edge this often if the edge lies within about 4 sigma.
 _CUTTING_SHARE = 0.01
 #: Evaluations are judged in windows of this many. The first also holds the burn-in.
@@ -44,8 +46,9 @@ class EdgeCounter:
         }
 
     def summary(self) -> str:
-        """Return a sentence on all the rejections."""
+        """Return a sentence on all the rejections, which names the commonest edges."""
+        edges = [f"{edge} ({count})" for edge, count in self.rejections.most_common()]
         return (
             f"{self.rejections.total()} of {self.evaluations} points lay outside the trained "
-            "region, and were rejected."
+            f"region, and were rejected beyond {listed(edges, 3)}."
         )

@@ -19,6 +19,7 @@ RENAMED = {
     "omegabh2": "ombh2",
     "omegach2": "omch2",
     "omegak": "omk",
+    "omegan2": "omnuh2",
     "N_eff": "nnu",
 }
 

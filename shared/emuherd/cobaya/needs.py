@@ -131,5 +131,5 @@ def power_name(pair: Any, nonlinear: bool) -> str:
 
 
 def _pairs(wanted: Mapping[str, Any]) -> Iterator[Any]:
-    pairs = wanted.get("vars_pairs") or [TOTAL]
+    pairs = list(wanted.get("vars_pairs") or [TOTAL])  # Some give a set.
     return iter([pairs] if isinstance(pairs[0], str) else pairs)

@@ -9,7 +9,7 @@ import numpy as np
 from emuherd.arrays import Array
 from emuherd.cobaya.names import derivations
 from emuherd.cobaya.needs import SPECTRUM_SUFFIXES, Needs
-from emuherd.errors import InputError
+from emuherd.errors import AxisError, InputError
 from emuherd.interpolation import Interpolator
 from emuherd.jobs.boltzmann.camb_options import CAMB_DEFAULTS
 from emuherd.jobs.boltzmann.extra_args import NEUTRINO_KEYWORDS
@@ -44,8 +44,8 @@ class Products:
         #: The derived parameters that it can give.
         self.derived = [*scalars, *self._derivations, *emulator.space.names]
 
-    def check(self, needs: Needs, hint: str = "") -> None:
-        """Raise InputError unless it has all that is needed. `hint` is a way to more k and z."""
+    def check(self, needs: Needs) -> None:
+        """Raise InputError unless it has all that is needed, and AxisError if it ends too soon."""
         for name in sorted(needs.scalars.difference(self.derived)):
             self.emulator[name]  # Its error names the nearest observable.
         settings = self.emulator.provenance.get("camb_settings", {})
@@ -59,10 +59,9 @@ class Products:
                 raise InputError(f"{name} has no axis {axis_name}; import it with that axis.")
             for value in (values.min(), values.max()):
                 if not axis.nodes[0] <= value <= axis.nodes[-1]:
-                    raise InputError(
+                    raise AxisError(
                         f"A likelihood needs {name} at {axis.name} = {value:g}, and it is computed "
-                        f"from {axis.nodes[0]:g} to {axis.nodes[-1]:g}; use a campaign that goes "
-                        f"further{'' if axis_name == 'ell' else hint}."
+                        f"from {axis.nodes[0]:g} to {axis.nodes[-1]:g}."
                     )
         space = self.emulator.space
         if "unlensed_Cl" in needs.lmax and ("r" in space.varied or space.fixed.get("r")):

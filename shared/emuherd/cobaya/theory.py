@@ -1,7 +1,7 @@
 """The theory that stands in for `camb` in a Cobaya YAML."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from emuherd.cobaya.inputs import ParameterMapping, claimed_names
 from emuherd.cobaya.names import RENAMED
 from emuherd.cobaya.needs import OF_REDSHIFT, TOTAL, Needs, power_name
 from emuherd.cobaya.products import Products, in_convention
-from emuherd.errors import EmuherdError, InputError, OutsideError
+from emuherd.errors import AxisError, EmuherdError, InputError, OutsideError
 from emuherd.jobs.boltzmann.camb_options import idle_inputs
 from emuherd.jobs.boltzmann.extra_args import plain_keywords
 from emuherd.numerics.points import Points
@@ -165,8 +165,15 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
 
     def check_served_by(self, emulator: Any) -> None:
         """Raise ``InputError`` unless this emulator has all that the model asks of the theory."""
-        hint = "" if self.extend else ", or give the theory 'extend: true'"
-        Products(emulator).check(self._needs, hint)
+        try:
+            Products(emulator).check(self._needs)
+        except AxisError as error:
+            way_out = "give your YAML, with camb as its theory, to 'emuherd accelerate'"
+            if isinstance(emulator, emuherd.Emulator):
+                with suppress(InputError):
+                    Products(emulator.extended()).check(self._needs)
+                    way_out = f"give the theory 'extend: true', or {way_out}"
+            raise AxisError(f"{str(error)[:-1]}; {way_out}.") from None
 
     def point_at(self, values: Mapping[str, float]) -> Points:
         """Return the emulator's point at Cobaya's input parameters, or raise ``OutsideError``."""
@@ -186,7 +193,10 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
             if self._inputs.camb_refuses(edge := error.edge):
                 return False
             if not self.edges.rejections:
-                self.log.info("Rejecting a first point outside the trained region: %s", error)
+                self.log.warning("Rejecting a first point outside the trained region: %s", error)
+                for name, target in self._reader.stand_ins.items():
+                    if edge.endswith(target) and name in self._inputs.given(values):
+                        self.log.warning("%s follows from %s and the rest.", target, name)
         except EmuherdError as error:
             raise LoggedError(self.log, "%s", error) from None
         for sentence in self.edges.count(edge):

@@ -1,5 +1,6 @@
 """The matter emulators in Cobaya."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 
 import numpy as np
@@ -91,6 +92,17 @@ def test_a_matter_emulator_takes_h0_from_a_cmb_emulator():
     point |= {"H0": hubble, "mnu": 0.06, "w": -1, "wa": 0}
     expected = emuherd.load("mira-titan-linear")["linear_pk"](point, k=k[-1], z=0)
     assert power[0, -1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("nonlinear", [False, True])
+def test_extending_is_advised_only_where_it_serves(nonlinear):
+    wanted = WANTED | {"k_max": 15, "nonlinear": nonlinear, "vars_pairs": {("delta_tot",) * 2}}
+    params = PLANCK | {"tau": [0.04, 0.07]}
+    with pytest.raises(LoggedError, match=r"k = 15.*emuherd accelerate") as refusal:
+        model(ours("beyond-lcdm"), params, Pk_grid=dict(wanted))
+    assert ("extend: true" in str(refusal.value)) != nonlinear
+    with pytest.raises(LoggedError, match="k = 15") if nonlinear else nullcontext():
+        model(ours("beyond-lcdm", extend=True), params, Pk_grid=dict(wanted))
 
 
 def test_its_own_parameters_give_the_nonlinear_spectrum_and_go_further_on_request():

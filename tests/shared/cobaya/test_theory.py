@@ -1,3 +1,4 @@
+import logging
 from contextlib import nullcontext
 
 import camb
@@ -305,7 +306,15 @@ def test_a_point_outside_is_rejected_and_counted(caplog):
             assert model.logpost(PLANCK | {"tau": 0.2 + 0.01 * step}) == -np.inf
         assert model.theory[THEORY].edges.rejections == {"the highest tau": 9}
     assert "9 of 10 points lay outside" in caplog.text
+    assert "rejected beyond the highest tau (9)" in caplog.text
     assert "cuts the posterior" in caplog.text
+
+
+def test_a_first_point_outside_is_a_warning_that_names_the_yamls_parameter(caplog):
+    info = stock(theta_MC_100="gone", cosmomc_theta="gone", H0=[40, 100])
+    point = {name: value for name, value in PLANCK.items() if name != "theta_MC_100"}
+    assert get_model(info, debug=logging.WARNING).logpost(point | {"H0": 90}) == -np.inf
+    assert "theta_MC_100 follows from H0" in caplog.text
 
 
 @pytest.mark.parametrize(("sigmas", "cut"), [(2, True), (3, True), (7, False)])
