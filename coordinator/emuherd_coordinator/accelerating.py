@@ -23,7 +23,7 @@ from emuherd_coordinator.inference import sampling
 from emuherd_coordinator.inference.cobaya_calls import CannotResumeError, read_yaml, yaml_text
 from emuherd_coordinator.inference.posterior import Posterior
 from emuherd_coordinator.progress import Progress
-from emuherd_coordinator.starting.analysis import read_input, with_emulator
+from emuherd_coordinator.starting.analysis import chain_options, read_input, with_emulator
 from emuherd_coordinator.starting.start import start_from
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, Folder
 from emuherd_coordinator.storage.relocation import (
@@ -89,9 +89,8 @@ def _take_options(
         tell("The chain runs at a temperature of 1, as only such a chain can be verified.")
     found = ((analysis.get("sampler") or {}).get("mcmc") or {}).items()
     start = {key: value for key, value in found if key.startswith("covmat")}
-    options = {key: value for key, value in options.items() if key != "temperature"}
     packages = {key: info[key] for key in ("packages_path",) if key in info}
-    changed = analysis | packages | {"sampler": {"mcmc": options | start}}
+    changed = analysis | packages | {"sampler": {"mcmc": chain_options(info) | start}}
     for name, old, new in (
         (ANALYSIS_FILE, analysis, changed),
         (INPUT_FILE, before, before | packages),

@@ -114,6 +114,28 @@ def test_its_steps_are_commands_and_need_no_ref(programs, tmp_path):
     assert (campaign / "chains" / "earlier-1" / "analysis.1.txt").read_bytes() == by_hand
 
 
+def test_dragging_a_rough_derived_value_and_a_failed_plot_cost_no_verdict(programs, tmp_path):
+    """The emulator leaves one speed, and CAMB's helium is from a table with rounded values."""
+    fit = "lambda _self: -((_self.provider.get_param('omegam') - 0.31) / 0.01) ** 2 / 2"
+    info = {
+        "theory": {"camb": {"extra_args": {"bbn_predictor": "PArthENoPE_880.2_standard.dat"}}},
+        "likelihood": {"matter": {"external": fit, "requires": {"omegam": None}}},
+        "params": {
+            "ombh2": {"prior": {"dist": "norm", "loc": 0.0224, "scale": 0.0004}, "ref": 0.0224},
+            "H0": {"prior": [60, 75], "ref": 68, "proposal": 1, "latex": r"\noSuchMacro"},
+            "omch2": 0.12,
+            "YHe": None,
+        },
+        "sampler": {"mcmc": {"drag": True, "max_samples": 400, "seed": 1}},
+    }
+    (source := tmp_path / "run.yaml").write_text(yaml_dump(info))
+    done = programs.emuherd("accelerate", source, campaign := tmp_path / "out", "--cores", 1)
+    assert "YHe, the worst derived value" in done.stderr
+    assert "There is no triangle plot" in done.stderr
+    assert "CAMB confirms the chain" in done.stdout
+    assert json.loads((campaign / "verification.json").read_text())["camb_runs"] < 110
+
+
 @pytest.mark.parametrize("highest", [79.5, 0])
 def test_a_likelihoods_error_ends_a_search_only_if_it_is_everywhere(programs, tmp_path, highest):
     """The error is Cobaya's own, for a wavenumber that is beyond the spectrum's reach."""

@@ -169,9 +169,16 @@ def verify(
 
 
 def _show_chain(run: "SamplingResult") -> None:
+    """Draw its plot only now, so that nothing else depends on that."""
+    from emuherd_coordinator.inference.chains import BURN_IN
+    from emuherd_coordinator.inference.triangle import draw_chain
+
     show(f"R - 1: {run.r_minus_1:.2g}")
     show(f"Chain: {run.prefix}")
-    show(f"Plot: {run.plot}")
+    try:
+        show(f"Plot: {draw_chain(run.prefix, run.drawn, BURN_IN)}")
+    except EmuherdError as error:
+        say(error)
     if not run.converged:
         say("The chain has not converged; raise 'max_samples', and give the command again.")
 

@@ -17,7 +17,7 @@ from emuherd.cobaya import EmulatorTheory  # First, as it says what to do if Cob
 from cobaya.component import ComponentNotFoundError, ComponentNotInstalledError
 from cobaya.log import LoggedError
 from cobaya.model import Model, get_model
-from cobaya.yaml import InputSyntaxError, yaml_dump, yaml_load_file
+from cobaya.yaml import InputImportError, InputSyntaxError, yaml_dump, yaml_load_file
 
 from emuherd.arrays import Array
 from emuherd.errors import EmuherdError, InputError
@@ -48,7 +48,7 @@ def calling_cobaya() -> Iterator[None]:
             "COBAYA_PACKAGES_PATH, as --packages-path, or as "
             "likelihood.packages_path in campaign.toml."
         ) from None
-    except (ComponentNotFoundError, ModuleNotFoundError) as error:
+    except (ComponentNotFoundError, InputImportError, ModuleNotFoundError) as error:
         raise InputError(f"{_missing_module(error)}; install it, or mend the name.") from None
     except LoggedError as error:
         if re.search("--allow-changes|Resuming not possible|Cannot resume", str(error)):
@@ -133,7 +133,7 @@ def _missing_module(error: BaseException) -> str:
         and not cause.name.startswith("cobaya.")
     ):
         return f"The analysis needs the Python module '{cause.name}', which is missing"
-    return _one_line(error).split(". ")[0].rstrip(".")
+    return re.split(r'\. | in "<unicode string>"', _one_line(error))[0].rstrip(".")
 
 
 def _one_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""`emuherd sample`: run a Cobaya YAML to convergence, and draw its triangle plot."""
+"""`emuherd sample`: run a Cobaya YAML to convergence."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -9,14 +9,12 @@ from typing import Any
 
 from emuherd.errors import InputError
 from emuherd_coordinator.inference import cobaya_calls
-from emuherd_coordinator.inference.chains import BURN_IN, Chain, read_chain
-from emuherd_coordinator.inference.triangle import draw_triangle, quiet_getdist
+from emuherd_coordinator.inference.chains import Chain, read_chain
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.storage.relocation import rewrite_after_move
 
 # isort: split
 import cobaya
-import getdist
 
 _LOW_ELL = "emuherd.cobaya.PlanckLowEll"
 _SAMPLES_CHECKED = 20
@@ -31,6 +29,8 @@ class SamplingResult:
     ----------
     names
         The parameters that vary: the sampled ones, then the derived ones.
+    drawn
+        Those of them that a triangle plot shows.
     r_minus_1
         Gelman and Rubin's statistic. It is infinite before its first measurement.
     cuts
@@ -39,8 +39,8 @@ class SamplingResult:
 
     chain: Chain
     prefix: Path
-    plot: Path
     names: list[str]
+    drawn: list[str]
     r_minus_1: float
     converged: bool
     cuts: list[str]
@@ -70,7 +70,7 @@ def read_analysis(source: str, packages: Path | None, low_ell: Path | None) -> d
 def sample(
     info: dict[str, Any], prefix: Path, *, force: bool, progress: Progress | None = None
 ) -> SamplingResult:
-    """Run a chain and plot it. One that is there already is resumed, unless `force` is given."""
+    """Run a chain. One that is there already is resumed, unless `force` is given."""
     for spec in (info.get("params") or {}).values():
         prior = spec.get("prior") if isinstance(spec, dict) else None
         if isinstance(prior, dict) and not prior.keys() & {"min", "max", "loc", "scale"}:
@@ -88,12 +88,10 @@ def sample(
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
         drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
-    with quiet_getdist():
-        settings = {"ignore_rows": BURN_IN}
-        samples = getdist.loadMCSamples(str(prefix.resolve()), no_cache=True, settings=settings)
-    plot = draw_triangle(samples, drawn, prefix)
     cuts = chain.cuts(cobaya_calls.open_model(chain.info))
-    return SamplingResult(chain, prefix, plot, names, sampler.Rminus1_last, sampler.converged, cuts)
+    return SamplingResult(
+        chain, prefix, names, drawn, sampler.Rminus1_last, sampler.converged, cuts
+    )
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from emuherd_coordinator.storage.relocation import CHAIN_NAME, CHAINS
 
 # isort: split
 from cobaya.input import merge_params_info, update_info
+from cobaya.theories.camb import CAMB
 
 #: These say how one run of Cobaya goes, and where it writes.
 _OF_ONE_RUN = ("output", "resume", "force", "debug", "debug_file", "test", "post", "version")
@@ -17,6 +18,11 @@ _OF_ONE_RUN = ("output", "resume", "force", "debug", "debug_file", "test", "post
 _DROPPED = ("input_params", "output_params", "version", "use_renames")
 #: Keywords that CAMB 2 has renamed.
 _RENAMED = {"lens_margin": "lens_output_margin"}
+#: The name that Cocoa's Cobaya adds for a derived parameter.
+_COCOAS_NAMES = {"omegan2": "omnuh2"}
+#: Only an untempered chain can be verified. Dragging needs slow parameters, and Cobaya ends with
+#: an error where the emulator leaves all at one speed.
+_NOT_FOR_THE_CHAIN = ("temperature", "drag")
 
 
 def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
@@ -32,6 +38,9 @@ def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
         theories["camb"] = {key: value for key, value in options.items() if key not in _DROPPED}
         if isinstance(keywords := options.get("extra_args"), Mapping):
             theories["camb"]["extra_args"] = {_RENAMED.get(k, k): v for k, v in keywords.items()}
+            _check_recombination(keywords, path)
+        if added := {k: v for k, v in _COCOAS_NAMES.items() if k in (info.get("params") or ())}:
+            theories["camb"]["renames"] = added | (CAMB.get_defaults() | options)["renames"]
         if options.get("path") not in (None, "global") and not Path(options["path"]).is_dir():
             raise InputError(
                 f"In {path}, camb's path '{options['path']}' is no folder; mend it, or remove it "
@@ -45,6 +54,21 @@ def read_input(path: Path, packages: Path | None) -> dict[str, Any]:
     return info
 
 
+def _check_recombination(keywords: Mapping[str, Any], path: Path) -> None:
+    """Refuse it before Cobaya does, as most builds of CAMB lack the other codes."""
+    if str(code := keywords.get("recombination_model") or "recfast").lower() != "recfast":
+        raise InputError(
+            f"{path} asks for recombination by {code}, which the job 'cmb' lacks; leave "
+            "recombination_model out to get CAMB's RECFAST, or use CAMB itself."
+        )
+
+
+def chain_options(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the input's options for `mcmc` that the emulator's chain takes over."""
+    options = (info.get("sampler") or {}).get("mcmc") or {}
+    return {key: value for key, value in options.items() if key not in _NOT_FOR_THE_CHAIN}
+
+
 def with_emulator(info: Mapping[str, Any], camb_name: str, folder: Path) -> dict[str, Any]:
     """The input with the campaign's emulator in place of CAMB, and its chain in the campaign."""
     theories = dict(info["theory"])
@@ -54,8 +78,10 @@ def with_emulator(info: Mapping[str, Any], camb_name: str, folder: Path) -> dict
     if options.get("params"):
         with calling_cobaya():
             params = merge_params_info([options["params"], params])
+    is_mcmc = list(info.get("sampler") or ()) == ["mcmc"]
     return {
         **info,
+        **({"sampler": {"mcmc": chain_options(info)}} if is_mcmc else {}),
         "theory": {THEORY: {"emulator": str(folder), **kept}, **theories},
         "params": params,
         "output": str(folder / CHAINS / CHAIN_NAME),  # Never over the chains from CAMB.

@@ -1,16 +1,16 @@
 """Read a Cobaya YAML as a campaign, by asking Cobaya what it would have CAMB compute."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd.cobaya.names import CMB_ALIASES, RENAMED
+from emuherd.cobaya.names import CMB_ALIASES, RENAMED, derivations
 from emuherd.cobaya.needs import Needs
 from emuherd.errors import InputError, listed
 from emuherd.jobs.boltzmann.camb_options import idle_inputs
-from emuherd.jobs.boltzmann.cmb import LOWEST_K, CmbJob
+from emuherd.jobs.boltzmann.cmb import HIGHEST_DISTANCE_Z, HIGHEST_Z, LOWEST_K, CmbJob
 from emuherd.jobs.boltzmann.cmb_outputs import EXTRA_DERIVED, MATTER, SPECTRA
 from emuherd.jobs.boltzmann.extra_args import HIGHEST_LMAX, lenses_nonlinearly, plain_keywords
 from emuherd_coordinator.inference import priors
@@ -53,7 +53,27 @@ def read_cobaya(info: Mapping[str, Any], source: str) -> tuple[CampaignDraft, st
             "what doesn't change your model, or use CAMB itself."
         )
     _take_defaults(draft, theory, idle)
+    _check_derived(draft, needs)
     return draft, theory.get_name()
+
+
+def _check_derived(draft: CampaignDraft, needs: Needs) -> None:
+    """Refuse any other attribute of CAMB's, which Cobaya gives to a YAML that declares it."""
+    given = {*draft.parameters, *draft.observables}
+    if lacking := sorted(needs.scalars - given - derivations(draft.parameters, given).keys()):
+        raise InputError(
+            f"{draft.source} asks CAMB for {listed(lacking)}, which emuherd doesn't derive; leave "
+            "that out, or use CAMB itself."
+        )
+
+
+def _check_redshifts(needs: Needs, names: Iterable[str], limit: float, source: str) -> None:
+    for name in names:
+        if (z := needs.highest("z", [name])) > limit:
+            raise InputError(
+                f"{source} needs {name} up to z = {z:g}, and the job ends it at z = {limit}; ask "
+                "for less, or use CAMB itself."
+            )
 
 
 def _camb_theory(model: Model, source: str) -> CAMB:
@@ -100,6 +120,8 @@ def _take_outputs(
         draft.needed += [f"{name}_{part}" for name in SPECTRA for part in ("unlensed", "tensor")]
     if "lensed_scal_Cl" in needs.lmax:
         draft.needed += [f"{name}_scalar" for name in SPECTRA]
+    _check_redshifts(needs, [*matter, "fsigma8"], HIGHEST_Z, draft.source)
+    _check_redshifts(needs, sorted(needs.observables), HIGHEST_DISTANCE_Z, draft.source)
     zmax = max(needs.highest("z", ["fsigma8", *matter]), _LEAST_ZMAX)
     draft.settings |= {"z": [0.0, _just_above(zmax)]}
     if (furthest := needs.highest("z")) > zmax:

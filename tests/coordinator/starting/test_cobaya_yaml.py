@@ -10,6 +10,8 @@ from cobaya.yaml import yaml_dump, yaml_load_file
 
 from emuherd.errors import InputError
 from emuherd.jobs import results
+from emuherd.jobs.boltzmann.cmb_outputs import CONFORMAL_TIMES
+from emuherd.numerics.points import Points
 from emuherd_coordinator.inference.cobaya_calls import THEORY
 from emuherd_coordinator.inference.replay import Replay
 from emuherd_coordinator.starting.start import start_from
@@ -180,6 +182,44 @@ def test_and_its_background_out_to_last_scattering(tmp_path, omk):
     assert not campaign.jobs["camb"].job.spec.growth
 
 
+def test_and_its_growth_out_to_last_scattering_as_ccl_asks(tmp_path):
+    z = np.geomspace(1, 1101, 40) - 1
+    power = {"z": z.tolist(), "k_max": 2, "nonlinear": [False, True]}
+    requires = {"Pk_grid": power, "fsigma8": {"z": z.tolist()}, "sigma8_z": {"z": z.tolist()}}
+    ours, theirs = both_models(tmp_path, analysis(requires | {"Pk_interpolator": dict(power)}))
+    for nonlinear in (False, True):
+        k, _, truth = theirs.get_Pk_grid(nonlinear=nonlinear)
+        inside = (k > 1e-4) & (k < 2)
+        found = ours.get_Pk_interpolator(nonlinear=nonlinear).P(z, k[inside])
+        np.testing.assert_allclose(found, truth[:, inside], rtol=3e-3)
+    np.testing.assert_allclose(ours.get_sigma8_z(z), theirs.get_sigma8_z(z), rtol=1e-3)
+    np.testing.assert_allclose(ours.get_fsigma8(z), theirs.get_fsigma8(z), rtol=1e-3)
+
+
+def test_and_every_derived_parameter_of_cobayas_camb(tmp_path):
+    info = analysis({"Hubble": {"z": Z}})
+    usual = get_model(deepcopy(info)).theory["camb"].get_can_provide_params()
+    inputs = {*LCDM, "omegabh2", "omegach2", "lmax"}
+    info["params"] |= dict.fromkeys(sorted(usual - inputs))
+    info["theory"]["camb"]["params"] = {name: {"derived": True} for name in CONFORMAL_TIMES}
+    both_models(tmp_path, info)
+
+
+@pytest.mark.parametrize(("omk", "near"), [(0, True), (0.05, False)])
+def test_takahashis_halofit_has_its_own_baseline_in_a_flat_model(tmp_path, omk, near):
+    power = {"Pk_grid": {"z": Z, "k_max": 5}}
+    campaign = start(tmp_path, analysis(power, {"halofit_version": "takahashi"}, omk=omk))
+    job, (part,) = campaign.jobs["camb"].job.spec, campaign.targets["nonlinear_pk"].recipe.parts
+    point = campaign.space.fixed | {"omch2": 0.12}
+    truth = np.log(run(job, point, {})["nonlinear_pk"]).ravel()
+    assert (np.abs(part.inputs(Points(point))[0] - truth).max() < 0.2) == near
+
+
+def test_cocoas_name_for_the_neutrinos_density_is_known(tmp_path):
+    info = analysis({"Hubble": {"z": Z}}, omegan2=None, omegal=None)
+    assert "omnuh2" in start(tmp_path, info).targets
+
+
 def test_parameters_count_wherever_the_yaml_gives_them(tmp_path):
     info = analysis({"Cl": {"tt": 3400}}, As="lambda x: 1e-9 * 2**x", x={"prior": [0, 2]})
     info["theory"]["camb"]["params"] = {
@@ -236,13 +276,28 @@ def test_cobayas_stock_input_starts_around_its_ref(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "message"), [("absent.ccl.Theory", "module 'absent'"), ("math.absent", "'absent'")]
+)
+def test_a_python_name_that_is_missing_gets_one_sentence(tmp_path, name, message):
+    (tmp_path / "run.yaml").write_text(f"theory: {{own: {{external: !!python/name:{name} }}}}")
+    with pytest.raises(InputError, match=f"{message}[^^]*; install it"):
+        start_from(tmp_path / "campaign", tmp_path / "run.yaml")
+
+
+@pytest.mark.parametrize(
     ("info", "message"),
     [
         (analysis({"CAMBdata": None}), "needs CAMBdata"),
         (analysis({"Cl": {"tp": 100}}), "the spectrum tp"),
         (analysis({"Cl": {"tt": 13_000}}), "ell = 13000"),
         (analysis({"Omega_nu_massive": {"z": Z}}), "needs Omega_nu_massive"),
-        (analysis({"Hubble": {"z": [5000]}}), "distance_zmax"),
+        (analysis({"Hubble": {"z": [5000]}}), "hubble up to z = 5000"),
+        (analysis({"Pk_grid": {"z": [0, 1500], "k_max": 1}}), "nonlinear_pk up to z = 1500"),
+        (analysis(SPECTRA, {"recombination_model": "CosmoRec"}), "CosmoRec.*out to get.*RECFAST"),
+        (
+            analysis(SPECTRA) | {"theory": {"camb": {"params": {"akthom": {"derived": True}}}}},
+            "akthom, which emuherd doesn't derive",
+        ),
         (analysis({"Pk_grid": {"z": Z, "k_max": 500}}), "kmax must be"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "hubble_units": True}}), "hubble_units"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "vars_pairs": ["delta_cdm"] * 2}}), "delta_cdm"),

@@ -11,7 +11,13 @@ from scipy.optimize import newton
 from emuherd.arrays import Array, Arrays, Values
 from emuherd.baselines.cmb.expansion import expansion
 from emuherd.jobs.boltzmann.cmb import CmbJob
-from emuherd.jobs.boltzmann.cmb_outputs import DERIVED, EXTRA_DERIVED, FIELDS, SPECTRA
+from emuherd.jobs.boltzmann.cmb_outputs import (
+    CONFORMAL_TIMES,
+    DERIVED,
+    EXTRA_DERIVED,
+    FIELDS,
+    SPECTRA,
+)
 from emuherd.jobs.boltzmann.extra_args import NEUTRINO_KEYWORDS
 from emuherd_worker.jobs import Inputs
 
@@ -89,6 +95,7 @@ def _derived(
 ) -> dict[str, Array]:
     settings.bbn_predictor = bbn.get_predictor(job.bbn_predictor)  # CAMB has none if given YHe.
     derived = results.get_derived_params() | {
+        **{name: getattr(results, name) for name in CONFORMAL_TIMES},
         "H0": settings.H0,
         "omegam": settings.omegam,
         "omega_de": results.omega_de,

@@ -36,7 +36,7 @@ _LMAX_FACTOR = 1 + 1 / 15
 #: CAMB's lensed spectra end about this far below its `max_l`.
 _LEAST_MARGIN = 150
 #: CAMB's lowest wavenumber in 1/Mpc; and the highest redshifts, of growth and of distances.
-LOWEST_K, HIGHEST_Z, HIGHEST_DISTANCE_Z = 5e-5, 50, 2000
+LOWEST_K, HIGHEST_Z, HIGHEST_DISTANCE_Z = 5e-5, 1200, 2000
 
 FLUID_CONSTRAINTS = {"fluid_stays_on_one_side_of_minus_one": "phantom_crossing <= 0"}
 #: In eV. Below it CAMB leaves the hierarchy for a single massive neutrino.

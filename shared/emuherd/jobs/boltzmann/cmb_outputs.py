@@ -52,12 +52,20 @@ MATTER = {
 #: What the job gives only on request. CAMB's Weyl potential is k^2 (Phi + Psi) / 2.
 ExtraOutput = Literal[
     "kd", "thetad", "thetaeq", "thetarseq", "omnuh2", "nonlinear_pk_cb",
+    "tau0", "taurst", "taurend", "tau_maxvis",
     "linear_pk_weyl", "nonlinear_pk_weyl", "linear_pk_matter_weyl", "nonlinear_pk_matter_weyl",
     "linear_pk_cb_weyl", "nonlinear_pk_cb_weyl", "linear_pk_velocity", "nonlinear_pk_velocity",
     "linear_pk_matter_velocity", "nonlinear_pk_matter_velocity",
     "linear_pk_cb_velocity", "nonlinear_pk_cb_velocity",
 ]  # fmt: skip
+CONFORMAL_TIMES = {
+    "tau0": ("Conformal time today", "Mpc"),
+    "taurst": ("Conformal time at which CAMB's steps through recombination begin", "Mpc"),
+    "taurend": ("Conformal time at which CAMB's steps through recombination end", "Mpc"),
+    "tau_maxvis": ("Conformal time of the visibility function's peak", "Mpc"),
+}
 EXTRA_DERIVED = {
+    **CONFORMAL_TIMES,
     "kd": ("Wavenumber of diffusion damping at last scattering", "1/Mpc"),
     "thetad": ("100 times the angle of diffusion damping", ""),
     "thetaeq": ("100 times the angle of the horizon at equality", ""),
