@@ -140,7 +140,7 @@ def imitated_gpu(simulator=False):
         patch.object(launching, "launch", in_simulator if simulator else _on_processor),
         Threads(1) as threads,
     ):
-        yield Gpu(_XP, _FFT, threads)
+        yield Gpu(_XP, _FFT, threads, lambda: None)
 
 
 @contextmanager

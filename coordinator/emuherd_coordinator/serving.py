@@ -12,7 +12,7 @@ from emuherd.errors import EmuherdError, InputError
 from emuherd.protocol.join_link import Address, JoinLink
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger import stored_values
-from emuherd_coordinator.ledger.crowd import volunteers
+from emuherd_coordinator.ledger.crowd import hosts, volunteers
 from emuherd_coordinator.ledger.crowd.hosts import LOCAL_HOST
 from emuherd_coordinator.ledger.states import Wants
 from emuherd_coordinator.points import submission
@@ -23,6 +23,7 @@ from emuherd_coordinator.server.broker import Broker, BrokerDownError
 from emuherd_coordinator.server.checker import checking
 from emuherd_coordinator.server.dispatcher import Dispatcher
 from emuherd_coordinator.server.exposure import Exposure, exposure
+from emuherd_coordinator.server.heartbeats import HeartbeatCounter
 from emuherd_coordinator.server.http.listening import listening
 from emuherd_coordinator.server.identity import Identity, read_identity, save_identity
 from emuherd_coordinator.server.ports import choose_port
@@ -201,7 +202,9 @@ def _start_scheduling(
     if private and exposed.proxy and exposed.redis.certificate:  # It isn't the proxy's.
         own = {"host": exposed.host, "authority": exposed.redis.certificate.leaf}
         queue = queue.model_copy(update=own)
-    return Crowd(folder.ledger, scheduler, intake, dispatcher, queue, link)
+    with folder.ledger.reading() as db:
+        heartbeats = HeartbeatCounter(hosts.last_online(db), time.monotonic())
+    return Crowd(folder.ledger, scheduler, intake, dispatcher, queue, link, heartbeats)
 
 
 def _main_loop(site: Site, private: PrivateRedis | None) -> NoReturn:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import nullcontext, suppress
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -44,7 +45,7 @@ TREE = {"particles": 32, "box": 40.0, "steps": 20, "bend": 0.2, "fewest": 30}
 @pytest.fixture(autouse=True)
 def some_gpu():
     """A real one, if this machine has one."""
-    with nullcontext() if cuda.is_available() else gpus.as_the_gpu():
+    with nullcontext() if find_spec("cupy") and cuda.is_available() else gpus.as_the_gpu():
         yield
 
 

@@ -32,6 +32,8 @@ def expire_leases(db: Db, now: float) -> None:
         host = hosts.find_host(db, lease.host_id, now)
         if host and (lease.deadline < now or _is_abandoned(lease, host, now)):
             expired.append(lease.id)
+            if lease.claimed_at is None:  # It may have vanished, and mustn't get lease after lease.
+                hosts.end_long_silence(db, host.id)
             if not (host.abilities and host.abilities.stopping):
                 at_fault.add(host.id)
     for host_id in at_fault:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterable
 
 from emuherd.protocol.messages import HEARTBEAT_SECONDS, Heartbeat, HeartbeatReply, QueueAddress
 from emuherd_coordinator.ledger import attempts, leases, stored_values
@@ -32,13 +33,17 @@ def allowed_silence(pause: float) -> float:
 
 
 class HeartbeatCounter:
-    """Counts the hosts that send heartbeats, and each one's heartbeats by the minute."""
+    """Counts the hosts that send heartbeats, and each one's heartbeats by the minute.
 
-    def __init__(self) -> None:
+    The hosts that are `expected` back after a restart count from `now`, or the first to return
+    would be asked for the heartbeats of a small crowd.
+    """
+
+    def __init__(self, expected: Iterable[int] = (), now: float = 0) -> None:
         self._lock = threading.Lock()
         self._minute = 0
         self._beats: Counter[int] = Counter()
-        self._offline_at: dict[int, float] = {}
+        self._offline_at = dict.fromkeys(expected, now + _LONGEST_PAUSE)
 
     def allows(self, host_id: int, now: float) -> bool:
         """Count a heartbeat, and say whether the host is still within its limit."""

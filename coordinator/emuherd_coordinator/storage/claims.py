@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 from emuherd.files.locks import file_lock, is_locked
 
 #: A claim that is unlocked, and has been untouched for this many seconds, is abandoned.
-SILENCE = 60.0
+ABANDONED_AFTER = 60.0
 
 
 @cache
@@ -54,9 +54,14 @@ def is_in_use(file: Path, now: float) -> bool:
     """Whether the process that made the file may still be running. `now` is the file server's."""
     if file.suffix == ".claim" and ((locked := is_locked(file)) or is_local(file)):
         return locked
+    return is_fresh(file, now)
+
+
+def is_fresh(file: Path, now: float) -> bool:
+    """Whether the file was touched lately. `now` is the file server's."""
     try:
         with file.open("rb") as opened:  # NFS gives a cached time until a file is opened.
-            return now - os.fstat(opened.fileno()).st_mtime < SILENCE
+            return now - os.fstat(opened.fileno()).st_mtime < ABANDONED_AFTER
     except FileNotFoundError:
         return False
 

@@ -6,6 +6,7 @@ the ledger, so that `emuherd status` works on a cluster's login node while a job
 
 import atexit
 import logging
+import math
 import os
 import platform
 import random
@@ -14,8 +15,8 @@ import stat
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,6 +34,8 @@ _RENEWAL_SECONDS = 1.0
 #: Unless it is scheduling, a holder lets other machines wait this many seconds for it to end.
 #: Otherwise a passing `status` could turn a batch job away.
 _SHORT_COMMAND = 15.0
+#: A request is made again this often, as an answer may have failed.
+_ASKING_SECONDS = 20.0
 _open_ledgers: "weakref.WeakSet[ClaimedLedger]" = weakref.WeakSet()
 
 
@@ -57,21 +60,18 @@ def open_ledger(path: Path, scheduler_lock: Path) -> tuple[Ledger, OtherMachine 
     check_lockable(path.parent)
     request = claims.new_file(claims.claims_folder(path), ".request")
     copy, answer = request.with_suffix(".sqlite"), request.with_suffix(".json")
-    started, asked, told = time.monotonic(), False, False
+    started, asked, told = time.monotonic(), -math.inf, False
     try:
         while isinstance(held := _try_to_claim(path, scheduler_lock), Path):
-            if not asked:
+            if time.monotonic() > asked + _ASKING_SECONDS:
                 request.touch()
-                asked = True
+                asked = time.monotonic()
             if answer.exists():
                 other = OtherMachine.model_validate_json(answer.read_bytes())
                 return Ledger(copy, scratch=True), other
             waited, host = time.monotonic() - started, claims.host_name(held)
-            if waited > claims.SILENCE + _SHORT_COMMAND:
-                raise EmuherdError(
-                    f"{path.parent} is in use on {host}, which doesn't answer; resume or end the "
-                    f"emuherd there, or delete {held} if that machine is down."
-                )
+            if waited > claims.ABANDONED_AFTER + _SHORT_COMMAND:
+                raise _no_answer(path.parent, held, request)
             if waited > 5 * _RENEWAL_SECONDS and not told:
                 _log.warning("Waiting for %s, which had %s open a moment ago.", host, path.parent)
                 told = True
@@ -80,6 +80,19 @@ def open_ledger(path: Path, scheduler_lock: Path) -> tuple[Ledger, OtherMachine 
     finally:
         for file in (request, copy, answer):
             file.unlink(missing_ok=True)
+
+
+def _no_answer(folder: Path, claim: Path, request: Path) -> EmuherdError:
+    """Only a claim that is no longer renewed may be deleted, or two machines would write."""
+    request.touch()
+    if claims.is_fresh(claim, request.stat().st_mtime):
+        way = "which sends no copy of the ledger; give this command there, or see its log"
+    else:
+        way = (
+            f"which doesn't answer; resume or end the emuherd there, or delete {claim} if that "
+            "machine is down"
+        )
+    return EmuherdError(f"{folder} is in use on {claims.host_name(claim)}, {way}.")
 
 
 def open_read_only(path: Path) -> Ledger:
@@ -120,14 +133,21 @@ def _cut_off_other_machines(path: Path) -> None:
     leaves the new log alone on closing. A crash between these steps changes nothing.
     """
     path = path.resolve()
-    for file in filter(Path.exists, (path, Path(f"{path}-wal"))):
-        _copy(file, file, stat.S_IMODE(file.stat().st_mode))
+    with ExitStack() as stack:
+        # The log is opened first and replaced last. If its holder closes meanwhile, the copy of the
+        # main file may lack what the log held, and the log's name is gone.
+        for file in (Path(f"{path}-wal"), path):
+            with suppress(FileNotFoundError):
+                stack.enter_context(_copying(file, file, stat.S_IMODE(file.stat().st_mode)))
     Path(f"{path}-shm").unlink(missing_ok=True)
 
 
-def _copy(source: Path, target: Path, mode: int) -> None:
-    with atomic_writer(target, mode) as draft, source.open("rb") as original:
+@contextmanager
+def _copying(source: Path, target: Path, mode: int) -> Iterator[None]:
+    """Copy a file now, and put the copy in its place when the block ends."""
+    with source.open("rb") as original, atomic_writer(target, mode) as draft:
         shutil.copyfileobj(original, draft)
+        yield
     target.chmod(mode)  # Whatever the umask.
 
 
@@ -145,16 +165,24 @@ class _Keeper(threading.Thread):
         self.answering = threading.RLock()
 
     def run(self) -> None:
+        threading.Thread(target=self._keep_answering, name="copies", daemon=True).start()
         while not self.ended.wait(_RENEWAL_SECONDS):
-            with self.answering, suppress(OSError, EmuherdError):  # The visitor says so in time.
-                if self.ended.is_set():
-                    return
-                if not self._claim.renew():
-                    self._on_loss()
-                    return
-                for request in self._claim.file.parent.glob("*.request"):
-                    if not claims.is_local(request):
-                        self._answer(request)
+            if not (self._claim.renew() or self.ended.is_set()):
+                self.ended.set()
+                self._on_loss()
+
+    def _keep_answering(self) -> None:
+        """Apart from the renewals, as a large ledger takes long to copy."""
+        while not self.ended.wait(_RENEWAL_SECONDS):
+            try:
+                with self.answering:
+                    for request in self._claim.file.parent.glob("*.request"):
+                        if not (claims.is_local(request) or self.ended.is_set()):
+                            self._answer(request)
+            except FileNotFoundError:
+                pass  # Another holder has answered, or the visitor has gone.
+            except (OSError, EmuherdError) as error:
+                _log.warning("Couldn't send another machine a copy of the ledger: %s", error)
 
     def _answer(self, request: Path) -> None:
         scheduled = is_locked(self._scheduler_lock)
@@ -163,7 +191,9 @@ class _Keeper(threading.Thread):
         request.unlink()  # Of this machine's holders, only one can.
         with TemporaryDirectory() as place, closing(Ledger(self._ledger)) as ledger:
             ledger.copy_to(draft := Path(place, "copy"))
-            _copy(draft, request.with_suffix(".sqlite"), stat.S_IMODE(self._ledger.stat().st_mode))
+            mode = stat.S_IMODE(self._ledger.stat().st_mode)
+            with _copying(draft, request.with_suffix(".sqlite"), mode):
+                pass
         job = os.environ.get("SLURM_JOB_ID")
         answer = OtherMachine(name=platform.node(), slurm_job=job, scheduled=scheduled)
         write_atomically(request.with_suffix(".json"), answer.model_dump_json().encode())

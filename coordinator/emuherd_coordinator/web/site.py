@@ -1,7 +1,7 @@
 """What the routes work with."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from flask import current_app
 
@@ -31,7 +31,7 @@ class Crowd:
     dispatcher: Dispatcher
     queue: QueueAddress
     open_link: JoinLink | None
-    heartbeats: HeartbeatCounter = field(default_factory=HeartbeatCounter)
+    heartbeats: HeartbeatCounter
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,9 @@
 import hashlib
 import socket
 import threading
+from collections import Counter
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 import urllib3
@@ -35,6 +37,11 @@ class Served:
         app = Flask(__name__)
         app.add_url_rule("/", "page", lambda: request.headers.get("X-Forwarded-For", "page"))
         app.add_url_rule("/large", "large", lambda: bytes(30 * 10**6))
+
+        app.add_url_rule("/broken", "broken", lambda: (bytes(1 // n) for n in (1, 0)))
+        app.add_url_rule(
+            f"{API}/leases/a/inputs/<digest>", "input", lambda digest: bytes(2 * 10**6)
+        )
 
         @app.put(f"{API}/<path:rest>")
         def upload(rest):
@@ -140,6 +147,35 @@ def test_past_its_capacity_it_asks_a_worker_to_wait_and_still_shows_pages(serve,
     server.gate.set()
     assert {sender.recv(12) for sender in held} == {b"HTTP/1.1 200"}
     assert server.request("PUT", f"{API}/x").status == 200
+
+
+def test_uploads_whose_bodies_come_late_cant_queue_without_end(serve):
+    server = serve()
+    head = f"PUT {API}/held HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n"
+    senders = [server.begin(head) for _ in range(135)]
+    assert server.request("GET", "/").data == b"page"
+    for sender in senders:
+        sender.sendall(b"x")
+    assert server.request("GET", "/").data == b"page"
+    server.gate.set()
+    assert Counter(sender.recv(12)[-3:] for sender in senders) == {b"200": 128, b"503": 7}
+
+
+def test_unread_replies_have_a_budget_and_a_worker_waits_for_its_input(serve, monkeypatch):
+    monkeypatch.setattr(resources, "_MAX_REPLY_MEMORY", 10**7)
+    server, waits, payload = serve(), [], bytes(2 * 10**6)
+    reader = server.begin("GET /large HTTP/1.1\r\nHost: a\r\n\r\n")
+    assert b" 200 " in reader.recv(20)
+    assert server.request("GET", "/").data == b"page"
+    clock = SimpleNamespace(sleep=lambda seconds: (waits.append(seconds), reader.close()))
+    monkeypatch.setattr("emuherd_worker.volunteer.client.time", clock)
+    client = Client(Address("localhost", server.port, True), server.certificate.leaf)
+    assert client.fetch_input("a", hashlib.sha256(payload).hexdigest(), len(payload)) == payload
+    assert waits
+
+
+def test_a_reply_that_fails_half_way_is_answered_all_the_same(serve):
+    assert serve().request("GET", "/broken").status == 500
 
 
 def test_a_body_of_no_stated_length_and_a_header_in_disguise_get_nowhere(serve):

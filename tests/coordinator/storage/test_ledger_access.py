@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import sys
@@ -92,7 +93,7 @@ def test_a_silent_node_is_cut_off_and_does_no_harm_if_it_wakes(programs, monkeyp
     job = start_on(programs, "node17", "run", path, "--cores", 1)
     wait_until(lambda: done(path) > 1)
     job.process.suspend()
-    monkeypatch.setattr(claims, "SILENCE", 1)
+    monkeypatch.setattr(claims, "ABANDONED_AFTER", 1)
     folder = Folder(path)
     assert not folder.other_machine
     with folder.ledger.writing() as db:
@@ -128,13 +129,39 @@ def test_what_a_silent_node_had_under_way_never_reaches_the_ledger(tmp_path):
     assert folder.ledger.is_sound()
 
 
+def test_a_holder_that_closes_while_it_is_cut_off_loses_nothing(tmp_path, monkeypatch):
+    Folder(toy_campaign(tmp_path)).ledger.close()
+    holder = sqlite3.connect(tmp_path / "ledger.sqlite", isolation_level=None)
+    holder.execute("INSERT INTO facts VALUES ('only in the log', '1')")
+    (claim := tmp_path / ".machines" / "another@node17.claim").touch()
+    os.utime(claim, (0, 0))
+    copy = shutil.copyfileobj
+
+    def copy_and_close(source, target):
+        copy(source, target)
+        if source.name.endswith("ledger.sqlite"):
+            holder.close()
+
+    monkeypatch.setattr(shutil, "copyfileobj", copy_and_close)
+    assert Folder(tmp_path).ledger.is_sound()
+    assert query(tmp_path, "SELECT key FROM facts") == [("only in the log",)]
+
+
+def test_nobody_is_told_to_delete_a_claim_that_is_still_renewed(tmp_path, monkeypatch):
+    (toy_campaign(tmp_path) / ".machines").mkdir()
+    (tmp_path / ".machines" / "another@node17.claim").touch()
+    monkeypatch.setattr(ledger_access, "_SHORT_COMMAND", -claims.ABANDONED_AFTER)
+    with pytest.raises(EmuherdError, match=r"node17, which sends no copy[^/]*$"):
+        Folder(tmp_path)
+
+
 def test_a_silent_node_keeps_the_campaign_while_its_lock_shows(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(claims, "machine_id", lambda: "another")
         patch.setattr("platform.node", lambda: "node17")
         claim = claims.Claim(toy_campaign(tmp_path) / ".machines")
     claim.expire()
-    monkeypatch.setattr(claims, "SILENCE", 0.1)
+    monkeypatch.setattr(claims, "ABANDONED_AFTER", 0.1)
     monkeypatch.setattr(ledger_access, "_SHORT_COMMAND", 0.1)
     with pytest.raises(EmuherdError, match="in use on node17, which doesn't answer"):
         Folder(tmp_path)

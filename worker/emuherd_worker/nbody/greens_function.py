@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.compilation import kernel
+from emuherd_worker.nbody.compilation import formula, kernel
 
+_F = np.float32
 #: Clustering erases the initial lattice once the linear density contrast has about this rms.
 _LATTICE_ERASED_RMS = 0.5
 
@@ -76,6 +77,12 @@ def _response(k: Array) -> Array:
     return np.sinc(k / (2 * np.pi)) ** 4 * k * np.sin(k) * deconvolution / laplacian
 
 
+@formula
+def pm_green(c_plane: _F, l_plane: _F, c: _F, laplacian: _F) -> _F:
+    """Its value from c's product and L's sum over two axes, and the third axis's c and L."""
+    return c_plane * c / (l_plane + laplacian)
+
+
 @kernel
 def _multiply(
     modes: Array, first: int, laplacian: Array, deconvolution: Array, scale: np.float32
@@ -85,7 +92,7 @@ def _multiply(
             row, y = modes[x, j], first + j
             c_xy, l_xy = scale * deconvolution[x] * deconvolution[y], laplacian[x] + laplacian[y]
             for z in range(len(laplacian)):
-                row[z] *= c_xy * deconvolution[z] / (l_xy + laplacian[z])
+                row[z] *= pm_green(c_xy, l_xy, deconvolution[z], laplacian[z])
     if first == 0:
         modes[0, 0, 0] = 0  # The mean density exerts no force.
 

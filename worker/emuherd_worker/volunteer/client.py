@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import ssl
+import time
 from collections.abc import Sequence
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -29,6 +30,7 @@ from emuherd.schema import Record
 R = TypeVar("R", bound=Record)
 
 _MAX_REPLY_BYTES = 2 * 10**6
+_MAX_WAITS = 10
 
 
 class UnreachableError(EmuherdError):
@@ -94,11 +96,11 @@ class Client:
 
     def claim(self, lease: str) -> Lease:
         """Accept an offered lease, and get its assignments."""
-        return self._parse(Lease, self._send("POST", f"/leases/{lease}/claim"))
+        return self._parse(Lease, self._send_patiently("POST", f"/leases/{lease}/claim"))
 
     def fetch_input(self, lease: str, digest: str, max_bytes: int) -> bytes:
         """Download a result that a leased task reads, and verify its checksum."""
-        payload = self._send("GET", f"/leases/{lease}/inputs/{digest}", max_bytes=max_bytes)
+        payload = self._send_patiently("GET", f"/leases/{lease}/inputs/{digest}", max_bytes)
         if hashlib.sha256(payload).hexdigest() != digest:
             raise UnreachableError("An input arrived damaged.")
         return payload
@@ -119,6 +121,15 @@ class Client:
         reply = self._send("PUT", f"/leases/{bundle[0][0].lease}/bundle", content)
         if len(self._parse(BundleReply, reply).receipts) != len(bundle):
             raise UnreachableError("A bundle was cut off.")
+
+    def _send_patiently(self, method: str, path: str, max_bytes: int = _MAX_REPLY_BYTES) -> bytes:
+        """Wait while the coordinator is busy, as work that is given back counts against a host."""
+        for _ in range(_MAX_WAITS):
+            try:
+                return self._send(method, path, max_bytes=max_bytes)
+            except BusyError as busy:
+                time.sleep(busy.seconds)
+        return self._send(method, path, max_bytes=max_bytes)
 
     def _send(
         self, method: str, path: str, body: Record | bytes = b"", max_bytes: int = _MAX_REPLY_BYTES

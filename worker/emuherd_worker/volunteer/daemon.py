@@ -106,6 +106,7 @@ class _Worker:
         self._heartbeats.join(2)
         with suppress(EmuherdError):
             deliver_all(self._home.outbox, self._client)
+        with suppress(EmuherdError):
             self._client.heartbeat(self._heartbeat(self._allowance.stopped))
         notices = (str(self._fatal_error),) if self._fatal_error else ()
         state = WorkerState(doing="stopped", notices=notices, credit=self._credit)

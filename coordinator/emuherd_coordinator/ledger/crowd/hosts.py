@@ -134,8 +134,21 @@ def hosts_with_room(db: Db, now: float) -> list[tuple[Host, int, float]]:
 
 
 def longest_silence(db: Db) -> float:
-    """The longest that any host may stay silent."""
-    return db.execute("SELECT max(silence) FROM hosts").fetchone()[0]
+    """The longest that any host with an open lease may stay silent."""
+    holders = "SELECT host_id FROM leases WHERE state != 'closed'"
+    query = f"SELECT max(silence) FROM hosts WHERE id IN ({holders})"
+    return db.execute(query).fetchone()[0] or SILENCE
+
+
+def last_online(db: Db) -> list[int]:
+    """The volunteers' hosts that were online when any was last heard from."""
+    (last,) = db.execute(f"SELECT max(seen_at) FROM hosts WHERE id != {LOCAL_HOST}").fetchone()
+    return [host for (host,) in db.execute(f"SELECT id FROM hosts WHERE {HEARD}", {"now": last})]
+
+
+def end_long_silence(db: Db, host_id: int) -> None:
+    """Allow a host no more than the usual silence, until its next heartbeat."""
+    db.execute("UPDATE hosts SET silence = ? WHERE id = ?", [SILENCE, host_id])
 
 
 def note_contact(

@@ -3,9 +3,11 @@
 import asyncio
 import io
 import json
+import logging
 import random
 import sys
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -17,6 +19,8 @@ from tornado.iostream import StreamClosedError
 from werkzeug.test import run_wsgi_app
 
 from emuherd_coordinator.server.http.resources import Body, Resources
+
+_log = logging.getLogger(__name__)
 
 #: A body of up to this size is read from anybody. For a larger one the application is first called
 #: with the headers alone, and with `BODY_UNREAD` in its environment. It asks for the body with the
@@ -134,22 +138,31 @@ class Exchange(HTTPMessageDelegate):
         if length <= MAX_UNASKED_BYTES:
             return None
         lane = self._resources.messages if self._lane is self._resources.uploads else self._lane
-        reply = await lane.run(lambda: self._call(io.BytesIO(), {BODY_UNREAD: True}))
+        reply = await lane.run(lambda: self._call(io.BytesIO, {BODY_UNREAD: True}))
         return None if reply.status == HTTPStatus.CONTINUE else reply
 
     async def _answer(self, body: Body) -> None:
         try:
-            reply = await self._lane.run(lambda: self._call(body.rewound(), {}))
-        except OSError:
-            reply = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, DISK_TROUBLE)
+            if self._lane.overflows():
+                reply = _busy()
+            else:
+                reply = await self._lane.run(lambda: self._call(body.rewound, {}))
         finally:
             body.close()
-        await self._send(reply)
+        await self._send(
+            reply if self._resources.has_room_for_reply(len(reply.content)) else _busy()
+        )
         self._writer.finish()
 
-    def _call(self, body: IO[bytes], extra: WSGIEnvironment) -> _Reply:
-        environ = self._environ | extra | {"wsgi.input": body}
-        content, status, headers = run_wsgi_app(self._app, environ, buffered=True)
+    def _call(self, open_body: Callable[[], IO[bytes]], extra: WSGIEnvironment) -> _Reply:
+        try:
+            environ = self._environ | extra | {"wsgi.input": open_body()}
+            content, status, headers = run_wsgi_app(self._app, environ, buffered=True)
+        except OSError:
+            return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, DISK_TROUBLE)
+        except Exception:  # Flask answers what a route raises, but not what a reply's stream does.
+            _log.exception("A request failed.")
+            return _refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "The coordinator failed to answer.")
         return _Reply(HTTPStatus(int(status[:3])), headers.to_wsgi_list(), b"".join(content))
 
     async def _send(self, reply: _Reply, *, hang_up: bool = False) -> None:
@@ -158,6 +171,7 @@ class Exchange(HTTPMessageDelegate):
             headers.add(name, value)
         line = ResponseStartLine("HTTP/1.1", reply.status.value, reply.status.phrase)
         content = b"" if self._environ["REQUEST_METHOD"] == "HEAD" else reply.content
+        self._resources.reply_memory += len(content)
         try:
             async with asyncio.timeout(_STALLED_SECONDS) as stalled:
                 await self._writer.write_headers(line, headers, content[:_REPLY_PIECE_BYTES])
@@ -166,6 +180,8 @@ class Exchange(HTTPMessageDelegate):
                     await self._writer.write(content[start : start + _REPLY_PIECE_BYTES])
         except (TimeoutError, StreamClosedError):
             hang_up = True
+        finally:
+            self._resources.reply_memory -= len(content)
         if hang_up:
             self._connection.stream.close()
 

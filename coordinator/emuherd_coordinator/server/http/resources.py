@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 #: Once all bodies together take this much memory, those that still grow move to the disk.
 _MAX_BODY_MEMORY = 100 * 10**6
+#: A large reply is held until it is read. While they take this much memory, no other is begun.
+_MAX_REPLY_MEMORY, _LARGE_REPLY = 200 * 10**6, 10**6
 
 
 class Lane:
@@ -31,6 +33,10 @@ class Lane:
     def is_full(self) -> bool:
         """Whether so many requests wait that a new one should be turned away."""
         return self._requests >= self._max_requests
+
+    def overflows(self) -> bool:
+        """Whether so many wait that even one whose body has been read should be."""
+        return self._requests >= 4 * self._max_requests
 
     async def run(self, function: Callable[[], T]) -> T:
         """Call a function in one of the threads, once it has its turn."""
@@ -54,6 +60,8 @@ class Resources:
         How many bodies are on their way in, by the token that came with them.
     body_memory
         The bytes of bodies that are held in memory.
+    reply_memory
+        The bytes of the replies that are being sent.
     spool
         The folder for the other bodies.
     """
@@ -65,7 +73,7 @@ class Resources:
         self.messages = Lane("messages", threads=2, max_requests=256)
         self.pages = Lane("pages", threads=6, max_requests=256)
         self.sending: Counter[str] = Counter()
-        self.body_memory = 0
+        self.body_memory = self.reply_memory = 0
         self.spool = spool
         self._max_connections = max_connections
         self._connections: OrderedDict[HTTP1ServerConnection, None] = OrderedDict()
@@ -76,6 +84,10 @@ class Resources:
         if not path.startswith(API):
             return self.pages
         return self.uploads if method == "PUT" else self.messages
+
+    def has_room_for_reply(self, size: int) -> bool:
+        """Whether a reply of so many bytes may be sent now."""
+        return size < _LARGE_REPLY or self.reply_memory < _MAX_REPLY_MEMORY
 
     def note_activity(self, connection: HTTP1ServerConnection) -> None:
         """Note that a connection is in use. With too many open, close the one longest quiet."""

@@ -8,6 +8,7 @@ from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.device import Device
 from emuherd_worker.nbody.devices.cpu import Cpu
 
+_OLDEST_CAPABILITY = 75  # Turing, of 2018.
 _LIBRARIES = ("cuda", "cupy", "cupy_backends", "cupyx", "numba.cuda", "numba_cuda")
 
 
@@ -28,6 +29,7 @@ def open_gpu(threads: Threads) -> Iterator[Device]:
         import cupy
         import cupyx.scipy.fft
         import numba_cuda  # noqa: F401
+        from cupy.cuda import cufft  # noqa: F401  Or it would be found missing in mid-run.
 
         from emuherd_worker.nbody.devices.gpu.device import Gpu
     except ImportError:
@@ -35,18 +37,27 @@ def open_gpu(threads: Threads) -> Iterator[Device]:
             "device='cuda' needs an NVIDIA GPU and emuherd's extra for it; pip install '.[cuda]'."
         ) from None
     try:
-        cupy.cuda.runtime.getDeviceCount()
+        capability = int(cupy.cuda.Device().compute_capability)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise DeviceError(
             f"device='cuda' finds no GPU ({error}); it needs an NVIDIA card with a driver for "
             "CUDA 13, or use device='cpu'."
         ) from None
+    if capability < _OLDEST_CAPABILITY:
+        raise DeviceError("This GPU is too old for CUDA 13; use device='cpu'.")
     # A pool of the run's own, so that its memory goes back to the system when the run is dropped.
-    with plain_errors(), cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc):
+    # Numba's kernels go to the default stream, so CuPy's must too, whichever the caller had chosen.
+    pool = cupy.cuda.MemoryPool()
+
+    def free_caches() -> None:
+        cupy.fft.config.get_plan_cache().clear()
+        pool.free_all_blocks()
+
+    with plain_errors(), cupy.cuda.using_allocator(pool.malloc), cupy.cuda.Stream.null:
         try:
-            yield Gpu(cupy, cupyx.scipy.fft, threads)
+            yield Gpu(cupy, cupyx.scipy.fft, threads, free_caches)
         finally:
-            cupy.fft.config.get_plan_cache().clear()
+            free_caches()
 
 
 @contextmanager

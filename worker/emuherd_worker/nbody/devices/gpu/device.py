@@ -1,5 +1,6 @@
 """A GPU as a `Device`, and its loops over the initial field and over coordinates."""
 
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
@@ -19,8 +20,11 @@ _F = np.float32
 class Gpu:
     """An NVIDIA GPU. `Cpu` documents its methods. `xp` is CuPy, and `fft` its SciPy's FFTs."""
 
-    def __init__(self, xp: ModuleType, fft: ModuleType, threads: Threads) -> None:
+    def __init__(
+        self, xp: ModuleType, fft: ModuleType, threads: Threads, free_caches: Callable[[], None]
+    ) -> None:
         self.xp, self.threads, self.fft = xp, threads, fft
+        self._free_caches = free_caches
 
     def to_device(self, array: Array) -> Array:
         return self.xp.asarray(array)
@@ -32,6 +36,7 @@ class Gpu:
         self.xp.cuda.runtime.deviceSynchronize()
 
     def mesh(self, size: int) -> GpuMesh:
+        self._free_caches()  # The blocks and plans of earlier work are of other sizes.
         return GpuMesh(size, self.xp, self.fft)
 
     def draw_field(

@@ -8,7 +8,7 @@ from numba import cuda
 from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import formula
 from emuherd_worker.nbody.devices.gpu.launching import Kernel
-from emuherd_worker.nbody.greens_function import GreensFunction, PmGreensFunction
+from emuherd_worker.nbody.greens_function import GreensFunction, PmGreensFunction, pm_green
 from emuherd_worker.nbody.power import shell_of
 
 _F = np.float32
@@ -69,8 +69,8 @@ def _multiply_by_factors(modes: Array, laplacian: Array, deconvolution: Array, s
         c_xz, l_xz = scale * deconvolution[k_x] * deconvolution[z], laplacian[k_x] + laplacian[z]
         for y in range(size):
             k_y = min(y, size - y)
-            green = c_xz * deconvolution[k_y] / (l_xz + laplacian[k_y]) if line or y else _F(0)
-            modes[x, y, z] *= green
+            green = pm_green(c_xz, l_xz, deconvolution[k_y], laplacian[k_y])
+            modes[x, y, z] *= green if line or y else _F(0)  # The mean density exerts no force.
 
 
 @Kernel
