@@ -33,8 +33,8 @@ CREATE TEMP TABLE past AS
     SELECT 1000 + 2 * id + replica AS id, id AS task, job, 2 + (id + 500 * replica) % 1000 AS host,
         :now - 10 * (90000 - id) AS at
     FROM tasks, (SELECT 0 AS replica UNION SELECT 1) WHERE tier = 2 AND id <= 90000;
-INSERT INTO leases SELECT id, host, 'closed', at, at, 2, at FROM past;
-INSERT INTO attempts SELECT id, id, task, host, 'delivered', at, at, 1.5, NULL FROM past;
+INSERT INTO leases SELECT id, host, 'closed', at, at, 2, at, 'cpu' FROM past;
+INSERT INTO attempts SELECT id, id, task, host, 'delivered', at, at, 1.5, NULL, NULL FROM past;
 INSERT INTO results (id, attempt_id, task_id, host_id, digest, standing, alone, credit, accepted_at)
     SELECT id, id, task, host, (SELECT digest FROM results WHERE task_id = 1 + (job != 'camb')),
         'accepted', 0, 1.5, at FROM past;

@@ -12,7 +12,9 @@ COPY worker /source/worker
 COPY coordinator /source/coordinator
 # The version that the campaign pins, as in --build-arg CAMB_VERSION=2.0.5. Default: the newest.
 ARG CAMB_VERSION=
-RUN pip install --no-cache-dir /source "camb${CAMB_VERSION:+==$CAMB_VERSION}" \
+# With --build-arg EXTRAS=cuda, simulations can use a GPU that the container is given.
+ARG EXTRAS=
+RUN pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}" "camb${CAMB_VERSION:+==$CAMB_VERSION}" \
     && rm -r /source \
     && useradd --uid 1000 --no-create-home --home-dir /data emuherd \
     && install -d -o emuherd /data

@@ -8,6 +8,7 @@ x-emuherd: &emuherd
     dockerfile: deploy/Dockerfile
     args:
       CAMB_VERSION: ${CAMB_VERSION:-}
+      EXTRAS: ${EXTRAS:-}
   init: true
   restart: unless-stopped
   read_only: true
@@ -27,6 +28,7 @@ services:
     <<: *emuherd
     profiles: [worker]
     command: [emuherd-worker, run]
+    # To lend GPUs, build with EXTRAS=cuda, add 'gpus: all' here, and set gpu in the preferences.
     cpu_shares: 2 # Priority inside a container doesn't count against programs outside it.
     volumes: ["worker:/data"]
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # One worker for each array task: sbatch --array=1-20 deploy/worker.slurm LINK_FILE
+# With sbatch --gpus=1 --mem-per-cpu=1G, simulations use the job's GPU.
 #SBATCH --job-name=emuherd
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=8
@@ -19,6 +20,9 @@ if [[ ! -f $home/membership.json ]]; then
 fi
 # The worker finds the allocation's memory itself.
 echo 'low_priority = false' >"$home/preferences.toml"
+if [[ -n ${SLURM_JOB_GPUS:-} ]]; then
+    echo 'gpu = true' >>"$home/preferences.toml"
+fi
 read -ra kinds <<<"${EMUHERD_KINDS:-}"
 if ((${#kinds[@]})); then
     echo "kinds = [$(printf '"%s", ' "${kinds[@]}")]" >>"$home/preferences.toml"

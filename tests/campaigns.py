@@ -83,6 +83,13 @@ offset = {{}}
     return path
 
 
+def gpu_walks(realisations, **settings):
+    """A job of simulations that can use a GPU with 1000 MB."""
+    lines = [f"{key} = {value}" for key, value in settings.items()]
+    head = ["[jobs.walk]", 'kind = "toy_walk"', 'needs = ["toy"]', "gpu_megabytes = 1000"]
+    return "\n".join([*head, f"realisations = {realisations}", *lines, ""])
+
+
 def edit(folder, old, new):
     path = folder / "campaign.toml"
     assert old in path.read_text()
@@ -108,6 +115,8 @@ def toy_payload(assignment, read, bias=0.0):
         arrays = {"curve": toy_jobs.curve(a, b) * (1 + bias), "offset": np.asarray(a - b + 5)}
         ballast = assignment.job.settings["ballast"]
         return results.encode(arrays | ({"load": np.ones(ballast)} if ballast else {}))
+    if assignment.job.kind == "toy_walk":
+        return results.encode({"end": np.asarray((assignment.realisation + 1.0) * (1 + bias))})
     arrays = results.decode(read(assignment.inputs[0]), assignment.job.needs[0].outputs)
     return results.encode({"total": arrays["curve"].sum()})
 
@@ -175,9 +184,9 @@ class Crowd:
         task = f"(SELECT task_id FROM attempts WHERE id = {assignment.attempt})"
         return not self.count("results", f"task_id = {task}")
 
-    def deliver(self, host, assignment, bias=0.0, elapsed=1.0, failure=None):
+    def deliver(self, host, assignment, bias=0.0, elapsed=1.0, failure=None, device="cpu"):
         payload = b"" if failure else toy_payload(assignment, self.intake.read, bias)
-        outcome = Outcome(seconds=elapsed, elapsed=elapsed, failure=failure)
+        outcome = Outcome(seconds=elapsed, elapsed=elapsed, failure=failure, device=device)
         return self.intake.deliver(host, assignment.attempt, outcome, payload)
 
     def work(self, host, **how):

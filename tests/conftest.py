@@ -59,6 +59,19 @@ def programs(tmp_path):
 
 
 @pytest.fixture
+def toy_gpus(tmp_path, monkeypatch):
+    """A folder of GPUs for child processes, as `toy_gpus/cupy` explains."""
+    (folder := tmp_path / "gpus").mkdir()
+    stand_ins = str(Path(__file__).parent / "toy_gpus")
+    monkeypatch.setenv("TOY_GPUS", str(folder))
+    monkeypatch.setenv("PYTHONPATH", stand_ins, prepend=os.pathsep)
+    monkeypatch.syspath_prepend(stand_ins)
+    for name in ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
 def data():
     return Path(os.environ["EMUHERD_TEST_DATA"])
 

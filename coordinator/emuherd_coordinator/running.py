@@ -53,7 +53,11 @@ def run(folder: Folder, cores: int, progress: Progress, tell: Callable[[object],
     if queued.training or queued.holdout:
         tell(queued)
     Scheduler(folder.ledger).take_back()  # With no server, volunteers can't deliver theirs either.
-    LocalHost(folder, cores).announce()  # So that a training computes its replicas here.
+    here = LocalHost(folder, cores)
+    if findings := here.find_gpus(lambda: progress("Testing GPUs", 0, 1)):
+        progress("Testing GPUs", 1, 1)
+        tell(" ".join(findings))
+    here.announce()  # So that a training computes its replicas here.
     revalidate_results(folder)
     withdraw_damaged(folder)
     _compute(folder, cores, progress, tell)

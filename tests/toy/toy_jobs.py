@@ -6,6 +6,7 @@ CAMB can't be made to hang or crash on demand. These can.
 import ctypes
 import os
 import time
+from importlib import import_module
 from typing import Literal
 
 import numpy as np
@@ -99,18 +100,23 @@ class ToyWalk(SimulationKind):
 
     pause: float = 0.0
     tolerance: float = 1e-9
+    stated_cost: float = 1.0
+    gpu_megabytes: int | None = None
 
     def outputs(self, inputs):
         return [Output(name="end", description="Where it ends", unit="", tolerance=self.tolerance)]
 
     def cost(self):
-        return 1.0
+        return self.stated_cost
 
     def memory(self):
         return 200
 
     def disk(self):
         return 1
+
+    def device_memory(self):
+        return self.gpu_megabytes
 
 
 class ToyMean(ToyTotal):
@@ -123,8 +129,11 @@ class ToyMean(ToyTotal):
 def run_walk(job, point, inputs, context):
     """Return the realisation's number, plus a thousandth for each step that a checkpoint held."""
     resumed_at = int((context.checkpoint.load() or {"steps": 0})["steps"])
+    assert resumed_at <= 20, "the state is spoiled"
     for steps in range(resumed_at + 1, 21):
         time.sleep(job.pause)
+        if context.device == "cuda":
+            import_module("cupy").use(steps)
         context.checkpoint.offer({"steps": np.array(steps)})
         context.report(steps / 20)
     return {"end": np.array(context.realisation + 1 + resumed_at / 1000)}

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,9 @@ from emuherd.errors import EmuherdError, InputError
 from emuherd.jobs.kind import installed_kinds
 from emuherd.protocol.join_link import JoinLink
 from emuherd_worker.volunteer import joining
-from emuherd_worker.volunteer.allowance import AllowanceReader
+from emuherd_worker.volunteer.allowance import AllowanceReader, gpu_advice
 from emuherd_worker.volunteer.home import Home, default_home
+from emuherd_worker.volunteer.preferences import read_preferences
 
 app = new_program("Give a computer's spare time to an emuherd campaign.")
 
@@ -48,6 +50,8 @@ def join(
         say(obstacle)
     say(f"Start with 'emuherd-worker run{f' --home {home}' if home else ''}'.")
     say(f"What this machine gives is set in {folder.preferences}.")
+    with suppress(InputError):  # A mistake in the preferences was among the obstacles.
+        say(" ".join(gpu_advice(read_preferences(folder.preferences), ())))
 
 
 @app.command()
@@ -96,6 +100,8 @@ def status(home: HomeOption = None) -> None:
     show(f"  hours: {allowance.preferences.hours}; kinds: {', '.join(allowed.kinds) or 'none'}")
     if others := [kind for kind in installed_kinds() if kind not in allowed.kinds]:
         show(f"  installed, and not allowed until 'kinds' lists them: {', '.join(others)}")
+    for sentence in gpu_advice(allowance.preferences, state.gpus if state else ()):
+        show(sentence)
 
 
 @app.command()

@@ -133,11 +133,20 @@ def import_(
 
 
 @app.command()
-def plan(directory: Directory) -> None:
+def plan(
+    directory: Directory,
+    gpu_speed: Annotated[
+        float | None,
+        typer.Option(
+            metavar="CORES", help="What a GPU is worth. Default: as timed in this campaign."
+        ),
+    ] = None,
+) -> None:
     """Try a few points, and print what each tier will cost."""
-    campaign = Folder(directory).campaign
+    folder = Folder(directory)
+    campaign, speeds = folder.campaign, planning.gpu_speeds(folder, gpu_speed)
     with progress_bars() as progress:
-        costs = planning.plan(campaign, progress)
+        costs = planning.plan(campaign, speeds, progress)
     columns: views.Columns[planning.TierCost] = {
         "tier": lambda cost: cost.label,
         "points": lambda cost: cost.points,
@@ -145,8 +154,14 @@ def plan(directory: Directory) -> None:
         "memory MB a core": lambda cost: round(cost.memory_megabytes),
         "disk MB": lambda cost: f"{cost.disk_megabytes:.1f}",
     }
+    if speeds:
+        columns["or GPU hours"] = lambda cost: f"{cost.gpu_hours:.2g}"
+        columns["and CPU hours"] = lambda cost: f"{cost.cpu_hours_beside:.2g}"
     views.show_columns(costs, columns)
-    for remark in campaign.remarks:
+    for remark in (
+        *campaign.remarks,
+        *planning.gpu_remarks(campaign, speeds, given=bool(gpu_speed)),
+    ):
         show(remark)
 
 

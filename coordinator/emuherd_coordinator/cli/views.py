@@ -48,7 +48,8 @@ def show_status(status: Status, folder: Folder) -> None:
     elif status.tasks.unfinished and not status.scheduled:
         show(f"Nothing is computing. 'emuherd run {directory}' or 'emuherd serve' goes on.")
     if status.hosts_online:
-        show(f"Hosts online: {status.hosts_online}.")
+        gpus = f", with {counted(status.gpus_online, 'GPU')}" if status.gpus_online else ""
+        show(f"Hosts online: {status.hosts_online}{gpus}.")
     if status.seconds_left:
         show(f"About {duration_text(status.seconds_left)} left.")
     for run in status.simulations[:_MAX_LISTED]:
@@ -82,7 +83,7 @@ def show_columns(items: Iterable[T], columns: Columns[T], left: int = 1) -> None
 
 
 def show_hosts(rows: Sequence[HostRow], invited: Sequence[Volunteer], now: float) -> None:
-    """Show the hosts, the jobs that any of them can't run, and the invitations."""
+    """Show the hosts, their GPUs, the jobs that any of them can't run, and the invitations."""
     hosts: Columns[HostRow] = {
         "host": lambda row: row.id,
         "name": lambda row: row.name,
@@ -90,6 +91,7 @@ def show_hosts(rows: Sequence[HostRow], invited: Sequence[Volunteer], now: float
         "standing": lambda row: f"{row.standing}, trusted" if row.trusted else row.standing,
         "invitation": lambda row: row.invitation,
         "cores": lambda row: "-" if row.cores is None else row.cores,
+        "GPUs": lambda row: len(row.gpus) or "-",
         "speed": lambda row: f"{row.speed:.2f}",
         "streak": lambda row: row.streak,
         "strikes": lambda row: row.strikes,
@@ -102,6 +104,13 @@ def show_hosts(rows: Sequence[HostRow], invited: Sequence[Volunteer], now: float
     for row in rows:
         for reason in row.cannot:
             show(f"Host {row.id} can't run {reason}.")
+        if row.gpus:
+            cards = " and ".join(f"{gpu.name} ({gpu.megabytes} MB)" for gpu in row.gpus)
+            timed = [f"{s.speed:.3g} at {s.kind}" for s in row.speeds if s.device == "cuda"]
+            speeds = f", with a speed of {' and '.join(timed)}" if timed else ""
+            show(f"Host {row.id} offers {cards}{speeds}.")
+        for reason in row.without_gpu:
+            show(f"Host {row.id} uses no GPU for {reason}.")
     show()
     invitations: Columns[Volunteer] = {
         "invitation": lambda row: row.id,

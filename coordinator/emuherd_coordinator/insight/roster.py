@@ -1,13 +1,32 @@
 """Hosts as the owner sees them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from emuherd_coordinator.ledger.crowd import trust, volunteers
+from emuherd.protocol.work import Abilities
+from emuherd_coordinator.ledger.crowd import speeds, trust, volunteers
 from emuherd_coordinator.ledger.database import Db
-from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.views import census
 from emuherd_coordinator.ledger.views.census import EVERY_HOST, HostSelection
 from emuherd_coordinator.scheduling import matching
+
+
+@dataclass
+class GpuRow:
+    """A GPU that a host offers, with the memory that is free and allowed."""
+
+    name: str
+    megabytes: int
+
+
+@dataclass
+class SpeedRow:
+    """A host's speed at one kind of job on one device, against a typical core."""
+
+    kind: str
+    device: str
+    speed: float
 
 
 @dataclass
@@ -16,10 +35,14 @@ class HostRow:
 
     Attributes
     ----------
+    speed
+        Its processor's, over all kinds of job.
     streak
         Confirmed results in a row, at the job where that is fewest.
     cannot
         Each job that it can't run, with the reason.
+    without_gpu
+        Each job that could use a GPU, and that none of its own fits, with the reason.
     """
 
     id: int
@@ -41,6 +64,9 @@ class HostRow:
     recent_credit: float
     seen_at: float | None
     cannot: tuple[str, ...]
+    gpus: tuple[GpuRow, ...]
+    speeds: tuple[SpeedRow, ...]
+    without_gpu: tuple[str, ...]
 
 
 def host_rows(
@@ -49,11 +75,11 @@ def host_rows(
     """A row for each selected host. None is online unless the folder is `scheduled`."""
     listed = census.list_hosts(db, now, scheduled=scheduled, selection=selection)
     people = volunteers.volunteers_by_id(db, {host.volunteer_id for host, _ in listed})
-    jobs, records = pinned_jobs(db), trust.record_totals(db, [host.id for host, _ in listed])
+    jobs, ids = pinned_jobs(db), [host.id for host, _ in listed]
+    records, measured = trust.record_totals(db, ids), speeds.speeds_of(db, ids)
     rows = []
     for host, standing in listed:
         able, person = host.abilities, people[host.volunteer_id]
-        refusals = {name: matching.refusal(job, able) for name, job in jobs.items()} if able else {}
         delivered, streak = records.get(host.id, (0, 0))
         rows.append(
             HostRow(
@@ -75,7 +101,21 @@ def host_rows(
                 credit=host.credit,
                 recent_credit=round(host.recent_credit, 3),
                 seen_at=host.seen_at,
-                cannot=tuple(f"'{name}': {why}" for name, why in refusals.items() if why),
+                cannot=_reasons(matching.refusal, jobs, able),
+                gpus=tuple(GpuRow(gpu.name, gpu.megabytes) for gpu in (able.gpus if able else ())),
+                speeds=tuple(
+                    SpeedRow(*key, round(speed, 3)) for key, speed in measured[host.id].items()
+                ),
+                without_gpu=_reasons(matching.gpu_refusal, jobs, able),
             )
         )
     return rows
+
+
+def _reasons(
+    refusal: Callable[[PinnedJob, Abilities], str | None],
+    jobs: Mapping[str, PinnedJob],
+    abilities: Abilities | None,
+) -> tuple[str, ...]:
+    refusals = {name: refusal(job, abilities) for name, job in jobs.items()} if abilities else {}
+    return tuple(f"'{name}': {why}" for name, why in refusals.items() if why)

@@ -4,6 +4,7 @@ from emuherd.schema import Record
 from emuherd_coordinator.insight.forecast import Forecast, forecasts
 from emuherd_coordinator.insight.waiting import what_waits
 from emuherd_coordinator.ledger import emulators, results, stored_values
+from emuherd_coordinator.ledger.crowd.hosts import gpus_on_offer
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.emulators import TrainingSummary
 from emuherd_coordinator.ledger.jobs import pinned_jobs
@@ -64,6 +65,7 @@ class Status(Record):
     fraction_done: float
     seconds_left: float | None
     hosts_online: int
+    gpus_online: int
     hosts: dict[str, int]
     waiting: tuple[str, ...]
     outdated: tuple[str, ...]
@@ -106,6 +108,7 @@ def campaign_status(folder: Folder, now: float, *, scheduling: bool = False) -> 
             passed_over=passed_over,
             seconds_left=workload.seconds_left(db, begun, left - begun, now) if moving else None,
             hosts_online=hosts["online"],
+            gpus_online=gpus_on_offer(db, now) if scheduled else 0,
             hosts=hosts,
             waiting=waiting,
             outdated=tuple(job.outdated for job in jobs.values() if job.outdated),

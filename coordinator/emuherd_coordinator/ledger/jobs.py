@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pydantic import Field
 
 from emuherd.jobs import results
+from emuherd.protocol.work import device_megabytes
 from emuherd_coordinator.campaign.description import JobDescription
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob, why_outdated
@@ -52,6 +53,11 @@ class PinnedJob(CampaignJob):
     @cached_property
     def megabytes(self) -> int:
         return self.job.spec.memory()
+
+    @cached_property
+    def device_megabytes(self) -> int | None:
+        """The GPU memory that one of its tasks needs, or None if it can't use a GPU."""
+        return device_megabytes(self.job)
 
     @cached_property
     def disk_megabytes(self) -> int:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.protocol.work import Assignment, Lease
 from emuherd_coordinator.ledger.crowd.hosts import SILENCE
 from emuherd_coordinator.ledger.database import Db
@@ -73,6 +74,7 @@ def offer_lease(
     due: float,
     deadline: float,
     now: float,
+    device: DeviceName = "cpu",
 ) -> str:
     """Make a lease of these tasks, and return its id.
 
@@ -80,8 +82,8 @@ def offer_lease(
     """
     lease_id = secrets.token_hex(16)
     db.execute(
-        "INSERT INTO leases VALUES (?, ?, 'offered', ?, NULL, ?, ?)",
-        [lease_id, host_id, now, seconds, deadline],
+        "INSERT INTO leases VALUES (?, ?, 'offered', ?, NULL, ?, ?, ?)",
+        [lease_id, host_id, now, seconds, deadline, device],
     )
     db.executemany(
         "INSERT INTO attempts (lease_id, task_id, host_id, state, due) VALUES (?, ?, ?, 'open', ?)",
@@ -117,7 +119,8 @@ def claim_lease(db: Db, lease_id: str, host_id: int, now: float) -> Lease | None
         )
         for attempt, task_id, job, realisation, parameters in rows
     ]
-    return Lease(id=lease_id, assignments=tuple(assignments))
+    (device,) = db.execute("SELECT device FROM leases WHERE id = ?", [lease_id]).fetchone()
+    return Lease(id=lease_id, assignments=tuple(assignments), device=device)
 
 
 def input_digests(db: Db, task_id: int) -> tuple[str, ...]:

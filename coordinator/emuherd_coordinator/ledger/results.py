@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from emuherd.protocol.work import DevicesUsed
 from emuherd_coordinator.ledger import attempts
 from emuherd_coordinator.ledger.crowd import events, hosts, trust
 from emuherd_coordinator.ledger.crowd.verdicts import Replica
@@ -13,7 +14,13 @@ _BAD_INPUT = "its input was withdrawn"
 
 
 def add_result(
-    db: Db, attempt: attempts.Attempt, digest: str, packages: Mapping[str, str], *, alone: bool
+    db: Db,
+    attempt: attempts.Attempt,
+    digest: str,
+    packages: Mapping[str, str],
+    device: DevicesUsed | None = None,
+    *,
+    alone: bool,
 ) -> int:
     """Record a pending result, with the results that it was made from, and return its id.
 
@@ -21,10 +28,10 @@ def add_result(
     """
     result_id = db.execute(
         "INSERT INTO results "
-        "(attempt_id, task_id, host_id, digest, packages, platform, standing, alone) "
-        "SELECT ?, ?, id, ?, ?, json_extract(abilities, '$.platform'), 'pending', ? "
+        "(attempt_id, task_id, host_id, digest, packages, device, platform, standing, alone) "
+        "SELECT ?, ?, id, ?, ?, ?, json_extract(abilities, '$.platform'), 'pending', ? "
         "FROM hosts WHERE id = ?",
-        [attempt.id, attempt.task_id, digest, json.dumps(packages), alone, attempt.host_id],
+        [attempt.id, attempt.task_id, digest, json.dumps(packages), device, alone, attempt.host_id],
     ).lastrowid
     assert result_id is not None
     db.execute(

@@ -124,6 +124,15 @@ CREATE TABLE records (
     PRIMARY KEY (host_id, job)
 ) WITHOUT ROWID;
 
+-- A host's speed at each kind of job, on its processor and on a GPU.
+CREATE TABLE speeds (
+    host_id INTEGER NOT NULL REFERENCES hosts,
+    kind TEXT NOT NULL,
+    device TEXT NOT NULL CHECK (device IN ('cpu', 'cuda')),
+    speed REAL NOT NULL CHECK (speed > 0),
+    PRIMARY KEY (host_id, kind, device)
+) WITHOUT ROWID;
+
 CREATE TABLE leases (
     id TEXT PRIMARY KEY,
     host_id INTEGER NOT NULL REFERENCES hosts,
@@ -131,9 +140,11 @@ CREATE TABLE leases (
     offered_at REAL NOT NULL,
     claimed_at REAL,
     seconds REAL NOT NULL, -- How long that host should take
-    deadline REAL NOT NULL
+    deadline REAL NOT NULL,
+    device TEXT NOT NULL DEFAULT 'cpu' -- What it is meant for: 'cpu' or 'cuda'
 );
 CREATE INDEX leases_open ON leases (host_id) WHERE state != 'closed';
+CREATE INDEX leases_on_gpus ON leases (host_id) WHERE state != 'closed' AND device = 'cuda';
 
 -- One task in one lease.
 CREATE TABLE attempts (
@@ -171,6 +182,7 @@ CREATE TABLE results (
     superseded INTEGER REFERENCES former_jobs, -- Its job was recomputed
     input_replaced INTEGER NOT NULL DEFAULT 0, -- It is made again from a trusted host's input
     packages TEXT, -- JSON: the version of each pinned package that computed it
+    device TEXT, -- 'cpu', 'cuda' or 'mixed', as its host said. An early or restored one has none
     CHECK (standing = 'accepted' OR credit = 0 OR superseded IS NOT NULL OR input_replaced),
     CHECK (standing = 'withdrawn' OR (superseded IS NULL AND NOT input_replaced)),
     CHECK ((standing = 'withdrawn') = (withdrawn_for IS NOT NULL))

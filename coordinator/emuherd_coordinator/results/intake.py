@@ -11,7 +11,7 @@ from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger import attempts, results, stored_values, tasks
 from emuherd_coordinator.ledger.attempts import Attempt
-from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust, verdicts
+from emuherd_coordinator.ledger.crowd import confirmations, hosts, speeds, trust, verdicts
 from emuherd_coordinator.ledger.crowd.hosts import Host
 from emuherd_coordinator.ledger.database import Clock, Db, Ledger
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -150,8 +150,9 @@ class Intake:
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
             to_settle += self._record(db, arrival, digest, host)
-            if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED:
-                hosts.note_speed(db, host.id, job.cost / max(outcome.elapsed, 1e-3))
+            if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED and outcome.device != "mixed":
+                speed = job.cost / max(outcome.elapsed, 1e-3)
+                speeds.note_speed(db, host, job.job.kind, outcome.device, speed)
         return Receipt.TAKEN, to_settle
 
     def read(self, digest: str) -> bytes:
@@ -170,7 +171,9 @@ class Intake:
         others = results.live_digests(db, attempt.task_id)
         delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)
         alone = self._rng.random() < verdicts.chance_to_stand_alone(streak, policy, vouched=vouched)
-        result_id = results.add_result(db, attempt, digest, outcome.packages, alone=alone)
+        result_id = results.add_result(
+            db, attempt, digest, outcome.packages, outcome.device, alone=alone
+        )
         # After a missed deadline it may hold the task twice, and one answer is all it gets.
         attempts.void_attempts(db, attempt.task_id, now, host.id)
 

@@ -1,16 +1,18 @@
 """Compute on this machine. The only part of the coordinator that runs jobs."""
 
+import logging
 import shutil
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 from emuherd.errors import EmuherdError
 from emuherd.jobs.results import BadResultError
+from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.parameters import Point
 from emuherd.protocol.work import Abilities, Assignment, Lease, Outcome
 from emuherd_coordinator.campaign.job_graph import CampaignJob
@@ -27,13 +29,46 @@ from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_worker.execution import machine
 from emuherd_worker.execution.child_messages import SimulationResources
-from emuherd_worker.execution.runner import Runner, StoppedError
+from emuherd_worker.execution.gpu_pool import GpuPool, why_no_gpu_can_be_used
+from emuherd_worker.execution.machine import Card
+from emuherd_worker.execution.runner import Run, Runner, StoppedError
+
+_log = logging.getLogger(__name__)
 
 _TICK = 0.25  # seconds
 _SECONDS_BETWEEN_REPORTS = 2
-
+#: A GPU's process ends after so many seconds without work. The next must compile its code again.
+_GPU_IDLE_SECONDS = 10
+#: One for the process, so that each GPU is tested once.
+_GPUS = GpuPool()
 
 core_count = machine.core_count
+
+
+@dataclass
+class _Slot:
+    """A share of this machine that runs one job at a time, on its GPU if it has one that fits."""
+
+    number: int
+    gpu: str | None
+    runner: Runner = field(default_factory=Runner)
+    gpu_runner: Runner | None = None
+    gpu_used_at: float = 0.0
+    busy: bool = False
+    found_nothing: bool = False  # Since the last result of any slot.
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it will make no more work, and nothing has been left for its GPU."""
+        return not self.busy and (self.found_nothing or not self.card)
+
+    @property
+    def card(self) -> Card | None:
+        return next((card for card in _GPUS.cards() if card.id == self.gpu), None)
+
+    @property
+    def runners(self) -> list[Runner]:
+        return [self.runner, *filter(None, [self.gpu_runner])]
 
 
 class LocalHost:
@@ -58,7 +93,7 @@ class LocalHost:
         self._scheduler = Scheduler(folder.ledger)
         self._intake = Intake(folder.ledger, folder.store)
         self._change = threading.Condition()
-        self._busy = 0
+        self._slots: list[_Slot] = []
         self._stopping = False
 
     def abilities(self) -> Abilities:
@@ -68,7 +103,39 @@ class LocalHost:
         """
         with self._folder.ledger.reading() as db:
             kinds = {pinned.job.kind for pinned in pinned_jobs(db).values() if not pinned.outdated}
-        return machine.abilities(self._cores, machine.usable_megabytes(), 10**9, kinds)
+        return machine.abilities(
+            self._cores, machine.usable_megabytes(), 10**9, kinds, _GPUS.cards()
+        )
+
+    def find_gpus(self, on_tick: Callable[[], object]) -> list[str]:
+        """Test this machine's GPUs if a task could use one, and return a sentence on each."""
+        with self._folder.ledger.reading() as db:
+            useful = any(
+                job.device_megabytes and tasks.has_unfinished(db, name, self._only)
+                for name, job in pinned_jobs(db).items()
+            )
+        if not useful or why_no_gpu_can_be_used():
+            return []
+
+        def wanted() -> bool:
+            on_tick()
+            return True
+
+        _GPUS.survey(wanted=wanted)
+        abilities = self.abilities()
+        with self._folder.ledger.reading() as db:
+            refusals = {
+                name: matching.gpu_refusal(job, abilities) for name, job in pinned_jobs(db).items()
+            }
+        return [
+            *(f"Simulations use GPU {id_} ({offer.name})." for id_, offer in _GPUS.cards()),
+            *_GPUS.problems(),
+            *(
+                f"This machine runs '{name}' without a GPU, as {why}."
+                for name, why in refusals.items()
+                if why
+            ),
+        ]
 
     def check_able(self) -> None:
         """Raise an error with the reason, if this machine can't run a job that it would have to."""
@@ -92,40 +159,46 @@ class LocalHost:
     def work(self, on_tick: Callable[[], object] = lambda: None) -> None:
         """Compute until nothing is left that this machine can take, or `on_tick` raises."""
         self._stopping = False
+        self.find_gpus(on_tick)
         abilities = self.abilities()
         with self._folder.ledger.reading() as db:
             jobs = [pinned for pinned in pinned_jobs(db).values() if not pinned.outdated]
-        count = max(1, matching.slots(jobs, abilities))
+        # Each slot has room for the largest job, and CUDA's own memory comes on top.
+        overhead = sum(gpu.overhead_megabytes for gpu in abilities.gpus)
+        shared = abilities.model_copy(update={"megabytes": max(0, abilities.megabytes - overhead)})
+        count, gpus = max(1, matching.slots(jobs, shared)), iter(_GPUS.ids())
+        self._slots = [_Slot(number, next(gpus, None)) for number in range(count)]
         # A server's checks and a training's would each count on all the memory.
         simulating = any(pinned.job.is_simulation for pinned in jobs)
         memory_lock = self._folder.simulating_lock() if simulating else nullcontext()
-        runners = [Runner() for _ in range(count)]
         with memory_lock, ThreadPoolExecutor(count) as pool:
             try:
-                slots = {
-                    pool.submit(self._fill_slot, *pair, abilities) for pair in enumerate(runners)
-                }
+                working = {pool.submit(self._fill, slot, abilities) for slot in self._slots}
                 reported = time.monotonic()
-                while slots:
-                    ended, slots = wait(slots, _TICK, FIRST_EXCEPTION)
-                    for slot in ended:
-                        slot.result()
+                while working:
+                    ended, working = wait(working, _TICK, FIRST_EXCEPTION)
+                    for future in ended:
+                        future.result()
                     if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                         reported = time.monotonic()
-                        self._note_progress(runners)
+                        self._note_progress()
                     on_tick()
             finally:
                 with self._change:
                     self._stopping = True
                     self._change.notify_all()
-                for runner in runners:
+                for runner in self._runners():
                     runner.close()
 
-    def _fill_slot(self, slot: int, runner: Runner, abilities: Abilities) -> None:
-        while lease := self._next_lease(abilities):
+    def _runners(self) -> list[Runner]:
+        return [runner for slot in self._slots for runner in slot.runners]
+
+    def _fill(self, slot: _Slot, abilities: Abilities) -> None:
+        while lease := self._next_lease(slot, abilities):
             try:
                 for assignment in lease.assignments:
-                    self._attempt(assignment, runner, abilities.threads_for(assignment.job, slot))
+                    threads = abilities.threads_for(assignment.job, slot.number)
+                    self._attempt(assignment, slot, threads, on_gpu=lease.device == "cuda")
             except (StoppedError, DamagedResultError):
                 self._scheduler.give_up(lease)
             except BaseException:
@@ -134,17 +207,22 @@ class LocalHost:
                 raise
             finally:
                 with self._change:
-                    self._busy -= 1
+                    slot.busy = False
+                    for each in self._slots:
+                        each.found_nothing = False
                     self._change.notify_all()
+            if slot.gpu and not slot.card:
+                _GPUS.survey(wanted=lambda: not self._stopping)
 
-    def _attempt(self, assignment: Assignment, runner: Runner, threads: int) -> None:
+    def _attempt(self, assignment: Assignment, slot: _Slot, threads: int, *, on_gpu: bool) -> None:
         inputs, place = [self._intake.read(digest) for digest in assignment.inputs], None
         if assignment.job.is_simulation:
             # Named for the work, as a restarted run leases it anew.
             place = self._folder.checkpoints / assignment.work_digest()
             place.mkdir(parents=True, exist_ok=True)
-        resources = SimulationResources(threads=threads, checkpoints=place)
-        run = runner.run(assignment, inputs, resources)
+        arguments = assignment, inputs, SimulationResources(threads=threads, checkpoints=place)
+        run = self._run_on_gpu(slot, *arguments) if on_gpu else None
+        run = run or slot.runner.run(*arguments)
         try:
             self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
         except BadResultError as error:
@@ -152,22 +230,64 @@ class LocalHost:
         if place:
             shutil.rmtree(place, ignore_errors=True)
 
-    def _note_progress(self, runners: Sequence[Runner]) -> None:
-        if progress := dict(filter(None, [runner.progress for runner in runners])):
+    def _run_on_gpu(
+        self,
+        slot: _Slot,
+        assignment: Assignment,
+        inputs: Sequence[bytes],
+        resources: SimulationResources,
+    ) -> Run | None:
+        """Run a simulation on the slot's GPU. Returns None if that fails, or has failed."""
+        if not (card := slot.card):
+            return None
+        slot.gpu_runner = _GPUS.runner(card)
+        if self._stopping:  # It may have come too late to be closed with the others.
+            slot.gpu_runner.close()
+        try:
+            run = slot.gpu_runner.run(assignment, inputs, resources)
+        except DeviceError as error:
+            _log.warning("%s", _GPUS.note_failure(card.id, str(error)))
+            return None
+        _GPUS.note_success(card.id)
+        slot.gpu_used_at = time.monotonic()
+        return run
+
+    def _note_progress(self) -> None:
+        if progress := dict(filter(None, [runner.progress for runner in self._runners()])):
             with self._folder.ledger.writing() as db:
                 attempts.note_progress(db, LOCAL_HOST, progress)
 
-    def _next_lease(self, abilities: Abilities) -> Lease | None:
+    def _next_lease(self, slot: _Slot, abilities: Abilities) -> Lease | None:
         """Wait for a lease while another slot is busy, as its result may yet make more work."""
         with self._change:
             while not self._stopping:
-                if lease := self._scheduler.lease_here(abilities, self._wants, self._only):
-                    self._busy += 1
+                if slot.gpu_runner and time.monotonic() - slot.gpu_used_at > _GPU_IDLE_SECONDS:
+                    slot.gpu_runner.close()
+                if lease := self._lease(slot, abilities):
+                    slot.busy = True
+                    if slot.gpu:  # Other slots may now take what they left for it.
+                        self._change.notify_all()
                     return lease
-                if not self._busy:
-                    break
-                self._change.wait(4 * _TICK)
+                slot.found_nothing = True
+                if all(other.is_done for other in self._slots):
+                    self._stopping = True
+                    self._change.notify_all()
+                else:
+                    self._change.wait(4 * _TICK)
         return None
+
+    def _lease(self, slot: _Slot, abilities: Abilities) -> Lease | None:
+        """Lease work for the slot's GPU, or else work that no free GPU could take."""
+
+        def offering(slots: Sequence[_Slot]) -> Abilities:
+            gpus = tuple(card.offer for each in slots if not each.busy and (card := each.card))
+            return abilities.model_copy(update={"gpus": gpus})
+
+        if slot.card and (
+            lease := self._scheduler.lease_here(offering([slot]), self._wants, self._only, "cuda")
+        ):
+            return lease
+        return self._scheduler.lease_here(offering(self._slots), self._wants, self._only)
 
 
 class TrialRunner:

@@ -1,8 +1,11 @@
 """Hand tasks to hosts as leases, and take them back. `run` and `serve` share it."""
 
+import heapq
 import time
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.protocol.work import MAX_LEASE_TASKS, Abilities, Lease
 from emuherd_coordinator.ledger import attempts, leases, stored_values, tasks
 from emuherd_coordinator.ledger.crowd import confirmations, hosts, trust
@@ -12,7 +15,7 @@ from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import HostState, Wants
 from emuherd_coordinator.scheduling import lease_expiry, matching
-from emuherd_coordinator.scheduling.offers import OfferRound, offer_batch
+from emuherd_coordinator.scheduling.offers import OfferRound, is_kept_for_gpus, offer_batch, pace_of
 
 _LOCAL_LEASE_SECONDS = 1.0
 #: A heartbeat that left the host just before a claim may arrive just after it.
@@ -31,25 +34,44 @@ class Scheduler:
         self._listening_since = self._last_sweep = clock()
 
     def lease_here(
-        self, abilities: Abilities, wants: Sequence[Wants], only: Collection[int] | None = None
+        self,
+        abilities: Abilities,
+        wants: Sequence[Wants],
+        only: Collection[int] | None = None,
+        device: DeviceName = "cpu",
     ) -> Lease | None:
-        """Lease work to the machine that holds the folder. Tasks in `only` go out when paused."""
+        """Lease work to the machine that holds the folder. Tasks in `only` go out when paused.
+
+        Of its GPUs, `abilities` has those that are free. The processor leaves them what they fit.
+        """
         with self._ledger.writing() as db:
             now = self._clock()
             host = hosts.find_host(db, LOCAL_HOST, now)
             if host is None or (only is None and stored_values.PAUSED.get(db)):
                 return None
             jobs = matching.runnable_jobs(pinned_jobs(db), abilities)
-            ready = tasks.candidates(db, host, jobs, wants, MAX_LEASE_TASKS, only)
+            for_gpus = matching.jobs_for_gpus(jobs, abilities).keys()
+            names = for_gpus if device == "cuda" else jobs.keys() - for_gpus
+            kept = {
+                (name, Wants.FIRST)
+                for name in names
+                if device == "cpu" and is_kept_for_gpus(db, name, jobs[name], now)
+            }
+            ready = heapq.merge(
+                *(
+                    tasks.candidates(db, host, [name], [want], MAX_LEASE_TASKS, only)
+                    for name, want in set(product(names, wants)) - kept
+                )
+            )
             batch = matching.fill_lease(
-                ready, jobs, host.speed, _LOCAL_LEASE_SECONDS, MAX_LEASE_TASKS
+                ready, jobs, pace_of(db, host), device, _LOCAL_LEASE_SECONDS, MAX_LEASE_TASKS
             )
             if not batch.tasks:
                 return None
             return leases.claim_lease(db, offer_batch(db, host, batch, 0, now), LOCAL_HOST, now)
 
     def offer_leases(self) -> list[tuple[int, str]]:
-        """Keep each volunteer's core supplied with a lease to run and one to follow."""
+        """Keep each volunteer's core and GPU supplied with a lease to run and one to follow."""
         with self._ledger.writing_unsynced() as db:
             return [] if stored_values.PAUSED.get(db) else OfferRound(db, self._clock()).offers()
 

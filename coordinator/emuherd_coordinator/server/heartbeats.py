@@ -76,11 +76,12 @@ def answer_heartbeat(
     """Build the reply: cancelled attempts, and why the host may be getting no work."""
     host = hosts.find_host(db, host_id, now)
     assert host is not None
-    notices = [
-        f"This host gets no '{name}' tasks, as {why}."
-        for name, job in pinned_jobs(db).items()
-        if (why := matching.refusal(job, beat.abilities))
-    ]
+    notices = []
+    for name, job in pinned_jobs(db).items():
+        if why := matching.refusal(job, beat.abilities):
+            notices.append(f"This host gets no '{name}' tasks, as {why}.")
+        elif why := matching.gpu_refusal(job, beat.abilities):
+            notices.append(f"This host runs '{name}' tasks without a GPU, as {why}.")
     if stored_values.PAUSED.get(db):
         notices.append("The owner has paused the campaign.")
     if host.resting_until > now:

@@ -1,5 +1,6 @@
 """What each tier of a campaign will cost, from a few trial points on this machine."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
@@ -8,10 +9,13 @@ from statistics import fmean
 from emuherd.errors import InputError
 from emuherd.jobs.job import Job
 from emuherd.jobs.results import size_limit
+from emuherd.protocol.work import device_megabytes
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import begin_design
+from emuherd_coordinator.ledger.crowd.speeds import typical_gpu_speeds
 from emuherd_coordinator.progress import Progress
 from emuherd_coordinator.scheduling.local import Trial, try_points
+from emuherd_coordinator.storage.folder import Folder
 
 _TRIALS = 3
 _POSTERIOR_POINTS = 25  # What an analysis usually takes for each parameter, with its check.
@@ -26,6 +30,8 @@ class TierCost:
     ----------
     memory_megabytes
         The most that one job takes.
+    gpu_hours, cpu_hours_beside
+        The time instead of `cpu_hours`, if GPUs run the jobs for which their speed is known.
     """
 
     label: str
@@ -33,10 +39,43 @@ class TierCost:
     cpu_hours: float
     memory_megabytes: float
     disk_megabytes: float
+    gpu_hours: float
+    cpu_hours_beside: float
 
 
-def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
-    """Run the campaign's jobs at a few points, and estimate each tier's cost from that."""
+def gpu_speeds(folder: Folder, given: float | None) -> dict[str, float]:
+    """A GPU's speed in cores, by job: as `given`, or else wherever the ledger has learned it."""
+    kinds = {name: job.kind for name, job in _gpu_jobs(folder.campaign).items()}
+    if given is None:
+        with folder.ledger.reading() as db:
+            learned = typical_gpu_speeds(db)
+        return {name: learned[kind] for name, kind in kinds.items() if kind in learned}
+    if not 0 < given < inf:
+        raise InputError("--gpu-speed is how many cores a GPU is worth; give a number above 0.")
+    if not kinds:
+        raise InputError("None of this campaign's jobs can use a GPU; leave out --gpu-speed.")
+    return dict.fromkeys(kinds, given)
+
+
+def gpu_remarks(campaign: Campaign, speeds: Mapping[str, float], *, given: bool) -> Iterator[str]:
+    """Yield a sentence on each job that can use a GPU."""
+    for name, job in _gpu_jobs(campaign).items():
+        speed = "none has been timed at it, so --gpu-speed must say how many cores one is worth"
+        if name in speeds:
+            source = "as you gave" if given else "the median of those that this campaign has timed"
+            speed = f"one counts as {speeds[name]:.3g} cores, {source}"
+        yield f"The job '{name}' can use a GPU with {device_megabytes(job)} MB free; {speed}."
+
+
+def _gpu_jobs(campaign: Campaign) -> dict[str, Job]:
+    return {name: job.job for name, job in campaign.jobs.items() if device_megabytes(job.job)}
+
+
+def plan(campaign: Campaign, speeds: Mapping[str, float], progress: Progress) -> list[TierCost]:
+    """Run the campaign's jobs at a few points, and estimate each tier's cost from that.
+
+    `speeds` has a GPU's speed at the jobs for which it is known.
+    """
     design = campaign.settings.design
     if design.tiers:
         begin_design(design, campaign.space)  # A design that can't be made shows here, early.
@@ -59,16 +98,19 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
         trials.append(Trial(name, job.spec.cost(), job.spec.memory(), size_limit(job.outputs)))
 
     def cost(label: str, points: int, role: str, before: int) -> TierCost:
-        seconds = size = memory = 0.0
+        hours: dict[str, float] = {}
+        size = memory = 0.0
         for name in jobs:
             its_trials = [trial for trial in trials if trial.job == name]
             due = min(points, max(campaign.most_points(name, role) - before, 0))
             if runs := due * jobs[name].job.realisations:
-                seconds += runs * fmean(trial.seconds for trial in its_trials)
+                hours[name] = runs * fmean(trial.seconds for trial in its_trials) / 3600
                 size += runs * its_trials[0].result_bytes
                 memory = max(memory, *(trial.megabytes for trial in its_trials))
+        on_gpus = sum(hours[name] / speeds[name] for name in hours if name in speeds)
+        beside = sum(hours[name] for name in hours if name not in speeds)
         # Each result is stored once by itself and once in results.h5.
-        return TierCost(label, points, seconds / 3600, memory, 2 * size / 1e6)
+        return TierCost(label, points, sum(hours.values()), memory, 2 * size / 1e6, on_gpus, beside)
 
     edge = design.edge.points if design.edge else 0
     sizes = [0, *(edge + size for size in design.tiers)]
@@ -85,6 +127,8 @@ def plan(campaign: Campaign, progress: Progress) -> list[TierCost]:
         sum(tier.cpu_hours for tier in costs),
         max(tier.memory_megabytes for tier in costs),
         sum(tier.disk_megabytes for tier in costs),
+        sum(tier.gpu_hours for tier in costs),
+        sum(tier.cpu_hours_beside for tier in costs),
     )
     rows = cost("one point", 1, "training", _LATE), *costs, whole
     return [row for row in rows if row.points]

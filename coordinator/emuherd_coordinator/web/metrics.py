@@ -26,6 +26,7 @@ def prometheus_text(status: Status, credit: float) -> bytes:
     marked = emulator.marked if emulator else None
     for name, meaning, value in (
         ("credit_seconds", "Volunteers' accepted work.", credit),
+        ("gpus", "GPUs of the hosts that are online.", status.gpus_online),
         ("paused", "1 while the campaign is paused.", status.paused),
         ("seconds_left", "At the present rate of work.", status.seconds_left),
         ("waiting_reasons", "Kinds of task that no host can take.", len(status.waiting)),

@@ -9,7 +9,7 @@ from emuherd.schema import Record
 from emuherd.text import is_blank, is_printable
 
 #: The version rises with any change to a message. A worker of another version is told to upgrade.
-API = "/api/v3/worker"
+API = "/api/v4/worker"
 #: The one Celery task. Its only argument is a lease's id.
 LEASE_TASK = "emuherd.lease"
 HEARTBEAT_SECONDS = 10

@@ -1,22 +1,48 @@
 """Work and its outcome, as they pass between a scheduler and whatever runs its jobs."""
 
+from collections.abc import Collection
 from hashlib import sha256
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
 
 from emuherd.jobs.job import Job
-from emuherd.jobs.kind import MAX_REALISATIONS
+from emuherd.jobs.kind import MAX_REALISATIONS, SimulationKind
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.schema import Name, Record
 
 MAX_REASON_LENGTH = 1000
 MAX_LEASE_TASKS = 50
+MAX_GPUS = 64
 
 #: The SHA-256 of a result's bytes, which is also its name.
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 LeaseId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][ -~]{0,79}$")]
 Versions = Annotated[dict[Label, Label], Field(max_length=64)]
+#: Where a job ran. A simulation is "mixed" if it went on from a checkpoint of the other device.
+DevicesUsed = Literal["cpu", "cuda", "mixed"]
+
+
+def device_megabytes(job: Job) -> int | None:
+    """Return the GPU memory that one of a job's tasks needs, or None if it can't use a GPU."""
+    return job.spec.device_memory() if isinstance(job.spec, SimulationKind) else None
+
+
+class GpuOffer(Record):
+    """A GPU that has passed its test. It runs one job at a time, which also takes one core.
+
+    Attributes
+    ----------
+    megabytes
+        Of its own memory, what is free and allowed.
+    overhead_megabytes
+        Of the host's memory, what a process that uses it needs on top of its job's.
+    """
+
+    name: Label
+    megabytes: Annotated[int, Field(ge=0, le=10**9)]
+    overhead_megabytes: Annotated[int, Field(ge=0, le=10**9)]
 
 
 class Abilities(Record):
@@ -42,6 +68,40 @@ class Abilities(Record):
     platform: Label
     kinds: Annotated[dict[Name, int], Field(max_length=64)]
     packages: Versions
+    gpus: Annotated[tuple[GpuOffer, ...], Field(max_length=MAX_GPUS)] = ()
+
+    def fits_gpu(self, job: Job, gpu: GpuOffer) -> bool:
+        """Whether a job can use a GPU, and fits both in this one's memory and in the host's."""
+        needed = device_megabytes(job)
+        return (
+            needed is not None
+            and needed <= gpu.megabytes
+            and job.spec.memory() + gpu.overhead_megabytes <= self.megabytes
+        )
+
+    def gpu_slots(self, jobs: Collection[Job]) -> int:
+        """Count the GPUs that can run any of these jobs, all at the same time."""
+        fitting = sum(all(self.fits_gpu(job, gpu) for job in jobs) for gpu in self.gpus)
+        return min(fitting, self.max_concurrent(*self._needs_on_gpu(jobs))) if jobs else 0
+
+    def beside_gpus(self, jobs: Collection[Job], busy: int) -> Self:
+        """Return what is left for the processor while so many GPUs run any of these jobs."""
+        if not (jobs and busy):
+            return self
+        megabytes, disk_megabytes = self._needs_on_gpu(jobs)
+        taken = {
+            "cores": busy,
+            "megabytes": busy * megabytes,
+            "disk_megabytes": busy * disk_megabytes,
+        }
+        left = {key: max(0, getattr(self, key) - amount) for key, amount in taken.items()}
+        return self.model_copy(update=left)
+
+    def _needs_on_gpu(self, jobs: Collection[Job]) -> tuple[int, int]:
+        """The host's memory and disk that the largest of these jobs takes while it uses a GPU."""
+        overhead = max((gpu.overhead_megabytes for gpu in self.gpus), default=0)
+        memory = max(job.spec.memory() for job in jobs) + overhead
+        return memory, max(job.spec.disk() for job in jobs)
 
     def max_concurrent(self, megabytes: int, disk_megabytes: int) -> int:
         """Count the jobs with these needs that the host can run at the same time."""
@@ -96,10 +156,17 @@ class Assignment(Record):
 
 
 class Lease(Record):
-    """The assignments that one host has been given together."""
+    """The assignments that one host has been given together.
+
+    Attributes
+    ----------
+    device
+        What they are meant for. If the host no longer has a GPU for them, its processor runs them.
+    """
 
     id: LeaseId
     assignments: Annotated[tuple[Assignment, ...], Field(max_length=MAX_LEASE_TASKS)]
+    device: DeviceName = "cpu"
 
 
 class Outcome(Record):
@@ -113,9 +180,12 @@ class Outcome(Record):
         The reason, if it failed.
     packages
         The version of each of the kind's packages that the job's process had imported.
+    device
+        Where it ran, as the host says.
     """
 
     seconds: Annotated[float, Field(ge=0, le=1e9)]
     elapsed: Annotated[float, Field(ge=0, le=1e9)]
     failure: Annotated[str, Field(min_length=1, max_length=MAX_REASON_LENGTH)] | None = None
     packages: Versions = {}
+    device: DevicesUsed = "cpu"

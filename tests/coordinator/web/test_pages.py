@@ -8,6 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from emuherd.protocol.join_link import Address
+from emuherd.protocol.work import GpuOffer
 from emuherd_coordinator.admin import access
 from emuherd_coordinator.ledger.crowd import logins
 from emuherd_coordinator.points import submission
@@ -17,7 +18,7 @@ from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Site
-from tests.campaigns import Crowd, edit, query, toy_campaign, unwatched
+from tests.campaigns import Crowd, edit, gpu_walks, query, toy_campaign, unwatched
 
 MARKUP, FORMULA = "<script>alert(1)</script>", "=HYPERLINK(1)"
 
@@ -262,3 +263,20 @@ def test_edits_of_the_campaign_file_are_followed_and_bad_ones_shown(owner, crowd
 )
 def test_what_does_not_exist_is_not_found(owner, path):
     assert owner.get(path).status_code == 404
+
+
+def test_the_pages_show_a_hosts_gpus(tmp_path):
+    crowd = Crowd(tmp_path, extra=gpu_walks(1))
+    gpu = GpuOffer(name="Toy <9000>", megabytes=1000, overhead_megabytes=0)
+    host = crowd.join(trusted=True, kinds={"toy": 1, "toy_walk": 1}, gpus=(gpu,))
+    for device in ("cpu", "cuda"):  # The inputs, and then the simulations.
+        for each in crowd.assignments(host):
+            crowd.deliver(host, each, elapsed=0.01, device=device)
+    client = logged_in(application(tmp_path), tmp_path)
+    with crowd.folder.scheduling():
+        assert "with 1 GPU;" in client.get("/admin/").text
+    assert ">1 GPU<" in client.get("/admin/hosts").text
+    page = client.get(f"/admin/hosts/{host}").text
+    assert "Toy &lt;9000&gt;, 1,000 MB" in page
+    assert "Speed at toy_walk on a GPU</dt><dd>100.00" in page
+    assert ">on a GPU</span>" in page

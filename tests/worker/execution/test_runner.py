@@ -12,10 +12,12 @@ import toy_jobs
 
 from emuherd.jobs.job import Job
 from emuherd.jobs.results import decode
-from emuherd.protocol.work import Assignment, Limits
+from emuherd.jobs.simulations.devices import DeviceError
+from emuherd.protocol.work import Assignment, GpuOffer, Limits
 from emuherd_worker.execution.child_messages import SimulationResources
+from emuherd_worker.execution.machine import Card
 from emuherd_worker.execution.runner import Runner, StoppedError
-from emuherd_worker.jobs.checkpoint import checkpoint_file
+from emuherd_worker.jobs.checkpoint import Checkpoint, checkpoint_file
 from tests.programs import is_alive, wait_until
 
 
@@ -122,3 +124,28 @@ def test_a_simulation_whose_process_is_killed_goes_on_from_its_checkpoint(runner
     threading.Thread(target=kill_halfway).start()
     run = runner.run(walk, [first], SimulationResources(checkpoints=tmp_path, checkpoint_seconds=0))
     assert decode(run.payload, job.outputs)["end"] >= 1 + saved[0] / 1000 > 1
+
+
+def test_a_state_that_a_gpu_spoiled_is_not_held_against_the_job(runner, tmp_path):
+    first = runner.run(toy(), []).payload
+    job = Job(kind="toy_walk", revision=1, settings={}, needs=(toy().job,))
+    walk = toy().model_copy(update={"job": job, "inputs": (sha256(first).hexdigest(),)})
+    Checkpoint(tmp_path, 0, walk.work_digest()).offer({"steps": np.array(99)})
+    resources = SimulationResources(checkpoints=tmp_path)
+    assert "spoiled" in runner.run(walk, [first], resources).outcome.failure
+    (tmp_path / "device").write_text("cuda")
+    outcome = runner.run(walk, [first], resources).outcome
+    assert (outcome.failure, outcome.device) == (None, "cpu")
+
+
+def test_cudas_own_memory_comes_on_top_of_a_jobs_limit():
+    tight = toy(sleep=0.3).model_copy(update={"limits": Limits(seconds=30, megabytes=1)})
+
+    def run(overhead):
+        card = Card("0", GpuOffer(name="Toy", megabytes=1000, overhead_megabytes=overhead))
+        with closing(Runner(card=card)) as runner:
+            return runner.run(tight, [])
+
+    assert run(400).outcome.failure is None
+    with pytest.raises(DeviceError, match="memory limit of 2 MB"):
+        run(1)

@@ -105,3 +105,10 @@ def test_the_volunteers_limits_win(tmp_path):
 def test_a_coordinator_gets_nothing_past_the_kinds_own_settings(tmp_path, task, message):
     with pytest.raises(InputError, match=message):
         vet(task, allowance(tmp_path, 'kinds = ["camb"]'))
+
+
+def test_no_gpu_is_lent_or_tested_unless_the_volunteer_says_so(tmp_path):
+    assert not allowance(tmp_path, "gpu_memory_mb = 4000").may_use_gpus
+    assert allowance(tmp_path, "gpu = true").may_use_gpus
+    Home(tmp_path).set_paused(True)
+    assert not allowance(tmp_path, "gpu = true").may_use_gpus

@@ -23,6 +23,17 @@ def slurm_bytes(environment: Mapping[str, str], installed: int) -> int | None:
     return min(mebibytes * _MEBIBYTE or installed, installed)  # --mem=0 asks for the whole node.
 
 
+def visible_gpus(environment: Mapping[str, str]) -> list[str] | None:
+    """Return the ids of the GPUs that this process may use, or None if it may use all.
+
+    Slurm names a job's GPUs. A job that has none may still see those of the node's other jobs.
+    """
+    listed = environment.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return [] if "SLURM_JOB_ID" in environment else None
+    return [entry.strip() for entry in listed.split(",") if entry.strip()]
+
+
 def cgroup_bytes(root: Path = Path("/")) -> int | None:
     """Return the tightest memory limit of this process's control groups, or None without one."""
     limits = []

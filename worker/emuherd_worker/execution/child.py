@@ -1,9 +1,7 @@
 """The process in which jobs run, one after another. The runner starts it, and may kill it."""
 
-import ctypes
 import os
 import queue
-import signal
 import sys
 import threading
 import time
@@ -13,20 +11,19 @@ from typing import IO
 from emuherd.arrays import Arrays
 from emuherd.jobs import results
 from emuherd.jobs.kind import find_function
+from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.protocol import frames
 from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, Outcome
 from emuherd_worker.execution.child_messages import ChildReport, ChildRequest
 from emuherd_worker.execution.package_versions import imported_version
+from emuherd_worker.execution.processes import end_with_parent
 from emuherd_worker.jobs import SimulationContext, inputs_of
 from emuherd_worker.jobs.checkpoint import Checkpoint
-
-_PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
     """Serve the runner's requests from standard input, until that pipe closes."""
-    if sys.platform == "linux":  # This also ends a job that never lets the reading thread run.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    end_with_parent()  # This also ends a job that never lets the reading thread run.
     # Fortran prints to descriptor 1, so the pipes move to other descriptors.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -51,7 +48,9 @@ def _context(request: ChildRequest, replies: IO[bytes]) -> SimulationContext | N
     def report(fraction: float) -> None:
         frames.send(replies, ChildReport(fraction=fraction).model_dump_json().encode())
 
-    return SimulationContext(assignment.realisation, resources.threads, checkpoint, report)
+    return SimulationContext(
+        assignment.realisation, resources.threads, checkpoint, report, request.device
+    )
 
 
 def _read_requests(requests: IO[bytes], frame_queue: queue.Queue[bytes]) -> None:
@@ -79,6 +78,8 @@ def _attempt(
         packages = {name: imported_version(name) for name in assignment.job.spec.packages}
     except results.BadResultError as error:
         failure = str(error)
+    except DeviceError as error:
+        failure = str(error)[:MAX_REASON_LENGTH]
     except Exception as error:
         failure = f"it raised {type(error).__name__}: {error}"[:MAX_REASON_LENGTH]
     seconds, elapsed = time.process_time() - cpu_start, time.monotonic() - wall_start

@@ -1,8 +1,9 @@
-"""The messages between the runner and its child, apart from a job's inputs and its result."""
+"""The messages to and from child processes, apart from a job's inputs and its result."""
 
 from pathlib import Path
 
-from emuherd.protocol.work import Assignment, Outcome
+from emuherd.jobs.simulations.devices import DeviceName
+from emuherd.protocol.work import Assignment, GpuOffer, Outcome
 from emuherd.schema import Record
 
 CHECKPOINT_SECONDS = 30.0
@@ -21,6 +22,7 @@ class ChildRequest(Record):
 
     assignment: Assignment
     resources: SimulationResources
+    device: DeviceName
 
 
 class ChildReport(Record):
@@ -28,3 +30,11 @@ class ChildReport(Record):
 
     fraction: float = 1
     outcome: Outcome | None = None
+
+
+class GpuReport(Record):
+    """What `gpu_probe` found: how many GPUs it sees, what the first offers, or a problem."""
+
+    count: int = 0
+    offer: GpuOffer | None = None
+    problem: str | None = None

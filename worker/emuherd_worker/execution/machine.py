@@ -9,11 +9,12 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from emuherd.jobs.kind import find_kind
-from emuherd.protocol.work import Abilities
+from emuherd.protocol.work import Abilities, GpuOffer
 from emuherd_worker.execution import allocation
 
 _LOAD_WINDOW = 5.0  # seconds
@@ -21,6 +22,13 @@ _LOAD_WINDOW = 5.0  # seconds
 _JOBS_SHARE = 0.85
 _package_version = cache(version)
 _cgroup_bytes = cache(allocation.cgroup_bytes)
+
+
+class Card(NamedTuple):
+    """One of this machine's GPUs. `id` is its entry in CUDA_VISIBLE_DEVICES."""
+
+    id: str
+    offer: GpuOffer
 
 
 def core_count() -> int:
@@ -51,7 +59,13 @@ def free_disk_megabytes(folder: Path) -> int:
     return shutil.disk_usage(folder).free // 10**6
 
 
-def abilities(cores: int, megabytes: int, disk_megabytes: int, kinds: Iterable[str]) -> Abilities:
+def abilities(
+    cores: int,
+    megabytes: int,
+    disk_megabytes: int,
+    kinds: Iterable[str],
+    cards: Iterable[Card] = (),
+) -> Abilities:
     """Describe an offer of these resources and job kinds, with the installed versions."""
     classes = {name: find_kind(name) for name in kinds}
     packages = {"emuherd", *(package for kind in classes.values() for package in kind.packages)}
@@ -62,6 +76,7 @@ def abilities(cores: int, megabytes: int, disk_megabytes: int, kinds: Iterable[s
         platform=f"{platform.system()} {platform.machine()}",
         kinds={name: kind.revision for name, kind in classes.items()},
         packages={package: _package_version(package) for package in sorted(packages)},
+        gpus=tuple(card.offer for card in cards),
     )
 
 

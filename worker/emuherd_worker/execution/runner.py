@@ -1,41 +1,27 @@
 """Run jobs in a child process, because CAMB can hang, segfault, or stop with exit status 0."""
 
-import os
-import signal
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import IO, Any, cast
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, cast
 
 import psutil
 
+from emuherd.jobs.simulations.devices import DeviceError, DeviceName
 from emuherd.protocol import frames
-from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, Outcome
+from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, DevicesUsed, Outcome
 from emuherd_worker.execution.child_messages import ChildReport, ChildRequest, SimulationResources
+from emuherd_worker.execution.machine import Card
+from emuherd_worker.execution.processes import end_process, start_process
 from emuherd_worker.execution.watchdog import Watchdog
 from emuherd_worker.jobs.checkpoint import checkpoint_file
 
-#: One job on each core is faster than one job on all cores.
-_ENVIRONMENT = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-
-# A process group of its own keeps Ctrl-C from looking like the job's crash.
-_NEW_PROCESS_GROUP: dict[str, Any]
-if sys.platform == "win32":
-    _NEW_PROCESS_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    _LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS
-    # A virtual environment's python.exe only launches the real one, which is the process to watch.
-    _PYTHON = getattr(sys, "_base_executable", sys.executable)
-    _ENVIRONMENT["__PYVENV_LAUNCHER__"] = sys.executable
-else:
-    _NEW_PROCESS_GROUP = {"process_group": 0}
-    _LOWEST_PRIORITY = 19
-    _PYTHON = sys.executable
+#: Beside a checkpoint, it says what made it, unless that was the processor alone.
+_DEVICE_FILE = "device"
 
 
 class StoppedError(Exception):
@@ -54,7 +40,8 @@ class Run:
 class Runner:
     """Runs one job at a time in a child process.
 
-    The child is reused, as importing CAMB takes half as long as running it.
+    The child is reused, as importing CAMB takes half as long as running it. With a `card`, jobs
+    run on that GPU, and the child holds some of its memory until the runner is closed.
 
     Attributes
     ----------
@@ -62,8 +49,8 @@ class Runner:
         The attempt of the simulation under way and the fraction of it that is done, or None.
     """
 
-    def __init__(self, *, low_priority: bool = False) -> None:
-        self._low_priority = low_priority
+    def __init__(self, *, low_priority: bool = False, card: Card | None = None) -> None:
+        self._low_priority, self._card = low_priority, card
         self._child: _Child | None = None
         self.closed = False
         self.progress: tuple[int, float] | None = None
@@ -79,14 +66,27 @@ class Runner:
 
         A simulation whose process dies is started again, as long as it has saved a new checkpoint.
         Raises StoppedError if the runner is closed before or during the job.
+
+        On a GPU, any failure closes the runner and raises DeviceError, as a crash or a wrong number
+        may be the card's doing. Only a run on the processor shows that the job is at fault.
         """
-        request = ChildRequest(assignment=assignment, resources=resources or SimulationResources())
+        resources = resources or SimulationResources()
+        device: DeviceName = "cuda" if self._card else "cpu"
+        request = ChildRequest(assignment=assignment, resources=resources, device=device)
         try:
             while True:
-                saved_at = _checkpoint_time(request.resources)
+                saved_at = _checkpoint_time(resources)
+                used = _note_device(resources.checkpoints, device)
                 run, killed = self._run_once(request, inputs)
-                if not killed or _checkpoint_time(request.resources) == saved_at:
-                    return run
+                if self._card and run.outcome.failure:
+                    self.close()
+                    raise DeviceError(run.outcome.failure)
+                if killed and _checkpoint_time(resources) != saved_at:
+                    continue
+                if not (run.outcome.failure and used == "mixed" and resources.checkpoints):
+                    return replace(run, outcome=run.outcome.model_copy(update={"device": used}))
+                # A GPU may have spoiled the state, so the job is judged from its start.
+                checkpoint_file(resources.checkpoints).unlink(missing_ok=True)
         finally:
             self.progress = None
 
@@ -97,7 +97,10 @@ class Runner:
         """
         assignment = request.assignment
         child = self._ensure_child(assignment)
-        with Watchdog(child.process, assignment.limits) as watchdog, suppress(EOFError, OSError):
+        overhead = self._card.offer.overhead_megabytes if self._card else 0
+        megabytes = assignment.limits.megabytes + overhead
+        limits = assignment.limits.model_copy(update={"megabytes": megabytes})
+        with Watchdog(child.process, limits) as watchdog, suppress(EOFError, OSError):
             child.send(request, inputs)
             while not (outcome := (report := child.read_report()).outcome):
                 self.progress = assignment.attempt, report.fraction
@@ -122,8 +125,8 @@ class Runner:
     def close(self) -> None:
         """Kill the child and refuse further jobs. Any thread may call this."""
         with self._lock:
-            self.closed = True
-            if self._child:
+            was_open, self.closed = not self.closed, True
+            if self._child and was_open:
                 self._child.end(grace_seconds=0)
 
     def _ensure_child(self, assignment: Assignment) -> "_Child":
@@ -133,7 +136,7 @@ class Runner:
             if self._child and self._child.holds_too_much_memory(assignment):
                 self._child.end(grace_seconds=0)
             if self._child is None or self._child.has_ended():
-                self._child = _Child(self._low_priority)
+                self._child = _Child(self._low_priority, self._card.id if self._card else None)
             return self._child
 
 
@@ -144,23 +147,28 @@ def _checkpoint_time(resources: SimulationResources) -> int | None:
     return None
 
 
+def _note_device(folder: Path | None, device: DeviceName) -> DevicesUsed:
+    """Record that a simulation goes on under this device, and return what it has then used."""
+    used: DevicesUsed = device
+    if folder:
+        file = folder / _DEVICE_FILE
+        with suppress(OSError):
+            before = file.read_text(errors="replace") if file.exists() else "cpu"
+            if before != device and checkpoint_file(folder).exists():
+                used = "mixed"
+            if used != before:
+                file.write_text(used)
+    return used
+
+
 class _Child:
     """The child process, its pipes, and the last lines that it printed."""
 
-    def __init__(self, low_priority: bool) -> None:
-        self._popen = subprocess.Popen(
-            [_PYTHON, "-P", "-m", "emuherd_worker.execution.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT,
-            **_NEW_PROCESS_GROUP,
-        )
+    def __init__(self, low_priority: bool, gpu: str | None) -> None:
+        self._popen = start_process("child", low_priority=low_priority, gpu=gpu)
         self._requests = cast(IO[bytes], self._popen.stdin)
         self._replies = cast(IO[bytes], self._popen.stdout)
         self.process = psutil.Process(self._popen.pid)
-        if low_priority:
-            self.process.nice(_LOWEST_PRIORITY)
         self.suspended = False
         self._kinds: set[str] = set()
         self._printed: deque[bytes] = deque(maxlen=3)
@@ -193,12 +201,8 @@ class _Child:
         """Kill the process unless it exits within the grace period, and say how it ended."""
         with suppress(subprocess.TimeoutExpired):
             self._popen.wait(grace_seconds)
-        self._popen.kill()
-        status = self._popen.wait()
+        how = end_process(self._popen)
         self._output_reader.join(1)
-        how = f"stopped with exit status {status} and no result"
-        if status < 0:
-            how = f"was ended by a signal ({signal.strsignal(-status)})"
         printed = " ".join(b" ".join(self._printed).decode(errors="replace").split())
         return f"it {how}" + (f", after printing: {printed}" if printed else "")
 

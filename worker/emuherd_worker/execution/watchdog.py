@@ -18,6 +18,8 @@ class Watchdog:
 
     A job is charged for the processor time that it uses and the time that it sits blocked. It isn't
     charged while it waits for a busy processor, is suspended, or the machine sleeps.
+
+    Only resident memory counts. CUDA reserves far more address space than any limit would allow.
     """
 
     def __init__(self, process: psutil.Process, limits: Limits) -> None:

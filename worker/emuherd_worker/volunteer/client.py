@@ -111,7 +111,7 @@ class Client:
         if upload.outcome.failure:
             self._send("PUT", f"{path}/failure", upload.outcome)
         else:
-            query = upload.outcome.model_dump(include={"seconds", "elapsed"})
+            query = upload.outcome.model_dump(include={"seconds", "elapsed", "device"})
             query |= {"packages": json.dumps(upload.outcome.packages), "sha256": upload.digest}
             self._send("PUT", f"{path}/result?{urlencode(query)}", payload)
 

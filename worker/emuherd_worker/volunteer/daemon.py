@@ -14,6 +14,7 @@ from emuherd.errors import EmuherdError
 from emuherd.files import remove_unfinished
 from emuherd.protocol.messages import HEARTBEAT_SECONDS, MAX_LEASES_HELD, Heartbeat
 from emuherd.protocol.work import Abilities
+from emuherd_worker.execution.gpu_pool import GpuPool
 from emuherd_worker.volunteer.allowance import Allowance, AllowanceReader
 from emuherd_worker.volunteer.client import BusyError, RefusedError, UnreachableError
 from emuherd_worker.volunteer.consumer import Consumer
@@ -57,14 +58,18 @@ class _Worker:
     def __init__(self, home: Home, cores: int | None) -> None:
         self._home = home
         self._membership = home.membership()
-        self._allowance_reader = AllowanceReader(home, cores)
+        self._gpus = GpuPool()
+        self._gpu_findings: tuple[str, ...] = ()
+        self._allowance_reader = AllowanceReader(home, cores, self._gpus)
         self._allowance = self._allowance_reader.read()
         self._client = member_client(self._membership)
         self._gather = False
         self._uploader = Uploader(
             home.outbox, self._client, lambda: self._executor.leases() if self._gather else set()
         )
-        self._executor = Executor(self._client, home, self._allowance, self._uploader.wake)
+        self._executor = Executor(
+            self._client, home, self._allowance, self._gpus, self._uploader.wake
+        )
         self._executor.resume()
         self._consumer = Consumer(self._membership, self._claim)
         self._notices: tuple[str, ...] = ()
@@ -76,6 +81,8 @@ class _Worker:
         # A thread of its own, so that a silent network never delays a pause.
         self._heartbeats = threading.Thread(target=self._send_heartbeats, daemon=True)
         self._heartbeats.start()
+        self._surveys = threading.Thread(target=self._survey_gpus, daemon=True)
+        self._surveys.start()
 
     def work_until_stopped(self, stop_after: float, stop_when_idle: float) -> None:
         """Apply the preferences and note the state twice a second, until it is time to stop."""
@@ -87,7 +94,8 @@ class _Worker:
                 raise self._fatal_error
             self._apply(self._allowance_reader.read())
             now = time.monotonic()
-            last_busy = now if self._executor.leases() else max(last_busy, self._last_lease)
+            busy = self._executor.leases() or self._allowance.testing_gpus
+            last_busy = now if busy else max(last_busy, self._last_lease)
             time_is_up = now - started > stop_after
             if time_is_up or now - last_busy > stop_when_idle:
                 _log.info("Stopping, as %s.", "time is up" if time_is_up else "there is no work")
@@ -104,12 +112,15 @@ class _Worker:
         self._heartbeat_due.set()
         self._executor.close()
         self._heartbeats.join(2)
+        self._surveys.join(2)
         with suppress(EmuherdError):
             deliver_all(self._home.outbox, self._client)
         with suppress(EmuherdError):
             self._client.heartbeat(self._heartbeat(self._allowance.stopped))
         notices = (str(self._fatal_error),) if self._fatal_error else ()
-        state = WorkerState(doing="stopped", notices=notices, credit=self._credit)
+        state = WorkerState(
+            doing="stopped", notices=notices, credit=self._credit, gpus=self._gpu_findings
+        )
         with suppress(OSError):
             self._home.save_state(state)
         if (waiting := len(self._home.outbox)) and not self._fatal_error:
@@ -121,8 +132,31 @@ class _Worker:
         if allowance.idle_reason != before.idle_reason:
             reason = allowance.idle_reason
             _log.info(f"Not computing, as {reason}." if reason else "Computing again.")
-        if allowance.offered.cores != before.offered.cores:
+        if allowance.offered.cores != before.offered.cores or allowance.cards != before.cards:
             self._heartbeat_due.set()
+        self._note_gpus(allowance)
+
+    def _note_gpus(self, allowance: Allowance) -> None:
+        offered = [
+            f"GPU {id_} ({offer.name}) has passed its test, and offers {offer.megabytes} MB."
+            for id_, offer in allowance.cards
+        ]
+        findings = (*offered, *self._gpus.problems()) if allowance.preferences.gpu else ()
+        for finding in findings:
+            if finding not in self._gpu_findings:
+                _log.info("%s", finding)
+        self._gpu_findings = findings
+
+    def _survey_gpus(self) -> None:
+        def wanted() -> bool:
+            return self._allowance.may_use_gpus and not self._stopping
+
+        while not self._stopping:
+            if wanted():
+                with suppress(OSError):  # No process could be started just now.
+                    low_priority = self._allowance.preferences.low_priority
+                    self._gpus.survey(low_priority=low_priority, wanted=wanted)
+            time.sleep(_TICK)
 
     def _state(self) -> WorkerState:
         running = Counter(self._executor.running())
@@ -133,7 +167,9 @@ class _Worker:
             doing = "waiting for work"
         if done := self._executor.progress().values():
             doing += f" (simulations {', '.join(f'{fraction:.0%}' for fraction in done)} done)"
-        return WorkerState(doing=doing, notices=self._notices, credit=self._credit)
+        return WorkerState(
+            doing=doing, notices=self._notices, credit=self._credit, gpus=self._gpu_findings
+        )
 
     def _claim(self, lease_id: str) -> None:
         if self._stopping or self._allowance.idle_reason:

@@ -41,6 +41,7 @@ class WorkerState(Record):
     doing: str
     notices: tuple[str, ...]
     credit: float | None
+    gpus: tuple[str, ...] = ()  # A sentence on each.
 
 
 def default_home() -> Path:

@@ -45,6 +45,8 @@ class Preferences(Record):
     cores: Annotated[_Count, Field(le=1024)] | None = None
     memory_mb: _Count | None = None
     disk_mb: _Count = 1000
+    gpu: StrictBool = False
+    gpu_memory_mb: _Count | None = None
     hours: Annotated[str, AfterValidator(_check_hours)] = "00:00-24:00"
     on_battery: StrictBool = False
     other_load_percent: Annotated[Number, Field(ge=0, le=100)] = 100

@@ -5,6 +5,7 @@ import sqlite3
 from dataclasses import dataclass
 from functools import lru_cache
 
+from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.protocol.work import Abilities
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.states import HostState
@@ -18,7 +19,6 @@ SILENCE = 60.0
 _DAY = 86_400
 _CREDIT_HALF_LIFE = 7 * _DAY
 _LONGEST_REST = 3600.0
-_SPEED_RANGE = (0.01, 20.0)
 #: A condition on hosts: a volunteer's, and online at the time :now.
 HEARD = (
     f"hosts.state = 'active' AND hosts.id != {LOCAL_HOST} AND seen_at > :now - silence "
@@ -26,6 +26,8 @@ HEARD = (
 )
 #: Online and not resting. SQLite filters these, as Python would hold up every upload meanwhile.
 _READY = f"{HEARD} AND resting_until <= :now"
+_CORES = "json_extract(abilities, '$.cores')"
+_GPUS = f"min({_CORES}, coalesce(json_array_length(abilities, '$.gpus'), 0))"
 
 _parse_abilities = lru_cache(4096)(Abilities.model_validate_json)
 
@@ -39,7 +41,7 @@ class Host:
     silence
         The seconds without a heartbeat after which it is offline.
     speed
-        Its speed, relative to the core that job costs are stated for.
+        Its processor's speed, relative to the core that job costs are stated for.
     resting_until
         After failed or late tasks, it gets no work until this time.
     quota_left
@@ -92,6 +94,14 @@ class Host:
         return heard and self.state == HostState.ACTIVE and not stopping
 
 
+@dataclass
+class Holding:
+    """The open leases that a host has for one device, and the seconds that they should take."""
+
+    leases: int
+    seconds: float
+
+
 def find_host(db: Db, host_id: int, now: float) -> Host | None:
     """The host with this id, if there is one."""
     row = db.execute("SELECT * FROM hosts WHERE id = ?", [host_id]).fetchone()
@@ -117,20 +127,46 @@ def strike_count(db: Db) -> int:
 
 def cores_on_offer(db: Db, now: float) -> int:
     """The number of cores of the volunteers' hosts that can take work now."""
-    query = f"SELECT total(json_extract(abilities, '$.cores')) FROM hosts WHERE {_READY}"
+    query = f"SELECT total({_CORES}) FROM hosts WHERE {_READY}"
     return int(db.execute(query, {"now": now}).fetchone()[0])
 
 
-def hosts_with_room(db: Db, now: float) -> list[tuple[Host, int, float]]:
-    """The hosts with room for a lease, fastest first, with their leases' count and seconds."""
+def gpus_on_offer(db: Db, now: float) -> int:
+    """The number of GPUs of the volunteers' hosts that can take work now."""
+    query = f"SELECT total({_GPUS}) FROM hosts WHERE {_READY}"
+    return int(db.execute(query, {"now": now}).fetchone()[0])
+
+
+def hosts_with_room(
+    db: Db, now: float, *, on_gpus: bool
+) -> list[tuple[Host, dict[DeviceName, Holding]]]:
+    """The hosts with room for a lease, fastest first, with what they hold for each device.
+
+    Room on a GPU counts only with `on_gpus`. A busy GPU takes one of its host's cores.
+    """
     rows = db.execute(
-        "SELECT hosts.*, count(leases.id) AS held, total(seconds) AS held_seconds FROM hosts "
-        f"LEFT JOIN leases ON host_id = hosts.id AND leases.state != 'closed' WHERE {_READY} "
-        "GROUP BY hosts.id HAVING held < 2 * json_extract(abilities, '$.cores') "
-        "ORDER BY speed DESC, hosts.id",
-        {"now": now},
+        f"""
+        SELECT hosts.*,
+            count(*) FILTER (WHERE device = 'cpu') AS cpu_leases,
+            count(*) FILTER (WHERE device = 'cuda') AS cuda_leases,
+            total(seconds) FILTER (WHERE device = 'cpu') AS cpu_seconds,
+            total(seconds) FILTER (WHERE device = 'cuda') AS cuda_seconds
+        FROM hosts LEFT JOIN leases ON host_id = hosts.id AND leases.state != 'closed'
+        WHERE {_READY} GROUP BY hosts.id
+        HAVING cpu_leases < 2 * ({_CORES} - iif(cuda_leases, min(cuda_leases, {_GPUS}), 0))
+            OR (:on_gpus AND cuda_leases < 2 * {_GPUS})
+        ORDER BY speed DESC, hosts.id
+        """,
+        {"now": now, "on_gpus": on_gpus},
     )
-    return [(Host.from_row(row, now), row["held"], row["held_seconds"]) for row in rows]
+    return [(Host.from_row(row, now), _holdings(row)) for row in rows]
+
+
+def _holdings(row: sqlite3.Row) -> dict[DeviceName, Holding]:
+    return {
+        "cpu": Holding(row["cpu_leases"], row["cpu_seconds"]),
+        "cuda": Holding(row["cuda_leases"], row["cuda_seconds"]),
+    }
 
 
 def longest_silence(db: Db) -> float:
@@ -168,12 +204,6 @@ def use_quota(db: Db, host_id: int, tasks: int, now: float) -> None:
         "WHERE id = ?3",
         [tasks, int(now // _DAY), host_id],
     )
-
-
-def note_speed(db: Db, host_id: int, speed: float) -> None:
-    """Add one measurement to the moving average of a host's speed."""
-    speed = min(max(speed, _SPEED_RANGE[0]), _SPEED_RANGE[1])
-    db.execute("UPDATE hosts SET speed = 0.7 * speed + 0.3 * ? WHERE id = ?", [speed, host_id])
 
 
 def note_failed_lease(db: Db, host_id: int, now: float) -> None:

@@ -20,7 +20,7 @@ _POINTS = (
 )
 _ATTEMPTS = """
     SELECT point_id, points.name, job, realisation, attempts.host_id, hosts.name, attempts.state,
-        offered_at, attempts.seconds, failure, standing, withdrawn_for, digest
+        offered_at, attempts.seconds, failure, standing, withdrawn_for, digest, results.device
     FROM attempts JOIN tasks ON tasks.id = attempts.task_id JOIN points ON points.id = point_id
     JOIN hosts ON hosts.id = attempts.host_id JOIN leases ON leases.id = lease_id
     LEFT JOIN results ON attempt_id = attempts.id
@@ -64,6 +64,7 @@ class AttemptRow:
     standing: str | None
     withdrawn_for: str | None
     digest: str | None
+    device: str | None
 
 
 @dataclass(frozen=True)

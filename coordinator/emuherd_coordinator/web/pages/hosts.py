@@ -72,15 +72,19 @@ def _host_table(volunteer: int | None) -> dict[str, object]:
 
 @blueprint.get("/hosts.csv")
 def export() -> Response:
-    left_out = ("versions", "seen_at", "cannot")
+    left_out = ("versions", "seen_at", "cannot", "gpus", "speeds", "without_gpu")
     columns = [field.name for field in fields(HostRow) if field.name not in left_out]
     scheduled = site().is_scheduled()
     with site().folder.ledger.reading() as db:
         cells = [
-            [*attrgetter(*columns)(row), row.seen_at and FILTERS["moment"](row.seen_at)]
+            [
+                *attrgetter(*columns)(row),
+                row.seen_at and FILTERS["moment"](row.seen_at),
+                len(row.gpus),
+            ]
             for row in host_rows(db, time.time(), scheduled=scheduled)
         ]
-    return as_csv("hosts", [*columns, "last_heard"], cells)
+    return as_csv("hosts", [*columns, "last_heard", "gpus"], cells)
 
 
 @blueprint.get(f"/hosts/<{ID}:number>")
