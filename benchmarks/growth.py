@@ -1,8 +1,9 @@
 """What grows with a campaign's tasks, and with its hosts.
 
-python benchmarks/growth.py [--tasks 10000,100000] [--hosts 1000,10000,100000]
+python benchmarks/growth.py [--tasks 10000,100000] [--hosts 1000,10000,100000] [--gpus]
 
-Both drive the real ledger and scheduler in one process, by a simulated clock.
+Both drive the real ledger and scheduler in one process, by a simulated clock. With --gpus, the
+tasks are simulations, and every host reports a GPU.
 """
 
 import random
@@ -12,14 +13,16 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
 from harness import argument_parser, verdict
 
 from emuherd.protocol.messages import JoinRequest
+from emuherd.protocol.work import GpuOffer
 from emuherd_coordinator.ledger.crowd import hosts, volunteers
-from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd
+from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd, gpu_walks
 
 TIMED_TASKS = 3000
 CHURN = 0.02  # The share of hosts that vanish in each step, and of new ones that come.
@@ -54,9 +57,20 @@ def many_tasks(path, tasks):
     return milliseconds, max(mb for _, mb in costs.values())
 
 
-def many_hosts(path, count):
+def simulating_crowd(path, tasks):
+    crowd = Crowd(path, tiers=(tasks // 60,), alone=True, extra=gpu_walks(60, stated_cost=3600))
+    crowd.work(crowd.join(trusted=True, kinds={"toy": 1}))
+    gpu = GpuOffer(name="Toy", megabytes=8000, overhead_megabytes=1000)
+    return crowd, ABLE.model_copy(update={"kinds": {"toy_walk": 1}, "gpus": (gpu,)})
+
+
+def many_hosts(path, count, gpus):
     """Time the scheduler with hour-long tasks. In each step, some hosts vanish with their tasks."""
-    crowd = Crowd(path, tiers=(min(3 * count, 200_000),), alone=True, job="stated_cost = 3600")
+    tasks = min(3 * count, 200_000)
+    if gpus:
+        crowd, able = simulating_crowd(path, tasks)
+    else:
+        crowd, able = Crowd(path, tiers=(tasks,), alone=True, job="stated_cost = 3600"), ABLE
     generator, spent, online = random.Random(0), defaultdict(list), []
     request = JoinRequest(invitation=None, name=None, team=None, host_name="host")
 
@@ -74,7 +88,7 @@ def many_hosts(path, count):
             while len(online) < count:
                 online.append(volunteers.admit(db, request, crowd.now, open_joining=True).host)
             for host in online:
-                hosts.note_contact(db, host, ABLE, crowd.now)
+                hosts.note_contact(db, host, able, crowd.now)
         with timing("sweep"):
             crowd.scheduler.sweep()
         with timing("busy round" if step else "first round"):
@@ -88,7 +102,7 @@ def many_hosts(path, count):
             crowd.scheduler.offer_leases()
         with timing("heartbeat", len(heard := offers[:200]) or 1):
             for host, lease in heard:
-                crowd.scheduler.record_heartbeat(host, ABLE, {lease})
+                crowd.scheduler.record_heartbeat(host, able, {lease})
     means = {what: sum(seconds) / len(seconds) for what, seconds in spent.items()}
     listed = ", ".join(f"{what} {1e3 * seconds:.3g} ms" for what, seconds in means.items())
     print(f"{count} hosts: {listed}.")
@@ -98,9 +112,10 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--tasks", default="10000,100000")
     parser.add_argument("--hosts", default="1000,10000,100000")
+    parser.add_argument("--gpus", action="store_true")
     arguments = parser.parse_args()
-    costs = []
-    for measure, sizes in ((many_tasks, arguments.tasks), (many_hosts, arguments.hosts)):
+    costs, crowds = [], partial(many_hosts, gpus=arguments.gpus)
+    for measure, sizes in ((many_tasks, arguments.tasks), (crowds, arguments.hosts)):
         for size in filter(None, sizes.split(",")):
             with tempfile.TemporaryDirectory() as temporary:
                 costs += filter(None, [measure(Path(temporary), int(size))])
