@@ -15,7 +15,7 @@ from emuherd.protocol.messages import API
 from emuherd_worker.volunteer.client import CutOffError, RefusedError, tls_context
 from tests.campaigns import NO_AUTOMATIC_TRAINING, count, query, toy_campaign, toy_payload
 from tests.hosts import HandHost
-from tests.programs import Programs, free_port, wait_until
+from tests.programs import Programs, free_port, is_alive, wait_until
 
 pytestmark = pytest.mark.needs("redis")
 
@@ -222,6 +222,19 @@ def test_a_silent_caller_holds_up_nobody_and_plain_http_gets_nothing(hosts):
         assert client.request("GET", f"{address}/healthz", timeout=10, retries=False).status == 200
     with pytest.raises(urllib3.exceptions.HTTPError):
         urllib3.request("GET", f"http://{address.host}:{address.port}/healthz", retries=False)
+
+
+def test_a_killed_servers_redis_is_ended_even_after_a_backup_is_restored(programs):
+    folder = toy_campaign(programs.folder / "campaign")
+    server, copy = programs.serve(folder), programs.folder / "copy"
+    (leftover,) = (each for each in server.process.children() if "redis" in each.name())
+    programs.emuherd("backup", folder, copy)
+    programs.kill(server)
+    shutil.rmtree(folder)
+    copy.rename(folder)
+    assert is_alive(leftover)
+    programs.serve(folder)
+    assert not is_alive(leftover)
 
 
 def test_a_public_server_refuses_an_unencrypted_redis(programs):

@@ -120,3 +120,15 @@ def test_a_camb_with_other_numbers_is_refused_and_can_replace_the_pin(programs, 
     assert count(folder, "tasks", "state = 'queued'") == 6
     assert f"pins {OTHER}" in programs.emuherd("run", folder, fails=True).stderr
     assert "no result" in programs.emuherd("accept", folder, fails=True).stderr
+
+
+@pytest.mark.parametrize("command", [["accept"], ["recompute", "camb"]])
+def test_a_camb_that_emuherd_cant_run_is_refused_before_anything_is_lost(
+    programs, folder, tmp_path, command
+):
+    (tmp_path / "camb-1.6.6.dist-info").mkdir()
+    (tmp_path / "camb-1.6.6.dist-info" / "METADATA").write_text("Name: camb\nVersion: 1.6.6\n")
+    environment = os.environ | having(tmp_path)
+    refusal = programs.emuherd(command[0], folder, *command[1:], env=environment, fails=True)
+    assert "can't use camb 1.6.6" in refusal.stderr
+    assert not count(folder, "tasks", "state != 'done'")

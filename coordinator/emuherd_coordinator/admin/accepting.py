@@ -9,6 +9,7 @@ import numpy as np
 
 from emuherd.errors import EmuherdError, InputError, counted
 from emuherd.jobs.results import decode
+from emuherd_coordinator.admin.supported import check_supported
 from emuherd_coordinator.ledger import jobs, leases
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.points import DesignPoint, all_points
@@ -45,6 +46,8 @@ def accept_installed(folder: Folder, points: int, progress: Progress) -> list[st
             "The campaign accepts the versions that are installed here; install the one to try, "
             "as with 'pip install camb==VERSION', and give this command again."
         )
+    for job in changed.values():
+        check_supported(job.unaccepted_installed())
     references = {name: _references(folder, name, job, points) for name, job in changed.items()}
     total, done, sentences = sum(map(len, references.values())), 0, []
     for name, job in changed.items():
@@ -56,7 +59,7 @@ def accept_installed(folder: Folder, points: int, progress: Progress) -> list[st
         sentences.append(
             f"Accepted {_listed(job.unaccepted_installed())} for '{name}', beside "
             f"{_listed(job.packages)}: at {counted(len(differences), 'point')} they agree within "
-            f"tolerance, and differ by at most {max(differences):.2g}."
+            f"tolerance, and differ by at most {100 * max(differences):.2g}%."
         )
     with folder.ledger.writing() as db:
         for name, job in changed.items():
@@ -96,7 +99,8 @@ def _differences(
 ) -> Iterator[float]:
     """Yield each reference's largest fractional difference, or raise an error past tolerance."""
     new, installed = _listed(job.unaccepted_installed()), {p: version(p) for p in job.packages}
-    way_out = f"keep to {_listed(job.packages)}, or {_move_on(folder, name)}"
+    keep = f"keep to {_listed(job.packages)}"
+    way_out = f"{keep}, or {_move_on(folder, name)}"
     with closing(TrialRunner()) as runner:
         for reference in references:
             try:
@@ -110,9 +114,7 @@ def _differences(
             point, at = reference.point.values, f"'{name}' at {reference.point.name}"
             outcome, payload = runner.attempt(job, point, inputs)
             if outcome.failure:
-                raise EmuherdError(
-                    f"{new} is refused, as {at} failed ({outcome.failure}); {way_out}."
-                )
+                raise EmuherdError(f"{new} is refused, as {at} failed ({outcome.failure}); {keep}.")
             if outcome.packages != installed:
                 raise EmuherdError(
                     f"Python imports {_listed(outcome.packages)}, though {_listed(installed)} is "
@@ -122,7 +124,7 @@ def _differences(
             if dispute := dispute_at(point, old, fresh, job.job):
                 raise EmuherdError(
                     f"{new} is refused, as it changes {dispute.output} of {at} by "
-                    f"{dispute.difference:.2g}, which is past its tolerance; {way_out}."
+                    f"{100 * dispute.difference:.2g}%, which is past its tolerance; {way_out}."
                 )
             yield largest_difference(old, fresh, job.job.outputs)
 

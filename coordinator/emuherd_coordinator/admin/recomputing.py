@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from emuherd.errors import InputError, counted, suggest
 from emuherd.files import atomic_writer
 from emuherd.jobs.job import Job
+from emuherd_coordinator.admin.supported import check_supported
 from emuherd_coordinator.campaign.campaign import Campaign, read_campaign
 from emuherd_coordinator.campaign.changes import check_unchanged
 from emuherd_coordinator.ledger import stored_values, superseding
@@ -26,6 +27,8 @@ def queue_recomputation(
         with folder.ledger.reading() as db:
             pinned, number = pinned_jobs(db), superseding.next_number(db)
         chosen = _chosen(pinned, named)
+        for name in chosen:
+            check_supported(pinned[name].unaccepted_installed())
         campaign = folder.accepted = _read_revised(folder, pinned, chosen)
         kept = ""
         if all(job.job.outputs for job in pinned.values()):

@@ -29,6 +29,15 @@ _ERROR_MESSAGES = {
 }
 
 
+#: People type a name with or without joiners, and with Arabic's letters for Persian's.
+_SAME_LETTERS = str.maketrans("\u064a\u0643", "\u06cc\u06a9", "\u200c\u200d\ufe0f")
+
+
+def _folded(name: str | None) -> str | None:
+    """A name as it is compared. SQLite's own lower() knows only ASCII."""
+    return name and name.casefold().translate(_SAME_LETTERS)
+
+
 class LedgerError(EmuherdError):
     """The ledger's file can't be used just now. What it had recorded is unharmed."""
 
@@ -62,8 +71,7 @@ class Ledger:
             if scratch and path.exists():
                 _read_into(self._db, path)
             self._db.row_factory = sqlite3.Row
-            # SQLite's own lower() knows only ASCII.
-            self._db.create_function("casefold", 1, lambda text: text and text.casefold())
+            self._db.create_function("casefold", 1, _folded)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
             self._db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync doesn't flush the drive.

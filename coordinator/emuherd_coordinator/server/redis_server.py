@@ -1,6 +1,5 @@
 """The Redis that carries lease ids: a private one that is supervised here, or the owner's own."""
 
-import json
 import logging
 import os
 import secrets
@@ -143,9 +142,6 @@ class PrivateRedis:
                 start_new_session=True,
             )
         self._started, self._starts = time.monotonic(), self._starts + 1
-        with suppress(psutil.Error):
-            note = [self._process.pid, psutil.Process(self._process.pid).create_time()]
-            write_atomically(self._folder / "redis.pid", json.dumps(note).encode())
 
     def check_started(self) -> None:
         """Raise an error if Redis has failed to start several times. Once may be bad luck."""
@@ -165,20 +161,22 @@ class PrivateRedis:
         if self._process:
             self._process.kill()
             self._process.wait()
-            (self._folder / "redis.pid").unlink(missing_ok=True)
 
 
 def end_leftover_redis(folder: Path) -> None:
-    """End a Redis that a killed server left holding the port. A reused process id is left alone."""
-    with suppress(FileNotFoundError, ValueError, psutil.Error):
-        pid, created = json.loads((folder / "redis.pid").read_text())
-        process = psutil.Process(pid)
-        if abs(process.create_time() - created) < 2 and Path(process.cwd()) == folder.resolve():
-            process.kill()
-            for _ in range(100):  # Until its sockets are closed. It may stay a zombie.
-                if process.status() == psutil.STATUS_ZOMBIE:
-                    break
-                time.sleep(0.05)
+    """End a Redis that a killed server left holding the port. It needs the scheduler's lock.
+
+    That Redis is known by its working folder, which holds even after a backup is restored there.
+    """
+    for process in psutil.process_iter(["name", "cwd"]):
+        named = (process.info["name"] or "").startswith(("redis", "valkey"))
+        if named and process.info["cwd"] == str(folder.resolve()):
+            with suppress(psutil.Error):
+                process.kill()
+                for _ in range(100):  # Until its sockets are closed. It may stay a zombie.
+                    if process.status() == psutil.STATUS_ZOMBIE:
+                        break
+                    time.sleep(0.05)
             time.sleep(0.1)
 
 

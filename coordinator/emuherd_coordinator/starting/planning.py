@@ -29,7 +29,7 @@ class TierCost:
     Attributes
     ----------
     memory_megabytes
-        The most that one job takes.
+        The most that one job takes, or must be offered.
     gpu_hours, cpu_hours_beside
         The time instead of `cpu_hours`, if GPUs run the jobs for which their speed is known.
     """
@@ -106,7 +106,8 @@ def plan(campaign: Campaign, speeds: Mapping[str, float], progress: Progress) ->
             if runs := due * jobs[name].job.realisations:
                 hours[name] = runs * fmean(trial.seconds for trial in its_trials) / 3600
                 size += runs * its_trials[0].result_bytes
-                memory = max(memory, *(trial.megabytes for trial in its_trials))
+                stated = jobs[name].job.spec.memory()  # A host that offers less gets no task.
+                memory = max(memory, stated, *(trial.megabytes for trial in its_trials))
         on_gpus = sum(hours[name] / speeds[name] for name in hours if name in speeds)
         beside = sum(hours[name] for name in hours if name not in speeds)
         # Each result is stored once by itself and once in results.h5.

@@ -107,6 +107,8 @@ def _latest_if_made_from(folder: Folder, snapshot: Snapshot) -> Version | None:
     current = emulators.current_version(known)
     if not current or known[-1].fingerprint != fingerprint or not folder.results_table.exists():
         return None
+    if known[-1].rests_on_withdrawn or known[-1].superseded:  # The same bytes have come again.
+        return None
     return known[-1] if folder.emulator_files.read_intact(current) else None
 
 
@@ -200,7 +202,7 @@ def _first_tier(folder: Folder) -> set[str]:
 
 
 def _fingerprint(campaign: Campaign, snapshot: Snapshot) -> str:
-    results = sorted(result.result for result in snapshot.for_training)
+    results = sorted((result.task, result.digest) for result in snapshot.for_training)
     likelihood = campaign.settings.likelihood
     settings = (
         campaign.targets,

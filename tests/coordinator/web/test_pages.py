@@ -10,12 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from emuherd.protocol.join_link import Address
 from emuherd.protocol.work import GpuOffer
 from emuherd_coordinator.admin import access
+from emuherd_coordinator.ledger import tasks
 from emuherd_coordinator.ledger.crowd import logins
 from emuherd_coordinator.points import submission
 from emuherd_coordinator.running import train_emulator
 from emuherd_coordinator.server.identity import Identity, save_identity
 from emuherd_coordinator.server.trainer import Trainer
 from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.training.train import up_to_date
 from emuherd_coordinator.web.app import create_app
 from emuherd_coordinator.web.site import Site
 from tests.campaigns import Crowd, edit, gpu_walks, query, toy_campaign, unwatched
@@ -226,6 +228,18 @@ def test_retraining_with_nothing_new_makes_no_version(owner, crowd, programs):
     assert train_emulator(crowd.folder, unwatched, adopt=True).number == 2
     edit(crowd.path, "A toy", "Another title")
     assert train_emulator(Folder(crowd.path), unwatched).number == 3
+
+
+def test_a_trusted_copy_of_the_same_bytes_is_nothing_new(tmp_path):
+    crowd = Crowd(tmp_path, alone=True, holdout=False)
+    crowd.finish(crowd.join(), crowd.join())
+    train_emulator(crowd.folder, unwatched)
+    before = query(tmp_path, "SELECT result_id FROM tasks")
+    with crowd.folder.ledger.writing() as db:
+        tasks.order_spot_checks(db, range(1, 9), crowd.now)
+    crowd.work(crowd.join(trusted=True))
+    assert query(tmp_path, "SELECT result_id FROM tasks") != before
+    assert up_to_date(crowd.folder).number == 1
 
 
 def test_the_buttons(owner, crowd):

@@ -164,6 +164,8 @@ class Client:
         wait = response.headers.get("Retry-After", "")
         if server_error and response.status == 503 and re.fullmatch("[0-9]{1,3}", wait):
             raise BusyError(server_error, int(wait))
+        if not server_error and response.status in (502, 504):
+            raise UnreachableError(f"The coordinator behind {self._address} is down; try later.")
         error_type = ServerFaultError if response.status == 500 else UnreachableError
         raise error_type(server_error or f"{self._address} answers with HTTP {response.status}.")
 

@@ -46,7 +46,7 @@ def figure_tables(summary: TrainingSummary) -> Iterator[FigureTable]:
         units = {name: MEASURES[summary.validation[name].measure] for name in rows}
         cells = [[name, *(_shown(k, rows[name][k]) for k in header), units[name]] for name in rows]
         models = f"up to {max(counts)}" if len(counts) > 1 else max(counts)
-        yield FigureTable(f"{title}, {models} models", [*header, "in"], cells)
+        yield FigureTable(f"{title}, {models} models", [*header, "Unit"], cells)
 
 
 def _row(figures: Figures, *, counted: bool) -> dict[str, _Value]:
