@@ -131,6 +131,11 @@ def _take_outputs(
     if not growth:
         draft.settings["growth"] = False
         return
+    if (cut := theory.extra_args.get("Transfer.kmax", np.inf)) < needs.highest("k"):
+        raise InputError(  # CAMB sets it after the kmax that Cobaya gives.
+            f"In {draft.source}, Transfer.kmax ends CAMB's spectra at k = {cut:g}, short of the "
+            f"{needs.highest('k'):g} that is asked for; remove it from extra_args."
+        )
     kmax = float(max(keywords.get("kmax", _KMAX), needs.highest("k")))
     k = (LOWEST_K, kmax) if matter else (_TRANSFER_K[0], min(_TRANSFER_K[1], kmax))
     draft.settings |= {"k": list(k), **({"matter": True} if matter else {})}

@@ -298,6 +298,7 @@ def test_a_python_name_that_is_missing_gets_one_sentence(tmp_path, name, message
             analysis(SPECTRA) | {"theory": {"camb": {"params": {"akthom": {"derived": True}}}}},
             "akthom, which emuherd doesn't derive",
         ),
+        (analysis({"Pk_grid": {"z": Z, "k_max": 9}}, {"Transfer.kmax": 1.2}), "k = 1.2, short of"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 500}}), "kmax must be"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "hubble_units": True}}), "hubble_units"),
         (analysis({"Pk_grid": {"z": Z, "k_max": 1, "vars_pairs": ["delta_cdm"] * 2}}), "delta_cdm"),
