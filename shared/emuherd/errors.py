@@ -73,8 +73,12 @@ def first_problem(error: ValidationError, *within: str) -> str:
         return f"'{key}' is empty; fill it in."
     if problem["type"] == "tuple_type":
         return f"'{key}' takes a list, in square brackets."
+    if problem["type"] == "bool_type":
+        return f"'{key}' takes true or false, without quotes."
     if problem["type"] == "dict_type":
         return f"'{key}' takes a table, as {{ name = value }}."
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
-    message = message[0].lower() + message[1:] + ("" if message.endswith("?") else ".")
+    if not message[:2].isupper():  # As in CAMB.
+        message = message[0].lower() + message[1:]
+    message += "" if message.endswith("?") else "."
     return f"in '{key}', {message}" if key else message

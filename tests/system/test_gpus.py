@@ -71,6 +71,29 @@ def test_a_volunteers_gpus_are_lent_freed_and_lost(programs, toy_gpus):
     assert count(folder, "attempts", "state != 'delivered'") == 0
 
 
+@pytest.mark.needs("redis")
+def test_a_gpu_is_touched_only_while_the_preferences_say_so(programs, toy_gpus):
+    (toy_gpus / "0").write_text("8000 slow")
+    extra = gpu_walks(1, stated_cost=30) + NO_AUTOMATIC_TRAINING
+    folder = toy_campaign(programs.folder / "campaign", (1, 2), extra=extra, holdout=False)
+    programs.emuherd("submit", folder)
+    programs.serve(folder)
+    home = Home(programs.join(programs.invite(folder, "--trusted"), "own"))
+    preferences = ALLOW_TOYS + "checkpoint_seconds = 0\nlow_priority = false\n"
+    home.preferences.write_text(preferences)
+    programs.work(home.path, cores=1)
+    wait_until(lambda: all_done(folder))
+    assert (walks(folder), list(toy_gpus.glob("0.*"))) == ([("cpu", False)], [])
+
+    home.preferences.write_text(preferences + "gpu = true")
+    wait_until(lambda: programs.status(folder)["gpus_online"] == 1, 240)
+    programs.emuherd("submit", folder)
+    wait_until(lambda: "(simulations 20% done)" in home.state().doing)
+    home.preferences.write_text(preferences)
+    wait_until(lambda: all_done(folder))
+    assert (walks(folder), users(toy_gpus)) == ([("cpu", False), ("mixed", True)], [])
+
+
 def test_run_uses_this_machines_gpu_and_plan_learns_its_speed(programs, toy_gpus):
     (toy_gpus / "0").write_text("8000")
     extra = gpu_walks(1, stated_cost=3600)

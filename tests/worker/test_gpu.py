@@ -213,7 +213,7 @@ except EmuherdError as error:
 """
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     said = subprocess.check_output([sys.executable, "-c", script], env=hidden, text=True)
-    assert re.fullmatch(r"device='cuda' (needs|finds no) .*GPU.*\.\n", said)
+    assert re.fullmatch(r"(A GPU needs|CUDA finds no GPU) .*, or keep to the CPU\.\n", said)
 
 
 def test_an_unknown_device_is_refused():

@@ -88,7 +88,7 @@ def status(home: HomeOption = None) -> None:
     stopped = "not running, and paused" if folder.is_paused() else "not running"
     show(f"Worker: {(state.doing if state else 'starting') if running else stopped}")
     for notice in state.notices if state else ():
-        show(f"Notice: {notice}")
+        show(f"Notice: {notice}" if running else f"When it last ran: {notice}")
     show(f"Results waiting to be delivered: {len(folder.outbox)}")
     if state and state.credit is not None:
         show(f"Credit: {state.credit:.0f}")
@@ -97,10 +97,12 @@ def status(home: HomeOption = None) -> None:
     show(f"Preferences, in {folder.preferences}:")
     show(f"  cores: {allowed.cores}, unless run with --cores")
     show(f"  memory: {allowed.megabytes} MB; disk: {allowed.disk_megabytes} MB")
+    if allowance.preferences.gpu and (limit := allowance.preferences.gpu_memory_mb):
+        show(f"  memory on each GPU: {limit} MB")
     show(f"  hours: {allowance.preferences.hours}; kinds: {', '.join(allowed.kinds) or 'none'}")
     if others := [kind for kind in installed_kinds() if kind not in allowed.kinds]:
         show(f"  installed, and not allowed until 'kinds' lists them: {', '.join(others)}")
-    for sentence in gpu_advice(allowance.preferences, state.gpus if state else ()):
+    for sentence in gpu_advice(allowance.preferences, state.gpus if state and running else ()):
         show(sentence)
 
 

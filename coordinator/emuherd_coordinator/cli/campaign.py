@@ -155,8 +155,8 @@ def plan(
         "disk MB": lambda cost: f"{cost.disk_megabytes:.1f}",
     }
     if speeds:
-        columns["or GPU hours"] = lambda cost: f"{cost.gpu_hours:.2g}"
-        columns["and CPU hours"] = lambda cost: f"{cost.cpu_hours_beside:.2g}"
+        columns["GPU hours"] = lambda cost: f"{cost.gpu_hours:.2g}"
+        columns["CPU hours beside GPUs"] = lambda cost: f"{cost.cpu_hours_beside:.2g}"
     views.show_columns(costs, columns)
     for remark in (
         *campaign.remarks,

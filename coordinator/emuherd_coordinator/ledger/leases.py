@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -64,6 +65,17 @@ def _open(db: Db, condition: str, *values: float) -> list[OpenLease]:
         values,
     )
     return [OpenLease(*row) for row in rows]
+
+
+def gpu_leases_by_job(db: Db, host_id: int) -> Counter[str]:
+    """How many of the open leases for a host's GPUs hold a task of each job."""
+    query = """
+        SELECT job, count(DISTINCT leases.id) FROM leases INDEXED BY leases_on_gpus
+        CROSS JOIN attempts ON lease_id = leases.id CROSS JOIN tasks ON tasks.id = task_id
+        WHERE leases.host_id = ? AND leases.state != 'closed' AND leases.device = 'cuda'
+        AND +attempts.state = 'open' GROUP BY job
+    """
+    return Counter(dict(db.execute(query, [host_id]).fetchall()))
 
 
 def offer_lease(

@@ -50,8 +50,19 @@ def add_dispute(
     db.execute(query, [task_id, *pair, output, size, excused])
 
 
-def have_mixed_versions(db: Db, job: PinnedJob, pair: tuple[int, int]) -> bool:
-    """Whether different accepted versions of the job's packages computed these two results."""
+def were_computed_differently(db: Db, job: PinnedJob, pair: tuple[int, int]) -> bool:
+    """Whether different devices, or different accepted versions, computed these two results."""
+    return _have_mixed_versions(db, job, pair) or _have_mixed_devices(db, job, pair)
+
+
+def _have_mixed_devices(db: Db, job: PinnedJob, pair: tuple[int, int]) -> bool:
+    if job.device_megabytes is None:
+        return False
+    rows = db.execute("SELECT coalesce(device, 'cpu') FROM results WHERE id IN (?, ?)", pair)
+    return {device for (device,) in rows} not in ({"cpu"}, {"cuda"})
+
+
+def _have_mixed_versions(db: Db, job: PinnedJob, pair: tuple[int, int]) -> bool:
     if not job.also_accepted:
         return False
     rows = db.execute("SELECT coalesce(packages, '{}') FROM results WHERE id IN (?, ?)", pair)
@@ -90,7 +101,7 @@ def live_replicas(db: Db, task_id: int) -> tuple[list[Replica], set[tuple[int, i
     """A task's results that aren't withdrawn, and the pairs of their ids that disagree."""
     rows = db.execute(
         "SELECT results.id, host_id, volunteer_id, hosts.trusted, alone, doubted, strikes > 0, "
-        "key IS NULL FROM results JOIN hosts ON hosts.id = host_id "
+        f"key IS NULL, {trust.ON_GPU} FROM results JOIN hosts ON hosts.id = host_id "
         "JOIN volunteers ON volunteers.id = volunteer_id "
         "WHERE task_id = ? AND standing != 'withdrawn' ORDER BY results.id",
         [task_id],
@@ -116,11 +127,12 @@ def accept(
     ).rowcount:
         hosts.add_credit(db, replica.host, cost, earned_at=now, now=now)
     if confirming and not replica.doubted:
+        record = trust.RecordKey(replica.host, job, replica.on_gpu)
         first = "UPDATE results SET confirmed = 1 WHERE id = ? AND NOT confirmed"
         if db.execute(first, [replica.id]).rowcount:
-            trust.extend_streak(db, replica.host, job)
+            trust.extend_streak(db, record)
         if any(backer.trusted for backer in confirming):
-            trust.note_trusted_confirmation(db, replica.host, job)
+            trust.note_trusted_confirmation(db, record)
 
 
 def withdraw(

@@ -113,7 +113,8 @@ CREATE TABLE hosts (
 CREATE INDEX hosts_by_volunteer ON hosts (volunteer_id);
 INSERT INTO hosts (id, volunteer_id, name, trusted) VALUES (1, 1, 'coordinator', 1);
 
--- Trust is earned job by job, so that cheap tasks buy none for costly ones.
+-- Trust is earned job by job, so that cheap tasks buy none for costly ones. A host's GPUs
+-- earn theirs apart from its processor.
 CREATE TABLE records (
     host_id INTEGER NOT NULL REFERENCES hosts,
     job TEXT NOT NULL REFERENCES jobs,
@@ -121,7 +122,8 @@ CREATE TABLE records (
     since_strike INTEGER NOT NULL DEFAULT 0, -- Delivered since it last came under suspicion
     streak INTEGER NOT NULL DEFAULT 0, -- Confirmed since then
     vouched INTEGER NOT NULL DEFAULT 0, -- Whether a trusted host confirmed any of those
-    PRIMARY KEY (host_id, job)
+    on_gpu INTEGER NOT NULL DEFAULT 0, -- It is of the results that a GPU had any part in
+    PRIMARY KEY (host_id, job, on_gpu)
 ) WITHOUT ROWID;
 
 -- A host's speed at each kind of job, on its processor and on a GPU.

@@ -169,7 +169,8 @@ class Intake:
         attempt, job, outcome, _ = arrival
         now, policy = self._clock(), stored_values.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
-        delivered, streak, vouched = trust.note_delivery(db, host.id, attempt.job)
+        record = trust.RecordKey(host.id, attempt.job, on_gpu=outcome.device != "cpu")
+        delivered, streak, vouched = trust.note_delivery(db, record)
         alone = self._rng.random() < verdicts.chance_to_stand_alone(streak, policy, vouched=vouched)
         result_id = results.add_result(
             db, attempt, digest, outcome.packages, outcome.device, alone=alone
@@ -187,7 +188,7 @@ class Intake:
             except DamagedResultError as error:
                 to_settle += results.withdraw_by_digest(db, error.digest, now)
                 continue
-            mixed = results.have_mixed_versions(db, job, (other_id, result_id))
+            mixed = results.were_computed_differently(db, job, (other_id, result_id))
             if dispute := dispute_at(attempt.point, other, arrays, job.job, mixed):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *dispute)
 

@@ -22,8 +22,9 @@ _UNMATCHED, _UNMATCHED_OF_LARGEST = 0.1, 0.2
 #: The most that matching rows' median difference may be, signed and unsigned, in tolerances.
 _BIAS, _SCATTER = 0.05, 0.25
 _MAX_ROWS_COMPARED = 2000
-#: Two accepted versions of a package may differ by so many tolerances where nobody compared them.
-_VERSIONS_SLACK = 3
+#: Two devices, or two accepted versions of a package, may differ by so many tolerances where
+#: nobody compared them.
+_UNCOMPARED_SLACK = 3
 
 #: Fractional differences, and what each may be.
 _Test = tuple[Array, Array]
@@ -35,8 +36,8 @@ class Dispute(NamedTuple):
     Attributes
     ----------
     excused
-        A rare glitch of the job's own, or the two versions that computed it, would explain it. So
-        it is settled without a strike.
+        A rare glitch of the job's own, or the two versions or devices that computed it, would
+        explain it. So it is settled without a strike.
     """
 
     output: str
@@ -45,13 +46,13 @@ class Dispute(NamedTuple):
 
 
 def dispute_at(
-    point: Values, one: Arrays, other: Arrays, job: Job, mixed_versions: bool = False
+    point: Values, one: Arrays, other: Arrays, job: Job, computed_differently: bool = False
 ) -> Dispute | None:
     """Compare two results with the job's tolerances at this point. None means that they agree."""
     outputs = {name: job.spec.output_at(output, point) for name, output in job.outputs.items()}
     if not (worst := disagreement(one, other, outputs)):
         return None
-    slack = _VERSIONS_SLACK if mixed_versions else 1
+    slack = _UNCOMPARED_SLACK if computed_differently else 1
     lenient = {
         name: output.model_copy(
             update={

@@ -56,7 +56,7 @@ def _revalidate_task(
         except BadResultError as error:
             to_settle += results.withdraw(db, result, str(error), now)
     for pair in combinations(sorted(valid), 2):
-        mixed = results.have_mixed_versions(db, pinned, pair)
+        mixed = results.were_computed_differently(db, pinned, pair)
         if dispute := dispute_at(point, valid[pair[0]], valid[pair[1]], job, mixed):
             results.add_dispute(db, task, pair, *dispute)
     return to_settle

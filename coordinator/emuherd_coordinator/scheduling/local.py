@@ -14,7 +14,7 @@ from emuherd.errors import EmuherdError
 from emuherd.jobs.results import BadResultError
 from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.parameters import Point
-from emuherd.protocol.work import Abilities, Assignment, Lease, Outcome
+from emuherd.protocol.work import Abilities, Assignment, Lease, Load, Outcome
 from emuherd_coordinator.campaign.job_graph import CampaignJob
 from emuherd_coordinator.campaign.outdated import OutdatedJob
 from emuherd_coordinator.ledger import attempts, stored_values, tasks
@@ -164,8 +164,7 @@ class LocalHost:
         with self._folder.ledger.reading() as db:
             jobs = [pinned for pinned in pinned_jobs(db).values() if not pinned.outdated]
         # Each slot has room for the largest job, and CUDA's own memory comes on top.
-        overhead = sum(gpu.overhead_megabytes for gpu in abilities.gpus)
-        shared = abilities.model_copy(update={"megabytes": max(0, abilities.megabytes - overhead)})
+        shared = abilities.beside([Load().with_gpu(gpu) for gpu in abilities.gpus])
         count, gpus = max(1, matching.slots(jobs, shared)), iter(_GPUS.ids())
         self._slots = [_Slot(number, next(gpus, None)) for number in range(count)]
         # A server's checks and a training's would each count on all the memory.
@@ -173,7 +172,7 @@ class LocalHost:
         memory_lock = self._folder.simulating_lock() if simulating else nullcontext()
         with memory_lock, ThreadPoolExecutor(count) as pool:
             try:
-                working = {pool.submit(self._fill, slot, abilities) for slot in self._slots}
+                working = {pool.submit(self._fill, slot, abilities, shared) for slot in self._slots}
                 reported = time.monotonic()
                 while working:
                     ended, working = wait(working, _TICK, FIRST_EXCEPTION)
@@ -193,11 +192,11 @@ class LocalHost:
     def _runners(self) -> list[Runner]:
         return [runner for slot in self._slots for runner in slot.runners]
 
-    def _fill(self, slot: _Slot, abilities: Abilities) -> None:
+    def _fill(self, slot: _Slot, abilities: Abilities, shared: Abilities) -> None:
         while lease := self._next_lease(slot, abilities):
             try:
                 for assignment in lease.assignments:
-                    threads = abilities.threads_for(assignment.job, slot.number)
+                    threads = shared.threads_for(assignment.job, slot.number)
                     self._attempt(assignment, slot, threads, on_gpu=lease.device == "cuda")
             except (StoppedError, DamagedResultError):
                 self._scheduler.give_up(lease)

@@ -37,7 +37,7 @@ def is_kept_for_gpus(db: Db, name: str, job: PinnedJob, now: float) -> bool:
     """
     if job.device_megabytes is None:
         return False
-    speed = speeds.speed_of_gpus_at_work(db, name, job.job.kind, now, _MAX_KEPT_FOR_GPUS)
+    speed = speeds.speed_of_gpus_at_work(db, name, job, now, _MAX_KEPT_FOR_GPUS)
     kept = min(int(speed), _MAX_KEPT_FOR_GPUS)
     return tasks.count_wanting(db, name, Wants.FIRST, kept) < kept
 
@@ -131,9 +131,11 @@ class OfferRound:
         most_slots = abilities.cores if device == "cpu" else len(abilities.gpus)
         if holding.leases >= leases_per_slot * most_slots:
             return
-        jobs, slots = self._jobs_and_slots(abilities, device, held["cuda"].leases)
+        jobs, slots = self._jobs_and_slots(host.id, abilities, device, held["cuda"].leases)
         pace = pace_of(self._db, host)
         while holding.leases < leases_per_slot * slots and self._room > 0:
+            if device == "cuda":
+                jobs = self._with_gpu_room(host.id, abilities, jobs, leases_per_slot)
             left = self._left if host.trusted else self._left - self._trusted_only
             eligible = [(name, wants) for name, wants in left if name in jobs]
             candidates = heapq.merge(*(self._candidates(host, *pair) for pair in eligible))
@@ -149,17 +151,29 @@ class OfferRound:
             self._room -= len(batch.tasks)
 
     def _jobs_and_slots(
-        self, abilities: Abilities, device: DeviceName, gpu_leases: int
+        self, host_id: int, abilities: Abilities, device: DeviceName, gpu_leases: int
     ) -> tuple[dict[str, PinnedJob], int]:
         """The jobs for a host's GPUs, or for its cores beside them, and how many run at once."""
-        jobs = matching.jobs_for_gpus(self._jobs, abilities) if abilities.gpus else {}
-        on_gpus = [pinned.job for pinned in jobs.values()]
-        gpu_slots = abilities.gpu_slots(on_gpus)
         if device == "cuda":
-            return jobs, gpu_slots
-        beside = abilities.beside_gpus(on_gpus, min(gpu_leases, gpu_slots))
-        jobs = matching.runnable_jobs(self._jobs, beside)
-        return jobs, matching.slots(jobs.values(), beside)
+            waiting = {name: self._jobs[name] for name, _ in self._left}
+            jobs = matching.jobs_for_gpus(waiting, abilities)
+            return jobs, abilities.gpu_slots([pinned.job for pinned in jobs.values()])
+        if gpu_leases:
+            held = [self._jobs[name].job for name in leases.gpu_leases_by_job(self._db, host_id)]
+            abilities = abilities.beside(abilities.gpu_loads(held)[:gpu_leases])
+        jobs = matching.runnable_jobs(self._jobs, abilities)
+        return jobs, matching.slots(jobs.values(), abilities)
+
+    def _with_gpu_room(
+        self, host_id: int, abilities: Abilities, jobs: Mapping[str, PinnedJob], per_slot: int
+    ) -> dict[str, PinnedJob]:
+        """Leave out the jobs that have their share of leases for the GPUs that they fit."""
+        held = leases.gpu_leases_by_job(self._db, host_id)
+        return {
+            name: pinned
+            for name, pinned in jobs.items()
+            if held[name] < per_slot * abilities.gpu_slots([pinned.job])
+        }
 
     def _candidates(self, host: Host, job: str, wants: Wants) -> list[tasks.ReadyTask]:
         ready = list(tasks.candidates(self._db, host, [job], [wants], MAX_LEASE_TASKS))

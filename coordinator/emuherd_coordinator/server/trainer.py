@@ -96,10 +96,11 @@ class Trainer:
     def _await(self, process: "subprocess.Popen[bytes]") -> None:
         """Wait for a training to end, plan any retry, and record why it failed."""
         errors = process.communicate()[1].decode(errors="replace").strip().splitlines()
-        _log.info(
-            "A training %s.", "failed or was stopped" if process.returncode else "has finished"
-        )
         self._retry_at = time.monotonic() + self._pause if process.returncode else math.inf
         self._pause = min(2 * self._pause, _LONGEST_PAUSE) if process.returncode else _FIRST_PAUSE
         if process.returncode == 1 and errors:
-            save_training_state(self._folder, TrainingState(failure=errors[-1][:1000]))
+            failure = errors[-1][:1000]
+            _log.warning("A training failed. %s", failure)
+            save_training_state(self._folder, TrainingState(failure=failure))
+        else:
+            _log.info("A training %s.", "was stopped" if process.returncode else "has finished")

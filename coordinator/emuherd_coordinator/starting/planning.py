@@ -60,11 +60,13 @@ def gpu_speeds(folder: Folder, given: float | None) -> dict[str, float]:
 def gpu_remarks(campaign: Campaign, speeds: Mapping[str, float], *, given: bool) -> Iterator[str]:
     """Yield a sentence on each job that can use a GPU."""
     for name, job in _gpu_jobs(campaign).items():
-        speed = "none has been timed at it, so --gpu-speed must say how many cores one is worth"
+        speed = "none has been timed at it yet, so for GPU hours give --gpu-speed"
         if name in speeds:
             source = "as you gave" if given else "the median of those that this campaign has timed"
             speed = f"one counts as {speeds[name]:.3g} cores, {source}"
         yield f"The job '{name}' can use a GPU with {device_megabytes(job)} MB free; {speed}."
+    if speeds:
+        yield "With GPUs, the last two columns together replace the CPU hours."
 
 
 def _gpu_jobs(campaign: Campaign) -> dict[str, Job]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from hashlib import sha256
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, StringConstraints
 
@@ -45,6 +45,26 @@ class GpuOffer(Record):
     overhead_megabytes: Annotated[int, Field(ge=0, le=10**9)]
 
 
+class Load(NamedTuple):
+    """What a running job takes of its host."""
+
+    cores: int = 0
+    megabytes: int = 0
+    disk_megabytes: int = 0
+
+    def with_gpu(self, gpu: GpuOffer) -> "Load":
+        """Add what CUDA takes of the host's memory."""
+        return self._replace(megabytes=self.megabytes + gpu.overhead_megabytes)
+
+
+def _total(loads: Collection[Load]) -> Load:
+    return Load(*map(sum, zip(*loads, strict=True)))
+
+
+def _load_on_gpu(job: Job, gpu: GpuOffer) -> Load:
+    return Load(1, job.spec.memory(), job.spec.disk()).with_gpu(gpu)
+
+
 class Abilities(Record):
     """What a host offers.
 
@@ -76,32 +96,33 @@ class Abilities(Record):
         return (
             needed is not None
             and needed <= gpu.megabytes
-            and job.spec.memory() + gpu.overhead_megabytes <= self.megabytes
+            and _load_on_gpu(job, gpu).megabytes <= self.megabytes
         )
 
     def gpu_slots(self, jobs: Collection[Job]) -> int:
-        """Count the GPUs that can run any of these jobs, all at the same time."""
-        fitting = sum(all(self.fits_gpu(job, gpu) for job in jobs) for gpu in self.gpus)
-        return min(fitting, self.max_concurrent(*self._needs_on_gpu(jobs))) if jobs else 0
+        """Count the most GPUs that one of these jobs can keep busy at the same time."""
+        return max((len(self.gpu_loads([job])) for job in jobs), default=0)
 
-    def beside_gpus(self, jobs: Collection[Job], busy: int) -> Self:
-        """Return what is left for the processor while so many GPUs run any of these jobs."""
-        if not (jobs and busy):
+    def gpu_loads(self, jobs: Collection[Job]) -> list[Load]:
+        """Return the load of each GPU that has room for one of these jobs, with the largest."""
+        loads: list[Load] = []
+        for gpu in self.gpus:
+            fitting = [_load_on_gpu(job, gpu) for job in jobs if self.fits_gpu(job, gpu)]
+            if with_room := [load for load in fitting if self.has_room_for([*loads, load])]:
+                loads.append(max(with_room))
+        return loads
+
+    def has_room_for(self, loads: Collection[Load]) -> bool:
+        """Whether the host can bear all these loads at the same time."""
+        return all(taken <= getattr(self, key) for key, taken in _total(loads)._asdict().items())
+
+    def beside(self, loads: Collection[Load]) -> Self:
+        """Return what these loads leave of the host."""
+        if not loads:
             return self
-        megabytes, disk_megabytes = self._needs_on_gpu(jobs)
-        taken = {
-            "cores": busy,
-            "megabytes": busy * megabytes,
-            "disk_megabytes": busy * disk_megabytes,
-        }
-        left = {key: max(0, getattr(self, key) - amount) for key, amount in taken.items()}
+        total = _total(loads)._asdict()
+        left = {key: max(0, getattr(self, key) - taken) for key, taken in total.items()}
         return self.model_copy(update=left)
-
-    def _needs_on_gpu(self, jobs: Collection[Job]) -> tuple[int, int]:
-        """The host's memory and disk that the largest of these jobs takes while it uses a GPU."""
-        overhead = max((gpu.overhead_megabytes for gpu in self.gpus), default=0)
-        memory = max(job.spec.memory() for job in jobs) + overhead
-        return memory, max(job.spec.disk() for job in jobs)
 
     def max_concurrent(self, megabytes: int, disk_megabytes: int) -> int:
         """Count the jobs with these needs that the host can run at the same time."""

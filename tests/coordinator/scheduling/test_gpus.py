@@ -165,6 +165,47 @@ def test_a_gpus_result_confirms_a_processors_and_a_wrong_one_is_disputed(tmp_pat
     assert all_done(tmp_path)
 
 
+def test_a_gpu_earns_its_record_apart_from_its_hosts_processor(crowd):
+    host = crowd.join(gpus=(GPU,))
+    with crowd.folder.ledger.writing() as db:
+        db.execute(
+            "INSERT INTO records (host_id, job, delivered, since_strike, streak, vouched) "
+            "VALUES (?, 'walk', 1e6, 1e6, 1e6, 1)",
+            [host],
+        )
+    for device in ("cpu", "cuda", "mixed"):
+        crowd.deliver(host, crowd.assignments(host)[0], device=device)
+    sql = "SELECT device, alone FROM results WHERE host_id = ? ORDER BY id"
+    assert query(crowd.path, sql, host) == [("cpu", 1), ("cuda", 0), ("mixed", 0)]
+
+
+@pytest.mark.parametrize(
+    ("device", "tolerances", "strikes"), [("cuda", 2, 0), ("cuda", 4, 1), ("cpu", 2, 1)]
+)
+def test_only_a_small_difference_between_devices_is_excused(tmp_path, device, tolerances, strikes):
+    crowd = Walkers(tmp_path, realisations=1)
+    host = crowd.join(gpus=(GPU,))
+    off, right = crowd.assignments(host)
+    crowd.deliver(host, off, device=device, bias=tolerances * 1e-9)
+    crowd.deliver(host, right, device=device)
+    crowd.finish(crowd.join(trusted=True))
+    assert crowd.count("results", f"host_id = {host} AND standing = 'withdrawn'") == 1 + strikes
+    assert crowd.host(host).strikes == strikes
+
+
+def test_a_card_that_is_too_small_does_not_idle_the_one_beside_it(crowd):
+    host = crowd.join(cores=2, gpus=(SMALL_GPU, GPU))
+    assert tally(crowd.claim(host)) == {("cuda", "toy_walk"): 2, ("cpu", "toy_walk"): 2}
+
+
+@pytest.mark.parametrize(("cards", "leases_for_cores"), [(1, 2), (4, 0)])
+def test_each_of_a_hosts_gpus_counts_for_the_last_simulations(crowd, cards, leases_for_cores):
+    host = crowd.join(trusted=True, cores=cards, gpus=(GPU,) * cards)
+    cores = crowd.join(trusted=True)
+    crowd.time_gpu(host, elapsed=50)
+    assert len(crowd.offer(host, cores)[1]) == leases_for_cores
+
+
 def test_this_machines_cores_leave_a_free_gpu_what_it_fits(crowd):
     def lease(gpu, device):
         abilities = crowd.able.model_copy(update={"gpus": (gpu,)})

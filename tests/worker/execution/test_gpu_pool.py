@@ -41,7 +41,7 @@ def test_a_gpu_is_offered_from_when_it_passes_until_it_fails(toy_gpus, monkeypat
     (toy_gpus / "2").write_text("2500")
     now = 59
     pool.survey()
-    assert pool.cards() == []
+    assert (pool.cards(), pool.problems()[-1]) == ([], "Meanwhile the CPU runs the simulations.")
     now = 60
     pool.survey()
     assert [card.offer.megabytes for card in pool.cards()] == [2500]

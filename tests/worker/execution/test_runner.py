@@ -138,6 +138,17 @@ def test_a_state_that_a_gpu_spoiled_is_not_held_against_the_job(runner, tmp_path
     assert (outcome.failure, outcome.device) == (None, "cpu")
 
 
+def test_a_lack_of_time_does_not_cost_the_checkpoint_that_a_gpu_made(runner, tmp_path):
+    first = runner.run(toy(), []).payload
+    job = Job(kind="toy_walk", revision=1, settings={"pause": 60}, needs=(toy().job,))
+    walk = toy(1).model_copy(update={"job": job, "inputs": (sha256(first).hexdigest(),)})
+    Checkpoint(tmp_path, 0, walk.work_digest()).offer({"steps": np.array(9)})
+    (tmp_path / "device").write_text("cuda")
+    outcome = runner.run(walk, [first], SimulationResources(checkpoints=tmp_path)).outcome
+    assert "time limit" in outcome.failure
+    assert checkpoint_file(tmp_path).exists()
+
+
 def test_cudas_own_memory_comes_on_top_of_a_jobs_limit():
     tight = toy(sleep=0.3).model_copy(update={"limits": Limits(seconds=30, megabytes=1)})
 

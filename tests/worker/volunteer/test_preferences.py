@@ -61,6 +61,8 @@ def test_by_default_a_busy_machine_works_and_an_unplugged_one_does_not():
         ("core = 2", "did you mean 'cores'"),
         ('hours = "night"', "22:00-07:00"),
         ("cores = 0", "'cores'"),
+        ('gpu = "yes"', "'gpu' takes true or false"),
+        ("gpu_memory_mb = 8", "CUDA itself takes 800 MB"),
         ('kinds = ["cambs"]', "'camb'"),
     ],
 )

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 from pydantic import ValidationError
 
+from emuherd.jobs.simulations.devices import NO_CUDA_EXTRA
 from emuherd.protocol.work import MAX_GPUS, GpuOffer
 from emuherd_worker.execution import allocation
 from emuherd_worker.execution.child_messages import GpuReport
@@ -30,7 +31,7 @@ _TICK = 0.2  # seconds
 def why_no_gpu_can_be_used() -> str | None:
     """Return a sentence if that is plain without asking a driver, or else None."""
     if not find_spec("cupy"):
-        return "A GPU needs emuherd's extra for it; pip install '.[cuda]', and start again."
+        return NO_CUDA_EXTRA
     if allocation.visible_gpus(os.environ) == []:
         return "CUDA_VISIBLE_DEVICES names no GPU; unset it, or ask Slurm for one with --gpus."
     return None
@@ -74,9 +75,11 @@ class GpuPool:
 
     def problems(self) -> list[str]:
         """Return sentences that say why there is no GPU, or why one isn't used."""
-        if not self._gpus:
-            return [self._why_none] if self._why_none else []
-        return [problem for gpu in self._gpus.values() if (problem := gpu.problem)]
+        found = [gpu.problem for gpu in self._gpus.values()] or [self._why_none]
+        problems = [problem for problem in found if problem]
+        if problems and not self.cards():
+            problems.append("Meanwhile the CPU runs the simulations.")
+        return problems
 
     def survey(
         self, *, low_priority: bool = False, wanted: Callable[[], bool] = lambda: True

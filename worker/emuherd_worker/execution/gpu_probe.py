@@ -7,6 +7,7 @@ first offers, or "test" for the same once it has agreed with the processor.
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -44,13 +45,24 @@ def compare_with_processor() -> None:
             )
 
 
+def _count() -> int:
+    """Count the GPUs without opening one, as a bad one mustn't hide the others."""
+    with suppress(ImportError, RuntimeError):
+        import cupy
+
+        if count := int(cupy.cuda.runtime.getDeviceCount()):
+            return count
+    with open_device("cuda", 1):  # It raises the sentence that says why there is none.
+        return 0
+
+
 def _look(aim: str) -> GpuReport:
+    if aim == "count":
+        return GpuReport(count=_count())
     with open_device("cuda", 1):
         import cupy
 
         runtime = cupy.cuda.runtime
-        if aim == "count":
-            return GpuReport(count=runtime.getDeviceCount())
         free, _ = runtime.memGetInfo()
         name = runtime.getDeviceProperties(0)["name"].decode(errors="replace")
     if aim == "test":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Literal, cast
 
 import psutil
 
@@ -22,6 +22,11 @@ from emuherd_worker.jobs.checkpoint import checkpoint_file
 
 #: Beside a checkpoint, it says what made it, unless that was the processor alone.
 _DEVICE_FILE = "device"
+#: The exit statuses after SIGKILL and SIGTERM, as from a system that is short of memory.
+_KILLED = (-9, -15)
+
+#: How a run ended: with its own report, in a crash, by a signal from outside, or at a limit.
+_Ending = Literal["reported", "crashed", "killed", "limit"]
 
 
 class StoppedError(Exception):
@@ -77,24 +82,20 @@ class Runner:
             while True:
                 saved_at = _checkpoint_time(resources)
                 used = _note_device(resources.checkpoints, device)
-                run, killed = self._run_once(request, inputs)
+                run, ending = self._run_once(request, inputs)
                 if self._card and run.outcome.failure:
                     self.close()
                     raise DeviceError(run.outcome.failure)
-                if killed and _checkpoint_time(resources) != saved_at:
+                if ending in ("crashed", "killed") and _checkpoint_time(resources) != saved_at:
                     continue
-                if not (run.outcome.failure and used == "mixed" and resources.checkpoints):
+                if not (used == "mixed" and resources.checkpoints and _may_be_spoiled(run, ending)):
                     return replace(run, outcome=run.outcome.model_copy(update={"device": used}))
                 # A GPU may have spoiled the state, so the job is judged from its start.
                 checkpoint_file(resources.checkpoints).unlink(missing_ok=True)
         finally:
             self.progress = None
 
-    def _run_once(self, request: ChildRequest, inputs: Sequence[bytes]) -> tuple[Run, bool]:
-        """Return the run, and whether the child died for another reason than passing its limits.
-
-        A system that is short of memory may kill it, for example.
-        """
+    def _run_once(self, request: ChildRequest, inputs: Sequence[bytes]) -> tuple[Run, _Ending]:
         assignment = request.assignment
         child = self._ensure_child(assignment)
         overhead = self._card.offer.overhead_megabytes if self._card else 0
@@ -107,13 +108,14 @@ class Runner:
             payload = child.read_result()
             if outcome.failure:
                 child.end(grace_seconds=0)  # The failure may have left CAMB's global state unsound.
-            return Run(outcome, payload, watchdog.peak_megabytes), False
+            return Run(outcome, payload, watchdog.peak_megabytes), "reported"
         exit_reason = child.end()
         if self.closed:
             raise StoppedError
         reason = (watchdog.violation or exit_reason)[:MAX_REASON_LENGTH]
         outcome = Outcome(seconds=watchdog.seconds, elapsed=watchdog.seconds, failure=reason)
-        return Run(outcome, b"", watchdog.peak_megabytes), not watchdog.violation
+        died: _Ending = "killed" if child.was_killed() else "crashed"
+        return Run(outcome, b"", watchdog.peak_megabytes), "limit" if watchdog.violation else died
 
     def set_suspended(self, suspended: bool) -> None:
         """Freeze the child where it is, keeping its memory, or let it go on."""
@@ -138,6 +140,14 @@ class Runner:
             if self._child is None or self._child.has_ended():
                 self._child = _Child(self._low_priority, self._card.id if self._card else None)
             return self._child
+
+
+def _may_be_spoiled(run: Run, ending: _Ending) -> bool:
+    """Whether a wrong state could explain a failure. A lack of time or memory says nothing."""
+    failure = run.outcome.failure
+    if failure is None or failure.startswith("it raised MemoryError"):
+        return False
+    return ending in ("reported", "crashed")
 
 
 def _checkpoint_time(resources: SimulationResources) -> int | None:
@@ -196,6 +206,9 @@ class _Child:
 
     def has_ended(self) -> bool:
         return self._popen.poll() is not None
+
+    def was_killed(self) -> bool:
+        return self._popen.returncode in _KILLED
 
     def end(self, grace_seconds: float = 0.5) -> str:
         """Kill the process unless it exits within the grace period, and say how it ended."""

@@ -118,9 +118,7 @@ class _Worker:
         with suppress(EmuherdError):
             self._client.heartbeat(self._heartbeat(self._allowance.stopped))
         notices = (str(self._fatal_error),) if self._fatal_error else ()
-        state = WorkerState(
-            doing="stopped", notices=notices, credit=self._credit, gpus=self._gpu_findings
-        )
+        state = WorkerState(doing="stopped", notices=notices, credit=self._credit)
         with suppress(OSError):
             self._home.save_state(state)
         if (waiting := len(self._home.outbox)) and not self._fatal_error:

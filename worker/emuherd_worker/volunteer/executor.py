@@ -3,15 +3,14 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from emuherd.errors import EmuherdError, InputError
 from emuherd.jobs.results import size_limit
-from emuherd.jobs.simulations.devices import DeviceError, DeviceName
+from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.protocol.uploads import Upload
-from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, Lease, Outcome, device_megabytes
+from emuherd.protocol.work import MAX_REASON_LENGTH, Lease, Outcome
 from emuherd_worker.execution.child_messages import SimulationResources
 from emuherd_worker.execution.gpu_pool import GpuPool
 from emuherd_worker.execution.machine import Card
@@ -19,6 +18,7 @@ from emuherd_worker.execution.runner import Runner, StoppedError
 from emuherd_worker.volunteer.allowance import Allowance
 from emuherd_worker.volunteer.client import Client
 from emuherd_worker.volunteer.home import Home
+from emuherd_worker.volunteer.placement import Placement, Task
 from emuherd_worker.volunteer.vetting import vet
 
 _log = logging.getLogger(__name__)
@@ -27,32 +27,8 @@ _log = logging.getLogger(__name__)
 _IDLE_SECONDS = 3.0
 #: When work has to stop, simulations and jobs this long are suspended, and others dropped.
 _SUSPEND_FROM_SECONDS = 60.0
-
-
-@dataclass(eq=False)
-class _Task:
-    """An assignment that this host has accepted.
-
-    Attributes
-    ----------
-    inputs
-        The inputs of a simulation that has begun, or None.
-    device
-        With "cuda" it waits for a GPU, as long as the host has one for it. A free GPU takes any
-        task that fits.
-    card
-        The GPU that it is running on.
-    failed_on
-        The ids of the GPUs on which it has failed.
-    """
-
-    lease: str
-    assignment: Assignment
-    inputs: Sequence[bytes] | None = None
-    device: DeviceName = "cpu"
-    card: Card | None = None
-    failed_on: set[str] = field(default_factory=set)
-    cancelled: bool = False
+#: A simulation waits so many seconds if the system refuses it, say, a new process.
+_RETRY_SECONDS = 30.0
 
 
 class Executor:
@@ -78,10 +54,8 @@ class Executor:
         self._gpus = gpus
         self._on_finished = on_finished
         self._changed = threading.Condition()
-        self._waiting: deque[_Task] = deque()
-        self._running: dict[_Task, Runner] = {}
-        #: The slot of each simulation on the processor, which sets its share of the cores.
-        self._slots: dict[_Task, int] = {}
+        self._waiting: deque[Task] = deque()
+        self._running: dict[Task, Runner] = {}
         #: By a core's number, or a GPU's id.
         self._threads: dict[int | str, threading.Thread] = {}
         self._closed = False
@@ -92,19 +66,17 @@ class Executor:
         """Queue a lease's tasks. One that the preferences don't allow is reported as failed."""
         for assignment in lease.assignments:
             try:
-                self._enqueue(
-                    _Task(lease.id, vet(assignment, self._allowance), device=lease.device)
-                )
+                self._enqueue(Task(lease.id, vet(assignment, self._allowance), device=lease.device))
             except InputError as error:
                 outcome = Outcome(seconds=0, elapsed=0, failure=str(error)[:MAX_REASON_LENGTH])
-                self._finish(_Task(lease.id, assignment), outcome, b"")
+                self._finish(Task(lease.id, assignment), outcome, b"")
                 self._on_finished()
 
     def resume(self) -> None:
         """Queue the saved simulations. A heartbeat's reply cancels any that is no longer wanted."""
         for lease, assignment, inputs in self._saved.unfinished():
             try:
-                self._enqueue(_Task(lease, vet(assignment, self._allowance), inputs, "cuda"))
+                self._enqueue(Task(lease, vet(assignment, self._allowance), inputs, "cuda"))
             except InputError as error:
                 _log.info("Dropped an unfinished simulation, as %s.", error)
                 self._saved.remove(lease, assignment.attempt)
@@ -129,6 +101,9 @@ class Executor:
                 if task.card and not self._may_stay_on(task, task.card.id):
                     runner.close()  # A suspended process would keep its memory on the GPU.
                 runner.set_suspended(bool(allowance.idle_reason))
+            if not allowance.idle_reason and (task_to_move := self._placement().task_to_move()):
+                task_to_move.moving = True
+                self._running[task_to_move].close()
             self._changed.notify_all()
 
     def cancel(self, attempts: Collection[int]) -> None:
@@ -171,7 +146,7 @@ class Executor:
         for thread in self._threads.values():
             thread.join(2)
 
-    def _enqueue(self, task: _Task) -> None:
+    def _enqueue(self, task: Task) -> None:
         with self._changed:
             self._waiting.append(task)
             self._changed.notify_all()
@@ -198,16 +173,15 @@ class Executor:
                 self._release(task, unfinished=self._attempt(task, runner))
             runner.close()
 
-    def _release(self, task: _Task, *, unfinished: bool) -> None:
+    def _release(self, task: Task, *, unfinished: bool) -> None:
         """Free a task's place. An unfinished one waits for another, and keeps its checkpoint."""
         goes_on = unfinished and not task.cancelled
         if not (self._closed or goes_on):
             self._saved.remove(task.lease, task.assignment.attempt)
         with self._changed:
             del self._running[task]
-            self._slots.pop(task, None)
             if goes_on and not self._closed:
-                task.card, task.device = None, "cuda"
+                task.card, task.device, task.moving = None, "cuda", False
                 self._waiting.appendleft(task)
             self._changed.notify_all()
         self._on_finished()
@@ -217,63 +191,25 @@ class Executor:
         sound = {card.id for card in self._gpus.cards()}
         return {card.id: card for card in self._allowance.cards if card.id in sound}
 
-    def _fits(self, task: _Task, card: Card) -> bool:
-        fits = self._allowance.abilities.fits_gpu(task.assignment.job, card.offer)
-        return fits and card.id not in task.failed_on
-
-    def _may_stay_on(self, task: _Task, gpu: str) -> bool:
-        card = self._cards().get(gpu)
-        return self._allowance.may_use_gpus and card is not None and self._fits(task, card)
-
-    def _waits_for_gpu(self, task: _Task, cards: Collection[Card]) -> bool:
-        if self._allowance.testing_gpus:  # Long jobs on all cores would leave a GPU none.
-            return device_megabytes(task.assignment.job) is not None
-        return task.device == "cuda" and any(self._fits(task, card) for card in cards)
-
-    def _startable(self, gpu: str | None) -> _Task | None:
-        """Return the task that this GPU, or else a core, may start now.
-
-        A core leaves room for the tasks that free GPUs are about to start.
-        """
-        if not self._waiting or self._allowance.idle_reason:
-            return None
-        placed = {task: task.card for task in self._running}
-        cards, busy = self._cards().values(), {card.id for card in placed.values() if card}
-        for card in cards:
-            fitting = (t for t in self._waiting if t not in placed and self._fits(t, card))
-            if card.id not in busy and (task := next(fitting, None)):
-                placed[task] = card
-                if card.id == gpu:
-                    return task if self._has_room_for(placed) else None
-        for task in () if gpu else self._waiting:
-            if task not in placed and not self._waits_for_gpu(task, cards):
-                return task if self._has_room_for(placed | {task: None}) else None
-        return None
-
-    def _has_room_for(self, placed: Mapping[_Task, Card | None]) -> bool:
-        abilities = self._allowance.abilities
-        cores = sum(1 if card else self._thread_count(task) for task, card in placed.items())
-        megabytes = sum(task.assignment.limits.megabytes for task in placed)
-        megabytes += sum(card.offer.overhead_megabytes for card in placed.values() if card)
-        disk = sum(task.assignment.job.spec.disk() for task in placed)
-        return len(placed) == 1 or (
-            cores <= abilities.cores
-            and megabytes <= abilities.megabytes
-            and disk <= abilities.disk_megabytes
+    def _placement(self) -> Placement:
+        return Placement(
+            self._allowance.abilities,
+            self._cards().values(),
+            list(self._running),
+            self._waiting,
+            self._allowance.testing_gpus,
         )
 
-    def _thread_count(self, task: _Task) -> int:
-        """A task's threads on the processor. A long one leaves the GPUs their share of the host."""
-        abilities, job = self._allowance.abilities, task.assignment.job
-        beside = abilities.beside_gpus([job], abilities.gpu_slots([job]))
-        return beside.threads_for(job, self._slot(task))
+    def _may_stay_on(self, task: Task, gpu: str) -> bool:
+        card = self._cards().get(gpu)
+        return bool(self._allowance.may_use_gpus and card and self._placement().fits(task, card))
 
-    def _slot(self, task: _Task) -> int:
-        with self._changed:
-            free = set(range(len(self._slots) + 1)) - set(self._slots.values())
-            return self._slots.get(task, min(free))
+    def _startable(self, gpu: str | None) -> Task | None:
+        if not self._waiting or self._allowance.idle_reason:
+            return None
+        return self._placement().startable(gpu)
 
-    def _next_task(self, runner: Runner, card: Card | None) -> _Task | None:
+    def _next_task(self, runner: Runner, card: Card | None) -> Task | None:
         gpu = card.id if card else None
 
         def must_end() -> bool:
@@ -284,19 +220,18 @@ class Executor:
             if must_end() or not (task := self._startable(gpu)):
                 return None
             self._waiting.remove(task)
-            self._running[task], task.card = runner, card
-            if task.assignment.job.is_simulation and not card:
-                self._slots[task] = self._slot(task)
+            self._placement().place(task, card)
+            self._running[task] = runner
             self._changed.notify_all()
             return task
 
-    def _attempt(self, task: _Task, runner: Runner) -> bool:
+    def _attempt(self, task: Task, runner: Runner) -> bool:
         """Fetch a task's inputs, run it, and put its result in the outbox.
 
-        Returns True if it was taken off its GPU, and is to go on. A task that is dropped here goes
-        back to the coordinator with the rest of its lease.
+        Returns True if it was interrupted, and is to go on. A task that is dropped here goes back
+        to the coordinator with the rest of its lease.
         """
-        assignment = task.assignment
+        assignment, attempt = task.assignment, task.assignment.attempt
         try:
             inputs = task.inputs or [
                 self._client.fetch_input(task.lease, digest, size_limit(need.outputs))
@@ -305,13 +240,21 @@ class Executor:
             task.inputs = inputs if assignment.job.is_simulation else None
             run = runner.run(assignment, inputs, self._resources(task, inputs))
         except StoppedError:
-            return task.card is not None
+            return assignment.job.is_simulation
         except DeviceError as error:
             assert task.card is not None
-            task.failed_on.add(task.card.id)
-            self._gpus.note_failure(task.card.id, str(error))
+            task.gpu_failures += 1
+            if task.gpu_failures == 1:
+                self._gpus.note_failure(task.card.id, str(error))
+            else:  # The task is the likelier cause, and a bad GPU will fail another.
+                _log.info("A job failed on a GPU again, and goes on on the processor: %s", error)
             return True
         except Exception as error:  # Whatever it was, this core goes on to the next task.
+            if isinstance(error, OSError) and self._saved.has_checkpoint(task.lease, attempt):
+                _log.info("A simulation can't go on just now, and keeps its checkpoint: %s", error)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed, _RETRY_SECONDS)
+                return True
             _log.info("Gave a task back: %s", error)
             return False
         kind, where = assignment.job.kind, ""
@@ -326,16 +269,16 @@ class Executor:
         self._finish(task, run.outcome, run.payload)
         return False
 
-    def _resources(self, task: _Task, inputs: Sequence[bytes]) -> SimulationResources | None:
+    def _resources(self, task: Task, inputs: Sequence[bytes]) -> SimulationResources | None:
         if not task.assignment.job.is_simulation:
             return None
         return SimulationResources(
-            threads=1 if task.card else self._thread_count(task),
+            threads=task.threads,
             checkpoints=self._saved.put(task.lease, task.assignment, inputs),
             checkpoint_seconds=self._allowance.preferences.checkpoint_seconds,
         )
 
-    def _finish(self, task: _Task, outcome: Outcome, payload: bytes) -> None:
+    def _finish(self, task: Task, outcome: Outcome, payload: bytes) -> None:
         upload = Upload.of(task.lease, task.assignment.attempt, outcome, payload)
         try:
             self._outbox.put(upload, payload)

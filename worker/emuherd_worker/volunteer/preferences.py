@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, StrictBool, ValidationError
 
 from emuherd.errors import InputError, first_problem
 from emuherd.jobs.kind import find_kind
+from emuherd.jobs.simulations.devices import CUDA_MEGABYTES
 from emuherd.schema import Name, Number, Record, read_toml
 from emuherd_worker.execution.child_messages import CHECKPOINT_SECONDS
 
@@ -34,6 +35,12 @@ def _check_hours(hours: str) -> str:
     return hours
 
 
+def _check_gpu_memory(megabytes: int) -> int:
+    if megabytes <= CUDA_MEGABYTES:
+        raise ValueError(f"CUDA itself takes {CUDA_MEGABYTES} MB; give more, as 6000 for 6 GB")
+    return megabytes
+
+
 def _check_installed(kind: str) -> str:
     find_kind(kind)
     return kind
@@ -46,7 +53,7 @@ class Preferences(Record):
     memory_mb: _Count | None = None
     disk_mb: _Count = 1000
     gpu: StrictBool = False
-    gpu_memory_mb: _Count | None = None
+    gpu_memory_mb: Annotated[_Count, AfterValidator(_check_gpu_memory)] | None = None
     hours: Annotated[str, AfterValidator(_check_hours)] = "00:00-24:00"
     on_battery: StrictBool = False
     other_load_percent: Annotated[Number, Field(ge=0, le=100)] = 100

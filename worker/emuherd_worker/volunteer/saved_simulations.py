@@ -26,9 +26,10 @@ class SavedSimulations:
     def put(self, lease: str, assignment: Assignment, inputs: Sequence[bytes]) -> Path:
         """Save an assignment and its inputs, and return the folder for its checkpoint."""
         folder = self._folder_for(lease, assignment.attempt)
-        folder.mkdir(parents=True, exist_ok=True)
-        content = frames.packed(assignment.model_dump_json().encode(), *inputs)
-        write_atomically(folder / _TASK_FILE, content)
+        if not (folder / _TASK_FILE).exists():  # A full disk mustn't stop one that goes on.
+            folder.mkdir(parents=True, exist_ok=True)
+            content = frames.packed(assignment.model_dump_json().encode(), *inputs)
+            write_atomically(folder / _TASK_FILE, content)
         return folder
 
     def unfinished(self) -> Iterator[tuple[str, Assignment, list[bytes]]]:
@@ -52,6 +53,9 @@ class SavedSimulations:
     def leases(self) -> set[str]:
         """Return the leases that have a simulation with a checkpoint."""
         return {folder.name[-32:] for folder in self._folders() if checkpoint_file(folder).exists()}
+
+    def has_checkpoint(self, lease: str, attempt: int) -> bool:
+        return checkpoint_file(self._folder_for(lease, attempt)).exists()
 
     def remove(self, lease: str, attempt: int) -> None:
         shutil.rmtree(self._folder_for(lease, attempt), ignore_errors=True)

@@ -142,7 +142,8 @@ def hosts_with_room(
 ) -> list[tuple[Host, dict[DeviceName, Holding]]]:
     """The hosts with room for a lease, fastest first, with what they hold for each device.
 
-    Room on a GPU counts only with `on_gpus`. A busy GPU takes one of its host's cores.
+    Room on a GPU counts only with `on_gpus`. This only leaves out hosts that are plainly full, and
+    `Abilities` says how much room the others have.
     """
     rows = db.execute(
         f"""
@@ -153,7 +154,7 @@ def hosts_with_room(
             total(seconds) FILTER (WHERE device = 'cuda') AS cuda_seconds
         FROM hosts LEFT JOIN leases ON host_id = hosts.id AND leases.state != 'closed'
         WHERE {_READY} GROUP BY hosts.id
-        HAVING cpu_leases < 2 * ({_CORES} - iif(cuda_leases, min(cuda_leases, {_GPUS}), 0))
+        HAVING cpu_leases < 2 * ({_CORES} - iif(cuda_leases, min(1, {_GPUS}), 0))
             OR (:on_gpus AND cuda_leases < 2 * {_GPUS})
         ORDER BY speed DESC, hosts.id
         """,

@@ -11,6 +11,7 @@ from statistics import median_low
 from emuherd.jobs.simulations.devices import DeviceName
 from emuherd_coordinator.ledger.crowd.hosts import Host
 from emuherd_coordinator.ledger.database import Db
+from emuherd_coordinator.ledger.jobs import PinnedJob
 
 #: One host's speeds, by kind of job and device.
 Speeds = dict[tuple[str, DeviceName], float]
@@ -57,14 +58,24 @@ def typical_gpu_speeds(db: Db) -> dict[str, float]:
     return {kind: median_low(speeds) for kind, speeds in by_kind.items()}
 
 
-def speed_of_gpus_at_work(db: Db, job: str, kind: str, now: float, most: int) -> float:
-    """Add up the GPU speeds of up to `most` hosts that hold a task of this job, and aren't late."""
+def speed_of_gpus_at_work(db: Db, name: str, job: PinnedJob, now: float, most: int) -> float:
+    """Add up the speeds of the GPUs that hold a task of this job and aren't late.
+
+    It looks at up to `most` hosts. Of each, it counts one GPU for a lease, while it has any.
+    """
     query = """
-        SELECT total(speed) FROM speeds WHERE kind = :kind AND device = 'cuda' AND host_id IN (
-            SELECT DISTINCT leases.host_id FROM leases INDEXED BY leases_on_gpus
+        SELECT hosts.*, speeds.speed AS gpu_speed, held FROM (
+            SELECT leases.host_id AS holder, count(DISTINCT leases.id) AS held
+            FROM leases INDEXED BY leases_on_gpus
             CROSS JOIN attempts ON lease_id = leases.id CROSS JOIN tasks ON tasks.id = task_id
             WHERE leases.state != 'closed' AND leases.device = 'cuda'
-            AND +attempts.state = 'open' AND due > :now AND job = :job LIMIT :most
-        )
+            AND +attempts.state = 'open' AND due > :now AND job = :job GROUP BY 1 LIMIT :most
+        ) CROSS JOIN hosts ON hosts.id = holder
+        CROSS JOIN speeds ON host_id = holder AND kind = :kind AND device = 'cuda'
     """
-    return db.execute(query, {"job": job, "kind": kind, "now": now, "most": most}).fetchone()[0]
+    rows = db.execute(query, {"job": name, "kind": job.job.kind, "now": now, "most": most})
+    return sum(
+        row["gpu_speed"] * min(row["held"], abilities.gpu_slots([job.job]))
+        for row in rows
+        if (abilities := Host.from_row(row, now).abilities)
+    )

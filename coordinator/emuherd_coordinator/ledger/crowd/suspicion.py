@@ -21,20 +21,21 @@ def doubt_host(db: Db, host_id: int) -> list[int]:
     tasks = [row[0] for row in db.execute(its_tasks, [host_id])]
     agreeing = f"task_id IN ({its_tasks}) AND host_id != ?1 AND {_LIVE}"
     partners = db.execute(
-        "SELECT host_id, job, total(confirmed) FROM results JOIN tasks ON tasks.id = task_id "
-        f"JOIN hosts ON hosts.id = host_id WHERE {agreeing} AND NOT trusted GROUP BY 1, 2",
+        f"SELECT host_id, job, {trust.ON_GPU}, total(confirmed) FROM results "
+        "JOIN tasks ON tasks.id = task_id JOIN hosts ON hosts.id = host_id "
+        f"WHERE {agreeing} AND NOT trusted GROUP BY 1, 2, 3",
         [host_id],
     ).fetchall()
     db.execute(f"UPDATE results SET alone = 0, confirmed = 0 WHERE {agreeing}", [host_id])
     db.execute(f"UPDATE results SET doubted = 1 WHERE host_id = ? AND {_LIVE}", [host_id])
-    for partner, job, confirmations in partners:
-        trust.shorten_streak(db, partner, job, int(confirmations))
+    for *record, confirmations in partners:
+        trust.shorten_streak(db, trust.RecordKey(*record), int(confirmations))
 
     query = f"SELECT id FROM hosts WHERE id != ?1 AND {trust.SAME_VOLUNTEER}"
     siblings = db.execute(query, [host_id]).fetchall()
     for (sibling,) in siblings:
         tasks += reset_trust(db, sibling)
-    closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[2]))]
+    closest_first = [row[0] for row in (*siblings, *sorted(partners, key=lambda row: -row[3]))]
     checks: list[int] = []
     for associate in dict.fromkeys(closest_first):
         if len(checks) < _MAX_CHECKS:

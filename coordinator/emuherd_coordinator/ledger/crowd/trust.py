@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from emuherd_coordinator.ledger.crowd import events
 from emuherd_coordinator.ledger.database import Db
@@ -10,23 +11,34 @@ from emuherd_coordinator.ledger.states import HostState
 STRIKES_TO_BAN = 3
 #: A condition on hosts: those of the volunteer who has the host ?1.
 SAME_VOLUNTEER = "volunteer_id = (SELECT volunteer_id FROM hosts WHERE id = ?1)"
+#: A condition on results: a GPU computed all or part of it.
+ON_GPU = "coalesce(device, 'cpu') != 'cpu'"
+_RECORD = "host_id = ? AND job = ? AND on_gpu = ?"
 
 
-def note_delivery(db: Db, host_id: int, job: str) -> tuple[int, int, bool]:
-    """Count a delivered result, and return the host's record at that job before it.
+class RecordKey(NamedTuple):
+    """Names one record. At each job, a host has one for its processor and one for its GPUs."""
 
-    That is the results since it was last suspected, its streak of confirmed ones, and whether a
-    trusted host confirmed any of those.
+    host_id: int
+    job: str
+    on_gpu: bool
+
+
+def note_delivery(db: Db, record: RecordKey) -> tuple[int, int, bool]:
+    """Count a delivered result, and return the record before it.
+
+    That is the results since its host was last suspected, its streak of confirmed ones, and whether
+    a trusted host confirmed any of those.
     """
     db.execute(
-        "INSERT INTO records (host_id, job, delivered, since_strike) VALUES (?, ?, 1, 1) "
-        "ON CONFLICT (host_id, job) "
+        "INSERT INTO records (host_id, job, on_gpu, delivered, since_strike) "
+        "VALUES (?, ?, ?, 1, 1) ON CONFLICT (host_id, job, on_gpu) "
         "DO UPDATE SET delivered = delivered + 1, since_strike = since_strike + 1",
-        [host_id, job],
+        record,
     )
-    db.execute("UPDATE hosts SET mishaps = 0, resting_until = 0 WHERE id = ?", [host_id])
-    query = "SELECT since_strike - 1, streak, vouched FROM records WHERE host_id = ? AND job = ?"
-    before, streak, vouched = db.execute(query, [host_id, job]).fetchone()
+    db.execute("UPDATE hosts SET mishaps = 0, resting_until = 0 WHERE id = ?", [record.host_id])
+    query = f"SELECT since_strike - 1, streak, vouched FROM records WHERE {_RECORD}"
+    before, streak, vouched = db.execute(query, record).fetchone()
     return before, streak, bool(vouched)
 
 
@@ -40,21 +52,19 @@ def record_totals(db: Db, host_ids: Sequence[int]) -> dict[int, tuple[int, int]]
     return {host: (delivered, streak) for host, delivered, streak in rows}
 
 
-def extend_streak(db: Db, host_id: int, job: str) -> None:
-    """Count one more confirmed result of a host at a job."""
-    query = "UPDATE records SET streak = streak + 1 WHERE host_id = ? AND job = ?"
-    db.execute(query, [host_id, job])
+def extend_streak(db: Db, record: RecordKey) -> None:
+    """Count one more confirmed result."""
+    db.execute(f"UPDATE records SET streak = streak + 1 WHERE {_RECORD}", record)
 
 
-def shorten_streak(db: Db, host_id: int, job: str, by: int) -> None:
-    """Take confirmations that no longer count off a host's streak."""
-    query = "UPDATE records SET streak = max(0, streak - ?) WHERE host_id = ? AND job = ?"
-    db.execute(query, [by, host_id, job])
+def shorten_streak(db: Db, record: RecordKey, by: int) -> None:
+    """Take confirmations that no longer count off a streak."""
+    db.execute(f"UPDATE records SET streak = max(0, streak - ?) WHERE {_RECORD}", [by, *record])
 
 
-def note_trusted_confirmation(db: Db, host_id: int, job: str) -> None:
-    """Record that a trusted host has confirmed one of this host's results."""
-    db.execute("UPDATE records SET vouched = 1 WHERE host_id = ? AND job = ?", [host_id, job])
+def note_trusted_confirmation(db: Db, record: RecordKey) -> None:
+    """Record that a trusted host has confirmed one of a record's results."""
+    db.execute(f"UPDATE records SET vouched = 1 WHERE {_RECORD}", record)
 
 
 def pardon(db: Db, host_id: int) -> None:

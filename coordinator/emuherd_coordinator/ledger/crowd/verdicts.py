@@ -21,6 +21,8 @@ class Replica:
         Its volunteer has a strike, so it stands only beside one without, or a trusted one.
     invited
         Its volunteer didn't join openly.
+    on_gpu
+        A GPU computed all or part of it.
     """
 
     id: int
@@ -31,6 +33,7 @@ class Replica:
     doubted: bool
     struck: bool = False
     invited: bool = True
+    on_gpu: bool = False
 
 
 @dataclass(frozen=True)

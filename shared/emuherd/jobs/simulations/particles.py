@@ -101,8 +101,8 @@ class NBodyKind(SimulationKind):
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
         return (
-            f"each run takes about {self.cost():.0f} s of one core, {self.memory()} MB of memory, "
-            f"and {self.disk()} MB of disk for its checkpoints"
+            f"each run takes about {math.ceil(self.cost())} s of one core, {self.memory()} MB of "
+            f"memory, and {self.disk()} MB of disk for its checkpoints"
         )
 
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:

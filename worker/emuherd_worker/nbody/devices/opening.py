@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from emuherd.jobs.simulations.devices import DeviceError, DeviceName
+from emuherd.jobs.simulations.devices import NO_CUDA_EXTRA, DeviceError, DeviceName
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.device import Device
 from emuherd_worker.nbody.devices.cpu import Cpu
@@ -33,18 +33,16 @@ def open_gpu(threads: Threads) -> Iterator[Device]:
 
         from emuherd_worker.nbody.devices.gpu.device import Gpu
     except ImportError:
-        raise DeviceError(
-            "device='cuda' needs an NVIDIA GPU and emuherd's extra for it; pip install '.[cuda]'."
-        ) from None
+        raise DeviceError(NO_CUDA_EXTRA) from None
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise DeviceError(
-            f"device='cuda' finds no GPU ({error}); it needs an NVIDIA card with a driver for "
-            "CUDA 13, or use device='cpu'."
+            f"CUDA finds no GPU ({error}), so this machine has no NVIDIA card, or no driver of "
+            "version 580 or later; mend that, or keep to the CPU."
         ) from None
     if capability < _OLDEST_CAPABILITY:
-        raise DeviceError("This GPU is too old for CUDA 13; use device='cpu'.")
+        raise DeviceError("This GPU is too old for CUDA 13; keep to the CPU.")
     # A pool of the run's own, so that its memory goes back to the system when the run is dropped.
     # Numba's kernels go to the default stream, so CuPy's must too, whichever the caller had chosen.
     pool = cupy.cuda.MemoryPool()
