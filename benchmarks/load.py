@@ -3,8 +3,9 @@
 python benchmarks/load.py [--hosts 1000] [--offered 520] [--seconds 120] [--keep FOLDER]
 
 Each result is as large as a CAMB run's, and is replicated and spot-checked as usual. The hosts run
-on this machine too. They arrive over the length of a lease, and the count begins after twice that.
-Shared cores change speed, so a fixed loop is timed beside each page.
+on this machine too, and they and the spot checks sleep in place of computing. They arrive over the
+length of a lease, and the count begins after twice that. Shared cores change speed, so a fixed loop
+is timed beside each page.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
+import psutil
 from harness import argument_parser, verdict
 from swarm import PAGES, ServedSwarm
 
@@ -29,6 +31,7 @@ def watch(swarm, warm_up, seconds):
     time.sleep(warm_up)
     pages, loops, megabytes, started = [], [], [], time.monotonic()
     swarm.server.process.cpu_percent()
+    psutil.cpu_times_percent()
     while time.monotonic() < started + seconds:
         pages.append(swarm.time_page(PAGES[len(pages) % len(PAGES)]))
         megabytes.append(swarm.megabytes())
@@ -37,6 +40,8 @@ def watch(swarm, warm_up, seconds):
     online = count(swarm.server.folder, "hosts", f"id > 1 AND seen_at + silence > {time.time()}")
     print(f"The server's process uses {swarm.server.process.cpu_percent() / 100:.2f} cores.")
     print(f"The fixed loop takes {1e3 * np.mean(loops):.1f} ms.")
+    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
+    print(f"Other virtual machines took {stolen:.1f}% of the processor's time.")
     return started, pages, max(megabytes), online
 
 

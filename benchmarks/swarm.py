@@ -26,6 +26,7 @@ from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.crowd import volunteers
 from emuherd_coordinator.server.broker import queue_name
 from emuherd_coordinator.server.identity import read_identity
+from emuherd_worker.volunteer.client import ASK_FIRST_SECONDS
 from tests.campaigns import ABLE, NO_AUTOMATIC_TRAINING, Crowd, edit, toy_campaign
 from tests.programs import free_port
 
@@ -50,7 +51,7 @@ class _LargeCampaign(Crowd):
     @staticmethod
     def write_campaign(path, tasks, task_seconds):
         jobs = math.ceil(tasks / MOST_POINTS)
-        job = f"stated_cost = {task_seconds}\nballast = 11_500\n"
+        job = f"stated_cost = {task_seconds}\nsleep = {task_seconds}\nballast = 11_500\n"
         job += "".join(
             f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n}\n{job}' for n in range(1, jobs)
         )
@@ -124,7 +125,7 @@ class SimulatedHost:
         self.token, self._password = admission.token, admission.queue_password
         self._swarm, self._tally = swarm, swarm.tally
         self._idle, self._held, self._leases = {}, set(), asyncio.Queue()
-        self._uploads, self._bundling = asyncio.Queue(), False
+        self._uploads, self._bundling, self._ask_first_until = asyncio.Queue(), False, 0
 
     async def run(self, arrival_seconds):
         await asyncio.sleep(random.uniform(0, arrival_seconds))
@@ -171,7 +172,8 @@ class SimulatedHost:
                 self._uploads.put_nowait((lease["id"], bundle, not waiting))
 
     def _result(self, lease, assignment):
-        job, seconds = toy_jobs.Toy(**assignment["job"]["settings"]), self._swarm.task_seconds
+        job = toy_jobs.Toy(**assignment["job"]["settings"] | {"sleep": 0})  # It has slept.
+        seconds = self._swarm.task_seconds
         payload = results.encode(toy_jobs.run_toy(job, assignment["parameters"], {}))
         outcome = Outcome(seconds=seconds, elapsed=seconds)
         return Upload.of(lease, assignment["attempt"], outcome, payload), payload
@@ -200,13 +202,18 @@ class SimulatedHost:
 
     async def _request(self, method, path, make_body):
         """Send a request until the server has time for it. A waiting host holds no body."""
+        asked = False
         while True:
             kept = self._idle.popitem() if self._idle else None
+            asking = method == "PUT" and not asked and time.monotonic() < self._ask_first_until
+            request = (
+                (f"/leases/{path.split('/')[2]}/bundle", bytes) if asking else (path, make_body)
+            )
             try:
                 if kept:
                     kept[1].cancel()
                 reader, writer = kept[0] if kept else await self._connect(self._swarm.port)
-                writer.write(self._message(method, path, make_body()))
+                writer.write(self._message(method, request[0], request[1]()))
                 status, headers = _parse_head(await reader.readuntil(b"\r\n\r\n"))
                 answer = await reader.readexactly(int(headers["content-length"]))
             except (OSError, asyncio.IncompleteReadError):
@@ -215,12 +222,15 @@ class SimulatedHost:
                 continue
             if "retry-after" in headers:
                 self._tally.asked_to_wait += 1
+                if method == "PUT":
+                    asked, self._ask_first_until = False, time.monotonic() + ASK_FIRST_SECONDS
                 writer.close()
                 await asyncio.sleep(int(headers["retry-after"]))
                 continue
             self._keep(reader, writer)
             self._tally.errors += status not in (200, 404)
-            return answer if status == 200 else None
+            if not (asked := asking):
+                return answer if status == 200 else None
 
     def _message(self, method, path, body):
         return (

@@ -59,6 +59,7 @@ def filled(folder, uploads):
 def test_a_bundle_counts_once_and_may_hold_a_failure(host):
     first, second, (third, _) = finished(lease := host.lease())[:3]
     failure = Outcome(seconds=1, elapsed=1, failure="it broke")
+    assert send(host, lease, []).json() == {"receipts": []}
     assert send(host, lease, [first]).json() == {"receipts": ["taken"]}
     bundle = [first, second, (Upload.of(lease.id, third.attempt, failure, b""), b"")]
     assert send(host, lease, bundle).json() == {"receipts": ["repeated", "taken", "taken"]}

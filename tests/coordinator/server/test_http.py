@@ -132,7 +132,9 @@ def test_bodies_keep_within_their_memory_and_give_it_back(tmp_path, monkeypatch)
     assert shared.body_memory == 0
 
 
-def test_past_its_capacity_it_asks_a_worker_to_wait_and_still_shows_pages(serve, tmp_path):
+def test_past_its_capacity_it_asks_a_worker_to_wait_and_still_shows_pages(
+    serve, tmp_path, monkeypatch
+):
     server, outbox = serve(), Outbox(tmp_path / "outbox")
     for attempt in (1, 2):
         payload = bytes(500_000)
@@ -144,6 +146,16 @@ def test_past_its_capacity_it_asks_a_worker_to_wait_and_still_shows_pages(serve,
         uploader.deliver_all(outbox, client)
     assert 5 <= busy.value.seconds <= 30
     assert len(outbox) == 2
+    lengths, environ = [], exchange._environ
+    monkeypatch.setattr(
+        exchange,
+        "_environ",
+        lambda *given: lengths.append(given[1]["Content-Length"]) or environ(*given),
+    )
+    with pytest.raises(BusyError):
+        uploader.deliver_all(outbox, client)
+    assert lengths == ["0"]
+    monkeypatch.undo()
     server.gate.set()
     assert {sender.recv(12) for sender in held} == {b"HTTP/1.1 200"}
     assert server.request("PUT", f"{API}/x").status == 200

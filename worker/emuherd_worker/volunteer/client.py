@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import math
 import re
 import ssl
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -31,6 +33,8 @@ R = TypeVar("R", bound=Record)
 
 _MAX_REPLY_BYTES = 2 * 10**6
 _MAX_WAITS = 10
+#: For so long after an upload was turned away, the next ones ask first.
+ASK_FIRST_SECONDS = 300.0
 
 
 class UnreachableError(EmuherdError):
@@ -75,6 +79,7 @@ class Client:
     def __init__(self, address: Address, certificate: str | None, token: str | None = None) -> None:
         self._address = address
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._ask_first_until = -math.inf
         self._pool = urllib3.PoolManager(
             maxsize=8,
             retries=False,
@@ -113,14 +118,29 @@ class Client:
         else:
             query = upload.outcome.model_dump(include={"seconds", "elapsed", "device"})
             query |= {"packages": json.dumps(upload.outcome.packages), "sha256": upload.digest}
-            self._send("PUT", f"{path}/result?{urlencode(query)}", payload)
+            self._upload(upload.lease, f"{path}/result?{urlencode(query)}", payload)
 
     def deliver_bundle(self, bundle: Sequence[tuple[Upload, bytes]]) -> None:
         """Send several uploads of one lease in one request."""
         content = b"".join(pack(upload, payload) for upload, payload in bundle)
-        reply = self._send("PUT", f"/leases/{bundle[0][0].lease}/bundle", content)
+        lease = bundle[0][0].lease
+        reply = self._upload(lease, f"/leases/{lease}/bundle", content)
         if len(self._parse(BundleReply, reply).receipts) != len(bundle):
             raise UnreachableError("A bundle was cut off.")
+
+    def _upload(self, lease: str, path: str, content: bytes) -> bytes:
+        """Send results. A coordinator that was busy is first sent an empty bundle.
+
+        It has to read even what it turns away, and that would take the time that it lacks.
+        """
+        try:
+            if time.monotonic() < self._ask_first_until:
+                with suppress(RefusedError):  # That would say nothing of the results.
+                    self._send("PUT", f"/leases/{lease}/bundle")
+            return self._send("PUT", path, content)
+        except BusyError:
+            self._ask_first_until = time.monotonic() + ASK_FIRST_SECONDS
+            raise
 
     def _send_patiently(self, method: str, path: str, max_bytes: int = _MAX_REPLY_BYTES) -> bytes:
         """Wait while the coordinator is busy, as work that is given back counts against a host."""
