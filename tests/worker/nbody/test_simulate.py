@@ -45,6 +45,25 @@ def test_modes_are_counted_and_the_linear_power_is_the_inputs():
     assert spectra.linear[0, 0] == pytest.approx(first, rel=1e-4)
 
 
+def test_a_run_that_stops_early_is_the_start_of_a_whole_one():
+    whole = simulate(MASSIVE, K, PK, **SMALL | {"steps": 30}, redshifts=[0.55, 2]).spectra
+    early = simulate(MASSIVE, K, PK, **SMALL | {"steps": 25}, redshifts=[2], final_z=0.55).spectra
+    assert early.z.tolist() == [0.55, 2]
+    np.testing.assert_allclose(early.linear, whole.linear[:, 1:], rtol=1e-5)
+    np.testing.assert_allclose(early.power, whole.power[:, 1:], rtol=1e-3)
+    with pytest.raises(InputError, match=r"ends at z = 1, before the output at 0\.5"):
+        simulate(MASSIVE, K, PK, **SMALL, redshifts=[0.5], final_z=1)
+
+
+def test_a_run_that_stops_early_has_that_times_velocities():
+    run = simulate(MASSIVE, K, PK / 1e4 / (1 + (K / 0.02) ** 8), **SMALL, final_z=1)
+    moved = run.position - (np.indices((24,) * 3).reshape(3, -1).T + 0.25) * 500 / 24
+    today, then = LINEAR["linear_pk_cb"](MASSIVE, k=0.1, z=[0, 1])
+    rate = LINEAR["fsigma8"](MASSIVE, z=1) / MASSIVE["sigma8"] * np.sqrt(today / then)
+    expected = LINEAR["hubble"](MASSIVE, z=1) / 2 * rate
+    assert (run.velocity * moved).sum() / (moved**2).sum() == pytest.approx(expected, rel=0.04)
+
+
 def test_doubling_the_mesh_and_steps_moves_the_power_by_under_a_percent():
     common = {"particles": 32, "box": 32 * 1300 / 512, "redshifts": [2]}
     coarse, fine = boost(**common, mesh=64, steps=30), boost(**common, mesh=128, steps=60)

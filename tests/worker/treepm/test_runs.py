@@ -43,6 +43,16 @@ def test_faint_waves_grow_as_in_a_fluid():
     np.testing.assert_allclose(spectra.power[:2], spectra.linear[:2], rtol=0.012)
 
 
+def test_a_run_that_stops_early_has_the_whole_runs_halos_of_that_time(run):
+    early = treepm.simulate(
+        MASSIVE, *SPECTRUM, **SMALL | {"steps": 12}, seed=2, final_z=1, fewest=30
+    )
+    assert set(early.halos["redshift"]) == {1}
+    then = run.halos[run.halos["redshift"] == 1]
+    assert early.halos["fof_mass"].sum() == pytest.approx(then["fof_mass"].sum(), rel=0.03)
+    np.testing.assert_allclose(early.spectra.power[:10, 0], run.spectra.power[:10, 1], rtol=0.01)
+
+
 def test_it_has_the_meshs_large_scales_and_more_power_on_small_ones(run):
     mesh = nbody.simulate(MASSIVE, *SPECTRUM, particles=32, mesh=64, box=32, steps=20, seed=2)
     ratio = run.spectra.power[:15, 0] / mesh.spectra.power[:, 0]

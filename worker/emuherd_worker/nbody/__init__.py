@@ -27,10 +27,11 @@ def simulate(
     threads: int = 1,
     device: DeviceName = "cpu",
     redshifts: ArrayLike | None = None,
+    final_z: float = 0.0,
     fixed: bool = True,
     flipped: bool = False,
 ) -> SimulationResult:
-    """Run a particle-mesh simulation from z = 19 to z = 0.
+    """Run a particle-mesh simulation from z = 19 to `final_z`.
 
     The particles start from second-order Lagrangian perturbation theory (2LPT). Radiation,
     neutrinos and dark energy drive the expansion and don't cluster. The first call on a machine
@@ -62,7 +63,9 @@ def simulate(
     device : {"cpu", "cuda"}, default "cpu"
         With "cuda" it runs on an NVIDIA GPU, from the same phases. That needs the extra ``cuda``.
     redshifts : array_like, optional
-        Output redshifts besides 0, each at most 4.
+        Output redshifts besides `final_z`, each from that to 4.
+    final_z : float, default 0
+        The redshift at which the run stops, at most 4. `linear_pk_cb` is still today's.
     fixed : bool, default True
         Whether every mode has exactly its rms amplitude, in place of a Gaussian one.
     flipped : bool, default False
@@ -71,7 +74,7 @@ def simulate(
     Returns
     -------
     SimulationResult
-        The power spectra at every output redshift, and the particles at z = 0.
+        The power spectra at every output redshift, and the final particles.
 
     Raises
     ------
@@ -104,12 +107,12 @@ def simulate(
     with as_input_error("The simulation can't be run"):
         resolution = PmResolution(particles=particles, mesh=mesh, box=box, steps=steps)
         arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        arguments |= {"seed": seed, "threads": threads, "device": device}
+        arguments |= {"final_z": final_z, "seed": seed, "threads": threads, "device": device}
         checked = SimulationArguments.model_validate(arguments)
     with open_device(checked.device, checked.threads) as opened:
         simulation = Simulation(checked.cosmo.model_dump(), resolution, checked.z, opened)
         phases = Phases(checked.seed, fixed, flipped)
-        state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
+        state = simulation.begin(np.array(checked.k), checked.final_linear_power, phases)
         for _ in simulation.evolve(state):
             pass
         return SimulationResult(simulation.spectra(state), *simulation.final_particles(state))

@@ -10,9 +10,11 @@ from pydantic import Field, ValidationError, model_validator
 from emuherd.arrays import Array
 from emuherd.errors import InputError, first_problem
 from emuherd.jobs.simulations.devices import DeviceName
+from emuherd.jobs.simulations.particles import HIGHEST_Z
 from emuherd.jobs.simulations.pm import PmResolution
 from emuherd.jobs.simulations.treepm import TreePmResolution
 from emuherd.schema import Record
+from emuherd_worker.nbody.growth import growth
 
 AnyResolution = PmResolution | TreePmResolution
 
@@ -46,14 +48,27 @@ class SimulationArguments(Record):
     k: list[float]
     linear_pk_cb: list[float]
     redshifts: list[float] | None
+    final_z: float = Field(ge=0, le=HIGHEST_Z)
     seed: int = Field(ge=0, lt=2**64)
     threads: int = Field(ge=1, le=1024)
     device: DeviceName
 
+    @model_validator(mode="after")
+    def _check_outputs_are_reached(self) -> Self:
+        if self.final_z and (lowest := self.z[0]) < self.final_z:
+            raise ValueError(f"it ends at z = {self.final_z:g}, before the output at {lowest:g}")
+        return self
+
     @property
     def z(self) -> Array:
-        """The output redshifts, rising from 0."""
-        return np.union1d(self.redshifts or [], 0)
+        """The output redshifts, rising from `final_z`."""
+        return np.union1d(self.redshifts or [], self.final_z)
+
+    @property
+    def final_linear_power(self) -> Array:
+        """The linear spectrum at `final_z`, scaled back from today as the run's growth has it."""
+        d1 = growth(self.cosmo.model_dump(), np.array([1 / (1 + self.final_z), 1])).d1
+        return np.array(self.linear_pk_cb) * (d1[0] / d1[1]) ** 2
 
 
 @contextmanager

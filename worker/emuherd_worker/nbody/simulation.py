@@ -63,7 +63,7 @@ class Spectra:
     modes : ndarray, shape (shells,)
         The number of modes in each shell, counting k and -k as two.
     z : ndarray, shape (redshifts,)
-        The output redshifts, rising from 0.
+        The output redshifts, rising.
     power : ndarray, shape (shells, redshifts)
         The power in Mpc^3. The mesh's window and aliases are removed, and shot noise is not.
     linear : ndarray, shape (shells, redshifts)
@@ -88,9 +88,9 @@ class SimulationResult:
     spectra : Spectra
         The power spectra at every output redshift.
     position : ndarray of float32, shape (particles**3, 3)
-        Comoving positions at z = 0, in Mpc, in the order of the initial lattice.
+        Comoving positions at the end, in Mpc, in the order of the initial lattice.
     velocity : ndarray of float32, shape (particles**3, 3)
-        Peculiar velocities at z = 0, in km/s, in the same order.
+        Peculiar velocities at the end, in km/s, in the same order.
     """
 
     spectra: Spectra

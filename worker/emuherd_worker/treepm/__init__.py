@@ -28,9 +28,9 @@ class TreePmResult(SimulationResult):
         The power spectra at every output redshift. After the first ``len(spectra.linear)`` shells,
         the shells widen and go on to k = 10/Mpc, with their shot noise.
     position : ndarray of float32, shape (particles**3, 3)
-        Comoving positions at z = 0, in Mpc, in no fixed order.
+        Comoving positions at the end, in Mpc, in no fixed order.
     velocity : ndarray of float32, shape (particles**3, 3)
-        Peculiar velocities at z = 0, in km/s, in the same order.
+        Peculiar velocities at the end, in km/s, in the same order.
     halos : structured ndarray, shape (halos,)
         A row for each halo at each output redshift, with the columns that
         `emuherd_worker.halos.find_halos` returns.
@@ -54,11 +54,12 @@ def simulate(
     threads: int = 1,
     device: DeviceName = "cpu",
     redshifts: ArrayLike | None = None,
+    final_z: float = 0.0,
     fixed: bool = True,
     flipped: bool = False,
     **settings: float | str,
 ) -> TreePmResult:
-    """Run a TreePM simulation from z = 49 to z = 0, and find its halos at every output.
+    """Run a TreePM simulation from z = 49 to `final_z`, and find its halos at every output.
 
     A mesh with two cells for each particle spacing gives the long-range force, and k-d trees give
     the short-range force. The first call on a machine takes about 20 s more, while Numba compiles.
@@ -85,7 +86,9 @@ def simulate(
     device : {"cpu", "cuda"}, default "cpu"
         With "cuda" it runs on an NVIDIA GPU, from the same phases. That needs the extra ``cuda``.
     redshifts : array_like, optional
-        Output redshifts besides 0, each at most 4.
+        Output redshifts besides `final_z`, each from that to 4.
+    final_z : float, default 0
+        The redshift at which the run stops, at most 4. `linear_pk_cb` is still today's.
     fixed : bool, default True
         Whether every mode has exactly its rms amplitude, in place of a Gaussian one.
     flipped : bool, default False
@@ -105,7 +108,7 @@ def simulate(
     Returns
     -------
     TreePmResult
-        The power spectra and the halos at every output redshift, and the particles at z = 0.
+        The power spectra and the halos at every output redshift, and the final particles.
 
     Raises
     ------
@@ -136,12 +139,12 @@ def simulate(
     with as_input_error("The simulation can't be run"):
         setup = _Settings.model_validate(settings | {"particles": particles, "box": box})
         arguments = {"cosmo": cosmo, "k": k, "linear_pk_cb": linear_pk_cb, "redshifts": redshifts}
-        arguments |= {"seed": seed, "threads": threads, "device": device}
+        arguments |= {"final_z": final_z, "seed": seed, "threads": threads, "device": device}
         checked = SimulationArguments.model_validate(arguments)
     with open_device(checked.device, checked.threads) as opened:
         simulation = TreePm(checked.cosmo.model_dump(), setup, checked.z, opened, setup)
         phases = Phases(checked.seed, fixed, flipped)
-        state = simulation.begin(np.array(checked.k), np.array(checked.linear_pk_cb), phases)
+        state = simulation.begin(np.array(checked.k), checked.final_linear_power, phases)
         for _ in simulation.evolve(state):
             pass
         spectra = simulation.spectra(state.measured, state)
