@@ -77,6 +77,8 @@ def test_a_host_cannot_touch_anothers_lease_or_reach_the_owners_side(hosts):
     )
     with pytest.raises(RefusedError):
         mine.client.fetch_input(own.id, digest, 10**6)
+    with pytest.raises(RefusedError):
+        mine.client.fetch_outputs(own.id, digest, assignment.job.outputs)
     for method, path in [
         ("POST", "/admin/pause"),
         ("POST", "/admin/hosts/3/ban"),

@@ -214,7 +214,7 @@ class LocalHost:
                 _GPUS.survey(wanted=lambda: not self._stopping)
 
     def _attempt(self, assignment: Assignment, slot: _Slot, threads: int, *, on_gpu: bool) -> None:
-        inputs, place = [self._intake.read(digest) for digest in assignment.inputs], None
+        inputs, place = assignment.job.given(map(self._intake.read, assignment.inputs)), None
         if assignment.job.is_simulation:
             # Named for the work, as a restarted run leases it anew.
             place = self._folder.checkpoints / assignment.work_digest()
@@ -304,7 +304,7 @@ class TrialRunner:
         self, job: PinnedJob, point: Point, inputs: Sequence[bytes]
     ) -> tuple[Outcome, bytes]:
         """Run a job on these inputs, and return how that ended, with any result's bytes."""
-        run = self._runner.run(_unleased(job, point, inputs), inputs)
+        run = self._runner.run(_unleased(job, point, inputs), job.job.given(inputs))
         return run.outcome, run.payload
 
     def close(self) -> None:
@@ -336,7 +336,7 @@ def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Itera
                 if isinstance(job.job, OutdatedJob):
                     raise EmuherdError(job.job.why)
                 inputs = [payloads[need] for need in job.needs]
-                run = runner.run(_unleased(job, point, inputs), inputs)
+                run = runner.run(_unleased(job, point, inputs), job.job.given(inputs))
                 if run.outcome.failure:
                     at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
                     raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")

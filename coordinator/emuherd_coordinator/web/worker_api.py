@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException
 
 from emuherd import __version__
 from emuherd.errors import first_problem
-from emuherd.jobs.results import BadResultError
+from emuherd.jobs.results import BadResultError, only
 from emuherd.protocol.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
 from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, DamagedUploadError, Upload, unpack
 from emuherd.protocol.work import Outcome, Versions
@@ -144,12 +144,23 @@ def claim(lease: str) -> Response:
 
 @blueprint.get("/leases/<lease>/inputs/<digest>")
 def fetch_input(lease: str, digest: str) -> Response:
+    return Response(_input(lease, digest), mimetype="application/octet-stream")
+
+
+@blueprint.get("/leases/<lease>/inputs/<digest>/outputs")
+def fetch_outputs(lease: str, digest: str) -> Response:
+    """Send only the named outputs of an input, after the checksum of what is sent."""
+    payload = only(_input(lease, digest), set(request.args.getlist("name")))
+    return Response(hashlib.sha256(payload).digest() + payload, mimetype="application/octet-stream")
+
+
+def _input(lease: str, digest: str) -> bytes:
     crowd = _crowd()
     with crowd.ledger.reading() as db:
         if digest not in leases.readable_inputs(db, lease, g.host):
             abort(404, "That is no input of a lease that this host holds.")
     try:
-        return Response(crowd.intake.read(digest), mimetype="application/octet-stream")
+        return crowd.intake.read(digest)
     except DamagedResultError:
         abort(404, "That input was damaged, and is being computed again.")
 

@@ -1,6 +1,6 @@
 """A job: a kind with its settings and the jobs that feed it. It fixes what a result means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from emuherd.constraints import Constraint
 from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind, SimulationKind, find_kind
 from emuherd.jobs.outputs import Output
-from emuherd.jobs.results import size_limit
+from emuherd.jobs.results import only, size_limit
 from emuherd.schema import Name, Record
 
 #: The limit on a task's inputs, which the worker's own process holds, outside any job's limits.
@@ -69,10 +69,28 @@ class Job(Record):
         """The job behind each result that one of its tasks reads."""
         return tuple(need for need in self.needs for _ in range(need.realisations))
 
+    @cached_property
+    def given_outputs(self) -> tuple[dict[str, Output], ...]:
+        """For each of `sources`, the outputs that a task is given.
+
+        An analysis gets only those that it reads. A simulation gets whole results, because a
+        worker saves them beside its checkpoint, and knows them again by their digests.
+        """
+        read, whole = set(self.origins.values()), self.is_simulation
+        return tuple(
+            {name: output for name, output in need.outputs.items() if whole or (i, name) in read}
+            for i, need in enumerate(self.needs)
+            for _ in range(need.realisations)
+        )
+
+    def given(self, payloads: Iterable[bytes]) -> list[bytes]:
+        """Cut the result of each of `sources` down to the `given_outputs`."""
+        return [only(*pair) for pair in zip(payloads, self.given_outputs, strict=True)]
+
     @property
     def input_megabytes(self) -> float:
         """The largest size that one task's inputs can have."""
-        return sum(size_limit(source.outputs) for source in self.sources) / 1e6
+        return sum(map(size_limit, self.given_outputs)) / 1e6
 
     @cached_property
     def origins(self) -> dict[str, tuple[int, str]]:

@@ -1,7 +1,7 @@
 """A result's bytes: safetensors, which hold nothing but named arrays."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import safetensors.numpy
@@ -26,6 +26,12 @@ def encode(arrays: Arrays) -> bytes:
     return safetensors.numpy.save(
         {name: np.array(array, dtype=np.float64, order="C") for name, array in arrays.items()}
     )
+
+
+def only(payload: bytes, names: Collection[str]) -> bytes:
+    """Return the bytes of a result that has been checked, without its other outputs."""
+    arrays = safetensors.numpy.load(payload)
+    return safetensors.numpy.save({name: array for name, array in arrays.items() if name in names})
 
 
 def size_limit(outputs: Mapping[str, Output]) -> int:

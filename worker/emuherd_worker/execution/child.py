@@ -96,7 +96,8 @@ def _compute(
 ) -> bytes:
     job = assignment.job
     arrays = [
-        results.decode(data, need.outputs) for data, need in zip(payloads, job.sources, strict=True)
+        results.decode(payload, outputs) if outputs else {}
+        for payload, outputs in zip(payloads, job.given_outputs, strict=True)
     ]
     inputs = inputs_of(job, arrays)
     point = {name: assignment.parameters[name] for name in job.spec.takes}

@@ -6,7 +6,7 @@ import math
 import re
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -16,6 +16,8 @@ import urllib3
 from pydantic import ValidationError
 
 from emuherd.errors import EmuherdError
+from emuherd.jobs.outputs import Output
+from emuherd.jobs.results import size_limit
 from emuherd.protocol.join_link import Address
 from emuherd.protocol.messages import (
     API,
@@ -33,6 +35,7 @@ R = TypeVar("R", bound=Record)
 
 _MAX_REPLY_BYTES = 2 * 10**6
 _MAX_WAITS = 10
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 #: For so long after an upload was turned away, the next ones ask first.
 ASK_FIRST_SECONDS = 300.0
 
@@ -107,6 +110,16 @@ class Client:
         """Download a result that a leased task reads, and verify its checksum."""
         payload = self._send_patiently("GET", f"/leases/{lease}/inputs/{digest}", max_bytes)
         if hashlib.sha256(payload).hexdigest() != digest:
+            raise UnreachableError("An input arrived damaged.")
+        return payload
+
+    def fetch_outputs(self, lease: str, digest: str, outputs: Mapping[str, Output]) -> bytes:
+        """Download only these outputs of a result that a leased task reads."""
+        query = urlencode({"name": list(outputs)}, doseq=True)
+        path = f"/leases/{lease}/inputs/{digest}/outputs?{query}"
+        reply = self._send_patiently("GET", path, _CHECKSUM_BYTES + size_limit(outputs))
+        checksum, payload = reply[:_CHECKSUM_BYTES], reply[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
             raise UnreachableError("An input arrived damaged.")
         return payload
 

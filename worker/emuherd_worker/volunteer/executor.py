@@ -233,10 +233,7 @@ class Executor:
         """
         assignment, attempt = task.assignment, task.assignment.attempt
         try:
-            inputs = task.inputs or [
-                self._client.fetch_input(task.lease, digest, size_limit(need.outputs))
-                for need, digest in zip(assignment.job.sources, assignment.inputs, strict=True)
-            ]
+            inputs = task.inputs or self._download_inputs(task)
             task.inputs = inputs if assignment.job.is_simulation else None
             run = runner.run(assignment, inputs, self._resources(task, inputs))
         except StoppedError:
@@ -268,6 +265,15 @@ class Executor:
             _log.info("Finished a %s job%s in %.2f s.", kind, where, run.outcome.elapsed)
         self._finish(task, run.outcome, run.payload)
         return False
+
+    def _download_inputs(self, task: Task) -> list[bytes]:
+        job, client = task.assignment.job, self._client
+        return [
+            client.fetch_input(task.lease, digest, size_limit(outputs))
+            if job.is_simulation
+            else client.fetch_outputs(task.lease, digest, outputs)
+            for digest, outputs in zip(task.assignment.inputs, job.given_outputs, strict=True)
+        ]
 
     def _resources(self, task: Task, inputs: Sequence[bytes]) -> SimulationResources | None:
         if not task.assignment.job.is_simulation:
