@@ -6,20 +6,23 @@ It has a process of its own, as JAX keeps the GPU's memory. The particles are ba
 lattice, which is the quickest case for any code.
 """
 
-import sys
 import time
 
-import jax
-import jax.numpy as jnp
-from jaxpm import painting, pm
-
-# Its public functions want one particle a cell, in order to shard them. These are their cores.
-pm.cic_paint = lambda mesh, position, **_: painting._cic_paint_impl(mesh, position)
-pm.cic_read = lambda mesh, position, **_: painting._cic_read_impl(mesh, position)
+from harness import argument_parser
 
 
 def main():
-    side = int(sys.argv[1])
+    parser = argument_parser(__doc__)
+    parser.add_argument("particles", type=int, help="along one side")
+    side = parser.parse_args().particles
+
+    import jax  # Only now, as --help should work without JaxPM.
+    import jax.numpy as jnp
+    from jaxpm import painting, pm
+
+    # Its public functions want one particle a cell, in order to shard them. These are their cores.
+    pm.cic_paint = lambda mesh, position, **_: painting._cic_paint_impl(mesh, position)
+    pm.cic_read = lambda mesh, position, **_: painting._cic_read_impl(mesh, position)
 
     @jax.jit
     def step(position, velocity):

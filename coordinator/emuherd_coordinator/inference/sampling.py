@@ -84,7 +84,8 @@ def sample(
             raise cobaya_calls.CannotResumeError(str(error)) from None
         rewrite_after_move(Path(f"{prefix}.updated.yaml"))  # Cobaya compares the two.
     with cobaya_calls.calling_cobaya(), _reporting(prefix, info, progress):
-        _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
+        with _marked_unfinished(prefix):
+            _, sampler = cobaya.run(info, output=str(prefix), force=not resume, resume=resume)
         chain, parameters = read_chain(prefix), sampler.model.parameterization
         names = chain.varying([*parameters.sampled_params(), *parameters.derived_params()])
         drawn = [name for name in names if name in parameters.sampled_params() or name == "H0"]
@@ -92,6 +93,22 @@ def sample(
     return SamplingResult(
         chain, prefix, names, drawn, sampler.Rminus1_last, sampler.converged, cuts
     )
+
+
+@contextmanager
+def _marked_unfinished(prefix: Path) -> Iterator[None]:
+    """Keep a file beside the chain until the block has ended well.
+
+    Cobaya's checkpoint says "converged" before the last minute's samples are written, which may be
+    nearly all. So after a kill it is deleted, and convergence is tested anew on what is there.
+    """
+    marker = Path(f"{prefix}.unfinished")
+    if marker.exists():
+        Path(f"{prefix}.checkpoint").unlink(missing_ok=True)
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    yield
+    marker.unlink()
 
 
 @contextmanager

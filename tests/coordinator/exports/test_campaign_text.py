@@ -14,7 +14,8 @@ DATA = "observables = { curve = {}, loglike = {} }\nparameters = { a = [0, 1] }\
 
 def test_every_key_of_the_campaign_file_is_known_as_data_or_not():
     """A new key goes into DATA_KEYS only if it can name no code and no file."""
-    assert CampaignSettings.model_fields.keys() - DATA_KEYS <= {"likelihood", "analysis"}
+    may_name_code = {"likelihood", "analysis", "software"}
+    assert CampaignSettings.model_fields.keys() - DATA_KEYS <= may_name_code
 
 
 @pytest.mark.parametrize("name", ["mira-titan", "mira-titan-nonlinear", "pico"])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import toy_jobs
 import toy_likelihood
+from cobaya.collection import SampleCollection
 
 from emuherd.errors import InputError
 from emuherd_coordinator.admin.backup import back_up
@@ -242,6 +243,35 @@ def test_a_tilt_in_the_weights_moves_a_gaussian_by_that_much():
     (shift,), (error,) = reweighted_shifts(x, x, np.exp(0.1 * x[:, 0]))
     assert shift == pytest.approx(0.1, abs=3 * error)
     assert error == pytest.approx(0.1 * np.sqrt(2 / 4000), rel=0.2)
+
+
+def test_a_chain_that_is_stopped_as_it_converges_is_not_taken_for_whole(
+    chains, tmp_path, monkeypatch
+):
+    def write_a_tenth(collection):
+        checkpoint = tmp_path / "cut.checkpoint"
+        if not (checkpoint.exists() and "converged: true" in checkpoint.read_text()):
+            return
+        write(collection)
+        lines = table.read_text().splitlines(keepends=True)
+        table.write_text("".join(lines[: len(lines) // 10]))
+        raise KeyboardInterrupt
+
+    def run():
+        info = read_analysis(str(chains[0] / "good.yaml"), None, None)
+        return sample(info, tmp_path / "cut", force=False)
+
+    write, table = SampleCollection.out_update, tmp_path / "cut.1.txt"
+    with monkeypatch.context() as patched:
+        patched.setattr(SampleCollection, "out_update", write_a_tenth)
+        with pytest.raises(KeyboardInterrupt):
+            run()
+    left = len(np.loadtxt(table))
+    assert run().converged
+    whole = table.read_text()
+    assert len(whole.splitlines()) > 3 * left
+    assert run().converged
+    assert table.read_text() == whole
 
 
 def test_a_chain_that_is_missing_cut_off_or_from_another_emulator_is_refused(chains, tmp_path):

@@ -14,11 +14,11 @@ from emuherd.protocol.work import MAX_REASON_LENGTH, Lease, Outcome
 from emuherd_worker.execution.child_messages import SimulationResources
 from emuherd_worker.execution.gpu_pool import GpuPool
 from emuherd_worker.execution.machine import Card
+from emuherd_worker.execution.placement import Placement, Task
 from emuherd_worker.execution.runner import Runner, StoppedError
 from emuherd_worker.volunteer.allowance import Allowance
 from emuherd_worker.volunteer.client import Client
 from emuherd_worker.volunteer.home import Home
-from emuherd_worker.volunteer.placement import Placement, Task
 from emuherd_worker.volunteer.vetting import vet
 
 _log = logging.getLogger(__name__)
@@ -118,9 +118,10 @@ class Executor:
                     runner.close()
 
     def leases(self) -> set[str]:
-        """Return the leases that have a task waiting or running."""
+        """Return the leases that have a task waiting or running. Once closed, it holds none."""
         with self._changed:
-            return {task.lease for task in (*self._waiting, *self._running)}
+            tasks = () if self._closed else (*self._waiting, *self._running)
+            return {task.lease for task in tasks}
 
     def running(self) -> list[str]:
         """Return the job kind of each running task, and its GPU if it has one."""

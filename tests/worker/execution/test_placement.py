@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from emuherd.jobs.job import Job
 from emuherd.protocol.work import Assignment, GpuOffer, Limits
 from emuherd_worker.execution.machine import Card
-from emuherd_worker.volunteer.placement import Placement, Task
+from emuherd_worker.execution.placement import Placement, Task
 from tests.campaigns import ABLE
 
 TOY = Job(kind="toy", revision=1, settings={})
