@@ -70,6 +70,7 @@ def main():
     for name, times in ("An upload", taken), ("A heartbeat", beats), ("A page", pages):
         print(f"{name} takes {np.median(times):.2f} s, and at most {max(times):.2f} s.")
     print(f"Requests that were asked to wait: {tally.asked_to_wait}. That failed: {tally.errors}.")
+    print(f"Connections to Redis that had to be made again: {tally.reconnections}.")
     rate = len(taken) / seconds
     verdict("Results a second; BOINC's server took about 100", f"{rate:.0f}", "500", rate >= 500)
     verdict("Hosts online", online, str(hosts), online == hosts)

@@ -9,7 +9,7 @@ import random
 import resource
 import ssl
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
@@ -45,6 +45,7 @@ class Tally:
     heartbeats: list[tuple[float, float]] = field(default_factory=list)
     asked_to_wait: int = 0
     errors: int = 0
+    reconnections: int = 0
 
 
 class _LargeCampaign(Crowd):
@@ -146,7 +147,14 @@ class SimulatedHost:
             await asyncio.sleep(reply.get("pause", HEARTBEAT_SECONDS))
 
     async def _claim_leases(self):
-        reader, writer = await self._connect(self._swarm.redis_port)
+        """Redis hangs up on a host that waits 30 s to claim a lease. As Celery does, come back."""
+        while True:
+            reader, writer = await self._connect(self._swarm.redis_port)
+            with suppress(OSError, asyncio.IncompleteReadError), closing(writer):
+                await self._listen(reader, writer)
+            self._tally.reconnections += 1
+
+    async def _listen(self, reader, writer):
         password = self._password
         queue = queue_name(self._swarm.prefix, volunteers.digest(password))
         writer.write(f"AUTH {queue} {password}\r\n".encode())
