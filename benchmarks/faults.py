@@ -1,6 +1,6 @@
-"""A campaign through hundreds of faults, with real processes, Redis and Celery on loopback.
+"""A campaign through a thousand faults, with real processes, Redis and Celery on loopback.
 
-python benchmarks/faults.py [--rounds 10] [--seed 1] [--keep FOLDER]
+python benchmarks/faults.py [--rounds 46] [--seed 1] [--keep FOLDER]
 
 Each round has every kind of fault once, in a random order. They overlap, as most outlast the pause.
 """
@@ -18,7 +18,7 @@ from tests.programs import Programs
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=46)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pause", type=float, default=1.5)
     parser.add_argument("--keep", type=Path, help="A new folder for the campaign and the logs.")
@@ -39,7 +39,7 @@ def main():
             tasks = count(trial.folder, "tasks")
     print(f"{tasks} tasks; it finished {seconds:.0f} s after the last fault.", *problems, sep="\n")
     faults = trial.caused.total()
-    verdict(f"Faults, of {len(FAULTS)} kinds", faults, "200", faults >= 200)
+    verdict(f"Faults, of {len(FAULTS)} kinds", faults, "1000", faults >= 1000)
     verdict(
         "Results lost, doubled or wrong, and other broken rules", len(problems), "0", not problems
     )

@@ -182,16 +182,11 @@ def _start_scheduling(
     scheduler, broker = Scheduler(folder.ledger), Broker(redis, identity.prefix)
     dispatcher = Dispatcher(folder.ledger, scheduler, broker)
     if private:
-        for _ in range(200):
-            private.check_started()
-            private.keep_running()
-            with suppress(BrokerDownError):
-                dispatcher.reconcile()
-                break
-            time.sleep(0.05)
-    elif exposed.public:
-        broker.check_private()
-    dispatcher.reconcile()
+        _await_redis(private, dispatcher)
+    else:
+        if exposed.public:
+            broker.check_private()
+        dispatcher.reconcile()
     scheduler.take_back(LOCAL_HOST)
     if submission.follow_campaign_file(folder, time.time()) is None:
         _log.info("Nothing is queued yet; 'emuherd submit %s' queues tier 1.", folder.path)
@@ -205,6 +200,17 @@ def _start_scheduling(
     with folder.ledger.reading() as db:
         heartbeats = HeartbeatCounter(hosts.last_online(db), time.monotonic())
     return Crowd(folder.ledger, scheduler, intake, dispatcher, queue, link, heartbeats)
+
+
+def _await_redis(private: PrivateRedis, dispatcher: Dispatcher) -> None:
+    """Start Redis, and return once it has its users. The main loop mends any later failure."""
+    for _ in range(200):
+        private.check_started()
+        private.keep_running()
+        with suppress(BrokerDownError):
+            return dispatcher.reconcile()
+        time.sleep(0.05)
+    return dispatcher.reconcile()
 
 
 def _main_loop(site: Site, private: PrivateRedis | None) -> NoReturn:

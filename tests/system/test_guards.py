@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import stat
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -256,3 +257,23 @@ def test_redis_gets_three_tries_to_start(programs, tmp_path, failures, outcome):
     assert programs.start("emuherd", "serve", folder, "--port", free_port(), PATH=path).says(
         outcome
     )
+
+
+def test_a_redis_that_dies_as_the_server_starts_is_started_again(programs):
+    script = """
+import psutil
+from emuherd_coordinator.cli import main
+from emuherd_coordinator.server.broker import Broker
+
+def and_then_die(*arguments):
+    reconcile(*arguments)
+    Broker.reconcile_users = reconcile
+    for redis in psutil.Process().children():
+        redis.kill()
+
+reconcile, Broker.reconcile_users = Broker.reconcile_users, and_then_die
+main()
+"""
+    folder = toy_campaign(programs.folder / "campaign")
+    server = programs.start(sys.executable, "-c", script, "serve", folder, "--port", free_port())
+    assert server.says("Redis is back.")
