@@ -228,14 +228,13 @@ class SimulatedHost:
                 self._tally.errors += not kept
                 await asyncio.sleep(0 if kept else 1)
                 continue
+            self._keep(reader, writer)
             if "retry-after" in headers:
                 self._tally.asked_to_wait += 1
                 if method == "PUT":
                     asked, self._ask_first_until = False, time.monotonic() + ASK_FIRST_SECONDS
-                writer.close()
                 await asyncio.sleep(int(headers["retry-after"]))
                 continue
-            self._keep(reader, writer)
             self._tally.errors += status not in (200, 404)
             if not (asked := asking):
                 return answer if status == 200 else None

@@ -113,6 +113,7 @@ def serve(path: Path, options: Options) -> NoReturn:
             _log.info("Anybody may join with %s", crowd.open_link)
         print(f"Log in once with {access.login_link(folder, time.time(), address)}", flush=True)
         gc.freeze()  # Or every full collection would walk all imports, and stall requests.
+        gc.set_threshold(3000)  # A crowd's open connections are slow to walk too.
         _main_loop(site, private)
 
 
