@@ -304,7 +304,7 @@ class TrialRunner:
         self, job: PinnedJob, point: Point, inputs: Sequence[bytes]
     ) -> tuple[Outcome, bytes]:
         """Run a job on these inputs, and return how that ended, with any result's bytes."""
-        run = self._runner.run(_unleased(job, point, inputs), job.job.given(inputs))
+        run = _run_unleased(self._runner, job, point, inputs)
         return run.outcome, run.payload
 
     def close(self) -> None:
@@ -312,9 +312,12 @@ class TrialRunner:
         self._runner.close()
 
 
-def _unleased(job: CampaignJob, point: Point, inputs: Sequence[bytes]) -> Assignment:
+def _run_unleased(runner: Runner, job: CampaignJob, point: Point, inputs: Sequence[bytes]) -> Run:
     digests = tuple(sha256(payload).hexdigest() for payload in inputs)
-    return Assignment(attempt=1, job=job.job, parameters=point, inputs=digests, limits=job.limits)
+    assignment = Assignment(
+        attempt=1, job=job.job, parameters=point, inputs=digests, limits=job.limits
+    )
+    return runner.run(assignment, job.job.given(inputs))
 
 
 @dataclass(frozen=True)
@@ -336,7 +339,7 @@ def try_points(work: Sequence[tuple[Point, Mapping[str, CampaignJob]]]) -> Itera
                 if isinstance(job.job, OutdatedJob):
                     raise EmuherdError(job.job.why)
                 inputs = [payloads[need] for need in job.needs]
-                run = runner.run(_unleased(job, point, inputs), job.job.given(inputs))
+                run = _run_unleased(runner, job, point, inputs)
                 if run.outcome.failure:
                     at = ", ".join(f"{key}={value:.6g}" for key, value in point.items())
                     raise EmuherdError(f"The job '{name}' failed at {at}: {run.outcome.failure}.")

@@ -109,19 +109,14 @@ class Client:
     def fetch_input(self, lease: str, digest: str, max_bytes: int) -> bytes:
         """Download a result that a leased task reads, and verify its checksum."""
         payload = self._send_patiently("GET", f"/leases/{lease}/inputs/{digest}", max_bytes)
-        if hashlib.sha256(payload).hexdigest() != digest:
-            raise UnreachableError("An input arrived damaged.")
-        return payload
+        return _verified(payload, digest)
 
     def fetch_outputs(self, lease: str, digest: str, outputs: Mapping[str, Output]) -> bytes:
         """Download only these outputs of a result that a leased task reads."""
         query = urlencode({"name": list(outputs)}, doseq=True)
         path = f"/leases/{lease}/inputs/{digest}/outputs?{query}"
         reply = self._send_patiently("GET", path, _CHECKSUM_BYTES + size_limit(outputs))
-        checksum, payload = reply[:_CHECKSUM_BYTES], reply[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            raise UnreachableError("An input arrived damaged.")
-        return payload
+        return _verified(reply[_CHECKSUM_BYTES:], reply[:_CHECKSUM_BYTES].hex())
 
     def deliver(self, upload: Upload, payload: bytes) -> None:
         """Send one result, or the reason for one failure."""
@@ -209,6 +204,12 @@ class Client:
             raise UnreachableError(
                 f"{self._address} sent a message that this worker can't read; upgrade emuherd."
             ) from None
+
+
+def _verified(payload: bytes, digest: str) -> bytes:
+    if hashlib.sha256(payload).hexdigest() != digest:
+        raise UnreachableError("An input arrived damaged.")
+    return payload
 
 
 def _server_error(reply: bytes) -> str | None:
