@@ -54,7 +54,7 @@ class _LargeCampaign(Crowd):
         jobs = math.ceil(tasks / MOST_POINTS)
         job = f"stated_cost = {task_seconds}\nsleep = {task_seconds}\nballast = 11_500\n"
         job += "".join(
-            f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n}\n{job}' for n in range(1, jobs)
+            f'[jobs.toy{n}]\nkind = "toy"\nroughness = {n * 1e-3}\n{job}' for n in range(1, jobs)
         )
         toy_campaign(path, (tasks // jobs,), job, NO_AUTOMATIC_TRAINING, alone=True)
         edit(path, "curve = {}\noffset = {}", 'curve = { job = "toy" }')

@@ -18,6 +18,7 @@ _SCHEMA = Path(__file__).with_name("schema.sql")
 _MIGRATIONS = sorted(_SCHEMA.with_name("migrations").glob("*.sql"))
 _VERSION = int(_MIGRATIONS[-1].stem)
 _BUSY_TIMEOUT = 120  # Seconds to wait for another process's transaction.
+_CACHE_KILOBYTES = 16_000  # Enough for the rows of a large crowd's open leases.
 _ERROR_MESSAGES = {
     sqlite3.SQLITE_FULL: "can't grow, as its disk is full; free some space and go on",
     sqlite3.SQLITE_IOERR: "can't be written; check that its disk has space, and go on",
@@ -72,6 +73,7 @@ class Ledger:
                 _read_into(self._db, path)
             self._db.row_factory = sqlite3.Row
             self._db.create_function("casefold", 1, _folded)
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
             self._db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync doesn't flush the drive.

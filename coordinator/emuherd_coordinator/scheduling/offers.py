@@ -69,6 +69,11 @@ class OfferRound:
             if not tasks.has_checks_for_invited(db, name)
         }
 
+    @property
+    def is_full(self) -> bool:
+        """Whether it has offered all that one round may, so that hosts may still be waiting."""
+        return self._room <= 0
+
     def offers(self) -> list[tuple[int, str]]:
         """Make the leases, and return each one's host and id."""
         on_gpus = any(self._jobs[name].device_megabytes for name, _ in self._left)
@@ -110,7 +115,7 @@ class OfferRound:
             (host.id, lease_id)
             for leases_per_slot in (1, 2)  # Every idle slot gets a lease before any gets a spare.
             for host, held in with_room
-            if self._left and self._room > 0
+            if self._left and not self.is_full
             for lease_id in self._supply(host, held, device, leases_per_slot, seconds)
         ]
 
@@ -133,7 +138,7 @@ class OfferRound:
             return
         jobs, slots = self._jobs_and_slots(host.id, abilities, device, held["cuda"].leases)
         pace = pace_of(self._db, host)
-        while holding.leases < leases_per_slot * slots and self._room > 0:
+        while holding.leases < leases_per_slot * slots and not self.is_full:
             if device == "cuda":
                 jobs = self._with_gpu_room(host.id, abilities, jobs, leases_per_slot)
             left = self._left if host.trusted else self._left - self._trusted_only

@@ -26,9 +26,16 @@ _RETURN_GRACE = 0.5
 
 
 class Scheduler:
-    """The transactions that hand out leases and take them back, by a clock that tests can set."""
+    """The transactions that hand out leases and take them back, by a clock that tests can set.
+
+    Attributes
+    ----------
+    is_behind
+        The last round of offers was full, so the next should follow soon.
+    """
 
     def __init__(self, ledger: Ledger, clock: Clock = time.time) -> None:
+        self.is_behind = False
         self._ledger = ledger
         self._clock = clock
         self._listening_since = self._last_sweep = clock()
@@ -73,7 +80,10 @@ class Scheduler:
     def offer_leases(self) -> list[tuple[int, str]]:
         """Keep each volunteer's core and GPU supplied with a lease to run and one to follow."""
         with self._ledger.writing_unsynced() as db:
-            return [] if stored_values.PAUSED.get(db) else OfferRound(db, self._clock()).offers()
+            round_ = OfferRound(db, self._clock())
+            offers = [] if stored_values.PAUSED.get(db) else round_.offers()
+        self.is_behind = round_.is_full
+        return offers
 
     def claim(self, host_id: int, lease_id: str) -> Lease | None:
         """Hand a host the work of a lease that it was offered, once."""

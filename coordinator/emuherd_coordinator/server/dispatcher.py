@@ -22,6 +22,8 @@ _LOG_SECONDS = 1.0
 _RESEND_SECONDS = 4.0
 #: Shares of a core. The rest is for uploads, and a round that waits supplies more hosts at once.
 _SHARE_FOR_OFFERS, _SHARE_PER_CHORE = 0.05, 0.01
+#: The share for offers after a full round. Longer rests would limit the work that goes out.
+_SHARE_TO_CATCH_UP = 0.5
 #: After twice this between sweeps, the scheduler takes itself to have been away.
 _LONGEST_DELAY = SILENCE / 4
 
@@ -59,7 +61,8 @@ class Dispatcher:
             self._when_due(self._broker.drop_excess_connections, 10)
             started = time.thread_time()
             offers = self._scheduler.offer_leases()
-            self.rest = (time.thread_time() - started) / _SHARE_FOR_OFFERS
+            share = _SHARE_TO_CATCH_UP if self._scheduler.is_behind else _SHARE_FOR_OFFERS
+            self.rest = (time.thread_time() - started) / share
             for host_id, lease_id in offers:
                 if host_id not in self._passwords:
                     self.reconcile()

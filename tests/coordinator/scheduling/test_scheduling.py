@@ -156,6 +156,14 @@ def test_only_its_own_host_claims_a_lease_or_answers_it_and_once(crowd):
         crowd.deliver(thief, claimed.assignments[0])
 
 
+def test_a_full_round_of_offers_says_that_hosts_still_wait(crowd, monkeypatch):
+    monkeypatch.setattr(offers, "_MAX_TASKS_PER_ROUND", 1)
+    for _ in range(2):
+        crowd.scheduler.record_heartbeat(crowd.join(), ABLE, ())
+    rounds = [(len(crowd.scheduler.offer_leases()), crowd.scheduler.is_behind) for _ in range(5)]
+    assert rounds == [(1, True)] * 4 + [(0, False)]
+
+
 def test_a_paused_campaign_takes_results_in_and_hands_nothing_out(crowd):
     host = crowd.join(trusted=True)
     held = crowd.assignments(host)

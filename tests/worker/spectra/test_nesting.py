@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from emuherd.errors import InputError
+from emuherd_coordinator.campaign import job_graph
 from emuherd_worker.spectra.joining import MeasuredBoosts
 from emuherd_worker.spectra.nesting import BoxSpectrum, extend_with_boxes
 from tests.reference import FIDUCIAL
@@ -69,9 +70,17 @@ def test_masses_are_trusted_only_where_some_box_counts_them_well():
         ({"halos": {"mass": [1e12, 1e13]}}, "too little of 'mass'"),
         ({"halos": {"needs": ["camb", "medium_box", "medium_box"]}}, "the same halos"),
         ({"camb": {"k": [2.0, 10.0]}}, "must start below k = 1.6"),
-        ({"small_box": {"realisations": 64, "fewest": 20}}, "fewer realisations"),
     ],
 )
 def test_boxes_that_dont_fit_together_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
         Graph(FIDUCIAL, **changes)
+
+
+def test_only_what_an_analysis_reads_counts_towards_the_limit_on_inputs(monkeypatch):
+    many = {"small_box": {"realisations": 64, "fewest": 20}}
+    largest = max(each.input_megabytes for each in Graph(FIDUCIAL, **many).jobs.values())
+    assert largest < 2  # The catalogues alone may reach over 64 MB.
+    monkeypatch.setattr(job_graph, "MAX_INPUT_MB", 0.99 * largest)
+    with pytest.raises(InputError, match="fewer realisations"):
+        Graph(FIDUCIAL, **many)
