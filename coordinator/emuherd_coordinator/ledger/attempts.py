@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger.database import Db
@@ -43,6 +43,12 @@ def find_attempt(db: Db, attempt_id: int, host_id: int) -> Attempt | None:
     """The attempt with this id, or None unless it was leased to this host."""
     row = db.execute(_SELECT + "attempts.id = ?", [host_id, attempt_id]).fetchone()
     return Attempt(*row) if row else None
+
+
+def refreshed(db: Db, attempt: Attempt) -> Attempt:
+    """The attempt with the state that it has now."""
+    (state,) = db.execute("SELECT state FROM attempts WHERE id = ?", [attempt.id]).fetchone()
+    return attempt if state == attempt.state else replace(attempt, state=state)
 
 
 def attempts_of_lease(db: Db, lease_id: str, host_id: int) -> list[Attempt]:

@@ -20,8 +20,9 @@ from emuherd_coordinator.ledger.stored_values import REPLICATION
 
 def settle(db: Db, task_ids: Iterable[int], now: float) -> None:
     """Settle these tasks, and every task that their new states bear on."""
+    if not (waiting := deque(task_ids)):
+        return
     jobs, policy = pinned_jobs(db), REPLICATION.get(db)
-    waiting = deque(task_ids)
     while waiting:
         waiting.extend(_settle_one(db, waiting.popleft(), jobs, policy, now))
 

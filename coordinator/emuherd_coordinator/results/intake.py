@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
+from hashlib import sha256
 from typing import NamedTuple
 
 from emuherd.jobs.results import BadResultError, check, decode
@@ -39,11 +40,12 @@ class UnknownAttemptError(Exception):
 
 
 class _Arrival(NamedTuple):
-    """A result that is checked, but not yet in the ledger. Its bytes are None if not wanted."""
+    """A result that is not yet in the ledger. Its bytes are None if they aren't wanted."""
 
     attempt: Attempt
     job: PinnedJob
     outcome: Outcome
+    digest: str
     payload: bytes | None
 
 
@@ -85,12 +87,17 @@ class Intake:
         Raises BadResultError, and records nothing, for a result that is malformed or impossible, or
         was computed with other packages than the campaign pins.
         """
-        return self._take([self._checked(*self._look_up(host_id, attempt_id), outcome, payload)])[0]
+        attempt, job = self._look_up(host_id, attempt_id)
+        arrival = _Arrival(attempt, job, outcome, sha256(payload).hexdigest(), payload)
+        return self._take(host_id, [self._checked(arrival)])[0]
 
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
     ) -> list[Receipt]:
-        """Take in several attempts of one lease, as `deliver` would, but in one transaction."""
+        """Take in several attempts of one lease, as `deliver` would, but in one transaction.
+
+        Each upload's digest must have been checked against its bytes, as `unpack` does.
+        """
         with self._ledger.reading() as db:
             jobs = pinned_jobs(db)
             leased = {
@@ -102,41 +109,42 @@ class Intake:
             for upload, payload in bundle:
                 if not (attempt := leased.pop((upload.lease, upload.attempt), None)):
                     raise UnknownAttemptError
-                arrivals.append(self._checked(attempt, jobs[attempt.job], upload.outcome, payload))
+                job = jobs[attempt.job]
+                arrival = _Arrival(attempt, job, upload.outcome, upload.digest, payload)
+                arrivals.append(self._checked(arrival))
         finally:  # What came before a bad result counts.
-            receipts = self._take(arrivals)
+            receipts = self._take(host_id, arrivals)
         return receipts
 
-    def _checked(
-        self, attempt: Attempt, job: PinnedJob, outcome: Outcome, payload: bytes
-    ) -> _Arrival:
-        if outcome.failure or not attempt.awaited:
-            return _Arrival(attempt, job, outcome, None)
+    def _checked(self, arrival: _Arrival) -> _Arrival:
+        attempt, job, outcome, _, payload = arrival
+        if payload is None or outcome.failure or not attempt.awaited:
+            return arrival._replace(payload=None)
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
-        return _Arrival(attempt, job, outcome, payload)
+        return arrival
 
     def _must_name_packages(self, attempt: Attempt) -> bool:
         """False if it was leased by a release whose results didn't name their packages."""
         with self._ledger.reading() as db:
             return attempt.id > stored_values.LAST_ATTEMPT_WITHOUT_PACKAGES.get(db)
 
-    def _take(self, arrivals: Sequence[_Arrival]) -> list[Receipt]:
-        """Put the results on disk, and then record them all in one transaction."""
-        payloads = {each.attempt.id: each.payload for each in arrivals if each.payload is not None}
-        digests = dict(zip(payloads, self._store.put_all([*payloads.values()]), strict=True))
+    def _take(self, host_id: int, arrivals: Sequence[_Arrival]) -> list[Receipt]:
+        """Put a host's results on disk, and then record them all in one transaction."""
+        if not arrivals:
+            return []
+        self._store.put_all({each.digest: each.payload for each in arrivals if each.payload})
         with self._ledger.writing() as db:
-            entered = [self._enter(db, each, digests.get(each.attempt.id, "")) for each in arrivals]
+            host = hosts.find_host(db, host_id, self._clock())
+            entered = [self._enter(db, each, host) for each in arrivals]
             settle(db, [task for _, to_settle in entered for task in to_settle], self._clock())
         return [receipt for receipt, _ in entered]
 
-    def _enter(self, db: Db, arrival: _Arrival, digest: str) -> tuple[Receipt, list[int]]:
+    def _enter(self, db: Db, arrival: _Arrival, host: Host | None) -> tuple[Receipt, list[int]]:
         """Record an arrival, and return its receipt and the tasks that are left to settle."""
-        attempt, job, outcome, _ = arrival
-        now = self._clock()
-        attempt = attempts.find_attempt(db, attempt.id, attempt.host_id) or attempt
-        host = hosts.find_host(db, attempt.host_id, now)
+        job, outcome, now = arrival.job, arrival.outcome, self._clock()
+        attempt = attempts.refreshed(db, arrival.attempt)
         if not attempt.awaited or host is None or host.state != HostState.ACTIVE:
             return _receipt(attempt), []
         first_in_lease = outcome.failure and not attempts.lease_has_failure(db, attempt.lease_id)
@@ -149,10 +157,10 @@ class Intake:
             if host.trusted and stored_values.REPLICATION.get(db).spot_checks:  # A forged input?
                 tasks.order_spot_checks(db, tasks.inputs_of(db, attempt.task_id), now)
         else:
-            to_settle += self._record(db, arrival, digest, host)
+            to_settle += self._record(db, arrival, host)
             if job.cost >= _MIN_SECONDS_TO_MEASURE_SPEED and outcome.device != "mixed":
                 speed = job.cost / max(outcome.elapsed, 1e-3)
-                speeds.note_speed(db, host, job.job.kind, outcome.device, speed)
+                speeds.note_speed(db, host.id, job.job.kind, outcome.device, speed)
         return Receipt.TAKEN, to_settle
 
     def read(self, digest: str) -> bytes:
@@ -165,8 +173,8 @@ class Intake:
                 settle(db, results.withdraw_by_digest(db, digest, now), now)
             raise
 
-    def _record(self, db: Db, arrival: _Arrival, digest: str, host: Host) -> list[int]:
-        attempt, job, outcome, _ = arrival
+    def _record(self, db: Db, arrival: _Arrival, host: Host) -> list[int]:
+        attempt, job, outcome, digest, _ = arrival
         now, policy = self._clock(), stored_values.REPLICATION.get(db)
         others = results.live_digests(db, attempt.task_id)
         record = trust.RecordKey(host.id, attempt.job, on_gpu=outcome.device != "cpu")

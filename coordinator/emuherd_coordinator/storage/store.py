@@ -1,7 +1,7 @@
 """The `results/` folder: each result's bytes, in a file named by their SHA-256."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from emuherd.files import write_each_atomically
@@ -23,31 +23,28 @@ class Store:
 
     def put(self, payload: bytes) -> str:
         """Store a result's bytes, and return their digest."""
-        return self.put_all([payload])[0]
+        digest = hashlib.sha256(payload).hexdigest()
+        self.put_all({digest: payload})
+        return digest
 
-    def put_all(self, payloads: Sequence[bytes]) -> list[str]:
-        """Store several results' bytes, and return their digests.
+    def put_all(self, payloads: Mapping[str, bytes]) -> None:
+        """Store several results' bytes, by digests that the caller has checked.
 
         They are on disk by then, so the ledger never records what a crash could lose.
         """
-        digests = [hashlib.sha256(payload).hexdigest() for payload in payloads]
         new = {
             self.path(digest).name: payload
-            for digest, payload in zip(digests, payloads, strict=True)
-            if not self.is_intact(digest)
+            for digest, payload in payloads.items()
+            if self._read(digest) != payload
         }
         if new:
             self._folder.mkdir(exist_ok=True)
             write_each_atomically(self._folder, new)
-        return digests
 
     def get(self, digest: str) -> bytes:
         """Read a result's bytes, or raise DamagedResultError."""
-        try:
-            payload = self.path(digest).read_bytes()
-        except FileNotFoundError:
-            raise DamagedResultError(digest) from None
-        if hashlib.sha256(payload).hexdigest() != digest:
+        payload = self._read(digest)
+        if payload is None or hashlib.sha256(payload).hexdigest() != digest:
             raise DamagedResultError(digest)
         return payload
 
@@ -66,3 +63,9 @@ class Store:
     def is_empty(self) -> bool:
         """Whether no result has been stored."""
         return not any(self._folder.glob("*.safetensors"))
+
+    def _read(self, digest: str) -> bytes | None:
+        try:
+            return self.path(digest).read_bytes()
+        except FileNotFoundError:
+            return None

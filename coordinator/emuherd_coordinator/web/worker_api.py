@@ -1,12 +1,11 @@
 """The routes that volunteers' workers use. Nothing that arrives here is believed unchecked."""
 
 import hashlib
-import io
 import logging
 import re
 import time
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from flask import Blueprint, Response, abort, g, request
 from pydantic import Json, ValidationError
@@ -81,14 +80,14 @@ def _authenticate() -> None:
         abort(401, _REFUSALS[HostState(state) if state else None])
 
 
-def _body(max_bytes: int) -> bytes:
+def _body(max_bytes: int) -> IO[bytes]:
     """The request's body. If the server hasn't read it yet, ask for it, and be called again."""
     request.max_content_length = max_bytes
     if (request.content_length or 0) > max_bytes:
         abort(413)
     if request.environ.get(BODY_UNREAD):
         abort(Response(status=100))
-    return request.stream.read(request.content_length or 0)
+    return request.stream
 
 
 @blueprint.post("/join")
@@ -167,7 +166,7 @@ def _input(lease: str, digest: str) -> bytes:
 
 @blueprint.put(f"{_ATTEMPT}/result")
 def deliver(lease: str, attempt: int) -> dict[str, str]:
-    payload = _body(_leased_job(lease, attempt).result_bytes)
+    payload = _body(_leased_job(lease, attempt).result_bytes).read()
     if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
         abort(400, "The upload doesn't match its checksum.")
     try:
@@ -190,11 +189,10 @@ def report_failure(lease: str, attempt: int) -> dict[str, str]:
 
 @blueprint.put("/leases/<lease>/bundle")
 def deliver_bundle(lease: str) -> Response:
-    body = _body(MAX_BUNDLE_BYTES)
-    stream = io.BytesIO(body)
+    stream, length = _body(MAX_BUNDLE_BYTES), request.content_length or 0
 
     def uploads() -> Iterator[tuple[Upload, bytes]]:
-        while stream.tell() < len(body):
+        while stream.tell() < length:
             yield unpack(stream, MAX_BUNDLE_BYTES)
 
     try:
@@ -223,7 +221,8 @@ def _crowd() -> Crowd:
 
 
 def _message(kind: type[R]) -> R:
+    body = _body(_MAX_MESSAGE_BYTES if g.host else MAX_UNASKED_BYTES)
     try:
-        return kind.model_validate_json(_body(_MAX_MESSAGE_BYTES if g.host else MAX_UNASKED_BYTES))
+        return kind.model_validate_json(body.read())
     except ValidationError as error:
         abort(422, f"The message is refused: {first_problem(error)[:300]}")

@@ -28,8 +28,9 @@ def _replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
             file.flush()
             _flush_to_drive(file.fileno())
         temporary.replace(path)
-    finally:
+    except BaseException:
         temporary.unlink(missing_ok=True)
+        raise
 
 
 def _flush_folder(path: Path) -> None:

@@ -22,7 +22,7 @@ _FASTEST: dict[DeviceName, float] = {"cpu": 20.0, "cuda": 2000.0}
 _WEIGHT = 0.3
 
 
-def note_speed(db: Db, host: Host, kind: str, device: DeviceName, speed: float) -> None:
+def note_speed(db: Db, host_id: int, kind: str, device: DeviceName, speed: float) -> None:
     """Add one measurement to a host's moving averages.
 
     The host's own `speed` follows its processor alone, and is where each kind's starts from.
@@ -30,12 +30,13 @@ def note_speed(db: Db, host: Host, kind: str, device: DeviceName, speed: float) 
     speed = min(max(speed, _SLOWEST), _FASTEST[device])
     first = speed
     if device == "cpu":
-        first = host.speed + _WEIGHT * (speed - host.speed)
-        db.execute("UPDATE hosts SET speed = ? WHERE id = ?", [first, host.id])
+        query = "UPDATE hosts SET speed = speed + ? * (? - speed) WHERE id = ?"
+        db.execute(query, [_WEIGHT, speed, host_id])
+        (first,) = db.execute("SELECT speed FROM hosts WHERE id = ?", [host_id]).fetchone()
     db.execute(
         "INSERT INTO speeds VALUES (?, ?, ?, ?) "
         "ON CONFLICT (host_id, kind, device) DO UPDATE SET speed = speed + ? * (? - speed)",
-        [host.id, kind, device, first, _WEIGHT, speed],
+        [host_id, kind, device, first, _WEIGHT, speed],
     )
 
 
