@@ -1,6 +1,6 @@
 """A crowd of volunteers' hosts against one encrypted server, with the dashboard being read.
 
-python benchmarks/load.py [--hosts 1000] [--offered 520] [--seconds 120] [--keep FOLDER]
+python benchmarks/load.py [--hosts 1000] [--offered 600] [--seconds 120] [--keep FOLDER]
 
 Each result is as large as a CAMB run's, and is replicated and spot-checked as usual. The hosts run
 on this machine too, and they and the spot checks sleep in place of computing. They arrive over the
@@ -48,7 +48,7 @@ def watch(swarm, warm_up, seconds):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--hosts", type=int, default=1000)
-    parser.add_argument("--offered", type=float, default=520, help="Results a second.")
+    parser.add_argument("--offered", type=float, default=600, help="Results a second.")
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()

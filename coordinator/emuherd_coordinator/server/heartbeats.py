@@ -16,7 +16,7 @@ _UNCLAIMED_SECONDS = 12.0
 #: Each heartbeat is a write to the ledger. A worker sends six, and twenty while it is retrying.
 _MAX_PER_HOST_PER_MINUTE = 120
 #: Heartbeats from all hosts together. A larger crowd is asked to wait longer between them.
-_TARGET_TOTAL_PER_SECOND = 40
+_TARGET_TOTAL_PER_SECOND = 20
 #: Beyond this many hosts, a request for each result would be most of the server's work. The
 #: reply's `gather` then asks workers to upload their results in bundles.
 _LARGE_CROWD = 100

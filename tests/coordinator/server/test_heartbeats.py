@@ -17,7 +17,7 @@ def test_each_host_has_its_own_120_heartbeats_a_minute():
     assert counter.allows(1, 120)
 
 
-@pytest.mark.parametrize(("hosts", "seconds"), [(1, 10), (600, 15), (10_000, 250), (20_000, 300)])
+@pytest.mark.parametrize(("hosts", "seconds"), [(1, 10), (600, 30), (5000, 250), (20_000, 300)])
 def test_a_large_crowd_is_asked_for_fewer_heartbeats(hosts, seconds):
     counter = HeartbeatCounter()
     for host in range(hosts):
@@ -64,7 +64,7 @@ def test_a_restarted_server_knows_its_crowds_size_until_the_hosts_have_had_time(
         crowd.now += 1000
     with crowd.folder.ledger.reading() as db:
         assert last_online(db) == [here]
-    counter = HeartbeatCounter(range(10_000), 0)
+    counter = HeartbeatCounter(range(5000), 0)
     counter.allows(0, 100)
     assert counter.pause() == 250
     counter.allows(0, 400)

@@ -142,6 +142,10 @@ def test_past_its_capacity_it_asks_a_worker_to_wait_and_still_shows_pages(
     client = Client(Address("localhost", server.port, True), server.certificate.leaf, "0" * 32)
     held = [server.begin(f"PUT {API}/held HTTP/1.1\r\nHost: a\r\n\r\n") for _ in range(32)]
     assert server.request("GET", "/").data == b"page"
+    assert server.request("PUT", f"{API}/x").status == 503
+    with_body = f"PUT {API}/held HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx"
+    held += [server.begin(with_body) for _ in range(32)]
+    assert server.request("GET", "/").data == b"page"
     with pytest.raises(BusyError) as busy:
         uploader.deliver_all(outbox, client)
     assert 5 <= busy.value.seconds <= 30

@@ -102,7 +102,8 @@ class Exchange(HTTPMessageDelegate):
             refusal: _Reply | None = _refusal(HTTPStatus.TOO_MANY_REQUESTS, message)
         else:
             self._begin_body(token if length else "")
-            refusal = _busy() if self._lane.is_full() else await self._ask_application(length)
+            full = self._lane.is_full(for_body=length > 0)
+            refusal = _busy() if full else await self._ask_application(length)
         if refusal:
             self._drop_body()
             await self._send(refusal, hang_up=length > _MAX_DISCARDED_BYTES)

@@ -7,8 +7,9 @@ import ssl
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from wsgiref.types import WSGIApplication
 
 from tornado.http1connection import (
@@ -25,13 +26,26 @@ from emuherd_coordinator.server.exposure import Listener
 from emuherd_coordinator.server.http.exchange import Exchange, Peer
 from emuherd_coordinator.server.http.resources import Resources
 
+_READ_BYTES, _TLS_RECORD_BYTES = 2**17, 2**14
 #: A connection has 30 s to shake hands and send a request's headers, and may lie idle as long.
 #: An `Exchange` limits the body.
 _HTTP = HTTP1ConnectionParameters(
-    header_timeout=30, max_header_size=16_384, max_body_size=sys.maxsize
+    chunk_size=_READ_BYTES, header_timeout=30, max_header_size=16_384, max_body_size=sys.maxsize
 )
 _MAX_OPEN_FILES = 65_536
 _BACKLOG = 4096
+
+
+class _TlsSocket(ssl.SSLSocket):
+    """Reads all the records that have arrived. That spares turns of the event loop."""
+
+    def recv_into(self, buffer: Any, nbytes: int | None = None, flags: int = 0) -> int:
+        with memoryview(buffer)[:nbytes] as room:
+            total = last = super().recv_into(room)
+            with suppress(ssl.SSLWantReadError):
+                while last == _TLS_RECORD_BYTES and total < len(room):
+                    total += (last := super().recv_into(room[total:]))
+        return total
 
 
 class _Server(TCPServer, HTTPServerConnectionDelegate):
@@ -41,7 +55,7 @@ class _Server(TCPServer, HTTPServerConnectionDelegate):
         self, app: WSGIApplication, resources: Resources, certificate: Certificate | None
     ) -> None:
         context = _tls_context(certificate) if certificate else None
-        super().__init__(context, read_chunk_size=16_384)  # The largest record of TLS.
+        super().__init__(context, read_chunk_size=_READ_BYTES)
         self._app, self._resources = app, resources
 
     def handle_stream(self, stream: IOStream, address: tuple[str, ...]) -> None:
@@ -74,6 +88,7 @@ def _tls_context(certificate: Certificate) -> ssl.SSLContext:
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate.chain_file, certificate.key_file)
     context.num_tickets = 0  # Workers don't resume sessions, and tickets slow the handshake.
+    context.sslsocket_class = _TlsSocket
     return context
 
 
