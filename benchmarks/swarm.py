@@ -3,6 +3,7 @@
 import asyncio
 import asyncio.sslproto
 import base64
+import gc
 import json
 import math
 import random
@@ -33,6 +34,7 @@ from tests.programs import free_port
 MOST_POINTS = 90_000  # A fit takes few more. For more tasks, each point gets more jobs.
 PAGES = ("/admin/", "/admin/hosts", "/admin/design", "/")
 asyncio.sslproto.SSLProtocol.max_size = 16_384  # Else each connection takes 256 kB of memory.
+gc.set_threshold(100_000)  # Else this process's own pauses would count as the server's.
 
 
 @dataclass

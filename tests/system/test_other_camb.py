@@ -75,7 +75,7 @@ def versions_in(folder):
 @pytest.mark.needs("redis")
 def test_a_volunteer_is_told_at_once_and_works_once_the_owner_accepts(programs, folder, other_camb):
     environment = os.environ | having(other_camb)
-    programs.serve(folder, "--check-cores", 0)
+    server = programs.serve(folder, "--check-cores", 0)
     home, link = programs.folder / "home", programs.invite(folder, "--trusted")
     joined = programs.worker("join", link, "--home", home, env=environment).stderr
     assert f"gets no 'camb' tasks, as it has camb {OTHER}" in joined
@@ -84,6 +84,7 @@ def test_a_volunteer_is_told_at_once_and_works_once_the_owner_accepts(programs, 
 
     accepted = programs.emuherd("accept", folder, "--points", 2, env=environment).stderr
     assert f"Accepted camb {OTHER} for 'camb', beside camb {PIN}: at 2 points" in accepted
+    server.says(f"Accepted camb {OTHER}")
     programs.emuherd("submit", folder)
     programs.work(home, **having(other_camb))
     wait_until(lambda: count(folder, "tasks", "state = 'done'") == 6)

@@ -11,6 +11,7 @@ from emuherd.errors import EmuherdError, InputError, counted
 from emuherd.jobs.results import decode
 from emuherd_coordinator.admin.supported import check_supported
 from emuherd_coordinator.ledger import jobs, leases
+from emuherd_coordinator.ledger.crowd import events
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.points import DesignPoint, all_points
 from emuherd_coordinator.ledger.views.accepted import Accepted, accepted_results
@@ -64,6 +65,8 @@ def accept_installed(folder: Folder, points: int, progress: Progress) -> list[st
     with folder.ledger.writing() as db:
         for name, job in changed.items():
             jobs.accept_versions(db, name, job.unaccepted_installed())
+        for sentence in sentences:
+            events.record(db, sentence)
     return sentences
 
 

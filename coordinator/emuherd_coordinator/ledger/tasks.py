@@ -126,11 +126,14 @@ def has_unfinished(db: Db, job: str, among: Collection[int] | None = None) -> bo
 
 
 def checks_waiting(db: Db, job: str, host_id: int) -> int:
-    """How many of this host's results wait for a trusted host."""
+    """How many of this host's pending results wait for a trusted host.
+
+    It starts from the host's results, as a large crowd's waiting checks can be tens of thousands.
+    """
     return db.execute(
-        "SELECT count(*) FROM tasks CROSS JOIN results ON task_id = tasks.id "
-        "WHERE job = ? AND wants = 'trusted' AND +host_id = ? AND standing != 'withdrawn'",
-        [job, host_id],
+        "SELECT count(*) FROM results CROSS JOIN tasks ON tasks.id = task_id "
+        "WHERE host_id = ? AND standing = 'pending' AND job = ? AND wants = 'trusted'",
+        [host_id, job],
     ).fetchone()[0]
 
 

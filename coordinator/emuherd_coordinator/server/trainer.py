@@ -28,6 +28,7 @@ class Trainer:
         self._folder = folder
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        self._stopped = False
         self._seen: object = None
         self._pause, self._retry_at = _FIRST_PAUSE, math.inf
 
@@ -90,6 +91,7 @@ class Trainer:
 
     def stop(self) -> None:
         """End the training that was started here."""
+        self._stopped = True
         if self._process:
             self._process.terminate()
 
@@ -102,5 +104,7 @@ class Trainer:
             failure = errors[-1][:1000]
             _log.warning("A training failed. %s", failure)
             save_training_state(self._folder, TrainingState(failure=failure))
+        elif process.returncode and not self._stopped:
+            _log.warning("A training was killed, perhaps for lack of memory; it is tried again.")
         else:
             _log.info("A training %s.", "was stopped" if process.returncode else "has finished")

@@ -11,6 +11,7 @@ from emuherd.errors import counted
 from emuherd_coordinator.insight.durations import duration_text
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, tier_label
 from emuherd_coordinator.training.report.error_tables import figure_tables
+from emuherd_coordinator.web.drawing.charts import with_raised_powers
 
 _NOTHING = "\N{EN DASH}"
 
@@ -36,6 +37,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "whole": _whole,
     "figure": _figure,
     "precise": lambda value: f"{value:.6g}",
+    "unit": with_raised_powers,
     "ago": _ago,
     "duration": duration_text,
     "moment": lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC"),

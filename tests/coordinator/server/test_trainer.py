@@ -16,13 +16,14 @@ def crowd(tmp_path):
     return crowd
 
 
-def test_a_servers_training_that_is_killed_is_tried_again(crowd, monkeypatch):
+def test_a_servers_training_that_is_killed_is_tried_again(crowd, monkeypatch, caplog):
     monkeypatch.setattr(trainer, "_FIRST_PAUSE", 0.1)
     (own := trainer.Trainer(crowd.folder)).follow()
     assert own.is_busy()
-    own.stop()
+    own._process.kill()
     wait_until(lambda: own.follow() or (crowd.count("emulators") and not own.is_busy()))
     assert crowd.count("emulators") == 1
+    assert "A training was killed" in caplog.text
 
 
 def test_a_training_that_finds_damage_says_so_and_is_repeated_once_it_is_mended(crowd):

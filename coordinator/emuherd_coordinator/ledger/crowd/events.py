@@ -1,4 +1,4 @@
-"""Strikes, bans and withdrawals that wait for the server's log.
+"""Strikes, bans, withdrawals and accepted versions that wait for the server's log.
 
 They pass through the ledger, so that the log has those of commands and trainings too, and none
 of a transaction that was rolled back.

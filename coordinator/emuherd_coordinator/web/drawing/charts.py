@@ -54,8 +54,7 @@ class Scale:
         placed = _transform(values, log, linear_below)
         low, high = float(placed.min()), float(placed.max())
         pad = (high - low) * margin if high > low else abs(low) * 0.05 or 1.0
-        label = re.sub(r"\^(-?\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), label)
-        return cls(label, low - pad, high + pad, log, linear_below)
+        return cls(with_raised_powers(label), low - pad, high + pad, log, linear_below)
 
     def percent(self, values: ArrayLike) -> Array:
         """Where these values lie along the axis, in percent."""
@@ -177,3 +176,8 @@ def _decimal(value: float, step: float) -> str:
     if 1e-3 <= abs(value) < 1e5:
         return f"{value:.{max(digits + 1, 6)}g}".replace("-", "\N{MINUS SIGN}")
     return f"{value:.{digits}e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def with_raised_powers(text: str) -> str:
+    """Write a unit such as 'Mpc^3' with a superscript."""
+    return re.sub(r"\^(-?\d+)", lambda power: power[1].translate(_SUPERSCRIPTS), text)
