@@ -71,8 +71,11 @@ def main():
         print(f"{name} takes {np.median(times):.2f} s, and at most {max(times):.2f} s.")
     print(f"Requests that were asked to wait: {tally.asked_to_wait}. That failed: {tally.errors}.")
     print(f"Connections to Redis that had to be made again: {tally.reconnections}.")
-    rate = len(taken) / seconds
-    verdict("Results a second; BOINC's server took about 100", f"{rate:.0f}", "500", rate >= 500)
+    rate, label = len(taken) / seconds, "Results a second; BOINC's server took about 100"
+    if arguments.offered > 500:
+        verdict(label, f"{rate:.0f}", "500", rate >= 500)
+    else:
+        print(f"It takes {rate:.0f} results a second. The target of 500 needs more to be offered.")
     verdict("Hosts online", online, str(hosts), online == hosts)
     verdict("Memory, with Redis and spot checks", f"{megabytes:.0f} MB", "1 GB", megabytes < 1000)
     verdict("The slowest page", f"{max(pages):.2f} s", "2 s", max(pages) < 2)
