@@ -79,17 +79,18 @@ def test_halos_found_in_place_are_those_of_its_last_particles(run):
 
 
 def test_halos_move_between_outputs_as_their_velocities_say():
-    """One output's kick is cut in two, and the other's ends the run."""
-    halos = treepm.simulate(MASSIVE, *SPECTRUM, **SMALL, seed=2, redshifts=[0.02]).halos
-    now, before = (halos[halos["redshift"] == z] for z in (0, 0.02))
+    """One output's kick is cut in two, and the other's ends the run. One box has too few halos."""
     seconds = 0.0197 / 62  # From ln a and H, in Mpc s/km.
     misses = []
-    for halo in now[:12]:
-        moved = np.array([(halo[axis] - before[axis] + 16) % 32 - 16 for axis in "xyz"])
-        same = np.linalg.norm(moved, axis=0).argmin()
-        speeds = np.array([[halo[f"v{axis}"], before[same][f"v{axis}"]] for axis in "xyz"])
-        misses.append([moved[:, same] @ speeds[:, each] for each in (0, 1)])
-        misses[-1] /= seconds * (speeds**2).sum(axis=0)
+    for seed in range(1, 7):
+        halos = treepm.simulate(MASSIVE, *SPECTRUM, **SMALL, seed=seed, redshifts=[0.02]).halos
+        now, before = (halos[halos["redshift"] == z] for z in (0, 0.02))
+        for halo in now:
+            moved = np.array([(halo[axis] - before[axis] + 16) % 32 - 16 for axis in "xyz"])
+            same = np.linalg.norm(moved, axis=0).argmin()
+            speeds = np.array([[halo[f"v{axis}"], before[same][f"v{axis}"]] for axis in "xyz"])
+            misses.append([moved[:, same] @ speeds[:, each] for each in (0, 1)])
+            misses[-1] /= seconds * (speeds**2).sum(axis=0)
     np.testing.assert_allclose(np.median(misses, axis=0), 1, atol=0.15)
 
 

@@ -41,7 +41,27 @@ def test_a_pair_pulls_alike_across_the_boxs_face_and_not_beyond_the_reach(r):
     force = short_range_force(trees, 0.2, 4 * np.pi, ONE)[0, np.argsort(trees.order)]
     held = np.clip(r, 0.2, R_CUT)
     pull = r * (held**-3 - (2.5 - 1.5 * (held / R_CUT) ** 2) / R_CUT**3)
-    np.testing.assert_allclose(force, [-pull, pull], rtol=1e-3, atol=1e-6)
+    # AVX-512 has 1 / r^3 to 2 parts in 10,000, and near the reach the ball's pull cancels that.
+    np.testing.assert_allclose(force, [-pull, pull], rtol=1e-3, atol=2e-4 * r / held**3)
+    assert force[0] == pytest.approx(-force[1], rel=1e-3, abs=1e-6)
+    assert r < 1.001 * R_CUT or not force.any()
+
+
+@given(st.integers(1, 700), st.sampled_from([0, 0.5, 0.95]), st.integers(0, 99))
+def test_the_walk_finds_the_force_of_all_pairs_under_any_threads(count, share, seed):
+    trees = build_trees(lumpy(count, share, seed), SIZE, ONE)
+    force = short_range_force(trees, 0.2, 4 * np.pi, ONE)
+    position = trees.points[:count, :3].astype(float)
+    apart = (position - position[:, None] + SIZE / 2) % SIZE - SIZE / 2
+    r = np.linalg.norm(apart, axis=2, keepdims=True)
+    held = np.clip(r, 0.2, R_CUT)
+    pulls = apart * (held**-3 - (2.5 - 1.5 * (held / R_CUT) ** 2) / R_CUT**3)
+    newtons = np.sum(r / held**3 * (r < R_CUT + 1), axis=(1, 2))
+    errors = np.linalg.norm(force.T - pulls.sum(axis=1), axis=1) / (newtons + 1e-6)
+    assert errors.max() < 0.1  # A lone monopole, at the widest angle.
+    assert np.sqrt(np.mean(errors**2)) < 0.005
+    with Threads(3) as three:
+        np.testing.assert_equal(short_range_force(trees, 0.2, 4 * np.pi, three), force)
 
 
 def test_short_steps_follow_an_orbit_that_one_long_step_loses():

@@ -11,7 +11,8 @@ from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import inlined, kernel
 from emuherd_worker.nbody.trees import search
 from emuherd_worker.nbody.trees.kdtree import KdTrees, Vector3, left_leaves
-from emuherd_worker.nbody.trees.simd import LEAF_SIZE, lowest_bit, near_box
+from emuherd_worker.nbody.trees.simd import lowest_bit, near_box
+from emuherd_worker.nbody.trees.vectors import LEAF_SIZE
 
 _U = np.uint64
 _F = np.float32

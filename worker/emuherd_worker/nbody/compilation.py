@@ -61,10 +61,11 @@ class Threads(ThreadPoolExecutor):
         The chunks are multiples of `grain`, and shorten towards the end, so that all threads finish
         together. Without a grain, each thread gets one chunk.
         """
-        edges = [0]
+        edges, per_thread = [0], -(-size // self.count)
         while (remaining := size - edges[-1]) > 0:
-            per_thread = -(-size // self.count)
-            length = grain * max(1, remaining // (2 * self.count * grain)) if grain else per_thread
+            length = per_thread
+            if grain and self.count > 1:
+                length = grain * max(1, remaining // (2 * self.count * grain))
             edges.append(edges[-1] + min(length, remaining))
         chunks = iter(list(pairwise(edges)))
 
@@ -72,7 +73,8 @@ class Threads(ThreadPoolExecutor):
             for start, stop in chunks:
                 work(*args, start, stop)
 
-        futures = [self.submit(run_chunks) for _ in range(self.count - 1)]
+        futures = [self.submit(run_chunks) for _ in range(min(self.count, len(edges) - 1) - 1)]
         run_chunks()
         for future in futures:
-            future.result()
+            if not future.cancel():  # A thread that hasn't woken yet isn't waited for.
+                future.result()

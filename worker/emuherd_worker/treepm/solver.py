@@ -15,6 +15,8 @@ from emuherd_worker.treepm.short_range import short_range_force
 
 #: Each device has trees of its own kind. Their `order` is as `KdTrees` has it.
 Trees = TypeVar("Trees")
+#: Fewer particles than this are moved sooner than a second thread wakes.
+_GRAIN = 2**14
 
 
 class TreeSolver(Protocol[Trees]):
@@ -27,6 +29,10 @@ class TreeSolver(Protocol[Trees]):
     def build(self, position: Array, box_size: float) -> Trees: ...
 
     def reorder(self, trees: Trees, *arrays: Array) -> None: ...
+
+    def pick(self, indices: Array, *arrays: Array) -> list[Array]: ...
+
+    def place(self, indices: Array, values: Array, array: Array) -> None: ...
 
     def force(self, trees: Trees, softening: float, mass: float) -> Array: ...
 
@@ -51,13 +57,30 @@ class CpuTreeSolver:
 
     def reorder(self, trees: KdTrees, *arrays: Array) -> None:
         """Put vectors in the trees' order, in place."""
-        rows = [row for array in arrays for row in array]
+        rows = [array[axis : axis + 1] for array in arrays for axis in range(3)]
 
         def reorder(start: int, stop: int) -> None:
+            spare = np.empty_like(rows[0])
             for row in rows[start:stop]:
-                row[:] = row.take(trees.order)
+                _pick(trees.order, row, spare, 0, len(trees.order))
+                row[:] = spare
 
         self.device.threads.parallel_for(reorder, len(rows))
+
+    def pick(self, indices: Array, *arrays: Array) -> list[Array]:
+        """Return the columns of two-dimensional arrays at these indices."""
+        picked = [np.empty((len(array), len(indices)), array.dtype) for array in arrays]
+
+        def pick(start: int, stop: int) -> None:
+            for array, out in zip(arrays, picked, strict=True):
+                _pick(indices, array, out, start, stop)
+
+        self.device.threads.parallel_for(pick, len(indices), grain=_GRAIN)
+        return picked
+
+    def place(self, indices: Array, values: Array, array: Array) -> None:
+        """Put columns back where they were picked from."""
+        self.device.threads.parallel_for(_place, len(indices), indices, values, array, grain=_GRAIN)
 
     def force(self, trees: KdTrees, softening: float, mass: float) -> Array:
         """Return the `short_range_force`, in the trees' order."""
@@ -83,4 +106,23 @@ def tree_solver(device: Device) -> TreeSolver[Any]:
 
 @kernel
 def _indices_above(force: Array, squared: np.float32) -> Array:
-    return np.flatnonzero(force[0] * force[0] + force[1] * force[1] + force[2] * force[2] > squared)
+    indices, count = np.empty(force.shape[1], np.uint32), np.uint64(0)
+    for p in range(force.shape[1]):
+        x, y, z = force[0, p], force[1, p], force[2, p]
+        indices[count] = p
+        count += np.uint64(x * x + y * y + z * z > squared)
+    return indices[:count].copy()
+
+
+@kernel
+def _pick(indices: Array, array: Array, out: Array, start: int, stop: int) -> None:
+    for row in range(len(array)):
+        for p in range(np.uint64(start), np.uint64(stop)):
+            out[row, p] = array[row, indices[p]]
+
+
+@kernel
+def _place(indices: Array, values: Array, array: Array, start: int, stop: int) -> None:
+    for row in range(len(array)):
+        for p in range(np.uint64(start), np.uint64(stop)):
+            array[row, indices[p]] = values[row, p]

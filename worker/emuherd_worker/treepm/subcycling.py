@@ -53,20 +53,21 @@ class Subcycler:
 
         The caller applies their mutual force at both ends of the step.
         """
-        x, v = position.take(fast, axis=1), velocity.take(fast, axis=1)
-        self.solver.device.drift(position, velocity, dt, self.size)
+        solver, sub_dt = self.solver, dt / _SUBSTEPS
+        (x, v), origins = solver.pick(fast, position, velocity), fast[None]
+        solver.device.drift(position, velocity, dt, self.size)
         if not len(fast):
             return
-        sub_dt = dt / _SUBSTEPS
         for i in range(_SUBSTEPS + 1):
-            trees = self.solver.build(x, self.size)
-            x, v = x.take(trees.order, axis=1), v.take(trees.order, axis=1)
-            fast = fast[trees.order]
-            force = self.solver.force(trees, self.softening, self.mass)
+            trees = solver.build(x, self.size)
+            x, v, origins = solver.pick(trees.order, x, v, origins)
+            force = solver.force(trees, self.softening, self.mass)
+            deeper = i < _SUBSTEPS and depth + 1 < _MAX_DEPTH
+            faster = self.needs_substeps(force, sub_dt) if deeper else fast[:0]
             weight = sub_dt if 0 < i < _SUBSTEPS else (sub_dt - dt) / 2
-            v += np.float32(self.coupling * weight) * force
+            force *= np.float32(self.coupling * weight)
+            v += force
             if i < _SUBSTEPS:
-                faster = self.needs_substeps(force, sub_dt) if depth + 1 < _MAX_DEPTH else fast[:0]
                 self.drift(x, v, faster, sub_dt, depth + 1)
-        for axis in range(3):
-            position[axis, fast], velocity[axis, fast] = x[axis], v[axis]
+        solver.place(origins[0], x, position)
+        solver.place(origins[0], v, velocity)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from emuherd.arrays import Array
-from emuherd_worker.nbody.compilation import Threads, kernel
-from emuherd_worker.nbody.trees.simd import LEAF_SIZE
+from emuherd_worker.nbody.compilation import Threads, inlined, kernel
+from emuherd_worker.nbody.trees.simd import extremes
+from emuherd_worker.nbody.trees.vectors import LEAF_SIZE
 
 _U = np.uint64
 _F = np.float32
@@ -39,7 +40,7 @@ class KdTrees(NamedTuple):
         Shape (nodes, 2): a node's first particle, and one past its last.
     bounds
         Shape (nodes, 8): the centre of a node's bounding box, its three half-sides, its squared
-        half-diagonal, and padding.
+        half-diagonal, and its `left_leaves`.
     """
 
     box_size: float
@@ -61,7 +62,8 @@ def build_trees(position: Array, box_size: float, threads: Threads) -> KdTrees:
     count = position.shape[1]
     side = max(1, round((count / _PARTICLES_PER_CELL) ** (1 / 3)))
     cells = np.empty(count, np.uint32)
-    threads.parallel_for(_find_cells, count, position, _F(side / box_size), side, cells)
+    scale = _F(side / box_size)
+    threads.parallel_for(_find_cells, count, position, scale, side, cells, grain=2**16)
     starts, roots = _cell_offsets(cells, side**3)
     nodes = int(roots[-1])
     points, ranges = np.empty((count + nodes + LEAF_SIZE, 4), _F), np.empty((nodes, 2), np.uint32)
@@ -119,14 +121,15 @@ def _split_nodes(trees: KdTrees, starts: Array, first: int, last: int) -> None:
     """Build the trees of the top-level cells from `first` up to `last`."""
     points, ranges, bounds, roots = trees.points, trees.ranges, trees.bounds, trees.roots
     rows, indices = points.view(np.complex128).reshape(-1), points.view(np.uint32)
-    count = _U(len(trees.order))
+    flat, count = points.reshape(-1), _U(len(trees.order))
     for cell in range(first, last):
         for node in range(roots[cell], roots[cell + 1]):
             if node == roots[cell]:
                 ranges[node, 0], ranges[node, 1] = starts[cell], starts[cell + 1]
             start, stop = _U(ranges[node, 0]), _U(ranges[node, 1])
-            axis = _set_bounds(points, start, stop, bounds, node, count + node)
+            axis = _set_bounds(flat, start, stop, bounds, node)
             leaves = left_leaves(stop - start)
+            bounds[node, 7] = leaves
             if leaves:
                 middle, right = start + leaves * _U(LEAF_SIZE), node + leaves + leaves
                 _select(points, rows, axis, start, middle, stop)
@@ -134,20 +137,35 @@ def _split_nodes(trees: KdTrees, starts: Array, first: int, last: int) -> None:
                 ranges[right, 0], ranges[right, 1] = middle, stop
         for p in range(starts[cell], starts[cell + 1]):
             trees.order[p], points[p, 3] = indices[p, 3], 1
+        for behind in range(_U(1), roots[cell + 1] - roots[cell] + _U(1)):  # Children come first.
+            _set_centre_of_mass(points, ranges, count, roots[cell + 1] - behind)
 
 
-@kernel
-def _set_bounds(points: Array, start: _U, stop: _U, bounds: Array, node: Index, row: _U) -> _U:
-    """Set a node's box and its centre of mass, and return its longest axis."""
-    x0, y0, z0 = x1, y1, z1 = x, y, z = points[start, 0], points[start, 1], points[start, 2]
-    dx = dy = dz = _F(0)
-    for p in range(start, stop):
-        a, b, c = points[p, 0], points[p, 1], points[p, 2]
-        x0, y0, z0 = (a if a < x0 else x0), (b if b < y0 else y0), (c if c < z0 else z0)
-        x1, y1, z1 = (a if a > x1 else x1), (b if b > y1 else y1), (c if c > z1 else z1)
-        dx, dy, dz = dx + (a - x), dy + (b - y), dz + (c - z)
-    mass = points[row, 3] = _F(stop - start)
-    points[row, 0], points[row, 1], points[row, 2] = x + dx / mass, y + dy / mass, z + dz / mass
+@inlined
+def _set_centre_of_mass(points: Array, ranges: Array, count: _U, node: _U) -> None:
+    """Average a leaf's particles, or the centres of a node's two children."""
+    start, stop = _U(ranges[node, 0]), _U(ranges[node, 1])
+    row, mass, leaves = count + node, _F(stop - start), left_leaves(stop - start)
+    if leaves:
+        left, right = row + _U(1), row + leaves + leaves
+        share = points[right, 3] / mass
+        for axis in range(3):
+            offset = points[right, axis] - points[left, axis]
+            points[row, axis] = points[left, axis] + share * offset
+    else:
+        x, y, z = points[start, 0], points[start, 1], points[start, 2]
+        dx = dy = dz = _F(0)
+        for p in range(start, stop):
+            dx, dy = dx + (points[p, 0] - x), dy + (points[p, 1] - y)
+            dz += points[p, 2] - z
+        points[row, 0], points[row, 1], points[row, 2] = x + dx / mass, y + dy / mass, z + dz / mass
+    points[row, 3] = mass
+
+
+@inlined
+def _set_bounds(flat: Array, start: _U, stop: _U, bounds: Array, node: Index) -> _U:
+    """Set a node's box, and return its longest axis."""
+    (x0, y0, z0), (x1, y1, z1) = extremes(flat, start, stop)
     # Widened by the rounding of its centre, so that it holds them all.
     half, rounding = _F(0.5), _F(2**-23)
     x, y, z = half * (x0 + x1), half * (y0 + y1), half * (z0 + z1)

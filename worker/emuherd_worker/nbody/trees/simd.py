@@ -11,13 +11,35 @@ from numba import types
 from numba.core import cgutils
 
 from emuherd_worker.nbody.intrinsics import intrinsic
+from emuherd_worker.nbody.trees import vectors
+from emuherd_worker.nbody.trees.vectors import FLOATS, INDEX, INDICES, LEAF_SIZE
 
-#: Particles in a leaf, and floats in a vector. LLVM splits it among narrower registers if it must.
-LEAF_SIZE = 16
 
-_INDEX = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LEAF_SIZE)
-_INDICES = ir.VectorType(_INDEX, LEAF_SIZE)
+@intrinsic
+def extremes(_: Any, flat: Any, start: Any, stop: Any) -> Any:
+    """Return the lowest and the highest x, y and z of the rows from `start` up to `stop`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(flat)(context, builder, values[0]).data
+        rows = builder.bitcast(data, ir.VectorType(ir.FloatType(), 4).as_pointer())
+        first = builder.load(builder.gep(rows, [values[1]]), align=4)
+        found = {order: cgutils.alloca_once_value(builder, first) for order in "<>"}
+        with cgutils.for_range(builder, values[2], start=values[1]) as loop:
+            row = builder.load(builder.gep(rows, [loop.index]), align=4)
+            for order, so_far in found.items():
+                builder.store(vectors.select(builder, order, row, builder.load(so_far)), so_far)
+        corners = [
+            context.make_tuple(
+                builder,
+                corner,
+                [builder.extract_element(builder.load(so_far), INDEX(axis)) for axis in range(3)],
+            )
+            for so_far in found.values()
+        ]
+        return context.make_tuple(builder, signature.return_type, corners)
+
+    corner = types.UniTuple(types.float32, 3)
+    return types.UniTuple(corner, 2)(flat, start, stop), emit
 
 
 @intrinsic
@@ -28,20 +50,56 @@ def near_box(_: Any, flat: Any, first: Any, centre: Any, half: Any, squared: Any
     """
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        data = _row(builder, context.make_array(flat)(context, builder, values[0]).data, values[1])
+        data = vectors.row_address(
+            builder, context.make_array(flat)(context, builder, values[0]).data, values[1]
+        )
         all_rows = ir.VectorType(ir.FloatType(), 4 * LEAF_SIZE)
         rows = builder.load(builder.bitcast(data, all_rows.as_pointer()), align=4)
-        total = zero = _FLOATS(None)
-        for axis in range(3):
-            x = builder.shuffle_vector(rows, rows, _INDICES(list(range(axis, 4 * LEAF_SIZE, 4))))
-            middle, side = (_splat(builder, builder.extract_value(v, axis)) for v in values[2:4])
-            outside = builder.fsub(_call(builder, "fabs", builder.fsub(x, middle)), side)
-            outside = _select(builder, ">", outside, zero)
-            total = _fma(builder, outside, outside, total)
-        inside = builder.fcmp_ordered("<=", total, _splat(builder, values[4]))
-        return builder.zext(builder.bitcast(inside, ir.IntType(LEAF_SIZE)), ir.IntType(64))
+        positions = [
+            builder.shuffle_vector(rows, rows, INDICES(list(range(axis, 4 * LEAF_SIZE, 4))))
+            for axis in range(3)
+        ]
+        distance2 = _distance2(
+            builder, positions, *(vectors.splats(builder, v) for v in values[2:4])
+        )
+        return vectors.bits_where(builder, "<=", distance2, vectors.splat(builder, values[4]))
 
     return types.uint64(flat, first, centre, half, squared), emit
+
+
+@intrinsic
+def sort_out_nodes(
+    _: Any, bounds: Any, nodes: Any, first: Any, centre: Any, half: Any, rule: Any
+) -> Any:
+    """Return three sets of bits for the `LEAF_SIZE` nodes that are listed from `first` on.
+
+    They say whether a node is in range of a box, is too large to act on it as a monopole, and has
+    children. `rule` holds the squares of the range, the opening angle and the largest monopole's
+    half-diagonal.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table, listed = (
+            context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1)
+        )
+        table = builder.bitcast(table, ir.VectorType(ir.FloatType(), 8).as_pointer())
+        listed, rows = builder.gep(listed, [values[2]]), []
+        for lane in range(LEAF_SIZE):
+            node = builder.zext(builder.load(builder.gep(listed, [INDEX(lane)])), ir.IntType(64))
+            rows.append(builder.load(builder.gep(table, [node]), align=4))
+        *box, radius2, left_leaves = _columns(builder, rows)
+        centre, half, (range2, angle2, largest2) = (vectors.splats(builder, v) for v in values[3:])
+        sides = [builder.fadd(*pair) for pair in zip(box[3:], half, strict=True)]
+        distance2 = _distance2(builder, box[:3], centre, sides)
+        allowed = vectors.select(builder, "<", builder.fmul(angle2, distance2), largest2)
+        bits = (
+            vectors.bits_where(builder, "<", distance2, range2),
+            vectors.bits_where(builder, ">", radius2, allowed),
+            vectors.bits_where(builder, ">", left_leaves, FLOATS(None)),
+        )
+        return context.make_tuple(builder, signature.return_type, bits)
+
+    return types.UniTuple(types.uint64, 3)(bounds, nodes, first, centre, half, rule), emit
 
 
 @intrinsic
@@ -57,11 +115,11 @@ def append_rows(_: Any, rows: Any, count: Any, first: Any, bits: Any) -> Any:
         table = cgutils.make_bytearray(b"".join(bytes(row).ljust(8, b"\0") for row in set_bits))
         table = cgutils.global_constant(builder.module, builder.module.get_unique_name("at"), table)
         table = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
-        total, index8 = values[1], ir.VectorType(_INDEX, 8)
-        start = builder.insert_element(index8(None), values[2], _INDEX(0))
+        total, index8 = values[1], ir.VectorType(INDEX, 8)
+        start = builder.insert_element(index8(None), values[2], INDEX(0))
         start = builder.shuffle_vector(start, start, index8(None))
         for offset in range(0, LEAF_SIZE, 8):
-            byte = builder.and_(builder.lshr(values[3], _INDEX(offset)), _INDEX(255))
+            byte = builder.and_(builder.lshr(values[3], INDEX(offset)), INDEX(255))
             new_rows = builder.zext(builder.load(builder.gep(table, [byte]), align=1), index8)
             new_rows = builder.add(builder.add(start, index8([offset] * 8)), new_rows)
             end = builder.bitcast(builder.gep(data, [total]), index8.as_pointer())
@@ -82,69 +140,28 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.uint64(bits), emit
 
 
-@intrinsic
-def add_pair_forces(
-    _: Any, forces: Any, targets: Any, flat: Any, rows: Any, count: Any, law: Any
-) -> Any:
-    """Add to `forces` those of the first `count` of `rows` on `targets`, both (3, LEAF_SIZE).
+def _distance2(builder: Any, positions: Any, centre: Any, half: Any) -> Any:
+    """Return the squared distances of points from boxes. Each argument is three vectors."""
+    total = zero = FLOATS(None)
+    for x, middle, side in zip(positions, centre, half, strict=True):
+        outside = builder.fsub(vectors.call(builder, "fabs", builder.fsub(x, middle)), side)
+        outside = vectors.select(builder, ">", outside, zero)
+        total = vectors.fma(builder, outside, outside, total)
+    return total
 
-    Each is mass (1 / r^3 - a - b r^2) times the separation, with r^2 clipped to two bounds.
-    `law` holds those bounds, a and b.
-    """
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        forces, targets, flat, rows = (
-            context.make_array(signature.args[i])(context, builder, values[i]).data
+def _columns(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose 16 rows of 8 floats. Interleaving three times does that to each half of them."""
+    both = INDICES(list(range(LEAF_SIZE)))
+    columns = [builder.shuffle_vector(rows[i], rows[i + 8], both) for i in range(8)]
+    interleavings = [
+        INDICES([half + start + i + side for half in (0, 8) for i in range(4) for side in (0, 16)])
+        for start in (0, 4)
+    ]
+    for _ in range(3):
+        columns = [
+            builder.shuffle_vector(columns[i], columns[i + 4], lanes)
             for i in range(4)
-        )
-
-        def vectors(data: Any) -> list[Any]:
-            start = builder.bitcast(data, _FLOATS.as_pointer())
-            return [builder.gep(start, [_INDEX(axis)]) for axis in range(3)]
-
-        low, high, a, b = (_splat(builder, v) for v in cgutils.unpack_tuple(builder, values[5]))
-        positions = [builder.load(address, align=4) for address in vectors(targets)]
-        sums = [
-            cgutils.alloca_once_value(builder, builder.load(v, align=4)) for v in vectors(forces)
+            for lanes in interleavings
         ]
-        with cgutils.for_range(builder, values[4]) as loop:
-            number = builder.load(builder.gep(rows, [loop.index]))
-            row = _row(builder, flat, builder.zext(number, ir.IntType(64)))
-            *source, mass = (
-                _splat(builder, builder.load(builder.gep(row, [_INDEX(i)]))) for i in range(4)
-            )
-            x, y, z = dr = [builder.fsub(*pair) for pair in zip(source, positions, strict=True)]
-            squared = _fma(builder, z, z, _fma(builder, y, y, builder.fmul(x, x)))
-            squared = _select(builder, "<", _select(builder, ">", squared, low), high)
-            newton = builder.fdiv(mass, builder.fmul(squared, _call(builder, "sqrt", squared)))
-            strength = _fma(builder, builder.fneg(mass), _fma(builder, b, squared, a), newton)
-            for total, component in zip(sums, dr, strict=True):
-                builder.store(_fma(builder, strength, component, builder.load(total)), total)
-        for total, address in zip(sums, vectors(forces), strict=True):
-            builder.store(builder.load(total), address, align=4)
-
-    return types.void(forces, targets, flat, rows, count, law), emit
-
-
-def _row(builder: Any, flat: Any, row: Any) -> Any:
-    return builder.gep(flat, [builder.shl(row, row.type(2))])
-
-
-def _splat(builder: Any, number: Any) -> Any:
-    scalar = builder.insert_element(_FLOATS(ir.Undefined), number, _INDEX(0))
-    return builder.shuffle_vector(scalar, scalar, _INDICES(None))
-
-
-def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
-
-
-def _select(builder: Any, order: str, one: Any, other: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(order, one, other), one, other)
-
-
-def _call(builder: Any, name: str, vector: Any) -> Any:
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.{name}.v{LEAF_SIZE}f32"
-    )
-    return builder.call(function, [vector])
+    return columns

@@ -16,7 +16,7 @@ from emuherd_worker.nbody.devices.gpu.launching import fast_kernel
 from emuherd_worker.nbody.trees.kdtree import Vector3
 from emuherd_worker.treepm.force_split import ForceLaw, force_law, force_scale
 from emuherd_worker.treepm.gpu.tree import CENTRE, CHILDREN, HIGH, LOW, MASS, HilbertTree
-from emuherd_worker.treepm.short_range import must_open
+from emuherd_worker.treepm.short_range import MAX_RADIUS2
 
 _F = np.float32
 _U = np.uint64  # Unsigned indices spare Numba's test for negative ones.
@@ -91,7 +91,7 @@ def _walk(
             z, c = _gap_and_side(nodes, node, 2, zs, size)
             distance2 = x * x + y * y + z * z
             if distance2 < law[1]:
-                if not must_open(a * a + b * b + c * c, distance2, _OPENING_ANGLE2):
+                if a * a + b * b + c * c <= min(_OPENING_ANGLE2 * distance2, MAX_RADIUS2):
                     centre = nodes[node, CENTRE], nodes[node, CENTRE + 1], nodes[node, CENTRE + 2]
                     force = _add_pull(force, at, centre, nodes[node, MASS], size, law)
                 elif level:
