@@ -157,7 +157,8 @@ def boxes(options):
 
 
 def one_run(amplitude=1.0):
-    point, box = FIDUCIAL, job("treepm", job("camb"), particles=64, box=81.25, steps=45, bend=0.1)
+    """A run of the size of the template's medium box. A smaller one has a wider tolerance."""
+    point, box = FIDUCIAL, job("treepm", job("camb"), particles=128, box=162.5, steps=45, bend=0.1)
     graph = Graph(point)
     graph["camb"]["wide_pk_cb"] *= amplitude
     return graph.compute(job("treepm", graph.jobs["camb"], **box.settings), threads=2), box.outputs

@@ -61,7 +61,7 @@ def test_a_bundle_counts_once_and_may_hold_a_failure(host):
     failure = Outcome(seconds=1, elapsed=1, failure="it broke")
     assert send(host, lease, []).json() == {"receipts": []}
     assert send(host, lease, [first]).json() == {"receipts": ["taken"]}
-    bundle = [first, second, (Upload.of(lease.id, third.attempt, failure, b""), b"")]
+    bundle = [first, (Upload.of(lease.id, third.attempt, failure, b""), b""), second]
     assert send(host, lease, bundle).json() == {"receipts": ["repeated", "taken", "taken"]}
     assert (attempts(host, "delivered"), attempts(host, "failed")) == (2, 1)
     assert host.beat().credit == 2

@@ -134,7 +134,8 @@ class Intake:
         """Put a host's results on disk, and then record them all in one transaction."""
         if not arrivals:
             return []
-        self._store.put_all({each.digest: each.payload for each in arrivals if each.payload})
+        wanted = {each.digest: each.payload for each in arrivals if each.payload is not None}
+        self._store.put_all(wanted)
         with self._ledger.writing() as db:
             host = hosts.find_host(db, host_id, self._clock())
             entered = [self._enter(db, each, host) for each in arrivals]

@@ -80,8 +80,11 @@ class Scheduler:
     def offer_leases(self) -> list[tuple[int, str]]:
         """Keep each volunteer's core and GPU supplied with a lease to run and one to follow."""
         with self._ledger.writing_unsynced() as db:
+            if stored_values.PAUSED.get(db):
+                self.is_behind = False
+                return []
             round_ = OfferRound(db, self._clock())
-            offers = [] if stored_values.PAUSED.get(db) else round_.offers()
+            offers = round_.offers()
         self.is_behind = round_.is_full
         return offers
 

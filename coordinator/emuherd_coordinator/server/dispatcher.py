@@ -22,7 +22,7 @@ _LOG_SECONDS = 1.0
 _RESEND_SECONDS = 4.0
 #: Shares of a core. The rest is for uploads, and a round that waits supplies more hosts at once.
 _SHARE_FOR_OFFERS, _SHARE_PER_CHORE = 0.05, 0.01
-#: The share for offers after a full round. Longer rests would limit the work that goes out.
+#: After a full round, it rests twice the round's time. Longer would limit the work that goes out.
 _SHARE_TO_CATCH_UP = 0.5
 #: After twice this between sweeps, the scheduler takes itself to have been away.
 _LONGEST_DELAY = SILENCE / 4

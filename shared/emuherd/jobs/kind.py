@@ -27,8 +27,8 @@ class JobKind(JobSettings):
     Attributes
     ----------
     revision : int
-        Raise it whenever the kind's numbers change. A new setting needs no new revision if its
-        default gives the same numbers as before.
+        Raise it whenever the kind's numbers change by more than honest replicas differ. A new
+        setting needs no new revision if its default gives the same numbers as before.
     parameters : tuple of str
         The names under ``[parameters]`` that the kind needs.
     optional : mapping of str to str or None

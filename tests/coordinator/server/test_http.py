@@ -110,7 +110,7 @@ def test_a_body_or_a_reader_that_stalls_is_hung_up_on(serve, monkeypatch):
     assert len(reader.makefile("rb").read()) < 30 * 10**6
 
 
-@pytest.mark.parametrize("size", [0, 16_000, 16_001, 1_999_999, 5_000_000])
+@pytest.mark.parametrize("size", [0, 16_000, 16_001, 2 * 16_384, 1_999_999, 5_000_000])
 @pytest.mark.parametrize("memory", [1000, 10**8])
 def test_a_body_arrives_whole_through_memory_or_the_disk(serve, monkeypatch, size, memory):
     monkeypatch.setattr(resources, "_MAX_BODY_MEMORY", memory)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -62,6 +66,14 @@ def test_the_walk_finds_the_force_of_all_pairs_under_any_threads(count, share, s
     assert np.sqrt(np.mean(errors**2)) < 0.005
     with Threads(3) as three:
         np.testing.assert_equal(short_range_force(trees, 0.2, 4 * np.pi, three), force)
+
+
+def test_a_processor_without_wide_vectors_finds_that_force_too(tmp_path):
+    test = f"{__file__}::test_the_walk_finds_the_force_of_all_pairs_under_any_threads"
+    older = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": tmp_path}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    run = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
+    assert "1 passed" in run.stdout, run.stdout
 
 
 def test_short_steps_follow_an_orbit_that_one_long_step_loses():

@@ -23,7 +23,7 @@ _PROCESSOR = sha256(str(cpu_target.target_context.codegen().magic_tuple()).encod
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
     """Compile a function with Numba, cache it on disk, and release the GIL while it runs."""
-    # The cache's files are named for this. Unlike nodes that compile at once would otherwise both
+    # The cache's files are named for this. Else two unlike machines that compile at once would
     # write the same numbered file, and one would then load the other's instructions.
     function.__qualname__ += f"_{_PROCESSOR}"
     return cast(Callable[P, T], numba.njit(cache=True, **_OPTIONS)(function))
@@ -59,7 +59,7 @@ class Threads(ThreadPoolExecutor):
         """Call `work(*args, start, stop)` on chunks that cover `range(size)`.
 
         The chunks are multiples of `grain`, and shorten towards the end, so that all threads finish
-        together. Without a grain, each thread gets one chunk.
+        together. Without a grain, or alone, a thread gets one chunk.
         """
         edges, per_thread = [0], -(-size // self.count)
         while (remaining := size - edges[-1]) > 0:

@@ -48,7 +48,7 @@ def add_pair_forces(
             x, y, z = dr = [builder.fsub(*pair) for pair in zip(source, positions, strict=True)]
             squared = vectors.fma(builder, z, z, vectors.fma(builder, y, y, builder.fmul(x, x)))
             in_range = builder.fcmp_ordered("<", squared, high)
-            squared = vectors.select(builder, ">", squared, low)
+            squared = vectors.extreme(builder, ">", squared, low)
             newton = _inverse_cube(context, builder, squared)
             strength = builder.fsub(newton, vectors.fma(builder, b, squared, a), flags=["contract"])
             strength = builder.select(in_range, builder.fmul(mass, strength), FLOATS(None))
@@ -61,7 +61,7 @@ def add_pair_forces(
 
 
 def _inverse_cube(context: Any, builder: Any, squared: Any) -> Any:
-    """Return 1 / r^3. AVX-512's estimate is within 2 parts in 10,000, and others' are too rough."""
+    """Return 1 / r^3, to 2 parts in 10,000. Without AVX-512 the estimate is too coarse to use."""
     if "+avx512f" not in context.codegen().magic_tuple()[2]:
         cube = builder.fmul(squared, vectors.call(builder, "sqrt", squared))
         return builder.fdiv(FLOATS([1.0] * LEAF_SIZE), cube)

@@ -11,7 +11,7 @@ from emuherd.arrays import Array
 from emuherd_worker.nbody.compilation import Threads, inlined, kernel
 from emuherd_worker.nbody.trees import search
 from emuherd_worker.nbody.trees.kdtree import KdTrees, Vector3, left_leaves
-from emuherd_worker.nbody.trees.simd import append_rows, near_box, sort_out_nodes
+from emuherd_worker.nbody.trees.simd import append_rows, classify_nodes, near_box
 from emuherd_worker.nbody.trees.vectors import LEAF_SIZE
 from emuherd_worker.treepm.force_split import R_CUT, ForceLaw, force_law, force_scale
 from emuherd_worker.treepm.pair_force import add_pair_forces
@@ -19,11 +19,11 @@ from emuherd_worker.treepm.pair_force import add_pair_forces
 _U = np.uint64
 _F = np.float32
 _OPENING_ANGLE2 = _F(0.6**2)
-#: No node is a monopole if its half-diagonal exceeds this many cells, as
-#: the force falls to 0 within a few.
+#: No node is a monopole if its squared half-diagonal exceeds this, in cells, as the force falls
+#: to 0 within a few.
 MAX_RADIUS2 = _F(1.0)
-_GROUP_SIZE = 16 * LEAF_SIZE
-_RULE = _F(R_CUT**2), _OPENING_ANGLE2, MAX_RADIUS2
+_MAX_GROUP = 16 * LEAF_SIZE  # particles
+_CRITERION = _F(R_CUT**2), _OPENING_ANGLE2, MAX_RADIUS2
 
 
 def short_range_force(trees: KdTrees, softening: float, mass: float, threads: Threads) -> Array:
@@ -45,7 +45,7 @@ def _groups(ranges: Array) -> Array:
     groups, count, node = np.empty((len(ranges), 2), np.uint32), 0, 0
     while node < len(ranges):
         particles, end = ranges[node, 1] - np.int64(ranges[node, 0]), node + 1
-        if particles <= _GROUP_SIZE:
+        if particles <= _MAX_GROUP:
             end += 2 * ((particles - 1) // LEAF_SIZE)
             groups[count, 0], groups[count, 1] = node, end
             count += 1
@@ -58,23 +58,24 @@ def _group_forces(
     trees: KdTrees, groups: Array, law: ForceLaw, scale: _F, force: Array, first: int, last: int
 ) -> None:
     points, flat, ranges = trees.points, trees.points.reshape(-1), trees.ranges
+    # `_pad` and `append_rows` write up to a vector past the end of a list.
     lists = np.empty((5, len(ranges) + LEAF_SIZE), np.uint32)
-    queue, reached, opened = lists[:2], lists[2], lists[3:]
+    queue, reached, work = lists[:2], lists[2], lists[3:]
     sources, shifts = np.empty(len(points), np.uint32), np.empty((search.MAX_IMAGES, 3), _F)
     targets, leaf_force = np.zeros((3, LEAF_SIZE), _F), np.empty((3, LEAF_SIZE), _F)
     for group in range(first, last):
         root, end = _U(groups[group, 0]), _U(groups[group, 1])
         middle, half = search.node_box(trees.bounds, root)
         for image in range(search.list_images(trees.box_size, middle, half, _F(R_CUT), shifts)):
-            centre = search.shifted(middle, shifts, image)
-            far, near = _walk(trees, centre, half, queue, sources, reached)
+            group_centre = search.shifted(middle, shifts, image)
+            far, near = _walk(trees, group_centre, half, queue, sources, reached)
             for leaf in range(root, end):
                 start, count = _U(ranges[leaf, 0]), _U(ranges[leaf, 1] - ranges[leaf, 0])
                 if count > LEAF_SIZE:
                     continue
                 centre, sides = search.node_box(trees.bounds, leaf)
                 centre = search.shifted(centre, shifts, image)
-                total = _add_leaves(trees, flat, centre, sides, reached, near, opened, sources, far)
+                total = _add_leaves(trees, flat, centre, sides, reached, near, work, sources, far)
                 for axis in range(3):
                     for p in range(count):
                         targets[axis, p] = points[start + p, axis] + shifts[image, axis]
@@ -90,7 +91,7 @@ def _group_forces(
 def _walk(
     trees: KdTrees, centre: Vector3, half: Vector3, queue: Array, sources: Array, leaves: Array
 ) -> tuple[_U, _U]:
-    """List the monopoles in range in `sources` and the opened leaves in `leaves`, and count both.
+    """List the monopoles in range in `sources` and the other leaves in `leaves`, and count both.
 
     The walk is breadth-first, and decides on a vector of nodes at once, so the processor has no
     branch to mispredict. Until the end, the lists hold places in the queue of nodes.
@@ -101,15 +102,17 @@ def _walk(
     queued = search.roots_near(trees, centre, half, _F(R_CUT), nodes)
     while done < queued:
         _pad(nodes, queued)
-        opened = _U(0)
+        splits = _U(0)
         while done < queued:
-            in_range, large, inner = sort_out_nodes(trees.bounds, nodes, done, centre, half, _RULE)
+            in_range, large, inner = classify_nodes(
+                trees.bounds, nodes, done, centre, half, _CRITERION
+            )
             in_range &= _lanes(queued - done)
             far = append_rows(sources, far, done, in_range & ~large)
             near = append_rows(leaves, near, done, in_range & large & ~inner)
-            opened = append_rows(parents, opened, done, in_range & large & inner)
+            splits = append_rows(parents, splits, done, in_range & large & inner)
             done = min(done + _U(LEAF_SIZE), queued)
-        for i in range(opened):
+        for i in range(splits):
             node = _U(nodes[parents[i]])
             left = left_leaves(_U(ranges[node, 1] - ranges[node, 0]))
             nodes[queued], nodes[queued + _U(1)] = node + _U(1), node + left + left
@@ -130,18 +133,18 @@ def _add_leaves(
     half: Vector3,
     leaves: Array,
     count: _U,
-    opened: Array,
+    work: Array,
     sources: Array,
     far: _U,
 ) -> _U:
-    """Append to the `far` sources what is in range of these leaves, and count them all.
+    """After the first `far` sources, append each leaf's monopole or its particles in range.
 
-    That is a leaf's monopole, or else its particles.
+    Returns the total. `work` is room for two lists.
     """
-    ranges, starts, masks = trees.ranges, opened[0], opened[1]
+    ranges, starts, masks = trees.ranges, work[0], work[1]
     total, near = far, _U(0)
     for first in range(_U(0), count, _U(LEAF_SIZE)):
-        in_range, large, _ = sort_out_nodes(trees.bounds, leaves, first, centre, half, _RULE)
+        in_range, large, _ = classify_nodes(trees.bounds, leaves, first, centre, half, _CRITERION)
         in_range &= _lanes(count - first)
         total = append_rows(sources, total, first, in_range & ~large)
         near = append_rows(starts, near, first, in_range & large)

@@ -15,7 +15,7 @@ from emuherd_worker.treepm.short_range import short_range_force
 
 #: Each device has trees of its own kind. Their `order` is as `KdTrees` has it.
 Trees = TypeVar("Trees")
-#: Fewer particles than this are moved sooner than a second thread wakes.
+#: Below this many particles, a second thread costs more than it saves.
 _GRAIN = 2**14
 
 
@@ -30,9 +30,9 @@ class TreeSolver(Protocol[Trees]):
 
     def reorder(self, trees: Trees, *arrays: Array) -> None: ...
 
-    def pick(self, indices: Array, *arrays: Array) -> list[Array]: ...
+    def gather(self, indices: Array, *arrays: Array) -> list[Array]: ...
 
-    def place(self, indices: Array, values: Array, array: Array) -> None: ...
+    def scatter(self, indices: Array, values: Array, array: Array) -> None: ...
 
     def force(self, trees: Trees, softening: float, mass: float) -> Array: ...
 
@@ -56,31 +56,33 @@ class CpuTreeSolver:
         return build_trees(position, box_size, self.device.threads)
 
     def reorder(self, trees: KdTrees, *arrays: Array) -> None:
-        """Put vectors in the trees' order, in place."""
+        """Put float32 vectors in the trees' order, in place."""
         rows = [array[axis : axis + 1] for array in arrays for axis in range(3)]
 
         def reorder(start: int, stop: int) -> None:
             spare = np.empty_like(rows[0])
             for row in rows[start:stop]:
-                _pick(trees.order, row, spare, 0, len(trees.order))
+                _gather(trees.order, row, spare, 0, len(trees.order))
                 row[:] = spare
 
         self.device.threads.parallel_for(reorder, len(rows))
 
-    def pick(self, indices: Array, *arrays: Array) -> list[Array]:
+    def gather(self, indices: Array, *arrays: Array) -> list[Array]:
         """Return the columns of two-dimensional arrays at these indices."""
-        picked = [np.empty((len(array), len(indices)), array.dtype) for array in arrays]
+        gathered = [np.empty((len(array), len(indices)), array.dtype) for array in arrays]
 
-        def pick(start: int, stop: int) -> None:
-            for array, out in zip(arrays, picked, strict=True):
-                _pick(indices, array, out, start, stop)
+        def gather(start: int, stop: int) -> None:
+            for array, out in zip(arrays, gathered, strict=True):
+                _gather(indices, array, out, start, stop)
 
-        self.device.threads.parallel_for(pick, len(indices), grain=_GRAIN)
-        return picked
+        self.device.threads.parallel_for(gather, len(indices), grain=_GRAIN)
+        return gathered
 
-    def place(self, indices: Array, values: Array, array: Array) -> None:
-        """Put columns back where they were picked from."""
-        self.device.threads.parallel_for(_place, len(indices), indices, values, array, grain=_GRAIN)
+    def scatter(self, indices: Array, values: Array, array: Array) -> None:
+        """Put columns back where they were gathered from."""
+        self.device.threads.parallel_for(
+            _scatter, len(indices), indices, values, array, grain=_GRAIN
+        )
 
     def force(self, trees: KdTrees, softening: float, mass: float) -> Array:
         """Return the `short_range_force`, in the trees' order."""
@@ -115,14 +117,14 @@ def _indices_above(force: Array, squared: np.float32) -> Array:
 
 
 @kernel
-def _pick(indices: Array, array: Array, out: Array, start: int, stop: int) -> None:
+def _gather(indices: Array, array: Array, out: Array, start: int, stop: int) -> None:
     for row in range(len(array)):
         for p in range(np.uint64(start), np.uint64(stop)):
             out[row, p] = array[row, indices[p]]
 
 
 @kernel
-def _place(indices: Array, values: Array, array: Array, start: int, stop: int) -> None:
+def _scatter(indices: Array, values: Array, array: Array, start: int, stop: int) -> None:
     for row in range(len(array)):
         for p in range(np.uint64(start), np.uint64(stop)):
             array[row, indices[p]] = values[row, p]

@@ -54,13 +54,13 @@ class Subcycler:
         The caller applies their mutual force at both ends of the step.
         """
         solver, sub_dt = self.solver, dt / _SUBSTEPS
-        (x, v), origins = solver.pick(fast, position, velocity), fast[None]
+        (x, v), origins = solver.gather(fast, position, velocity), fast[None]
         solver.device.drift(position, velocity, dt, self.size)
         if not len(fast):
             return
         for i in range(_SUBSTEPS + 1):
             trees = solver.build(x, self.size)
-            x, v, origins = solver.pick(trees.order, x, v, origins)
+            x, v, origins = solver.gather(trees.order, x, v, origins)
             force = solver.force(trees, self.softening, self.mass)
             deeper = i < _SUBSTEPS and depth + 1 < _MAX_DEPTH
             faster = self.needs_substeps(force, sub_dt) if deeper else fast[:0]
@@ -69,5 +69,5 @@ class Subcycler:
             v += force
             if i < _SUBSTEPS:
                 self.drift(x, v, faster, sub_dt, depth + 1)
-        solver.place(origins[0], x, position)
-        solver.place(origins[0], v, velocity)
+        solver.scatter(origins[0], x, position)
+        solver.scatter(origins[0], v, velocity)

@@ -102,7 +102,8 @@ class Exchange(HTTPMessageDelegate):
             refusal: _Reply | None = _refusal(HTTPStatus.TOO_MANY_REQUESTS, message)
         else:
             self._begin_body(token if length else "")
-            full = self._lane.is_full(for_body=length > 0)
+            is_result = length > 0 and self._lane is self._resources.uploads
+            full = self._lane.is_full(for_result=is_result)
             refusal = _busy() if full else await self._ask_application(length)
         if refusal:
             self._drop_body()

@@ -37,14 +37,14 @@ _BACKLOG = 4096
 
 
 class _TlsSocket(ssl.SSLSocket):
-    """Reads all the records that have arrived. That spares turns of the event loop."""
+    """Reads on while records are full, which spares turns of the event loop."""
 
     def recv_into(self, buffer: Any, nbytes: int | None = None, flags: int = 0) -> int:
         with memoryview(buffer)[:nbytes] as room:
-            total = last = super().recv_into(room)
-            with suppress(ssl.SSLWantReadError):
+            total = last = super().recv_into(room, None, flags)
+            with suppress(ssl.SSLWantReadError):  # Any other error ends the connection.
                 while last == _TLS_RECORD_BYTES and total < len(room):
-                    total += (last := super().recv_into(room[total:]))
+                    total += (last := super().recv_into(room[total:], None, flags))
         return total
 
 

@@ -30,13 +30,13 @@ class Lane:
         self._max_requests = max_requests
         self._requests = 0
 
-    def is_full(self, *, for_body: bool) -> bool:
+    def is_full(self, *, for_result: bool) -> bool:
         """Whether so many requests wait that a new one should be turned away.
 
-        A body that is on its way gets twice the room, as it must be read even to be refused. So a
+        A result that is on its way gets twice the room, as it must be read even to be refused. So a
         worker that has asked first, with an empty request, seldom sends in vain.
         """
-        return self._requests >= (2 if for_body else 1) * self._max_requests
+        return self._requests >= (2 if for_result else 1) * self._max_requests
 
     def overflows(self) -> bool:
         """Whether so many wait that even one whose body has been read should be."""
@@ -71,7 +71,7 @@ class Resources:
     """
 
     def __init__(self, max_connections: int, spool: Path) -> None:
-        # Python runs one thread at a time, and two that are always busy slow each other by a third.
+        # Uploads get one thread, as two that are always busy slow each other by a third.
         self.uploads = Lane("uploads", threads=1, max_requests=32)
         self.messages = Lane("messages", threads=2, max_requests=256)
         self.pages = Lane("pages", threads=6, max_requests=256)

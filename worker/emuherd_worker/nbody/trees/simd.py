@@ -1,4 +1,4 @@
-"""Operations on a whole leaf of particles at once, in LLVM's portable vector instructions.
+"""Operations on a vector of particles or of nodes at once, in LLVM's portable vector instructions.
 
 Particles are rows of x, y, z and mass in a flat array. Numba keys a cached kernel to the kernel's
 own file, so after a change here, touch those that import it.
@@ -27,7 +27,7 @@ def extremes(_: Any, flat: Any, start: Any, stop: Any) -> Any:
         with cgutils.for_range(builder, values[2], start=values[1]) as loop:
             row = builder.load(builder.gep(rows, [loop.index]), align=4)
             for order, so_far in found.items():
-                builder.store(vectors.select(builder, order, row, builder.load(so_far)), so_far)
+                builder.store(vectors.extreme(builder, order, row, builder.load(so_far)), so_far)
         corners = [
             context.make_tuple(
                 builder,
@@ -68,14 +68,14 @@ def near_box(_: Any, flat: Any, first: Any, centre: Any, half: Any, squared: Any
 
 
 @intrinsic
-def sort_out_nodes(
-    _: Any, bounds: Any, nodes: Any, first: Any, centre: Any, half: Any, rule: Any
+def classify_nodes(
+    _: Any, bounds: Any, nodes: Any, first: Any, centre: Any, half: Any, criterion: Any
 ) -> Any:
     """Return three sets of bits for the `LEAF_SIZE` nodes that are listed from `first` on.
 
     They say whether a node is in range of a box, is too large to act on it as a monopole, and has
-    children. `rule` holds the squares of the range, the opening angle and the largest monopole's
-    half-diagonal.
+    children. `criterion` holds the squares of the range, the opening angle and the largest
+    monopole's half-diagonal. Every entry must be a real node.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -91,7 +91,7 @@ def sort_out_nodes(
         centre, half, (range2, angle2, largest2) = (vectors.splats(builder, v) for v in values[3:])
         sides = [builder.fadd(*pair) for pair in zip(box[3:], half, strict=True)]
         distance2 = _distance2(builder, box[:3], centre, sides)
-        allowed = vectors.select(builder, "<", builder.fmul(angle2, distance2), largest2)
+        allowed = vectors.extreme(builder, "<", builder.fmul(angle2, distance2), largest2)
         bits = (
             vectors.bits_where(builder, "<", distance2, range2),
             vectors.bits_where(builder, ">", radius2, allowed),
@@ -99,7 +99,7 @@ def sort_out_nodes(
         )
         return context.make_tuple(builder, signature.return_type, bits)
 
-    return types.UniTuple(types.uint64, 3)(bounds, nodes, first, centre, half, rule), emit
+    return types.UniTuple(types.uint64, 3)(bounds, nodes, first, centre, half, criterion), emit
 
 
 @intrinsic
@@ -145,7 +145,7 @@ def _distance2(builder: Any, positions: Any, centre: Any, half: Any) -> Any:
     total = zero = FLOATS(None)
     for x, middle, side in zip(positions, centre, half, strict=True):
         outside = builder.fsub(vectors.call(builder, "fabs", builder.fsub(x, middle)), side)
-        outside = vectors.select(builder, ">", outside, zero)
+        outside = vectors.extreme(builder, ">", outside, zero)
         total = vectors.fma(builder, outside, outside, total)
     return total
 

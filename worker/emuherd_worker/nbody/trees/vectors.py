@@ -1,4 +1,7 @@
-"""Emit LLVM's instructions for vectors of floats. `builder` is llvmlite's `IRBuilder`."""
+"""Emit LLVM's instructions for vectors of floats. `builder` is llvmlite's `IRBuilder`.
+
+Numba keys a cached kernel to the kernel's own file. After a change here, touch those that use it.
+"""
 
 from typing import Any
 
@@ -6,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 #: Particles in a leaf, and floats in a vector. LLVM splits it among narrower registers if it must.
+#: The transposition in `simd.py` and the instruction in `pair_force.py` count on 16.
 LEAF_SIZE = 16
 
 INDEX = ir.IntType(32)
@@ -34,7 +38,7 @@ def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
-def select(builder: Any, order: str, one: Any, other: Any) -> Any:
+def extreme(builder: Any, order: str, one: Any, other: Any) -> Any:
     """Return each lane's lesser value for '<', and its greater for '>'."""
     return builder.select(builder.fcmp_ordered(order, one, other), one, other)
 

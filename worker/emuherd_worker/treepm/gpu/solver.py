@@ -34,10 +34,10 @@ class GpuTreeSolver:
         for array in arrays:
             array[...] = array.take(trees.order, axis=1)
 
-    def pick(self, indices: Array, *arrays: Array) -> list[Array]:
+    def gather(self, indices: Array, *arrays: Array) -> list[Array]:
         return [array.take(indices, axis=1) for array in arrays]
 
-    def place(self, indices: Array, values: Array, array: Array) -> None:
+    def scatter(self, indices: Array, values: Array, array: Array) -> None:
         array[:, indices] = values
 
     def force(self, trees: HilbertTree, softening: float, mass: float) -> Array:

@@ -91,6 +91,7 @@ def _walk(
             z, c = _gap_and_side(nodes, node, 2, zs, size)
             distance2 = x * x + y * y + z * z
             if distance2 < law[1]:
+                # The criterion of `simd.classify_nodes`.
                 if a * a + b * b + c * c <= min(_OPENING_ANGLE2 * distance2, MAX_RADIUS2):
                     centre = nodes[node, CENTRE], nodes[node, CENTRE + 1], nodes[node, CENTRE + 2]
                     force = _add_pull(force, at, centre, nodes[node, MASS], size, law)
