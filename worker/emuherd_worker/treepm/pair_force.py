@@ -16,10 +16,11 @@ from emuherd_worker.nbody.trees.vectors import FLOATS, INDEX, LEAF_SIZE
 
 @intrinsic
 def add_pair_forces(
-    _: Any, forces: Any, targets: Any, flat: Any, rows: Any, count: Any, law: Any
+    _: Any, forces: Any, targets: Any, flat: Any, rows: Any, counts: Any, law: Any
 ) -> Any:
-    """Add to `forces` those of the first `count` of `rows` on `targets`, both (3, LEAF_SIZE).
+    """Add to `forces` those of the listed `rows` on `targets`, both (3, LEAF_SIZE).
 
+    `counts` holds the number of monopoles, which come first, and of all. A particle's mass is 1.
     Each is mass (1 / r^3 - a - b r^2) times the separation. r^2 is raised to one bound, and beyond
     another there is no force. `law` holds those bounds, a and b.
     """
@@ -39,8 +40,9 @@ def add_pair_forces(
         sums = [
             cgutils.alloca_once_value(builder, builder.load(v, align=4)) for v in addresses(forces)
         ]
-        with cgutils.for_range(builder, values[4]) as loop:
-            number = builder.load(builder.gep(rows, [loop.index]))
+
+        def add_pull(index: Any, *, weighted: bool) -> None:
+            number = builder.load(builder.gep(rows, [index]))
             row = vectors.row_address(builder, flat, builder.zext(number, ir.IntType(64)))
             *source, mass = (
                 vectors.splat(builder, builder.load(builder.gep(row, [INDEX(i)]))) for i in range(4)
@@ -51,13 +53,20 @@ def add_pair_forces(
             squared = vectors.extreme(builder, ">", squared, low)
             newton = _inverse_cube(context, builder, squared)
             strength = builder.fsub(newton, vectors.fma(builder, b, squared, a), flags=["contract"])
-            strength = builder.select(in_range, builder.fmul(mass, strength), FLOATS(None))
+            strength = builder.fmul(mass, strength) if weighted else strength
+            strength = builder.select(in_range, strength, FLOATS(None))
             for total, component in zip(sums, dr, strict=True):
                 builder.store(vectors.fma(builder, strength, component, builder.load(total)), total)
+
+        monopoles, count = cgutils.unpack_tuple(builder, values[4])
+        with cgutils.for_range(builder, monopoles) as loop:
+            add_pull(loop.index, weighted=True)
+        with cgutils.for_range(builder, count, start=monopoles) as loop:
+            add_pull(loop.index, weighted=False)
         for total, address in zip(sums, addresses(forces), strict=True):
             builder.store(builder.load(total), address, align=4)
 
-    return types.void(forces, targets, flat, rows, count, law), emit
+    return types.void(forces, targets, flat, rows, counts, law), emit
 
 
 def _inverse_cube(context: Any, builder: Any, squared: Any) -> Any:

@@ -75,12 +75,12 @@ def _group_forces(
                     continue
                 centre, sides = search.node_box(trees.bounds, leaf)
                 centre = search.shifted(centre, shifts, image)
-                total = _add_leaves(trees, flat, centre, sides, reached, near, work, sources, far)
+                counts = _add_leaves(trees, flat, centre, sides, reached, near, work, sources, far)
                 for axis in range(3):
                     for p in range(count):
                         targets[axis, p] = points[start + p, axis] + shifts[image, axis]
                 leaf_force[:] = 0
-                add_pair_forces(leaf_force, targets, flat, sources, total, law)
+                add_pair_forces(leaf_force, targets, flat, sources, counts, law)
                 for axis in range(3):
                     for p in range(count):
                         so_far = force[axis, start + p] if image else _F(0)
@@ -136,10 +136,10 @@ def _add_leaves(
     work: Array,
     sources: Array,
     far: _U,
-) -> _U:
+) -> tuple[_U, _U]:
     """After the first `far` sources, append each leaf's monopole or its particles in range.
 
-    Returns the total. `work` is room for two lists.
+    Returns the number of monopoles, and of all sources. `work` is room for two lists.
     """
     ranges, starts, masks = trees.ranges, work[0], work[1]
     total, near = far, _U(0)
@@ -148,7 +148,8 @@ def _add_leaves(
         in_range &= _lanes(count - first)
         total = append_rows(sources, total, first, in_range & ~large)
         near = append_rows(starts, near, first, in_range & large)
-    for i in range(far, total):
+    monopoles = total
+    for i in range(far, monopoles):
         sources[i] = _U(len(trees.order)) + leaves[sources[i]]
     for i in range(near):
         leaf = _U(leaves[starts[i]])
@@ -157,7 +158,7 @@ def _add_leaves(
         starts[i], masks[i] = start, bits & (_U(1) << (stop - start)) - _U(1)
     for i in range(near):
         total = append_rows(sources, total, starts[i], masks[i])
-    return total
+    return monopoles, total
 
 
 @inlined
