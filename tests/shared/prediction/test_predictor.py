@@ -64,7 +64,8 @@ def test_shapes():
         assert method(FIDUCIAL, k=K, z=0.5).shape == K.shape
         assert method(FIDUCIAL, k=0.1, z=0.5).shape == ()
         assert method(batch, k=[0.1, 1]).shape == (3, 2, len(z))
-    assert PK(batch, k=0.1, z=1)[1] == PK(FIDUCIAL | {"h": 0.7}, k=0.1, z=1)
+    alone = PK(FIDUCIAL | {"h": 0.7}, k=0.1, z=1)
+    assert PK(batch, k=0.1, z=1)[1] == pytest.approx(alone, rel=1e-13)  # Rounding may differ.
     np.testing.assert_allclose(PK(FIDUCIAL, k=k, z=z), PK(FIDUCIAL), rtol=1e-12)
     assert EMULATOR["rdrag"](batch).shape == (3,)
 
