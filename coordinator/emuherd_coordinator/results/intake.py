@@ -40,7 +40,7 @@ class UnknownAttemptError(Exception):
 
 
 class _Arrival(NamedTuple):
-    """A result that is not yet in the ledger. Its bytes are None if they aren't wanted."""
+    """A result that is checked, but not yet in the ledger. Its bytes are None if not wanted."""
 
     attempt: Attempt
     job: PinnedJob
@@ -88,8 +88,8 @@ class Intake:
         was computed with other packages than the campaign pins.
         """
         attempt, job = self._look_up(host_id, attempt_id)
-        arrival = _Arrival(attempt, job, outcome, sha256(payload).hexdigest(), payload)
-        return self._take(host_id, [self._checked(arrival)])[0]
+        arrival = self._checked(attempt, job, outcome, sha256(payload).hexdigest(), payload)
+        return self._take(host_id, [arrival])[0]
 
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
@@ -110,20 +110,20 @@ class Intake:
                 if not (attempt := leased.pop((upload.lease, upload.attempt), None)):
                     raise UnknownAttemptError
                 job = jobs[attempt.job]
-                arrival = _Arrival(attempt, job, upload.outcome, upload.digest, payload)
-                arrivals.append(self._checked(arrival))
+                arrivals.append(self._checked(attempt, job, upload.outcome, upload.digest, payload))
         finally:  # What came before a bad result counts.
             receipts = self._take(host_id, arrivals)
         return receipts
 
-    def _checked(self, arrival: _Arrival) -> _Arrival:
-        attempt, job, outcome, _, payload = arrival
-        if payload is None or outcome.failure or not attempt.awaited:
-            return arrival._replace(payload=None)
+    def _checked(
+        self, attempt: Attempt, job: PinnedJob, outcome: Outcome, digest: str, payload: bytes
+    ) -> _Arrival:
+        if outcome.failure or not attempt.awaited:
+            return _Arrival(attempt, job, outcome, digest, None)
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job)
         check(payload, job.job.spec, job.job.outputs, attempt.point)
-        return arrival
+        return _Arrival(attempt, job, outcome, digest, payload)
 
     def _must_name_packages(self, attempt: Attempt) -> bool:
         """False if it was leased by a release whose results didn't name their packages."""

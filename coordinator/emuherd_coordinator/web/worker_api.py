@@ -1,11 +1,12 @@
 """The routes that volunteers' workers use. Nothing that arrives here is believed unchecked."""
 
 import hashlib
+import io
 import logging
 import re
 import time
 from collections.abc import Iterator
-from typing import IO, TypeVar
+from typing import TypeVar
 
 from flask import Blueprint, Response, abort, g, request
 from pydantic import Json, ValidationError
@@ -80,14 +81,14 @@ def _authenticate() -> None:
         abort(401, _REFUSALS[HostState(state) if state else None])
 
 
-def _body(max_bytes: int) -> IO[bytes]:
+def _body(max_bytes: int) -> bytes:
     """The request's body. If the server hasn't read it yet, ask for it, and be called again."""
     request.max_content_length = max_bytes
     if (request.content_length or 0) > max_bytes:
         abort(413)
     if request.environ.get(BODY_UNREAD):
         abort(Response(status=100))
-    return request.stream
+    return request.stream.read(request.content_length or 0)
 
 
 @blueprint.post("/join")
@@ -166,7 +167,7 @@ def _input(lease: str, digest: str) -> bytes:
 
 @blueprint.put(f"{_ATTEMPT}/result")
 def deliver(lease: str, attempt: int) -> dict[str, str]:
-    payload = _body(_leased_job(lease, attempt).result_bytes).read()
+    payload = _body(_leased_job(lease, attempt).result_bytes)
     if hashlib.sha256(payload).hexdigest() != request.args.get("sha256"):
         abort(400, "The upload doesn't match its checksum.")
     try:
@@ -189,10 +190,11 @@ def report_failure(lease: str, attempt: int) -> dict[str, str]:
 
 @blueprint.put("/leases/<lease>/bundle")
 def deliver_bundle(lease: str) -> Response:
-    stream, length = _body(MAX_BUNDLE_BYTES), request.content_length or 0
+    body = _body(MAX_BUNDLE_BYTES)
+    stream = io.BytesIO(body)
 
     def uploads() -> Iterator[tuple[Upload, bytes]]:
-        while stream.tell() < length:
+        while stream.tell() < len(body):
             yield unpack(stream, MAX_BUNDLE_BYTES)
 
     try:
@@ -221,8 +223,7 @@ def _crowd() -> Crowd:
 
 
 def _message(kind: type[R]) -> R:
-    body = _body(_MAX_MESSAGE_BYTES if g.host else MAX_UNASKED_BYTES)
     try:
-        return kind.model_validate_json(body.read())
+        return kind.model_validate_json(_body(_MAX_MESSAGE_BYTES if g.host else MAX_UNASKED_BYTES))
     except ValidationError as error:
         abort(422, f"The message is refused: {first_problem(error)[:300]}")

@@ -18,7 +18,7 @@ def receive(pipe: IO[bytes], max_bytes: int = sys.maxsize) -> bytes:
     """Read one frame. Raises EOFError if it is cut off or longer than `max_bytes`."""
     header = pipe.read(_LENGTH_BYTES)
     length = int.from_bytes(header)
-    frame = pipe.read(length) if 0 < length <= max_bytes else b""  # Werkzeug refuses read(0).
+    frame = pipe.read(length) if length <= max_bytes else b""
     if len(header) < _LENGTH_BYTES or len(frame) < length:
         raise EOFError
     return frame

@@ -155,7 +155,7 @@ def _add_leaves(
         leaf = _U(leaves[starts[i]])
         start, stop = _U(ranges[leaf, 0]), _U(ranges[leaf, 1])
         bits = near_box(flat, start, centre, half, _F(R_CUT**2))
-        starts[i], masks[i] = start, bits & (_U(1) << (stop - start)) - _U(1)
+        starts[i], masks[i] = start, bits & _lanes(stop - start)
     for i in range(near):
         total = append_rows(sources, total, starts[i], masks[i])
     return monopoles, total

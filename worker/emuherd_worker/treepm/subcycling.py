@@ -62,12 +62,10 @@ class Subcycler:
             trees = solver.build(x, self.size)
             x, v, origins = solver.gather(trees.order, x, v, origins)
             force = solver.force(trees, self.softening, self.mass)
-            deeper = i < _SUBSTEPS and depth + 1 < _MAX_DEPTH
-            faster = self.needs_substeps(force, sub_dt) if deeper else fast[:0]
             weight = sub_dt if 0 < i < _SUBSTEPS else (sub_dt - dt) / 2
-            force *= np.float32(self.coupling * weight)
-            v += force
+            v += np.float32(self.coupling * weight) * force
             if i < _SUBSTEPS:
+                faster = self.needs_substeps(force, sub_dt) if depth + 1 < _MAX_DEPTH else fast[:0]
                 self.drift(x, v, faster, sub_dt, depth + 1)
         solver.scatter(origins[0], x, position)
         solver.scatter(origins[0], v, velocity)
