@@ -98,6 +98,7 @@ def scipy_groups(position, box, length):
     return connected_components(links, directed=False)[1]
 
 
+HOD = {"log_mmin": 13.2, "sigma_logm": 0.4, "log_m1": 14.1, "alpha": 1.1, "kappa": 0.7}
 PLANCK = {
     "ombh2": 0.02236,
     "omch2": 0.1202,

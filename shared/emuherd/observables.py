@@ -12,13 +12,14 @@ from emuherd.arrays import Array
 from emuherd.numerics.formulas import namespace
 from emuherd.schema import Name, Record
 
-Measure = Literal["relative", "cosmic", "absolute", "typical"]
+Measure = Literal["relative", "cosmic", "absolute", "typical", "monopole"]
 #: How a percentage of each is put into words.
 MEASURES = {
     "relative": "%",
     "cosmic": "% of cosmic std",
     "absolute": "hundredths",
     "typical": "% of typical size",
+    "monopole": "% of the monopole",
 }
 
 #: What an emulator says of its units: for emuherd's own jobs, and for others' results.
@@ -102,9 +103,9 @@ class Observable(Record):
         Empty for a single number.
     positive : bool
         A positive quantity is emulated and interpolated as its logarithm.
-    measure : {"relative", "cosmic", "absolute", "typical"}
+    measure : {"relative", "cosmic", "absolute", "typical", "monopole"}
         What its errors are measured against: its own value, the cosmic standard deviation of a CMB
-        spectrum, 1, or its rms over all points.
+        spectrum, 1, its rms over all points, or the monopole that goes with a higher multipole.
 
     Examples
     --------
@@ -137,7 +138,9 @@ def _labelled(name: str, unit: str) -> str:
 
 def error_scales(observable: Observable, values: Array, autos: Sequence[Array] = ()) -> Array:
     """What errors in these values are measured against. TE needs its `autos`, TT and EE."""
-    if observable.measure == "typical":  # Each row is a point.
+    if observable.measure == "monopole" and autos:
+        return np.abs(autos[0])
+    if observable.measure in ("typical", "monopole"):  # Each row is a point.
         return np.sqrt((values**2).sum(axis=0) / max(len(values), 1)) + 0 * values
     if observable.measure != "cosmic":
         return np.abs(values) if observable.measure == "relative" else np.ones_like(values)

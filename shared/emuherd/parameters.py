@@ -142,6 +142,26 @@ class ParameterSpace(Record):
             varied=self.varied, fixed=self.fixed, constraints=self.constraints, supports=supports
         )
 
+    def joined(self, other: "ParameterSpace") -> "ParameterSpace":
+        """This space, with the other's ranges and fixed values for the names that it lacks."""
+        if set(other.names) <= set(self.names):
+            return self  # Predictors with one space share their work at a point.
+        varied = {name: span for name, span in other.varied.items() if name not in self.names}
+        fixed = {name: value for name, value in other.fixed.items() if name not in self.names}
+        return self._with(self.varied | varied, self.fixed | fixed)
+
+    def only(self, names: Sequence[str]) -> "ParameterSpace":
+        """These parameters alone, in this order. No constraint or gap may involve the others."""
+        if tuple(names) == self.names:
+            return self
+        varied = {name: self.varied[name] for name in names if name in self.varied}
+        return self._with(varied, {name: self.fixed[name] for name in names if name not in varied})
+
+    def _with(self, varied: dict[str, Range], fixed: dict[str, float]) -> "ParameterSpace":
+        return ParameterSpace(
+            varied=varied, fixed=fixed, constraints=self.constraints, supports=self.supports
+        )
+
     def extents(self) -> dict[str, tuple[float, float]]:
         """Each varied parameter's lowest and highest value, whatever its design coordinate."""
         corners = self.from_unit(np.array([[0.0], [1.0]]).repeat(len(self.varied), axis=1))

@@ -32,7 +32,8 @@ def test_every_command_and_option_is_documented(program, app):
 
 
 @pytest.mark.parametrize(
-    "kind", ["camb", "cmb", "feedback", "mass_function", "pm", "treepm", "nonlinear", "halos"]
+    "kind",
+    ["camb", "cmb", "feedback", "mass_function", "pm", "treepm", "nonlinear", "halos", "galaxies"],
 )
 def test_every_setting_of_a_job_kind_is_documented(kind):
     page = (DOCS / "reference/campaign-file.md").read_text(encoding="utf-8")

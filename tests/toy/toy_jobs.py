@@ -11,7 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from emuherd.jobs import Axis, JobKind, Output, SimulationKind
+from emuherd.jobs import Axis, JobKind, Output, SimulationKind, TrainingHints
+from emuherd.jobs.outputs import noise_output
 
 X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))
 
@@ -141,3 +142,35 @@ def run_walk(job, point, inputs, context):
 
 def run_mean(job, point, inputs):
     return {"mean": inputs["end"].values.mean()}
+
+
+class ToyTilt(ToyTotal):
+    """An analysis with two more parameters. With `scatter`, it gives the errors of four boxes."""
+
+    parameters = ("tilt", "shift")
+    constraints = {"gentle": "tilt < 5"}
+
+    bias: float = 0.0
+    scatter: float = 0.0
+
+    def outputs(self, inputs):
+        hints = TrainingHints(noise="noise" if self.scatter else None)
+        tilted = Output(
+            name="tilted", description="", unit="kg", axes=(X,), tolerance=1e-6, training=hints
+        )
+        return [tilted, *[noise_output("noise", (X,), 4, 0.1)] * bool(self.scatter)]
+
+    def impossibilities(self, arrays, outputs, point):
+        if abs(np.log(arrays["tilted"][0]) - point["shift"]) > 0.5:
+            yield "its tilted starts far from its shift"
+
+
+def tilted(curve, tilt, shift):
+    return curve * np.exp(tilt * X.values + shift)
+
+
+def run_tilt(job, point, inputs):
+    values = tilted(inputs["curve"].values, **point) * (1 + job.bias * (1 + point["tilt"]))
+    # The errors grow with the tilt. They have one sign in the first half, and then the other.
+    noise = np.outer(np.where(X.values < 1, 1, -1), [1, -1, 1, -1]) * (1 + point["tilt"]) / 2
+    return {"tilted": values} | ({"noise": job.scatter * noise} if job.scatter else {})

@@ -24,6 +24,7 @@ from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
 from emuherd_coordinator.campaign.design import focus_tiers
 from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_jobs
+from emuherd_coordinator.campaign.own_parameters import check_ranges
 from emuherd_coordinator.campaign.settings import CampaignSettings, Design, errors_under
 from emuherd_coordinator.campaign.snapshots import SnapshotPlan, resolve_snapshots
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
@@ -61,7 +62,10 @@ class Campaign:
     def labels(self) -> dict[str, str]:
         """Each parameter's name, with its meaning where a job gives one."""
         meanings = {k: v for e in self.jobs.values() for k, v in e.job.spec.meanings.items()}
-        return {n: f"{n} ({meanings[n]})" if n in meanings else n for n in self.space.names}
+        own = (name for entry in self.jobs.values() for name in entry.job.spec.takes)
+        return {
+            n: f"{n} ({meanings[n]})" if n in meanings else n for n in (*self.space.names, *own)
+        }
 
     @property
     def imported(self) -> bool:
@@ -79,7 +83,11 @@ class Campaign:
         """Sentences on what follows from the jobs' settings, for the owner to read."""
         remarks = {name: e.job.spec.remark(e.job.inputs) for name, e in self.jobs.items()}
         for name, entry in self.jobs.items():
-            if entry.corrects and (most := self.most_points(name, "training")) < self.pairs_needed:
+            if (
+                entry.corrects
+                and (most := self.most_points(name, "training") * entry.job.draws)
+                < self.pairs_needed
+            ):
                 remarks[name] = (
                     f"it will correct nothing, as that takes {self.pairs_needed} training points "
                     f"and 'only' leaves it {most:g}"
@@ -132,6 +140,9 @@ def resolve_campaign(tables: Mapping[str, Any], pinned: Mapping[str, Job] = {}) 
     space = _parameter_space(settings, jobs)
     if settings.analysis and settings.likelihood:
         raise InputError("[analysis] and [likelihood] both say what to refine; keep one.")
+    check_ranges({name: entry.job for name, entry in jobs.items()}, space)
+    if (settings.analysis or settings.likelihood) and any(e.job.own for e in jobs.values()):
+        raise InputError("a likelihood can't guide a job with parameters of its own; remove one.")
     # Later, only the submission of more points is refused.
     if not pinned and may_mistake_names(settings, jobs):
         lookalikes.check_box(space, settings.unusual)
@@ -191,7 +202,7 @@ def may_mistake_names(settings: CampaignSettings, jobs: Mapping[str, CampaignJob
 
 
 def _parameter_space(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]) -> ParameterSpace:
-    taken = {n: name for name, entry in jobs.items() for n in entry.job.spec.takes}
+    taken = {n: name for name, entry in jobs.items() for n in entry.job.takes}
     optional = {n: replaced for e in jobs.values() for n, replaced in e.job.spec.optional.items()}
     varied, fixed = {}, {}
     for name, given in settings.parameters.items():
@@ -209,7 +220,8 @@ def _parameter_space(settings: CampaignSettings, jobs: Mapping[str, CampaignJob]
             else:
                 raise InputError("write one number or [lowest, highest], with decimal points.")
     if name := min(taken.keys() - settings.parameters.keys(), default=""):
-        raise InputError(f"the job '{taken[name]}' needs {name}; add it under [parameters].")
+        own = f", or under [jobs.{taken[name]}.parameters]" * bool(jobs[taken[name]].needs)
+        raise InputError(f"the job '{taken[name]}' needs {name}; add it under [parameters]{own}.")
     if not varied:
         raise InputError("no parameter varies; give at least one a range, [lowest, highest].")
     if name := min(set(settings.unusual) - settings.parameters.keys(), default=""):

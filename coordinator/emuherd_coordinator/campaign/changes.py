@@ -9,6 +9,7 @@ from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.campaign.design import DesignState
 from emuherd_coordinator.campaign.outdated import OutdatedJob
+from emuherd_coordinator.campaign.own_parameters import as_typed
 
 _Change = tuple[str, Any, Any]  # A key, its recorded value, and its value in the file.
 
@@ -41,6 +42,7 @@ def _job_changes(campaign: Campaign, jobs: Mapping[str, Job]) -> Iterator[_Chang
             yield f"jobs.{name}.kind", was.kind, now.kind
         elif not isinstance(now, OutdatedJob):  # That was compared as the file was read.
             yield from _differences(f"jobs.{name}", was.full_settings, now.full_settings)
+            yield from _differences(f"jobs.{name}", as_typed(was.own), as_typed(now.own))
             if [need.spec for need in was.needs] != [need.spec for need in now.needs]:
                 yield f"jobs.{name}.needs", "another list of jobs", list(campaign.jobs[name].needs)
 

@@ -88,7 +88,7 @@ class JobDescription(Record):
             meanings={name: spec.meanings[name] for name in spec.takes if name in spec.meanings},
             constraints=dict(spec.requirements()),
             realisations=job.realisations if job.is_simulation else None,
-            cost=spec.cost(),
+            cost=job.cost,
             megabytes=spec.memory(),
             disk_megabytes=spec.disk(),
             provenance=spec.provenance(fixed),

@@ -8,10 +8,12 @@ from typing import Any
 from emuherd.errors import InputError, suggest
 from emuherd.jobs.job import MAX_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
+from emuherd.jobs.own_parameters import OwnParameters
 from emuherd.protocol.work import Limits
 from emuherd.schema import Record
 from emuherd_coordinator.campaign.description import StoredOutput
 from emuherd_coordinator.campaign.outdated import OutdatedJob
+from emuherd_coordinator.campaign.own_parameters import check_own, read_own
 from emuherd_coordinator.campaign.settings import JobControls, PointQuota, errors_under
 
 
@@ -62,10 +64,12 @@ def resolve_jobs(
     for name in order:
         with errors_under("jobs", name):
             needs = tuple(jobs[need].job for need in controls[name].needs)
+            own = read_own(controls[name])
             if isinstance(job := pinned.get(name), OutdatedJob):
-                _check_outdated(job, name, tables[name], needs)
+                _check_outdated(job, name, tables[name], needs, own)
             else:
-                job = _resolve_job(controls[name].kind or name, tables[name], needs, parameters)
+                kind = controls[name].kind or name
+                job = _resolve_job(kind, tables[name], needs, parameters, own)
                 _check_one_revision(job, pinned.values())
             jobs[name] = _campaign_job(job, controls[name])
     if all(entry.only for entry in jobs.values() if not entry.needs):
@@ -78,7 +82,11 @@ def resolve_jobs(
 
 
 def _check_outdated(
-    job: OutdatedJob, name: str, table: Mapping[str, Any], needs: tuple[Job, ...]
+    job: OutdatedJob,
+    name: str,
+    table: Mapping[str, Any],
+    needs: tuple[Job, ...],
+    own: OwnParameters | None,
 ) -> None:
     """Refuse an edit of an outdated job. Without its kind, only typed keys can be compared."""
     if not job.outputs:
@@ -86,8 +94,12 @@ def _check_outdated(
             f"nothing says what its results hold; install revision {job.revision} of the kind "
             f"'{job.kind}' for one command, or use 'emuherd recompute'."
         )
-    was = job.settings | {"kind": job.kind, "needs": [need.full_settings for need in job.needs]}
+    was: dict[str, Any] = job.settings | {
+        "kind": job.kind,
+        "needs": [need.full_settings for need in job.needs],
+    }
     now = {"kind": name, **table, "needs": [need.full_settings for need in needs]}
+    was["parameters"], now["parameters"] = job.own, own
     for key in sorted(was.keys() & now.keys()):
         if was[key] != now[key]:
             raise InputError(
@@ -105,17 +117,27 @@ def _check_one_revision(job: Job, pinned: Iterable[Job]) -> None:
 
 
 def _resolve_job(
-    kind_name: str, table: Mapping[str, Any], needs: tuple[Job, ...], parameters: Collection[str]
+    kind_name: str,
+    table: Mapping[str, Any],
+    needs: tuple[Job, ...],
+    parameters: Collection[str],
+    own: OwnParameters | None,
 ) -> Job:
     kind = find_kind(kind_name)
     keys = [key for key in (*kind.model_fields, *JobControls.model_fields) if key != "also"]
     if (key := min(table.keys() - set(keys), default=None)) is not None:
         raise InputError(f"'{key}' is not a known key; {suggest(key, keys)}")
     settings = {key: table[key] for key in table.keys() & kind.model_fields}
-    spec = kind.model_validate(settings | {"also": [n for n in kind.optional if n in parameters]})
+    given = {*parameters, *(own.names if own else ())}
+    spec = kind.model_validate(settings | {"also": [n for n in kind.optional if n in given]})
     job = Job(
-        kind=kind_name, revision=kind.revision, settings=spec.model_dump(mode="json"), needs=needs
+        kind=kind_name,
+        revision=kind.revision,
+        settings=spec.model_dump(mode="json"),
+        needs=needs,
+        own=own,
     )
+    check_own(job, parameters)
     if not job.outputs:
         raise InputError("the job gives nothing.")
     if job.input_megabytes > MAX_INPUT_MB:
@@ -132,7 +154,7 @@ def _campaign_job(job: Job, controls: JobControls) -> CampaignJob:
         raise InputError(f"each run needs {spec.memory()} MB; raise memory_limit, or remove it.")
     # Generous, as a slow host is not a hung one.
     limits = Limits(
-        seconds=controls.time_limit or max(120, 60 * spec.cost()),
+        seconds=controls.time_limit or max(120, 60 * job.cost),
         megabytes=controls.memory_limit or 4 * spec.memory(),
     )
     others = controls.model_dump(include=set(CampaignJob.model_fields))
@@ -144,6 +166,9 @@ def _check_correction(job: Job, corrects: str, jobs: Mapping[str, CampaignJob]) 
         raise InputError(f"it corrects '{corrects}', which is no job; {suggest(corrects, jobs)}")
     if jobs[corrects].corrects or sum(other.corrects == corrects for other in jobs.values()) > 1:
         raise InputError("a job can be corrected by only one other, and can't itself correct any.")
+    spaces = (other.own and other.own.space for other in (job, jobs[corrects].job))
+    if next(spaces) != next(spaces):
+        raise InputError(f"it must have the same parameters of its own as '{corrects}'.")
     if _output_layout(job) != _output_layout(jobs[corrects].job):
         raise InputError(
             f"it must give the same outputs on the same axes as '{corrects}', which it corrects; "
@@ -152,4 +177,8 @@ def _check_correction(job: Job, corrects: str, jobs: Mapping[str, CampaignJob]) 
 
 
 def _output_layout(job: Job) -> list[dict[str, Any]]:
-    return [StoredOutput.of(out).model_dump(exclude={"trusted"}) for out in job.outputs.values()]
+    """Describe the outputs but for their errors, which go by the number of realisations."""
+    outputs = job.outputs_of_a_call.values()
+    errors = {output.training.noise for output in outputs}
+    kept = (StoredOutput.of(output) for output in outputs if output.name not in errors)
+    return [output.model_dump(exclude={"trusted", "noise"}) for output in kept]

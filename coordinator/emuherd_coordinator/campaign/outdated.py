@@ -67,6 +67,14 @@ class OutdatedJob(Job):
     def full_settings(self) -> dict[str, JsonValue]:
         return self.settings
 
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        return {output.name: output for output in self.spec.outputs({})}
+
+    @property
+    def cost(self) -> float:
+        return self.description.cost
+
     @property
     def is_simulation(self) -> bool:
         return self.description.realisations is not None

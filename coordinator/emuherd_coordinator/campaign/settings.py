@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from emuherd.errors import InputError, first_problem
+from emuherd.jobs.own_parameters import MAX_DRAWS
 from emuherd.models import ModelName
 from emuherd.parameters import Range
 from emuherd.schema import Interval, Name, Number, Record
@@ -80,6 +81,8 @@ class JobControls(Record):
     needs: tuple[Name, ...] = ()
     only: PointQuota | None = None
     corrects: Name | None = None
+    parameters: dict[Name, Any] = {}
+    draws_per_point: Annotated[int, Field(strict=True, ge=2, le=MAX_DRAWS)] | None = None
     attempts: Annotated[_Count, Field(le=20)] = 3
     time_limit: Annotated[Number, Field(gt=0)] | None = None
     memory_limit: _Count | None = None

@@ -68,7 +68,8 @@ def resolve_target(
         if snapshots and not any(wanted in entry.job.outputs for entry in jobs.values()):
             snapshots.check_gives(wanted)
         source = _source_job(wanted, choice.job, jobs)
-        outputs = jobs[source].job.outputs
+        outputs, own = jobs[source].job.outputs_of_a_call, jobs[source].job.own
+        space = space.joined(own.space) if own else space
     if isinstance(output := outputs[wanted], TableOutput):
         raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
     observable = _observable(output, name)

@@ -12,6 +12,7 @@ from emuherd.jobs import results
 from emuherd.jobs.job import Job
 from emuherd.jobs.kind import MAX_REALISATIONS
 from emuherd.jobs.outputs import Output, TableOutput
+from emuherd.jobs.own_parameters import OwnParameters
 from emuherd.parameters import ParameterSpace, Point
 from emuherd.schema import Name, Number, Record
 from emuherd_coordinator.campaign.description import JobDescription
@@ -35,6 +36,7 @@ class ExportedJob(Record):
     kind: Name
     revision: int
     settings: dict[Name, JsonValue]
+    own: OwnParameters | None = Field(None, exclude_if=_is_empty)
     needs: tuple[Name, ...]
     packages: dict[_Word, _Word]
     also_accepted: dict[_Word, tuple[_Word, ...]] = Field({}, exclude_if=_is_empty)
@@ -129,7 +131,7 @@ class ExportHeader(Record):
         """Return the jobs, each with those that it needs in place of their names."""
         jobs: dict[str, Job] = {}
         for name, job in self.jobs.items():
-            own = job.model_dump(include={"kind", "revision", "settings"})
+            own = job.model_dump(include={"kind", "revision", "settings", "own"})
             jobs[name] = Job(**own, needs=tuple(jobs[need] for need in job.needs))
         return jobs
 
@@ -167,7 +169,7 @@ def checked_result(job: Job, arrays: Arrays, point: Point, *, with_tables: bool)
             fields = {key: getattr(table, key) for key in TableOutput.model_fields}
             outputs[name] = TableOutput.model_validate(fields | {"most_rows": 0})
             arrays[name] = np.empty((0, len(table.columns)))
-    results.check(payload := results.encode(arrays), job.spec, outputs, point)
+    job.check(payload := results.encode(arrays), point, outputs)
     return payload
 
 

@@ -34,5 +34,7 @@ def adaptive_points(folder: Folder, count: int, observable: str | None) -> tuple
         raise InputError(
             f"{name} is fitted only near its peak; 'emuherd refine' adds points there."
         )
+    if campaign.jobs[campaign.targets[name].job].job.own:
+        raise InputError(f"{name} has parameters of its own job; submit another tier instead.")
     seed = campaign.settings.design.seed + len(known)
     return name, least_sure_points(predictor, campaign.trained_space, count, pending, seed)

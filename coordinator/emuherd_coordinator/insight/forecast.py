@@ -178,6 +178,6 @@ def _point_seconds(db: Db, campaign: Campaign) -> float:
     for name, job in campaign.jobs.items():
         if campaign.most_points(name, "training") == math.inf:
             # A host may report any time, so the longest tenth don't count.
-            times = sorted(attempts.latest_seconds(db, name, _TIMED)) or [job.job.spec.cost()]
+            times = sorted(attempts.latest_seconds(db, name, _TIMED)) or [job.job.cost]
             total += job.job.realisations * fmean(times[: len(times) - len(times) // 10])
     return total

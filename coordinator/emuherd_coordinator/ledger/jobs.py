@@ -48,7 +48,7 @@ class PinnedJob(CampaignJob):
 
     @cached_property
     def cost(self) -> float:
-        return self.job.spec.cost()
+        return self.job.cost
 
     @cached_property
     def megabytes(self) -> int:

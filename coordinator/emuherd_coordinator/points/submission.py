@@ -238,7 +238,8 @@ def _check_capacity(campaign: Campaign, db: Db) -> None:
 def _check_count(campaign: Campaign, count: int) -> None:
     for target in campaign.targets.values():
         at_most = campaign.most_points(target.job, "training")
-        target.recipe.method.check_points(int(min(count, at_most)), target.observable)
+        draws = campaign.jobs[target.job].job.draws
+        target.recipe.method.check_points(int(min(count, at_most)) * draws, target.observable)
 
 
 def _new_holdout(campaign: Campaign, known: Mapping[str, DesignPoint]) -> list[DesignPoint]:

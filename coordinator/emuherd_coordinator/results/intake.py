@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from hashlib import sha256
 from typing import NamedTuple
 
-from emuherd.jobs.results import BadResultError, check, decode
+from emuherd.jobs.results import BadResultError, decode
 from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
 from emuherd_coordinator.ledger import attempts, results, stored_values, tasks
@@ -122,7 +122,7 @@ class Intake:
             return _Arrival(attempt, job, outcome, digest, None)
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job)
-        check(payload, job.job.spec, job.job.outputs, attempt.point)
+        job.job.check(payload, attempt.point)
         return _Arrival(attempt, job, outcome, digest, payload)
 
     def _must_name_packages(self, attempt: Attempt) -> bool:

@@ -51,6 +51,7 @@ def dispute_at(
     point: Values, one: Arrays, other: Arrays, job: Job, computed_differently: bool = False
 ) -> Dispute | None:
     """Compare two results with the job's tolerances at this point. None means that they agree."""
+    point = job.calls(point)[0] if job.own else point
     outputs = {name: job.spec.output_at(output, point) for name, output in job.outputs.items()}
     if not (worst := disagreement(one, other, outputs)):
         return None

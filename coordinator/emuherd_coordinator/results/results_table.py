@@ -72,6 +72,12 @@ def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress
         datasets = _create_job(file, name, pinned, len(snapshot.points), placed)
         for key, value in pinned.job.spec.provenance(folder.campaign.space.fixed).items():
             file[f"jobs/{name}"].attrs[key] = json.dumps(value)
+        if own := pinned.job.own:
+            draws = [own.at(point.values) for point in snapshot.points]
+            for key in (*own.varied, *own.fixed):
+                file[f"own_parameters/{name}/{key}"] = [
+                    [draw[key] for draw in row] for row in draws
+                ]
         for place, accepted in placed.items():
             arrays = decode(folder.store.get(accepted.digest), pinned.job.outputs)
             for output, values in arrays.items():

@@ -6,7 +6,7 @@ import time
 from itertools import combinations
 
 from emuherd.errors import counted
-from emuherd.jobs.results import BadResultError, check
+from emuherd.jobs.results import BadResultError
 from emuherd_coordinator.ledger import results, stored_values
 from emuherd_coordinator.ledger.database import Db
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
@@ -50,7 +50,7 @@ def _revalidate_task(
     job, valid, to_settle = pinned.job, {}, []
     for result, digest in results.live_digests(db, task).items():
         try:
-            valid[result] = check(folder.store.get(digest), job.spec, job.outputs, point)
+            valid[result] = job.check(folder.store.get(digest), point)
         except DamagedResultError:
             to_settle += results.withdraw_by_digest(db, digest, now)
         except BadResultError as error:

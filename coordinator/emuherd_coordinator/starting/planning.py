@@ -97,7 +97,7 @@ def plan(campaign: Campaign, speeds: Mapping[str, float], progress: Progress) ->
         progress("Trying points", len(trials), total)
     for name in jobs.keys() - tried.keys():
         job = jobs[name].job
-        trials.append(Trial(name, job.spec.cost(), job.spec.memory(), size_limit(job.outputs)))
+        trials.append(Trial(name, job.cost, job.spec.memory(), size_limit(job.outputs)))
 
     def cost(label: str, points: int, role: str, before: int) -> TierCost:
         hours: dict[str, float] = {}

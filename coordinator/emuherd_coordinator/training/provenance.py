@@ -37,7 +37,9 @@ def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) 
         },
         "fixed": campaign.space.fixed,
         "jobs": {
-            name: job.job.model_dump(exclude={"needs"}) | {"needs": list(job.needs)} | details[name]
+            name: job.job.model_dump(mode="json", exclude={"needs"})
+            | {"needs": list(job.needs)}
+            | details[name]
             for name, job in snapshot.jobs.items()
         },
         "sources": sources,

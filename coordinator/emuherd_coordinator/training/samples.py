@@ -11,7 +11,12 @@ from emuherd.arrays import Array
 from emuherd.errors import counted, listed
 from emuherd.fitting.correction import Correction, correct, paired_points
 from emuherd.fitting.recipe import Recipe, Samples
+from emuherd.fitting.sample_variance import shared_sampling_error
+from emuherd.jobs.own_parameters import OwnParameters
+from emuherd.models.shared_error import SharedError
+from emuherd.numerics.points import as_batch
 from emuherd.observables import error_scales
+from emuherd.parameters import ParameterSpace
 from emuherd_coordinator.campaign.targets import Target
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER, NEAR_PEAK
 from emuherd_coordinator.results.snapshot import Snapshot
@@ -25,6 +30,11 @@ class FitInput:
     samples: Samples
     recipe: Recipe
     correction: Correction | None = None
+    shared: SharedError | None = None
+
+    def space_in(self, campaign: ParameterSpace) -> ParameterSpace:
+        """A campaign's space, with any parameters of the observable's own job."""
+        return campaign.joined(self.recipe.parts[0].space)
 
 
 @dataclass
@@ -59,7 +69,9 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
             if paired_points(samples, fine) < needed:
                 uncorrected.add(target.corrected_by)
                 fine = None
-        best = campaign.jobs[target.best_job if fine else target.job].job.outputs[target.output]
+        best = campaign.jobs[target.best_job if fine else target.job].job.outputs_of_a_call[
+            target.output
+        ]
         samples, recipe, correction = samples.on(best.trusted_axes), target.recipe, None
         if samples.observable != target.observable:
             part = replace(recipe.parts[0], whole=samples.observable, observable=samples.observable)
@@ -69,10 +81,14 @@ def read_training_set(folder: Folder, snapshot: Snapshot) -> TrainingSet:
                 f"{name} covers only {axis.name} = {axis.nodes[0]:g} to {axis.nodes[-1]:g} "
                 f"{axis.unit}, where its results can be trusted."
             )
+        fine, shared, part = fine and fine.on(best.trusted_axes), None, recipe.parts[0]
+        if campaign.jobs[target.job].job.own and samples.points:
+            shared = shared_sampling_error(fine or samples, part)
+            samples = replace(samples, noise=None)
         if fine:
-            correction = correct(samples, fine.on(best.trusted_axes), campaign.space, recipe)
+            correction = correct(samples, fine, part.space, recipe)
             samples = correction.samples
-        training_set.fit_inputs[name] = FitInput(samples, recipe, correction)
+        training_set.fit_inputs[name] = FitInput(samples, recipe, correction, shared)
     for job in sorted(uncorrected):
         training_set.notes.append(f"Not corrected to '{job}': that needs {needed} paired results.")
     inputs = training_set.fit_inputs
@@ -105,8 +121,10 @@ def _add_snapshot_fits(folder: Folder, snapshot: Snapshot, training_set: Trainin
         costly = samples.take(np.isin(names, list(fitted.simulated)))
         if fitted.simulated:
             costly = replace(costly, values=np.array([fitted.simulated[n] for n in costly.names]))
-        correction = Correction(samples, {}, costly, None, fitted.left_out, fitted.std)
-        training_set.fit_inputs[name] = FitInput(samples, target.recipe, correction)
+        correction = Correction(samples, {}, costly, None, fitted.left_out)
+        coordinates = np.column_stack(folder.campaign.space.to_unit(as_batch(samples.points)))
+        shared = SharedError.fit(coordinates, fitted.std)
+        training_set.fit_inputs[name] = FitInput(samples, target.recipe, correction, shared)
         typical[name] = 100 * float(np.median(fitted.std[:, fitted.std.shape[1] // 2 :]))
     if typical:
         sizes = ", ".join(f"{name} {std:.2g}%" for name, std in typical.items())
@@ -129,18 +147,20 @@ def _notes_on_left_out(names: Collection[str], snapshot: Snapshot) -> list[str]:
 def read_samples(folder: Folder, snapshot: Snapshot, target: Target) -> Samples:
     """Read one observable's training and hold-out results from the snapshot's results.h5."""
     rows = _usable_rows(folder, snapshot, target)
-    outputs = folder.campaign.jobs[target.job].job.outputs
+    job = folder.campaign.jobs[target.job].job
+    outputs = job.outputs_of_a_call
 
     def read(output: str) -> Array:
         if not rows:
             return np.empty((0, *outputs[output].shape))
         with folder.results_table.open("rb") as stream, h5py.File(stream) as file:
-            return file[f"jobs/{target.job}/{output}"][rows]
+            values = file[f"jobs/{target.job}/{output}"][rows]
+        return np.moveaxis(values, -1, 1).reshape(-1, *outputs[output].shape) if job.own else values
 
     values, autos = read(target.output), [read(auto) for auto in outputs[target.output].autos]
     parts = (part.observable for part in target.recipe.parts)
     return replace(
-        _samples(snapshot, target, rows, values, autos),
+        _samples(snapshot, target, rows, values, autos, job.own),
         noise=read(noise) if (noise := outputs[target.output].training.noise) else None,
         parts={part.name: read(part.name) for part in parts if part != target.observable},
     )
@@ -155,14 +175,23 @@ def _usable_rows(folder: Folder, snapshot: Snapshot, target: Target) -> list[int
         if points[row].tier >= HOLDOUT_TIER and points[row].name not in left_out
     )
     training = sum(points[row].tier > HOLDOUT_TIER for row in rows)
+    training *= folder.campaign.jobs[target.job].job.draws
     target.recipe.method.check_points(training, target.observable)  # Before they fill the memory.
     return rows
 
 
 def _samples(
-    snapshot: Snapshot, target: Target, rows: list[int], values: Array, autos: Sequence[Array] = ()
+    snapshot: Snapshot,
+    target: Target,
+    rows: list[int],
+    values: Array,
+    autos: Sequence[Array] = (),
+    own: OwnParameters | None = None,
 ) -> Samples:
+    """With parameters of a job's `own`, each of their draws has a row."""
     points = [snapshot.points[row] for row in rows]
+    if own:
+        points = [replace(point, values=draw) for point in points for draw in own.at(point.values)]
     tiers = np.array([point.tier for point in points], dtype=int)
     return Samples(
         target.observable,

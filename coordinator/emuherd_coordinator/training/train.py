@@ -122,9 +122,16 @@ def _fit_all(
         training_set = read_training_set(folder, snapshot)
         prune(folder, training_set)
         started = {
-            name: pool.submit(fit_observable, given.samples, space, given.recipe, given.correction)
+            name: pool.submit(
+                fit_observable,
+                given.samples,
+                given.space_in(space),
+                given.recipe,
+                given.correction,
+                given.shared,
+            )
             for name, given in training_set.fit_inputs.items()
-            if (~given.samples.holdout).sum() >= MIN_POINTS
+            if given.samples.distinct(~given.samples.holdout) >= MIN_POINTS
         }
         fits: dict[str, Fit] = {}
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import reduce
 from typing import Any
 
 from emuherd.fitting.fit import Fit, contradicted
@@ -28,12 +29,16 @@ def assemble(
     region, cuts = reached_region(space, point_sets, thinning=thinning)
     measured = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "models": max(int((~fit.samples.holdout).sum()) for fit in fits),
+        "models": max(fit.samples.distinct(~fit.samples.holdout) for fit in fits),
         "validation": {
             fit.samples.observable.name: fit.validation.summary.model_dump(mode="json")
             for fit in fits
         },
         "notes": [*cuts, *notes, *contradicted(fits)],
     }
-    predictors = [Predictor(fit.samples.observable, region, fit.predictor.parts) for fit in fits]
-    return Emulator(region, predictors, {**provenance, **measured})
+    predictors = [
+        Predictor(fit.samples.observable, region.joined(fit.predictor.space), fit.predictor.parts)
+        for fit in fits
+    ]
+    whole = reduce(ParameterSpace.joined, (predictor.space for predictor in predictors), region)
+    return Emulator(whole, predictors, {**provenance, **measured})

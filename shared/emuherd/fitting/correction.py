@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Mask
-from emuherd.fitting.part_fit import predict_rows, problem_for
+from emuherd.fitting.part_fit import PartFit, guesses_and_inputs, predict_rows, problem_for
 from emuherd.fitting.recipe import Recipe, Samples
 from emuherd.fitting.validation import Errors
 from emuherd.models.polynomial.fitting import fit_polynomials
-from emuherd.models.shared_error import SharedError
 from emuherd.numerics.points import as_batch
 from emuherd.observables import Observable, scaled_errors
 from emuherd.parameters import ParameterSpace
+from emuherd.prediction.parts import TrainedPart
+from emuherd.prediction.predictor import Predictor
 
 _COMPONENTS = 2
 
@@ -32,8 +33,6 @@ class Correction:
         A fit to snapshots has no cheap runs.
     left_out : Errors
         The error of each pair's ratio, as the other pairs predict it.
-    fit_stds : Array or None
-        For a fit to snapshots, in place of `ratio_stds`: the fractional std of each of its values.
     """
 
     samples: Samples
@@ -41,28 +40,27 @@ class Correction:
     costly: Samples
     cheap_values: Array | None
     left_out: Errors
-    fit_stds: Array | None = None
-
-    def shared_error(self, space: ParameterSpace) -> SharedError | None:
-        """Return any `fit_stds` as a function of the parameters."""
-        if self.fit_stds is None:
-            return None
-        coordinates = np.column_stack(space.to_unit(as_batch(self.samples.points)))
-        return SharedError.fit(coordinates, self.fit_stds)
 
 
 def paired_points(coarse: Samples, fine: Samples) -> int:
-    """The number of training points at which both jobs have run."""
-    return len(set(coarse.names) & set(fine.take(~fine.holdout).names))
+    """The number of training points, or of draws at them, at which both jobs have run."""
+    return len(set(_keys(coarse)) & set(_keys(fine.take(~fine.holdout))))
+
+
+def _keys(samples: Samples) -> list[tuple[object, ...]]:
+    return [
+        (name, *point.values()) for name, point in zip(samples.names, samples.points, strict=True)
+    ]
 
 
 def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recipe) -> Correction:
     """Learn the ratio of the `fine` samples to the `coarse` ones, and apply it to all of those."""
-    rows = {name: row for row, name in enumerate(coarse.names)}
-    fine = fine.take(np.array([name in rows for name in fine.names], dtype=bool))
-    coarse_rows = np.array([rows[name] for name in fine.names])
+    rows = {key: row for row, key in enumerate(_keys(coarse))}
+    fine = fine.take(np.array([key in rows for key in _keys(fine)], dtype=bool))
+    coarse_rows = np.array([rows[key] for key in _keys(fine)])
+    paired, at_one_point = coarse_rows[~fine.holdout], fine.distinct(~fine.holdout) == 1
     inputs = np.column_stack(space.to_unit(as_batch(coarse.points)))
-    paired = coarse_rows[~fine.holdout]
+    inputs = inputs[:, np.ptp(inputs[paired], axis=0) > 0] if at_one_point else inputs
 
     def corrected(
         observable: Observable, cheap: Array, costly: Array
@@ -70,8 +68,12 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
         flat = cheap.reshape(len(cheap), -1)
         # A ratio means nothing where values cross zero; there, a share of their overall size.
         sizes = flat if observable.positive else np.linalg.norm(flat, axis=1, keepdims=True)
+        if at_one_point and not observable.positive and (part := recipe.parts[0]).baseline.envelope:
+            sizes = part.gain(guesses_and_inputs(part, coarse.points)[0])
         sizes = np.where(sizes == 0, 1, sizes)
-        fractions = (costly[~fine.holdout].reshape(len(paired), -1) - flat[paired]) / sizes[paired]
+        # That one point's own noise would else pass into every value.
+        expected = _smoothed(coarse, space, recipe, paired) if at_one_point else flat[paired]
+        fractions = (costly[~fine.holdout].reshape(len(paired), -1) - expected) / sizes[paired]
         whole = observable == coarse.observable
         error_scales = (
             coarse.error_scales.reshape(flat.shape) / sizes if whole else np.ones_like(flat)
@@ -102,6 +104,14 @@ def correct(coarse: Samples, fine: Samples, space: ParameterSpace, recipe: Recip
     held_out = fine.take(fine.holdout), coarse.values[coarse_rows[fine.holdout]]
     left_out = Errors(fine.take(~fine.holdout).names, left_out_errors, np.nan * left_out_errors)
     return Correction(samples, ratio_stds, *held_out, left_out)
+
+
+def _smoothed(samples: Samples, space: ParameterSpace, recipe: Recipe, rows: Array) -> Array:
+    """The flattened values at some rows, as a fit to all the training points gives them."""
+    [part], training = recipe.parts, samples.take(~samples.holdout)
+    model = PartFit(training, part, recipe.method).rough_model()
+    predictor = Predictor(samples.observable, space, [TrainedPart(part, model)])
+    return predictor(as_batch([samples.points[row] for row in rows])).reshape(len(rows), -1)
 
 
 def _by_cheap_values(

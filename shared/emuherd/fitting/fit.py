@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -38,11 +39,16 @@ class Fit:
 
 
 def fit_observable(
-    samples: Samples, space: ParameterSpace, recipe: Recipe, correction: Correction | None = None
+    samples: Samples,
+    space: ParameterSpace,
+    recipe: Recipe,
+    correction: Correction | None = None,
+    shared: SharedError | None = None,
 ) -> Fit:
     """Fit each part of an observable, and measure the errors of their sum.
 
-    The samples need MIN_POINTS rows that aren't held out. BLAS's threads only slow it down.
+    `shared` is any error of the samples' values that they all have. The samples need MIN_POINTS
+    points that aren't held out. BLAS's threads only slow it down.
     """
     observable = samples.observable
     training = samples.take(~samples.holdout)
@@ -68,25 +74,23 @@ def fit_observable(
         # Tiers near the peak do next to nothing for the box, and count with its last one.
         for tier in np.setdiff1d(training.tiers, training.tiers[training.near_peak])[:-1].tolist():
             rows = (training.tiers <= tier) & ~training.near_peak
-            if rows.sum() >= MIN_POINTS:
+            if (count := training.distinct(rows)) >= MIN_POINTS:
                 early = predictor([part_fit.model_of(rows) for part_fit in part_fits])
-                by_tier[tier] = (int(rows.sum()), errors_at(early, box, with_stds=False))
-        by_tier[int(training.tiers.max())] = (len(training.tiers), holdout)
+                by_tier[tier] = (count, errors_at(early, box, with_stds=False))
+        by_tier[int(training.tiers.max())] = (len(set(training.names)), holdout)
     left_out = _left_out(training, part_fits)
     validation = Validation(observable, left_out, holdout, by_tier, near_peak)
     if not recipe.local:
         half, half_and_whole = _half_of(training), None
-        if half.sum() >= MIN_POINTS:
+        if training.distinct(half) >= MIN_POINTS:
             rough = predictor([part_fit.model_of(half) for part_fit in part_fits])
             others = ~half & ~training.near_peak
-            others &= others.cumsum() <= _MAX_TESTED
+            others &= others.cumsum() <= _MAX_TESTED * len(half) // len(set(training.names))
             from_half = errors_at(rough, training.take(others), with_stds=False)
             half_and_whole = from_half.errors, left_out.errors[others]
         gains = outlook(predictor(models), training, [left_out, holdout], half_and_whole)
         validation = replace(validation, outlook=gains)
-    shared = None
     if correction:  # The errors above were measured against corrected values, so they lack its own.
-        shared = correction.shared_error(space)
         for index, part_fit in enumerate(part_fits if correction.ratio_stds else ()):
             ratio_std = correction.ratio_stds[part_fit.part.observable.name][~samples.holdout]
             models[index] = models[index].with_added_variance(part_fit.variance_of(ratio_std))
@@ -135,9 +139,8 @@ def unlearned(fits: Iterable[Fit]) -> list[str]:
 
 def _half_of(training: Samples) -> Mask:
     """A random half of the points that serve the box."""
-    box = np.flatnonzero(~training.near_peak)
-    half = np.random.default_rng(0).permutation(box)[: len(box) // 2]
-    return np.isin(np.arange(len(training.points)), half)
+    box = list(dict.fromkeys(compress(training.names, ~training.near_peak)))
+    return np.isin(training.names, np.random.default_rng(0).permutation(box)[: len(box) // 2])
 
 
 def errors_at(predictor: Predictor, samples: Samples, *, with_stds: bool = True) -> Errors:

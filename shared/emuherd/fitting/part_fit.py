@@ -19,13 +19,13 @@ from emuherd.models.model import MIN_POINTS, Model, Problem, Regression
 from emuherd.models.polynomial.fitting import fit_polynomials
 from emuherd.models.repeated_values import BetweenLevels, groups_of, levels_of
 from emuherd.numerics.points import CHUNK, as_batch, in_chunks
-from emuherd.observables import Observable
+from emuherd.observables import MEASURES, Observable
 from emuherd.parameters import Point
 from emuherd.physics.axes import axis_physics
 from emuherd.prediction.parts import Part
 
 #: An rms error that nobody would notice, in each measure.
-NEGLIGIBLE_ERROR = {"relative": 1e-5, "cosmic": 1e-3, "absolute": 1e-5, "typical": 1e-5}
+NEGLIGIBLE_ERROR = dict.fromkeys(MEASURES, 1e-5) | {"cosmic": 1e-3}
 #: No point's noise counts for over this many times the usual, so that a forged one spoils nothing.
 _MAX_NOISE = 4.0
 #: With errors below this share of NEGLIGIBLE_ERROR, a heavier kind of model has nothing to gain.
@@ -48,7 +48,7 @@ class PartFit:
         self._values = samples.values_of(part).reshape(len(samples.points), -1)
         self.guesses, self.inputs = _guesses(part, samples)
         self._units = np.column_stack(part.space.to_unit(as_batch(samples.points)))
-        groups, self._tied = groups_of(self._units)
+        groups, self._tied = groups_of(self._units, samples.names)
         self._residuals = self._residuals_of(self._values)
         noise, cuts = self._pooled_noise(), {}
         for name, values in method.cuts.items():

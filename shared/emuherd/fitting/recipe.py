@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Annotated, Self
 
 import numpy as np
@@ -95,6 +96,8 @@ class Samples:
 
     Attributes
     ----------
+    names : sequence of str
+        Rows that are draws of a job's own parameters at one point all have its name.
     error_scales : Array
         What an error in each value is measured against.
     near_peak : Mask
@@ -115,6 +118,10 @@ class Samples:
     near_peak: Mask
     parts: Arrays = field(default_factory=dict)
     noise: Array | None = None
+
+    def distinct(self, chosen: Mask) -> int:
+        """The number of named points among the chosen rows."""
+        return len(set(compress(self.names, chosen)))
 
     def values_of(self, part: Part) -> Array:
         """The computed values of one part."""

@@ -126,7 +126,7 @@ class Errors:
             if axis.nodes[0] == axis_physics(axis.name).today
         ]
         return Figures(
-            models=len(self),
+            models=len(set(self.names)),
             mean=float(sizes.mean()),
             rms=float(np.sqrt((sizes**2).mean())),
             p99=float(np.quantile(sizes, 0.99)),

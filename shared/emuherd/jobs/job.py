@@ -6,16 +6,20 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
+from emuherd.arrays import Arrays, Values
 from emuherd.constraints import Constraint
 from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind, SimulationKind, find_kind
 from emuherd.jobs.outputs import Output
-from emuherd.jobs.results import only, size_limit
+from emuherd.jobs.own_parameters import OwnParameters, of_one_draw
+from emuherd.jobs.results import check_possible, decode, only, size_limit
+from emuherd.parameters import Point
 from emuherd.schema import Name, Record
 
 #: The limit on a task's inputs, which the worker's own process holds, outside any job's limits.
 MAX_INPUT_MB = 64
 
+_HOW_TO_GIVE = {"hosts": ", such as a 'treepm' job with hosts = true"}
 _parse_constraint = cache(Constraint.parse)
 
 
@@ -24,12 +28,18 @@ class Job(Record):
 
     Its JSON goes into the digest that names a task's checkpoint, so the settings of a stored job
     are never rewritten.
+
+    Attributes
+    ----------
+    own
+        Any parameters of its own. A task then calls the kind's function for each draw of them.
     """
 
     kind: Name
     revision: int
     settings: dict[Name, JsonValue]
     needs: Annotated[tuple["Job", ...], Field(max_length=32)] = ()
+    own: OwnParameters | None = Field(None, exclude_if=lambda own: own is None)
 
     @cached_property
     def spec(self) -> JobKind:
@@ -54,6 +64,26 @@ class Job(Record):
     def kinds(self) -> frozenset[str]:
         """Names of its kind and of the kinds of all jobs that it depends on."""
         return frozenset([self.kind]).union(*(need.kinds for need in self.needs))
+
+    @property
+    def takes(self) -> tuple[str, ...]:
+        """Names of the campaign's parameters that it takes."""
+        return tuple(name for name in self.spec.takes if not (self.own and name in self.own.names))
+
+    def calls(self, point: Values) -> list[Point]:
+        """Return the parameters of each call that a task makes at one of the campaign's points."""
+        points = self.own.at(point) if self.own else [point]
+        return [{name: values[name] for name in self.spec.takes} for values in points]
+
+    @property
+    def draws(self) -> int:
+        """The number of those calls."""
+        return self.own.draws if self.own else 1
+
+    @property
+    def cost(self) -> float:
+        """The estimated seconds of one task."""
+        return self.spec.cost() + (self.draws - 1) * self.spec.draw_cost()
 
     @property
     def is_simulation(self) -> bool:
@@ -105,7 +135,7 @@ class Job(Record):
             else:
                 raise InputError(
                     f"The job kind '{self.kind}' reads {name}; list exactly one job that gives it "
-                    "in 'needs'."
+                    f"in 'needs'{_HOW_TO_GIVE.get(name, '')}."
                 )
         return origins
 
@@ -120,13 +150,39 @@ class Job(Record):
     @cached_property
     def outputs(self) -> dict[str, Output]:
         """The description of each output, by name."""
-        return {output.name: output for output in self.spec.outputs(self.inputs)}
+        described = self.spec.outputs(self.inputs)
+        return {each.name: self.own.with_draws(each) if self.own else each for each in described}
+
+    @cached_property
+    def outputs_of_a_call(self) -> dict[str, Output]:
+        """The same, for one draw of any parameters of its own."""
+        return {
+            name: of_one_draw(each) if self.own else each for name, each in self.outputs.items()
+        }
 
     @cached_property
     def constraints(self) -> dict[str, str]:
-        """The constraints of its kind and of all jobs that it depends on."""
+        """Those of its kind and of all jobs that it depends on, in the campaign's parameters.
+
+        Those on its own parameters hold over their whole ranges.
+        """
         inherited = {label: text for job in self.needs for label, text in job.constraints.items()}
-        return inherited | dict(self.spec.requirements())
+        return inherited | {
+            label: text
+            for label, text in self.spec.requirements().items()
+            if not (self.own and self.own.names & _parse_constraint(text).weights.keys())
+        }
+
+    def check(self, payload: bytes, point: Values, outputs: Mapping[str, Output] = {}) -> Arrays:
+        """Decode a result at one of the campaign's points, or raise `BadResultError`."""
+        outputs = outputs or self.outputs
+        arrays = decode(payload, outputs)
+        if not self.own:
+            check_possible(arrays, self.spec, outputs, point)
+        for draw, values in enumerate(self.calls(point) if self.own else ()):
+            one = {name: array[..., draw] for name, array in arrays.items()}
+            check_possible(one, self.spec, self.outputs_of_a_call, values)
+        return arrays
 
     def forbids(self, point: Mapping[str, float]) -> str | None:
         """Return a clause on the first constraint that the point breaks, or None."""

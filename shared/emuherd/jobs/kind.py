@@ -62,6 +62,10 @@ class JobKind(JobSettings):
     array by name. It must give the same numbers on every machine, so draw any random numbers from
     a seed that follows from the point.
 
+    A campaign may give some of the parameters to the job alone. A task then calls the function once
+    for each draw of those, with the same ``Input`` objects. They hash by identity, so
+    ``functools.lru_cache`` can keep what the calls share.
+
     Examples
     --------
     >>> from typing import Annotated
@@ -145,6 +149,16 @@ class JobKind(JobSettings):
         float
             Seconds on one core of a recent desktop.
         """
+
+    def draw_cost(self) -> float:
+        """Estimate the time of each further call in a task, if the job has parameters of its own.
+
+        Returns
+        -------
+        float
+            Seconds. The default is `cost`. Give less if the function keeps work between calls.
+        """
+        return self.cost()
 
     @abstractmethod
     def memory(self) -> int:

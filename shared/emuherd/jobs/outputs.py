@@ -27,6 +27,8 @@ class TrainingHints(Record):
     noise : str, optional
         The name of another output that holds this one's sampling errors, as fractions of it. That
         has this one's axes and an extra last one, along which the squares add up to the variance.
+        In a job with parameters of its own, they count as shared by all points, and are
+        fractions of the monopole where that is the measure.
     parts : sequence of (str, str or None), optional
         Other outputs that add up to this one and are easier to fit. Each comes with the name of a
         parameter that multiplies it, or None.
@@ -69,9 +71,10 @@ class Output(Observable):
         One for each dimension of the array. With none, the output is a single number.
     positive : bool, default True
         Whether all values are above zero. That is checked, and their logarithm is emulated.
-    measure : {"relative", "typical", "absolute", "cosmic"}, default "relative"
-        What emulation errors are divided by: the value, its rms over all points, 1, or the cosmic
-        standard deviation of an angular spectrum. Use "typical" for values that change sign.
+    measure : {"relative", "typical", "absolute", "cosmic", "monopole"}, default "relative"
+        What emulation errors are divided by: the value, its rms over all points, 1, the cosmic
+        standard deviation of an angular spectrum, or the monopole, which `autos` names twice. Use
+        "typical" for other values that change sign.
     autos : (str, str), optional
         For a cross spectrum, the names of the two auto spectra among the job's outputs. Their
         geometric mean sets its size.

@@ -67,13 +67,13 @@ def decode(payload: bytes, outputs: Mapping[str, Output]) -> dict[str, Array]:
     return arrays
 
 
-def check(payload: bytes, kind: JobKind, outputs: Mapping[str, Output], point: Values) -> Arrays:
-    """Decode a result, and also refuse it if its kind finds it impossible at its point."""
-    arrays = decode(payload, outputs)
+def check_possible(
+    arrays: Arrays, kind: JobKind, outputs: Mapping[str, Output], point: Values
+) -> None:
+    """Raise `BadResultError` if its kind finds a decoded result impossible at its point."""
     with np.errstate(all="ignore"):  # A stranger's numbers may overflow.
         if impossibility := next(iter(kind.impossibilities(arrays, outputs, point)), None):
             raise BadResultError(impossibility)
-    return arrays
 
 
 def _are_counts(array: Array) -> bool:

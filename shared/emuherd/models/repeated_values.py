@@ -4,7 +4,7 @@ Leaving one point out keeps the others that share its values, so it says nothing
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,11 +26,15 @@ def _repeat(counts: Array) -> bool:
     return bool(np.median(counts) >= 2 or len(counts) == 2)
 
 
-def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
+def groups_of(coordinates: Array, names: Sequence[str] = ()) -> tuple[Array, list[int]]:
     """A group's number for each row, and the columns whose values repeat together within groups.
 
-    Without two such columns, each row is a group of its own.
+    Rows that have one of the `names` in common are a group. If none do, it takes two such columns
+    to make groups, and otherwise each row is one of its own.
     """
+    if len(set(names)) < len(names):
+        groups = np.unique(names, return_inverse=True)[1]
+        return groups, constant_within(coordinates, groups)
     columns: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for column, along in enumerate(coordinates.T):
         _, firsts, places = np.unique(along.round(9), return_index=True, return_inverse=True)
@@ -40,6 +44,12 @@ def groups_of(coordinates: Array) -> tuple[Array, list[int]]:
     if len(tied) < 2:
         return np.arange(len(coordinates)), []
     return np.unique(firsts_of_rows, return_inverse=True)[1], tied
+
+
+def constant_within(coordinates: Array, groups: Array) -> list[int]:
+    """The columns that have one value in each group."""
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    return np.flatnonzero(np.isclose(coordinates, coordinates[firsts][places]).all(0)).tolist()
 
 
 def members(groups: Array) -> list[Array]:

@@ -1,5 +1,6 @@
 """An error that the training values themselves have, such as that of a fit to simulations."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
@@ -22,14 +23,18 @@ _SMOOTH_SHARE = 0.9
 
 @dataclass(frozen=True)
 class SharedError(PickledAsFields):
-    """The std of an observable's logarithm. `model` gives ln std from the design's coordinates."""
+    """The std of an observable's residuals. `model` gives ln std from the design's coordinates.
+
+    `modes`, if they were measured, are rows whose products add up to the error's correlations.
+    """
 
     model: Model
     shape: tuple[int, ...]
+    modes: Array | None = None
 
     @classmethod
     def fit(cls, coordinates: Array, stds: Array) -> Self:
-        """Learn it from its values at the training points, of shape (points, k or mass, z)."""
+        """Learn it from its values at the training points, with a first axis over those."""
         problem = Problem.plain(coordinates, np.log(stds).reshape(len(stds), -1))
         problem = replace(problem, order=_ORDER, negligible_error=_NEGLIGIBLE)
         return cls(find_model(_MODEL).fit(problem).model, stds.shape[1:])
@@ -38,11 +43,14 @@ class SharedError(PickledAsFields):
     def from_arrays(cls, arrays: Arrays, shape: tuple[int, ...]) -> Self | None:
         """Read it from a part's arrays in an emulator file, if it is among them."""
         own = within(arrays, _PREFIX)
-        return cls(find_model(_MODEL).read(own), shape) if own else None
+        if (modes := own.get("modes")) is not None and modes.shape[1:] != (math.prod(shape),):
+            raise ValueError("a shared error's modes don't fit its observable")
+        return cls(find_model(_MODEL).read(own), shape, modes) if own else None
 
     def arrays(self) -> dict[str, Array]:
         """What `from_arrays` reads."""
-        return {_PREFIX + name: array for name, array in self.model.arrays().items()}
+        own = self.model.arrays() | ({} if self.modes is None else {"modes": self.modes})
+        return {_PREFIX + name: array for name, array in own.items()}
 
     def std(self, coordinates: Array) -> Array:
         """Its size, on the flattened grid."""
@@ -50,6 +58,8 @@ class SharedError(PickledAsFields):
 
     def error_shapes(self, coordinates: Array) -> Array:
         """Independent errors at one point, which make up most of `std`."""
+        if self.modes is not None:
+            return self.std(coordinates) * self.modes
         return _SMOOTH_SHARE**0.5 * self.std(coordinates) * self._stretches
 
     @cached_property

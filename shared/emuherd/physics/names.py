@@ -6,6 +6,8 @@ from emuherd.errors import suggest
 
 #: Mira-Titan's parameters. The densities are Omega h^2, and omega_m includes the neutrinos.
 MATTER_PARAMETERS = ("omega_m", "omega_b", "sigma8", "h", "ns", "w0", "wa", "omega_nu")
+#: Those of Zheng et al.'s (2007) halo occupation distribution.
+HOD_PARAMETERS = ("log_mmin", "sigma_logm", "log_m1", "alpha", "kappa")
 #: Planck's, with curvature, tensors, w and the neutrino mass.
 CMB_PARAMETERS = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "omk", "r", "w", "mnu")
 #: HMcode's strength of baryonic feedback, and the observable that has it as its last axis.

@@ -3,6 +3,7 @@
 import copy
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -63,13 +64,22 @@ class Emulator(Mapping[str, Predictor]):
         optional = list(axes) == ["k", "z", FEEDBACK] and FEEDBACK not in space.names
         self._ratio = ratio.parts[0] if ratio and optional else None
         temperatures = Range(range=(axes[FEEDBACK][0], axes[FEEDBACK][-1])) if optional else None
-        self._reader = ParameterReader(space, derived, from_camb, temperatures)
+        reader = partial(ParameterReader, derived=derived, camb_names=from_camb)
+        self._reader = reader(space, temperatures=temperatures)
+        # A job's own parameters are only for its observables, and feedback is for none of those.
+        self._readers: dict[tuple[str, ...], ParameterReader] = {}
+        for own in (predictor.space for predictor in self._predictors.values()):
+            heated = ratio is None or own.names == ratio.space.names
+            whole = self._reader if heated else reader(space)
+            if own.names != space.names:
+                whole = reader(own, temperatures=whole.temperatures, wider=whole)
+            self._readers.setdefault(own.names, whole)
         self._attach()
 
     def _attach(self) -> None:
         """Give the predictors what they share."""
         for predictor in self._predictors.values():
-            predictor.reader = self._reader
+            predictor.reader = self._readers.get(predictor.space.names, self._reader)
             if self._ratio:
                 predictor.feedback = FeedbackResponse.of(predictor.observable, self._ratio)
 
@@ -129,6 +139,7 @@ class Emulator(Mapping[str, Predictor]):
         """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's own h.
 
         The stored grid moves with h, so its predictors must be given values of ``k`` or ``mass``.
+        Parameters stay as they are, so an HOD's masses still have no h.
 
         Returns
         -------
@@ -216,7 +227,11 @@ class Emulator(Mapping[str, Predictor]):
         view = copy.copy(self)
         view._reader = self._reader.with_feedback
         view.space = view._reader.space
-        kept = [copy.copy(each) for each in self.values() if not refuses_feedback(each.observable)]
+        kept = [
+            copy.copy(each)
+            for each in self.values()
+            if each.reader.temperatures and not refuses_feedback(each.observable)
+        ]
         for predictor in kept:
             predictor.space = view.space
         return view._with(kept, {"limits": [NOTICE, *self.limits]})

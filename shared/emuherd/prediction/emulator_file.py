@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -24,7 +25,7 @@ from emuherd.prediction.predictor import Predictor
 from emuherd.schema import Record
 
 FORMAT = "emuherd-emulator"
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _MAX_BYTES = 2**30
 _PACKED = {"compression": "gzip", "shuffle": True}
 _TYPES = (np.float64, np.float32, np.uint8)
@@ -47,6 +48,8 @@ class _Entry(Record):
     #: For a part of a sum: the observable that it adds to, and the parameter that it is times.
     part_of: Observable | None = None
     weight: str | None = None
+    #: Its parameters in order, unless they are just the emulator's.
+    parameters: tuple[str, ...] = ()
 
     @property
     def prefix(self) -> str:
@@ -76,6 +79,9 @@ def write(contents: Contents, target: Path | BinaryIO) -> None:
                 if trained.part.observable == trained.part.whole
                 else trained.part.whole,
                 weight=trained.part.weight,
+                parameters=()
+                if (names := trained.part.space.names) == contents.space.names
+                else names,
             )
             for trained in parts
         ),
@@ -154,9 +160,10 @@ def _build(arrays: dict[str, Array]) -> Contents:
     description = _Description.model_validate_json(arrays["description"].tobytes())
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a value is not finite")
-    space, sums = description.space, defaultdict(list)
-    [centre] = space.points(np.full((1, len(space.varied)), 0.5))
+    sums, space_of = defaultdict(list), cache(description.space.only)
     for entry in description.observables:
+        space = space_of(entry.parameters or description.space.names)
+        [centre] = space.points(np.full((1, len(space.varied)), 0.5))
         part_arrays = {
             name: array.astype(float) if array.dtype == np.float32 else array
             for name, array in within(arrays, entry.prefix).items()
@@ -177,7 +184,7 @@ def _build(arrays: dict[str, Array]) -> Contents:
         levels = BetweenLevels.all_from_arrays(part_arrays, len(space.varied), len(values))
         shared = SharedError.from_arrays(part_arrays, whole.shape)
         sums[whole].append(TrainedPart(part, model, domain, between, levels, shared))
-    predictors = [Predictor(whole, space, parts) for whole, parts in sums.items()]
+    predictors = [Predictor(whole, parts[0].part.space, parts) for whole, parts in sums.items()]
     return Contents(description.space, predictors, description.provenance)
 
 

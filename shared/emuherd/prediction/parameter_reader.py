@@ -26,7 +26,7 @@ _ANGLE_STEPS = 2
 
 
 class ParameterReader:
-    """All predictors of an emulator have the same, and so share their work at the latest point."""
+    """Predictors that take the same parameters have one, and so share their work at a point."""
 
     def __init__(
         self,
@@ -34,14 +34,18 @@ class ParameterReader:
         derived: Mapping[str, Formula],
         camb_names: bool = True,
         temperatures: Range | None = None,
+        wider: "ParameterReader | None" = None,
     ) -> None:
         """`derived` has the formulas of the observables As and H0, if the emulator has them.
 
         `camb_names` says that its parameters are known to mean what they do in emuherd's CAMB jobs.
         `temperatures` is the range of HMCode_logT_AGN, if that may be given beside them.
+        `wider` reads all the emulator's parameters, if other observables take more than these.
         """
-        self.temperatures = temperatures
-        self.space, self._derived, self._camb_names = space, derived, camb_names
+        self.space: ParameterSpace = space
+        self.temperatures, self._wider = temperatures, wider
+        self._further = set(wider.space.names) - set(space.names) if wider else set()
+        self._derived, self._camb_names = derived, camb_names
         self._names = set(space.names)
         #: Names whose values, with the other parameters, set one of the emulator's.
         self.stand_ins = _stand_ins(space, derived) if camb_names else {}
@@ -60,10 +64,17 @@ class ParameterReader:
         self.compiled: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParameterReader, (self.space, self._derived, self._camb_names, self.temperatures)
+        given = self.space, self._derived, self._camb_names, self.temperatures, self._wider
+        return ParameterReader, given
 
     def for_parameters(self, parameters: Any) -> "ParameterReader":
-        """Itself, or the reader that also takes feedback if these parameters have that."""
+        """Itself, or a reader that also takes the feedback or further parameters among these."""
+        if (
+            self._wider
+            and hasattr(parameters, "keys")
+            and not self._further.isdisjoint(parameters.keys())
+        ):
+            return self._wider.for_parameters(parameters)
         wanted = self.temperatures and hasattr(parameters, "keys") and FEEDBACK in parameters
         return self.with_feedback if wanted else self
 

@@ -21,7 +21,7 @@ ELL = np.arange(2, 401)
 
 @pytest.fixture(scope="module")
 def honest():
-    return results.check(results.encode(run(JOB.spec, POINT, {})), JOB.spec, JOB.outputs, POINT)
+    return JOB.check(results.encode(run(JOB.spec, POINT, {})), POINT)
 
 
 @pytest.mark.parametrize("name", ["tt", "ee", "bb", "pp"])
@@ -74,7 +74,7 @@ def test_te_is_held_to_its_own_small_scale_at_low_multipoles(honest):
 def test_impossible_values_are_refused(honest, name, factor, message):
     payload = results.encode(honest | {name: factor * honest[name]})
     with pytest.raises(BadResultError, match=message):
-        results.check(payload, JOB.spec, JOB.outputs, POINT)
+        JOB.check(payload, POINT)
 
 
 def test_a_trusted_host_settles_an_excused_dispute_and_nobody_is_struck(tmp_path, monkeypatch):

@@ -15,12 +15,13 @@ from emuherd.baselines.matter.structure import linear_power
 from emuherd.errors import InputError
 from emuherd.numerics.points import Points
 from emuherd.observables import Axis, Observable
-from tests.reference import FIDUCIAL, MASSIVE, PLANCK, Universe
+from tests.reference import FIDUCIAL, HOD, MASSIVE, PLANCK, Universe
 
 AXES = {
     "ell": Axis(name="ell", unit="", scale="linear", nodes=(2, 220, 3000)),
     "k": Axis(name="k", unit="", scale="log", nodes=(0.001, 0.07, 10)),
     "mass": Axis(name="mass", unit="", scale="log", nodes=(2e12, 1e15)),
+    "r": Axis(name="r", unit="", scale="log", nodes=(0.3, 2, 30)),
     "z": Axis(name="z", unit="", scale="log1p", nodes=(0.5, 2)),
 }
 CURVED = PLANCK | {"omk": -0.05, "r": 0.1, "w": -0.7, "mnu": 0.06}
@@ -44,6 +45,8 @@ DERIVED = (
 
 
 def pinned_points(name):
+    if name.startswith("hod"):
+        return [point | HOD for point in MATTER_POINTS]
     if name.startswith("cmb") and name.endswith(("/2", "/4")):  # These are for flat models.
         return [point | {"omk": 0.0} for point in CMB_POINTS]
     return CMB_POINTS if name.startswith("cmb") else MATTER_POINTS

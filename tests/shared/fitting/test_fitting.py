@@ -38,7 +38,15 @@ def test_one_points_absurd_noise_spoils_no_fit():
     noise[7] = -1000
     observable = Observable(name="curve", description="", unit="", axes=(toy_jobs.X,))
     samples = Samples(
-        observable, ["P"] * 30, points, values, values, flags + 1, flags, flags, noise=noise
+        observable,
+        [*map(str, range(30))],
+        points,
+        values,
+        values,
+        flags + 1,
+        flags,
+        flags,
+        noise=noise,
     )
     fit = fit_observable(samples, space, Recipe([Part(observable, observable, space)]))
     assert fit.validation.summary.leave_one_out.rms < 0.2
@@ -50,7 +58,9 @@ def test_least_std_adds_to_std_in_quadrature_and_moves_no_value(model):
     points, flags, fresh = space.sample(40, 0), np.zeros(40, bool), {"a": 0.4, "b": 0.6}
     values = np.array([toy_jobs.curve(**each) for each in points])
     observable = Observable(name="curve", description="", unit="", axes=(toy_jobs.X,))
-    samples = Samples(observable, ["P"] * 40, points, values, values, flags + 1, flags, flags)
+    samples = Samples(
+        observable, [*map(str, range(40))], points, values, values, flags + 1, flags, flags
+    )
     parts = [Part(observable, observable, space)]
     plain, floored = (
         fit_observable(

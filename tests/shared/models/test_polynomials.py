@@ -163,3 +163,21 @@ def test_one_far_point_costs_the_others_no_components():
     values[0] += 3
     model = fit(x, values).model
     assert np.abs(model.predict(x[1:]) - values[1:]).max() < 1e-3
+
+
+def test_noise_that_a_group_shares_is_not_taken_for_curvature():
+    """Each of 40 simulations has an error of 0.01, and 30 draws of an analysis's own parameters."""
+    rng, groups = np.random.default_rng(0), np.arange(40).repeat(30)
+    slopes = rng.normal(0, 0.01, (8, 3))
+
+    def truth(x):
+        return x[:, :8] @ slopes + 0.1 * x[:, 8:9] * x[:, 9:] + 0.01 * x[:, :1] * x[:, 1:2]
+
+    x = np.hstack([rng.uniform(-1, 1, (40, 8))[groups], rng.uniform(-1, 1, (1200, 2))])
+    values = truth(x) + rng.normal(0, 0.01, (40, 3))[groups]
+    problem = replace(Problem.plain(x, values), groups=groups, order=3)
+    model, fresh = (
+        fit_polynomials(problem, cross_validate=False).model,
+        rng.uniform(-1, 1, (300, 10)),
+    )
+    assert np.std(model.predict(fresh) - truth(fresh)) < 0.01

@@ -14,7 +14,7 @@ from emuherd.baselines import BASELINES
 from emuherd.numerics import jax_namespace
 from emuherd.numerics.points import Points
 from tests.emulators import FITTED, batch_of, between_nodes, emulator, points_of
-from tests.reference import FIDUCIAL, MASSIVE, PLANCK
+from tests.reference import FIDUCIAL, HOD, MASSIVE, PLANCK
 
 #: One observable for each kind of model, part and view. Other baselines have a test of their own.
 CASES = [
@@ -28,6 +28,7 @@ CASES = [
     *((name, "sheet", "plain") for name in FITTED),
 ]
 NODES = {"ell": [2.0, 300, 2000], "k": [0.01, 0.2, 3], "z": [0, 1.5], "mass": [1e13, 1e15]}
+NODES["r"] = [0.3, 2, 30]
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +81,9 @@ def test_std_is_numpys_and_has_a_gradient(name, observable, view):
 @pytest.mark.parametrize("family", ["cmb", "matter"])
 def test_every_baseline_is_the_same_formula(family):
     point = (
-        PLANCK | {"omk": -0.02, "r": 0.1, "w": -0.9, "mnu": 0.06} if family == "cmb" else MASSIVE
+        PLANCK | {"omk": -0.02, "r": 0.1, "w": -0.9, "mnu": 0.06}
+        if family == "cmb"
+        else MASSIVE | HOD
     )
     guesses = {
         name: baseline.on_grid(*(np.array(NODES[axis]) for axis in baseline.axes or ()))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import emuherd
-from emuherd.jobs.results import BadResultError, check, decode, encode
+from emuherd.jobs.results import BadResultError, decode, encode
 from emuherd.jobs.simulations.catalogue import COLUMNS
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmJob, TreePmResolution
 from emuherd_coordinator.results.replica_comparison import disagreement
@@ -149,7 +149,7 @@ def changed(rows, column, change, which=slice(None)):
 
 
 def checked(arrays, box=BOX):
-    return check(encode(arrays), box.spec, box.outputs, MASSIVE)
+    return box.check(encode(arrays), MASSIVE)
 
 
 @pytest.mark.parametrize("column", COLUMNS)

@@ -6,11 +6,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from typing import IO
 
 from emuherd.arrays import Arrays
 from emuherd.jobs import results
 from emuherd.jobs.kind import find_function
+from emuherd.jobs.own_parameters import stacked
 from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.protocol import frames
 from emuherd.protocol.work import MAX_REASON_LENGTH, Assignment, Outcome
@@ -100,10 +102,15 @@ def _compute(
         for payload, outputs in zip(payloads, job.given_outputs, strict=True)
     ]
     inputs = inputs_of(job, arrays)
-    point = {name: assignment.parameters[name] for name in job.spec.takes}
-    arguments = (job.spec, point, inputs)
-    payload = results.encode(function(*arguments, context) if context else function(*arguments))
-    results.check(payload, job.spec, job.outputs, point)
+    calls, more = job.calls(assignment.parameters), [context] if context else []
+    if job.own:
+        for given in inputs.values():
+            given.values.flags.writeable = False  # Every draw must see the same numbers.
+        # A copy, as a function may use its arrays again.
+        computed = stacked([deepcopy(function(job.spec, point, inputs)) for point in calls])
+    else:
+        computed = function(job.spec, calls[0], inputs, *more)
+    job.check(payload := results.encode(computed), assignment.parameters)
     return payload
 
 

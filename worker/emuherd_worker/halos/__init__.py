@@ -8,22 +8,26 @@ from pydantic import Field
 
 from emuherd.arrays import Array, Values
 from emuherd.errors import InputError
+from emuherd.jobs.simulations.hosts import COMPLETE_FROM
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
+from emuherd_worker.halos.concentration import median_c200m
 from emuherd_worker.halos.fof import fof_labels
+from emuherd_worker.halos.host_catalogue import SPAN_RANGE, Hosts
+from emuherd_worker.halos.hosts import host_rows
 from emuherd_worker.nbody import cic
-from emuherd_worker.nbody.arguments import Cosmology, as_input_error
+from emuherd_worker.nbody.arguments import Cosmology, SpectrumToday, as_input_error
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
 
-__all__ = ["find_halos", "friends_of_friends"]
+__all__ = ["Hosts", "find_halos", "find_hosts", "friends_of_friends", "median_concentration"]
 
 _ERROR = "Halos can't be found"
-#: A simulation's particles span about this fraction of their box. A stray factor of h is outside.
-_SPAN_RANGE = (0.86, 1.15)
+#: Masses from 1e10 to 1e16 need a spectrum over these k, in 1/Mpc.
+_LEAST_K_RANGE = (0.01, 5)
 
 
 class _Arguments(Record):
@@ -174,20 +178,148 @@ def find_halos(
         cosmo = Cosmology.model_validate(cosmo).model_dump()
         checked = _Arguments(box=box, threads=threads, z=z, softening=softening)
     cold = cold_fraction(cosmo, np.array([1 / (1 + checked.z)]))[0]
-    positions, velocities = _vectors(position, "position"), _vectors(velocity, "velocity")
-    if velocities.shape != positions.shape:
-        raise InputError(f"{_ERROR}: position and velocity differ in length.")
-    span = np.ptp(positions, axis=1).max()
-    if not _SPAN_RANGE[0] < span / checked.box < _SPAN_RANGE[1]:
-        raise InputError(
-            f"{_ERROR}: positions span {span:.4g} and the box {checked.box:g}; give both in Mpc."
-        )
+    positions, velocities = _particles(position, velocity, checked.box)
     with Threads(checked.threads) as pool:
         trees = _wrapped_trees(positions, checked.box, pool)
         groups = find_groups(trees, finding, cold, checked.softening, 1, pool)
     mass = CRITICAL_DENSITY * omega_cb(cosmo) * checked.box**3 / len(trees.order)
     rows = groups.rows(checked.z, mass, groups.means(velocities[:, trees.order]))
     return as_table(rows, finding.columns)
+
+
+def find_hosts(
+    position: ArrayLike,
+    velocity: ArrayLike,
+    *,
+    cosmo: Values,
+    box: float,
+    z: float,
+    k: ArrayLike,
+    linear_pk_cb: ArrayLike,
+    threads: int = 1,
+) -> Hosts:
+    """Find the halos that host galaxies, by M200m, with close neighbours kept apart.
+
+    Spheres grow around the groups of a linking length of 0.15. Where one holds another's centre,
+    only the larger group's is kept. They are listed from 30 particles, and complete from 50.
+
+    Parameters
+    ----------
+    position, velocity : array_like, shape (particles, 3)
+        As for `find_halos`.
+    cosmo : mapping of str to float
+        As for `find_halos`.
+    box, z : float
+        The side of the periodic box in comoving Mpc, and the redshift.
+    k, linear_pk_cb : array_like, shape (n,)
+        As for `median_concentration`, which gives the hosts' concentrations.
+    threads : int, default 1
+        How many threads to use.
+
+    Returns
+    -------
+    Hosts
+        The heaviest first.
+
+    Raises
+    ------
+    InputError
+        As `find_halos` and `median_concentration` do. It is a ``ValueError``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emuherd_worker import halos
+    >>> rng = np.random.default_rng(0)
+    >>> position = np.vstack([rng.normal(20, 0.1, (300, 3)), rng.uniform(0, 50, (2000, 3))])
+    >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
+    >>> k = np.geomspace(1e-3, 10, 100)
+    >>> linear = dict(k=k, linear_pk_cb=6e6 * k / (1 + (k / 0.02) ** 2) ** 1.5)
+    >>> velocity = rng.normal(0, 500, position.shape)
+    >>> hosts = halos.find_hosts(position, velocity, cosmo=cosmo, box=50, z=0, **linear)
+    >>> print(f"{hosts.mass[0]:.0e} solar masses, {hosts.dispersion[0].round(-2):.0f} km/s")
+    6e+14 solar masses, 500 km/s
+    """
+    with as_input_error(_ERROR):
+        checked = _Arguments(box=box, threads=threads, z=z)
+        cosmo, linear = _linear_theory(cosmo, checked.z, k, linear_pk_cb)
+    positions, velocities = _particles(position, velocity, checked.box)
+    mass = CRITICAL_DENSITY * omega_cb(cosmo) * checked.box**3 / positions.shape[1]
+    with Threads(checked.threads) as pool:
+        trees = _wrapped_trees(positions, checked.box, pool)
+        rows = host_rows(trees, lambda at: velocities[:, trees.order[at]], mass, 1, pool)
+    return Hosts.of_rows(rows, cosmo, checked.box, checked.z, linear, COMPLETE_FROM * mass)
+
+
+def median_concentration(
+    mass: ArrayLike, *, cosmo: Values, z: float, k: ArrayLike, linear_pk_cb: ArrayLike
+) -> Array:
+    """The median concentration c200m of halos, by the model of Diemer and Joyce (2019).
+
+    Parameters
+    ----------
+    mass : array_like
+        M200m, from 1e11 to 1e16 solar masses without h.
+    cosmo : mapping of str to float
+        As for `find_halos`.
+    z : float
+        The redshift.
+    k : array_like, shape (n,)
+        Rising wavenumbers in 1/Mpc, which span 0.01 to 5 at least. Beyond them, the spectrum is
+        taken to go on as a power law.
+    linear_pk_cb : array_like, shape (n,)
+        The linear power of cold dark matter and baryons at `k` and z = 0, in Mpc^3.
+
+    Returns
+    -------
+    ndarray
+        In the shape of `mass`.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range. It is a ``ValueError``.
+
+    Examples
+    --------
+    >>> import emuherd
+    >>> from emuherd_worker import halos
+    >>> cosmo = dict(omega_m=0.1335, omega_b=0.02258, sigma8=0.8, h=0.71, ns=0.963)
+    >>> cosmo |= dict(w0=-1, wa=0, omega_nu=0)
+    >>> pk = emuherd.load("mira-titan-linear")["linear_pk_cb"]
+    >>> linear = dict(k=pk.axes["k"], linear_pk_cb=pk(cosmo, z=0))
+    >>> print(halos.median_concentration([1e13, 1e15], cosmo=cosmo, z=0.55, **linear).round())
+    [6. 5.]
+    """
+    with as_input_error("Concentrations can't be worked out"):
+        checked, masses = _Arguments(box=1, threads=1, z=z), np.asarray(mass, dtype=float)
+        cosmo, linear = _linear_theory(cosmo, checked.z, k, linear_pk_cb)
+    if not ((masses >= 1e11) & (masses <= 1e16)).all():
+        raise InputError("Concentrations are known from 1e11 to 1e16 solar masses; check mass.")
+    return median_c200m(masses, cosmo, checked.z, *linear)
+
+
+def _linear_theory(cosmo: Values, z: float, k: ArrayLike, power: ArrayLike) -> tuple[Values, Array]:
+    """Check a universe and its spectrum today. Returns it, and rows of k and the power at z."""
+    today = SpectrumToday(cosmo=cosmo, k=k, linear_pk_cb=power)
+    low, high = _LEAST_K_RANGE
+    if len(today.k) != len(today.linear_pk_cb) or min(today.linear_pk_cb, default=0) <= 0:
+        raise InputError("linear_pk_cb must have a positive value at each k.")
+    if (np.diff(today.k, prepend=0) <= 0).any() or today.k[0] > low or today.k[-1] < high:
+        raise InputError(f"k must rise from {low}/Mpc or less to {high}/Mpc or more.")
+    return today.cosmo.model_dump(), np.array([today.k, today.at(z)])
+
+
+def _particles(position: ArrayLike, velocity: ArrayLike, box: float) -> tuple[Array, Array]:
+    positions, velocities = _vectors(position, "position"), _vectors(velocity, "velocity")
+    if velocities.shape != positions.shape:
+        raise InputError(f"{_ERROR}: position and velocity differ in length.")
+    span = np.ptp(positions, axis=1).max()
+    if not SPAN_RANGE[0] < span / box < SPAN_RANGE[1]:
+        raise InputError(
+            f"{_ERROR}: positions span {span:.4g} and the box {box:g}; give both in Mpc."
+        )
+    return positions, velocities
 
 
 def _wrapped_trees(positions: Array, box: float, threads: Threads) -> KdTrees:

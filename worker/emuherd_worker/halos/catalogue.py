@@ -9,7 +9,8 @@ from emuherd.arrays import Array
 from emuherd.jobs.simulations.catalogue import CONCENTRATIONS, least_for_concentration
 from emuherd.jobs.simulations.treepm import HaloFinding
 from emuherd_worker.halos.bias import halo_biases
-from emuherd_worker.halos.fof import fof_labels
+from emuherd_worker.halos.concentration import nfw_mass
+from emuherd_worker.halos.fof import fof_groups
 from emuherd_worker.halos.overdensity import measure_spheres
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.trees.kdtree import KdTrees
@@ -85,17 +86,8 @@ def find_groups(
     `cold` is the particles' mean density over the critical one. `softening` is in mean spacings,
     and `unit` is the trees' length in Mpc.
     """
-    contrasts, fewest = np.array(list(finding.contrasts(cold).values())), finding.fewest
-    labels = fof_labels(trees, finding.linking_length)
-    sizes = np.bincount(labels)
-    kept = np.flatnonzero(sizes >= fewest)
-    kept = kept[np.argsort(-sizes[kept], kind="stable")]
-    members = np.flatnonzero((sizes >= fewest)[labels])
-    ranks = np.empty(len(sizes), np.uint32)
-    ranks[kept] = np.arange(len(kept))
-    members = members[np.argsort(ranks[labels[members]], kind="stable")]
-    starts = np.append(0, np.cumsum(sizes[kept]))
-
+    contrasts = np.array(list(finding.contrasts(cold).values()))
+    members, starts = fof_groups(trees, finding.linking_length, finding.fewest)
     spheres = measure_spheres(trees, members, starts, contrasts / trees.spacing**3, threads).T
     centres, r_half, inside = spheres[:3], spheres[3], spheres[4:]
     resolved = inside[0] >= least_for_concentration(contrasts[0], softening)
@@ -107,6 +99,6 @@ def find_groups(
 def nfw_concentration(r_half: Array) -> Array:
     """Return c of the NFW profile with this r_half / r_sphere, or 0 if it isn't from 1 to 40."""
     x = np.geomspace(0.1, 40, 2000)
-    mass = np.log1p(x) - x / (1 + x)
+    mass = nfw_mass(x)
     r_half_table = np.interp(np.interp(_CONCENTRATIONS, x, mass) / 2, mass, x) / _CONCENTRATIONS
     return np.interp(r_half, r_half_table[::-1], _CONCENTRATIONS[::-1], left=0, right=0)

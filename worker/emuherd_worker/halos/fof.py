@@ -29,6 +29,22 @@ def fof_labels(trees: KdTrees, linking_length: float) -> Array:
     return groups
 
 
+def fof_groups(trees: KdTrees, linking_length: float, fewest: int) -> tuple[Array, Array]:
+    """List the groups of at least `fewest` particles, largest first.
+
+    Returns each group's particles in turn, in the trees' order, and where each group begins.
+    """
+    labels = fof_labels(trees, linking_length)
+    sizes = np.bincount(labels)
+    kept = np.flatnonzero(sizes >= fewest)
+    kept = kept[np.argsort(-sizes[kept], kind="stable")]
+    members = np.flatnonzero((sizes >= fewest)[labels])
+    ranks = np.empty(len(sizes), np.uint32)
+    ranks[kept] = np.arange(len(kept))
+    members = members[np.argsort(ranks[labels[members]], kind="stable")]
+    return members, np.append(0, np.cumsum(sizes[kept]))
+
+
 @kernel
 def _link(trees: KdTrees, b: _F, parents: Array) -> None:
     """Fill `parents` with each particle's root, for the linking length `b`, whose square is `b2`.

@@ -15,7 +15,7 @@ from emuherd.jobs.simulations.devices import DeviceName
 from emuherd_worker.jobs.checkpoint import Checkpoint
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """An output of another job at the same point, as a job's function receives it.
 

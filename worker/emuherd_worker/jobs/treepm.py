@@ -6,6 +6,7 @@ import numpy as np
 
 from emuherd.arrays import Array, Arrays, Values, within
 from emuherd.jobs.simulations.catalogue import binned_statistics, count_halos
+from emuherd.jobs.simulations.hosts import listed_hosts
 from emuherd.jobs.simulations.treepm import TreePmJob
 from emuherd_worker.jobs import Inputs, SimulationContext
 from emuherd_worker.jobs.phases import phases_for
@@ -33,7 +34,8 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
         for i, (prefix, resolution) in enumerate(runs.items()):
             if f"{prefix}sums" in done:
                 continue
-            simulation = TreePm(point, resolution, z, device, job, measured_as=job)
+            with_hosts = job.hosts and not prefix
+            simulation = TreePm(point, resolution, z, device, job, job, with_hosts=with_hosts)
             if resumed:
                 state, resumed = TreePmState(**simulation.from_checkpoint(resumed)), {}
             else:
@@ -54,6 +56,8 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
     if job.halo_statistics:
         listed = dict(zip(job.columns, rows.T, strict=True))
         done |= binned_statistics(listed, job.particle_mass(point), sizes, z)
+    if job.hosts:
+        done |= listed_hosts(simulation.hosts, outputs["hosts"].shape[0], job.particle_mass(point))
     return done | {
         "treepm_pk_cb": spectra.power,
         "treepm_linear_pk": spectra.linear,

@@ -41,12 +41,22 @@ class Cosmology(Record):
         return self
 
 
-class SimulationArguments(Record):
-    """The arguments that both kinds of simulation take."""
+class SpectrumToday(Record):
+    """A universe, and today's linear spectrum of its cold matter and baryons."""
 
     cosmo: Cosmology
     k: list[float]
     linear_pk_cb: list[float]
+
+    def at(self, z: float) -> Array:
+        """The spectrum at this redshift, scaled back as a run's growth has it."""
+        d1 = growth(self.cosmo.model_dump(), np.array([1 / (1 + z), 1])).d1
+        return np.array(self.linear_pk_cb) * (d1[0] / d1[1]) ** 2
+
+
+class SimulationArguments(SpectrumToday):
+    """The arguments that both kinds of simulation take."""
+
     redshifts: list[float] | None
     final_z: float = Field(ge=0, le=HIGHEST_Z)
     seed: int = Field(ge=0, lt=2**64)
@@ -66,9 +76,8 @@ class SimulationArguments(Record):
 
     @property
     def final_linear_power(self) -> Array:
-        """The linear spectrum at `final_z`, scaled back from today as the run's growth has it."""
-        d1 = growth(self.cosmo.model_dump(), np.array([1 / (1 + self.final_z), 1])).d1
-        return np.array(self.linear_pk_cb) * (d1[0] / d1[1]) ** 2
+        """The linear spectrum at `final_z`."""
+        return self.at(self.final_z)
 
 
 @contextmanager

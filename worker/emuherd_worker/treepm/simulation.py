@@ -11,6 +11,7 @@ from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd.physics.background import cold_fraction
 from emuherd.physics.growth import growth
 from emuherd_worker.halos.catalogue import find_groups
+from emuherd_worker.halos.hosts import host_rows
 from emuherd_worker.nbody.device import Device, PoissonSolver
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.nbody.simulation import NBodyRun, SimulationState, Spectra
@@ -47,6 +48,11 @@ class TreePm(NBodyRun):
     Its steps are even in ln(a + 0.4), in which a halo's particles cross cells at a steady rate. A
     twin, which is a coarser run with the same phases, gives the finer run's resolution as
     `measured_as`, so that both spectra have the same shells.
+
+    Attributes
+    ----------
+    hosts
+        With `with_hosts`, the hosts of galaxies at the last output. No checkpoint comes after that.
     """
 
     a_start, step_offset = 0.02, 0.4
@@ -60,12 +66,15 @@ class TreePm(NBodyRun):
         device: Device,
         finding: HaloFinding,
         measured_as: TreePmResolution | None = None,
+        *,
+        with_hosts: bool = False,
     ) -> None:
         super().__init__(cosmo, resolution, z, device)
         self._solver = tree_solver(device)
         self._finding, self._measured_as = finding, measured_as or resolution
         self._cold_fraction = cold_fraction(cosmo, self._a)
         self._softening = 2 * resolution.softening  # In cells.
+        self._with_hosts, self.hosts = with_hosts, np.zeros(0)
 
     def _earlier_times(self) -> Array:
         """Early dark energy slows the growth, so that structure is far on by `a_start`."""
@@ -146,9 +155,15 @@ class TreePm(NBodyRun):
         threads = self._device.threads
         alpha, cell = synchronising_alphas(self._growth)[index], resolution.box / resolution.mesh
         groups = find_groups(kd_trees, self._finding, cold, resolution.softening, cell, threads)
-        mean_force = groups.means(force) / self._growth.d1[index]
-        velocity = alpha * groups.means(velocity) + (1 - alpha) * mean_force
-        velocity *= self._km_per_s[index]
-        mass = resolution.particle_mass(self._cosmo)
-        rows = groups.rows(self._z[::-1][output], mass, cell * velocity)
+
+        def km_per_s(velocity: Array, force: Array) -> Array:
+            synchronised = alpha * velocity + (1 - alpha) * (force / self._growth.d1[index])
+            return cell * (synchronised * self._km_per_s[index])
+
+        mass, means = resolution.particle_mass(self._cosmo), map(groups.means, (velocity, force))
+        rows = groups.rows(self._z[::-1][output], mass, km_per_s(*means))
         state.halos = np.concatenate([rows, state.halos])
+        if self._with_hosts and index == self._outputs[-1]:
+            self.hosts = host_rows(
+                kd_trees, lambda at: km_per_s(velocity[:, at], force[:, at]), mass, cell, threads
+            )

@@ -95,7 +95,7 @@ class Executor:
                 self._waiting = deque(task for task in self._waiting if task.inputs is not None)
             for task, runner in self._running.items():
                 job = task.assignment.job
-                short = not job.is_simulation and job.spec.cost() < _SUSPEND_FROM_SECONDS
+                short = not job.is_simulation and job.cost < _SUSPEND_FROM_SECONDS
                 if allowance.idle_reason and short:
                     runner.close()
                 if task.card and not self._may_stay_on(task, task.card.id):

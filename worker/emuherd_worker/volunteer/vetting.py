@@ -22,7 +22,7 @@ def vet(assignment: Assignment, allowance: Allowance) -> Assignment:
         spec, *_ = job.spec, job.outputs, job.sources  # Each validates settings on first use.
     except ValidationError as error:
         raise InputError(f"this host refuses its settings: {first_problem(error)}") from None
-    if set(spec.takes) - assignment.parameters.keys() or len(assignment.inputs) != len(job.sources):
+    if set(job.takes) - assignment.parameters.keys() or len(assignment.inputs) != len(job.sources):
         raise InputError("it came without all its parameters and inputs")
     if job.input_megabytes > MAX_INPUT_MB:
         raise InputError(f"its inputs are over {MAX_INPUT_MB} MB")

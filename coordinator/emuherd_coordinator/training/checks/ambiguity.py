@@ -93,4 +93,5 @@ class Ambiguity:
         if axes := use.fit.samples.observable.axes:  # The first may be cut to what is trusted.
             nodes = self._jobs[use.job].job.outputs[use.output].axes[0].values
             spread = spread[np.isin(nodes, axes[0].values)]
+        spread = np.moveaxis(spread, -1, 0) if self._jobs[use.job].job.own else spread[None]
         return use.influence.shift_by(use.point, spread, paired=use.paired) > 1

@@ -1,5 +1,6 @@
 """How far a wrong result at one training point could move an emulator's predictions."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -34,8 +35,7 @@ class Influence:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
         self._left_out = fit.validation.leave_one_out
-        self._places = {name: place for place, name in enumerate(self._left_out.names)}
-        self._rows = {name: row for row, name in enumerate(fit.samples.names)}
+        self._places, self._rows = map(_rows_by_name, (self._left_out.names, fit.samples.names))
         self.smallest_std = _SMALLEST_STD * NEGLIGIBLE_ERROR[fit.samples.observable.measure]
 
     def hidden_shift(self, point: str) -> float:
@@ -45,11 +45,16 @@ class Influence:
     def shift_by(self, point: str, spread: Array, *, paired: bool) -> float:
         """The same, if each of the point's values is known to be within `spread` of the truth.
 
+        `spread` has a first axis over the draws of its job's own parameters, or else of length 1.
         A point that is `paired` with a correcting run bends all the others, so that the
         leave-one-out errors set no bound.
         """
         _, std = self._influence_and_std(point)
-        shifts = scaled_errors(spread, self._fit.samples.error_scales[self._rows[point]]) / std
+        scales, drawn = (
+            self._fit.samples.error_scales[self._rows[point]],
+            min(len(spread), len(std)),
+        )
+        shifts = scaled_errors(spread[:drawn], scales[:drawn]) / std[:drawn]
         bounded = _AT_CORNERS * shifts if paired else np.minimum(shifts, self._hidden_shifts(point))
         return float(bounded.max())
 
@@ -85,6 +90,16 @@ class Influence:
     @cached_property
     def _typical_influence(self) -> Array:
         """The robust standard deviation of influences, in stds, however those are calibrated."""
-        names = self._left_out.names
+        names = list(self._places)
         tried = map(self._influence_and_std, names[:: 1 + len(names) // _POINTS_FOR_TYPICAL])
-        return MEDIAN_TO_STD * np.median([np.abs(shift) / std for shift, std in tried], axis=0)
+        return MEDIAN_TO_STD * np.median(
+            np.concatenate([np.abs(shift) / std for shift, std in tried]), axis=0
+        )
+
+
+def _rows_by_name(names: Sequence[str]) -> dict[str, list[int]]:
+    """Each point's rows. It has several if its job has parameters of its own."""
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(names):
+        rows.setdefault(name, []).append(row)
+    return rows

@@ -112,7 +112,7 @@ class Sources:
         groups = [fit.validation.leave_one_out, fit.validation.holdout, fit.validation.near_peak]
         far = set(outlier_names(groups, influence.smallest_std))
         tasks: set[int] = set()
-        for point in fit.samples.names:
+        for point in dict.fromkeys(fit.samples.names):
             lone = self.lone_at(job, point).difference(known)
             if lone and (point in far or influence.hidden_shift(point) > 1):
                 tasks |= lone
@@ -173,7 +173,7 @@ def outlier_names(groups: Sequence[Errors], smallest: float) -> list[str]:
         for name, size in zip(errors.names, _sizes(errors), strict=True)
         if size > threshold
     ]
-    return [name for _, name in sorted(scored, reverse=True)]
+    return list(dict.fromkeys(name for _, name in sorted(scored, reverse=True)))
 
 
 def _sizes(errors: Errors) -> list[float]:

@@ -1,9 +1,9 @@
-"""Baselines in Mira-Titan's parameters, for matter spectra, halos and distances."""
+"""Baselines in Mira-Titan's parameters, for matter spectra, halos, galaxies and distances."""
 
 from functools import partial
 
 from emuherd.baselines.baseline import Baseline
-from emuherd.baselines.matter import distances, nonlinear, structure
+from emuherd.baselines.matter import distances, galaxies, nonlinear, structure
 from emuherd.baselines.matter.background import PARAMETERS
 
 _baseline = partial(Baseline, parameters=PARAMETERS)
@@ -30,4 +30,5 @@ BASELINES = {
     "angular_diameter_distance/1": _distance(partial(distances.distance, power=-1)),
     "comoving_distance/1": _distance(partial(distances.distance, power=0)),
     "luminosity_distance/1": _distance(partial(distances.distance, power=1)),
+    **galaxies.BASELINES,
 }

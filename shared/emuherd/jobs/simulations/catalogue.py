@@ -34,7 +34,7 @@ CONCENTRATIONS = (1, 40)
 #: A concentration needs so many particles, and a radius of so many softening lengths. A cut on the
 #: scale radius itself would keep only the low ones.
 _MIN_PARTICLES, _MIN_SOFTENINGS = 500, 8
-_MAX_SPEED = 30_000  # km/s, a tenth of light's speed.
+MAX_SPEED = 30_000  # km/s, a tenth of light's speed.
 _MAX_BIAS = 10_000
 _POSITION_RTOL = 1e-5  # Positions are in single precision.
 
@@ -115,11 +115,11 @@ class CatalogueLimits:
             in_spheres[column] = np.isclose(inside, np.rint(inside).clip(0, self.particles), 1e-9)
         low, high = CONCENTRATIONS
         in_box = {x: np.abs(halos[x] / self.box - 0.5) <= 0.5 + _POSITION_RTOL for x in "xyz"}
-        slow = {v: np.abs(halos[v]) < _MAX_SPEED for v in ("vx", "vy", "vz")}
+        slow = {v: np.abs(halos[v]) < MAX_SPEED for v in ("vx", "vy", "vz")}
         return {
             "redshift": (np.isin(halos["redshift"], z), "one of the run's outputs"),
             **{name: (possible, "in the box") for name, possible in in_box.items()},
-            **{name: (possible, f"below {_MAX_SPEED} km/s") for name, possible in slow.items()},
+            **{name: (possible, f"below {MAX_SPEED} km/s") for name, possible in slow.items()},
             "particles": (
                 (members == np.rint(members)) & (members >= self.fewest),
                 f"a whole number of at least {self.fewest}",

@@ -21,6 +21,7 @@ from emuherd.jobs.simulations.catalogue import (
     column_tolerances,
 )
 from emuherd.jobs.simulations.devices import CUDA_MEGABYTES
+from emuherd.jobs.simulations.hosts import host_outputs, impossible_hosts
 from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, impossible_shells
 from emuherd.observables import Axis
 from emuherd.physics.constants import CRITICAL_DENSITY
@@ -172,13 +173,22 @@ class HaloFinding(Record):
 
 
 class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
-    """The kind `treepm`. Its `twin` says what differs in a coarser run with the same phases."""
+    """The kind `treepm`.
+
+    Attributes
+    ----------
+    twin
+        What differs in a coarser run with the same phases.
+    hosts
+        Whether to find the hosts of galaxies too, at the last output.
+    """
 
     revision = 2
 
     realisations: Annotated[int, Field(strict=True, ge=1, le=MAX_REALISATIONS)] = 1
     fewest: Annotated[int, Field(ge=20, le=MIN_COUNTED)] = MIN_COUNTED
     twin: dict[Literal["particles", "steps", "softening", "bend"], int | Number] = {}
+    hosts: StrictBool = False
 
     @model_validator(mode="after")
     def _check_twin(self) -> Self:
@@ -234,6 +244,8 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
             spectrum("twin_pk_cb", "Power of the twin", self.twin_resolution or self),
             *counts("twin_", "of the twin's particles"),
         ]
+        typical_mass = self.particle_mass(_TYPICAL_MODEL)
+        hosts = host_outputs(self.box, self.particles, typical_mass, _CATALOGUE_RTOL, slack)
         return [
             spectrum("treepm_pk_cb", "Power of cold matter and baryons, with its shot noise", self),
             exact("treepm_linear_pk", "Power of its linear field, grown alike", "Mpc^3", shells, z),
@@ -242,15 +254,16 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
             *counts("", "particles"),
             *(statistics if self.halo_statistics else ()),
             *(twins if self.twin else ()),
+            *(hosts if self.hosts else ()),
             TableOutput(
                 name="halos",
                 description="Halos at every output, with masses in cold matter and baryons",
                 columns=tuple(self.columns.items()),
                 most_rows=min(self._halo_bound(z), _MAX_HALOS),
                 tolerance=_CATALOGUE_RTOL * slack,
-                column_tolerances=column_tolerances(
-                    self.box, self.spacing, self.particle_mass(_TYPICAL_MODEL), slack
-                )[: len(self.columns)],
+                column_tolerances=column_tolerances(self.box, self.spacing, typical_mass, slack)[
+                    : len(self.columns)
+                ],
             ),
         ]
 
@@ -262,6 +275,9 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
         mass = self.particle_mass(point)
         limits = CatalogueLimits(self.box, self.particles**3, self.fewest, mass, (*self.columns,))
         yield from limits.impossibilities(arrays, outputs)
+        if self.hosts:
+            most = outputs["hosts"].shape[0]
+            yield from impossible_hosts(arrays, most, self.box, self.particles, mass)
         if self.twin_resolution:
             grouped = sizes @ -np.diff(arrays["twin_fof_counts"], axis=0, append=0)
             if (grouped > self.twin_resolution.particles**3).any():

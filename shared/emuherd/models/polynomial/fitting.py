@@ -18,7 +18,7 @@ from emuherd.models.polynomial.term_search import (
     ChosenTerms,
     choose_terms,
 )
-from emuherd.models.repeated_values import members
+from emuherd.models.repeated_values import constant_within, members
 
 _MAX_COMPONENTS = 48
 #: Components are dropped while that adds less than this to the squared left-out error.
@@ -27,6 +27,8 @@ _AFFORDABLE = 0.03
 _MARGIN = 0.1
 #: The near-peak layer must cut the squared error there to this fraction to earn its time.
 _WORTHWHILE = 0.4
+#: Curvature between groups must cut the error to this fraction, as their own noise flatters it.
+_WORTH_CURVATURE = 0.7
 #: Points near the peak count this many times in choosing components, as more is asked there.
 _PEAK_WEIGHT = 10
 
@@ -111,6 +113,9 @@ class _LayerFit:
         self._points = self._framed(inputs)
         self._walls = self._partition(problem)
         self._weights, self._problem, self._groups = weights, problem, groups
+        # The search takes the noise that a group shares for a signal in what is constant there.
+        tied = constant_within(inputs, groups) if members(groups) else []
+        self._restrictions = [[], tied] if tied else [[]]
         all_rows = np.ones(len(inputs), dtype=bool)
         found = [self._solve(band, all_rows) for band in range(len(weights))]
         self._choices = [choice for choice, _ in found]
@@ -139,13 +144,15 @@ class _LayerFit:
         problem, outputs = self._problem, self._weights[band]
         width = np.diff([0, *problem.bands, len(problem.error_scales)])[band]
         enough = width * (_MARGIN * problem.negligible_error) ** 2
-        choice = choose_terms(
-            self._points[seen], outputs[seen], self._walls, enough, problem.order or HIGHEST_ORDER
-        )
-        terms = Terms(choice.degrees, self._walls)
-        return choice, solve_ridge(
-            terms, self._points, outputs, choice.ridges, members(self._groups)
-        )
+        order, fits = problem.order or HIGHEST_ORDER, []
+        for linear_in in self._restrictions:
+            choice = choose_terms(
+                self._points[seen], outputs[seen], self._walls, enough, order, linear_in
+            )
+            terms, groups = Terms(choice.degrees, self._walls), members(self._groups)
+            fits.append((choice, solve_ridge(terms, self._points, outputs, choice.ridges, groups)))
+        errors = [np.linalg.norm(solution.errors[seen], axis=1).mean() for _, solution in fits]
+        return fits[0] if errors[0] < _WORTH_CURVATURE * errors[-1] else fits[-1]
 
     def at(self, inputs: Array) -> list[Array]:
         """Each band's predicted weights at these inputs."""

@@ -6,6 +6,7 @@ it. Those factors are fitted by marginal likelihood. The polynomial grows by one
 keeps its likeliest terms, and stops at the order that predicts left-out points best.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,20 +41,23 @@ class ChosenTerms:
     ridges: Array
 
 
-def choose_terms(x: Array, outputs: Array, walls: Array, enough: float, order: int) -> ChosenTerms:
+def choose_terms(
+    x: Array, outputs: Array, walls: Array, enough: float, order: int, linear_in: Sequence[int] = ()
+) -> ChosenTerms:
     """Choose terms for inputs `x` from -1 to 1, with cells of their own if that gains much.
 
-    A mean squared error of `enough` needs no higher order.
+    A mean squared error of `enough` needs no higher order. No term is of over the first degree in
+    the inputs `linear_in` together.
     """
-    plain, error = _search(x, outputs, walls[:0], enough, order)
+    plain, error = _search(x, outputs, walls[:0], enough, order, linear_in)
     if not len(walls) or error <= enough:
         return plain
-    divided, smaller = _search(x, outputs, walls, enough, order)
+    divided, smaller = _search(x, outputs, walls, enough, order, linear_in)
     return divided if smaller < _WORTH_CELLS * error else plain
 
 
 def _search(
-    x: Array, outputs: Array, walls: Array, enough: float, order: int
+    x: Array, outputs: Array, walls: Array, enough: float, order: int, linear_in: Sequence[int]
 ) -> tuple[ChosenTerms, float]:
     """The best terms of any order up to `order`, and their squared left-out error."""
     from scipy.linalg import qr  # Predicting needs no SciPy.
@@ -77,6 +81,7 @@ def _search(
         if least <= enough:
             break
         candidates = _grown(degrees, linear, len(walls), order)
+        candidates = candidates[candidates[:, list(linear_in)].sum(axis=1) <= 1]
         if not len(candidates):
             break
         degrees = candidates[

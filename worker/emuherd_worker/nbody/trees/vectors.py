@@ -22,10 +22,11 @@ def row_address(builder: Any, flat: Any, row: Any) -> Any:
     return builder.gep(flat, [builder.shl(row, row.type(2))])
 
 
-def splat(builder: Any, number: Any) -> Any:
+def splat(builder: Any, number: Any, lanes: int = LEAF_SIZE) -> Any:
     """Return a vector with this number in every lane."""
-    scalar = builder.insert_element(FLOATS(ir.Undefined), number, INDEX(0))
-    return builder.shuffle_vector(scalar, scalar, INDICES(None))
+    empty = ir.VectorType(number.type, lanes)(ir.Undefined)
+    scalar = builder.insert_element(empty, number, INDEX(0))
+    return builder.shuffle_vector(scalar, scalar, ir.VectorType(INDEX, lanes)(None))
 
 
 def splats(builder: Any, numbers: Any) -> list[Any]:
