@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of commands, and where Python may keep no bytecode each would compile anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs services
 
@@ -7,9 +9,7 @@ demo: .venv/installed ## Tier 1 of the Mira-Titan template, from nothing to a re
 	test -f demo/campaign.toml || $(BIN)/emuherd init demo --template mira-titan
 	$(BIN)/emuherd run demo
 
-# The tests start hundreds of commands, and where Python may keep no bytecode each would compile anew.
 test: .venv/installed-dev services
-	$(BIN)/python -m compileall -q shared worker coordinator tests
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-dev
@@ -38,6 +38,7 @@ services:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	touch $@
+.venv/installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
+	touch $@ .venv/installed

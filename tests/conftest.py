@@ -23,6 +23,11 @@ settings.load_profile("seeded")
 # Job processes and commands find the toy job kinds as this process does.
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "toy")
 
+# Most formulas are compiled to be called once. XLA's own passes stay, and only LLVM's are spared.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
+
 # In a shell's background job Ctrl-C is ignored, which the tests' commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
