@@ -1,7 +1,7 @@
 """Galaxies: the pair counter, the hosts, and one full-size box.
 
 pairs         Counts and times beside Corrfunc, which must be installed. One minute.
-completeness  Hosts against those of a run with eight times the particles. Two minutes.
+completeness  Host halos against those of a run with eight times the particles. Two minutes.
 box           A box of the template's size: Kaiser's ratios, and Dark Emulator. Five minutes.
 """
 
@@ -74,7 +74,7 @@ def linear_spectrum(cosmo, z):
 def hosts_of(cosmo, particles, box, steps=36):
     size = {"particles": particles, "box": box, "steps": steps, "bend": 0.1}
     today = linear_spectrum(cosmo, 0)
-    return treepm.simulate(cosmo, K, today, seed=1, final_z=Z, hosts=True, **size).hosts
+    return treepm.simulate(cosmo, K, today, seed=1, final_z=Z, host_halos=True, **size).host_halos
 
 
 def completeness():

@@ -24,7 +24,7 @@ from emuherd.schema import Interval, Number, read_toml
 from emuherd_coordinator.campaign import lookalikes
 from emuherd_coordinator.campaign.design import focus_tiers
 from emuherd_coordinator.campaign.job_graph import CampaignJob, resolve_jobs
-from emuherd_coordinator.campaign.own_parameters import check_ranges
+from emuherd_coordinator.campaign.own_parameters import check_ranges, hides_sample_variance
 from emuherd_coordinator.campaign.settings import CampaignSettings, Design, errors_under
 from emuherd_coordinator.campaign.snapshots import SnapshotPlan, resolve_snapshots
 from emuherd_coordinator.campaign.targets import LOGLIKE, Target, loglike_recipe, resolve_target
@@ -82,15 +82,22 @@ class Campaign:
     def remarks(self) -> list[str]:
         """Sentences on what follows from the jobs' settings, for the owner to read."""
         remarks = {name: e.job.spec.remark(e.job.inputs) for name, e in self.jobs.items()}
+        corrected = {entry.corrects for entry in self.jobs.values()}
         for name, entry in self.jobs.items():
-            if (
-                entry.corrects
-                and (most := self.most_points(name, "training") * entry.job.draws)
-                < self.pairs_needed
-            ):
+            most = self.most_points(name, "training") * entry.job.own_draws
+            if entry.corrects and most < self.pairs_needed:
+                what = (
+                    "draws, and its points have"
+                    if entry.job.own
+                    else "training points and 'only' leaves it"
+                )
                 remarks[name] = (
-                    f"it will correct nothing, as that takes {self.pairs_needed} training points "
-                    f"and 'only' leaves it {most:g}"
+                    f"it will correct nothing, as that takes {self.pairs_needed} {what} {most:g}"
+                )
+            elif name not in corrected and hides_sample_variance(entry.job):
+                remarks[name] = (
+                    "its boxes share their phases and it gives no errors, so std will lack their "
+                    "sample variance"
                 )
         for name in chain(*self.snapshots.stages) if self.snapshots else ():
             if (most := self.most_points(name, "training")) < MIN_POINTS:

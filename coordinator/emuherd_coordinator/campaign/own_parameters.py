@@ -11,6 +11,7 @@ from emuherd.errors import InputError
 from emuherd.jobs.job import Job
 from emuherd.jobs.outputs import TableOutput
 from emuherd.jobs.own_parameters import DEFAULT_DRAWS, OwnParameters
+from emuherd.jobs.simulations.particles import NBodyKind
 from emuherd.parameters import ParameterSpace
 from emuherd.physics.names import unknown_parameter
 from emuherd.schema import Interval, Number
@@ -55,6 +56,8 @@ def check_own(job: Job, shared: Collection[str]) -> None:
     if job.is_simulation:
         raise InputError("a simulation has no parameters of its own; put them under [parameters].")
     for name in sorted(job.own.names):
+        if name in type(job.spec).model_fields and name not in job.spec.takes:
+            raise InputError(f"{name} is a setting; move it up, above the job's 'parameters'.")
         if name not in job.spec.takes:
             raise InputError(unknown_parameter(name, job.spec.takes))
         if name in shared:
@@ -86,3 +89,9 @@ def check_ranges(jobs: Mapping[str, Job], space: ParameterSpace) -> None:
                     f"in 'jobs.{name}.parameters', the kind needs {text} at every draw "
                     f"({label.replace('_', ' ')}); narrow the ranges."
                 )
+
+
+def hides_sample_variance(job: Job) -> bool:
+    """Whether all its points share a sampling error, and it doesn't say how large that is."""
+    shared = any(isinstance(n.spec, NBodyKind) and n.spec.shared_phases for n in job.needs)
+    return bool(job.own and shared and not any(o.training.noise for o in job.outputs.values()))

@@ -238,7 +238,7 @@ def _check_capacity(campaign: Campaign, db: Db) -> None:
 def _check_count(campaign: Campaign, count: int) -> None:
     for target in campaign.targets.values():
         at_most = campaign.most_points(target.job, "training")
-        draws = campaign.jobs[target.job].job.draws
+        draws = campaign.jobs[target.job].job.own_draws
         target.recipe.method.check_points(int(min(count, at_most)) * draws, target.observable)
 
 

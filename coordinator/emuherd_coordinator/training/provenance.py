@@ -13,10 +13,19 @@ _SHARED_ERROR = (
     "What is fitted to simulations has a std that includes their sampling and resolution errors. "
     "Its errors under 'holdout' and 'leave_one_out' are only those of emulating that fit."
 )
+_SAMPLING_ERROR = (
+    "std includes the sampling errors that a job with parameters of its own gives, and no other "
+    "error of the results. Hold-out and leave-one-out errors lack any that all points share."
+)
 
 
-def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) -> dict[str, Any]:
-    """Build an emulator's provenance. `sources` gives the job behind each observable's numbers."""
+def provenance(
+    campaign: Campaign, snapshot: Snapshot, sources: dict[str, str], *, shared: bool
+) -> dict[str, Any]:
+    """Build an emulator's provenance. `sources` gives the job behind each observable's numbers.
+
+    `shared` says that some std includes an error which all training values have.
+    """
     training = [point for point in snapshot.points if point.role == Role.TRAINING]
     origins = Counter(point.origin for point in training)
     design = campaign.settings.design.model_dump(mode="json") if origins["design"] else {}
@@ -25,10 +34,11 @@ def provenance(campaign: Campaign, snapshot: Snapshot, sources: dict[str, str]) 
         for name, pinned in snapshot.jobs.items()
     }
     pooled = any(campaign.targets[name].boxes for name in sources)
+    errors = _SHARED_ERROR if pooled else _SAMPLING_ERROR if shared else _OWN_ERROR
     record: dict[str, Any] = {
         "title": campaign.settings.title,
         "units": campaign.units,
-        "limits": [*campaign.settings.known_limits, _SHARED_ERROR if pooled else _OWN_ERROR],
+        "limits": [*campaign.settings.known_limits, errors],
         "versions": snapshot.code_versions(),
         "design": design
         | {

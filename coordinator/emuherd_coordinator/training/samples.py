@@ -175,7 +175,7 @@ def _usable_rows(folder: Folder, snapshot: Snapshot, target: Target) -> list[int
         if points[row].tier >= HOLDOUT_TIER and points[row].name not in left_out
     )
     training = sum(points[row].tier > HOLDOUT_TIER for row in rows)
-    training *= folder.campaign.jobs[target.job].job.draws
+    training *= folder.campaign.jobs[target.job].job.own_draws
     target.recipe.method.check_points(training, target.observable)  # Before they fill the memory.
     return rows
 

@@ -177,7 +177,8 @@ def _candidate(folder: Folder, trained: _Trained) -> versions.NewVersion:
         tested = fits[LOGLIKE.name].validation.summary
         if (miss := (tested.near_peak or tested.leave_one_out).rms / 100) > _ROUGH_LOGLIKE:
             notes.append(f"loglike errs by {miss:.2g} rms; refine again before sampling with it.")
-    record = provenance(campaign, snapshot, sources)
+    shared = any(given.shared for given in training_set.fit_inputs.values())
+    record = provenance(campaign, snapshot, sources, shared=shared)
     record |= {"likelihood": training_set.likelihood} if training_set.likelihood else {}
     emulator = assemble(
         fits.values(),

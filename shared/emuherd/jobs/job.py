@@ -19,7 +19,7 @@ from emuherd.schema import Name, Record
 #: The limit on a task's inputs, which the worker's own process holds, outside any job's limits.
 MAX_INPUT_MB = 64
 
-_HOW_TO_GIVE = {"hosts": ", such as a 'treepm' job with hosts = true"}
+_HOW_TO_GIVE = {"host_halos": ", such as a 'treepm' job with host_halos = true"}
 _parse_constraint = cache(Constraint.parse)
 
 
@@ -76,14 +76,14 @@ class Job(Record):
         return [{name: values[name] for name in self.spec.takes} for values in points]
 
     @property
-    def draws(self) -> int:
+    def own_draws(self) -> int:
         """The number of those calls."""
         return self.own.draws if self.own else 1
 
     @property
     def cost(self) -> float:
         """The estimated seconds of one task."""
-        return self.spec.cost() + (self.draws - 1) * self.spec.draw_cost()
+        return self.spec.cost() + (self.own_draws - 1) * self.spec.draw_cost()
 
     @property
     def is_simulation(self) -> bool:

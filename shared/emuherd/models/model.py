@@ -182,7 +182,7 @@ class Problem:
         return cls(inputs, values, scales, negligible_error, rows, near_peak=rows < 0)
 
     def take(self, rows: Mask) -> Self:
-        """The problem at some of its points, as independent ones that are spread over the box.
+        """The problem at some of its points, as ones that are spread over the box.
 
         Parameters
         ----------
@@ -194,10 +194,8 @@ class Problem:
         Problem
             With the same scales and options.
         """
-        own = np.arange(rows.sum())
-        return replace(
-            self, inputs=self.inputs[rows], values=self.values[rows], groups=own, near_peak=own < 0
-        )
+        at = {name: getattr(self, name)[rows] for name in ("inputs", "values", "groups")}
+        return replace(self, **at, near_peak=np.zeros(rows.sum(), dtype=bool))
 
 
 M = TypeVar("M", bound=Model, covariant=True)

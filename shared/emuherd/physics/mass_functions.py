@@ -37,6 +37,14 @@ def despali(variance: Array, cold: Array, contrast: Array) -> Array:
     return np.log((0.3292 - 0.1362 * x) * (1 + peak**-p) * np.sqrt(2 / np.pi * peak)) - peak / 2
 
 
+def tinker_bias(nu: Array) -> Array:
+    """The linear bias of spheres at 200 times the mean density (Tinker et al. 2010)."""
+    y = np.log10(200)
+    a, cut = 0.44 * y - 0.88, np.exp(-((4 / y) ** 4))
+    light = (1 + 0.24 * y * cut) * nu**a / (nu**a + COLLAPSE_THRESHOLD**a)
+    return 1 - light + 0.183 * nu**1.5 + (0.019 + 0.107 * y + 0.19 * cut) * nu**2.4
+
+
 def log_mass_function(mass: Array, z: Array, k: Array, power: Array, omega_cb: Any) -> Array:
     """ln of Bhattacharya's dn/dlnM in 1/Mpc^3, with shape (mass, z)."""
     variance, log_scale = variances(mass, k, power, omega_cb)

@@ -70,10 +70,9 @@ class Emulator(Mapping[str, Predictor]):
         self._readers: dict[tuple[str, ...], ParameterReader] = {}
         for own in (predictor.space for predictor in self._predictors.values()):
             heated = ratio is None or own.names == ratio.space.names
-            whole = self._reader if heated else reader(space)
-            if own.names != space.names:
-                whole = reader(own, temperatures=whole.temperatures, wider=whole)
-            self._readers.setdefault(own.names, whole)
+            if own.names != space.names or not heated:
+                feedback = temperatures if heated else None
+                self._readers.setdefault(own.names, reader(own, temperatures=feedback, wider=space))
         self._attach()
 
     def _attach(self) -> None:

@@ -34,17 +34,18 @@ class ParameterReader:
         derived: Mapping[str, Formula],
         camb_names: bool = True,
         temperatures: Range | None = None,
-        wider: "ParameterReader | None" = None,
+        wider: ParameterSpace | None = None,
     ) -> None:
         """`derived` has the formulas of the observables As and H0, if the emulator has them.
 
         `camb_names` says that its parameters are known to mean what they do in emuherd's CAMB jobs.
         `temperatures` is the range of HMCode_logT_AGN, if that may be given beside them.
-        `wider` reads all the emulator's parameters, if other observables take more than these.
+        `wider` has all the emulator's parameters, if other observables take more than these.
         """
         self.space: ParameterSpace = space
         self.temperatures, self._wider = temperatures, wider
-        self._further = set(wider.space.names) - set(space.names) if wider else set()
+        self._further = [name for name in (wider or space).names if name not in space.names]
+        self._widened: dict[tuple[str, ...], ParameterReader] = {}
         self._derived, self._camb_names = derived, camb_names
         self._names = set(space.names)
         #: Names whose values, with the other parameters, set one of the emulator's.
@@ -69,14 +70,19 @@ class ParameterReader:
 
     def for_parameters(self, parameters: Any) -> "ParameterReader":
         """Itself, or a reader that also takes the feedback or further parameters among these."""
-        if (
-            self._wider
-            and hasattr(parameters, "keys")
-            and not self._further.isdisjoint(parameters.keys())
-        ):
-            return self._wider.for_parameters(parameters)
+        known = self._further and hasattr(parameters, "keys")
+        if known and (further := tuple(name for name in self._further if name in parameters)):
+            return self._also_taking(further).for_parameters(parameters)
         wanted = self.temperatures and hasattr(parameters, "keys") and FEEDBACK in parameters
         return self.with_feedback if wanted else self
+
+    def _also_taking(self, names: tuple[str, ...]) -> "ParameterReader":
+        if names not in self._widened:
+            space = (self._wider or self.space).only((*self.space.names, *names))
+            self._widened[names] = ParameterReader(
+                space, self._derived, self._camb_names, self.temperatures
+            )
+        return self._widened[names]
 
     @cached_property
     def with_feedback(self) -> "ParameterReader":

@@ -75,6 +75,7 @@ def test_nothing_is_run_again_and_the_central_job_takes_out_the_offset(folder, e
     figures = emulator.provenance["validation"]["tilted"]
     assert (figures["holdout"]["models"], figures["leave_one_out"]["models"]) == (2, 16)
     assert emulator.provenance["models"] == 16
+    assert emulator.limits[-1].startswith("std includes the sampling errors")
 
 
 def test_std_and_covariance_have_the_central_jobs_sampling_errors(emulator):
@@ -90,6 +91,7 @@ def test_other_observables_do_without_its_parameters_but_check_them(emulator):
     curve = pickle.loads(pickle.dumps(emulator["curve"]))
     assert list(emulator.space.varied) == ["a", "b", "tilt"]
     assert np.array_equal(curve(POINT), curve(POINT | OWN | {"shift": 0.25}))
+    assert np.array_equal(curve(POINT), curve(POINT | {"shift": 0.25}))
     assert list(curve.jacobian(POINT)) == ["a", "b"]
     assert not curve.jacobian(POINT | OWN)["tilt"].any()
     assert emulator.contains(POINT | {"tilt": [0.5, 1.5]}).tolist() == [True, False]
@@ -155,6 +157,7 @@ def test_it_trains_without_its_kind(folder, emulator, programs, monkeypatch):
     ("old", "new", "message"),
     [
         ("tilt = [0.0, 1.0]", "tlit = [0.0, 1.0]", "did you mean 'tilt'"),
+        ("shift = 0.25", "shift = 0.25, bias = 0", "bias is a setting"),
         ("tilt = [0.0, 1.0], ", "", "none of its own parameters varies"),
         (", shift = 0.25", "", r"needs shift.*\[jobs\.tilt\.parameters\]"),
         ("tilt = [0.0, 1.0]", "tilt = [1.0, 0.0]", "reversed"),

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import erf
 
 from emuherd_worker.galaxies import populate
-from emuherd_worker.halos import Hosts
+from emuherd_worker.halos import HostHalos
 
 COSMO = {"omega_m": 0.14, "omega_nu": 0.0, "h": 0.7, "w0": -1.0, "wa": 0.0}
 FRAME = {"box": 500.0, "z": 0.55, "cosmo": COSMO}
@@ -16,7 +16,7 @@ HOD = {"log_mmin": 13.2, "sigma_logm": 0.5, "log_m1": 13.5, "alpha": 1.2, "kappa
 def hosts_of(mass, **more):
     rng = np.random.default_rng(0)
     position, velocity = rng.uniform(0, 500, (len(mass), 3)), rng.normal(0, 300, (len(mass), 3))
-    return Hosts(position, velocity, mass, 6, **FRAME | more)
+    return HostHalos(position, velocity, mass, 6, **FRAME | more)
 
 
 def power_law(lightest):
@@ -91,6 +91,7 @@ def test_a_bad_hod_is_named(change, message):
         (14.0, {}, "Each mass must lie"),
         (np.nan, {}, "Each mass must lie"),
         (1e14, {"box": 350}, "one unit"),
+        (1e14, {"cosmo": COSMO | {"omega_m": 0.31}}, "looks like Omega_m"),
         (1e14, {"dispersion": [1, 2]}, r"dispersion must be numbers of shape \(300,\)"),
         (1e14, {"cosmo": COSMO | {"h": 70}}, "cosmo.h"),
     ],
@@ -98,3 +99,12 @@ def test_a_bad_hod_is_named(change, message):
 def test_bad_halos_are_named(mass, more, message):
     with pytest.raises(ValueError, match=message):
         hosts_of(np.full(300, mass), **more)
+
+
+@pytest.mark.parametrize("shares", [(0.3, 1, 1), (1, 0.3, 0.3), (0.93, 0.93, 0.93)])
+def test_a_part_of_a_box_is_refused_and_a_few_clumps_are_not(shares):
+    position = np.random.default_rng(0).uniform(0, 500, (5000, 3)) * shares
+    with pytest.raises(ValueError, match="all of a periodic box"):
+        HostHalos(position, 0 * position, np.full(5000, 1e14), 6, **FRAME)
+    clumps = position[:50].repeat(100, axis=0)
+    assert len(HostHalos(clumps, 0 * clumps, np.full(5000, 1e14), 6, **FRAME)) == 5000

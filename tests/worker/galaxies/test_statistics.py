@@ -102,7 +102,7 @@ def test_a_boxs_waves_and_the_missing_ones_make_the_whole_correlation():
         (power_spectra, 300, [0.01, 0.02], "too few of the box's modes"),
         (power_spectra, 300, [0.1, 17], "k may reach 16.08"),
         (power_spectra, 1, [0.1, 0.5], "two or more"),
-        (correlation_functions, 300, [1, 10], "60 is over half the box"),
+        (correlation_functions, 300, [1, 10], "pimax, 60, is over half the box"),
     ],
 )
 def test_what_cant_be_measured_is_refused(measure, count, edges, message):

@@ -26,7 +26,7 @@ def test_a_neighbour_is_kept_apart_and_a_subhalo_is_not():
     joined = halos.find_halos(position, velocity, cosmo=COSMO, box=40, reference="mean")
     assert joined["particles"][0] > 4500
 
-    hosts = halos.find_hosts(position, velocity, cosmo=COSMO, box=40, z=0, **LINEAR)
+    hosts = halos.find_host_halos(position, velocity, cosmo=COSMO, box=40, z=0, **LINEAR)
     particle = 2.7754e11 * 0.14
     assert hosts.mass / particle == pytest.approx([4100, 500], rel=0.02)
     assert hosts.position[:, 0] == pytest.approx([0.1, 2.8], abs=0.1)
@@ -60,6 +60,7 @@ def test_concentrations_are_diemer_and_joyces_as_colossus_has_them(data):
         ({"k": K[::-1]}, "k must rise"),
         ({"k": K / 10}, "5/Mpc or more"),
         ({"linear_pk_cb": K[1:]}, "at each k"),
+        ({"cosmo": pd.Series(COSMO | {"sigma8": 0.3})}, "and cosmo 0.3; give the spectrum at"),
     ],
 )
 def test_bad_input_for_a_concentration_is_named(change, message):

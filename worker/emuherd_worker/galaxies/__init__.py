@@ -12,7 +12,7 @@ from emuherd.schema import Record
 from emuherd_worker.galaxies import correlation, pairs, power
 from emuherd_worker.galaxies.mocks import Galaxies, draw_galaxies
 from emuherd_worker.galaxies.occupation import Hod
-from emuherd_worker.halos.host_catalogue import Hosts, wrapped
+from emuherd_worker.halos.host_catalogue import HostHalos, wrapped
 from emuherd_worker.nbody.arguments import as_input_error
 
 __all__ = ["Galaxies", "correlation_functions", "count_pairs", "populate", "power_spectra"]
@@ -37,8 +37,9 @@ class _Bins(Record):
 class _Separations(_Bins):
     @model_validator(mode="after")
     def _check_reach(self) -> Self:
-        if (reach := max(self.edges[-1], self.pimax or 0)) > self.box / 2:
-            raise ValueError(f"a separation of {reach:g} is over half the box, {self.box:g}")
+        for name, reach in (("the last edge", self.edges[-1]), ("pimax", self.pimax or 0)):
+            if reach > self.box / 2:
+                raise ValueError(f"{name}, {reach:g}, is over half the box of {self.box:g}")
         if self.pimax and self.mu_bins:
             raise ValueError("give pimax or mu_bins, not both")
         return self
@@ -48,7 +49,7 @@ class _Seed(Record):
     seed: int = Field(ge=0)
 
 
-def populate(hosts: Hosts, hod: Values, *, seed: int) -> Galaxies:
+def populate(hosts: HostHalos, hod: Values, *, seed: int) -> Galaxies:
     """Draw galaxies on halos, by the halo occupation distribution of Zheng et al. (2007).
 
     A halo of mass M has a central with the probability
@@ -62,7 +63,7 @@ def populate(hosts: Hosts, hod: Values, *, seed: int) -> Galaxies:
 
     Parameters
     ----------
-    hosts : emuherd_worker.halos.Hosts
+    hosts : emuherd_worker.halos.HostHalos
         The halos, from a run or of your own.
     hod : mapping of str to float
         ``log_mmin``, ``sigma_logm``, ``log_m1``, ``alpha`` and ``kappa``. The logarithms are to
@@ -89,7 +90,7 @@ def populate(hosts: Hosts, hod: Values, *, seed: int) -> Galaxies:
     >>> position = np.random.default_rng(0).uniform(0, 500, (1000, 3))
     >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
     >>> mass = np.full(1000, 2e14)
-    >>> hosts = halos.Hosts(position, 0 * position, mass, 6, box=500, z=0.55, cosmo=cosmo)
+    >>> hosts = halos.HostHalos(position, 0 * position, mass, 6, box=500, z=0.55, cosmo=cosmo)
     >>> hod = dict(log_mmin=13, sigma_logm=0.3, log_m1=14, alpha=1, kappa=0)
     >>> mock = galaxies.populate(hosts, hod, seed=1)
     >>> print(mock.is_central.sum(), round(len(mock) / 1000))
@@ -97,9 +98,9 @@ def populate(hosts: Hosts, hod: Values, *, seed: int) -> Galaxies:
     """
     with as_input_error("Galaxies can't be drawn"):
         occupation, seed = Hod.model_validate(dict(hod)), _Seed(seed=seed).seed
-    if not isinstance(hosts, Hosts):
+    if not isinstance(hosts, HostHalos):
         raise InputError(
-            "Give the halos as emuherd_worker.halos.Hosts, or a run's with hosts=True."
+            "Give the halos as emuherd_worker.halos.HostHalos, or a run's with host_halos=True."
         )
     return draw_galaxies(hosts, occupation, np.random.default_rng(seed))
 
@@ -150,7 +151,7 @@ def count_pairs(
     with as_input_error("Pairs can't be counted"):
         bins = _Separations(box=box, edges=edges, pimax=pimax, mu_bins=mu_bins)
     given = {"position": position} | ({} if other is None else {"other": other})
-    sets = [wrapped(points, bins.box, name) for name, points in given.items()]
+    sets = [wrapped(points, bins.box, name, whole=False) for name, points in given.items()]
     depth = bins.pimax or bins.edges[-1]
     side = pairs.columns_per_side(len(sets[-1]), bins.box, bins.edges[-1], depth)
     first, *second = (pairs.in_columns(points, bins.box, side, depth) for points in sets)
@@ -199,10 +200,10 @@ def correlation_functions(
     >>> print(abs(galaxies.correlation_functions(mock, [10, 20, 30])["xi"]).max() < 0.01)
     True
     """
+    tracers, per_pair = _as_tracers(galaxies)
     with as_input_error("Correlations can't be measured"):
         checked = _Separations(box=galaxies.box, edges=edges, pimax=pimax)
     bins = correlation.SeparationBins(np.array(checked.edges), checked.pimax or 0)
-    tracers, per_pair = _as_tracers(galaxies)
     values = bins.correlations(per_pair * bins.count([tracers], galaxies.box)[0, 0])
     return {"r": bins.r, **dict(zip(correlation.STATISTICS, values, strict=True))}
 
@@ -211,6 +212,8 @@ def power_spectra(galaxies: Galaxies, edges: ArrayLike) -> dict[str, Array]:
     """Measure P(k) in real space, and its monopole and quadrupole in redshift space.
 
     Shot noise is taken out. The multipoles are means over the box's three axes as lines of sight.
+    The quadrupole is <P L2> / <L2^2> over a bin's modes. The usual 5 <P L2> is the limit of that
+    for many modes, and is off by some percent for a few hundred.
 
     Parameters
     ----------
@@ -242,6 +245,7 @@ def power_spectra(galaxies: Galaxies, edges: ArrayLike) -> dict[str, Array]:
     >>> print(abs(galaxies.power_spectra(mock, [0.2, 0.4])["galaxy_pk"][0]) < 50)
     True
     """
+    tracers, per_pair = _as_tracers(galaxies)
     error, fundamental = "Spectra can't be measured", 2 * np.pi / galaxies.box
     with as_input_error(error):
         bins = np.array(_Bins(box=galaxies.box, edges=edges).edges)
@@ -249,7 +253,6 @@ def power_spectra(galaxies: Galaxies, edges: ArrayLike) -> dict[str, Array]:
         raise InputError(
             f"{error}: in this box k may reach {highest:.4g}/Mpc; end the edges there."
         )
-    tracers, per_pair = _as_tracers(galaxies)
     shells = power.Shells(galaxies.box, bins)
     if len(shells.k) < len(bins) - 1 or shells.weights.min() < 1e-9:
         raise InputError(
@@ -266,6 +269,8 @@ def power_spectra(galaxies: Galaxies, edges: ArrayLike) -> dict[str, Array]:
 
 def _as_tracers(galaxies: Galaxies) -> tuple[correlation.Tracers, float]:
     """The galaxies as one set, and the box's volume over their number of ordered pairs."""
+    if not isinstance(galaxies, Galaxies):
+        raise InputError("Give what populate returns, or emuherd_worker.galaxies.Galaxies.")
     if (count := len(galaxies)) < 2:
         raise InputError(f"Clustering needs two or more galaxies, and there are {count}.")
     tracers = correlation.Tracers(galaxies.position, galaxies.mpc_per_km_s * galaxies.velocity)

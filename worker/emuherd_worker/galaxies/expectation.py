@@ -1,25 +1,27 @@
 """Join a point's boxes, and give the mean clustering of any HOD with its sample variance."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from emuherd.arrays import Array
+from emuherd.arrays import Array, Values
 from emuherd.errors import InputError
 from emuherd.physics import mass_functions
 from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd.physics.growth import growth
 from emuherd_worker.galaxies.correlation import Tracers
 from emuherd_worker.galaxies.long_waves import missing_correlations
+from emuherd_worker.galaxies.mocks import MOST_MADE_UP
 from emuherd_worker.galaxies.occupation import Hod
 from emuherd_worker.galaxies.power import ListedPairs
 from emuherd_worker.galaxies.satellites import draw_satellites
 from emuherd_worker.galaxies.tabulation import Scales, between_halos, class_edges
 from emuherd_worker.halos import abundance
 from emuherd_worker.halos.concentration import median_c200m
-from emuherd_worker.halos.host_catalogue import Hosts, radius_200m, virial_dispersion
+from emuherd_worker.halos.host_catalogue import HostHalos, radius_200m, virial_dispersion
 from emuherd_worker.halos.hosts import OVERDENSITY
 
 #: Integrals over mass take these nodes, 0.01 dex apart. No class's edge is among them.
@@ -36,25 +38,35 @@ class Expectation:
     """The clustering that the boxes' halos give on average, over all draws of galaxies.
 
     The abundance of halos is a smooth fit to the boxes' counts. That takes out much of the noise of
-    the few heaviest, and reaches below the lightest, whose galaxies cluster as the lightest class.
-    Errors are by jackknife: each array here has a row for all boxes, and one without each in turn.
+    the few heaviest, and reaches below the lightest. Halos of any mass cluster as their class does,
+    times the ratio of their biases.
+
+    Errors are by jackknife over `phases`, which numbers each box's draw of them. So each array here
+    has a row for all boxes, and one without each draw in turn.
     """
 
-    def __init__(self, boxes: Sequence[Hosts], scales: Scales) -> None:
+    def __init__(
+        self, boxes: Sequence[HostHalos], scales: Scales, phases: Sequence[int] = (0,)
+    ) -> None:
         if (fewest := min(map(len, boxes))) < _FEWEST_HOSTS:
-            raise InputError(f"a box has only {fewest} hosts; make it larger or finer")
-        self._scales, self._edges, first = scales, class_edges(boxes), boxes[0]
-        kept = np.ones((1, len(boxes)), dtype=bool)
-        kept = np.vstack([kept, ~np.eye(len(boxes), dtype=bool)]) if len(boxes) > 1 else kept
-        tables = [
-            between_halos(hosts, self._edges, scales, np.random.default_rng(number))
-            for number, hosts in enumerate(boxes)
-        ]
-        self._between = np.tensordot(kept / kept.sum(axis=1, keepdims=True), tables, 1)
-        self._abundance = _STEP * np.array(
-            [_abundance([*compress(boxes, row)], scales.linear) for row in kept]
-        )
-        self._within = _within_halos(boxes, scales)
+            raise InputError(f"a box has only {fewest} host halos; make it larger or finer")
+        first, edges = boxes[0], class_edges(boxes)
+        self._scales, self._starts = scales, _MASSES.searchsorted(edges[:-1])
+        kept = np.not_equal.outer([-1, *np.unique(phases)], phases)
+        kept = kept[kept.any(axis=1)]
+        means = partial(np.tensordot, kept / kept.sum(axis=1, keepdims=True), axes=1)
+        seeded = [(hosts, np.random.default_rng(number)) for number, hosts in enumerate(boxes)]
+        self._within = means([_within_halos(hosts, scales, rng) for hosts, rng in seeded])
+        self._between = means([between_halos(hosts, edges, scales, rng) for hosts, rng in seeded])
+        fit = partial(_despali, first.cosmo, scales.linear)
+        self._abundance = _STEP * np.array([_abundance([*compress(boxes, k)], fit) for k in kept])
+
+        mass = np.concatenate([hosts.mass for hosts in boxes])
+        bias = mass_functions.tinker_bias(fit(_MASSES, np.array([first.z]), np.inf)[1][:, 0])
+        of_halos, classes = np.interp(mass, _MASSES, bias), np.digitize(mass, edges) - 1
+        of_classes = np.bincount(classes, of_halos) / np.bincount(classes)
+        self._bias_ratios = bias / of_classes[np.digitize(_MASSES, edges) - 1]
+        self._lightest = mass.min()
         self._f = growth(first.cosmo, np.array([1 / (1 + first.z)])).f[0]
         missing = missing_correlations(scales.bins.r, scales.bins.pimax, first.box, *scales.linear)
         self._long_waves = scales.flat(missing, np.zeros((3, 3, len(scales.k))))
@@ -63,14 +75,20 @@ class Expectation:
         """Each statistic and its errors, whose squares add up along a last axis."""
         each = hod.satellites(_MASSES)
         centrals = self._abundance * hod.centrals(_MASSES)
-        satellites, starts = centrals * each, _MASSES.searchsorted(self._edges[:-1])
-        shares = np.hstack([np.add.reduceat(n, starts, axis=1) for n in (centrals, satellites)])
-        density = shares.sum(axis=1, keepdims=True)
-        shares /= density
+        satellites = centrals * each
+        density = (centrals + satellites).sum(axis=1, keepdims=True)
+        unresolved = (centrals + satellites)[0, self._lightest > _MASSES].sum() / density[0, 0]
+        if unresolved > MOST_MADE_UP:
+            raise InputError(
+                f"{unresolved:.0%} of an HOD's galaxies belong to halos under {self._lightest:.2g} "
+                "solar masses, which the boxes lack; raise log_mmin, or use finer boxes"
+            )
+        by_mass = np.stack([centrals, satellites], axis=1) * self._bias_ratios
+        shares = np.add.reduceat(by_mass, self._starts, axis=2).reshape(len(density), -1) / density
         between = np.einsum("ja,jb,jabs->js", shares, shares, self._between, optimize=True)
         bias = np.sqrt(between[:, -1].clip(0))
         kaiser = np.column_stack([bias**2, bias * self._f, np.full_like(bias, self._f**2)])
-        within = 2 * satellites @ self._within[0] + (satellites * each) @ self._within[1]
+        within = np.einsum("ajm,jams->js", [2 * satellites, satellites * each], self._within)
         total = between[:, :-1] + kaiser @ self._long_waves + within / density**2
         estimates = {"number_density": density[:, 0], **self._scales.by_name(total)}
         return {name: (rows[0], _jackknife(rows[1:])) for name, rows in estimates.items()}
@@ -81,41 +99,43 @@ def _jackknife(rows: Array) -> Array:
     return np.moveaxis(rows - rows.sum(axis=0) / count, 0, -1) * np.sqrt((count - 1) / count)
 
 
-def _abundance(boxes: Sequence[Hosts], linear: Array) -> Array:
+def _despali(
+    cosmo: Values, linear: Array, mass: Array, z: Array, side: float
+) -> tuple[Array, Array]:
+    """The published ln dn/dlnM and the peak height in a box of this side, each as (mass, 1)."""
+    k = mass_functions.wavenumbers_in_box(linear[0], side, 1000)
+    power = np.exp(np.interp(np.log(k), *np.log(linear)))[:, None]
+    variance, log_scale = mass_functions.variances(mass, k, power, omega_cb(cosmo))
+    log_f = mass_functions.despali(
+        variance, cold_fraction(cosmo, 1 / (1 + z)), np.array(OVERDENSITY)
+    )
+    return log_f + log_scale, mass_functions.COLLAPSE_THRESHOLD / np.sqrt(variance)
+
+
+def _abundance(boxes: Sequence[HostHalos], fit: abundance.Reference) -> Array:
     """dn/dlnM at the nodes, from the counts of the masses at which every box is complete."""
-    cosmo, side, z = boxes[0].cosmo, boxes[0].box, np.array([boxes[0].z])
+    side, z = boxes[0].box, np.array([boxes[0].z])
     mass = np.geomspace(max(hosts.complete_mass or 0 for hosts in boxes), 9e15, 60)
     above = (np.concatenate([hosts.mass for hosts in boxes]) >= mass[:, None]).sum(axis=1)
     counts = abundance.HaloCounts(side, len(boxes) * side**3, mass, z, above[:, None])
-
-    def despali(mass: Array, z: Array, side: float) -> tuple[Array, Array]:
-        k = mass_functions.wavenumbers_in_box(linear[0], side, 1000)
-        power = np.exp(np.interp(np.log(k), *np.log(linear)))[:, None]
-        variance, log_scale = mass_functions.variances(mass, k, power, omega_cb(cosmo))
-        cold = cold_fraction(cosmo, 1 / (1 + z))
-        log_f = mass_functions.despali(variance, cold, np.array(OVERDENSITY))
-        return log_f + log_scale, mass_functions.COLLAPSE_THRESHOLD / np.sqrt(variance)
-
-    return abundance.smooth([counts], despali, _MASSES, z)[0][:, 0]
+    return abundance.smooth([counts], fit, _MASSES, z)[0][:, 0]
 
 
-def _within_halos(boxes: Sequence[Hosts], scales: Scales) -> Array:
+def _within_halos(hosts: HostHalos, scales: Scales, generator: np.random.Generator) -> Array:
     """What one pair in a halo adds to the statistics, times n^2, as (2, nodes of mass, statistics).
 
     The first kind of pair is of a central and a satellite, and the second of two satellites.
     """
-    cosmo, z, listed = boxes[0].cosmo, boxes[0].z, ListedPairs(scales.k)
-    ratios = [
-        (each.dispersion / virial_dispersion(each.mass, cosmo, z))[:_HEAVIEST] for each in boxes
-    ]
-    spread = np.mean(np.concatenate(ratios)) * boxes[0].mpc_per_km_s
+    cosmo, z, listed = hosts.cosmo, hosts.z, ListedPairs(scales.k)
+    ratios = hosts.dispersion / virial_dispersion(hosts.mass, cosmo, z)
+    spread = ratios[:_HEAVIEST].mean() * hosts.mpc_per_km_s
     halos = zip(
         radius_200m(_PROFILE_MASSES, cosmo),
         median_c200m(_PROFILE_MASSES, cosmo, z, *scales.linear),
         spread * virial_dispersion(_PROFILE_MASSES, cosmo, z),
         strict=True,
     )
-    tables, generator = [], np.random.default_rng(0)
+    tables = []
     for halo in halos:
         radius, concentration, dispersion = np.outer(halo, np.ones(_PROFILE_PAIRS))
         one = np.array(draw_satellites(radius, concentration, dispersion, generator))

@@ -8,13 +8,13 @@ from emuherd.arrays import Array, Mask
 from emuherd.errors import InputError
 from emuherd_worker.galaxies.occupation import Hod
 from emuherd_worker.galaxies.satellites import draw_satellites
-from emuherd_worker.halos.host_catalogue import Hosts, Objects
+from emuherd_worker.halos.host_catalogue import HostHalos, Objects
 
 MAX_GALAXIES = 10**8
 #: Well below the cut-off, dn/dlnM goes as the mass to minus this power.
 _SLOPE = 0.9
 #: The share of the centrals that may be lost without a word, and that may be made up.
-_MOST_LOST, _MOST_MADE_UP = 0.02, 1 / 3
+_MOST_LOST, MOST_MADE_UP = 0.02, 1 / 3
 #: Halos that span less than this factor in mass are no sample of a mass function.
 _LEAST_SPAN = 4
 
@@ -30,7 +30,7 @@ class Galaxies(Objects):
     velocity : array_like, shape (galaxies, 3)
         Peculiar velocities in km/s.
     box, z, cosmo
-        As for `emuherd_worker.halos.Hosts`.
+        As for `emuherd_worker.halos.HostHalos`.
     host : ndarray of int, optional
         The index of each galaxy's halo.
     is_central : ndarray of bool, optional
@@ -72,12 +72,14 @@ class Galaxies(Objects):
         ndarray, shape (galaxies, 3)
             Comoving Mpc, in the box.
         """
+        if axis not in (0, 1, 2):
+            raise InputError("The axis is 0, 1 or 2, for x, y or z.")
         moved = self.position.copy()
         moved[:, axis] += self.mpc_per_km_s * self.velocity[:, axis]
         return moved % self.box % self.box
 
 
-def draw_galaxies(hosts: Hosts, hod: Hod, generator: np.random.Generator) -> Galaxies:
+def draw_galaxies(hosts: HostHalos, hod: Hod, generator: np.random.Generator) -> Galaxies:
     """Draw the centrals, and then their satellites."""
     central = np.flatnonzero(generator.random(len(hosts)) < _central_chances(hosts, hod))
     means = hod.satellites(hosts.mass[central])
@@ -101,7 +103,7 @@ def draw_galaxies(hosts: Hosts, hod: Hod, generator: np.random.Generator) -> Gal
     )
 
 
-def _central_chances(hosts: Hosts, hod: Hod) -> Array:
+def _central_chances(hosts: HostHalos, hod: Hod) -> Array:
     """Each halo's chance of a central. The lightest also take those of halos that are missing."""
     chances, limit = hod.centrals(hosts.mass), hosts.complete_mass
     if limit == 0 or not len(hosts):
@@ -116,7 +118,7 @@ def _central_chances(hosts: Hosts, hod: Hod) -> Array:
     share, room = missing / (missing + chances.sum() or 1), light * (1 - chances)
     if (hosts.complete_mass is None and share <= _MOST_LOST) or missing <= 0:
         return chances
-    if hosts.complete_mass is None or share > _MOST_MADE_UP or missing > room.sum():
+    if hosts.complete_mass is None or share > MOST_MADE_UP or missing > room.sum():
         way_out = (
             "give the hosts a complete_mass to have those made up, or 0 to do without them"
             if hosts.complete_mass is None

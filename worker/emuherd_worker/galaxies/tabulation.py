@@ -19,7 +19,7 @@ from emuherd_worker.galaxies import correlation, power
 from emuherd_worker.galaxies.correlation import SeparationBins, Tracers
 from emuherd_worker.galaxies.power import ListedPairs, Shells
 from emuherd_worker.galaxies.satellites import draw_satellites
-from emuherd_worker.halos.host_catalogue import Hosts
+from emuherd_worker.halos.host_catalogue import HostHalos
 
 #: A class is 0.1 dex wide, or wider where a box would else have too few halos in it.
 _CLASS_WIDTH, _FEWEST_IN_CLASS = 0.1, 8
@@ -89,7 +89,7 @@ class Scales:
         return np.exp(np.interp(np.log(k), log_k, smooth + kept * (exact - smooth)))
 
 
-def class_edges(boxes: Sequence[Hosts]) -> Array:
+def class_edges(boxes: Sequence[HostHalos]) -> Array:
     """Return the masses that part the classes, from 0 to infinity."""
     masses = [np.sort(hosts.mass) for hosts in boxes]
     edges, lightest = [np.inf], max(mass[0] for mass in masses)
@@ -101,7 +101,7 @@ def class_edges(boxes: Sequence[Hosts]) -> Array:
 
 
 def between_halos(
-    hosts: Hosts, edges: Array, scales: Scales, generator: np.random.Generator
+    hosts: HostHalos, edges: Array, scales: Scales, generator: np.random.Generator
 ) -> Array:
     """Tabulate the clustering of every two sets in one box, without the pairs within a halo.
 
@@ -140,7 +140,7 @@ def between_halos(
     return np.dstack([flat, scales.over_linear(sums)])
 
 
-def _satellite_offsets(hosts: Hosts, chosen: Mask, generator: np.random.Generator) -> Array:
+def _satellite_offsets(hosts: HostHalos, chosen: Mask, generator: np.random.Generator) -> Array:
     """Offsets in position and in redshift space, as (2, halos, satellites of each, 3)."""
     count = int(np.clip(_SATELLITES // chosen.sum(), 1, _MOST_A_HALO))
     host = np.flatnonzero(chosen).repeat(count)

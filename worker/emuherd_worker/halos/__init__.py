@@ -14,18 +14,28 @@ from emuherd.physics.background import cold_fraction, omega_cb
 from emuherd.physics.constants import CRITICAL_DENSITY
 from emuherd.schema import Record
 from emuherd_worker.halos.catalogue import as_table, find_groups
-from emuherd_worker.halos.concentration import median_c200m
+from emuherd_worker.halos.concentration import linear_variance, median_c200m
 from emuherd_worker.halos.fof import fof_labels
-from emuherd_worker.halos.host_catalogue import SPAN_RANGE, Hosts
+from emuherd_worker.halos.host_catalogue import HostHalos
 from emuherd_worker.halos.hosts import host_rows
 from emuherd_worker.nbody import cic
 from emuherd_worker.nbody.arguments import Cosmology, SpectrumToday, as_input_error
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.trees.kdtree import KdTrees, build_trees
 
-__all__ = ["Hosts", "find_halos", "find_hosts", "friends_of_friends", "median_concentration"]
+__all__ = [
+    "HostHalos",
+    "find_halos",
+    "find_host_halos",
+    "friends_of_friends",
+    "median_concentration",
+]
 
 _ERROR = "Halos can't be found"
+#: A simulation's particles span about this fraction of their box. A stray factor of h is outside.
+_SPAN_RANGE = (0.86, 1.15)
+#: With neutrinos, the cold matter's sigma8 is up to this many times that of all matter.
+_SIGMA8_RATIOS = (0.97, 1.15)
 #: Masses from 1e10 to 1e16 need a spectrum over these k, in 1/Mpc.
 _LEAST_K_RANGE = (0.01, 5)
 
@@ -187,7 +197,7 @@ def find_halos(
     return as_table(rows, finding.columns)
 
 
-def find_hosts(
+def find_host_halos(
     position: ArrayLike,
     velocity: ArrayLike,
     *,
@@ -197,7 +207,7 @@ def find_hosts(
     k: ArrayLike,
     linear_pk_cb: ArrayLike,
     threads: int = 1,
-) -> Hosts:
+) -> HostHalos:
     """Find the halos that host galaxies, by M200m, with close neighbours kept apart.
 
     Spheres grow around the groups of a linking length of 0.15. Where one holds another's centre,
@@ -218,7 +228,7 @@ def find_hosts(
 
     Returns
     -------
-    Hosts
+    HostHalos
         The heaviest first.
 
     Raises
@@ -236,7 +246,7 @@ def find_hosts(
     >>> k = np.geomspace(1e-3, 10, 100)
     >>> linear = dict(k=k, linear_pk_cb=6e6 * k / (1 + (k / 0.02) ** 2) ** 1.5)
     >>> velocity = rng.normal(0, 500, position.shape)
-    >>> hosts = halos.find_hosts(position, velocity, cosmo=cosmo, box=50, z=0, **linear)
+    >>> hosts = halos.find_host_halos(position, velocity, cosmo=cosmo, box=50, z=0, **linear)
     >>> print(f"{hosts.mass[0]:.0e} solar masses, {hosts.dispersion[0].round(-2):.0f} km/s")
     6e+14 solar masses, 500 km/s
     """
@@ -248,7 +258,7 @@ def find_hosts(
     with Threads(checked.threads) as pool:
         trees = _wrapped_trees(positions, checked.box, pool)
         rows = host_rows(trees, lambda at: velocities[:, trees.order[at]], mass, 1, pool)
-    return Hosts.of_rows(rows, cosmo, checked.box, checked.z, linear, COMPLETE_FROM * mass)
+    return HostHalos.of_rows(rows, cosmo, checked.box, checked.z, linear, COMPLETE_FROM * mass)
 
 
 def median_concentration(
@@ -261,7 +271,7 @@ def median_concentration(
     mass : array_like
         M200m, from 1e11 to 1e16 solar masses without h.
     cosmo : mapping of str to float
-        As for `find_halos`.
+        As for `find_halos`. If it has ``sigma8``, the spectrum must agree with that.
     z : float
         The redshift.
     k : array_like, shape (n,)
@@ -301,13 +311,21 @@ def median_concentration(
 
 def _linear_theory(cosmo: Values, z: float, k: ArrayLike, power: ArrayLike) -> tuple[Values, Array]:
     """Check a universe and its spectrum today. Returns it, and rows of k and the power at z."""
-    today = SpectrumToday(cosmo=cosmo, k=k, linear_pk_cb=power)
+    today = SpectrumToday(cosmo=dict(cosmo), k=k, linear_pk_cb=power)
     low, high = _LEAST_K_RANGE
     if len(today.k) != len(today.linear_pk_cb) or min(today.linear_pk_cb, default=0) <= 0:
         raise InputError("linear_pk_cb must have a positive value at each k.")
     if (np.diff(today.k, prepend=0) <= 0).any() or today.k[0] > low or today.k[-1] < high:
         raise InputError(f"k must rise from {low}/Mpc or less to {high}/Mpc or more.")
-    return today.cosmo.model_dump(), np.array([today.k, today.at(z)])
+    cosmo, stated = today.cosmo.model_dump(), today.cosmo.sigma8
+    mass = 4 / 3 * np.pi * CRITICAL_DENSITY * omega_cb(cosmo) * (8 / cosmo["h"]) ** 3
+    sigma8 = linear_variance(np.array([mass]), cosmo, np.array(today.k), today.at(0))[0] ** 0.5
+    if stated and not _SIGMA8_RATIOS[0] < sigma8 / stated < _SIGMA8_RATIOS[1]:
+        raise InputError(
+            f"linear_pk_cb has sigma8 = {sigma8:.3g}, and cosmo {stated:g}; give the spectrum at "
+            "z = 0, in 1/Mpc and Mpc^3 without h."
+        )
+    return cosmo, np.array([today.k, today.at(z)])
 
 
 def _particles(position: ArrayLike, velocity: ArrayLike, box: float) -> tuple[Array, Array]:
@@ -315,7 +333,7 @@ def _particles(position: ArrayLike, velocity: ArrayLike, box: float) -> tuple[Ar
     if velocities.shape != positions.shape:
         raise InputError(f"{_ERROR}: position and velocity differ in length.")
     span = np.ptp(positions, axis=1).max()
-    if not SPAN_RANGE[0] < span / box < SPAN_RANGE[1]:
+    if not _SPAN_RANGE[0] < span / box < _SPAN_RANGE[1]:
         raise InputError(
             f"{_ERROR}: positions span {span:.4g} and the box {box:g}; give both in Mpc."
         )

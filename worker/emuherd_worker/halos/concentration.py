@@ -20,15 +20,20 @@ def nfw_mass(x: Array) -> Array:
     return np.log1p(x) - x / (1 + x)
 
 
-def median_c200c(mass: Array, cosmo: Values, z: float, k: Array, power: Array) -> Array:
-    """Return c200c at these M200c. `power` is the linear one at z."""
+def linear_variance(mass: Array, cosmo: Values, k: Array, power: Array) -> Array:
+    """Return sigma^2 in the spheres that hold these masses."""
     fine_k = np.geomspace(k[0], _HIGHEST_K, 1500)
     log_power = np.interp(np.log([*fine_k, k[-1] / 2, k[-1]]), np.log(k), np.log(power))
     tail = (log_power[-1] - log_power[-2]) * np.log2(fine_k / k[-1]).clip(0)
     fine_power = np.exp(log_power[:-2] + tail)[:, None]
+    return variances(mass, fine_k, fine_power, omega_cb(cosmo))[0][:, 0]
+
+
+def median_c200c(mass: Array, cosmo: Values, z: float, k: Array, power: Array) -> Array:
+    """Return c200c at these M200c. `power` is the linear one at z."""
 
     def log_variance(mass: Array) -> Array:
-        return np.log(variances(mass, fine_k, fine_power, omega_cb(cosmo))[0][:, 0])
+        return np.log(linear_variance(mass, cosmo, k, power))
 
     nu, step = COLLAPSE_THRESHOLD * np.exp(-log_variance(mass) / 2), 0.05
     lighter, heavier = (log_variance(_KAPPA**3 * mass * np.exp(x)) for x in (-step, step))

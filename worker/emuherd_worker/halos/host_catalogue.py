@@ -18,9 +18,13 @@ from emuherd_worker.halos.concentration import median_c200m
 from emuherd_worker.halos.hosts import OVERDENSITY
 from emuherd_worker.nbody.arguments import Cosmology, as_input_error
 
-#: Many objects span about this fraction of their box. A stray factor of h is outside.
-SPAN_RANGE = (0.86, 1.15)
-_ENOUGH_TO_SPAN = 200
+#: Objects may span up to this many times their box. A stray factor of h is beyond.
+_LARGEST_SPAN = 1.15
+#: Objects that lie in over `_FEWEST_CELLS` of a coarse grid's cells leave no wider gap at the box's
+#: faces than this share of it, or than `_GAP_IN_CELLS` over that number.
+_CELLS, _FEWEST_CELLS, _LEAST_GAP, _GAP_IN_CELLS = 16, 100, 0.05, 20
+#: A higher omega_m is surely Omega_m, without its h^2.
+_LARGEST_OMEGA_M = 0.25
 #: What each column may hold, in its unit. Logarithms of masses, and other units, are outside.
 _RANGES = {
     "mass": (1e6, 1e17, "solar masses"),
@@ -49,10 +53,16 @@ class Objects:
     cosmo: Values
 
     def __post_init__(self) -> None:
-        with as_input_error(f"These {type(self).__name__.lower()} can't be used"):
+        with as_input_error("This catalogue can't be used"):
             complete_mass = getattr(self, "complete_mass", None)
-            frame = _Frame(box=self.box, z=self.z, cosmo=self.cosmo, complete_mass=complete_mass)
-        position = wrapped(self.position, frame.box, "position")
+            frame = _Frame(
+                box=self.box, z=self.z, cosmo=dict(self.cosmo), complete_mass=complete_mass
+            )
+        if frame.cosmo.omega_m > _LARGEST_OMEGA_M:
+            raise InputError(
+                f"omega_m = {frame.cosmo.omega_m:g} looks like Omega_m; give Omega_m h^2."
+            )
+        position = wrapped(self.position, frame.box, "position", whole=True)
         self._set({"position": position, "box": frame.box, "cosmo": frame.cosmo.model_dump()})
         self._check("velocity", position.shape)
 
@@ -80,7 +90,7 @@ class Objects:
 
 
 @dataclass(frozen=True, eq=False)
-class Hosts(Objects):
+class HostHalos(Objects):
     """Halos in a periodic box, to put galaxies in. Lengths and masses have no factor of h.
 
     Parameters
@@ -111,13 +121,13 @@ class Hosts(Objects):
     ------
     InputError
         If an array has another shape or lies outside its physical range, or the positions don't
-        span the box, as when only one of them is in Mpc/h. It is a ``ValueError``.
+        fill the box, as when only one of them is in Mpc/h. It is a ``ValueError``.
 
     Examples
     --------
-    >>> from emuherd_worker.halos import Hosts
+    >>> from emuherd_worker.halos import HostHalos
     >>> cosmo = dict(omega_m=0.1335, omega_nu=0, h=0.71, w0=-1, wa=0)
-    >>> hosts = Hosts([[5, 5, 5]], [[0, 0, 0]], [1e15], 6, box=100, z=0, cosmo=cosmo)
+    >>> hosts = HostHalos([[5, 5, 5]], [[0, 0, 0]], [1e15], 6, box=100, z=0, cosmo=cosmo)
     >>> print(f"{hosts.radius[0]:.1f} Mpc, {hosts.dispersion[0]:.0f} km/s")
     3.2 Mpc, 822 km/s
     """
@@ -170,19 +180,27 @@ def virial_dispersion(mass: Array, cosmo: Values, z: float) -> Array:
     return np.sqrt(GRAVITY * mass * (1 + z) / (2 * radius_200m(mass, cosmo)))
 
 
-def wrapped(position: ArrayLike, box: float, name: str) -> Array:
-    """Check a user's positions, and return a copy that lies in the box."""
+def wrapped(position: ArrayLike, box: float, name: str, *, whole: bool) -> Array:
+    """Check a user's positions, and return a copy that lies in the box.
+
+    They must span it along each axis if they are `whole`, and else along one.
+    """
     values = _numbers(position)
     if values.shape[1:] != (3,) or not np.isfinite(values).all():
         raise InputError(f"{name} must be finite numbers of shape (objects, 3).")
-    low, high = (values.min(), values.max()) if len(values) else (0, 0)
-    if high - low > SPAN_RANGE[1] * box or (
-        high - low < SPAN_RANGE[0] * box and len(values) >= _ENOUGH_TO_SPAN
-    ):
+    if not len(values):
+        return values
+    spans = np.array([np.ptp(column) for column in values.T])
+    inside = values if 0 <= values.min() <= values.max() < box else values % box % box
+    gap, cells = 1 - (spans.min() if whole else spans.max()) / box, 0
+    if gap > _LEAST_GAP:
+        cells = len(np.unique((inside * (_CELLS / box)).astype(int) @ _CELLS ** np.arange(3)))
+    if spans.max() > _LARGEST_SPAN * box or (cells > _FEWEST_CELLS and gap > _GAP_IN_CELLS / cells):
         raise InputError(
-            f"{name} spans {high - low:.4g} and the box {box:g}; give both in one unit."
+            f"{name} spans {' by '.join(f'{span:.4g}' for span in spans)} and the box {box:g}; "
+            "give all of a periodic box, and both in one unit."
         )
-    return values if 0 <= low <= high < box else values % box % box
+    return inside
 
 
 def _numbers(given: ArrayLike) -> Array:

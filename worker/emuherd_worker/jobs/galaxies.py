@@ -6,13 +6,13 @@ import numpy as np
 
 from emuherd.arrays import Arrays, Values
 from emuherd.errors import InputError
-from emuherd.jobs.simulations.galaxies import MONOPOLES, SIGNED, GalaxiesJob, boxes_of
+from emuherd.jobs.simulations.galaxies import MONOPOLES, GalaxiesJob, boxes_of
 from emuherd.physics.names import HOD_PARAMETERS, MATTER_PARAMETERS
 from emuherd_worker.galaxies.correlation import SeparationBins, edges_around
 from emuherd_worker.galaxies.expectation import Expectation
 from emuherd_worker.galaxies.occupation import Hod
 from emuherd_worker.galaxies.tabulation import Scales
-from emuherd_worker.halos.host_catalogue import Hosts
+from emuherd_worker.halos.host_catalogue import HostHalos
 from emuherd_worker.jobs import Input, Inputs
 
 
@@ -22,12 +22,13 @@ def run(job: GalaxiesJob, point: Values, inputs: Inputs) -> Arrays:
     expectation, names = _tabulated(job, cosmo, *(inputs[name] for name in job.reads))
     estimates = expectation(Hod(**{name: point[name] for name in HOD_PARAMETERS}))
     arrays = {name: values for name, (values, _) in estimates.items()}
-    for name in sorted(arrays.keys() - SIGNED):
+    for name in sorted(arrays.keys() - MONOPOLES.keys()):
         if (arrays[name] <= 0).any():
             raise InputError(
                 f"{name} isn't positive on some scales, as where halos exclude each other; narrow "
                 "r and k, or give the HOD more satellites"
             )
+    arrays["pk0_size"] = np.hypot(arrays["pk0"], arrays["galaxy_pk"] / 10)
     for name, (_, errors) in estimates.items():
         arrays[f"{name}_noise"] = errors / np.expand_dims(arrays[MONOPOLES.get(name, name)], -1)
     return {name: arrays[name] for name in names}
@@ -48,8 +49,10 @@ def _tabulated(
     )
     tables = np.split(rows.values, np.cumsum(counts.values[:-1]).astype(int))
     boxes = [
-        Hosts.of_rows(table, cosmo, side, z[0], linear, mass)
+        HostHalos.of_rows(table, cosmo, side, z[0], linear, mass)
         for table, mass in zip(tables, complete.values, strict=True)
     ]
     bins = SeparationBins(edges_around(outputs["xi"].axes[0].values), job.pimax)
-    return Expectation(boxes, Scales(bins, outputs["pk0"].axes[0].values, side, linear)), [*outputs]
+    scales = Scales(bins, outputs["pk0"].axes[0].values, side, linear)
+    phases = [boxes_of(described).draw(number)[0] for number in range(len(boxes))]
+    return Expectation(boxes, scales, phases), [*outputs]

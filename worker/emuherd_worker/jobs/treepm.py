@@ -34,7 +34,7 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
         for i, (prefix, resolution) in enumerate(runs.items()):
             if f"{prefix}sums" in done:
                 continue
-            with_hosts = job.hosts and not prefix
+            with_hosts = job.host_halos and not prefix
             simulation = TreePm(point, resolution, z, device, job, job, with_hosts=with_hosts)
             if resumed:
                 state, resumed = TreePmState(**simulation.from_checkpoint(resumed)), {}
@@ -56,8 +56,10 @@ def run(job: TreePmJob, point: Values, inputs: Inputs, context: SimulationContex
     if job.halo_statistics:
         listed = dict(zip(job.columns, rows.T, strict=True))
         done |= binned_statistics(listed, job.particle_mass(point), sizes, z)
-    if job.hosts:
-        done |= listed_hosts(simulation.hosts, outputs["hosts"].shape[0], job.particle_mass(point))
+    if job.host_halos:
+        done |= listed_hosts(
+            simulation.host_halos, outputs["host_halos"].shape[0], job.particle_mass(point)
+        )
     return done | {
         "treepm_pk_cb": spectra.power,
         "treepm_linear_pk": spectra.linear,

@@ -10,7 +10,7 @@ from emuherd.jobs.simulations.devices import DeviceName
 from emuherd.jobs.simulations.hosts import COMPLETE_FROM
 from emuherd.jobs.simulations.treepm import HaloFinding, TreePmResolution
 from emuherd_worker.halos.catalogue import as_table
-from emuherd_worker.halos.host_catalogue import Hosts
+from emuherd_worker.halos.host_catalogue import HostHalos
 from emuherd_worker.nbody.arguments import SimulationArguments, as_input_error
 from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
@@ -36,12 +36,12 @@ class TreePmResult(SimulationResult):
     halos : structured ndarray, shape (halos,)
         A row for each halo at each output redshift, with the columns that
         `emuherd_worker.halos.find_halos` returns.
-    hosts : emuherd_worker.halos.Hosts or None
+    host_halos : emuherd_worker.halos.HostHalos or None
         The hosts of galaxies at the end, if they were asked for.
     """
 
     halos: Array
-    hosts: Hosts | None = None
+    host_halos: HostHalos | None = None
 
 
 class _Settings(TreePmResolution, HaloFinding):
@@ -62,7 +62,7 @@ def simulate(
     final_z: float = 0.0,
     fixed: bool = True,
     flipped: bool = False,
-    hosts: bool = False,
+    host_halos: bool = False,
     **settings: float | str,
 ) -> TreePmResult:
     """Run a TreePM simulation up to `final_z`, and find its halos at every output.
@@ -100,9 +100,9 @@ def simulate(
         Whether every mode has exactly its rms amplitude, in place of a Gaussian one.
     flipped : bool, default False
         Whether every mode changes sign, which makes the other run of a pair.
-    hosts : bool, default False
+    host_halos : bool, default False
         Whether to find the hosts of galaxies too, at `final_z`, as
-        `emuherd_worker.halos.find_hosts` does.
+        `emuherd_worker.halos.find_host_halos` does.
     **settings
         Any of these settings of a campaign's ``treepm`` job, whose defaults are in brackets.
 
@@ -156,7 +156,7 @@ def simulate(
             checked.cosmo.model_dump(),
             np.array([checked.k, checked.final_linear_power]),
         )
-        simulation = TreePm(cosmo, setup, checked.z, opened, setup, with_hosts=hosts)
+        simulation = TreePm(cosmo, setup, checked.z, opened, setup, with_hosts=host_halos)
         phases = Phases(checked.seed, fixed, flipped)
         state = simulation.begin(linear[0], linear[1], phases)
         for _ in simulation.evolve(state):
@@ -164,6 +164,8 @@ def simulate(
         spectra = simulation.spectra(state.measured, state)
         halos = as_table(state.halos, setup.columns)
         found, complete = None, COMPLETE_FROM * setup.particle_mass(cosmo)
-        if hosts:
-            found = Hosts.of_rows(simulation.hosts, cosmo, box, checked.final_z, linear, complete)
+        if host_halos:
+            found = HostHalos.of_rows(
+                simulation.host_halos, cosmo, box, checked.final_z, linear, complete
+            )
         return TreePmResult(spectra, *simulation.final_particles(state), halos, found)

@@ -51,7 +51,7 @@ class TreePm(NBodyRun):
 
     Attributes
     ----------
-    hosts
+    host_halos
         With `with_hosts`, the hosts of galaxies at the last output. No checkpoint comes after that.
     """
 
@@ -74,7 +74,7 @@ class TreePm(NBodyRun):
         self._finding, self._measured_as = finding, measured_as or resolution
         self._cold_fraction = cold_fraction(cosmo, self._a)
         self._softening = 2 * resolution.softening  # In cells.
-        self._with_hosts, self.hosts = with_hosts, np.zeros(0)
+        self._with_hosts, self.host_halos = with_hosts, np.zeros(0)
 
     def _earlier_times(self) -> Array:
         """Early dark energy slows the growth, so that structure is far on by `a_start`."""
@@ -164,6 +164,6 @@ class TreePm(NBodyRun):
         rows = groups.rows(self._z[::-1][output], mass, km_per_s(*means))
         state.halos = np.concatenate([rows, state.halos])
         if self._with_hosts and index == self._outputs[-1]:
-            self.hosts = host_rows(
+            self.host_halos = host_rows(
                 kd_trees, lambda at: km_per_s(velocity[:, at], force[:, at]), mass, cell, threads
             )

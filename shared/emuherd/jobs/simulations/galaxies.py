@@ -10,7 +10,8 @@ from emuherd.errors import InputError
 from emuherd.jobs import axes
 from emuherd.jobs.kind import JobKind
 from emuherd.jobs.outputs import Output, TrainingHints, noise_output
-from emuherd.jobs.simulations.treepm import TreePmJob
+from emuherd.jobs.simulations.hosts import LIGHTEST_HOST
+from emuherd.jobs.simulations.treepm import TYPICAL_MODEL, TreePmJob
 from emuherd.observables import Axis
 from emuherd.physics.names import HOD_PARAMETERS, MATTER_PARAMETERS
 from emuherd.schema import Interval, Number
@@ -23,7 +24,7 @@ _LARGEST_R, _SMALLEST_K = 1 / 8, 1.4
 _MAX_MODES = 256
 _STATISTICS = {
     "xi": ("r", "", "Correlation function of galaxies in real space"),
-    "wp": ("r", "Mpc", "Projected correlation function of galaxies, from real space"),
+    "wp": ("r", "Mpc", "Projected correlation function of galaxies, to {pimax:g} Mpc each way"),
     "xi0": ("r", "", "Monopole of the galaxies' correlation function in redshift space"),
     "xi2": ("r", "", "Quadrupole of the galaxies' correlation function in redshift space"),
     "galaxy_pk": ("k", "Mpc^3", "Power spectrum of galaxies in real space, without shot noise"),
@@ -31,9 +32,9 @@ _STATISTICS = {
     "pk2": ("k", "Mpc^3", "Quadrupole of the galaxies' power in redshift space"),
     "number_density": ("", "1/Mpc^3", "Number density of galaxies"),
 }
-MONOPOLES = {"xi2": "xi0", "pk2": "pk0"}
-#: Without shot noise, and smeared by fingers of God, even the monopole may fall to zero at high k.
-SIGNED = {"xi2", "pk0", "pk2"}
+#: The statistics that may change sign, and the output that their errors are measured against.
+#: Without shot noise, and smeared by fingers of God, even pk0 may fall to zero at high k.
+MONOPOLES = {"xi2": "xi0", "pk0": "pk0_size", "pk2": "pk0_size"}
 
 
 class GalaxiesJob(JobKind):
@@ -65,7 +66,7 @@ class GalaxiesJob(JobKind):
         "satellite_cut": "kappa >= 0",
         "low_satellite_cut": "kappa <= 100",
     }
-    reads = ("wide_pk_cb", "hosts", "host_count", "complete_mass")
+    reads = ("wide_pk_cb", "host_halos", "host_halo_count", "complete_mass")
 
     r: Interval = (0.3, 30.0)
     k: Interval = (0.03, 1.0)
@@ -87,35 +88,35 @@ class GalaxiesJob(JobKind):
         grids |= {"r": (axes.separations(*self.r),), "k": (axes.galaxy_wavenumbers(*self.k),)}
         z, outputs = inputs["wide_pk_cb"].axes[1].nodes[0], []
         for name, (axis, unit, description) in _STATISTICS.items():
-            noise = f"{name}_noise" if self.sample_variance and boxes.realisations > 1 else None
+            noise = f"{name}_noise" if self.sample_variance and boxes.draws > 1 else None
             monopole = MONOPOLES.get(name)
             outputs.append(
                 Output(
                     name=name,
-                    description=f"{description}, at z = {z:g}",
+                    description=f"{description.format(pimax=self.pimax)}, at z = {z:g}",
                     unit=unit,
                     axes=grids[axis],
                     tolerance=_TOLERANCE,
                     training=TrainingHints(baseline=f"hod_{name}/1", noise=noise),
-                    positive=name not in SIGNED,
+                    positive=name not in MONOPOLES,
                     measure="monopole" if monopole else "relative",
                     autos=(monopole, monopole) if monopole else (),
                 )
             )
             if noise:
-                outputs.append(
-                    noise_output(noise, grids[axis], boxes.realisations, _NOISE_TOLERANCE)
-                )
-        return outputs
+                outputs.append(noise_output(noise, grids[axis], boxes.draws, _NOISE_TOLERANCE))
+        about = "pk0 and a tenth of galaxy_pk, in quadrature"
+        size = Output(
+            name="pk0_size", description=about, unit="Mpc^3", axes=grids["k"], tolerance=_TOLERANCE
+        )
+        return [*outputs, size]
 
-    def remark(self, inputs: Mapping[str, Output]) -> str | None:
-        boxes = boxes_of(inputs)
-        if boxes.shared_phases and not (self.sample_variance and boxes.realisations > 1):
-            return (
-                "its boxes share their phases and it gives no errors, so std includes their sample "
-                "variance only if a job that gives them corrects it"
-            )
-        return None
+    def remark(self, inputs: Mapping[str, Output]) -> str:
+        lightest = math.log10(LIGHTEST_HOST * boxes_of(inputs).particle_mass(TYPICAL_MODEL))
+        return (
+            f"its halos begin near log10 M = {lightest:.1f}, so a task fails unless log_mmin is "
+            "above that by about 0.7 sigma_logm"
+        )
 
     def _check_box(self, side: float) -> None:
         if self.r[1] > _LARGEST_R * side or self.pimax > 2 * _LARGEST_R * side:
@@ -130,7 +131,7 @@ class GalaxiesJob(JobKind):
             )
 
     def cost(self) -> float:
-        return 60.0
+        return 100.0
 
     def draw_cost(self) -> float:
         return 0.01
@@ -144,6 +145,6 @@ class GalaxiesJob(JobKind):
 
 def boxes_of(inputs: Mapping[str, Output]) -> TreePmJob:
     """Return the settings of the simulation that gives the hosts."""
-    if not isinstance(source := inputs["hosts"].source, TreePmJob):
-        raise InputError("Its hosts must come from a job of the kind 'treepm'.")
+    if not isinstance(source := inputs["host_halos"].source, TreePmJob):
+        raise InputError("Its host halos must come from a job of the kind 'treepm'.")
     return source

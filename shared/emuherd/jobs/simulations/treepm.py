@@ -47,7 +47,7 @@ _CHAOTIC_K_SPACING = 3.5
 _CATALOGUE_RTOL = 0.03
 #: With a larger `bend`, close encounters scatter particles, and replicas differ more.
 _MAX_STEADY_BEND = 0.3
-_TYPICAL_MODEL = {"omega_m": 0.14, "omega_nu": 0.0}
+TYPICAL_MODEL = {"omega_m": 0.14, "omega_nu": 0.0}
 _DELTA_C = 1.686  # The linear contrast at which a sphere collapses.
 _COUNTED = {
     "fof": "Friends-of-friends groups",
@@ -179,7 +179,7 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
     ----------
     twin
         What differs in a coarser run with the same phases.
-    hosts
+    host_halos
         Whether to find the hosts of galaxies too, at the last output.
     """
 
@@ -188,7 +188,7 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
     realisations: Annotated[int, Field(strict=True, ge=1, le=MAX_REALISATIONS)] = 1
     fewest: Annotated[int, Field(ge=20, le=MIN_COUNTED)] = MIN_COUNTED
     twin: dict[Literal["particles", "steps", "softening", "bend"], int | Number] = {}
-    hosts: StrictBool = False
+    host_halos: StrictBool = False
 
     @model_validator(mode="after")
     def _check_twin(self) -> Self:
@@ -244,7 +244,7 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
             spectrum("twin_pk_cb", "Power of the twin", self.twin_resolution or self),
             *counts("twin_", "of the twin's particles"),
         ]
-        typical_mass = self.particle_mass(_TYPICAL_MODEL)
+        typical_mass = self.particle_mass(TYPICAL_MODEL)
         hosts = host_outputs(self.box, self.particles, typical_mass, _CATALOGUE_RTOL, slack)
         return [
             spectrum("treepm_pk_cb", "Power of cold matter and baryons, with its shot noise", self),
@@ -254,7 +254,7 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
             *counts("", "particles"),
             *(statistics if self.halo_statistics else ()),
             *(twins if self.twin else ()),
-            *(hosts if self.hosts else ()),
+            *(hosts if self.host_halos else ()),
             TableOutput(
                 name="halos",
                 description="Halos at every output, with masses in cold matter and baryons",
@@ -275,8 +275,8 @@ class TreePmJob(TreePmResolution, HaloFinding, NBodyKind):
         mass = self.particle_mass(point)
         limits = CatalogueLimits(self.box, self.particles**3, self.fewest, mass, (*self.columns,))
         yield from limits.impossibilities(arrays, outputs)
-        if self.hosts:
-            most = outputs["hosts"].shape[0]
+        if self.host_halos:
+            most = outputs["host_halos"].shape[0]
             yield from impossible_hosts(arrays, most, self.box, self.particles, mass)
         if self.twin_resolution:
             grouped = sizes @ -np.diff(arrays["twin_fof_counts"], axis=0, append=0)
