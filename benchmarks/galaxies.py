@@ -3,6 +3,7 @@
 pairs         Counts and times beside Corrfunc, which must be installed. One minute.
 completeness  Host halos against those of a run with eight times the particles. Two minutes.
 box           A box of the template's size: Kaiser's ratios, and Dark Emulator. Five minutes.
+emulator      A campaign's emulator: its hold-out, Dark Emulator, and the time of one wp.
 """
 
 import os
@@ -95,8 +96,12 @@ def completeness():
         print(f"{low:>9} {chosen.sum():>6} {shares}")
 
 
+def dark_emulator():
+    return pd.read_csv(Path(os.environ["EMUHERD_TEST_DATA"], "peers/galaxies.csv"))
+
+
 def box():
-    table = pd.read_csv(Path(os.environ["EMUHERD_TEST_DATA"], "peers/galaxies.csv"))
+    table = dark_emulator()
     peer = table[table["model"] == "G02"]
     cosmo, hod = (peer.iloc[0][list(n)].astype(float) for n in (MATTER_PARAMETERS, HOD_PARAMETERS))
     cosmo, start = cosmo.to_dict(), time.process_time()
@@ -126,8 +131,35 @@ def box():
         print(f"{name} / galaxy_pk below k = 0.06: {found:.3f}, and Kaiser's {ratio:.3f}")
 
 
+def emulator(folder):
+    """The peer's wp is compared only if the campaign's goes as deep, and within its range of r."""
+    trained, table = emuherd.load(folder), dark_emulator()
+    for name, errors in trained.provenance["validation"].items():
+        rms, target = errors["holdout"]["rms"], 5 if name.endswith("2") else 3
+        harness.verdict(f"{name}, hold-out rms", f"{rms:.1f}%", f"{target}%", rms <= target)
+    table, targets = (
+        table[table["r"] <= trained["xi"].axes["r"][-1]],
+        {"number_density": 5, "xi": 7},
+    )
+    targets |= {"wp": 5} if "to 60 Mpc" in trained["wp"].observable.description else {}
+    for name, target in targets.items():
+        ratios = []
+        for _, rows in table.groupby("model"):
+            point = rows.iloc[0][list(trained.space.varied)].astype(float).to_dict()
+            at = {"r": rows["r"].to_numpy()} if trained[name].axes else {}
+            ratios.append(trained[name](point, **at) / rows[name].to_numpy())
+        rms = 100 * np.sqrt(np.mean((np.array(ratios) - 1) ** 2))
+        what = f"{name} against Dark Emulator, {len(ratios)} models"
+        harness.verdict(what, f"{rms:.1f}%", f"{target}%", rms <= target)
+    points = trained.space.sample(300, seed=0)
+    seconds = fastest(lambda: [trained["wp"](point) for point in points])[0] / len(points)
+    harness.verdict("One wp, at a new point", f"{1e3 * seconds:.2f} ms", "0.5 ms", seconds <= 5e-4)
+
+
 if __name__ == "__main__":
-    parts = {"pairs": pairs, "completeness": completeness, "box": box}
+    parts = {"pairs": pairs, "completeness": completeness, "box": box, "emulator": emulator}
     parser = harness.argument_parser(__doc__)
     parser.add_argument("part", choices=parts)
-    parts[parser.parse_args().part]()
+    parser.add_argument("folder", nargs="?", help="the campaign, for the part 'emulator'")
+    given = parser.parse_args()
+    parts[given.part](*[given.folder] * (given.part == "emulator"))

@@ -45,15 +45,16 @@ class Selection(NamedTuple):
 class Grid:
     """Interpolates values on an observable's nodes."""
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
+    def __init__(self, axes: Sequence[Axis], parameters: Sequence[str] = ()) -> None:
         self._readers = {axis.name: _AxisReader(axis) for axis in axes}
+        self._parameters = (*parameters, FEEDBACK)
 
     def select(self, requested: Values) -> list[Selection]:
         """For each axis. Raises AxisError for a bad value, but gives NaN for a traced one."""
         for name in requested:
             if name not in self._readers:
                 known = ", ".join(self._readers) or "none"
-                hint = " Give it among the parameters." if name == FEEDBACK else ""
+                hint = " Give it among the parameters." if name in self._parameters else ""
                 raise AxisError(
                     f"'{name}' is not an axis of this observable; its axes: {known}.{hint}"
                 )

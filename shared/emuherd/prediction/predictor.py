@@ -63,7 +63,7 @@ class Predictor:
         self.parts = parts
         #: A lone part on the observable's own grid is interpolated as it was fitted.
         self._whole = parts[0] if len(parts) == 1 and parts[0].part.is_whole else None
-        self._grid = Grid(observable.axes)
+        self._grid = Grid(observable.axes, space.names)
         #: An `Emulator` gives all its predictors one.
         self.reader = ParameterReader(space, {}, camb_names=False)
         #: An `Emulator` with a feedback ratio sets it, for what feedback would change.

@@ -99,6 +99,8 @@ def test_other_observables_do_without_its_parameters_but_check_them(emulator):
         curve(POINT | {"tilt": 2})
     with pytest.raises(ValueError, match="No value for tilt"):
         emulator["tilted"](POINT)
+    with pytest.raises(ValueError, match="Give it among the parameters"):
+        emulator["tilted"](POINT | OWN, tilt=0.5)
     with jax.enable_x64():
         slope = jax.grad(lambda tilt: emulator["tilted"](POINT | {"tilt": tilt}, x=2.0))(0.7)
     assert slope == pytest.approx(2 * emulator["tilted"](POINT | OWN, x=2.0), rel=0.01)

@@ -65,6 +65,7 @@ def test_centrals_of_missing_halos_are_made_up_or_refused_and_never_lost_quietly
     assert centrals(7e12, complete_mass=0) < 0.88 * whole
     assert centrals(7e12, complete_mass=7e12) == pytest.approx(whole, rel=0.02)
     assert centrals(5e12, complete_mass=7e12) == pytest.approx(whole, rel=0.02)
+    assert centrals(7e12, complete_mass=1e11) == pytest.approx(whole, rel=0.02)
     with pytest.raises(ValueError, match=r"About 1\d% .* under 7e\+12 .* complete_mass"):
         centrals(7e12)
     with pytest.raises(ValueError, match="raise log_mmin"):

@@ -110,7 +110,7 @@ def _central_chances(hosts: HostHalos, hod: Hod) -> Array:
         return chances
     if limit is None and hosts.mass.max() < _LEAST_SPAN * hosts.mass.min():
         return chances
-    limit = limit or hosts.mass.min()
+    limit = max(limit or 0, hosts.mass.min())
     light, incomplete = hosts.mass < 2 * limit, hosts.mass < limit
     edges = np.geomspace(limit / 1e4, limit, 401)
     halos = (light & ~incomplete).sum() * -np.diff((edges / limit) ** -_SLOPE) / (1 - 2**-_SLOPE)
