@@ -156,10 +156,14 @@ def emulator(folder):
     harness.verdict("One wp, at a new point", f"{1e3 * seconds:.2f} ms", "0.5 ms", seconds <= 5e-4)
 
 
-if __name__ == "__main__":
+def main():
     parts = {"pairs": pairs, "completeness": completeness, "box": box, "emulator": emulator}
     parser = harness.argument_parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", nargs="?", help="the campaign, for the part 'emulator'")
     given = parser.parse_args()
     parts[given.part](*[given.folder] * (given.part == "emulator"))
+
+
+if __name__ == "__main__":
+    main()

@@ -18,6 +18,7 @@ EXAMPLE_PLUG_IN = "examples/supernovae"
 PUBLIC_PACKAGES = [
     *("emuherd", "emuherd.cobaya", "emuherd.jobs"),
     *("emuherd_worker.halos", "emuherd_worker.nbody", "emuherd_worker.treepm"),
+    *("emuherd_worker.galaxies", "emuherd_worker.sky"),
 ]
 #: numpydoc's checks of the sections, their order, and the summary.
 LAYOUT_CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS03"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from emuherd.jobs.kind import find_kind
+from emuherd.jobs.kind import builtin_kinds, find_kind
 from emuherd_coordinator import cli as coordinator_cli
 from emuherd_coordinator.campaign import settings
 from emuherd_worker import cli as worker_cli
@@ -33,7 +33,7 @@ def test_every_command_and_option_is_documented(program, app):
 
 @pytest.mark.parametrize(
     "kind",
-    ["camb", "cmb", "feedback", "mass_function", "pm", "treepm", "nonlinear", "halos", "galaxies"],
+    sorted(set(builtin_kinds()) - {"imported", "sky_statistics"}),  # Those have no key to type.
 )
 def test_every_setting_of_a_job_kind_is_documented(kind):
     page = (DOCS / "reference/campaign-file.md").read_text(encoding="utf-8")

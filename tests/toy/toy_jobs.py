@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from emuherd.jobs import Axis, JobKind, Output, SimulationKind, TrainingHints
+from emuherd.jobs import Axis, JobKind, MapOutput, Output, SimulationKind, TrainingHints
 from emuherd.jobs.outputs import noise_output
 
 X = Axis(name="x", unit="m", scale="linear", nodes=tuple(np.linspace(0, 2, 21).tolist()))
@@ -174,3 +174,31 @@ def run_tilt(job, point, inputs):
     # The errors grow with the tilt. They have one sign in the first half, and then the other.
     noise = np.outer(np.where(X.values < 1, 1, -1), [1, -1, 1, -1]) * (1 + point["tilt"]) / 2
     return {"tilted": values} | ({"noise": job.scatter * noise} if job.scatter else {})
+
+
+class ToySky(SimulationKind):
+    """Its map is too large to be sent in one piece."""
+
+    revision = 1
+    parameters = ("a",)
+
+    def outputs(self, inputs):
+        return [
+            MapOutput(name="glow", description="A glow", unit="K", nside=256),
+            Output(name="brightest", description="", unit="K", tolerance=1e-6),
+        ]
+
+    def impossible_maps(self, maps, arrays):
+        if not np.isclose(maps["glow"].max(), arrays["brightest"]):
+            yield "its brightest is not that of its map"
+
+    def cost(self):
+        return 1.0
+
+    def memory(self):
+        return 200
+
+
+def run_sky(job, point, inputs, context):
+    glow = 2 + point["a"] * np.cos(np.arange(12 * 256**2) / 1e5)
+    return {"glow": glow, "brightest": glow.max()}

@@ -27,6 +27,7 @@ from emuherd_worker.jobs import checkpoint
 from emuherd_worker.jobs.checkpoint import Checkpoint
 from emuherd_worker.nbody.devices import opening
 from emuherd_worker.nbody.devices.gpu.launching import Kernel
+from emuherd_worker.sky import Sky
 from emuherd_worker.treepm.force_split import R_CUT
 from emuherd_worker.treepm.gpu import tree, walk
 from tests import gpus
@@ -173,6 +174,7 @@ def test_every_kernel_compiles_for_a_real_gpu_and_particles_stay_in_single_preci
     with gpus.as_the_gpu():
         nbody.simulate(*UNIVERSE, seed=1, device="cuda", **MESH)
         treepm.simulate(*UNIVERSE, seed=1, device="cuda", **TREE | {"particles": 16, "box": 20})
+        Sky(MASSIVE, nside=16, sources=1).simulate(device="cuda")
     modules = [module for name, module in sys.modules.items() if re.match(r"emuherd_w.*gpu", name)]
     kernels = {each for m in modules for each in vars(m).values() if isinstance(each, Kernel)}
     assert kernels == gpus.SIGNATURES.keys()

@@ -9,10 +9,14 @@ from pathlib import Path
 from emuherd.errors import InputError
 from emuherd.prediction.loading import read_emulator
 from emuherd_coordinator.ledger import emulators, stored_values, superseding
+from emuherd_coordinator.ledger.jobs import pinned_jobs
+from emuherd_coordinator.ledger.views.accepted import accepted_results
+from emuherd_coordinator.results.maps import damaged_maps
 from emuherd_coordinator.storage.folder import CAMPAIGN_FILE, LEDGER_FILE, SUPERSEDED, Folder
+from emuherd_coordinator.storage.map_store import MAPS
 from emuherd_coordinator.storage.relocation import CHAINS
 
-_FOLDERS = ("results", "emulators", "server", CHAINS, SUPERSEDED)
+_FOLDERS = ("results", MAPS, "emulators", "server", CHAINS, SUPERSEDED)
 _FILES = ("emulator.*", "*.yaml", "*.yml")
 
 
@@ -64,7 +68,11 @@ def _damaged(folder: Folder) -> Iterator[Path]:
         return
     with folder.ledger.reading() as db:
         digests, versions = superseding.digests_to_keep(db), emulators.all_versions(db)
+        in_use, jobs = accepted_results(db), pinned_jobs(db)
     yield from (folder.store.path(sha) for sha in digests if not folder.store.is_intact(sha))
+    for result in in_use:
+        if (job := jobs[result.job].job).maps:
+            yield from damaged_maps(folder.store, result.digest, job)
     for version in versions:
         if not folder.emulator_files.read_intact(version):
             yield folder.emulator_files.path(version.number)

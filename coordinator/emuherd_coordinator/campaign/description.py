@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from math import inf
 from typing import Self
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from emuherd.jobs.job import Job
-from emuherd.jobs.outputs import CountsOutput, Output, TableOutput, TrainingHints
+from emuherd.jobs.outputs import CountsOutput, MapOutput, Output, TableOutput, TrainingHints
 from emuherd.observables import Observable
 from emuherd.schema import Record
 
@@ -16,7 +16,7 @@ class StoredOutput(Observable):
     """The fields of `Output` and its subclasses that reading and training use.
 
     An open end of `trusted` is None, as JSON has no infinity. `table` holds a `TableOutput`'s
-    columns and its most rows.
+    columns and its most rows, and `nside` is a `MapOutput`'s.
     """
 
     tolerance: float
@@ -28,6 +28,7 @@ class StoredOutput(Observable):
     spiky_from: float | None = None
     counts: bool = False
     table: tuple[tuple[tuple[str, str], ...], int] | None = None
+    nside: int | None = Field(None, exclude_if=lambda nside: nside is None)
 
     @classmethod
     def of(cls, output: Output) -> Self:
@@ -46,6 +47,8 @@ class StoredOutput(Observable):
         hints["trusted"] = (-inf if low is None else low, inf if high is None else high)
         fields = {name: value for name, value in self if name in Output.model_fields}
         fields["training"] = TrainingHints.model_construct(**hints)  # It would refuse infinities.
+        if self.nside:
+            return MapOutput(**fields, nside=self.nside)
         if self.table:
             return TableOutput(**fields, columns=self.table[0], most_rows=self.table[1])
         return (CountsOutput if self.counts else Output)(**fields)

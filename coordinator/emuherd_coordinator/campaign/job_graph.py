@@ -8,6 +8,7 @@ from typing import Any
 from emuherd.errors import InputError, suggest
 from emuherd.jobs.job import MAX_INPUT_MB, Job
 from emuherd.jobs.kind import find_kind
+from emuherd.jobs.maps import map_outputs
 from emuherd.jobs.own_parameters import OwnParameters
 from emuherd.protocol.work import Limits
 from emuherd.schema import Record
@@ -140,6 +141,8 @@ def _resolve_job(
     check_own(job, parameters)
     if not job.outputs:
         raise InputError("the job gives nothing.")
+    if map_outputs(job.inputs) or (job.maps and not job.is_simulation):
+        raise InputError("only a simulation can give a map, and no job can read one.")
     if job.input_megabytes > MAX_INPUT_MB:
         raise InputError(
             f"its inputs may reach {job.input_megabytes:.0f} MB, and a host takes {MAX_INPUT_MB}; "

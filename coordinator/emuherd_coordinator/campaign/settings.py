@@ -157,6 +157,12 @@ class Replication(Record):
     spot_checks: Annotated[Number, Field(ge=0, le=1)] = 0.05
 
 
+class StorageSettings(Record):
+    """The table `[storage]`. `maps_gb` is the disk that all maps may take, with their replicas."""
+
+    maps_gb: Annotated[Number, Field(ge=0)] = 20.0
+
+
 class TrainingSettings(Record):
     """The table `[training]`. `leave_out` names points whose results no fit is to use."""
 
@@ -233,6 +239,7 @@ class CampaignSettings(Record):
     likelihood: LikelihoodSettings | None = None
     analysis: AnalysisSettings | None = None
     replication: Replication = Replication()
+    storage: StorageSettings = StorageSettings()
     training: TrainingSettings = TrainingSettings()
     accuracy: dict[Name, Goal] = {}
 

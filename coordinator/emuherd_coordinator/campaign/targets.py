@@ -9,7 +9,7 @@ from emuherd.baselines import NONE, find_baseline
 from emuherd.baselines.baseline import Baseline
 from emuherd.errors import InputError, suggest
 from emuherd.fitting.recipe import Method, Recipe
-from emuherd.jobs.outputs import Output, TableOutput
+from emuherd.jobs.outputs import MapOutput, Output, TableOutput
 from emuherd.models import ModelName
 from emuherd.numerics.points import as_points
 from emuherd.observables import Observable
@@ -71,7 +71,8 @@ def resolve_target(
         outputs, own = jobs[source].job.outputs_of_a_call, jobs[source].job.own
         space = space.joined(own.space) if own else space
     if isinstance(output := outputs[wanted], TableOutput):
-        raise InputError(f"'{wanted}' is a table of varying length; emulate an analysis of it.")
+        what = "a map" if isinstance(output, MapOutput) else "a table of varying length"
+        raise InputError(f"'{wanted}' is {what}; emulate an analysis of it.")
     observable = _observable(output, name)
     baseline_name = choice.baseline or output.training.baseline
     baseline = find_baseline(baseline_name, observable, space.names)

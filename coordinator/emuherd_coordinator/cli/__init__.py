@@ -7,15 +7,15 @@ import typer
 
 from emuherd import __version__
 from emuherd.console import new_program, run_program, show
-from emuherd_coordinator.cli import analysis, tools
+from emuherd_coordinator.cli import analysis, sky, tools
 
 #: These need no campaign, whose modules take longer to import than most predictions do.
-_WITHOUT_CAMPAIGN = ("predict", "design", "sensitivity", "calibrate", "--version")
+_WITHOUT_CAMPAIGN = ("predict", "design", "sensitivity", "calibrate", "sky", "--version")
 
 
 def make_app(command: str | None = None) -> typer.Typer:
     """The program with all its commands, or with at least the one that is named."""
-    groups = [analysis.app, tools.app]
+    groups = [analysis.app, tools.app, sky.app]
     if command not in _WITHOUT_CAMPAIGN:
         from emuherd_coordinator.cli import admin, campaign, crowd, inference
 

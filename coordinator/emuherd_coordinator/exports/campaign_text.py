@@ -15,6 +15,7 @@ from emuherd_coordinator.campaign.targets import LOGLIKE
 DATA_KEYS = (
     *("title", "description", "known_limits", "parameters", "unusual", "constraints", "design"),
     *("holdout", "jobs", "snapshots", "observables", "replication", "training", "accuracy"),
+    "storage",
 )
 _PROSE_KEYS = ("title", "description", "known_limits")
 _MAX_LIMITS = 50

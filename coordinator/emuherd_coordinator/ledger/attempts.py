@@ -56,6 +56,12 @@ def attempts_of_lease(db: Db, lease_id: str, host_id: int) -> list[Attempt]:
     return [Attempt(*row) for row in db.execute(_SELECT + "lease_id = ?", [host_id, lease_id])]
 
 
+def is_open(db: Db, attempt_id: int) -> bool:
+    """Whether a host is still at work on this attempt."""
+    query = "SELECT 1 FROM attempts WHERE id = ? AND state = 'open'"
+    return db.execute(query, (attempt_id,)).fetchone() is not None
+
+
 def open_count(db: Db, task_id: int) -> int:
     """How many hosts hold this task now."""
     query = "SELECT count(*) FROM attempts WHERE task_id = ? AND state = 'open'"

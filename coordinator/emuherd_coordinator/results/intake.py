@@ -4,9 +4,11 @@ import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
+from emuherd.jobs.outputs import MapOutput
 from emuherd.jobs.results import BadResultError, decode
 from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
@@ -18,6 +20,7 @@ from emuherd_coordinator.ledger.database import Clock, Db, Ledger
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
+from emuherd_coordinator.results.maps import take_maps
 from emuherd_coordinator.results.replica_comparison import dispute_at
 from emuherd_coordinator.storage.store import DamagedResultError, Store
 
@@ -91,6 +94,17 @@ class Intake:
         arrival = self._checked(attempt, job, outcome, sha256(payload).hexdigest(), payload)
         return self._take(host_id, [arrival])[0]
 
+    def receive_map(
+        self, host_id: int, attempt_id: int, output: MapOutput, offset: int, piece: bytes
+    ) -> int:
+        """Take in a piece of one of an attempt's maps, and return how much of it is not needed."""
+        if not self._look_up(host_id, attempt_id)[0].awaited:
+            return output.file_bytes
+        if not offset and not piece:
+            with self._ledger.reading() as db:
+                self._store.maps.drop_abandoned(partial(attempts.is_open, db), self._clock())
+        return self._store.maps.receive(attempt_id, output.name, offset, piece)
+
     def deliver_bundle(
         self, host_id: int, lease_id: str, bundle: Iterable[tuple[Upload, bytes]]
     ) -> list[Receipt]:
@@ -122,7 +136,9 @@ class Intake:
             return _Arrival(attempt, job, outcome, digest, None)
         if job.packages and (outcome.packages or self._must_name_packages(attempt)):
             _check_packages(outcome.packages, job)
-        job.job.check(payload, attempt.point)
+        arrays = job.job.check(payload, attempt.point)
+        if job.job.maps:
+            take_maps(self._store.maps, attempt.id, digest, job.job, arrays)
         return _Arrival(attempt, job, outcome, digest, payload)
 
     def _must_name_packages(self, attempt: Attempt) -> bool:

@@ -1,6 +1,7 @@
 """`results.h5`: the accepted results as one table for h5py. See docs/reference/formats.md."""
 
 import json
+import time
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from emuherd.arrays import Array
 from emuherd.files import atomic_writer
-from emuherd.jobs.outputs import TableOutput
+from emuherd.jobs.outputs import MapOutput, TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.campaign.campaign import Campaign
 from emuherd_coordinator.ledger.jobs import PinnedJob
 from emuherd_coordinator.ledger.views.accepted import Accepted
 from emuherd_coordinator.progress import Progress
+from emuherd_coordinator.results.maps import drop_unused_maps
 from emuherd_coordinator.results.revalidation import revalidate_results
 from emuherd_coordinator.results.snapshot import Snapshot, take_snapshot, withdraw_damaged
 from emuherd_coordinator.storage.folder import Folder
+from emuherd_coordinator.storage.map_store import MapStore
 from emuherd_coordinator.storage.store import DamagedResultError
 
 FORMAT = "emuherd-results"
@@ -32,6 +35,7 @@ def write_table(
     Results with damaged files are withdrawn and left out. `left_out` is as for `take_snapshot`.
     """
     revalidate_results(folder)
+    drop_unused_maps(folder, time.time())
     while True:
         snapshot = take_snapshot(folder, left_out)
         try:
@@ -81,7 +85,10 @@ def _write_results(file: h5py.File, folder: Folder, snapshot: Snapshot, progress
         for place, accepted in placed.items():
             arrays = decode(folder.store.get(accepted.digest), pinned.job.outputs)
             for output, values in arrays.items():
-                if datasets[output].dtype.names:
+                if output in pinned.job.maps:
+                    has_file = folder.store.maps.path(accepted.digest, output).exists()
+                    datasets[output][place] = MapStore.name(accepted.digest, output) * has_file
+                elif datasets[output].dtype.names:
                     _append_rows(datasets[output], place, values)
                 else:
                     datasets[output][place] = values
@@ -128,6 +135,12 @@ def _create_job(
         file[f"versions/{name}/{package}"] = versions
     datasets = {}
     for output in pinned.job.outputs.values():
+        if isinstance(output, MapOutput):
+            paths = datasets[output.name] = group.create_dataset(
+                output.name, digests.shape, digests.dtype
+            )
+            paths.attrs.update(unit=output.unit, description=output.description, nside=output.nside)
+            continue
         if isinstance(output, TableOutput):
             datasets[output.name] = _create_table(group, output, digests.shape)
             continue

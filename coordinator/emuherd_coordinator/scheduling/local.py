@@ -222,6 +222,8 @@ class LocalHost:
         arguments = assignment, inputs, SimulationResources(threads=threads, checkpoints=place)
         run = self._run_on_gpu(slot, *arguments) if on_gpu else None
         run = run or slot.runner.run(*arguments)
+        if place:
+            self._folder.store.maps.receive_files(assignment.attempt, place)
         try:
             self._intake.deliver(LOCAL_HOST, assignment.attempt, run.outcome, run.payload)
         except BadResultError as error:

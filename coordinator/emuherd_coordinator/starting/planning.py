@@ -107,13 +107,13 @@ def plan(campaign: Campaign, speeds: Mapping[str, float], progress: Progress) ->
             due = min(points, max(campaign.most_points(name, role) - before, 0))
             if runs := due * jobs[name].job.realisations:
                 hours[name] = runs * fmean(trial.seconds for trial in its_trials) / 3600
-                size += runs * its_trials[0].result_bytes
+                # Each result is stored by itself and in results.h5, and its maps only once.
+                size += runs * (2 * its_trials[0].result_bytes + jobs[name].job.map_bytes)
                 stated = jobs[name].job.spec.memory()  # A host that offers less gets no task.
                 memory = max(memory, stated, *(trial.megabytes for trial in its_trials))
         on_gpus = sum(hours[name] / speeds[name] for name in hours if name in speeds)
         beside = sum(hours[name] for name in hours if name not in speeds)
-        # Each result is stored once by itself and once in results.h5.
-        return TierCost(label, points, sum(hours.values()), memory, 2 * size / 1e6, on_gpus, beside)
+        return TierCost(label, points, sum(hours.values()), memory, size / 1e6, on_gpus, beside)
 
     sizes = [0, *design.sizes]
     costs = [cost("hold-out", len(campaign.holdout), "holdout", 0)]

@@ -20,6 +20,7 @@ from emuherd_coordinator.ledger import emulators, jobs, points, stored_values, t
 from emuherd_coordinator.ledger.database import Db, Ledger
 from emuherd_coordinator.ledger.exports.restored_rows import refuse_reading_left_out
 from emuherd_coordinator.ledger.migrations.describe_jobs import describe_early_jobs
+from emuherd_coordinator.ledger.views import workload
 from emuherd_coordinator.storage.ledger_access import OtherMachine, open_ledger, open_read_only
 from emuherd_coordinator.storage.publishing import EmulatorFiles
 from emuherd_coordinator.storage.store import Store
@@ -191,8 +192,24 @@ class Folder:
             jobs.pin_job(db, name, job, self.campaign.space.fixed)
         if rules != (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db)):
             tasks.resettle_unfinished(db, now)
+        before = self._gigabytes_of_maps(db)
         points.add_missing_tasks(db, now)
+        needed, budget = self._gigabytes_of_maps(db), self.campaign.settings.storage.maps_gb
+        if needed > max(before, budget):
+            raise InputError(
+                f"With their replicas, the maps would take {needed:.3g} GB, over the budget of "
+                f"{budget:g}; raise maps_gb under [storage] in campaign.toml, or keep fewer maps."
+            )
         refuse_reading_left_out(db)
+
+    def _gigabytes_of_maps(self, db: Db) -> float:
+        """The disk that the maps of all tasks will take, if each has a quorum of replicas."""
+        sizes = {
+            name: own.job.map_bytes for name, own in self.campaign.jobs.items() if own.job.maps
+        }
+        tiers = workload.tier_progress(db) if sizes else ()
+        total = sum(sizes.get(t.job, 0) * (t.tasks.total - t.tasks.cancelled) for t in tiers)
+        return total * self.campaign.settings.replication.quorum / 1e9
 
     @contextmanager
     def scheduling(self) -> Iterator[None]:

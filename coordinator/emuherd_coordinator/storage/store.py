@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from emuherd.files import write_each_atomically
+from emuherd_coordinator.storage.map_store import MapStore
 
 
 class DamagedResultError(Exception):
@@ -16,10 +17,11 @@ class DamagedResultError(Exception):
 
 
 class Store:
-    """The results' files. Every read checks a file against its name."""
+    """The results' files. Every read checks a file against its name. `maps` has their maps."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.maps = MapStore(folder.parent)
 
     def put(self, payload: bytes) -> str:
         """Store a result's bytes, and return their digest."""

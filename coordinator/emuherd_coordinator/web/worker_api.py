@@ -15,7 +15,15 @@ from werkzeug.exceptions import HTTPException
 from emuherd import __version__
 from emuherd.errors import first_problem
 from emuherd.jobs.results import BadResultError, only
-from emuherd.protocol.messages import API, BundleReply, Credentials, Heartbeat, JoinRequest, Welcome
+from emuherd.protocol.messages import (
+    API,
+    BundleReply,
+    Credentials,
+    Heartbeat,
+    JoinRequest,
+    MapReply,
+    Welcome,
+)
 from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, DamagedUploadError, Upload, unpack
 from emuherd.protocol.work import Outcome, Versions
 from emuherd.schema import Record
@@ -177,6 +185,18 @@ def deliver(lease: str, attempt: int) -> dict[str, str]:
     except BadResultError as error:
         _log.warning("A result of host %d is refused: %s.", g.host, error)
         abort(422, f"The upload is refused: {error}.")
+
+
+@blueprint.put(f"{_ATTEMPT}/maps/<name>")
+def deliver_map(lease: str, attempt: int, name: str) -> Response:
+    """Take a piece of a map's file. The result that follows has its checksum."""
+    output = _leased_job(lease, attempt).job.maps.get(name) or abort(404, "It has no such map.")
+    offset = request.args.get("offset", -1, type=int)
+    if not 0 <= offset <= output.file_bytes:
+        abort(422, "That offset is outside the map.")
+    piece = _body(min(MAX_BUNDLE_BYTES, output.file_bytes - offset))
+    received = _crowd().intake.receive_map(g.host, attempt, output, offset, piece)
+    return as_json(MapReply(received=received))
 
 
 @blueprint.put(f"{_ATTEMPT}/failure")

@@ -59,6 +59,14 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
         file.write(content)
 
 
+def move_durably(source: Path, target: Path) -> None:
+    """Move a file within one file system, and have it on the drive."""
+    with source.open("r+b") as file:
+        _flush_to_drive(file.fileno())
+    source.replace(target)
+    _flush_folder(target.parent)
+
+
 def write_each_atomically(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Replace several files in a folder, by name. That waits for the drive less than one by one."""
     with ExitStack() as files:

@@ -5,9 +5,9 @@ from here. The functions of emuherd's own kinds are in ``emuherd_worker.jobs``.
 """
 
 from emuherd.jobs.kind import JobKind, SimulationKind
-from emuherd.jobs.outputs import CountsOutput, Output, TableOutput, TrainingHints
+from emuherd.jobs.outputs import CountsOutput, MapOutput, Output, TableOutput, TrainingHints
 from emuherd.jobs.replica_rules import ColumnTolerance, Glitches, ReplicaRules
 from emuherd.observables import Axis
 
-__all__ = ["Axis", "ColumnTolerance", "CountsOutput", "Glitches", "JobKind", "Output"]
-__all__ += ["ReplicaRules", "SimulationKind", "TableOutput", "TrainingHints"]
+__all__ = ["Axis", "ColumnTolerance", "CountsOutput", "Glitches", "JobKind", "MapOutput"]
+__all__ += ["Output", "ReplicaRules", "SimulationKind", "TableOutput", "TrainingHints"]

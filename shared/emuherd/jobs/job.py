@@ -10,7 +10,8 @@ from emuherd.arrays import Arrays, Values
 from emuherd.constraints import Constraint
 from emuherd.errors import InputError
 from emuherd.jobs.kind import JobKind, SimulationKind, find_kind
-from emuherd.jobs.outputs import Output
+from emuherd.jobs.maps import map_outputs
+from emuherd.jobs.outputs import MapOutput, Output
 from emuherd.jobs.own_parameters import OwnParameters, of_one_draw
 from emuherd.jobs.results import check_possible, decode, only, size_limit
 from emuherd.parameters import Point
@@ -152,6 +153,16 @@ class Job(Record):
         """The description of each output, by name."""
         described = self.spec.outputs(self.inputs)
         return {each.name: self.own.with_draws(each) if self.own else each for each in described}
+
+    @cached_property
+    def maps(self) -> dict[str, MapOutput]:
+        """Those of its outputs that are files of their own."""
+        return map_outputs(self.outputs)
+
+    @property
+    def map_bytes(self) -> int:
+        """The size of one result's maps."""
+        return sum(output.file_bytes for output in self.maps.values())
 
     @cached_property
     def outputs_of_a_call(self) -> dict[str, Output]:

@@ -316,6 +316,23 @@ class SimulationKind(JobKind):
         """
         return None
 
+    def impossible_maps(self, maps: Arrays, arrays: Arrays) -> Iterator[str]:
+        """Name anything in a result's maps that no honest run gives. Such a result is refused.
+
+        Parameters
+        ----------
+        maps : mapping of str to ndarray
+            The finite pixels of each `MapOutput`.
+        arrays : mapping of str to ndarray
+            The rest of the result, which has passed `impossibilities`.
+
+        Yields
+        ------
+        str
+            A clause such as "its spectrum is not that of its map". The default yields none.
+        """
+        return iter(())
+
 
 def installed_kinds() -> list[str]:
     """Return the names of all installed job kinds."""

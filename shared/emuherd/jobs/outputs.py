@@ -2,10 +2,16 @@
 
 from functools import cached_property
 from math import inf
+from typing import Annotated
+
+from pydantic import Field
 
 from emuherd.jobs.replica_rules import ColumnTolerance, ReplicaRules
 from emuherd.observables import Axis, Observable
 from emuherd.schema import Name, Record
+
+#: The length of the header of a map's file.
+MAP_HEADER_BYTES = 128
 
 
 class JobSettings(Record):
@@ -178,6 +184,46 @@ class TableOutput(Output):
     def shape(self) -> tuple[int, ...]:
         """The largest shape that the table may have."""
         return self.most_rows, len(self.columns)
+
+
+class MapOutput(TableOutput):
+    """An output of a simulation that is a map of the whole sky, in HEALPix's ring order.
+
+    The kind's function returns its pixels. They travel and are stored apart from the rest of the
+    result, as a file of float32, so a map may have any size. Count it in the kind's ``disk``. No
+    job can read it, and replicas' maps are not compared: give its statistics as other outputs, and
+    check those against it in ``impossible_maps``.
+
+    Parameters
+    ----------
+    name, description, unit : str
+        As for `Output`.
+    nside : int
+        The resolution, up to 8192.
+
+    Examples
+    --------
+    >>> from emuherd.jobs import MapOutput
+    >>> MapOutput(name="y_map", description="Compton's y", nside=1024).pixels
+    12582912
+    """
+
+    nside: Annotated[int, Field(ge=1, le=8192)]
+    # In a result it is a table with one row: the file's SHA-256, in pieces that float32 can hold.
+    columns: tuple[tuple[str, str], ...] = tuple((f"sha256_{n}", "") for n in range(16))
+    most_rows: int = 1
+    tolerance: float = 0
+    replicas: ReplicaRules = ReplicaRules(implied=True)
+
+    @property
+    def pixels(self) -> int:
+        """The number of its pixels."""
+        return 12 * self.nside**2
+
+    @property
+    def file_bytes(self) -> int:
+        """The size of its file."""
+        return MAP_HEADER_BYTES + 4 * self.pixels
 
 
 def noise_output(name: str, axes: tuple[Axis, ...], draws: int, tolerance: float) -> Output:

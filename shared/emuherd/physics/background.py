@@ -3,7 +3,7 @@
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.physics.constants import MASSLESS_NEUTRINOS, PHOTONS
+from emuherd.physics.constants import MASSLESS_NEUTRINOS, PHOTONS, SPEED_OF_LIGHT
 
 #: Joins the relativistic and cold limits of the neutrinos' density (Komatsu et al. 2011, eq. 26).
 _JOIN = 1.83
@@ -33,6 +33,20 @@ def cold_fraction(cosmo: Values, a: Array) -> Array:
 def hubble_rate(cosmo: Values, a: Array) -> Array:
     """H in km/s/Mpc."""
     return 100 * np.sqrt(total_density(cosmo, a) / a**3)
+
+
+def comoving_distance(cosmo: Values, z: Array | float) -> Array:
+    """The comoving distance in Mpc, by Gauss's quadrature in ln a."""
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    e_folds = np.log1p(z)
+    a = np.exp(-np.multiply.outer(e_folds, (nodes + 1) / 2))
+    return SPEED_OF_LIGHT / (a * hubble_rate(cosmo, a)) @ weights * e_folds / 2
+
+
+def redshift_at(cosmo: Values, distance: Array | float) -> Array:
+    """The redshift at comoving distances in Mpc, which must lie before z = 20."""
+    z = np.expm1(np.linspace(0, 1, 4000) ** 2 * np.log(21))
+    return np.asarray(np.interp(distance, comoving_distance(cosmo, z), z))
 
 
 def with_neutrinos(point: Values, cold: Array, linear_cold: Array, linear_total: Array) -> Array:

@@ -7,3 +7,4 @@ PHOTONS = 2.4728e-5  # Omega h^2 at T = 2.7255 K.
 STANDARD_NNU = 3.044  # N_eff with no further species.
 DENSITY_PER_EV = 0.0107483  # Omega h^2 of massive neutrinos.
 MASSLESS_NEUTRINOS = PHOTONS * STANDARD_NNU * 7 / 8 * (4 / 11) ** (4 / 3)
+SPEED_OF_LIGHT = 100 * HUBBLE_DISTANCE  # In km/s.

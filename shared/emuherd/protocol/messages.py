@@ -136,6 +136,12 @@ class HeartbeatReply(Record):
     gather: bool
 
 
+class MapReply(Record):
+    """How many bytes of a map's file the coordinator has, or needs no more."""
+
+    received: Annotated[int, Field(ge=0)]
+
+
 class BundleReply(Record):
     """The reply to a bundle, with a receipt for each upload that arrived."""
 

@@ -13,9 +13,9 @@ from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import find_halos
 from emuherd_worker.jobs.checkpoint import Checkpoint
-from emuherd_worker.jobs.phases import phases_for
 from emuherd_worker.nbody.compilation import Threads
 from emuherd_worker.nbody.devices.cpu import Cpu
+from emuherd_worker.nbody.initial_conditions.task_phases import phases_for
 from emuherd_worker.nbody.steps import plan_steps, synchronising_alphas
 from emuherd_worker.treepm.simulation import TreePm
 from tests.reference import MASSIVE

@@ -12,6 +12,7 @@ from typing import IO
 from emuherd.arrays import Arrays
 from emuherd.jobs import results
 from emuherd.jobs.kind import find_function
+from emuherd.jobs.maps import detached
 from emuherd.jobs.own_parameters import stacked
 from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.protocol import frames
@@ -35,7 +36,7 @@ def main() -> None:
     while True:
         request = ChildRequest.model_validate_json(frame_queue.get())
         inputs = [frame_queue.get() for _ in request.assignment.inputs]
-        outcome, payload = _attempt(request.assignment, inputs, _context(request, replies))
+        outcome, payload = _attempt(request, inputs, _context(request, replies))
         sys.stdout.flush()
         frames.send(replies, ChildReport(outcome=outcome).model_dump_json().encode(), payload)
 
@@ -68,15 +69,18 @@ def _read_requests(requests: IO[bytes], frame_queue: queue.Queue[bytes]) -> None
 
 
 def _attempt(
-    assignment: Assignment, inputs: list[bytes], context: SimulationContext | None
+    request: ChildRequest, inputs: list[bytes], context: SimulationContext | None
 ) -> tuple[Outcome, bytes]:
-    payload, failure, packages = b"", None, {}
+    assignment, payload, failure, packages = request.assignment, b"", None, {}
     cpu_start, wall_start = time.process_time(), time.monotonic()
     try:
         function = find_function(assignment.job.kind)
         # Importing isn't part of the job's cost.
         cpu_start, wall_start = time.process_time(), time.monotonic()
-        payload = _compute(function, assignment, inputs, context)
+        computed = _compute(function, assignment, inputs, context)
+        computed = detached(computed, assignment.job.outputs, request.resources.checkpoints)
+        assignment.job.check(encoded := results.encode(computed), assignment.parameters)
+        payload = encoded
         packages = {name: imported_version(name) for name in assignment.job.spec.packages}
     except results.BadResultError as error:
         failure = str(error)
@@ -95,7 +99,7 @@ def _compute(
     assignment: Assignment,
     payloads: list[bytes],
     context: SimulationContext | None,
-) -> bytes:
+) -> Arrays:
     job = assignment.job
     arrays = [
         results.decode(payload, outputs) if outputs else {}
@@ -107,11 +111,8 @@ def _compute(
         for given in inputs.values():
             given.values.flags.writeable = False  # Every draw must see the same numbers.
         # A copy, as a function may use its arrays again.
-        computed = stacked([deepcopy(function(job.spec, point, inputs)) for point in calls])
-    else:
-        computed = function(job.spec, calls[0], inputs, *more)
-    job.check(payload := results.encode(computed), assignment.parameters)
-    return payload
+        return stacked([deepcopy(function(job.spec, point, inputs)) for point in calls])
+    return function(job.spec, calls[0], inputs, *more)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import numpy as np
 from emuherd.arrays import Arrays, Values
 from emuherd.jobs.simulations.pm import PmJob
 from emuherd_worker.jobs import Inputs, SimulationContext
-from emuherd_worker.jobs.phases import phases_for
 from emuherd_worker.nbody.devices.opening import open_device
+from emuherd_worker.nbody.initial_conditions.task_phases import phases_for
 from emuherd_worker.nbody.simulation import Simulation, SimulationState
 
 

@@ -9,8 +9,8 @@ from emuherd.jobs.simulations.catalogue import binned_statistics, count_halos
 from emuherd.jobs.simulations.hosts import listed_hosts
 from emuherd.jobs.simulations.treepm import TreePmJob
 from emuherd_worker.jobs import Inputs, SimulationContext
-from emuherd_worker.jobs.phases import phases_for
 from emuherd_worker.nbody.devices.opening import open_device
+from emuherd_worker.nbody.initial_conditions.task_phases import phases_for
 from emuherd_worker.treepm.simulation import TreePm, TreePmState
 
 

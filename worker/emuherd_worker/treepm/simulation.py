@@ -74,7 +74,7 @@ class TreePm(NBodyRun):
         self._finding, self._measured_as = finding, measured_as or resolution
         self._cold_fraction = cold_fraction(cosmo, self._a)
         self._softening = 2 * resolution.softening  # In cells.
-        self._with_hosts, self.host_halos = with_hosts, np.zeros(0)
+        self._host_outputs, self.host_halos = self._outputs[-1:] if with_hosts else [], np.zeros(0)
 
     def _earlier_times(self) -> Array:
         """Early dark energy slows the growth, so that structure is far on by `a_start`."""
@@ -163,7 +163,7 @@ class TreePm(NBodyRun):
         mass, means = resolution.particle_mass(self._cosmo), map(groups.means, (velocity, force))
         rows = groups.rows(self._z[::-1][output], mass, km_per_s(*means))
         state.halos = np.concatenate([rows, state.halos])
-        if self._with_hosts and index == self._outputs[-1]:
+        if index in self._host_outputs:
             self.host_halos = host_rows(
                 kd_trees, lambda at: km_per_s(velocity[:, at], force[:, at]), mass, cell, threads
             )

@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -25,9 +26,10 @@ from emuherd.protocol.messages import (
     Heartbeat,
     HeartbeatReply,
     JoinRequest,
+    MapReply,
     Welcome,
 )
-from emuherd.protocol.uploads import Upload, pack
+from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, Upload, pack
 from emuherd.protocol.work import Lease
 from emuherd.schema import Record
 
@@ -118,12 +120,14 @@ class Client:
         reply = self._send_patiently("GET", path, _CHECKSUM_BYTES + size_limit(outputs))
         return _verified(reply[_CHECKSUM_BYTES:], reply[:_CHECKSUM_BYTES].hex())
 
-    def deliver(self, upload: Upload, payload: bytes) -> None:
-        """Send one result, or the reason for one failure."""
+    def deliver(self, upload: Upload, payload: bytes, maps: Sequence[Path] = ()) -> None:
+        """Send one result after the files of its maps, or the reason for one failure."""
         path = f"/leases/{upload.lease}/attempts/{upload.attempt}"
         if upload.outcome.failure:
             self._send("PUT", f"{path}/failure", upload.outcome)
         else:
+            for file in maps:
+                self._send_map(f"{path}/maps/{file.stem}", file)
             query = upload.outcome.model_dump(include={"seconds", "elapsed", "device"})
             query |= {"packages": json.dumps(upload.outcome.packages), "sha256": upload.digest}
             self._upload(upload.lease, f"{path}/result?{urlencode(query)}", payload)
@@ -135,6 +139,19 @@ class Client:
         reply = self._upload(lease, f"/leases/{lease}/bundle", content)
         if len(self._parse(BundleReply, reply).receipts) != len(bundle):
             raise UnreachableError("A bundle was cut off.")
+
+    def _send_map(self, path: str, file: Path) -> None:
+        """Send a file in pieces. An empty one first asks where any earlier try was cut off."""
+        offset, piece = 0, b""
+        with file.open("rb") as stream:
+            while True:
+                reply = self._parse(MapReply, self._send("PUT", f"{path}?offset={offset}", piece))
+                if reply.received < offset + len(piece):
+                    raise UnreachableError("A map was cut off.")
+                if (offset := reply.received) >= file.stat().st_size:
+                    return
+                stream.seek(offset)
+                piece = stream.read(MAX_BUNDLE_BYTES)
 
     def _upload(self, lease: str, path: str, content: bytes) -> bytes:
         """Send results. A coordinator that was busy is first sent an empty bundle.

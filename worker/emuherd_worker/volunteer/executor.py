@@ -287,10 +287,14 @@ class Executor:
 
     def _finish(self, task: Task, outcome: Outcome, payload: bytes) -> None:
         upload = Upload.of(task.lease, task.assignment.attempt, outcome, payload)
+        maps = self._saved.maps(task.lease, task.assignment.attempt)
         try:
-            self._outbox.put(upload, payload)
+            self._outbox.put(upload, payload, maps)
         except OSError as error:  # It may have taken hours, so it goes straight from memory.
             _log.warning("Couldn't keep a result in %s: %s.", self._outbox.folder, error.strerror)
             with suppress(EmuherdError):
-                self._client.deliver(upload, payload)
+                left = [file for file in maps if file.exists()]
+                self._client.deliver(upload, payload, [*self._outbox.maps(upload), *left])
+            with suppress(OSError):
+                self._outbox.remove(upload)
         self._saved.remove(task.lease, task.assignment.attempt)

@@ -1,26 +1,36 @@
 """Finished work waits here, on disk, until the coordinator has confirmed it."""
 
 import logging
-from collections.abc import Container, Iterator
+import shutil
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from emuherd.files import write_atomically
+from emuherd.files import move_durably, write_atomically
+from emuherd.jobs.maps import map_files
 from emuherd.protocol.uploads import DamagedUploadError, Upload, pack, unpack
 
 _log = logging.getLogger(__name__)
 
 
 class Outbox:
-    """A folder with one file for each upload."""
+    """A folder with one file for each upload, and beside it a folder for any maps."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def put(self, upload: Upload, payload: bytes) -> None:
-        """Save an upload durably."""
+    def put(self, upload: Upload, payload: bytes, maps: Sequence[Path] = ()) -> None:
+        """Save an upload durably, and move the files of its maps here."""
         self.folder.mkdir(exist_ok=True)
-        write_atomically(self._path(upload), pack(upload, payload))
+        path = self._path(upload)
+        for file in maps:
+            _maps_folder(path).mkdir(exist_ok=True)
+            move_durably(file, _maps_folder(path) / file.name)
+        write_atomically(path, pack(upload, payload))
+
+    def maps(self, upload: Upload) -> list[Path]:
+        """Return the files of an upload's maps."""
+        return map_files(_maps_folder(self._path(upload)))
 
     def uploads(self, skipping: Container[str] = ()) -> Iterator[tuple[Upload, bytes]]:
         """Yield each upload with its result's bytes, except those of the leases in `skipping`.
@@ -39,7 +49,7 @@ class Outbox:
                 continue
             except DamagedUploadError:
                 _log.warning("Dropped the damaged file %s.", path)
-                path.unlink(missing_ok=True)
+                _delete(path)
             else:
                 yield upload, payload
 
@@ -47,7 +57,7 @@ class Outbox:
         return len(self._files())
 
     def remove(self, upload: Upload) -> None:
-        self._path(upload).unlink(missing_ok=True)
+        _delete(self._path(upload))
 
     def leases(self) -> set[str]:
         """Return the leases that have an upload waiting."""
@@ -55,14 +65,14 @@ class Outbox:
 
     def megabytes(self) -> float:
         total = 0
-        for path in self._files():
+        for path in (*self._files(), *self.folder.glob("*.maps/*")):
             with suppress(FileNotFoundError):
                 total += path.stat().st_size
         return total / 1e6
 
     def clear(self) -> None:
-        for path in self._files():
-            path.unlink(missing_ok=True)
+        for path in (*self._files(), *self.folder.glob("*.maps")):
+            _delete(path.with_suffix(".result"))
 
     def _path(self, upload: Upload) -> Path:
         return self.folder / f"{upload.attempt:012d}-{upload.lease}.result"
@@ -73,3 +83,12 @@ class Outbox:
 
 def _lease(path: Path) -> str:
     return path.stem[-32:]
+
+
+def _maps_folder(path: Path) -> Path:
+    return path.with_suffix(".maps")
+
+
+def _delete(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    shutil.rmtree(_maps_folder(path), ignore_errors=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from emuherd.files import write_atomically
+from emuherd.jobs.maps import map_files
 from emuherd.protocol import frames
 from emuherd.protocol.work import Assignment
 from emuherd_worker.jobs.checkpoint import checkpoint_file
@@ -56,6 +57,10 @@ class SavedSimulations:
 
     def has_checkpoint(self, lease: str, attempt: int) -> bool:
         return checkpoint_file(self._folder_for(lease, attempt)).exists()
+
+    def maps(self, lease: str, attempt: int) -> list[Path]:
+        """Return the files of a finished simulation's maps."""
+        return map_files(self._folder_for(lease, attempt))
 
     def remove(self, lease: str, attempt: int) -> None:
         shutil.rmtree(self._folder_for(lease, attempt), ignore_errors=True)

@@ -33,11 +33,12 @@ def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -
     """
     fault = None
     for bundle in _bundles(outbox.uploads(skipping)):
-        delivered = _try_as_bundle(bundle, client)
+        with_maps = any(outbox.maps(upload) for upload, _ in bundle)
+        delivered = not with_maps and _try_as_bundle(bundle, client)
         for upload, payload in bundle:
             try:
                 if not delivered:
-                    client.deliver(upload, payload)
+                    client.deliver(upload, payload, outbox.maps(upload))
             except ServerFaultError as error:
                 fault = error
                 continue

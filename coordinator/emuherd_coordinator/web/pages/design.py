@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
-from flask import Blueprint, Response, abort, render_template, request, url_for
+from flask import Blueprint, Response, abort, render_template, request, send_file, url_for
 
+from emuherd.arrays import Array
+from emuherd.jobs.job import Job
 from emuherd.jobs.results import decode
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
 from emuherd_coordinator.ledger.views import browsing
 from emuherd_coordinator.ledger.views.browsing import PointRow, TaskRow
 from emuherd_coordinator.ledger.views.workload import setbacks
+from emuherd_coordinator.results.maps import stored_map
 from emuherd_coordinator.storage.store import DamagedResultError
 from emuherd_coordinator.tables.points import REASON, STATE, TIER
 from emuherd_coordinator.web.drawing.charts import Chart, Scale, colour
@@ -83,15 +86,49 @@ def point(number: int) -> str:
                 if output.name in {other.training.noise for other in outputs.values()}:
                     continue
                 if output.axes:
-                    shown = output.model_copy(update={"axes": output.trusted_axes})
-                    kept = np.isin(output.axes[0].nodes, shown.axes[0].nodes)
-                    charts.append((output, draw_slices(shown, arrays[output.name][kept])))
+                    trusted = output.model_copy(update={"axes": output.trusted_axes})
+                    kept = np.isin(output.axes[0].nodes, trusted.axes[0].nodes)
+                    charts.append((output, draw_slices(trusted, arrays[output.name][kept])))
                 elif not output.shape:
                     scalars.append((output, float(arrays[output.name])))
-    stages = list(_stages(tasks))
+    maps = [
+        (task, output)
+        for task in tasks
+        for output in jobs[task.job].job.maps.values()
+        if task.digest and site().folder.store.maps.path(task.digest, output.name).exists()
+    ]
+    shown = {"scalars": scalars, "charts": charts, "maps": maps}
     return render_template(
-        "point.html", point=row, tasks=tasks, stages=stages, scalars=scalars, charts=charts
+        "point.html", point=row, tasks=tasks, stages=list(_stages(tasks)), **shown
     )
+
+
+@blueprint.get(f"/points/<{ID}:number>/maps/<digest>/<name>.png")
+def map_picture(number: int, digest: str, name: str) -> Response:
+    from emuherd.sky.picture import picture  # Matplotlib is slow to import.
+
+    job, pixels = _map(number, digest, name)
+    drawn = picture(pixels, job.maps[name].label)
+    return Response(drawn, mimetype="image/png")
+
+
+@blueprint.get(f"/points/<{ID}:number>/maps/<digest>/<name>.npy")
+def map_file(number: int, digest: str, name: str) -> Response:
+    _map(number, digest, name)
+    file = site().folder.store.maps.path(digest, name).resolve()
+    return send_file(file, as_attachment=True, download_name=f"{name}-{digest[:12]}.npy")
+
+
+def _map(number: int, digest: str, name: str) -> tuple[Job, Array]:
+    """The job and the pixels of one of a point's maps."""
+    with site().folder.ledger.reading() as db:
+        tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
+    own = [jobs[task.job].job for task in tasks if task.digest == digest]
+    if not own or name not in own[0].maps:
+        abort(404, "There is no such map.")
+    if (pixels := stored_map(site().folder.store, digest, own[0], name)) is None:
+        abort(404, "That map is missing or damaged.")
+    return own[0], pixels
 
 
 def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, JsonValue, StrictBool
@@ -46,6 +46,10 @@ class ParticleLoad(Record):
     def shells(self) -> int:
         """The number of shells in k, which end below the particles' Nyquist frequency."""
         return (self.particles - 1) // 2
+
+    def disk(self) -> int:
+        """Return the megabytes of two checkpoints, at 24 bytes for each particle."""
+        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))
 
     def check_redshifts(self, z: Array) -> None:
         """Raise `InputError` unless the simulation can give outputs at these redshifts."""
@@ -91,9 +95,8 @@ class NBodyKind(SimulationKind):
     """
 
     parameters = MATTER_PARAMETERS  # Some only set its phases.
-    reads = ("wide_pk_cb",)
+    reads: ClassVar[tuple[str, ...]] = ("wide_pk_cb",)
 
-    particles: int
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] = 1
     shared_phases: StrictBool = False
     fixed: StrictBool = True
@@ -116,7 +119,3 @@ class NBodyKind(SimulationKind):
 
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
         return {"physics": "gravity-only: the simulations have no gas, stars or feedback"}
-
-    def disk(self) -> int:
-        """Return the megabytes of two checkpoints, at 24 bytes for each particle."""
-        return 2 * (1 + math.ceil(24 * self.particles**3 / 1e6))

@@ -1,0 +1,70 @@
+"""A result's maps, which are files of their own. The result holds each one's SHA-256."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from emuherd.arrays import Array, Arrays
+from emuherd.files import atomic_writer
+from emuherd.jobs.outputs import MAP_HEADER_BYTES, MapOutput, Output
+from emuherd.jobs.results import BadResultError
+
+_PIXEL = np.dtype("<f4")
+
+
+def map_outputs(outputs: Mapping[str, Output]) -> dict[str, MapOutput]:
+    """Return those of these outputs that are maps."""
+    return {name: output for name, output in outputs.items() if isinstance(output, MapOutput)}
+
+
+def detached(arrays: Arrays, outputs: Mapping[str, Output], folder: Path | None) -> Arrays:
+    """Return a function's arrays with a checksum for each map. Any folder gets each as NAME.npy."""
+    arrays = dict(arrays)
+    for name, output in map_outputs(outputs).items():
+        pixels = np.ascontiguousarray(arrays.get(name, ()), _PIXEL)
+        if pixels.shape != (output.pixels,) or not np.isfinite(pixels).all():
+            raise BadResultError(f"its {name} is not {output.pixels} finite numbers")
+        checksum = hashlib.sha256(header := _header(output))
+        checksum.update(pixels.data)
+        arrays[name] = _as_row(checksum.digest())
+        if folder:
+            with atomic_writer(folder / f"{name}.npy") as file:
+                file.writelines([header, pixels.data])
+    return arrays
+
+
+def map_files(folder: Path) -> list[Path]:
+    """Return the files that `detached` wrote in a folder."""
+    return sorted(folder.glob("*.npy"))
+
+
+def read_map(file: Path, output: MapOutput, row: Array) -> Array:
+    """Return the pixels in a file, or raise `BadResultError` unless `row` is its checksum."""
+    try:
+        with file.open("rb") as stream:
+            checksum = hashlib.file_digest(stream, "sha256").digest()
+            whole = stream.tell() == output.file_bytes and np.array_equal(_as_row(checksum), row)
+            stream.seek(0)
+            if not whole or stream.read(MAP_HEADER_BYTES) != _header(output):
+                raise BadResultError(f"its {output.name} doesn't match its checksum")
+            pixels = np.fromfile(stream, _PIXEL)
+    except FileNotFoundError:
+        raise BadResultError(f"its {output.name} is missing") from None
+    if not np.isfinite(pixels).all():
+        raise BadResultError(f"its {output.name} holds NaN or infinity")
+    return pixels
+
+
+def _header(output: MapOutput) -> bytes:
+    """That of a .npy file. It is written out, so that a stranger's is compared and never parsed."""
+    start, fields = b"\x93NUMPY\x01\x00", {"descr": "<f4", "fortran_order": False}
+    text = (
+        repr(fields | {"shape": (output.pixels,)}).ljust(MAP_HEADER_BYTES - len(start) - 3) + "\n"
+    )
+    return start + len(text).to_bytes(2, "little") + text.encode()
+
+
+def _as_row(checksum: bytes) -> Array:
+    return np.frombuffer(checksum, ">u2")[None].astype(float)

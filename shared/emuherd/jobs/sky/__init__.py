@@ -1,0 +1,1 @@
+"""Sky maps from light cones: their settings, the boxes that those need, and their job kinds."""
