@@ -7,6 +7,7 @@ shear        Its E modes against the convergence, and its B modes.
 ksz          The spectrum against the Ostriker-Vishniac integral over the boxes' waves.
 galaxies     Their spectrum, and that with the convergence, against CCL's with the measured bias.
 lognormal    The skewness and the peaks beside those of a lognormal map. It needs GLASS.
+redshifts    The promised errors, for sources from z = 0.1 to 4. It takes no folder, and 3 minutes.
 overhead     What a light cone of one box's worth of particles adds to a run. It takes no folder.
 
 Files are read with healpy and astropy, and spectra are healpy's.
@@ -33,8 +34,12 @@ from emuherd_worker.lightcone.shells import LayerRun
 from emuherd_worker.lightcone.tiling import slabs_of
 from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
+from emuherd_worker.sky import Sky
 from tests.reference import FIDUCIAL
 from tests.sky_theory import SkyTheory
+
+#: The redshift of the sources, the nside and the number of seeds.
+CASES = [(0.1, 64, 6), (0.25, 64, 6), (0.45, 64, 6), (1, 32, 6), (2, 32, 4), (4, 32, 3)]
 
 
 class Skies:
@@ -44,7 +49,7 @@ class Skies:
         self.folders, self.header = folders, fits.getheader(folders[0] / "kappa.fits", 1)
         self.theory = SkyTheory({name: self.header[name] for name in MATTER_PARAMETERS})
         self.nside, self.source = self.header["NSIDE"], self.header["ZSRC1"]
-        self.ell = np.arange(self.header["ELL_MAX"] + 1)
+        self.ell = np.arange(self.header["ELLMAX1"] + 1)
         self.window = Sphere(self.nside).pixel_window(self.ell)
         edges = [
             edge for edge in (30, 60, 100, 150, 200, 300, 400, 550, 750) if edge < self.ell[-1]
@@ -133,7 +138,7 @@ def galaxies(skies):
         counts = np.bincount(pixels, minlength=12 * skies.nside**2)
         contrasts.append(counts / counts.mean() - 1)
         shot_noise.append(4 * np.pi / len(rows))
-    lowest, highest = skies.header["ELL_MIN"], round(0.12 * theory.distance((z_min + z_max) / 2))
+    lowest, highest = skies.header["ELLMIN1"], round(0.12 * theory.distance((z_min + z_max) / 2))
     edges, whole = np.geomspace(lowest, highest, 4).round().astype(int), np.array([lowest, highest])
     spectra = skies.spectrum(contrasts, matters), skies.spectrum(matters)
     (bias,) = np.divide(*(statistics.in_bands(each, whole) for each in spectra))
@@ -182,6 +187,25 @@ def lognormal(skies):
         print(f"{name}: std {values.std():.5f}, skewness {found.skewness:.3f}, {by_height}")
 
 
+def redshifts():
+    """The mean of some seeds, in the lower and the upper half of each promised range."""
+    theory = SkyTheory(FIDUCIAL)
+    for z, nside, seeds in CASES:
+        skies = [Sky(FIDUCIAL, nside=nside, sources=z, seed=seed) for seed in range(seeds)]
+        (promise,), ratios = skies[0].accuracy, []
+        edges = np.geomspace(promise.ell_min, promise.ell_max, 3).round().astype(int)
+        sphere = Sphere(nside, edges[-1])
+        for sky in skies:
+            alm = sphere.analyse(sky.simulate().kappa[0])
+            ratios.append(statistics.band_powers(sphere, alm, alm, edges))
+        ratios /= statistics.in_bands(theory.convergence(np.arange(edges[-1]), z), edges)
+        means, errors = 100 * (ratios.mean(axis=0) - 1), 100 * ratios.std(0, ddof=1) / seeds**0.5
+        for band, mean, error in zip(pairwise(edges), means, errors, strict=True):
+            what = f"z = {z}, nside {nside}, {seeds} seeds, ell {band[0]} to {band[1]}"
+            met = abs(mean) <= promise.percent
+            verdict(what, f"{mean:+.0f} ± {error:.0f}%", f"{promise.percent}%", met)
+
+
 def overhead():
     run, theory = PmJob(particles=128, mesh=256, box=1000), SkyTheory(FIDUCIAL)
     layer = ConeLayer(0, run.box * (3 / (4 * np.pi)) ** (1 / 3), run, 1)
@@ -203,12 +227,13 @@ def overhead():
 
 def main():
     parts = {part.__name__: part for part in (convergence, shear, ksz, galaxies, lognormal)}
+    alone = {part.__name__: part for part in (redshifts, overhead)}
     parser = argument_parser(__doc__)
-    parser.add_argument("part", choices=[*parts, "overhead"])
+    parser.add_argument("part", choices=[*parts, *alone])
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     options = parser.parse_args()
-    if options.part == "overhead":
-        overhead()
+    if options.part in alone:
+        alone[options.part]()
     elif not options.folders:
         parser.error("give the folder of a sky")
     else:

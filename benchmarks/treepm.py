@@ -1,6 +1,6 @@
 """The short-range force and the halo finder: their errors, their speed, and their convergence.
 
-python benchmarks/treepm.py force steps friends replicas
+python benchmarks/treepm.py force steps friends replicas starts
 python benchmarks/treepm.py convergence boxes  # 10 CPU minutes
 python benchmarks/treepm.py twins --campaign FOLDER  # A tier of examples/nested_boxes.toml
 """
@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -24,7 +25,9 @@ from emuherd_coordinator.results.replica_comparison import disagreement
 from emuherd_worker import nbody, treepm
 from emuherd_worker.halos import friends_of_friends
 from emuherd_worker.nbody.devices.opening import open_device
+from emuherd_worker.nbody.initial_conditions import particles
 from emuherd_worker.nbody.initial_conditions.particles import Phases
+from emuherd_worker.treepm import simulation
 from emuherd_worker.treepm.simulation import TreePm
 from tests.ewald import force_errors
 from tests.reference import FIDUCIAL, scipy_groups
@@ -135,6 +138,41 @@ def show(changes):
         print(f"    z = {z:g}, k = {K.tolist()}:", " ".join(f"{change:+.1f}%" for change in row))
 
 
+def starts(_):
+    """What other ways to start a run do to its power at z = 2, in percent."""
+    second_order = particles.displacements
+
+    def log_power(z=49, point_masses=False, zeldovich=False):
+        def displacements(field, device):
+            first, second = second_order(field, device)
+            return first, second * (not zeldovich)
+
+        force = (lambda _: 1.0) if point_masses else simulation.discreteness_of
+        with (
+            patch.multiple(TreePm, a_start=1 / (1 + z), step_offset=0.02),
+            patch.multiple(simulation, discreteness_of=force, _LARGEST_FIRST_GROWTH=1),
+            patch.object(particles, "displacements", displacements),
+        ):
+            run = treepm.simulate(
+                FIDUCIAL, *SPECTRUM, **FINEST, seed=3, final_z=2, steps=90
+            ).spectra
+        return np.log([run.power[np.abs(np.log(run.k / k)) < 0.22].mean() for k in K])
+
+    ours = log_power()
+    print(f"{'k =':<44}", K)
+    for name, changes in {
+        "Our force, from z = 199": {"z": 199},
+        "Point masses, from z = 49": {"point_masses": True},
+        "Point masses, from z = 127": {"point_masses": True, "z": 127},
+        "Point masses, first order, from z = 99": {
+            "point_masses": True,
+            "z": 99,
+            "zeldovich": True,
+        },
+    }.items():
+        print(f"{name:<44}", (100 * (log_power(**changes) - ours)).round(1))
+
+
 def boxes(options):
     """The medium box's resolution in smaller boxes: its power, and its ratio to its twin."""
     options.keep.mkdir(parents=True, exist_ok=True)
@@ -218,7 +256,8 @@ def mass_excess(kind, sizes, fine, coarse):
 
 def main():
     parts = {
-        part.__name__: part for part in (force, steps, friends, convergence, boxes, replicas, twins)
+        part.__name__: part
+        for part in (force, steps, friends, convergence, starts, boxes, replicas, twins)
     }
     parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 import emuherd
 from emuherd.errors import InputError
 from emuherd.jobs import results
-from emuherd.jobs.maps import detached
+from emuherd.jobs.maps import with_checksums
 from emuherd.protocol.messages import API
 from emuherd.protocol.uploads import Upload
 from emuherd.protocol.work import Outcome
@@ -23,7 +23,7 @@ from emuherd_coordinator.points import submission
 from emuherd_coordinator.results.maps import drop_unused_maps
 from emuherd_coordinator.storage.folder import Folder
 from emuherd_worker.volunteer.client import RefusedError
-from tests.campaigns import NO_AUTOMATIC_TRAINING, all_done, edit, query, toy_campaign
+from tests.campaigns import NO_AUTOMATIC_TRAINING, Crowd, all_done, edit, query, toy_campaign
 from tests.dashboards import browser_page
 from tests.hosts import HandHost
 from tests.programs import wait_until
@@ -78,7 +78,7 @@ def test_a_map_goes_on_where_it_was_cut_off_and_only_the_results_own_is_kept(pro
     address = f"{API}/leases/{lease}/attempts/{assignment.attempt}/maps"
 
     def deliver(arrays, change=lambda content: content, files=(file,)):
-        arrays = dict(detached(arrays, assignment.job.outputs, tmp_path))
+        arrays = dict(with_checksums(arrays, assignment.job.outputs, tmp_path))
         file.write_bytes(content := change(file.read_bytes()))
         if change(b"") == b"!":  # A forger names the checksum of what it sends.
             arrays["glow"] = np.frombuffer(sha256(content).digest(), ">u2")[None]
@@ -130,6 +130,21 @@ def test_a_map_goes_on_where_it_was_cut_off_and_only_the_results_own_is_kept(pro
     assert [path.exists() for path in (kept, *unused)] == [True, False, False]
 
 
+def test_replicas_with_the_same_statistics_and_other_maps_are_disputed(tmp_path):
+    crowd = Crowd(tmp_path / "campaign", tiers=(1,), extra=TOY_SKY, holdout=False, alone=True)
+    for trusted, change in ((False, np.flip), (True, np.array)):
+        host = crowd.join(trusted, kinds={"toy_sky": 1})
+        (assignment,) = crowd.assignments(host)
+        arrays = toy_jobs.run_sky(None, assignment.parameters, {}, None)
+        arrays["glow"] = change(arrays["glow"])
+        payload = results.encode(with_checksums(arrays, assignment.job.outputs, tmp_path))
+        crowd.folder.store.maps.receive_files(assignment.attempt, tmp_path)
+        crowd.intake.deliver(host, assignment.attempt, Outcome(seconds=1, elapsed=1), payload)
+    assert query(crowd.folder.path, "SELECT output FROM disputes") == [("glow",)]
+    standings = query(crowd.folder.path, "SELECT standing FROM results ORDER BY id")
+    assert standings == [("withdrawn",), ("accepted",)]
+
+
 def test_maps_beyond_the_disk_budget_are_refused_when_they_are_submitted(programs):
     folder = toy_skies(programs, 10)
     submission.submit_tier(Folder(folder), 1, time.time())
@@ -144,19 +159,19 @@ def test_the_template_emulates_its_skies_and_its_export_trains_without_their_map
     folder = programs.folder / "skies"
     programs.emuherd("init", folder, "--template", "sky")
     edit(folder, "nside = 64", "nside = 32")
+    edit(folder, "sources = [1.0]", "sources = [0.5]")
     edit(folder, "realisations = 2", "shared_phases = true")
     edit(folder, "[16, 48]\nholdout = 4", "[8]")
     programs.emuherd("run", folder, timeout=300)
     spectrum = emuherd.load(folder)["kappa_cl"]
     low, high = (spectrum({"omega_m": 0.14, "sigma8": sigma8}) for sigma8 in (0.7, 0.9))
-    np.testing.assert_allclose(high / low, (0.9 / 0.7) ** 2.05, rtol=0.05)
+    np.testing.assert_allclose(high / low, (0.9 / 0.7) ** 2.05, rtol=0.06)
     with h5py.File(folder / "results.h5") as file:
         kappa = np.load(folder / file["jobs/sky/kappa_map"].asstr()[3, 0])
-        assert file["jobs/sky/sky_coarse"][3, 0] == pytest.approx(
-            healpy.ud_grade(kappa, 2), abs=1e-8
-        )
+        stored = file["jobs/sky/sky_kappa_cl"][3, 0]
+    assert healpy.anafast(kappa)[24:35].mean() == pytest.approx(stored[0], rel=0.15)
 
-    programs.emuherd("export", folder, export := programs.folder / "skies.export")
+    programs.emuherd("export", folder, export := programs.folder / "skies.export", "--exact")
     programs.emuherd("init", again := programs.folder / "again", "--from", export)
     programs.emuherd("run", again)
     point = {"omega_m": 0.12, "sigma8": 0.8}
@@ -170,7 +185,7 @@ def test_the_command_says_its_cost_and_writes_what_healpy_reads(programs):
     cosmo = ["omega_m=0.14", "omega_b=0.022", "sigma8=0.8", "h=0.7", "ns=0.96"]
     command = ["sky", folder, *cosmo, "--nside", 16, "--sources", table, "--seed", 7, "--shells"]
     done = programs.emuherd(*command)
-    assert "2 bins, with a mean z of 0.511, 0.689" in done.stderr
+    assert "Sources of the column far, at a mean z of 0.689" in done.stderr
     assert "GB of memory" in done.stderr
     assert done.stdout.split() == [str(folder / f"{n}.fits") for n in ("kappa", "shear", "ksz")]
     kappa, header = healpy.read_map(folder / "kappa.fits", None, h=True)

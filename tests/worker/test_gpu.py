@@ -174,7 +174,7 @@ def test_every_kernel_compiles_for_a_real_gpu_and_particles_stay_in_single_preci
     with gpus.as_the_gpu():
         nbody.simulate(*UNIVERSE, seed=1, device="cuda", **MESH)
         treepm.simulate(*UNIVERSE, seed=1, device="cuda", **TREE | {"particles": 16, "box": 20})
-        Sky(MASSIVE, nside=16, sources=1).simulate(device="cuda")
+        Sky(MASSIVE, nside=16, sources=0.2).simulate(device="cuda")
     modules = [module for name, module in sys.modules.items() if re.match(r"emuherd_w.*gpu", name)]
     kernels = {each for m in modules for each in vars(m).values() if isinstance(each, Kernel)}
     assert kernels == gpus.SIGNATURES.keys()

@@ -38,7 +38,7 @@ def queue_recomputation(
             with folder.results_table.open("rb") as table, atomic_writer(copy) as draft:
                 shutil.copyfileobj(table, draft)
             kept = f" The results so far are in {copy}."
-        with folder.ledger.writing() as db:
+        with folder.ledger.writing() as db, folder.within_map_budget(db):
             jobs = {name: campaign.jobs[name] for name in chosen}
             count = superseding.supersede(db, jobs, campaign.space.fixed, now)
         folder.results_table.unlink(missing_ok=True)

@@ -32,7 +32,7 @@ def sky(
     parameters: Annotated[list[str], typer.Argument(metavar="name=value...")],
     nside: Annotated[int, typer.Option(help="HEALPix's resolution, as 256.")],
     sources: Annotated[
-        str, typer.Option(metavar="Z|FILE", help="Redshifts, as 0.5,1, or a table of n(z).")
+        list[str], typer.Option(metavar="Z|FILE", help="Redshifts, as 0.5,1, or a table of n(z).")
     ],
     seed: int = 1,
     shape_noise: Annotated[float, typer.Option(help="Of one component, as 0.26.")] = 0.0,
@@ -62,6 +62,7 @@ def sky(
     hod |= {"particles": halo_particles} if halo_particles is not None else {}
     if hod and galaxies is None:
         raise InputError("An HOD and --halo-particles are for galaxies; add --galaxies Z.")
+    of_sources, bins = _sources(sources)
     planned = Sky(
         given,
         nside=nside,
@@ -72,37 +73,37 @@ def sky(
         else None,
         ell_max=ell_max,
         galaxies=None if galaxies is None else _DEFAULT_HOD | hod | {"z": galaxies},
-        **_sources(sources),
+        **of_sources,
     )
-    _describe(planned, cores := cores or core_count())
+    _describe(planned, bins, cores := cores or core_count())
     if not plan:
         _make(planned, directory, cores, device, shells=shells)
 
 
-def _sources(text: str) -> dict[str, Any]:
-    if all(map(is_number, text.replace(" ", "").split(","))):
-        return {"sources": values.numbers("--sources", text)}
+def _sources(given: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The arguments for `Sky`, and words that name each bin."""
+    if all(map(is_number, (text := ",".join(given)).replace(" ", "").split(","))):
+        redshifts = values.numbers("--sources", text)
+        return {"sources": redshifts}, [""] * len(redshifts)
     if not Path(text).is_file():
-        raise InputError(f"--sources takes redshifts, as 0.5,1, or a file; '{text}' is neither.")
-    z, n_of_z = read_n_of_z(Path(text))
-    return {"sources": z, "n_of_z": n_of_z}
+        raise InputError(f"--sources takes redshifts, as 0.5,1, or one file; '{text}' is neither.")
+    z, n_of_z, columns = read_n_of_z(Path(text))
+    return {"sources": z, "n_of_z": n_of_z}, [f"of the column {name}, " for name in columns]
 
 
-def _describe(planned: "Sky", cores: int) -> None:
+def _describe(planned: "Sky", bins: list[str], cores: int) -> None:
     say("The universe: " + " ".join(f"{name}={value:g}" for name, value in planned.cosmo.items()))
-    means = ", ".join(f"{z:.3g}" for z in planned.mean_redshifts)
-    say(f"Sources: {counted(len(planned.mean_redshifts), 'bin')}, with a mean z of {means}.")
     for box in planned.boxes:
         say(
             f"From {box['far']:.0f} to {box['near']:.0f} Mpc: {box['particles']}^3 particles in a "
             f"box of {box['box']:.0f} Mpc."
         )
-    lowest, highest = planned.multipoles
-    say(
-        f"The convergence's spectra are good to about 5% from ell = {lowest} to {highest}."
-        if lowest < highest
-        else "These boxes give the convergence's spectra to 5% at no ell; the maps are a sketch."
-    )
+    for name, z, own in zip(bins, planned.mean_redshifts, planned.accuracy, strict=True):
+        verdict = "these boxes give no spectrum that can be trusted, so the map is a sketch"
+        if own:
+            multipoles = f"from ell = {own.ell_min} to {own.ell_max}"
+            verdict = f"the spectrum is good to about {own.percent}% {multipoles}"
+        say(f"Sources {name}at a mean z of {z:.3g}: {verdict}.")
     say("All is gravity-only. The kSZ map lacks matter beyond the cone, and flows beyond a box.")
     seconds = planned.seconds / (1 + _GAIN_PER_CORE * (min(cores, 8) - 1))
     say(
@@ -112,6 +113,10 @@ def _describe(planned: "Sky", cores: int) -> None:
 
 
 def _make(planned: "Sky", directory: Path, cores: int, device: DeviceName, *, shells: bool) -> None:
+    from emuherd_worker.sky.folder import has_checkpoint
+
+    if has_checkpoint(directory):
+        say(f"{directory} has a checkpoint, so less than that is left.")
     try:
         with progress_bars() as progress:
             files = planned.write(
@@ -122,7 +127,11 @@ def _make(planned: "Sky", directory: Path, cores: int, device: DeviceName, *, sh
                 report=lambda fraction: progress("Simulating", fraction, 1),
             )
     except KeyboardInterrupt:
-        say("Stopped. The same command goes on from the last checkpoint.")
+        saved = has_checkpoint(directory)
+        say(
+            "Stopped. The same command "
+            + ("goes on from a checkpoint." if saved else "starts again.")
+        )
         raise
     for file in files:
         show(str(file))

@@ -255,6 +255,9 @@ class _JobWriter:
             f"Results of '{self._name}' stay exact, as its checks refuse rounded ones.": unrounded,
             f"The job '{self._name}' is without its {', '.join(self._tables)}.": without_tables,
         }
+        notes[f"The job '{self._name}' is without its maps."] = (
+            bool(self._job.maps) and not without_tables
+        )
         return [note for note, holds in notes.items() if holds]
 
     def _refusal(self, runs: Sequence[_Source], block: Block, with_tables: list[bool]) -> str:
@@ -282,9 +285,10 @@ class _JobWriter:
 
     def _read(self, run: _Source) -> Arrays:
         try:
-            return decode(self._store.get(run.digest), self._job.outputs)
+            arrays = decode(self._store.get(run.digest), self._job.outputs)
         except DamagedResultError:
             raise InputError(
                 f"The result of '{self._name}' at {run.point.name} is damaged or missing; restore "
                 "it from a backup, or let 'emuherd run' compute it again."
             ) from None
+        return arrays | {name: arrays[name][:0] for name in self._job.maps}  # No export has maps.

@@ -20,7 +20,7 @@ from emuherd_coordinator.ledger.database import Clock, Db, Ledger
 from emuherd_coordinator.ledger.jobs import PinnedJob, pinned_jobs
 from emuherd_coordinator.ledger.settlement import settle
 from emuherd_coordinator.ledger.states import AttemptState, HostState
-from emuherd_coordinator.results.maps import take_maps
+from emuherd_coordinator.results.maps import map_dispute, take_maps
 from emuherd_coordinator.results.replica_comparison import dispute_at
 from emuherd_coordinator.storage.store import DamagedResultError, Store
 
@@ -214,7 +214,8 @@ class Intake:
                 to_settle += results.withdraw_by_digest(db, error.digest, now)
                 continue
             mixed = results.were_computed_differently(db, job, (other_id, result_id))
-            if dispute := dispute_at(attempt.point, other, arrays, job.job, mixed):
+            dispute = dispute_at(attempt.point, other, arrays, job.job, mixed)
+            if dispute := dispute or map_dispute(self._store, (other_digest, digest), job.job):
                 results.add_dispute(db, attempt.task_id, (other_id, result_id), *dispute)
 
         drawn = self._rng.random() < verdicts.chance_of_spot_check(delivered, policy)

@@ -192,24 +192,29 @@ class Folder:
             jobs.pin_job(db, name, job, self.campaign.space.fixed)
         if rules != (jobs.pinned_jobs(db), stored_values.REPLICATION.get(db)):
             tasks.resettle_unfinished(db, now)
-        before = self._gigabytes_of_maps(db)
-        points.add_missing_tasks(db, now)
-        needed, budget = self._gigabytes_of_maps(db), self.campaign.settings.storage.maps_gb
-        if needed > max(before, budget):
-            raise InputError(
-                f"With their replicas, the maps would take {needed:.3g} GB, over the budget of "
-                f"{budget:g}; raise maps_gb under [storage] in campaign.toml, or keep fewer maps."
-            )
+        with self.within_map_budget(db):
+            points.add_missing_tasks(db, now)
         refuse_reading_left_out(db)
 
-    def _gigabytes_of_maps(self, db: Db) -> float:
-        """The disk that the maps of all tasks will take, if each has a quorum of replicas."""
-        sizes = {
-            name: own.job.map_bytes for name, own in self.campaign.jobs.items() if own.job.maps
-        }
-        tiers = workload.tier_progress(db) if sizes else ()
-        total = sum(sizes.get(t.job, 0) * (t.tasks.total - t.tasks.cancelled) for t in tiers)
-        return total * self.campaign.settings.replication.quorum / 1e9
+    @contextmanager
+    def within_map_budget(self, db: Db) -> Iterator[None]:
+        """Raise InputError if the block queues more maps than the budget has room for."""
+        before = self._queued_map_bytes(db)
+        yield
+        if (queued := self._queued_map_bytes(db)) > before:
+            settings = self.campaign.settings
+            needed = (self.store.maps.stored_bytes() + queued * settings.replication.quorum) / 1e9
+            if needed > settings.storage.maps_gb:
+                raise InputError(
+                    f"With their replicas, the maps would take {needed:.3g} GB, over the budget of "
+                    f"{settings.storage.maps_gb:g}; raise maps_gb under [storage] in "
+                    "campaign.toml, or keep fewer maps."
+                )
+
+    def _queued_map_bytes(self, db: Db) -> int:
+        sizes = {name: entry.job.map_bytes for name, entry in self.campaign.jobs.items()}
+        tiers = workload.tier_progress(db) if any(sizes.values()) else ()
+        return sum(sizes.get(tier.job, 0) * tier.tasks.unfinished for tier in tiers)
 
     @contextmanager
     def scheduling(self) -> Iterator[None]:

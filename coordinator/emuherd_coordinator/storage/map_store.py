@@ -1,7 +1,7 @@
 """The `maps/` folder: each result's maps, and those that are still being uploaded."""
 
 import os
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class MapStore:
         file = self._upload(attempt, output.name)
         return read_map(file if file.exists() else self.path(digest, output.name), output, row)
 
-    def keep(self, attempt: int, digest: str, output: str) -> None:
+    def store_upload(self, attempt: int, digest: str, output: str) -> None:
         """Store an upload that has been checked."""
         with suppress(FileNotFoundError):
             move_durably(self._upload(attempt, output), self.path(digest, output))
@@ -60,21 +60,28 @@ class MapStore:
 
     def drop_abandoned(self, is_open: Callable[[int], bool], now: float) -> None:
         """Delete the uploads of attempts that have ended."""
-        for file in self._incoming.glob("[0-9]*-*"):
-            if not is_open(int(file.name.partition("-")[0])):
-                _delete_if_old(file, now)
+        for attempt in {int(file.name.partition("-")[0]) for file in self._incoming.glob("*-*")}:
+            if not is_open(attempt) and _are_idle(self._incoming.glob(f"{attempt}-*"), now):
+                self.drop_uploads(attempt)
 
     def drop_all_but(self, digests: Container[str], now: float) -> None:
         """Delete the maps of all other results."""
         for file in self._folder.glob(f"{'[0-9a-f]' * 64}-*.npy"):
-            if file.name[:64] not in digests:
-                _delete_if_old(file, now)
+            if file.name[:64] not in digests and _are_idle([file], now):
+                file.unlink(missing_ok=True)
+
+    def stored_bytes(self) -> int:
+        total = 0
+        for file in self._folder.glob("*.npy"):
+            with suppress(FileNotFoundError):
+                total += file.stat().st_size
+        return total
 
     def _upload(self, attempt: int, output: str) -> Path:
         return self._incoming / f"{attempt}-{output}"
 
 
-def _delete_if_old(file: Path, now: float) -> None:
+def _are_idle(files: Iterable[Path], now: float) -> bool:
     with suppress(FileNotFoundError):
-        if file.stat().st_mtime < now - _IN_USE_SECONDS:
-            file.unlink()
+        return all(file.stat().st_mtime < now - _IN_USE_SECONDS for file in files)
+    return False

@@ -13,8 +13,8 @@ _CENTRE = re.compile(r"(?i)(z|redshift)([ _-]?(mid|cent(re|er)|mean))?")
 _EDGE = re.compile(r"(?i)z[ _-]?(low?|min|hi(gh)?|max)")
 
 
-def read_n_of_z(path: Path) -> tuple[Array, Array]:
-    """Return rising redshifts, and each bin's dn/dz at them as (bins, redshifts).
+def read_n_of_z(path: Path) -> tuple[Array, Array, list[str]]:
+    """Return rising redshifts, each bin's dn/dz at them as (bins, redshifts), and its column.
 
     Every column is a bin, but for the redshifts, the edges of their steps, and row numbers.
     """
@@ -26,7 +26,6 @@ def read_n_of_z(path: Path) -> tuple[Array, Array]:
         raise table.error(None, "there is no n(z); add a column for each bin of sources.")
     counts, order = table.numbers(bins), np.argsort(z)
     table.refuse_rows(z < 0, "a redshift is negative.")
-    table.refuse_rows(counts.min(axis=1) < 0, "n(z) is negative; set such values to 0.")
     table.refuse_rows(np.isin(z, z[order][1:][np.diff(z[order]) == 0]), "a redshift comes twice.")
     for place, column in zip(bins, counts[order].T, strict=True):
         if len(z) > 2 and np.allclose(np.diff(column), np.diff(z[order]), rtol=1e-3):
@@ -35,7 +34,8 @@ def read_n_of_z(path: Path) -> tuple[Array, Array]:
                 f"column {place + 1} rises as the redshifts do, so it is no n(z); take it out, or "
                 "name the edges of their steps z_low and z_high.",
             )
-    return z[order], counts[order].T
+    columns = [table.names[place][:40] if table.names else str(place + 1) for place in bins]
+    return z[order], counts[order].T, columns
 
 
 def _redshifts(table: Table) -> tuple[Array, list[int]]:

@@ -12,6 +12,7 @@ from emuherd.jobs.outputs import MAP_HEADER_BYTES, MapOutput, Output
 from emuherd.jobs.results import BadResultError
 
 _PIXEL = np.dtype("<f4")
+_PIXELS_AT_ONCE = 2**20
 
 
 def map_outputs(outputs: Mapping[str, Output]) -> dict[str, MapOutput]:
@@ -19,7 +20,7 @@ def map_outputs(outputs: Mapping[str, Output]) -> dict[str, MapOutput]:
     return {name: output for name, output in outputs.items() if isinstance(output, MapOutput)}
 
 
-def detached(arrays: Arrays, outputs: Mapping[str, Output], folder: Path | None) -> Arrays:
+def with_checksums(arrays: Arrays, outputs: Mapping[str, Output], folder: Path | None) -> Arrays:
     """Return a function's arrays with a checksum for each map. Any folder gets each as NAME.npy."""
     arrays = dict(arrays)
     for name, output in map_outputs(outputs).items():
@@ -36,12 +37,12 @@ def detached(arrays: Arrays, outputs: Mapping[str, Output], folder: Path | None)
 
 
 def map_files(folder: Path) -> list[Path]:
-    """Return the files that `detached` wrote in a folder."""
+    """Return the files that `with_checksums` wrote in a folder."""
     return sorted(folder.glob("*.npy"))
 
 
 def read_map(file: Path, output: MapOutput, row: Array) -> Array:
-    """Return the pixels in a file, or raise `BadResultError` unless `row` is its checksum."""
+    """Map a file's pixels into memory, or raise `BadResultError` unless `row` is its checksum."""
     try:
         with file.open("rb") as stream:
             checksum = hashlib.file_digest(stream, "sha256").digest()
@@ -49,12 +50,23 @@ def read_map(file: Path, output: MapOutput, row: Array) -> Array:
             stream.seek(0)
             if not whole or stream.read(MAP_HEADER_BYTES) != _header(output):
                 raise BadResultError(f"its {output.name} doesn't match its checksum")
-            pixels = np.fromfile(stream, _PIXEL)
+            pixels = np.memmap(stream, _PIXEL, "r", MAP_HEADER_BYTES)
     except FileNotFoundError:
         raise BadResultError(f"its {output.name} is missing") from None
     if not np.isfinite(pixels).all():
         raise BadResultError(f"its {output.name} holds NaN or infinity")
     return pixels
+
+
+def rms_difference(one: Array, other: Array) -> float:
+    """Return that of two maps, as a fraction of the smaller of their standard deviations."""
+    sums, pieces = np.zeros(5), range(0, len(one), _PIXELS_AT_ONCE)
+    for a, b in (
+        (own[at : at + _PIXELS_AT_ONCE].astype(float) for own in (one, other)) for at in pieces
+    ):
+        sums += a.sum(), b.sum(), a @ a, b @ b, (a - b) @ (a - b)
+    means, squares, difference = np.split(sums / len(one), [2, 4])
+    return float(np.sqrt(difference[0] / max((squares - means**2).min(), 1e-200)))
 
 
 def _header(output: MapOutput) -> bytes:

@@ -191,8 +191,8 @@ class MapOutput(TableOutput):
 
     The kind's function returns its pixels. They travel and are stored apart from the rest of the
     result, as a file of float32, so a map may have any size. Count it in the kind's ``disk``. No
-    job can read it, and replicas' maps are not compared: give its statistics as other outputs, and
-    check those against it in ``impossible_maps``.
+    job can read it: give its statistics as other outputs, and check those against it in
+    ``impossible_maps``.
 
     Parameters
     ----------
@@ -200,6 +200,8 @@ class MapOutput(TableOutput):
         As for `Output`.
     nside : int
         The resolution, up to 8192.
+    tolerance : float, default 0.05
+        The rms by which two machines' maps may differ, as a fraction of their standard deviation.
 
     Examples
     --------
@@ -209,10 +211,10 @@ class MapOutput(TableOutput):
     """
 
     nside: Annotated[int, Field(ge=1, le=8192)]
+    tolerance: float = 0.05
     # In a result it is a table with one row: the file's SHA-256, in pieces that float32 can hold.
     columns: tuple[tuple[str, str], ...] = tuple((f"sha256_{n}", "") for n in range(16))
     most_rows: int = 1
-    tolerance: float = 0
     replicas: ReplicaRules = ReplicaRules(implied=True)
 
     @property

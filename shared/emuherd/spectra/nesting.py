@@ -46,7 +46,7 @@ class FinerBox:
     twin_spacing: float
 
 
-def in_bands(k: Array, modes: Array, values: Array) -> Array:
+def in_bands(k: Array, values: Array) -> Array:
     """Smooth positive values in shells, of shape (shells, ...), to the `BANDS`.
 
     Each is a weighted parabola in the logarithms. Beyond the shells, the ends' values go on.
@@ -54,7 +54,9 @@ def in_bands(k: Array, modes: Array, values: Array) -> Array:
     centres = BANDS.clip(k[0], k[-1])
     widths = np.clip(np.maximum(_LOW_K_WIDTH, k[0]) / centres, _WIDTH, _WIDEST)
     offsets = np.log(k / centres[:, None]) / widths[:, None]
-    roots = np.sqrt(modes) * np.exp(-(offsets**2) / 4)
+    # Shells count by their volumes. Folded ones have fewer modes, and a step in the weights would
+    # bend the parabolas of one box and not those of the next.
+    roots = k * np.sqrt(np.gradient(k)) * np.exp(-(offsets**2) / 4)
     weights = np.linalg.pinv(roots[..., None] * offsets[..., None] ** np.arange(3))[:, 0] * roots
     return np.exp(np.tensordot(weights, np.log(values), 1))
 

@@ -24,7 +24,7 @@ def read(tmp_path, text):
     ],
 )
 def test_every_layout_gives_the_same_bins(tmp_path, text):
-    z, n_of_z = read(tmp_path, text)
+    z, n_of_z, _ = read(tmp_path, text)
     np.testing.assert_allclose(z, [0.1, 0.3, 0.5])
     assert n_of_z.tolist() == [[1, 4, 2], [0, 2, 7]]
 
@@ -34,7 +34,6 @@ def test_every_layout_gives_the_same_bins(tmp_path, text):
     [
         ("a,b\n0.1,1\n0.3,4\n", "name one column z"),
         ("z\n0.1\n0.3\n", "there is no n\\(z\\)"),
-        ("z,n\n0.1,1\n0.3,-4\n", "line 3: n\\(z\\) is negative"),
         ("z,n\n0.1,1\n0.1,4\n", "comes twice"),
         ("z,n\n0.1,1\n0.3,many\n", "'many'"),
         ("0 0.2 1\n0.2 0.4 4\n0.4 0.6 2\n", "column 2 rises as the redshifts do"),

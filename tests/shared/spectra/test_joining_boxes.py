@@ -13,7 +13,7 @@ def test_bands_keep_any_parabola_in_the_logarithms(slope, bend, fundamental):
         return np.exp(slope * np.log(k) + bend * np.log(k) ** 2)
 
     k = fundamental * np.arange(1, 10 / fundamental)
-    np.testing.assert_allclose(in_bands(k, k * k, curve(k)), curve(BANDS), rtol=1e-8)
+    np.testing.assert_allclose(in_bands(k, curve(k)), curve(BANDS), rtol=1e-8)
 
 
 @given(st.integers(0, 999), st.floats(20, 300), st.floats(0.3, 5))
@@ -35,3 +35,11 @@ def test_where_the_twins_lattice_shows_it_leaves_no_ripple():
     smooth, dip = np.ones_like(K), 1 - 0.15 * np.exp(-(np.log(K / 1.3) ** 2) / 0.02)
     box = FinerBox(smooth, dip, side=200, twin_spacing=2.5)
     np.testing.assert_allclose(join_boxes(smooth, [box], 3 / K**2), 1, atol=0.005)
+
+
+def test_bands_are_the_same_where_a_box_begins_to_be_folded():
+    """A coarse run's lattice bends its spectrum just there, and its twin isn't folded."""
+    unfolded = np.arange(1, 255) * 0.01
+    folded = np.append(unfolded[:127], 3 * unfolded[42:85])
+    one, other = (in_bands(k, 1 + (k / 1.6) ** 8) for k in (unfolded, folded))
+    np.testing.assert_allclose(one[BANDS < 1.8], other[BANDS < 1.8], rtol=0.003)

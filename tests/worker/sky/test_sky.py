@@ -79,13 +79,16 @@ def test_the_shear_is_tangential_around_a_lens_and_has_no_b_modes():
     ring = (radius > 0.2) & (radius < 0.25)
     tangential = -((gamma[0] + 1j * gamma[1]) * np.exp(-2j * angle))[ring]
     np.testing.assert_allclose(tangential, 2 * 0.06**2 / radius[ring] ** 2, rtol=0.1)
+    # With axes along rising right ascension and declination, the reference reverses both.
+    along_sky = -((-gamma[0] - 1j * gamma[1]) * np.exp(-2j * np.arctan2(-south, east)))[ring]
+    np.testing.assert_allclose(along_sky, tangential)
     _, ee, bb, *_ = healpy.anafast([kappa, *gamma], lmax=2 * nside)
     assert bb.sum() < 1e-6 * ee.sum()
 
 
 def test_a_distribution_of_sources_is_the_mean_of_its_planes_in_any_normalisation():
     z, distance = np.linspace(0.2, 1.4, 9), np.linspace(10, 4000, 20)
-    n_of_z = np.exp(-(((z - 0.7) / 0.2) ** 2))
+    n_of_z = np.exp(-(((z - 0.7) / 0.2) ** 2)) - 0.003  # Measured ones dip below 0.
     spread = SkySettings(sources=z.tolist(), n_of_z=[n_of_z.tolist(), (1e300 * n_of_z).tolist()])
     fine = np.linspace(0.2, 1.4, 241)
     planes = [Lensing(SkySettings(sources=own), FIDUCIAL).kernel(distance)[0] for own in fine]
@@ -96,9 +99,9 @@ def test_a_distribution_of_sources_is_the_mean_of_its_planes_in_any_normalisatio
 
 
 def test_shape_noise_has_its_variance_and_leaves_the_signal_alone():
-    clean = Sky(FIDUCIAL, nside=16, sources=[1, 1]).simulate()
+    clean = Sky(FIDUCIAL, nside=16, sources=[0.4, 0.4]).simulate()
     noisy = Sky(
-        FIDUCIAL, nside=16, sources=[1, 1], shape_noise=0.3, source_density=[1, 4]
+        FIDUCIAL, nside=16, sources=[0.4, 0.4], shape_noise=0.3, source_density=[1, 4]
     ).simulate()
     area = healpy.nside2pixarea(16, degrees=True) * 3600
     noise = noisy.shear - clean.shear
@@ -109,11 +112,11 @@ def test_shape_noise_has_its_variance_and_leaves_the_signal_alone():
 
 
 def test_threads_change_no_bit_a_gpu_little_and_the_seed_all():
-    planned = Sky(FIDUCIAL, nside=16, sources=1)
+    planned = Sky(FIDUCIAL, nside=16, sources=0.4)
     expected, threaded = planned.simulate(), planned.simulate(threads=3)
     with gpus.as_the_gpu():
         on_gpu = planned.simulate(device="cuda")
-    other = Sky(FIDUCIAL, nside=16, sources=1, seed=2).simulate()
+    other = Sky(FIDUCIAL, nside=16, sources=0.4, seed=2).simulate()
     for name in ("kappa", "ksz"):
         own = getattr(expected, name)
         assert (getattr(threaded, name) == own).all()
@@ -157,7 +160,7 @@ def test_galaxies_trace_the_cones_matter_and_a_stopped_sky_ends_as_an_unbroken_o
     assert (healpy.read_map(tmp_path / "ksz.fits") == whole.ksz).all()
     stored = fits.getdata(tmp_path / "galaxies.fits")
     assert all((stored[name.upper()] == galaxies[name]).all() for name in galaxies.dtype.names)
-    with pytest.raises(InputError, match="which a new sky could replace"):
+    with pytest.raises(InputError, match="as a finished sky does"):
         planned.write(tmp_path)
 
 
@@ -174,6 +177,9 @@ def test_the_layers_fill_the_cone_and_galaxies_share_their_box(nside, sources, z
     distances = FIDUCIAL_THEORY.distance([max(sources), z or 0])
     assert radii[0][0] == pytest.approx(max(distances), rel=1e-3)
     assert len({box["box"] for box in planned.boxes if box["near"] < 0.999 * distances[1]}) <= 1
+    assert min(box["box"] for box in planned.boxes) > 140
+    assert max(box["box"] / box["particles"] for box in planned.boxes) < 21
+    assert all(own.ell_min < own.ell_max <= 2 * nside for own in planned.accuracy if own)
     assert planned.megabytes < 8000 or nside > 1024
 
 
@@ -190,6 +196,7 @@ def test_the_layers_fill_the_cone_and_galaxies_share_their_box(nside, sources, z
         ({"sources": "far"}, "'sources'"),
         ({"sources": [0, 1], "n_of_z": [1, 2, 3]}, "a value at each"),
         ({"sources": [0, 1], "n_of_z": [0, 0]}, "0 everywhere"),
+        ({"sources": [0, 1, 2], "n_of_z": [0, 1, -0.1]}, "of bin 1's n\\(z\\) is negative"),
         ({"shape_noise": 0.3}, "needs both"),
         ({"ell_max": 500}, "twice nside"),
         ({"galaxies": {"z": 0.5}}, "log_mmin' is missing"),

@@ -12,7 +12,7 @@ from typing import IO
 from emuherd.arrays import Arrays
 from emuherd.jobs import results
 from emuherd.jobs.kind import find_function
-from emuherd.jobs.maps import detached
+from emuherd.jobs.maps import with_checksums
 from emuherd.jobs.own_parameters import stacked
 from emuherd.jobs.simulations.devices import DeviceError
 from emuherd.protocol import frames
@@ -78,7 +78,7 @@ def _attempt(
         # Importing isn't part of the job's cost.
         cpu_start, wall_start = time.process_time(), time.monotonic()
         computed = _compute(function, assignment, inputs, context)
-        computed = detached(computed, assignment.job.outputs, request.resources.checkpoints)
+        computed = with_checksums(computed, assignment.job.outputs, request.resources.checkpoints)
         assignment.job.check(encoded := results.encode(computed), assignment.parameters)
         payload = encoded
         packages = {name: imported_version(name) for name in assignment.job.spec.packages}

@@ -114,6 +114,9 @@ class GalaxyRun(TreePm):
             if copies:
                 yield self._rows(*map(np.concatenate, zip(*copies, strict=True)))
 
+    def _add_spectrum(self, *_: object) -> None:
+        """Measure none, as only the halos are wanted."""
+
     def _in_copy(
         self,
         hosts: HostHalos,

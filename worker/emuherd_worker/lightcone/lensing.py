@@ -9,6 +9,7 @@ from emuherd.physics.constants import HUBBLE_DISTANCE
 from emuherd.sky.healpix import Sphere
 from emuherd_worker.lightcone.linear_spectra import LinearSpectra
 from emuherd_worker.lightcone.seeds import Stream
+from emuherd_worker.nbody.initial_conditions.particles import Phases
 
 _ARCMINUTES = 60 * np.degrees(1)
 
@@ -61,14 +62,15 @@ def shear_of(kappa: Array, threads: int) -> Array:
     return sphere.synthesise(np.array([e_modes, 0 * e_modes]), spin=2)
 
 
-def shape_noise(sky: SkySettings, index: int, seed: int, threads: int) -> tuple[Array, Array]:
+def shape_noise(sky: SkySettings, index: int, phases: Phases, threads: int) -> tuple[Array, Array]:
     """Draw one bin's noise in the shear, and return what it adds to the convergence, and itself.
 
     The convergence gets its E modes, as in a Kaiser-Squires reconstruction.
     """
     sphere = Sphere(sky.nside, threads=threads)
     std = sky.shape_noise / np.sqrt(sky.density_of(index) * sphere.pixel_area * _ARCMINUTES**2)
-    noise = Stream.SHAPE_NOISE.generator(seed, index).normal(0, std, (2, sphere.pixels))
+    generator = Stream.SHAPE_NOISE.generator(phases.seed, 2 * index + phases.flipped)
+    noise = generator.normal(0, std, (2, sphere.pixels))
     e_modes, factor = sphere.analyse(noise, 2, iterations=0)[0], _shear_over_convergence(sphere.ell)
     return sphere.synthesise(e_modes / np.where(factor, factor, 1)), noise
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Values, within
-from emuherd.jobs.sky.layers import ConeLayer, choose_layers, layer_seconds, trusted_multipoles
+from emuherd.jobs.sky.layers import Accuracy, ConeLayer, accuracy, choose_layers, layer_seconds
 from emuherd.jobs.sky.settings import SkySettings
 from emuherd.physics.growth import growth
 from emuherd_worker.lightcone import ksz
@@ -47,8 +47,9 @@ class ConePlan:
         return times
 
     @property
-    def multipoles(self) -> tuple[int, int]:
-        return trusted_multipoles(self.sky, self.cosmo, self.layers)
+    def accuracy(self) -> list[Accuracy | None]:
+        """That of each bin of sources."""
+        return [accuracy(self.sky, self.cosmo, self.layers, z) for z in self.sky.mean_redshifts]
 
     def slabs(self, index: int) -> list[Slab]:
         """Return those of one layer."""
@@ -121,34 +122,20 @@ class LightCone:
             if with_shear:
                 shear[index] = shear_of(own, threads)
             if plan.sky.shape_noise:
-                in_kappa, in_shear = shape_noise(plan.sky, index, plan.phases.seed, threads)
+                in_kappa, in_shear = shape_noise(plan.sky, index, plan.phases, threads)
                 own += in_kappa
                 shear[index] += in_shear[:, : shear.shape[2]]
         return kappa, shear
 
     def _run_layer(self) -> Iterator[float]:
-        plan, layer, slabs = (
-            self._plan,
-            self._plan.layers[self._stage],
-            self._plan.slabs(self._stage),
-        )
-        run = LayerRun(plan.cosmo, layer, slabs, plan.sky.nside, self._device)
-        k, power, phases = (
-            self._linear.k,
-            self._linear.cold_at(run.final_z),
-            plan.phases_of(layer.field),
-        )
+        plan, layer = self._plan, self._plan.layers[self._stage]
+        run = LayerRun(plan.cosmo, layer, plan.slabs(self._stage), plan.sky.nside, self._device)
         if self._saved_run:
             state = SimulationState(**self._resumed(run))
         else:
-            (d1,) = growth(plan.cosmo, np.array([1 / (1 + run.final_z)])).d1
-            flow = ksz.FlowPotential(k, power / d1**2, layer.run, phases, self._device.threads)
-            for slab in slabs:
-                if slab.far > (nearest := layer.resolved_from):
-                    flow.remove_cuts(
-                        self.ksz, replace(slab, near=max(slab.near, nearest)), plan.cosmo
-                    )
-            state = run.begin(k, power, phases)
+            power = self._linear.cold_at(run.final_z)
+            self._remove_cuts(layer, power, run.final_z)
+            state = run.begin(self._linear.k, power, plan.phases_of(layer.field))
         self._running = run, state
         stepping = layer.run.cost() / plan.seconds[self._stage]
         for fraction in run.evolve(state):
@@ -156,6 +143,16 @@ class LightCone:
                 self._add(shell)
                 del shell
             yield stepping * fraction + (1 - stepping) * run.share_crossed(state)
+
+    def _remove_cuts(self, layer: ConeLayer, power: Array, z: float) -> None:
+        """Take out of the kSZ map what the layer's slabs will leave. `power` is linear, at z."""
+        plan, nearest = self._plan, layer.resolved_from
+        (d1,) = growth(plan.cosmo, np.array([1 / (1 + z)])).d1
+        phases, threads = plan.phases_of(layer.field), self._device.threads
+        flow = ksz.FlowPotential(self._linear.k, power / d1**2, layer.run, phases, threads)
+        for slab in plan.slabs(self._stage):
+            if slab.far > nearest:
+                flow.remove_cuts(self.ksz, replace(slab, near=max(slab.near, nearest)), plan.cosmo)
 
     def _add(self, shell: Shell) -> None:
         weights = self._lensing.weights(shell.near, shell.far).tolist()

@@ -19,6 +19,8 @@ from emuherd_worker.nbody.simulation import Simulation, SimulationState
 #: A shell's far side is at most this factor further than its near side. Its particles count by
 #: volume, and a map wants them by depth, which then changes a spectrum by under 0.5%.
 _THICKEST = 1.11
+#: Around the observer, where the lensing is weak, shells end at these shares of `resolved_from`.
+_UNRESOLVED_SHELLS = (0.75, 0.5, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,8 @@ class LayerRun(Simulation):
             return []
         inner = min(far, max(near, self._layer.resolved_from))
         radii = np.geomspace(far, inner, 1 + math.ceil(math.log(far / inner, _THICKEST))).tolist()
-        return radii + [near] * bool(near < inner)
+        unresolved = [self._layer.resolved_from * share for share in _UNRESOLVED_SHELLS]
+        return radii + [r for r in unresolved if near < r < inner] + [near] * bool(near < inner)
 
     def _shell(
         self, state: SimulationState, step: int, slab: Slab, near: float, far: float

@@ -33,11 +33,12 @@ class Cosmology(Record):
 
     @model_validator(mode="after")
     def _physical(self) -> Self:
-        if not self.omega_nu < self.omega_m <= self.h**2 or self.w0 + self.wa > 0:
+        if not self.omega_nu < self.omega_m <= self.h**2:
             raise ValueError(
-                "a flat universe needs omega_nu < omega_m <= h^2 and w0 + wa <= 0, where omega_m "
-                "is Omega_m h^2"
+                "a flat universe needs omega_nu < omega_m <= h^2, where omega_m is Omega_m h^2"
             )
+        if self.w0 + self.wa > 0:
+            raise ValueError("dark energy would rule the early universe unless w0 + wa <= 0")
         return self
 
 

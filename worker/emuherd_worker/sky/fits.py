@@ -84,17 +84,21 @@ def write_galaxies(path: Path, galaxies: Array, plan: ConePlan) -> None:
 
 def lensing_cards(plan: ConePlan) -> list[Card]:
     """Describe the sources, and the range of ell that can be trusted."""
-    sky, (lowest, highest) = plan.sky, plan.multipoles
+    sky = plan.sky
     cards: list[Card] = [
         ("BUNIT", "", "Convergence and shear have no unit"),
         ("POLCCONV", "COSMO", "The shear's signs are those of healpy's Q and U"),
-        ("ELL_MIN", lowest, "Spectra are good to about 5% from here"),
-        ("ELL_MAX", highest, "and up to here"),
         ("N_OF_Z", bool(sky.n_of_z), "Whether sources are spread in redshift"),
         ("SIGMA_E", sky.shape_noise, "Shape noise of one component"),
     ]
-    for index, z in enumerate(sky.mean_redshifts.tolist()):
+    for index, (z, accuracy) in enumerate(zip(sky.mean_redshifts, plan.accuracy, strict=True)):
         cards.append((f"ZSRC{index + 1}", z, "Mean redshift of this bin's sources"))
+        if accuracy:
+            cards += [
+                (f"ERROR{index + 1}", accuracy.percent, "[%] Its spectrum is good to about this"),
+                (f"ELLMIN{index + 1}", accuracy.ell_min, "from this multipole"),
+                (f"ELLMAX{index + 1}", accuracy.ell_max, "up to this one"),
+            ]
         if sky.source_density:
             cards.append((f"NSRC{index + 1}", sky.density_of(index), "[arcmin-2] Its sources"))
     return cards

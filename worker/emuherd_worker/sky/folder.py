@@ -28,13 +28,13 @@ def working_in(folder: Path, work: str) -> Iterator[Checkpoint]:
     others = [path for pattern in _OWN_FILES for path in folder.glob(pattern)]
     if not name_file.exists() and (others or unfinished.exists()):
         raise InputError(
-            f"{folder} has {min(others or [unfinished]).name}, which a new sky could replace; "
+            f"{folder} has {min(others or [unfinished]).name} already, as a finished sky does; "
             "choose another folder."
         )
     if (others or checkpoint_file(unfinished).exists()) and name_file.read_text() != work:
         raise InputError(
-            f"{folder} has an unfinished sky with other settings; give those again, or choose "
-            "another folder."
+            f"{folder} has an unfinished sky with other settings; repeat the command that began "
+            "it, or choose another folder."
         )
     unfinished.mkdir(parents=True, exist_ok=True)
     try:
@@ -46,3 +46,8 @@ def working_in(folder: Path, work: str) -> Iterator[Checkpoint]:
         remove_unfinished(folder, math.inf)
         yield Checkpoint(unfinished, _CHECKPOINT_SECONDS, work)
     shutil.rmtree(unfinished)
+
+
+def has_checkpoint(folder: Path) -> bool:
+    """Whether a sky in this folder would go on from where it was stopped."""
+    return checkpoint_file(folder / _UNFINISHED).exists()

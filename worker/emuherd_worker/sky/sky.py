@@ -68,7 +68,7 @@ class Sky:
         For `shape_noise`: the sources in a square arcminute, in every bin or in each.
     ell_max : int, optional
         The multipole up to which the convergence is to be resolved, at most twice `nside`. The
-        time goes as its cube.
+        time goes as its cube. Near sources and galaxies may keep `accuracy` short of it.
     galaxies : mapping of str to float, optional
         ``z``, the highest redshift of a galaxy catalogue, and the five parameters of its HOD, as
         for `emuherd_worker.galaxies.populate`. It may hold ``particles``, the number along a side
@@ -87,8 +87,8 @@ class Sky:
     >>> maps = sky.simulate()
     >>> maps.kappa.shape, maps.shear.shape, maps.ksz.shape
     ((2, 3072), (2, 2, 3072), (3072,))
-    >>> Sky(cosmo, nside=256, sources=1).multipoles
-    (24, 410)
+    >>> Sky(cosmo, nside=256, sources=1).accuracy
+    [Accuracy(ell_min=24, ell_max=410, percent=5)]
     """
 
     def __init__(
@@ -135,9 +135,12 @@ class Sky:
         ]
 
     @property
-    def multipoles(self) -> tuple[int, int]:
-        """The range of ell in which the convergence's spectra are good to about 5%."""
-        return self._plan.multipoles
+    def accuracy(self) -> list[layers.Accuracy | None]:
+        """How well the boxes give each bin's spectrum.
+
+        It is good to about ``percent`` from ``ell_min`` to ``ell_max``. None promises nothing.
+        """
+        return self._plan.accuracy
 
     @property
     def seconds(self) -> float:

@@ -31,7 +31,7 @@ class BoxSpectrum:
 
     def in_bands(self, values: Array) -> Array:
         """Return values in its shells as one column in the `BANDS`."""
-        return in_bands(self.k, self.modes, values)[:, None]
+        return in_bands(self.k, values)[:, None]
 
 
 def extend_with_boxes(

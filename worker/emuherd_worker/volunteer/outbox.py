@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ class Outbox:
 
         A damaged file is dropped, and the coordinator has its task done again.
         """
+        self._drop_stray_maps()
         for path in self._files():
             if _lease(path) in skipping:
                 continue
@@ -73,6 +75,14 @@ class Outbox:
     def clear(self) -> None:
         for path in (*self._files(), *self.folder.glob("*.maps")):
             _delete(path.with_suffix(".result"))
+
+    def _drop_stray_maps(self) -> None:
+        """Delete the maps that a crash left without their result."""
+        for maps in self.folder.glob("*.maps"):
+            with suppress(FileNotFoundError):
+                path = maps.with_suffix(".result")
+                if not path.exists() and maps.stat().st_mtime < time.time() - 3600:
+                    _delete(path)
 
     def _path(self, upload: Upload) -> Path:
         return self.folder / f"{upload.attempt:012d}-{upload.lease}.result"

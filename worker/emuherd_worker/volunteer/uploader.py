@@ -5,6 +5,8 @@ import random
 import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from emuherd.protocol.uploads import MAX_BUNDLE_BYTES, Upload, pack
 from emuherd_worker.volunteer.client import (
@@ -38,7 +40,7 @@ def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -
         for upload, payload in bundle:
             try:
                 if not delivered:
-                    client.deliver(upload, payload, outbox.maps(upload))
+                    _deliver(upload, payload, outbox.maps(upload), client)
             except ServerFaultError as error:
                 fault = error
                 continue
@@ -47,6 +49,14 @@ def deliver_all(outbox: Outbox, client: Client, skipping: Container[str] = ()) -
             outbox.remove(upload)
     if fault:
         raise fault
+
+
+def _deliver(upload: Upload, payload: bytes, maps: list[Path], client: Client) -> None:
+    """Send one upload. Its maps get a second try, as the coordinator may have lost a part."""
+    if maps:
+        with suppress(RefusedError):
+            return client.deliver(upload, payload, maps)
+    return client.deliver(upload, payload, maps)
 
 
 def _bundles(uploads: Iterable[tuple[Upload, bytes]]) -> Iterator[_Bundle]:

@@ -204,9 +204,8 @@ def _in_bands(box: BoxRuns, name: str, runs: Mask | slice) -> Array:
 
     The widest bands would blur that theory's rise, so it is divided out first.
     """
-    k, modes = (box.arrays[f"treepm_{key}"][0] for key in ("k", "modes"))
     power, own = (box.arrays[key][runs].mean(axis=0) for key in (name, "treepm_linear_pk"))
     linear, wiggles, smooth = box.in_shells
     # Dividing by the run's own linear field takes out most of the sample variance.
     power[: len(own)] *= linear[: len(own)] / own
-    return in_bands(k, modes, (power - wiggles) / smooth)
+    return in_bands(box.arrays["treepm_k"][0], (power - wiggles) / smooth)

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, send_file, url_for
 
-from emuherd.arrays import Array
-from emuherd.jobs.job import Job
+from emuherd.jobs.outputs import MapOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.ledger.jobs import pinned_jobs
 from emuherd_coordinator.ledger.points import HOLDOUT_TIER
@@ -105,30 +106,33 @@ def point(number: int) -> str:
 
 @blueprint.get(f"/points/<{ID}:number>/maps/<digest>/<name>.png")
 def map_picture(number: int, digest: str, name: str) -> Response:
-    from emuherd.sky.picture import picture  # Matplotlib is slow to import.
-
-    job, pixels = _map(number, digest, name)
-    drawn = picture(pixels, job.maps[name].label)
-    return Response(drawn, mimetype="image/png")
+    output, file = _intact_map(number, digest, name)
+    return Response(_picture(file, output.label), mimetype="image/png")
 
 
 @blueprint.get(f"/points/<{ID}:number>/maps/<digest>/<name>.npy")
 def map_file(number: int, digest: str, name: str) -> Response:
-    _map(number, digest, name)
-    file = site().folder.store.maps.path(digest, name).resolve()
+    _, file = _intact_map(number, digest, name)
     return send_file(file, as_attachment=True, download_name=f"{name}-{digest[:12]}.npy")
 
 
-def _map(number: int, digest: str, name: str) -> tuple[Job, Array]:
-    """The job and the pixels of one of a point's maps."""
+@lru_cache(32)
+def _picture(file: Path, label: str) -> bytes:
+    from emuherd.sky.picture import picture  # Matplotlib is slow to import.
+
+    return picture(np.load(file, mmap_mode="r"), label)
+
+
+def _intact_map(number: int, digest: str, name: str) -> tuple[MapOutput, Path]:
+    """One of a point's maps, and its file."""
     with site().folder.ledger.reading() as db:
         tasks, jobs = browsing.point_tasks(db, number), pinned_jobs(db)
     own = [jobs[task.job].job for task in tasks if task.digest == digest]
     if not own or name not in own[0].maps:
         abort(404, "There is no such map.")
-    if (pixels := stored_map(site().folder.store, digest, own[0], name)) is None:
+    if stored_map(site().folder.store, digest, own[0], name) is None:
         abort(404, "That map is missing or damaged.")
-    return own[0], pixels
+    return own[0].maps[name], site().folder.store.maps.path(digest, name).resolve()
 
 
 def _scatter(points: Sequence[PointRow], x: str, y: str, by: str) -> Chart:

@@ -9,7 +9,7 @@ import numpy as np
 from flask import Blueprint, Response, abort, render_template, request
 
 from emuherd.arrays import Arrays
-from emuherd.jobs.outputs import CountsOutput, Output, TableOutput
+from emuherd.jobs.outputs import CountsOutput, MapOutput, Output, TableOutput
 from emuherd.jobs.results import decode
 from emuherd_coordinator.insight.roster import HostRow, host_rows
 from emuherd_coordinator.ledger.crowd import volunteers
@@ -116,9 +116,9 @@ def dispute(task: int) -> str:
         output=output,
         attempts=replicas,
         place=place,
-        chaotic=output.replicas.chaos or isinstance(output, CountsOutput | TableOutput),
+        chaotic=output.replicas.chaos or type(output) in (CountsOutput, TableOutput),
         charts=charts,
-        scalars={} if output.axes else _numbers(output, values),
+        scalars={} if output.axes or isinstance(output, MapOutput) else _numbers(output, values),
     )
 
 

@@ -33,7 +33,7 @@ _TOLERANCE = 1e-5  # Replicas read the very same results.
 class NonlinearJob(JobKind):
     """The kind `nonlinear`. By default `kmax`, in 1/Mpc, is where its simulations converge."""
 
-    revision = 2
+    revision = 3
     parameters = ("omega_m", "omega_nu")
     reads = (
         *("linear_pk", "wide_pk_cb", "rdrag"),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import combinations_with_replacement
+from operator import attrgetter
 from typing import Annotated
 
 import numpy as np
@@ -20,8 +21,6 @@ from emuherd.observables import Axis
 from emuherd.sky import statistics
 from emuherd.sky.healpix import Sphere
 
-#: Replicas are also compared by their maps' means over pixels of this nside.
-_COARSE_NSIDE = 2
 #: Rounding moves a few particles to other pixels, and so a few pixels and peaks to other bins.
 _SPECTRUM_RTOL, _STRAY_PIXELS = 2e-3, 6
 #: A map must give its own statistics within this share of their tolerance.
@@ -57,41 +56,39 @@ class SkyJob(SkySettings, NBodyKind):
         return layers.choose_layers(self, layers.TYPICAL_BACKGROUND)
 
     @property
-    def band_edges(self) -> Array:
-        lowest, highest = layers.trusted_multipoles(
-            self, layers.TYPICAL_BACKGROUND, self.typical_layers
-        )
-        if highest < 1.25 * lowest:
+    def accuracy(self) -> layers.Accuracy:
+        """That of its worst bin, between the multipoles that all bins reach."""
+        typical = self, layers.TYPICAL_BACKGROUND, self.typical_layers
+        each = [own for z in self.mean_redshifts if (own := layers.accuracy(*typical, z))]
+        if len(each) < self.bins:
             raise InputError(
                 "Its boxes give spectra at too few multipoles; raise nside, or leave out the "
                 "nearest sources."
             )
-        return statistics.band_edges(lowest, highest)
+        lowest, highest, percents = zip(*each, strict=True)
+        return layers.Accuracy(max(lowest), min(highest), max(percents))
+
+    @property
+    def band_edges(self) -> Array:
+        return statistics.band_edges(*self.accuracy[:2])
 
     @property
     def fwhm(self) -> float:
         return self.smoothing or float(f"{_SMOOTHING_ELL / self.highest_multipole:.2g}")
 
     def outputs(self, inputs: Mapping[str, Output]) -> list[Output]:
-        spectrum, run = inputs["wide_pk_cb"], self.typical_layers[-1].run
+        spectrum, run = (
+            inputs["wide_pk_cb"],
+            min(self.typical_layers, key=attrgetter("spacing")).run,
+        )
         if spectrum.axes[1].nodes[0] > 0 or spectrum.axes[1].nodes[-1] < self.depth:
             raise InputError(f"Its cone needs the camb job's z from 0 to {self.depth:.3g} or more.")
         run.model_copy(update={"box": _SMALLEST_BOX_SHARE * run.box}).check_input(spectrum)
-        pixel = Axis(name="pixel", unit="", scale="linear", nodes=range(12 * _COARSE_NSIDE**2))
-        about = "Mean convergence in each of 48 pixels"
-        coarse = {"unit": "", "axes": (pixel,), "positive": False, "tolerance": 0.02}
         maps = [
             MapOutput(name=name, description=about, unit=unit, nside=self.nside)
             for name, (about, unit) in self._maps().items()
         ]
-        return [
-            *self.statistics("sky_"),
-            *(
-                Output(name=f"sky_coarse{self.suffix(index)}", description=about, **coarse)
-                for index in range(self.bins)
-            ),
-            *(maps if self.keep_maps else ()),
-        ]
+        return [*self.statistics("sky_"), *(maps if self.keep_maps else ())]
 
     def statistics(self, prefix: str) -> Iterator[Output]:
         """Describe the maps' statistics, under names that begin with `prefix`."""
@@ -132,15 +129,13 @@ class SkyJob(SkySettings, NBodyKind):
                 )
 
     def spectra_of(self, maps: Arrays, threads: int = 1) -> dict[str, Array]:
-        """Measure the outputs by which maps are checked: their band powers and coarse means."""
+        """Measure the band powers of the maps."""
         sphere, edges = Sphere(self.nside, int(self.band_edges[-1]), threads), self.band_edges
         *kappa, ksz = (sphere.analyse(maps[name], iterations=0) for name in self._maps())
         found = {"sky_ksz_cl": statistics.band_powers(sphere, ksz, ksz, edges)}
         for i, j in combinations_with_replacement(range(self.bins), 2):
             powers = statistics.band_powers(sphere, kappa[i], kappa[j], edges)
             found[f"sky_kappa_cl{self.suffix(i, j)}"] = powers
-        for end in map(self.suffix, range(self.bins)):
-            found[f"sky_coarse{end}"] = sphere.coarser(maps[f"kappa_map{end}"], _COARSE_NSIDE)
         return found
 
     def impossible_maps(self, maps: Arrays, arrays: Arrays) -> Iterator[str]:
@@ -160,11 +155,17 @@ class SkyJob(SkySettings, NBodyKind):
                 yield f"its {name} is negative"
 
     def remark(self, inputs: Mapping[str, Output]) -> str:
-        lowest, highest = self.band_edges[[0, -1]]
-        return f"{super().remark(inputs)}; its spectra go from ell = {lowest} to {highest}"
+        lowest, highest, percent = self.accuracy
+        return (
+            f"{super().remark(inputs)}; its spectra are good to about {percent}%, from ell = "
+            f"{lowest} to {highest}"
+        )
 
     def provenance(self, fixed: Mapping[str, float]) -> dict[str, JsonValue]:
-        return super().provenance(fixed) | {"sky_band_edges": self.band_edges.tolist()}
+        return super().provenance(fixed) | {
+            "sky_band_edges": self.band_edges.tolist(),
+            "sky_error_percent": self.accuracy.percent,
+        }
 
     def cost(self) -> float:
         runs = sum(layers.layer_seconds(self, layer) for layer in self.typical_layers)

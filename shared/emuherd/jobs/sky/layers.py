@@ -7,6 +7,7 @@ each half as far as the one behind, and each is filled with copies of a box half
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,11 @@ _INNERMOST, _SMALLEST_BOX = 0.3, 150.0
 _FUNDAMENTALS_LOST = 1.4
 #: Within this share of the innermost layer's radius, shot noise rules the highest multipoles.
 _UNRESOLVED = 1 / 4
+#: In Mpc. The lattice of sparser particles is never erased, and its moire shows in the pixels.
+_WIDEST_SPACING = 20.0
+#: The errors that can be promised, each for sources from this z and boxes from this side in Mpc.
+#: Small boxes lack long waves and rare clusters. `benchmarks/sky_maps.py redshifts` tests these.
+_PERCENTS = {5: (0.45, 280.0), 10: (0.25, 160.0), 25: (0.0, 120.0)}
 _STEPS_TO_TODAY = 30
 #: On one core: for each particle that crosses the cone, and for each pixel of each shell.
 _CROSSING_SECONDS, _PIXEL_SECONDS, _SHELLS_IN_A_LAYER = 7e-9, 2e-8, 20
@@ -74,41 +80,58 @@ class FixedBox:
     far: float
 
 
+class Accuracy(NamedTuple):
+    """The multipoles between which a bin's spectrum is good to about so many percent."""
+
+    ell_min: int
+    ell_max: int
+    percent: int
+
+
 def choose_layers(
     sky: SkySettings, cosmo: Values, fixed: FixedBox | None = None
 ) -> list[ConeLayer]:
-    """Return the layers, from the farthest."""
+    """Return the layers, from the farthest. Without `fixed`, the universe only scales them."""
     particles = _nearest_size(2 * np.pi * sky.highest_multipole / (_FUNDAMENTAL * _K_SPACING))
-    # That of the particles' spacing, at a layer's far side.
-    angle = min(2 * np.pi / (_FUNDAMENTAL * particles), _MOST_K_SPACING / sky.highest_multipole)
-    edges = comoving_distance(cosmo, sky.depth) / 2.0 ** np.arange(_count(sky, particles * angle))
+    widest = _MOST_K_SPACING / sky.highest_multipole  # The angle of the particles' spacing.
+    typical = float(comoving_distance(TYPICAL_BACKGROUND, sky.depth))
+    # A box's side over its layer's outer radius.
+    aspect = max(min(2 * np.pi / _FUNDAMENTAL, particles * widest), _SMALLEST_BOX / typical)
+    depth = float(comoving_distance(cosmo, sky.depth))
+    edges = depth / 2.0 ** np.arange(_count(sky, aspect))
+    shared = max(fixed.far, edges[-1]) if fixed else 0.0
     if fixed:  # It takes the place of an edge near it, rather than make a thin layer.
-        kept = [edge for edge in edges[1:] if not 0.75 < edge / fixed.far < 1.15]
-        edges = np.unique([max(edges[0], fixed.far), fixed.far, *kept])[::-1]
+        kept = [edge for edge in edges[1:] if not 0.75 < edge / shared < 1.15]
+        edges = np.unique([max(depth, shared), shared, *kept])[::-1]
     layers = []
     for number, (far, near) in enumerate(zip(edges, [*edges[1:], 0.0], strict=True), 1):
-        box, size = particles * angle * far, particles
-        if fixed and far <= fixed.far:
-            box, number = fixed.side, 0
-            size = next(
-                (n for n in _SIZES if n * _MOST_K_SPACING >= box * sky.highest_multipole / far),
-                _SIZES[-1],
-            )
-        steps = _steps(float(redshift_at(cosmo, near)))
+        box, field = (fixed.side, 0) if fixed and far <= shared else (aspect * far, number)
+        needed = box * max(0.999 / (widest * far), typical / depth / _WIDEST_SPACING)
+        size = next((size for size in _SIZES if size >= needed), _SIZES[-1])
+        size, steps = max(size, particles if field else 0), _steps(float(redshift_at(cosmo, near)))
         run = PmJob(particles=size, mesh=2 * size, box=box, steps=steps)
-        layers.append(ConeLayer(float(near), float(far), run, number))
+        layers.append(ConeLayer(float(near), float(far), run, field))
     return layers
 
 
-def trusted_multipoles(
-    sky: SkySettings, cosmo: Values, layers: Sequence[ConeLayer]
-) -> tuple[int, int]:
-    """Return the range of ell in which the layers give every bin's spectrum to about 5%."""
-    fundamental = max(2 * np.pi * layer.far / layer.run.box for layer in layers)
-    nearest = _INNERMOST * float(comoving_distance(cosmo, sky.mean_redshifts.min()))
-    resolved = min(_MOST_K_SPACING * layer.far / layer.spacing for layer in layers)
-    resolved *= min(1, nearest / layers[-1].far)
-    return math.ceil(_FUNDAMENTALS_LOST * fundamental), min(sky.highest_multipole, round(resolved))
+def accuracy(
+    sky: SkySettings, cosmo: Values, layers: Sequence[ConeLayer], z: float
+) -> Accuracy | None:
+    """Return how well the layers give the spectrum of sources at a mean z, if they do at all."""
+    distance = float(comoving_distance(cosmo, z))
+    lenses = [layer for layer in layers if layer.near < distance]
+    lowest = max(2 * np.pi * min(layer.far, distance) / layer.run.box for layer in lenses)
+    resolved = min(_MOST_K_SPACING * layer.far / layer.spacing for layer in lenses)
+    resolved *= min(1, _INNERMOST * distance / layers[-1].far)
+    ell_min = math.ceil(_FUNDAMENTALS_LOST * max(lowest, _FUNDAMENTAL))
+    ell_max = min(sky.highest_multipole, round(resolved))
+    box = min(layer.run.box for layer in lenses if layer.far > _INNERMOST * distance)
+    percents = [
+        percent for percent, (near, small) in _PERCENTS.items() if z >= near and box >= small
+    ]
+    return (
+        Accuracy(ell_min, ell_max, percents[0]) if percents and ell_max >= 1.25 * ell_min else None
+    )
 
 
 def layer_seconds(sky: SkySettings, layer: ConeLayer) -> float:
@@ -129,12 +152,12 @@ def megabytes(sky: SkySettings, of_runs: int) -> int:
     return math.ceil(max(running, 400 + million_pixels * (110 + 16 * sky.bins)))
 
 
-def _count(sky: SkySettings, box_over_distance: float) -> int:
+def _count(sky: SkySettings, aspect: float) -> int:
     far, nearest = comoving_distance(
         TYPICAL_BACKGROUND, np.array([sky.depth, sky.mean_redshifts.min()])
     )
     wanted = math.ceil(math.log2(far / (_INNERMOST * nearest)))
-    return 1 + max(0, min(wanted, math.floor(math.log2(box_over_distance * far / _SMALLEST_BOX))))
+    return 1 + max(0, min(wanted, math.floor(math.log2(aspect * far / _SMALLEST_BOX))))
 
 
 def _nearest_size(particles: float) -> int:

@@ -14,6 +14,8 @@ MAX_BINS = 10
 LOWEST_Z = 0.1
 #: The light cone may end before this share of a bin's sources. They are lensed by all that it has.
 _BEYOND_THE_CONE = 0.002
+#: A measured n(z) may dip below 0, by up to this share of its sources.
+_NEGATIVE = 0.02
 _PLANES = 1000
 
 
@@ -21,7 +23,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-_Counts = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=2000)]
+_Numbers = Annotated[tuple[float, ...], Field(max_length=2000)]
 _Densities = tuple[Annotated[float, Field(ge=1e-3, le=1e3)], ...]
 
 
@@ -40,8 +42,8 @@ class SkySettings(Record):
     """
 
     nside: Annotated[int, Field(ge=16, le=4096)] = 256
-    sources: Annotated[_Counts, BeforeValidator(_listed)] = (1.0,)
-    n_of_z: Annotated[tuple[_Counts, ...], Field(max_length=MAX_BINS)] = ()
+    sources: Annotated[_Numbers, BeforeValidator(_listed)] = (1.0,)
+    n_of_z: Annotated[tuple[_Numbers, ...], Field(max_length=MAX_BINS)] = ()
     shape_noise: Annotated[float, Field(ge=0, le=1)] = 0.0
     source_density: Annotated[_Densities, BeforeValidator(_listed)] = ()
     ell_max: Annotated[int, Field(ge=24)] | None = None
@@ -67,10 +69,16 @@ class SkySettings(Record):
     def _check_distributions(self) -> None:
         if {len(row) for row in self.n_of_z} != {len(self.sources)} or len(self.sources) < 2:
             raise ValueError("each bin's n(z) needs a value at each of two or more redshifts")
-        if (np.diff(self.sources) <= 0).any() or self.sources[-1] > 20:
-            raise ValueError("the redshifts of n(z) must rise, to 20 at most")
+        if (np.diff(self.sources) <= 0).any() or self.sources[0] < 0 or self.sources[-1] > 20:
+            raise ValueError("the redshifts of n(z) must rise, within 0 and 20")
         if not all(map(any, self.n_of_z)):
             raise ValueError("a bin's n(z) is 0 everywhere; leave it out")
+        for number, row in enumerate(self.n_of_z, 1):
+            scaled = np.divide(row, np.abs(row).max())
+            if -np.trapezoid(scaled.clip(max=0), self.sources) > _NEGATIVE * np.trapezoid(
+                scaled, self.sources
+            ):
+                raise ValueError(f"over {_NEGATIVE:.0%} of bin {number}'s n(z) is negative")
 
     @property
     def bins(self) -> int:
