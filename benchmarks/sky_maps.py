@@ -8,6 +8,8 @@ ksz          The spectrum against the Ostriker-Vishniac integral over the boxes'
 galaxies     Their spectrum, and that with the convergence, against CCL's with the measured bias.
 lognormal    The skewness and the peaks beside those of a lognormal map. It needs GLASS.
 redshifts    The promised errors, for sources from z = 0.1 to 4. It takes no folder, and 3 minutes.
+steps        A layer's power against that with three times the steps, and against a TreePM run's.
+             It takes no folder, and 5 minutes.
 overhead     What a light cone of one box's worth of particles adds to a run. It takes no folder.
 
 Files are read with healpy and astropy, and spectra are healpy's.
@@ -30,12 +32,14 @@ from emuherd.jobs.sky.layers import ConeLayer
 from emuherd.physics.names import MATTER_PARAMETERS
 from emuherd.sky import statistics
 from emuherd.sky.healpix import Sphere
+from emuherd_worker import treepm
 from emuherd_worker.lightcone.shells import LayerRun
 from emuherd_worker.lightcone.tiling import slabs_of
 from emuherd_worker.nbody.devices.opening import open_device
 from emuherd_worker.nbody.initial_conditions.particles import Phases
 from emuherd_worker.sky import Sky
 from tests.reference import FIDUCIAL
+from tests.sky_layer import K, in_band, layer_spectra
 from tests.sky_theory import SkyTheory
 
 #: The redshift of the sources, the nside and the number of seeds.
@@ -206,6 +210,20 @@ def redshifts():
             verdict(what, f"{mean:+.0f} ± {error:.0f}%", f"{promise.percent}%", met)
 
 
+def steps():
+    """At the highest wavenumbers that a layer is asked for on its far side, and on its near one."""
+    theory, particles = SkyTheory(FIDUCIAL), 80
+    today = theory.power(K, 0, "linear_pk_cb")
+    for spacing, z in (2.4, 0.45), (1.2, 0.2), (0.6, 0):
+        own, finer = (layer_spectra(theory, particles, spacing, z, more) for more in (1, 3))
+        box = {"particles": particles, "box": particles * spacing, "final_z": z}
+        exact = treepm.simulate(FIDUCIAL, K, today, seed=1, **box).spectra
+        for k in 0.7 / spacing, 1.4 / spacing:
+            of_steps, of_mesh = (in_band(own, k) / in_band(each, k) - 1 for each in (finer, exact))
+            what = f"{spacing} Mpc, z = {z}, k = {k:.2f}: TreePM {of_mesh:+.1%}, more steps"
+            verdict(what, f"{of_steps:+.1%}", "2%", abs(of_steps) < 0.02)
+
+
 def overhead():
     run, theory = PmJob(particles=128, mesh=256, box=1000), SkyTheory(FIDUCIAL)
     layer = ConeLayer(0, run.box * (3 / (4 * np.pi)) ** (1 / 3), run, 1)
@@ -227,7 +245,7 @@ def overhead():
 
 def main():
     parts = {part.__name__: part for part in (convergence, shear, ksz, galaxies, lognormal)}
-    alone = {part.__name__: part for part in (redshifts, overhead)}
+    alone = {part.__name__: part for part in (redshifts, steps, overhead)}
     parser = argument_parser(__doc__)
     parser.add_argument("part", choices=[*parts, *alone])
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")

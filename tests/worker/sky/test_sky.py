@@ -17,6 +17,7 @@ from emuherd_worker.lightcone.lensing import Lensing, shear_of
 from emuherd_worker.sky import Sky, folder, sky, universe
 from tests import gpus
 from tests.reference import FIDUCIAL
+from tests.sky_layer import in_band, layer_spectra
 from tests.sky_theory import SkyTheory
 
 pytestmark = pytest.mark.xdist_group("sky")
@@ -67,6 +68,11 @@ def test_with_heavy_neutrinos_two_bins_have_limbers_spectra_and_the_ksz_effect_i
         ]
         < 0
     )
+
+
+def test_a_fine_layer_has_steps_enough_for_the_orbits_in_its_halos():
+    own, finer = (layer_spectra(FIDUCIAL_THEORY, 48, 0.6, 0, more) for more in (1, 3))
+    assert in_band(own, 1.5) == pytest.approx(in_band(finer, 1.5), rel=0.02)
 
 
 def test_the_shear_is_tangential_around_a_lens_and_has_no_b_modes():

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from emuherd.arrays import Array, Values
-from emuherd.jobs.sky.layers import ConeLayer
+from emuherd.jobs.sky.layers import STEP_OFFSET, ConeLayer
 from emuherd.physics.background import comoving_distance, redshift_at
 from emuherd_worker.lightcone.crossings import COUNT_SHIFT, VELOCITY_UNIT, Drift, add_crossings
 from emuherd_worker.lightcone.tiling import Slab
@@ -49,6 +49,8 @@ class Shell:
 
 class LayerRun(Simulation):
     """A run that ends when the cone leaves its layer."""
+
+    step_offset = STEP_OFFSET
 
     def __init__(
         self, cosmo: Values, layer: ConeLayer, slabs: Sequence[Slab], nside: int, device: Device

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emuherd.arrays import Array, Arrays, Values
+from emuherd.jobs.simulations.pm import START_A
 from emuherd.physics.background import hubble_rate
 from emuherd.physics.growth import growth
 from emuherd_worker.nbody.arguments import AnyResolution
@@ -173,11 +174,10 @@ class NBodyRun:
 class Simulation(NBodyRun):
     """A particle-mesh run.
 
-    It starts at a = 0.05. From 0.1, 2LPT's transients would leave the power 1% low at k = 0.25/Mpc,
-    even today. Steps are even in ln a at late times, and longer while all is nearly linear.
+    Its steps are even in ln a at late times, and longer while all is nearly linear.
     """
 
-    a_start, step_offset = 0.05, 0.1
+    a_start, step_offset = START_A, 0.1
 
     def evolve(self, state: SimulationState) -> Iterator[float]:
         """Step to the end, and yield the fraction done whenever the state can be checkpointed."""

@@ -15,6 +15,9 @@ from emuherd.jobs.simulations.particles import NBodyKind, ParticleLoad, exact, i
 # With 30 steps and Mira-Titan's cell size in Mpc, spectra converge to about 1% up to 0.25/Mpc.
 _REFERENCE_STEPS, _REFERENCE_CELL, _REFERENCE_KMAX = 30, 1300 / 1024, 0.25
 _EARLY_STEPS = 14
+#: The first scale factor. From 0.1, 2LPT's transients would leave the power 1% low at k = 0.25/Mpc,
+#: even today.
+START_A = 0.05
 #: A smaller box lacks so many long waves that its power is biased. In Mpc.
 SMALLEST_BOX = 480
 

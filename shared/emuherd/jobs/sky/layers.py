@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emuherd.arrays import Values
-from emuherd.jobs.simulations.pm import PmJob
+from emuherd.jobs.simulations.pm import START_A, PmJob
 from emuherd.jobs.sky.settings import SkySettings
 from emuherd.physics.background import comoving_distance, redshift_at
 
@@ -37,7 +37,12 @@ _WIDEST_SPACING = 20.0
 #: The errors that can be promised, each for sources from this z and boxes from this side in Mpc.
 #: Small boxes lack long waves and rare clusters. `benchmarks/sky_maps.py redshifts` tests these.
 _PERCENTS = {5: (0.45, 280.0), 10: (0.25, 160.0), 25: (0.0, 120.0)}
-_STEPS_TO_TODAY = 30
+#: A layer's steps are even in ln(a + this), so that they are short when halos' orbits are.
+STEP_OFFSET = 1.0
+#: The steps that a run to today would take, at two spacings in Mpc. A finer mesh resolves quicker
+#: orbits, and longer steps would puff halos up. `benchmarks/sky_maps.py steps` tests these.
+_STEPS_AT_SPACINGS = {0.6: 54, 2.4: 30}
+_FEWEST_STEPS = 10
 #: On one core: for each particle that crosses the cone, and for each pixel of each shell.
 _CROSSING_SECONDS, _PIXEL_SECONDS, _SHELLS_IN_A_LAYER = 7e-9, 2e-8, 20
 
@@ -108,7 +113,8 @@ def choose_layers(
         box, field = (fixed.side, 0) if fixed and far <= shared else (aspect * far, number)
         needed = box * max(0.999 / (widest * far), typical / depth / _WIDEST_SPACING)
         size = next((size for size in _SIZES if size >= needed), _SIZES[-1])
-        size, steps = max(size, particles if field else 0), _steps(float(redshift_at(cosmo, near)))
+        size = max(size, particles if field else 0)
+        steps = layer_steps(box / size, float(redshift_at(cosmo, near)))
         run = PmJob(particles=size, mesh=2 * size, box=box, steps=steps)
         layers.append(ConeLayer(float(near), float(far), run, field))
     return layers
@@ -132,6 +138,14 @@ def accuracy(
     return (
         Accuracy(ell_min, ell_max, percents[0]) if percents and ell_max >= 1.25 * ell_min else None
     )
+
+
+def layer_steps(spacing: float, final_z: float) -> int:
+    """Return the steps of a run to this redshift, whose particles are so many Mpc apart."""
+    spacings, steps = zip(*_STEPS_AT_SPACINGS.items(), strict=True)
+    start, end, today = np.log(np.array([START_A, 1 / (1 + final_z), 1]) + STEP_OFFSET)
+    to_today = np.interp(np.log(spacing), np.log(spacings), steps)
+    return max(_FEWEST_STEPS, round(to_today * (end - start) / (today - start)))
 
 
 def layer_seconds(sky: SkySettings, layer: ConeLayer) -> float:
@@ -162,10 +176,3 @@ def _count(sky: SkySettings, aspect: float) -> int:
 
 def _nearest_size(particles: float) -> int:
     return min(_SIZES, key=lambda size: abs(math.log(size / particles)))
-
-
-def _steps(final_z: float) -> int:
-    """As many as a run to today takes up to this redshift, in steps even in ln(a + 0.1)."""
-    return round(
-        _STEPS_TO_TODAY * math.log((1 / (1 + final_z) + 0.1) / 0.15) / math.log(1.1 / 0.15)
-    )
