@@ -163,6 +163,7 @@ def galaxies(skies):
         skies.smooth(lambda ell, pair=pair: theory.ccl.angular_cl(*pair, ell, p_of_k_a=power))
         for pair in ((counts, counts), (counts, lensing), (lensing, lensing))
     )
+    skies.compare("The matter alone", spectra[1], gg / bias**2, 10, edges=edges)
     noise = np.mean(shot_noise) / skies.window
     measured = skies.spectrum(contrasts) - noise
     skies.compare("Galaxies", measured, gg, 10, 2 * (gg + noise) ** 2, edges)
