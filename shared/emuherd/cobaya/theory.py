@@ -114,7 +114,7 @@ class EmulatorTheory(Theory):  # type: ignore[misc]
         """Answer from another emulator with the same parameters, or from computed results."""
         self.emulator, self._products = emulator, Products(emulator)
         if not same_region:
-            self._reader = next(iter(emulator.values())).reader.with_camb_names()
+            self._reader = emulator.reader.with_camb_names()
 
     def get_version(self) -> str:
         """Return emuherd's version."""

@@ -65,7 +65,7 @@ class Emulator(Mapping[str, Predictor]):
         self._ratio = ratio.parts[0] if ratio and optional else None
         temperatures = Range(range=(axes[FEEDBACK][0], axes[FEEDBACK][-1])) if optional else None
         reader = partial(ParameterReader, derived=derived, camb_names=from_camb)
-        self._reader = reader(space, temperatures=temperatures)
+        self.reader = reader(space, temperatures=temperatures)
         # A job's own parameters are only for its observables, and feedback is for none of those.
         self._readers: dict[tuple[str, ...], ParameterReader] = {}
         for own in (predictor.space for predictor in self._predictors.values()):
@@ -78,7 +78,7 @@ class Emulator(Mapping[str, Predictor]):
     def _attach(self) -> None:
         """Give the predictors what they share."""
         for predictor in self._predictors.values():
-            predictor.reader = self._readers.get(predictor.space.names, self._reader)
+            predictor.reader = self._readers.get(predictor.space.names, self.reader)
             if self._ratio:
                 predictor.feedback = FeedbackResponse.of(predictor.observable, self._ratio)
 
@@ -132,7 +132,7 @@ class Emulator(Mapping[str, Predictor]):
         >>> emuherd.load("planck").contains(cosmo | {"ns": [0.9, 0.96, 0.99]})
         array([False,  True,  True])
         """
-        return evaluation.contains(self._reader, parameters)
+        return evaluation.contains(self.reader, parameters)
 
     def in_h_units(self) -> "Emulator":
         """A view that takes and gives Mpc/h, h/Mpc and solar masses/h, at each point's own h.
@@ -195,7 +195,7 @@ class Emulator(Mapping[str, Predictor]):
     @property
     def takes_feedback(self) -> bool:
         """Whether ``HMCode_logT_AGN`` may be given, though it isn't one of the parameters."""
-        return self._reader.temperatures is not None
+        return self.reader.temperatures is not None
 
     @property
     def _is_heated(self) -> bool:
@@ -224,8 +224,8 @@ class Emulator(Mapping[str, Predictor]):
         if not self.takes_feedback:
             raise InputError(f"This emulator has no {FEEDBACK_RATIO} to apply to its spectra.")
         view = copy.copy(self)
-        view._reader = self._reader.with_feedback
-        view.space = view._reader.space
+        view.reader = self.reader.with_feedback
+        view.space = view.reader.space
         kept = [
             copy.copy(each)
             for each in self.values()

@@ -13,7 +13,7 @@ import emuherd
 from emuherd.cobaya.edges import EdgeCounter
 from emuherd.cobaya.inputs import ParameterMapping
 from emuherd.jobs.boltzmann.cmb import CmbJob
-from emuherd.parameters import ParameterSpace
+from emuherd.parameters import ParameterSpace, Range
 from tests.reference import PLANCK
 
 THEORY = "emuherd.cobaya.EmulatorTheory"
@@ -152,6 +152,20 @@ def test_spectra_in_firas_units_leave_out_the_points_own_temperature():
     own, firas = (model.provider.get_Cl(True, units)["tt"][9] for units in ("muK2", "FIRASmuK2"))
     assert (own, firas) == pytest.approx(
         planck["tt"](PLANCK, ell=9) * np.array([1, (2.7255 / 2.8) ** 2])
+    )
+
+
+def test_a_parameter_that_the_first_observable_lacks_is_taken_and_bounded():
+    planck = emuherd.load("planck")
+    varied = {**planck.space.varied, "alpha": Range(range=(0.8, 1.3))}
+    wider = ParameterSpace(varied=varied, fixed=planck.space.fixed)
+    mixed = emuherd.Emulator(wider, planck.values(), planck.provenance)
+    model = get_model(stock(lambda: mixed, alpha={"prior": [0, 2]}))
+    model.add_requirements({"Cl": {"tt": 10}})
+    assert model.logpost(PLANCK | {"alpha": 1.5}) == -np.inf
+    model.logposterior(PLANCK | {"alpha": 1})
+    assert model.provider.get_Cl(True, "muK2")["tt"][9] == pytest.approx(
+        planck["tt"](PLANCK, ell=9)
     )
 
 
