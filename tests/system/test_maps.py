@@ -201,3 +201,12 @@ def test_the_command_says_its_cost_and_writes_what_healpy_reads(programs):
         "ksz.fits",
         "shells",
     }
+
+
+def test_a_plan_with_galaxies_says_which_waves_their_box_lacks_and_writes_nothing(programs):
+    cosmo = ["omega_m=0.1335", "omega_b=0.02258", "sigma8=0.8", "h=0.71", "ns=0.963"]
+    options = ["--nside", 128, "--sources", 1, "--galaxies", 0.5, "--plan"]
+    said = programs.emuherd("sky", programs.folder / "sky", *cosmo, *options).stderr
+    assert "in a box of 423 Mpc" in said
+    assert "20% low in waves over 85 Mpc" in said
+    assert not (programs.folder / "sky").exists()

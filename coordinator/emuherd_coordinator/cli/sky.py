@@ -24,6 +24,8 @@ app = typer.Typer()
 _DEFAULT_HOD = dict(zip(HOD_PARAMETERS, (13.2, 0.4, 14.15, 1.05, 0.75), strict=True))
 #: Each further core is worth this much of the first.
 _GAIN_PER_CORE = 0.75
+#: The galaxies' spectrum is good to 10% in waves that fit into their box this many times.
+_FEWEST_WAVES = 5
 
 
 @app.command()
@@ -75,7 +77,8 @@ def sky(
         galaxies=None if galaxies is None else _DEFAULT_HOD | hod | {"z": galaxies},
         **of_sources,
     )
-    _describe(planned, bins, cores := cores or core_count())
+    cores = cores or core_count()
+    _describe(planned, bins, cores, with_galaxies=galaxies is not None)
     if not plan:
         _make(planned, directory, cores, device, shells=shells)
 
@@ -91,7 +94,7 @@ def _sources(given: list[str]) -> tuple[dict[str, Any], list[str]]:
     return {"sources": z, "n_of_z": n_of_z}, [f"of the column {name}, " for name in columns]
 
 
-def _describe(planned: "Sky", bins: list[str], cores: int) -> None:
+def _describe(planned: "Sky", bins: list[str], cores: int, *, with_galaxies: bool) -> None:
     say("The universe: " + " ".join(f"{name}={value:g}" for name, value in planned.cosmo.items()))
     for box in planned.boxes:
         say(
@@ -104,6 +107,9 @@ def _describe(planned: "Sky", bins: list[str], cores: int) -> None:
             multipoles = f"from ell = {own.ell_min} to {own.ell_max}"
             verdict = f"the spectrum is good to about {own.percent}% {multipoles}"
         say(f"Sources {name}at a mean z of {z:.3g}: {verdict}.")
+    if with_galaxies:
+        longest = planned.boxes[-1]["box"] / _FEWEST_WAVES
+        say(f"The galaxies' power may be 20% low in waves over {longest:.0f} Mpc, which are few.")
     say("All is gravity-only. The kSZ map lacks matter beyond the cone, and flows beyond a box.")
     seconds = planned.seconds / (1 + _GAIN_PER_CORE * (min(cores, 8) - 1))
     say(
