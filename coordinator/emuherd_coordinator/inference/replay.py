@@ -20,7 +20,6 @@ class _ReplayedPredictor:
 
     observable: Observable
     grid: Grid
-    reader: ParameterReader
     replay: "Replay"
 
     def value_at(self, point: Values, axes: Values) -> Array:
@@ -45,7 +44,7 @@ class Replay(dict[str, _ReplayedPredictor]):
         self.arrays: Arrays = {}
         for observable in [*(target.observable for target in campaign.targets.values()), *trimmed]:
             grid = Grid(observable.axes)
-            self[observable.name] = _ReplayedPredictor(observable, grid, self.reader, self)
+            self[observable.name] = _ReplayedPredictor(observable, grid, self)
 
     def __missing__(self, name: str) -> NoReturn:
         raise UnknownObservableError(
